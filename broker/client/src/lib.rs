@@ -1,0 +1,1 @@
+//! Connections and admin calls to Kafka nodes.

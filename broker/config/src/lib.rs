@@ -1,0 +1,3 @@
+//! The table of settings, and properties files.
+
+#![deny(clippy::disallowed_methods, clippy::disallowed_types)]

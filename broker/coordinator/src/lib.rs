@@ -1,0 +1,3 @@
+//! Consumer groups and transactions.
+
+#![deny(clippy::disallowed_methods, clippy::disallowed_types)]

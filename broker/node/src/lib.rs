@@ -1,0 +1,3 @@
+//! A whole Kafka node, on any host.
+
+#![deny(clippy::disallowed_methods, clippy::disallowed_types)]

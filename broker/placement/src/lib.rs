@@ -1,0 +1,3 @@
+//! Where replicas go.
+
+#![deny(clippy::disallowed_methods, clippy::disallowed_types)]

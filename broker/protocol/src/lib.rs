@@ -1,0 +1,3 @@
+//! Kafka's requests, responses and stored records.
+
+#![deny(clippy::disallowed_methods, clippy::disallowed_types)]

@@ -1,0 +1,3 @@
+//! KRaft consensus.
+
+#![deny(clippy::disallowed_methods, clippy::disallowed_types)]

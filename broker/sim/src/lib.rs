@@ -1,0 +1,1 @@
+//! Clusters of real nodes in virtual time, from a seed.

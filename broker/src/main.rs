@@ -1,0 +1,3 @@
+//! A Kafka broker and KRaft controller.
+
+fn main() {}

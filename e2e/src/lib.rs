@@ -1,0 +1,1 @@
+//! Tests against real processes, real clients, Apache Kafka and Kubernetes.

@@ -1,0 +1,1 @@
+//! The Rust types of kraftd's Kubernetes resources.

@@ -1,0 +1,3 @@
+//! A Kubernetes operator for KRaft clusters.
+
+fn main() {}
