@@ -1,3 +1,10 @@
 //! Consumer groups and transactions.
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
+
+mod record;
+mod shard;
+mod timers;
+
+pub use record::{Record, partition_for};
+pub use shard::{Entry, Outbox, Shard};

@@ -1,0 +1,67 @@
+//! The shape that both coordinators have, so that one runtime drives them.
+//!
+//! A shard is the state of one partition of an internal topic, on that partition's leader. An operation changes the
+//! state at once and leaves records and effects in the [`Outbox`]. The runtime appends the records, and releases the
+//! operation's answer and its effects only when everything written so far is committed. So no one sees a state that
+//! could be lost, reads included. When a write fails or leadership moves, the shard is dropped and loaded anew from
+//! the log: there is nothing to roll back.
+
+use kraftd_metadata::Image;
+use kraftd_wire::{DecodeError, Instant, Now};
+
+use crate::Record;
+
+/// What the log of an internal topic holds.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Entry {
+    Record(Record),
+    /// A record that counts only if its producer's transaction commits.
+    Transactional {
+        producer_id: i64,
+        record: Record,
+    },
+    /// The end of a producer's transaction.
+    Marker {
+        producer_id: i64,
+        commit: bool,
+    },
+}
+
+/// What a shard has left for the runtime.
+#[derive(Debug)]
+pub struct Outbox<Effect> {
+    /// To append, in one batch if they fit.
+    pub records: Vec<Record>,
+    /// To release once those records, and all before them, are committed.
+    pub effects: Vec<Effect>,
+}
+
+impl<Effect> Default for Outbox<Effect> {
+    fn default() -> Self {
+        Self { records: Vec::new(), effects: Vec::new() }
+    }
+}
+
+/// A coordinator's state machine for one partition.
+pub trait Shard: Send + 'static {
+    /// What the shard wants done besides answering the operation at hand.
+    type Effect: Send + 'static;
+
+    /// Applies an entry of the log. Records of unknown types are skipped.
+    fn replay(&mut self, entry: Entry) -> Result<(), DecodeError>;
+
+    /// Ends the load: starts timers, and resumes what the last coordinator left unfinished.
+    fn activate(&mut self, image: &Image, now: Now);
+
+    /// Takes a newer image of the cluster.
+    fn update_image(&mut self, image: &Image, now: Now);
+
+    /// When [`Shard::expire`] has work to do next.
+    fn next_deadline(&self) -> Option<Instant>;
+
+    /// Acts on every deadline up to `now`.
+    fn expire(&mut self, now: Now);
+
+    /// Empties the outbox. The runtime calls it after every other call.
+    fn take_outbox(&mut self) -> Outbox<Self::Effect>;
+}
