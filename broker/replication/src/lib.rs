@@ -1,3 +1,13 @@
 //! A partition's leader and follower: the ISR and the high watermark.
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
+
+mod follower;
+mod leader;
+mod progress;
+#[cfg(test)]
+mod tests;
+
+pub use follower::{OutOfRange, recover_out_of_range, truncation_point};
+pub use leader::{Assignment, Brokers, Leader, LogEnds, Outcome, Proposal, Rules};
+pub use progress::{Fetch, Progress};

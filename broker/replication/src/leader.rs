@@ -1,0 +1,223 @@
+//! The leader of a partition, for one leader epoch: its high watermark, and the ISR changes that it proposes.
+
+use std::time::Duration;
+
+use kraftd_wire::{ErrorCode, Instant, LeaderEpoch, NodeId, Offset};
+
+use crate::{Fetch, Progress};
+
+/// The replicas and the ISR that the controller has committed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Assignment {
+    pub replicas: Vec<NodeId>,
+    pub isr: Vec<NodeId>,
+    pub partition_epoch: i32,
+}
+
+/// The settings that replication follows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Rules {
+    /// `min.insync.replicas`.
+    pub min_isr: usize,
+    /// `replica.lag.time.max.ms`.
+    pub max_lag: Duration,
+}
+
+/// Where the leader's own log stands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct LogEnds {
+    pub high_watermark: Offset,
+    pub end: Offset,
+}
+
+/// What the leader needs to know of the cluster.
+pub trait Brokers {
+    /// The epoch of a broker that is neither fenced nor shutting down.
+    fn active_epoch(&self, broker: NodeId) -> Option<i64>;
+}
+
+/// An ISR to ask the controller for.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Proposal {
+    pub leader_epoch: LeaderEpoch,
+    pub partition_epoch: i32,
+    /// The followers, each with the broker epoch in which it last fetched, or -1. The leader is implied.
+    pub followers: Vec<(NodeId, i64)>,
+}
+
+/// What the sender of a proposal does after the controller's answer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Done,
+    SendAgain,
+}
+
+/// One partition's leader.
+#[derive(Debug, Clone)]
+pub struct Leader {
+    id: NodeId,
+    epoch: LeaderEpoch,
+    epoch_start: Offset,
+    committed: Assignment,
+    /// At most one change is in flight, and it stays so until its fate is known.
+    pending: Option<Proposal>,
+    followers: Vec<Progress>,
+    pub rules: Rules,
+}
+
+impl Leader {
+    pub fn new(
+        id: NodeId,
+        (epoch, epoch_start): (LeaderEpoch, Offset),
+        assignment: Assignment,
+        rules: Rules,
+        now: Instant,
+    ) -> Self {
+        let mut leader =
+            Self { id, epoch, epoch_start, committed: assignment, pending: None, followers: vec![], rules };
+        leader.track_followers(now);
+        leader
+    }
+
+    pub fn epoch(&self) -> LeaderEpoch {
+        self.epoch
+    }
+
+    /// Until the high watermark reaches this, it may be lower than the previous leader's was.
+    pub fn epoch_start(&self) -> Offset {
+        self.epoch_start
+    }
+
+    pub fn assignment(&self) -> &Assignment {
+        &self.committed
+    }
+
+    pub fn followers(&self) -> &[Progress] {
+        &self.followers
+    }
+
+    pub fn follower(&self, id: NodeId) -> Option<&Progress> {
+        self.followers.iter().find(|follower| follower.id == id)
+    }
+
+    /// A `min.insync.replicas` above the number of replicas asks for all of them.
+    pub fn min_isr(&self) -> usize {
+        self.rules.min_isr.min(self.committed.replicas.len())
+    }
+
+    pub fn is_under_min_isr(&self) -> bool {
+        self.committed.isr.len() < self.min_isr()
+    }
+
+    /// Takes the controller's word, unless it is old. A newer partition epoch settles the proposal in flight: the
+    /// controller has either applied it already, or will refuse it.
+    pub fn on_assignment(&mut self, assignment: Assignment, now: Instant) {
+        if assignment.partition_epoch > self.committed.partition_epoch {
+            self.committed = assignment;
+            self.pending = None;
+            self.track_followers(now);
+        }
+    }
+
+    fn track_followers(&mut self, now: Instant) {
+        let Assignment { replicas, isr, .. } = &self.committed;
+        self.followers.retain(|follower| replicas.contains(&follower.id));
+        for &id in replicas {
+            if id != self.id && self.followers.iter().all(|follower| follower.id != id) {
+                self.followers.push(Progress::new(id, isr.contains(&id), now));
+            }
+        }
+    }
+
+    pub fn on_append(&mut self, previous_end: Offset, now: Instant) {
+        for follower in &mut self.followers {
+            follower.on_append(previous_end, now);
+        }
+    }
+
+    /// Notes a fetch whose offset has been checked against the log, and proposes the follower if it has earned it.
+    pub fn on_fetch(&mut self, fetch: Fetch, log: LogEnds, brokers: &impl Brokers, now: Instant) -> Option<Proposal> {
+        let follower = self.followers.iter_mut().find(|follower| follower.id == fetch.follower)?;
+        follower.on_fetch(fetch, log.end, now);
+        // Below the epoch's start may lie records that an earlier leader committed, unknown to this high watermark.
+        let has_everything_committed = fetch.log_end >= log.high_watermark.max(self.epoch_start);
+        let outside = self.pending.is_none() && !self.committed.isr.contains(&fetch.follower);
+        if !(outside && has_everything_committed && is_eligible(follower, brokers)) {
+            return None;
+        }
+        follower.on_joining(now);
+        let isr = self.committed.isr.iter().copied().chain([fetch.follower]).collect();
+        Some(self.propose(isr))
+    }
+
+    /// Proposes an ISR without the followers that have lagged for too long.
+    pub fn drop_laggards(&mut self, log_end: Offset, now: Instant) -> Option<Proposal> {
+        let lags = |id| self.follower(id).is_some_and(|it| !it.is_caught_up(log_end, self.rules.max_lag, now));
+        if self.pending.is_some() || !self.committed.isr.iter().any(|&id| lags(id)) {
+            return None;
+        }
+        let isr = self.committed.isr.iter().copied().filter(|&id| !lags(id)).collect();
+        Some(self.propose(isr))
+    }
+
+    fn propose(&mut self, isr: Vec<NodeId>) -> Proposal {
+        let broker_epoch = |follower: &Progress| follower.last_fetch.map_or(-1, |fetch| fetch.broker_epoch);
+        let followers = isr.iter().filter_map(|&id| self.follower(id)).map(|it| (it.id, broker_epoch(it))).collect();
+        let proposal =
+            Proposal { leader_epoch: self.epoch, partition_epoch: self.committed.partition_epoch, followers };
+        self.pending.insert(proposal).clone()
+    }
+
+    /// Takes the controller's answer to `proposal`: the new ISR and partition epoch, or an error.
+    pub fn on_answer(
+        &mut self,
+        proposal: &Proposal,
+        answer: Result<(Vec<NodeId>, i32), ErrorCode>,
+        now: Instant,
+    ) -> Outcome {
+        if self.pending.as_ref() != Some(proposal) {
+            return Outcome::Done;
+        }
+        match answer {
+            Ok((isr, partition_epoch)) => {
+                self.pending = None;
+                self.on_assignment(Assignment { replicas: self.committed.replicas.clone(), isr, partition_epoch }, now);
+            }
+            // Only these say for certain that nothing was applied.
+            Err(ErrorCode::INELIGIBLE_REPLICA | ErrorCode::OPERATION_NOT_ATTEMPTED) => self.pending = None,
+            // The controller knows something newer, perhaps this very change. The metadata log will bring it.
+            Err(
+                ErrorCode::FENCED_LEADER_EPOCH
+                | ErrorCode::INVALID_UPDATE_VERSION
+                | ErrorCode::INVALID_REQUEST
+                | ErrorCode::NEW_LEADER_ELECTED
+                | ErrorCode::UNKNOWN_TOPIC_ID
+                | ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+            ) => {}
+            Err(_) => return Outcome::SendAgain,
+        }
+        Outcome::Done
+    }
+
+    /// How far the high watermark may go. It waits for everyone that the controller might elect, so a follower being
+    /// added counts at once, and one being dropped counts until that is confirmed. It also waits for a follower that
+    /// is close behind, which under steady writes could otherwise never reach it.
+    pub fn replicated_to(&self, log_end: Offset, brokers: &impl Brokers, now: Instant) -> Option<Offset> {
+        if self.is_under_min_isr() {
+            return None;
+        }
+        let is_proposed = |id| self.pending.as_ref().is_some_and(|it| it.followers.iter().any(|(it, _)| *it == id));
+        let counts = |follower: &&Progress| {
+            self.committed.isr.contains(&follower.id)
+                || is_proposed(follower.id)
+                || follower.is_caught_up(log_end, self.rules.max_lag, now) && is_eligible(follower, brokers)
+        };
+        self.followers.iter().filter(counts).map(Progress::log_end).fold(log_end, Offset::min).known()
+    }
+}
+
+/// A fetch from before a broker's restart proves nothing about what its disk holds now (KIP-903).
+fn is_eligible(follower: &Progress, brokers: &impl Brokers) -> bool {
+    let epochs = follower.last_fetch.zip(brokers.active_epoch(follower.id));
+    epochs.is_some_and(|(fetch, registered)| fetch.broker_epoch == -1 || fetch.broker_epoch == registered)
+}

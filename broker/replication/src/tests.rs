@@ -1,0 +1,149 @@
+use std::time::Duration;
+
+use kraftd_wire::{ErrorCode, Instant, LeaderEpoch, NodeId, Offset};
+
+use super::*;
+
+/// Every broker is active in epoch 7, but for the fenced one.
+struct Cluster {
+    fenced: i32,
+}
+
+impl Brokers for Cluster {
+    fn active_epoch(&self, broker: NodeId) -> Option<i64> {
+        (broker.0 != self.fenced).then_some(7)
+    }
+}
+
+const HEALTHY: Cluster = Cluster { fenced: -1 };
+
+fn at(seconds: u64) -> Instant {
+    Instant::ZERO + Duration::from_secs(seconds)
+}
+
+fn ids(ids: &[i32]) -> Vec<NodeId> {
+    ids.iter().copied().map(NodeId).collect()
+}
+
+fn assignment(isr: &[i32], partition_epoch: i32) -> Assignment {
+    Assignment { replicas: ids(&[1, 2, 3]), isr: ids(isr), partition_epoch }
+}
+
+/// Node 1, leading since offset 10.
+fn leader(isr: &[i32]) -> Leader {
+    let rules = Rules { min_isr: 2, max_lag: Duration::from_secs(30) };
+    Leader::new(NodeId(1), (LeaderEpoch(5), Offset(10)), assignment(isr, 0), rules, at(0))
+}
+
+fn from(follower: i32, log_end: i64) -> Fetch {
+    Fetch { follower: NodeId(follower), broker_epoch: 7, log_start: Offset(0), log_end: Offset(log_end) }
+}
+
+fn log(high_watermark: i64, end: i64) -> LogEnds {
+    LogEnds { high_watermark: Offset(high_watermark), end: Offset(end) }
+}
+
+fn replicated(leader: &Leader, log_end: i64, seconds: u64) -> Option<i64> {
+    leader.replicated_to(Offset(log_end), &HEALTHY, at(seconds)).map(|offset| offset.0)
+}
+
+#[test]
+fn high_watermark_waits_for_every_member_of_the_isr() {
+    let mut leader = leader(&[1, 2, 3]);
+    leader.on_fetch(from(2, 20), log(10, 20), &HEALTHY, at(1));
+    assert_eq!(replicated(&leader, 20, 1), None);
+    leader.on_fetch(from(3, 15), log(10, 20), &HEALTHY, at(1));
+    assert_eq!(replicated(&leader, 20, 1), Some(15));
+}
+
+#[test]
+fn high_watermark_stands_still_below_min_isr() {
+    assert_eq!(replicated(&leader(&[1]), 20, 1), None);
+}
+
+#[test]
+fn follower_rejoins_isr_at_the_high_watermark_and_the_epoch_start() {
+    let mut leader = leader(&[1, 2]);
+    assert_eq!(leader.on_fetch(from(3, 9), log(8, 20), &HEALTHY, at(1)), None);
+    assert_eq!(leader.on_fetch(from(3, 11), log(12, 20), &HEALTHY, at(1)), None);
+    let proposal = leader.on_fetch(from(3, 12), log(12, 20), &HEALTHY, at(1)).unwrap();
+    assert_eq!(proposal.followers, [(NodeId(2), -1), (NodeId(3), 7)]);
+}
+
+#[test]
+fn a_fenced_or_restarted_follower_does_not_rejoin() {
+    let mut leader = leader(&[1, 2]);
+    assert_eq!(leader.on_fetch(from(3, 20), log(20, 20), &Cluster { fenced: 3 }, at(1)), None);
+    assert_eq!(leader.on_fetch(Fetch { broker_epoch: 6, ..from(3, 20) }, log(20, 20), &HEALTHY, at(1)), None);
+}
+
+#[test]
+fn a_proposed_follower_holds_the_high_watermark_until_the_proposal_surely_failed() {
+    let mut leader = leader(&[1, 2]);
+    let proposal = leader.on_fetch(from(3, 12), log(12, 20), &HEALTHY, at(1)).unwrap();
+    leader.on_fetch(from(2, 20), log(12, 20), &HEALTHY, at(100));
+    assert_eq!(leader.on_answer(&proposal, Err(ErrorCode::REQUEST_TIMED_OUT), at(100)), Outcome::SendAgain);
+    assert_eq!(leader.on_answer(&proposal, Err(ErrorCode::INVALID_UPDATE_VERSION), at(100)), Outcome::Done);
+    leader.on_assignment(assignment(&[1, 2], 0), at(100));
+    assert_eq!(replicated(&leader, 20, 100), Some(12));
+    leader.on_answer(&proposal, Err(ErrorCode::INELIGIBLE_REPLICA), at(100));
+    assert_eq!(replicated(&leader, 20, 100), Some(20));
+}
+
+#[test]
+fn a_dropped_follower_holds_the_high_watermark_until_the_controller_agrees() {
+    let mut leader = leader(&[1, 2, 3]);
+    leader.on_fetch(from(3, 10), log(10, 10), &HEALTHY, at(1));
+    leader.on_fetch(from(2, 20), log(10, 20), &HEALTHY, at(2));
+    assert_eq!(leader.drop_laggards(Offset(20), at(31)), None);
+    let proposal = leader.drop_laggards(Offset(20), at(32)).unwrap();
+    assert_eq!(leader.drop_laggards(Offset(20), at(33)), None, "one change at a time");
+    assert_eq!(replicated(&leader, 20, 33), Some(10));
+    leader.on_answer(&proposal, Ok((ids(&[1, 2]), 1)), at(33));
+    assert_eq!(replicated(&leader, 20, 33), Some(20));
+}
+
+#[test]
+fn a_follower_that_keeps_reaching_the_previous_end_stays() {
+    let mut leader = leader(&[1, 2]);
+    for second in 1..100 {
+        leader.on_fetch(from(2, 10 + second), log(10, 11 + second), &HEALTHY, at(second as u64));
+        assert_eq!(leader.drop_laggards(Offset(11 + second), at(second as u64)), None);
+    }
+}
+
+#[test]
+fn lag_is_counted_from_the_write_that_ends_an_idle_time() {
+    let mut leader = leader(&[1, 2]);
+    leader.on_fetch(from(2, 10), log(10, 10), &HEALTHY, at(1));
+    assert_eq!(leader.drop_laggards(Offset(10), at(500)), None);
+    leader.on_append(Offset(10), at(500));
+    assert_eq!(leader.drop_laggards(Offset(11), at(530)), None);
+    assert!(leader.drop_laggards(Offset(11), at(531)).is_some());
+}
+
+#[test]
+fn old_metadata_does_not_undo_an_answered_change() {
+    let mut leader = leader(&[1, 2]);
+    let proposal = leader.on_fetch(from(3, 20), log(20, 20), &HEALTHY, at(1)).unwrap();
+    leader.on_answer(&proposal, Ok((ids(&[1, 2, 3]), 2)), at(1));
+    leader.on_assignment(assignment(&[1, 2], 1), at(2));
+    assert_eq!(leader.assignment().isr, ids(&[1, 2, 3]));
+}
+
+#[test]
+fn a_follower_keeps_only_what_both_logs_hold_in_the_same_epoch() {
+    let point = |own: Option<(i32, i64)>| {
+        let own = own.map(|(epoch, end)| (LeaderEpoch(epoch), Offset(end)));
+        truncation_point((LeaderEpoch(3), Offset(50)), own, Offset(90)).0
+    };
+    assert_eq!([point(Some((3, 70))), point(Some((3, 40))), point(Some((2, 60))), point(None)], [50, 40, 60, 50]);
+}
+
+#[test]
+fn a_follower_outside_the_leaders_log_moves_to_its_nearer_end() {
+    let step = |log_end| recover_out_of_range(Offset(log_end), Offset(10), Offset(20));
+    assert_eq!(step(25), OutOfRange::TruncateTo(Offset(20)));
+    assert_eq!(step(5), OutOfRange::StartOverAt(Offset(10)));
+    assert_eq!(step(10), OutOfRange::FetchAgain);
+}
