@@ -2,6 +2,7 @@
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
+pub mod batch;
 mod error_code;
 mod field;
 mod frame;
