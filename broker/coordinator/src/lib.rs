@@ -5,6 +5,7 @@
 mod record;
 mod shard;
 mod timers;
+pub mod transaction;
 
 pub use record::{Record, partition_for};
 pub use shard::{Entry, Outbox, Shard};
