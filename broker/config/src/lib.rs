@@ -1,3 +1,29 @@
 //! The table of settings, and properties files.
+//!
+//! The table says what every setting of Apache Kafka is, and what kraftd does about it. Everything else here reads it:
+//! the checks on a file and on a dynamic change, typed access, DescribeConfigs and `docs/settings.md`.
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
+
+mod describe;
+mod dynamic;
+mod error;
+mod file;
+mod layers;
+mod listeners;
+mod node;
+mod properties;
+mod setting;
+mod table;
+mod value;
+
+pub use describe::{Entry, Source, Synonym};
+pub use error::{ConfigError, Warning};
+pub use file::{check_setting, check_value};
+pub use layers::{BrokerConfig, GroupConfig, Overridden, TopicConfig};
+pub use listeners::{Listener, SecurityProtocol};
+pub use node::{NodeConfig, Roles};
+pub use properties::Properties;
+pub use setting::{Setting, Stance, Type, Update};
+pub use table::{Broker, Group, Key, Scope, Topic, broker, group, topic};
+pub use value::Value;

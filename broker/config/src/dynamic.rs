@@ -1,0 +1,179 @@
+//! Whether settings may be changed while the cluster runs. Each check takes all of a resource's own values, as they
+//! would be after the change.
+
+use kraftd_wire::{ApiError, ErrorCode};
+
+use crate::error::{ConfigError, excerpt, require};
+use crate::layers::BrokerConfig;
+use crate::setting::{Setting, Update};
+use crate::table::{Scope, broker, group, topic};
+
+impl BrokerConfig {
+    /// Checks a topic's own values.
+    pub fn validate_topic<'a>(&self, own: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<(), ApiError> {
+        self.check_topic(own.into_iter().collect()).map_err(|error| ErrorCode::INVALID_CONFIG.with(error.0))
+    }
+
+    /// Checks a group's own values.
+    pub fn validate_group<'a>(&self, own: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<(), ApiError> {
+        self.check_group(own.into_iter().collect()).map_err(|error| ErrorCode::INVALID_CONFIG.with(error.0))
+    }
+
+    /// Checks the dynamic values of this broker, or the defaults of all brokers.
+    pub fn validate_dynamic<'a>(
+        &self,
+        own: impl IntoIterator<Item = (&'a str, &'a str)>,
+        per_broker: bool,
+    ) -> Result<(), ApiError> {
+        self.check_dynamic(own.into_iter().collect(), per_broker).map_err(|e| ErrorCode::INVALID_REQUEST.with(e.0))
+    }
+
+    fn check_topic(&self, own: Vec<(&str, &str)>) -> Result<(), ConfigError> {
+        check_each(Scope::Topic, "topic", &own)?;
+        // Kafka compares the two lags without the broker's values.
+        let config = Self::default().topic(own);
+        let (least, most) = (config.get(topic::MIN_COMPACTION_LAG_MS), config.get(topic::MAX_COMPACTION_LAG_MS));
+        require!(least <= most, "min.compaction.lag.ms is {least}, which is above max.compaction.lag.ms, {most}.");
+        Ok(())
+    }
+
+    fn check_group(&self, own: Vec<(&str, &str)>) -> Result<(), ConfigError> {
+        check_each(Scope::Group, "group", &own)?;
+        let config = self.group(own);
+        let bounds = [
+            (
+                group::CONSUMER_HEARTBEAT_INTERVAL_MS,
+                broker::GROUP_CONSUMER_MIN_HEARTBEAT_INTERVAL_MS,
+                broker::GROUP_CONSUMER_MAX_HEARTBEAT_INTERVAL_MS,
+            ),
+            (
+                group::CONSUMER_SESSION_TIMEOUT_MS,
+                broker::GROUP_CONSUMER_MIN_SESSION_TIMEOUT_MS,
+                broker::GROUP_CONSUMER_MAX_SESSION_TIMEOUT_MS,
+            ),
+            (
+                group::CONSUMER_ASSIGNMENT_INTERVAL_MS,
+                broker::GROUP_CONSUMER_MIN_ASSIGNMENT_INTERVAL_MS,
+                broker::GROUP_CONSUMER_MAX_ASSIGNMENT_INTERVAL_MS,
+            ),
+        ];
+        for (key, least, most) in bounds {
+            let (name, least_name, most_name) = (key.name(), least.name(), most.name());
+            let (value, least, most) = (config.get(key), self.get(least), self.get(most));
+            require!(
+                (least..=most).contains(&value),
+                "{name} is {value}, but must be from {least_name}, {least}, to {most_name}, {most}."
+            );
+        }
+        let heartbeat = config.get(group::CONSUMER_HEARTBEAT_INTERVAL_MS);
+        let session = config.get(group::CONSUMER_SESSION_TIMEOUT_MS);
+        require!(
+            heartbeat < session,
+            "The heartbeat interval, {heartbeat}, must be below the session timeout, {session}."
+        );
+        Ok(())
+    }
+
+    fn check_dynamic(&self, own: Vec<(&str, &str)>, per_broker: bool) -> Result<(), ConfigError> {
+        // Names that are not known pass, since Apache Kafka brokers of the same cluster may have plug-ins.
+        for (name, value) in &own {
+            let Some(setting) = crate::file::resolve(name) else { continue };
+            require!(
+                setting.update != Update::ReadOnly,
+                "{name} cannot be changed while a broker runs. Set it in server.properties."
+            );
+            require!(
+                per_broker || (setting.update == Update::ClusterWide && setting.name == *name),
+                "{name} can be set only for one broker at a time. Name the broker."
+            );
+            check_one(setting, value)?;
+            let is_listeners = [broker::LISTENERS.name(), broker::LISTENER_SECURITY_PROTOCOL_MAP.name()].contains(name);
+            require!(
+                !is_listeners || self.text(setting).map(|now| setting.canonical(now)) == Some(setting.canonical(value)),
+                "kraftd cannot change {name} while it runs. Change it in server.properties, and restart the node."
+            );
+        }
+        let cluster = self.cluster.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let changed = if per_broker { self.with_dynamic(cluster, own) } else { self.with_dynamic(own, []) };
+        changed.check_consistency()
+    }
+
+    /// The rules that tie one of a node's settings to another.
+    pub(crate) fn check_consistency(&self) -> Result<(), ConfigError> {
+        let defaults = self.topic([]);
+        require!(defaults.get(topic::SEGMENT_MS) >= 1, "log.roll.ms must be at least 1.");
+        require!(defaults.get(topic::SEGMENT_JITTER_MS) >= 0, "log.roll.jitter.ms must be at least 0.");
+        require!(
+            defaults.get(topic::RETENTION_MS) != 0,
+            "The retention time is 0. Set log.retention.ms, .minutes or .hours to at least 1, or to -1 for no limit."
+        );
+        let wait = self.get(broker::REPLICA_FETCH_WAIT_MAX_MS);
+        let limits = [
+            (broker::REPLICA_SOCKET_TIMEOUT_MS.name(), self.get(broker::REPLICA_SOCKET_TIMEOUT_MS).into()),
+            (broker::REPLICA_LAG_TIME_MAX_MS.name(), self.get(broker::REPLICA_LAG_TIME_MAX_MS)),
+        ];
+        for (name, limit) in limits {
+            require!(i64::from(wait) <= limit, "replica.fetch.wait.max.ms is {wait}, which is above {name}, {limit}.");
+        }
+        let (queued, request) =
+            (self.get(broker::QUEUED_MAX_REQUEST_BYTES), self.get(broker::SOCKET_REQUEST_MAX_BYTES));
+        require!(
+            queued <= 0 || queued >= request.into(),
+            "queued.max.request.bytes is {queued}, which is below socket.request.max.bytes, {request}."
+        );
+        let overrides = self.connection_limits_by_host()?;
+        require!(
+            self.get(broker::MAX_CONNECTIONS_PER_IP) > 0 || !overrides.is_empty(),
+            "max.connections.per.ip is 0, so nobody could connect. Raise it, or set max.connections.per.ip.overrides."
+        );
+        self.check_cordoned_log_dirs()
+    }
+
+    /// `max.connections.per.ip.overrides`: a host's name or address, and its limit.
+    pub fn connection_limits_by_host(&self) -> Result<Vec<(String, usize)>, ConfigError> {
+        let parse = |item: &str| {
+            let pair = item.rsplit_once(':').and_then(|(host, limit)| {
+                Some((host.trim().trim_matches(['[', ']']).to_owned(), limit.trim().parse().ok()?))
+            });
+            pair.ok_or_else(|| {
+                ConfigError(format!("max.connections.per.ip.overrides has {:?}, but takes HOST:COUNT.", excerpt(item)))
+            })
+        };
+        crate::value::items(&self.get(broker::MAX_CONNECTIONS_PER_IP_OVERRIDES)).into_iter().map(parse).collect()
+    }
+
+    /// `log.dirs`, or else `log.dir`, as written.
+    pub(crate) fn log_dirs(&self) -> Vec<String> {
+        self.get(broker::LOG_DIRS).unwrap_or_else(|| self.get(broker::LOG_DIR))
+    }
+
+    fn check_cordoned_log_dirs(&self) -> Result<(), ConfigError> {
+        let (cordoned, log_dirs) = (self.get(broker::CORDONED_LOG_DIRS), self.log_dirs());
+        for directory in &cordoned {
+            require!(
+                cordoned == ["*"] || log_dirs.contains(directory),
+                "cordoned.log.dirs has {:?}, but takes * alone, or entries of log.dirs: {}.",
+                excerpt(directory),
+                log_dirs.join(", ")
+            );
+        }
+        Ok(())
+    }
+}
+
+fn check_each(scope: Scope, noun: &str, own: &[(&str, &str)]) -> Result<(), ConfigError> {
+    own.iter().try_for_each(|(name, value)| match scope.find(name) {
+        Some(setting) => check_one(setting, value),
+        None => {
+            let inheritor = scope.settings().find(|setting| setting.inherits.contains(name));
+            let nearest = inheritor.map(|setting| setting.name).or_else(|| scope.nearest(name));
+            let advice = nearest.map(|nearest| format!(". Did you mean {nearest}?")).unwrap_or_default();
+            // Scripts match on these first words.
+            Err(ConfigError(format!("Unknown {noun} config name: {}{advice}", excerpt(name))))
+        }
+    })
+}
+
+fn check_one(setting: &Setting, value: &str) -> Result<(), ConfigError> {
+    setting.validate(value).and_then(|()| setting.support(value)).map_err(ConfigError)
+}

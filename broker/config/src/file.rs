@@ -1,0 +1,62 @@
+//! kraftd's verdict on each line of a `server.properties`.
+
+use crate::error::{ConfigError, Warning, excerpt};
+use crate::setting::{Setting, Stance, Type};
+use crate::table::{Scope, removed};
+
+/// Checks one line of a `server.properties` by itself. An error stops a node's start, and a warning does not.
+pub fn check_setting(name: &str, value: &str) -> Result<Option<Warning>, ConfigError> {
+    let Some(setting) = resolve(name) else {
+        return Ok(Some(unknown(name)));
+    };
+    setting.validate(value).and_then(|()| setting.support(value)).map_err(ConfigError)?;
+    let warning = match setting.stance {
+        Stance::Ignored(reason) => format!("{name} is ignored: {reason}."),
+        Stance::Honoured if setting.name != name => format!("{name} is ignored: only {} counts.", setting.name),
+        _ if setting.kind != Type::Password && (value.contains(" #") || value.contains("\t#")) => format!(
+            "{name} is {:?}. A comment after a value becomes part of it: put the # comment on a line of its own.",
+            excerpt(value)
+        ),
+        _ => return Ok(None),
+    };
+    Ok(Some(Warning::new(warning)))
+}
+
+/// Checks only what Apache Kafka would: that a known setting's value has its type and is in its range.
+pub fn check_value(name: &str, value: &str) -> Result<(), ConfigError> {
+    resolve(name).map_or(Ok(()), |setting| setting.validate(value).map_err(ConfigError))
+}
+
+/// Checks every line, so that all mistakes are reported at once.
+pub(crate) fn check_all<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>) -> Result<Vec<Warning>, ConfigError> {
+    let (mut warnings, mut errors) = (Vec::new(), Vec::new());
+    for (name, value) in pairs {
+        match check_setting(name, value) {
+            Ok(warning) => warnings.extend(warning),
+            Err(error) => errors.push(error.0),
+        }
+    }
+    if errors.is_empty() { Ok(warnings) } else { Err(ConfigError(errors.join("\n"))) }
+}
+
+/// The broker setting that `name` sets, perhaps as `listener.name.LISTENER[.MECHANISM].SETTING`.
+pub(crate) fn resolve(name: &str) -> Option<&'static Setting> {
+    match name.strip_prefix("listener.name.").and_then(|rest| rest.split_once('.')) {
+        None => Scope::Broker.find(name),
+        Some((_listener, rest)) => Scope::Broker.find(rest).or_else(|| Scope::Broker.find(rest.split_once('.')?.1)),
+    }
+}
+
+fn unknown(name: &str) -> Warning {
+    if removed::is_removed(name) {
+        return Warning::new(format!("{} is ignored: Kafka has removed it.", excerpt(name).escape_debug()));
+    }
+    // Kafka's authorizer reads these, and the authorizer itself is refused.
+    if ["super.users", "allow.everyone.if.no.acl.found"].contains(&name) {
+        return Warning::new(format!("{name} is ignored: no authorizer is set."));
+    }
+    let for_all_topics = Scope::Topic.find(name).and_then(|setting| setting.inherits.first().copied());
+    let advice = for_all_topics.or_else(|| Scope::Broker.nearest(name));
+    let advice = advice.map(|nearest| format!(" Did you mean {nearest}?")).unwrap_or_default();
+    Warning { message: format!("{:?} is not a broker setting.{advice}", excerpt(name)), is_unknown_name: true }
+}

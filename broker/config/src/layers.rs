@@ -1,0 +1,164 @@
+//! The value that a setting has: the file, under the cluster's defaults, under the broker's own, under a topic's.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use crate::describe::Source;
+use crate::error::ConfigError;
+use crate::setting::{Setting, Update};
+use crate::table::{Broker, Group, Key, Scope, Topic};
+use crate::value::Value;
+
+/// Values by name. Those of known settings are valid.
+pub(crate) type Layer = Arc<BTreeMap<String, String>>;
+
+/// A node's settings. The default is Kafka's, and a clone is cheap.
+#[derive(Clone, Default, PartialEq)]
+pub struct BrokerConfig {
+    file: Layer,
+    pub(crate) cluster: Layer,
+    this_broker: Layer,
+}
+
+/// A topic's or a group's settings: its own, and the broker's where it has none.
+#[derive(Debug)]
+pub struct Overridden<S> {
+    pub(crate) scope: Scope,
+    pub(crate) broker: BrokerConfig,
+    pub(crate) own: Layer,
+    keys: PhantomData<S>,
+}
+
+/// A topic's settings.
+pub type TopicConfig = Overridden<Topic>;
+/// A consumer group's settings.
+pub type GroupConfig = Overridden<Group>;
+
+impl BrokerConfig {
+    /// The settings of a file with these lines.
+    pub fn from_pairs<K: AsRef<str>, V: AsRef<str>>(
+        pairs: impl IntoIterator<Item = (K, V)>,
+    ) -> Result<Self, ConfigError> {
+        let config = Self::unchecked(pairs);
+        crate::file::check_all(config.file.iter().map(|(name, value)| (name.as_str(), value.as_str())))?;
+        Ok(config)
+    }
+
+    pub(crate) fn unchecked<K: AsRef<str>, V: AsRef<str>>(pairs: impl IntoIterator<Item = (K, V)>) -> Self {
+        Self { file: layer(pairs.into_iter()), ..Self::default() }
+    }
+
+    /// The same file under the dynamic settings of the metadata log. As in Kafka, those that do not apply or do not
+    /// parse are passed over: a node must be able to follow whatever a controller has accepted.
+    #[must_use]
+    pub fn with_dynamic<'a>(
+        &self,
+        cluster: impl IntoIterator<Item = (&'a str, &'a str)>,
+        this_broker: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Self {
+        let applies = |(name, value): &(&str, &str), modes: &[Update]| {
+            let setting = crate::file::resolve(name);
+            setting.is_none_or(|setting| modes.contains(&setting.update) && setting.validate(value).is_ok())
+        };
+        let either = [Update::ClusterWide, Update::PerBroker];
+        Self {
+            file: self.file.clone(),
+            cluster: layer(cluster.into_iter().filter(|pair| applies(pair, &[Update::ClusterWide]))),
+            this_broker: layer(this_broker.into_iter().filter(|pair| applies(pair, &either))),
+        }
+    }
+
+    pub fn get<T: Value>(&self, key: Key<T, Broker>) -> T {
+        read(self.text(key.setting))
+    }
+
+    /// Whether the value comes from anywhere but Kafka's default.
+    pub fn is_set<T>(&self, key: Key<T, Broker>) -> bool {
+        self.explicit(key.name()).is_some()
+    }
+
+    /// The settings of a topic with these values of its own.
+    pub fn topic<'a>(&self, own: impl IntoIterator<Item = (&'a str, &'a str)>) -> TopicConfig {
+        Overridden::new(Scope::Topic, self, own)
+    }
+
+    /// The settings of a group with these values of its own.
+    pub fn group<'a>(&self, own: impl IntoIterator<Item = (&'a str, &'a str)>) -> GroupConfig {
+        Overridden::new(Scope::Group, self, own)
+    }
+
+    /// The strongest first.
+    pub(crate) fn layers(&self) -> [(Source, &Layer); 3] {
+        [
+            (Source::DynamicBroker, &self.this_broker),
+            (Source::DynamicCluster, &self.cluster),
+            (Source::File, &self.file),
+        ]
+    }
+
+    pub(crate) fn explicit(&self, name: &str) -> Option<&str> {
+        self.layers().into_iter().find_map(|(_, layer)| layer.get(name)).map(String::as_str)
+    }
+
+    pub(crate) fn text(&self, setting: &Setting) -> Option<&str> {
+        self.explicit(setting.name).or(setting.default)
+    }
+
+    /// What this broker gives a topic or a group that has no value of its own.
+    fn inherited(&self, setting: &Setting) -> Option<Cow<'_, str>> {
+        let (name, value) = setting.inherits.iter().find_map(|name| Some((name, self.explicit(name)?)))?;
+        let unit_ms: i64 = match name.rsplit('.').next() {
+            Some("hours") => 3_600_000,
+            Some("minutes") => 60_000,
+            _ if *name == crate::broker::LOG_RETENTION_MS.name() => 1,
+            _ => return Some(value.into()),
+        };
+        // Any negative retention means "for ever".
+        Some(i64::read(Some(value))?.saturating_mul(unit_ms).max(-1).to_string().into())
+    }
+}
+
+/// Names only, since values may be passwords.
+impl std::fmt::Debug for BrokerConfig {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_map().entries(self.layers().map(|(source, layer)| (source, layer.keys()))).finish()
+    }
+}
+
+impl<S> Overridden<S> {
+    fn new<'a>(scope: Scope, broker: &BrokerConfig, own: impl IntoIterator<Item = (&'a str, &'a str)>) -> Self {
+        let is_valid = |(name, value): &(&str, &str)| scope.find(name).is_some_and(|it| it.validate(value).is_ok());
+        Self { scope, broker: broker.clone(), own: layer(own.into_iter().filter(is_valid)), keys: PhantomData }
+    }
+
+    pub fn get<T: Value>(&self, key: Key<T, S>) -> T {
+        read(self.text(key.setting).as_deref())
+    }
+
+    pub(crate) fn text(&self, setting: &Setting) -> Option<Cow<'_, str>> {
+        let own = self.own.get(setting.name).map(Cow::from);
+        own.or_else(|| self.broker.inherited(setting)).or(setting.default.map(Cow::from))
+    }
+}
+
+impl<S> Clone for Overridden<S> {
+    fn clone(&self) -> Self {
+        Self { broker: self.broker.clone(), own: self.own.clone(), ..*self }
+    }
+}
+
+impl<S> PartialEq for Overridden<S> {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.broker, &self.own) == (&other.broker, &other.own)
+    }
+}
+
+fn layer<K: AsRef<str>, V: AsRef<str>>(pairs: impl Iterator<Item = (K, V)>) -> Layer {
+    Arc::new(pairs.map(|(name, value)| (name.as_ref().to_owned(), value.as_ref().to_owned())).collect())
+}
+
+fn read<T: Value>(text: Option<&str>) -> T {
+    T::read(text).expect("layers hold only valid values, and a key's type is its setting's")
+}

@@ -1,0 +1,114 @@
+//! Every setting of Apache Kafka 4.4, one a line, with what kraftd does about it.
+
+use std::marker::PhantomData;
+
+use crate::setting::Type::{Boolean, Class, Double, Int, List, Long, Password, Short};
+use crate::setting::{Check, Setting, Stance, Type};
+
+/// Declares settings that kraftd acts on, each with a typed key to read it by.
+macro_rules! honoured {
+    ($scope:ident; $($key:ident: $value:ty = $setting:expr;)*) => {
+        $(pub const $key: Key<$value, $scope> = Key { setting: &$setting, read_as: PhantomData };)*
+        pub(super) const HONOURED: &[&Setting] = &[$($key.setting),*];
+    };
+}
+
+/// Declares settings that have no key, so that nothing can read them.
+macro_rules! others {
+    ($($stance:ident => [$($setting:expr,)*])*) => {
+        pub(super) const OTHERS: &[&Setting] = &[$($(&$setting.stance($stance),)*)*];
+    };
+}
+
+pub mod broker;
+mod broker_others;
+pub mod group;
+pub(crate) mod removed;
+pub mod topic;
+
+const JVM: Stance = Stance::Ignored("it only tunes the JVM broker");
+const QUOTAS: Stance = Stance::Ignored("kraftd has no client quotas or client telemetry");
+const SASL_TUNING: Stance = Stance::Ignored("kraftd has no SASL");
+const SHARE_GROUPS: Stance = Stance::Ignored("kraftd has no share groups");
+const STREAMS_GROUPS: Stance = Stance::Ignored("kraftd has no streams groups");
+const TIERING_TUNING: Stance = Stance::Ignored("kraftd has no tiered storage");
+const ACLS: Stance = Stance::Refused("kraftd has no authorizer, and would let everyone do everything");
+const PLUG_INS: Stance = Stance::Refused("kraftd cannot load Java plug-ins");
+const SASL: Stance = Stance::Refused("kraftd has no SASL, and would let clients in without credentials");
+const TIERING: Stance = Stance::Refused("kraftd has no tiered storage");
+const TLS: Stance = Stance::Refused("kraftd has no TLS, and would send records in the clear");
+const TWO_PHASE: Stance = Stance::Refused("kraftd has no two-phase commit");
+
+macro_rules! constructors {
+    ($($name:ident => $kind:expr),*) => {
+        $(const fn $name(name: &'static str) -> Setting {
+            Setting::new(name, $kind)
+        })*
+    };
+}
+
+constructors! {
+    boolean => Boolean, class => Class, double => Double, int => Int, list => List, long => Long,
+    password => Password, short => Short, string => Type::String
+}
+
+/// Reads a setting as a `T` from the config of the scope `S`.
+#[derive(Debug)]
+pub struct Key<T, S> {
+    pub(crate) setting: &'static Setting,
+    read_as: PhantomData<fn() -> (T, S)>,
+}
+
+impl<T, S> Key<T, S> {
+    /// Kafka's name for the setting.
+    pub const fn name(&self) -> &'static str {
+        self.setting.name
+    }
+}
+
+/// Marks the keys of a [`BrokerConfig`](crate::BrokerConfig).
+#[derive(Debug)]
+pub enum Broker {}
+/// Marks the keys of a [`TopicConfig`](crate::TopicConfig).
+#[derive(Debug)]
+pub enum Topic {}
+/// Marks the keys of a [`GroupConfig`](crate::GroupConfig).
+#[derive(Debug)]
+pub enum Group {}
+
+/// What a setting belongs to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Broker,
+    Topic,
+    Group,
+}
+
+impl Scope {
+    /// Every setting, the honoured ones first.
+    pub fn settings(self) -> impl Iterator<Item = &'static Setting> {
+        let (honoured, others) = match self {
+            Self::Broker => (broker::HONOURED, broker_others::OTHERS),
+            Self::Topic => (topic::HONOURED, topic::OTHERS),
+            Self::Group => (group::HONOURED, group::OTHERS),
+        };
+        honoured.iter().chain(others).copied()
+    }
+
+    /// The setting of exactly this name.
+    pub fn find(self, name: &str) -> Option<&'static Setting> {
+        self.settings().find(|setting| setting.name == name)
+    }
+
+    /// The setting that `name` is most likely a slip for.
+    pub(crate) fn nearest(self, name: &str) -> Option<&'static str> {
+        const LONGEST_NAME: usize = 100;
+        if name.len() > LONGEST_NAME {
+            return None;
+        }
+        let name = name.to_lowercase().replace(['_', '-'], ".");
+        let name = name.strip_prefix("kafka.").filter(|rest| self.find(rest).is_some()).unwrap_or(&name);
+        let distances = self.settings().map(|setting| (strsim::osa_distance(name, setting.name), setting.name));
+        distances.min().filter(|(distance, _)| *distance <= (name.len() / 4).max(2)).map(|(_, name)| name)
+    }
+}
