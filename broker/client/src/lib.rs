@@ -1,1 +1,10 @@
 //! Connections and admin calls to Kafka nodes.
+
+mod admin;
+mod connection;
+mod error;
+#[cfg(test)]
+mod tests;
+
+pub use connection::{Connection, Options, Transport};
+pub use error::{Cause, Error};
