@@ -1,0 +1,236 @@
+//! The active controller: its state, its activation, and the ways into it.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use kraftd_config::{BrokerConfig, broker};
+use kraftd_metadata::{Image, Loader, MetadataVersion, ReplayError, bootstrap_records};
+use kraftd_protocol::{AbortTransactionRecord, BeginTransactionRecord, EndTransactionRecord, MetadataRecord, Request};
+use kraftd_wire::{ApiError, ErrorCode, Instant, NodeId, Offset, millis};
+
+use crate::draft::{Batch, Draft, into_batches};
+use crate::sessions::Sessions;
+
+/// How often offline partitions are looked at again, should no broker's return have done it.
+const OFFLINE_CHECK_INTERVAL: Duration = Duration::from_secs(300);
+
+/// What a controller knows from outside the metadata log.
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub cluster_id: String,
+    pub node_id: NodeId,
+    /// This node's properties file.
+    pub config: BrokerConfig,
+}
+
+/// What the controller asks of the quorum that it leads.
+pub trait Quorum {
+    /// Where the next record will land.
+    fn log_end_offset(&self) -> Offset;
+    fn kraft_version(&self) -> i16;
+    fn voters(&self) -> Vec<NodeId>;
+    /// Raises `kraft.version`, which lives in the quorum's own records.
+    fn upgrade_kraft_version(&mut self, level: i16, validate_only: bool) -> Result<(), ApiError>;
+}
+
+/// Records to append, and the response to send once they and all before them are committed.
+#[derive(Debug)]
+pub struct Outcome<T> {
+    pub batches: Vec<Batch>,
+    pub response: T,
+}
+
+/// A request that the active controller decides.
+pub trait ControllerRequest: Request {
+    /// Whether the records must land all or not at all, which also limits how many there may be.
+    const ATOMIC: bool;
+
+    /// The response that fails the whole request.
+    fn refuse(&self, version: i16, error: &ApiError) -> Self::Response;
+
+    /// For [`Controller::handle`] alone. An error discards the draft.
+    #[doc(hidden)]
+    fn decide(&self, draft: &mut Draft, call: Call) -> Result<Self::Response, ApiError>;
+}
+
+/// The circumstances of a request.
+pub struct Call<'a> {
+    pub(crate) version: i16,
+    pub(crate) quorum: &'a mut dyn Quorum,
+    pub(crate) now: Instant,
+}
+
+/// Why a node cannot be the active controller.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum ActivationError {
+    #[error("the bootstrap records are unusable: {0}. Format this controller's empty storage again")]
+    Bootstrap(#[from] ReplayError),
+    #[error(
+        "the cluster is at metadata.version level {0}, and kraftd needs {minimum} (level {level}) or later. \
+         Raise it with kafka-features while Apache Kafka controllers lead",
+        minimum = MetadataVersion::MINIMUM,
+        level = MetadataVersion::MINIMUM.level()
+    )]
+    TooOld(i16),
+}
+
+/// What the log does not hold, and a new active controller starts afresh.
+#[derive(Debug)]
+pub(crate) struct SoftState {
+    pub sessions: Sessions,
+    pub rng: fastrand::Rng,
+    pub next_offline_check: Instant,
+    next_balance: Instant,
+}
+
+/// The controller of one leader epoch.
+///
+/// Its image includes every batch that it has returned. So the caller appends those, in order and before the next
+/// call, or else drops the controller.
+#[derive(Debug)]
+pub struct Controller {
+    settings: Settings,
+    image: Image,
+    soft: SoftState,
+}
+
+impl Controller {
+    /// Takes over from `loader`, which has applied the whole log. `bootstrap` is used only if that held no metadata.
+    ///
+    /// Topic ids come from `seed`, so it must differ between activations.
+    pub fn activate(
+        settings: Settings,
+        loader: &Loader,
+        bootstrap: &[Bytes],
+        seed: u64,
+        now: Instant,
+    ) -> Result<(Self, Vec<Batch>), ActivationError> {
+        let mut sessions = Sessions::new(millis(settings.config.get(broker::BROKER_SESSION_TIMEOUT_MS)));
+        for broker in loader.image().brokers().filter(|broker| !broker.is_fenced()) {
+            sessions.renew(broker.id(), Offset::NONE, now);
+        }
+        let soft = SoftState {
+            sessions,
+            rng: fastrand::Rng::with_seed(seed),
+            // The last controller may have stopped between unfencing a broker and electing it.
+            next_offline_check: now,
+            next_balance: next_balance(&settings.config, now),
+        };
+        let mut controller = Self { settings, image: loader.image().clone(), soft };
+        let mut records = Vec::new();
+        if loader.in_transaction() {
+            let abort = AbortTransactionRecord { reason: Some("Controller failover".into()), ..Default::default() };
+            records.push(MetadataRecord::from(abort).encode(0));
+        }
+        if controller.image.features().next().is_none() {
+            records.extend(controller.bootstrap(bootstrap)?);
+        }
+        match controller.image.metadata_version() {
+            Some(version) if version.is_supported() => Ok((controller, into_batches(records))),
+            _ => {
+                Err(ActivationError::TooOld(controller.image.feature_level(kraftd_metadata::feature::METADATA_VERSION)))
+            }
+        }
+    }
+
+    fn bootstrap(&mut self, values: &[Bytes]) -> Result<Vec<Bytes>, ReplayError> {
+        let defaults = bootstrap_records(MetadataVersion::LATEST, &Default::default());
+        let defaults = defaults.expect("the defaults of the latest release are supported");
+        let values = if values.is_empty() { &defaults } else { values };
+        let mut loader = Loader::default();
+        values.iter().try_for_each(|value| loader.apply(value.clone()))?;
+        self.image = loader.image().clone();
+        let min_isr = self.write(|draft| {
+            if draft.has_elr() {
+                draft.make_min_isr_cluster_wide();
+            }
+        });
+        let begin = BeginTransactionRecord { name: Some("Bootstrap records".into()), ..Default::default() };
+        let [begin, end] = [MetadataRecord::from(begin), EndTransactionRecord::default().into()];
+        Ok([&[begin.encode(0)], values, &min_isr, &[end.encode(0)]].concat())
+    }
+
+    /// Decides one request.
+    pub fn handle<R: ControllerRequest>(
+        &mut self,
+        request: &R,
+        version: i16,
+        quorum: &mut dyn Quorum,
+        now: Instant,
+    ) -> Outcome<R::Response> {
+        let mut draft = Draft::new(&self.settings, self.image.clone(), &mut self.soft);
+        let decided = request.decide(&mut draft, Call { version, quorum, now });
+        let (image, records) = draft.finish();
+        let batches = into_batches(records);
+        let error = match decided {
+            Ok(_) if R::ATOMIC && batches.len() > 1 => too_large(),
+            Ok(response) => {
+                self.image = image;
+                return Outcome { batches, response };
+            }
+            Err(error) => error,
+        };
+        tracing::info!(api = R::KEY.name(), %error, "refused a request");
+        Outcome { batches: Vec::new(), response: request.refuse(version, &error) }
+    }
+
+    /// When [`Self::handle_timeout`] has work to do.
+    pub fn next_deadline(&self) -> Instant {
+        self.soft.sessions.next_expiry().min(self.soft.next_balance).min(self.soft.next_offline_check)
+    }
+
+    /// Fences the brokers that have gone silent, and holds the periodic elections that are due.
+    pub fn handle_timeout(&mut self, now: Instant) -> Vec<Batch> {
+        let records = self.write(|draft| {
+            for id in draft.soft.sessions.take_expired(now) {
+                draft.fence(id, "its session has expired");
+            }
+            if draft.soft.next_offline_check <= now {
+                draft.soft.next_offline_check = now + OFFLINE_CHECK_INTERVAL;
+                draft.elect_for_offline_partitions();
+            }
+            if draft.soft.next_balance <= now {
+                draft.soft.next_balance = next_balance(&draft.settings.config, now);
+                draft.elect_preferred_leaders();
+            }
+        });
+        into_batches(records)
+    }
+
+    /// Fences a broker whose port was reached at `epoch` and now refuses connections.
+    ///
+    /// A refusal does not prove death, so the session stays: no other process can take the id, and the broker's next
+    /// heartbeat unfences it.
+    pub fn handle_refusal(&mut self, broker: NodeId, epoch: i64) -> Vec<Batch> {
+        let records = self.write(|draft| {
+            if draft.broker_at(broker, epoch).is_ok() {
+                draft.fence(broker, "its port refuses connections");
+            }
+        });
+        into_batches(records)
+    }
+
+    /// The metadata with every returned batch applied, committed or not.
+    pub fn image(&self) -> &Image {
+        &self.image
+    }
+
+    fn write(&mut self, change: impl FnOnce(&mut Draft)) -> Vec<Bytes> {
+        let mut draft = Draft::new(&self.settings, self.image.clone(), &mut self.soft);
+        change(&mut draft);
+        let (image, records) = draft.finish();
+        self.image = image;
+        records
+    }
+}
+
+/// For a request that asks for more than one batch can hold.
+pub(crate) fn too_large() -> ApiError {
+    ErrorCode::POLICY_VIOLATION
+        .with("The request changes more than fits in one batch of 10000 records and 8 MiB. Split it into several.")
+}
+
+fn next_balance(config: &BrokerConfig, now: Instant) -> Instant {
+    let seconds = config.get(broker::LEADER_IMBALANCE_CHECK_INTERVAL_SECONDS).max(1).unsigned_abs();
+    if config.get(broker::AUTO_LEADER_REBALANCE_ENABLE) { now + Duration::from_secs(seconds) } else { Instant::NEVER }
+}
