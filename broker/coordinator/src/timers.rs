@@ -30,6 +30,10 @@ impl<K: Ord + Clone> Timers<K> {
         self.by_time.extend(deadline.map(|deadline| (deadline, key)));
     }
 
+    pub fn contains(&self, key: &K) -> bool {
+        self.by_key.contains_key(key)
+    }
+
     pub fn next(&self) -> Option<Instant> {
         self.by_time.first().map(|(deadline, _)| *deadline)
     }

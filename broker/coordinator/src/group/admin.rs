@@ -1,0 +1,65 @@
+//! Listing, describing and deleting groups.
+
+use kraftd_protocol::list_groups_response::ListedGroup;
+use kraftd_protocol::{ListGroupsRequest, consumer_group_describe_response, describe_groups_response};
+use kraftd_wire::{ApiError, ErrorCode, Now};
+
+use super::GroupShard;
+use super::embedded::CONSUMER;
+use super::membership::Membership;
+use super::requests::{not_found, wrong_type};
+
+impl GroupShard {
+    /// The groups that pass the request's filters.
+    pub fn list(&self, request: &ListGroupsRequest) -> Vec<ListedGroup> {
+        let passes = |filter: &[String], value: &str| {
+            filter.is_empty() || filter.iter().any(|wanted| wanted.trim().eq_ignore_ascii_case(value))
+        };
+        let listed = self.groups.iter().filter_map(|(group_id, group)| {
+            let (group_type, protocol_type, state) = match &group.membership {
+                Membership::Classic(group) => ("classic", group.protocol_type(), group.state_name()),
+                Membership::Consumer(group) => ("consumer", CONSUMER, group.state_name()),
+            };
+            (passes(&request.states_filter, state) && passes(&request.types_filter, group_type)).then(|| ListedGroup {
+                group_id: group_id.clone(),
+                protocol_type: protocol_type.to_owned(),
+                group_state: state.to_owned(),
+                group_type: group_type.to_owned(),
+                ..Default::default()
+            })
+        });
+        listed.collect()
+    }
+
+    /// One group of DescribeGroups.
+    pub fn describe_classic(&self, group_id: &str) -> Result<describe_groups_response::DescribedGroup, ApiError> {
+        match self.membership(group_id)? {
+            Membership::Classic(group) => Ok(group.describe(group_id)),
+            Membership::Consumer(_) => Err(wrong_type(group_id, "classic")),
+        }
+    }
+
+    /// One group of ConsumerGroupDescribe.
+    pub fn describe_consumer(
+        &self,
+        group_id: &str,
+    ) -> Result<consumer_group_describe_response::DescribedGroup, ApiError> {
+        match self.membership(group_id)? {
+            Membership::Consumer(group) => Ok(group.describe(group_id, &self.cluster)),
+            Membership::Classic(_) => Err(wrong_type(group_id, "consumer")),
+        }
+    }
+
+    /// One group of DeleteGroups.
+    pub fn delete(&mut self, group_id: &str, now: Now) -> Result<(), ErrorCode> {
+        if !self.membership(group_id).map_err(|error| error.code)?.is_empty() {
+            return Err(ErrorCode::NON_EMPTY_GROUP);
+        }
+        self.remove_group(group_id, now);
+        Ok(())
+    }
+
+    fn membership(&self, group_id: &str) -> Result<&Membership, ApiError> {
+        self.groups.get(group_id).map(|group| &group.membership).ok_or_else(|| not_found(group_id))
+    }
+}

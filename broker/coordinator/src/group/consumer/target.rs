@@ -1,0 +1,183 @@
+//! From subscriptions to targets: regexes, the group's epoch, and the assignor.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use kraftd_config::{BrokerConfig, broker, group};
+use kraftd_metadata::{Image, Topic};
+use kraftd_wire::Uuid;
+use regex::bytes::{Regex, RegexBuilder};
+
+use crate::group::assignor::{Assignor, Subscriber};
+use crate::group::step::{Cluster, Step};
+
+use super::member::Profile;
+use super::{ConsumerGroup, records};
+
+/// The assignors that members may name. The first is the default.
+pub(super) fn enabled_assignors(config: &BrokerConfig) -> Vec<Assignor> {
+    config.get(broker::GROUP_CONSUMER_ASSIGNORS).iter().filter_map(|name| Assignor::parse(name)).collect()
+}
+
+/// A matcher of whole topic names, from a pattern in RE2's syntax.
+pub(super) fn compile(pattern: &str) -> Result<Regex, regex::Error> {
+    // Topic names are ASCII, and so are RE2's `\w` and `\d`. Unicode is for the patterns that name its classes.
+    let build = |pattern: &str| {
+        RegexBuilder::new(pattern).unicode(false).build().or_else(|_| RegexBuilder::new(pattern).build())
+    };
+    let pattern = expand_quotes(pattern);
+    // Alone first, or `a)|(b` would pass inside the parentheses.
+    build(&pattern)?;
+    build(&format!(r"\A(?:{pattern})\z"))
+}
+
+/// Rewrites `\Q...\E`, which Java's `Pattern.quote` produces and the regex crate lacks.
+fn expand_quotes(pattern: &str) -> String {
+    let mut expanded = String::new();
+    let mut rest = pattern;
+    while let Some((plain, escaped)) = rest.split_once('\\') {
+        expanded.push_str(plain);
+        if let Some(quoted) = escaped.strip_prefix('Q') {
+            let (literal, after) = quoted.split_once(r"\E").unwrap_or((quoted, ""));
+            expanded.push_str(&regex::escape(literal));
+            rest = after;
+        } else {
+            let mut characters = escaped.chars();
+            expanded.push('\\');
+            expanded.extend(characters.next());
+            rest = characters.as_str();
+        }
+    }
+    expanded + rest
+}
+
+/// FNV-1a over what an assignment depends on; 0 for no topics. Apache Kafka hashes otherwise, so a group that moves
+/// between the two gets one more epoch, in which no partition needs to move.
+fn hash<'a>(topics: impl Iterator<Item = &'a Topic>) -> i64 {
+    let bytes = topics.flat_map(|topic| topic.id.0.to_be_bytes().into_iter().chain(size(topic).to_be_bytes()));
+    bytes.fold(0, |hash: i64, byte| (hash ^ i64::from(byte)).wrapping_mul(0x0100_0000_01b3))
+}
+
+fn size(topic: &Topic) -> i32 {
+    topic.partition_count().try_into().unwrap_or(i32::MAX)
+}
+
+impl ConsumerGroup {
+    pub fn subscribed_topics(&self) -> BTreeSet<&String> {
+        self.members.values().flat_map(|member| &member.profile.topics).chain(self.regexes.values().flatten()).collect()
+    }
+
+    fn existing_topics<'a>(&self, image: &'a Image) -> impl Iterator<Item = &'a Topic> {
+        self.subscribed_topics().into_iter().filter_map(|name| image.topic(name))
+    }
+
+    pub(super) fn topic_ids(&self, profile: &Profile, image: &Image) -> BTreeSet<Uuid> {
+        let names = profile.topics.iter().chain(self.regexes.get(&profile.regex).into_iter().flatten());
+        names.filter_map(|name| Some(image.topic(name)?.id)).collect()
+    }
+
+    /// The assignor that most members name.
+    pub(super) fn assignor(&self, cluster: &Cluster) -> Assignor {
+        let enabled = enabled_assignors(&cluster.config);
+        let votes = |assignor: Assignor| {
+            self.members.values().filter(|member| member.profile.assignor.as_deref() == Some(assignor.name())).count()
+        };
+        enabled.into_iter().min_by_key(|assignor| Reverse(votes(*assignor))).unwrap_or(Assignor::Uniform)
+    }
+
+    /// Raises the epoch if `must_reassign`, or if the subscribed topics have changed.
+    pub(super) fn refresh_epoch(&mut self, must_reassign: bool, step: &mut Step) {
+        let have_topics_changed = self.topics_version != step.cluster.topics_version;
+        if !must_reassign && !have_topics_changed {
+            return;
+        }
+        self.topics_version = step.cluster.topics_version;
+        let have_matches_changed = self.refresh_regexes(have_topics_changed, step);
+        let metadata_hash = hash(self.existing_topics(&step.cluster.image));
+        if must_reassign || have_matches_changed || metadata_hash != self.metadata_hash {
+            self.epoch = self.epoch.saturating_add(1);
+            self.metadata_hash = metadata_hash;
+            step.write(self.epoch_record(step.group_id));
+        }
+    }
+
+    pub(super) fn advance_after_removal(&mut self, step: &mut Step) {
+        self.refresh_epoch(true, step);
+        if self.is_empty() {
+            // The empty assignment is complete, and the next member need not wait out the assignment interval.
+            (self.assignment_epoch, self.assignment_time_ms) = (self.epoch, 0);
+            step.write(self.assignment_epoch_record(step.group_id));
+        }
+    }
+
+    /// Drops the regexes that no member has, and matches new ones, or all. Returns whether any match has changed.
+    fn refresh_regexes(&mut self, match_all: bool, step: &mut Step) -> bool {
+        let wanted: BTreeSet<&String> =
+            self.members.values().map(|member| &member.profile.regex).filter(|regex| !regex.is_empty()).collect();
+        for (regex, _) in self.regexes.extract_if(.., |regex, _| !wanted.contains(regex)) {
+            step.write(records::regex_tombstone(step.group_id, &regex));
+        }
+        let mut has_changed = false;
+        for regex in wanted {
+            if !match_all && self.regexes.contains_key(regex) {
+                continue;
+            }
+            // Only Apache Kafka can have accepted a pattern that does not compile. It keeps the matches found there.
+            let Ok(matcher) = compile(regex) else { continue };
+            let names = step.cluster.image.topics().map(|topic| &*topic.name);
+            let topics = names.filter(|name| matcher.is_match(name.as_bytes())).map(str::to_owned).collect();
+            if self.regexes.get(regex) != Some(&topics) {
+                step.write(records::regex(step.group_id, regex, &topics, step.now));
+                self.regexes.insert(regex.clone(), topics);
+                has_changed = true;
+            }
+        }
+        has_changed
+    }
+
+    /// Computes the targets for the group's epoch, at most once in `consumer.assignment.interval.ms` (KIP-1263).
+    pub(super) fn refresh_targets(&mut self, step: &mut Step) {
+        if self.assignment_epoch >= self.epoch {
+            return;
+        }
+        let interval_ms = step.group_config().get(group::CONSUMER_ASSIGNMENT_INTERVAL_MS);
+        let elapsed_ms = step.now.unix_ms.saturating_sub(self.assignment_time_ms);
+        if self.assignment_time_ms != 0 && (0..interval_ms.into()).contains(&elapsed_ms) {
+            return;
+        }
+        let image = &step.cluster.image;
+        let sizes: BTreeMap<_, _> = self.existing_topics(image).map(|topic| (topic.id, size(topic))).collect();
+        let subscribers = self.members.values().map(|member| Subscriber {
+            instance_id: member.profile.instance_id.as_deref(),
+            topics: self.topic_ids(&member.profile, image),
+            previous: &member.target,
+        });
+        let targets = self.assignor(step.cluster).assign(&subscribers.collect::<Vec<_>>(), &sizes);
+        for ((member_id, member), target) in self.members.iter_mut().zip(targets) {
+            if member.target != target {
+                step.write(records::target(step.group_id, member_id, &target));
+                member.target = target;
+            }
+        }
+        // Last, so that a log which ends among the targets has them computed again.
+        (self.assignment_epoch, self.assignment_time_ms) = (self.epoch, step.now.unix_ms);
+        step.write(self.assignment_epoch_record(step.group_id));
+        tracing::info!(group = step.group_id, epoch = self.epoch, members = self.len(), "computed a new assignment");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_regex_matches_whole_names_in_re2_syntax() {
+        let matches = |pattern, name: &str| compile(pattern).unwrap().is_match(name.as_bytes());
+        assert!(matches("a|orders-.*", "orders-eu"));
+        assert!(!matches("a|orders", "orders-eu"));
+        assert!(matches(r"\Qa.b\E\d+", "a.b12"));
+        assert!(!matches(r"\Qa.b", "axb"));
+        assert!(matches(r"\pL+", "abc"));
+        assert!(compile("a)|(b").is_err());
+    }
+}
