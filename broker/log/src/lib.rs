@@ -2,6 +2,24 @@
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
+pub mod checkpoint;
+mod cursor;
 mod disk;
+mod epochs;
+mod error;
+mod folder;
+mod index;
+mod listing;
+mod log;
+mod producers;
+mod segment;
+mod settings;
+mod storage;
 
 pub use disk::{DirEntry, Disk, DiskFile, DiskLock, MemoryDisk, Space, is_full, unless_missing};
+pub use error::LogError;
+pub use index::AbortedTransaction;
+pub use log::{Appended, Bound, Checkpointed, Fetched, FlushJob, Flushed, Found, Log, SegmentSummary};
+pub use producers::{ActiveProducer, TransactionCheck, VerificationGuard};
+pub use settings::LogSettings;
+pub use storage::Storage;

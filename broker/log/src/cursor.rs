@@ -1,0 +1,91 @@
+//! Walking through the batches of a segment's file with few, large reads.
+
+use std::sync::Arc;
+
+use kraftd_wire::batch::{Batch, BatchError, HEADER_LEN, Header, is_legacy_message};
+
+use crate::error::{LogError, Result};
+use crate::storage::LazyFile;
+
+/// Enough to get from an index entry to any batch before the next one.
+pub(crate) const LOOKUP_BYTES: usize = 4096 + 2 * HEADER_LEN;
+/// For reading a segment from end to end.
+pub(crate) const SCAN_BYTES: usize = 256 << 10;
+
+pub(crate) struct Cursor {
+    file: Arc<LazyFile>,
+    position: u64,
+    end: u64,
+    read_ahead: usize,
+    buffer: Vec<u8>,
+    buffer_position: u64,
+}
+
+impl Cursor {
+    pub fn new(file: &Arc<LazyFile>, position: u64, end: u64, read_ahead: usize) -> Self {
+        Self { file: file.clone(), position, end, read_ahead, buffer: Vec::new(), buffer_position: position }
+    }
+
+    /// Where the current batch starts.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// The current batch's header, or `None` at the end.
+    pub fn header(&mut self) -> Result<Option<Header<'_>>> {
+        if self.position >= self.end {
+            return Ok(None);
+        }
+        self.load(HEADER_LEN)?;
+        match Header::parse(self.loaded()) {
+            Ok(header) if header.size() as u64 > self.end - self.position => Err(self.corrupt(BatchError::Incomplete)),
+            Ok(header) => Ok(Some(header)),
+            Err(error) => Err(self.corrupt(error)),
+        }
+    }
+
+    /// The current batch with its checksum verified, or `None` at the end.
+    pub fn batch(&mut self) -> Result<Option<Batch<'_>>> {
+        let Some(size) = self.header()?.map(|header| header.size()) else { return Ok(None) };
+        self.load(size)?;
+        let batch = Batch::parse(self.loaded()).and_then(|batch| batch.verify().map(|()| Some(batch)));
+        batch.map_err(|error| self.corrupt(error))
+    }
+
+    /// Moves to the next batch.
+    pub fn advance(&mut self) -> Result<()> {
+        self.position += self.header()?.map_or(0, |header| header.size() as u64);
+        Ok(())
+    }
+
+    /// Whether what failed to parse here is a sound message in an older format.
+    pub fn is_at_legacy_message(&mut self) -> Result<bool> {
+        self.load(HEADER_LEN)?;
+        let Some(&[.., a, b, c, d, _, _, _, _, 0 | 1]) = self.loaded().first_chunk::<17>() else { return Ok(false) };
+        let size = u32::from_be_bytes([a, b, c, d]) as usize + 12;
+        if size as u64 > self.end - self.position {
+            return Ok(false);
+        }
+        self.load(size)?;
+        Ok(is_legacy_message(&self.loaded()[..size]))
+    }
+
+    fn corrupt(&self, cause: BatchError) -> LogError {
+        self.file.corrupt(self.position, cause)
+    }
+
+    fn loaded(&self) -> &[u8] {
+        self.buffer.get((self.position - self.buffer_position) as usize..).unwrap_or_default()
+    }
+
+    /// Has `len` bytes in memory, or all that remain.
+    fn load(&mut self, len: usize) -> Result<()> {
+        let remaining = self.end.saturating_sub(self.position) as usize;
+        if self.loaded().len() < len.min(remaining) {
+            self.buffer.resize(len.max(self.read_ahead).min(remaining), 0);
+            self.buffer_position = self.position;
+            self.file.read(&mut self.buffer, self.position).inspect_err(|_| self.buffer.clear())?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,71 @@
+//! Where each leader epoch starts in a log (KIP-101).
+
+use kraftd_wire::{LeaderEpoch, Offset};
+
+use crate::checkpoint;
+
+#[derive(Debug, Default)]
+pub(crate) struct Epochs {
+    /// Both parts rise.
+    starts: Vec<(LeaderEpoch, Offset)>,
+}
+
+impl Epochs {
+    /// Reads a `leader-epoch-checkpoint`.
+    pub fn decode(contents: &[u8]) -> Option<Self> {
+        let entry = |line: &str| {
+            let (epoch, start) = line.split_once(' ')?;
+            Some((LeaderEpoch(epoch.parse().ok()?), Offset(start.parse().ok()?)))
+        };
+        let mut epochs = Self::default();
+        for (epoch, start) in checkpoint::decode_lines(contents, entry)? {
+            epochs.record(epoch, start);
+        }
+        Some(epochs)
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        checkpoint::encode_lines(self.starts.iter().map(|(epoch, start)| format!("{epoch} {start}")))
+    }
+
+    /// Notes that `offset` belongs to `epoch`, and returns where that epoch starts.
+    pub fn record(&mut self, epoch: LeaderEpoch, offset: Offset) -> Offset {
+        match self.starts.last() {
+            Some(&(latest, start)) if latest == epoch && start <= offset => return start,
+            _ if epoch.0 < 0 => return offset,
+            _ => {}
+        }
+        self.starts.retain(|&(earlier, start)| earlier < epoch && start < offset);
+        self.starts.push((epoch, offset));
+        offset
+    }
+
+    pub fn latest(&self) -> Option<LeaderEpoch> {
+        self.starts.last().map(|&(epoch, _)| epoch)
+    }
+
+    pub fn at(&self, offset: Offset) -> Option<LeaderEpoch> {
+        self.starts[..self.starts.partition_point(|&(_, start)| start <= offset)].last().map(|&(epoch, _)| epoch)
+    }
+
+    pub fn end_of(&self, epoch: LeaderEpoch, log_end: Offset) -> Option<(LeaderEpoch, Offset)> {
+        if self.latest() == Some(epoch.known()?) {
+            return Some((epoch, log_end));
+        }
+        let (up_to, later) = self.starts.split_at(self.starts.partition_point(|&(known, _)| known <= epoch));
+        Some((up_to.last().map_or(epoch, |&(floor, _)| floor), later.first()?.1))
+    }
+
+    /// Forgets the epochs that start at `offset` or later.
+    pub fn truncate_end(&mut self, offset: Offset) {
+        self.starts.retain(|&(_, start)| start < offset);
+    }
+
+    /// Makes the first epoch start no earlier than `offset`.
+    pub fn truncate_start(&mut self, offset: Offset) {
+        if let Some(current) = self.starts.partition_point(|&(_, start)| start <= offset).checked_sub(1) {
+            self.starts.drain(..current);
+            self.starts[0].1 = offset;
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! A partition's directory: Kafka's names for its files, and what the log shares with the jobs it hands out.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
+
+use kraftd_wire::Offset;
+use parking_lot::Mutex;
+
+use crate::disk::{Disk, unless_missing};
+use crate::error::{LogError, Result};
+use crate::storage::Storage;
+
+pub(crate) const LOG: &str = ".log";
+pub(crate) const OFFSET_INDEX: &str = ".index";
+pub(crate) const TIME_INDEX: &str = ".timeindex";
+pub(crate) const TRANSACTION_INDEX: &str = ".txnindex";
+pub(crate) const SNAPSHOT: &str = ".snapshot";
+pub(crate) const SEGMENT_FILES: [&str; 4] = [OFFSET_INDEX, TIME_INDEX, TRANSACTION_INDEX, LOG];
+
+// What follows those while a file is on its way in or out.
+pub(crate) const CLEANED: &str = ".cleaned";
+pub(crate) const SWAP: &str = ".swap";
+pub(crate) const DELETED: &str = ".deleted";
+pub(crate) const STAGED: &str = ".tmp";
+
+pub(crate) const LEADER_EPOCHS: &str = "leader-epoch-checkpoint";
+pub(crate) const PARTITION_METADATA: &str = "partition.metadata";
+
+/// The name of a segment's file or of a producer snapshot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Name {
+    pub offset: Offset,
+    pub kind: &'static str,
+    pub stage: &'static str,
+}
+
+impl Name {
+    pub fn new(offset: Offset, kind: &'static str) -> Self {
+        Self { offset, kind, stage: "" }
+    }
+
+    pub fn at_stage(self, stage: &'static str) -> Self {
+        Self { stage, ..self }
+    }
+
+    /// `None` for every file that is not the log's own.
+    pub fn parse(name: &str) -> Option<Self> {
+        let (digits, rest) =
+            name.split_at_checked(20).filter(|(digits, _)| digits.bytes().all(|b| b.is_ascii_digit()))?;
+        let kind = SEGMENT_FILES.into_iter().chain([SNAPSHOT]).find(|kind| rest.starts_with(kind))?;
+        let stage = ["", CLEANED, SWAP, DELETED, STAGED].into_iter().find(|stage| rest[kind.len()..] == **stage)?;
+        Some(Self { offset: Offset(digits.parse().ok()?), kind, stage })
+    }
+}
+
+pub(crate) struct Folder {
+    pub storage: Storage,
+    pub dir: PathBuf,
+    /// Whether a name changed since the directory was last synced.
+    pub names_dirty: AtomicBool,
+    /// Held while a flush job runs.
+    pub flushing: Mutex<()>,
+    /// Held while a step of compaction runs.
+    pub cleaning: Mutex<()>,
+    generation: AtomicU64,
+    failure: OnceLock<String>,
+}
+
+impl Folder {
+    pub fn new(storage: &Storage, dir: &Path) -> Arc<Self> {
+        Arc::new(Self {
+            storage: storage.clone(),
+            dir: dir.to_owned(),
+            names_dirty: false.into(),
+            flushing: Mutex::default(),
+            cleaning: Mutex::default(),
+            generation: 0.into(),
+            failure: OnceLock::new(),
+        })
+    }
+
+    pub fn disk(&self) -> &dyn Disk {
+        self.storage.disk().as_ref()
+    }
+
+    pub fn path(&self, name: Name) -> PathBuf {
+        self.dir.join(format!("{:020}{}{}", name.offset.0, name.kind, name.stage))
+    }
+
+    pub fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        self.disk().rename(from, to).map_err(LogError::at(from))?;
+        self.names_dirty.store(true, SeqCst);
+        Ok(())
+    }
+
+    pub fn remove(&self, path: &Path) -> Result<()> {
+        unless_missing(self.disk().remove_file(path)).map_err(LogError::at(path))?;
+        self.names_dirty.store(true, SeqCst);
+        Ok(())
+    }
+
+    /// A job is void unless this is what it was when the job began.
+    pub fn generation(&self) -> u64 {
+        self.generation.load(SeqCst)
+    }
+
+    pub fn cancel_jobs(&self) {
+        self.generation.fetch_add(1, SeqCst);
+    }
+
+    /// Refuses all writes from now on.
+    pub fn fail(&self, cause: LogError) -> LogError {
+        LogError::Failed { dir: self.dir.clone(), cause: self.failure.get_or_init(|| cause.to_string()).clone() }
+    }
+
+    pub fn check_sound(&self) -> Result<()> {
+        self.failure.get().map_or(Ok(()), |cause| Err(LogError::Failed { dir: self.dir.clone(), cause: cause.clone() }))
+    }
+}

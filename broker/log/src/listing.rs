@@ -1,0 +1,81 @@
+//! The files that a log finds in its directory, once whatever a crash interrupted is finished or undone.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kraftd_wire::Offset;
+
+use crate::cursor::{Cursor, SCAN_BYTES};
+use crate::disk::DirEntry;
+use crate::error::{LogError, Result};
+use crate::folder::{self, CLEANED, Folder, LOG, Name, SEGMENT_FILES, SNAPSHOT, SWAP};
+use crate::index::{AbortedTransaction, Entry, OffsetEntry, TimeEntry};
+use crate::segment::Segment;
+use crate::storage::LazyFile;
+
+pub(crate) struct Listing(BTreeMap<Name, DirEntry>);
+
+impl Listing {
+    pub fn read(folder: &Folder) -> Result<Self> {
+        let entries = folder.disk().list(&folder.dir).map_err(LogError::at(&folder.dir))?;
+        let mut listing =
+            Self(entries.into_iter().filter_map(|entry| Some((Name::parse(&entry.name)?, entry))).collect());
+        for base in BTreeSet::from_iter(listing.0.keys().filter(|name| name.stage == SWAP).map(|name| name.offset)) {
+            listing.settle_swap(folder, base)?;
+        }
+        let bases = BTreeSet::from_iter(listing.offsets(LOG));
+        let is_orphan = |name: &Name| name.kind != SNAPSHOT && !bases.contains(&name.offset);
+        listing.remove(folder, |name| !name.stage.is_empty() || is_orphan(name))?;
+        Ok(listing)
+    }
+
+    /// A compacted segment takes its place if all its files had become `.swap`, and is dropped otherwise.
+    fn settle_swap(&mut self, folder: &Folder, base: Offset) -> Result<()> {
+        if self.0.keys().any(|name| (name.offset, name.stage) == (base, CLEANED)) {
+            return self.remove(folder, |name| (name.offset, name.stage) == (base, SWAP));
+        }
+        let data = Name::new(base, LOG).at_stage(SWAP);
+        if let Some(entry) = self.0.get(&data) {
+            let file = LazyFile::new(&folder.storage, folder.path(data), true);
+            let mut cursor = Cursor::new(&file, 0, entry.size, SCAN_BYTES);
+            let mut end = base;
+            while let Some(header) = cursor.header()? {
+                end = header.next_offset();
+                cursor.advance()?;
+            }
+            self.remove(folder, |name| name.stage.is_empty() && base < name.offset && name.offset < end)?;
+        }
+        for name in SEGMENT_FILES.map(|kind| Name::new(base, kind)) {
+            if let Some(entry) = self.0.remove(&name.at_stage(SWAP)) {
+                folder.rename(&folder.path(name.at_stage(SWAP)), &folder.path(name))?;
+                self.0.insert(name, entry);
+            }
+        }
+        Ok(())
+    }
+
+    fn remove(&mut self, folder: &Folder, unwanted: impl Fn(&Name) -> bool) -> Result<()> {
+        self.0.extract_if(.., |name, _| unwanted(name)).try_for_each(|(name, _)| folder.remove(&folder.path(name)))
+    }
+
+    /// The offsets that have a file of this kind, in order.
+    pub fn offsets(&self, kind: &'static str) -> impl Iterator<Item = Offset> {
+        self.0.keys().filter(move |name| name.kind == kind && name.stage.is_empty()).map(|name| name.offset)
+    }
+
+    pub fn segment(&self, folder: &Folder, base: Offset, now_ms: i64) -> Segment {
+        let modified_ms = self.0.get(&Name::new(base, LOG)).and_then(|entry| entry.modified_ms);
+        Segment::describe(folder, base, "", modified_ms.unwrap_or(now_ms), |kind| self.size(base, kind))
+    }
+
+    /// Whether the segment's indexes are there, and hold whole entries.
+    pub fn has_indexes(&self, base: Offset) -> bool {
+        let is_whole = |kind, len: usize| self.size(base, kind).map(|size| size % len as u64 == 0);
+        is_whole(folder::OFFSET_INDEX, OffsetEntry::LEN) == Some(true)
+            && is_whole(folder::TIME_INDEX, TimeEntry::LEN) == Some(true)
+            && is_whole(folder::TRANSACTION_INDEX, AbortedTransaction::LEN) != Some(false)
+    }
+
+    fn size(&self, base: Offset, kind: &'static str) -> Option<u64> {
+        self.0.get(&Name::new(base, kind)).map(|entry| entry.size)
+    }
+}

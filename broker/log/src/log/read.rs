@@ -1,0 +1,161 @@
+//! Reading by offset, and looking offsets up by time.
+
+use bytes::Bytes;
+use kraftd_wire::batch::{self, NO_TIMESTAMP, Record, Scratch};
+use kraftd_wire::{FileRegion, LeaderEpoch, Offset};
+
+use super::{Bound, Log};
+use crate::cursor::LOOKUP_BYTES;
+use crate::error::{LogError, Result};
+use crate::index::AbortedTransaction;
+use crate::segment::{Place, Segment, aborted_between};
+
+/// What a read found.
+#[derive(Clone, Debug, Default)]
+pub struct Fetched {
+    /// Batches of one segment, of which the last may be cut short. A truncation can make reading the region fail, but
+    /// never makes it hold other records.
+    pub region: Option<FileRegion>,
+    /// For [`Bound::LastStable`], the aborted transactions that may have records in the region.
+    pub aborted: Vec<AbortedTransaction>,
+}
+
+/// A record that was looked up by its time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Found {
+    pub offset: Offset,
+    pub timestamp: i64,
+    pub leader_epoch: LeaderEpoch,
+}
+
+impl Log {
+    /// Whether a read from `offset` is answered from memory.
+    pub fn is_recent(&self, offset: Offset) -> bool {
+        offset >= self.tail.recent_from
+    }
+
+    /// The batches from the one that holds `offset`. With `at_least_one`, the first may exceed `max_bytes`.
+    pub fn read(&self, offset: Offset, bound: Bound, max_bytes: usize, at_least_one: bool) -> Result<Fetched> {
+        if !(self.start..=self.end).contains(&offset) {
+            return Err(LogError::OutOfRange { offset, start: self.start, end: self.end });
+        }
+        let limit = self.bound(bound);
+        if offset >= limit || (max_bytes == 0 && !at_least_one) {
+            return Ok(Fetched::default());
+        }
+        let Some((at, first)) = self.locate(offset)?.filter(|(_, first)| first.last_offset < limit) else {
+            return Ok(Fetched::default());
+        };
+        if first.size as usize > max_bytes && !at_least_one {
+            return Ok(Fetched::default());
+        }
+        let segment = &self.segments[at];
+        let beyond = if limit < self.segment_end(at) { self.locate_in(at, limit)? } else { None };
+        let position = u64::from(first.position);
+        let available = beyond.map_or(segment.size, |place| place.position.into()).saturating_sub(position);
+        let len = (available as usize).min(max_bytes.max(first.size as usize));
+
+        let mut aborted = Vec::new();
+        if bound == Bound::LastStable && self.segments[at..].iter().any(|segment| segment.aborted.len() > 0) {
+            let cut = if (len as u64) < available { segment.offset_beyond(position + len as u64)? } else { None };
+            let to = cut.unwrap_or(self.segment_end(at)).min(limit);
+            aborted = aborted_between(&self.segments[at..], offset, to)?;
+        }
+        Ok(Fetched { region: Some(FileRegion { file: segment.data.open()?, position, len }), aborted })
+    }
+
+    /// Like [`Log::read`], but copies whole batches, and at least one, into memory. Empty at the bound.
+    pub fn read_bytes(&self, offset: Offset, bound: Bound, max_bytes: usize) -> Result<Bytes> {
+        let Some(region) = self.read(offset, bound, max_bytes, true)?.region else { return Ok(Bytes::new()) };
+        let bytes = region.read().map_err(LogError::at(self.dir()))?;
+        let whole: usize = batch::batches(&bytes).map_while(Result::ok).map(|batch| batch.size()).sum();
+        Ok(bytes.slice(..whole))
+    }
+
+    /// The first batch that ends at `offset` or later. Compaction may have emptied the rest of that offset's segment.
+    fn locate(&self, offset: Offset) -> Result<Option<(usize, Place)>> {
+        for at in self.segment_at(offset)..self.segments.len() {
+            if let Some(place) = self.locate_in(at, offset)? {
+                return Ok(Some((at, place)));
+            }
+        }
+        Ok(None)
+    }
+
+    fn locate_in(&self, at: usize, offset: Offset) -> Result<Option<Place>> {
+        if at + 1 < self.segments.len() || !self.is_recent(offset) {
+            return self.segments[at].locate(offset);
+        }
+        let recent = &self.tail.recent;
+        Ok(recent.get(recent.partition_point(|place| place.last_offset < offset)).copied())
+    }
+
+    /// The first record, in the order of offsets, whose time is `timestamp` or later.
+    pub fn offset_for_timestamp(&self, timestamp: i64) -> Result<Option<Found>> {
+        for segment in &self.segments[self.segment_at(self.start)..] {
+            if segment.max_timestamp()? >= timestamp {
+                let from = segment.offset_before_time(timestamp)?.max(self.start);
+                if let Some(found) = first_reaching(segment, from, timestamp)? {
+                    return Ok(Some(found));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// The first record that has the largest timestamp.
+    pub fn offset_of_max_timestamp(&self) -> Result<Option<Found>> {
+        let mut best: Option<Found> = None;
+        let mut candidates = Vec::new();
+        for segment in &self.segments[self.segment_at(self.start)..] {
+            candidates.push((segment.max_timestamp()?, segment));
+        }
+        candidates.sort_by_key(|&(peak, _)| std::cmp::Reverse(peak));
+        for (peak, segment) in candidates {
+            if peak <= NO_TIMESTAMP || best.is_some_and(|best| best.timestamp > peak) {
+                break;
+            }
+            let from = segment.offset_before_time(peak)?.max(self.start);
+            // The record that set the peak may have been deleted or compacted away.
+            let found = match first_reaching(segment, from, peak)? {
+                Some(found) => Some(found),
+                None => latest_record(segment, self.start)?,
+            };
+            best = best.into_iter().chain(found).max_by_key(|found| (found.timestamp, std::cmp::Reverse(found.offset)));
+        }
+        Ok(best)
+    }
+}
+
+fn first_reaching(segment: &Segment, from: Offset, timestamp: i64) -> Result<Option<Found>> {
+    search(segment, from, timestamp, false)
+}
+
+fn latest_record(segment: &Segment, from: Offset) -> Result<Option<Found>> {
+    search(segment, from, 0, true)
+}
+
+/// Finds the first record whose time is `timestamp` or later, and with `onwards` each later one that beats the last.
+fn search(segment: &Segment, from: Offset, mut timestamp: i64, onwards: bool) -> Result<Option<Found>> {
+    let mut cursor = segment.seek(from, LOOKUP_BYTES)?;
+    let mut scratch = Scratch::default();
+    let mut found = None;
+    while let Some(reaches) = cursor.header()?.map(|header| header.max_timestamp() >= timestamp) {
+        let position = cursor.position();
+        if reaches && let Some(batch) = cursor.batch()? {
+            let corrupt = |error| segment.data.corrupt(position, error);
+            for record in batch.records(&mut scratch).map_err(corrupt)? {
+                let Record { offset, timestamp: time, .. } = record.map_err(corrupt)?;
+                if offset >= from && time >= timestamp {
+                    found = Some(Found { offset, timestamp: time, leader_epoch: batch.leader_epoch() });
+                    match time.checked_add(1) {
+                        Some(later) if onwards => timestamp = later,
+                        _ => return Ok(found),
+                    }
+                }
+            }
+        }
+        cursor.advance()?;
+    }
+    Ok(found)
+}

@@ -1,0 +1,204 @@
+//! Opening a log: at once after a clean stop, and otherwise by reading what may not have been durable.
+
+use std::path::Path;
+use std::sync::atomic::Ordering::SeqCst;
+
+use kraftd_wire::Offset;
+
+use super::{Log, Snapshots, Tail, Unflushed};
+use crate::checkpoint::read_topic_id;
+use crate::cursor::Cursor;
+use crate::epochs::Epochs;
+use crate::error::{LogError, Result};
+use crate::folder::{Folder, LEADER_EPOCHS, LOG, SNAPSHOT};
+use crate::listing::Listing;
+use crate::producers::Producers;
+use crate::segment::{MAX_SPAN, Segment};
+use crate::settings::LogSettings;
+use crate::storage::Storage;
+
+/// What the log directory's own files say about a log. The default trusts nothing, and has every record read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Checkpointed {
+    /// Whether [`Log::close`] succeeded, and nothing was written since.
+    pub clean_shutdown: bool,
+    pub recovery_point: Offset,
+    pub log_start: Offset,
+    pub high_watermark: Offset,
+    pub cleaned_to: Offset,
+}
+
+impl Log {
+    /// Opens the log in `dir`, creating or recovering it. Files that are not a log's are left alone.
+    pub fn open(
+        storage: &Storage,
+        dir: &Path,
+        settings: LogSettings,
+        known: Checkpointed,
+        now_ms: i64,
+    ) -> Result<Self> {
+        let disk = storage.disk().as_ref();
+        disk.create_dir_all(dir).map_err(LogError::at(dir))?;
+        let folder = Folder::new(storage, dir);
+        let listing = Listing::read(&folder)?;
+        let epochs_path = dir.join(LEADER_EPOCHS);
+        let stored_epochs = disk.read(&epochs_path).map_err(LogError::at(&epochs_path))?;
+        let epochs = stored_epochs.as_deref().and_then(Epochs::decode);
+        let has_epochs = epochs.is_some();
+        let mut log = Self {
+            settings,
+            topic_id: read_topic_id(disk, dir)?,
+            segments: listing.offsets(LOG).map(|base| listing.segment(&folder, base, now_ms)).collect(),
+            tail: Tail::new(Offset(0), now_ms),
+            start: Offset(0),
+            end: Offset(0),
+            high_watermark: known.high_watermark,
+            recovery_point: Offset(0),
+            cleaned_to: known.cleaned_to,
+            epochs: epochs.unwrap_or_default(),
+            producers: Producers::default(),
+            snapshots: Snapshots { stored: listing.offsets(SNAPSHOT).collect(), ..Snapshots::default() },
+            unflushed: Unflushed { stored_epochs, last_flush_ms: now_ms, ..Unflushed::default() },
+            folder,
+        };
+        if log.segments.is_empty() {
+            log.segments.push(Segment::create(&log.folder, known.log_start.max(Offset(0)), "", now_ms)?);
+        }
+
+        let unindexed = log.segments.iter().map(|segment| segment.base).find(|&base| !listing.has_indexes(base));
+        let intact_to = if has_epochs { unindexed } else { Some(Offset::NONE) };
+        let resumed = known.clean_shutdown && intact_to.is_none() && log.resume(now_ms)?;
+        if !resumed {
+            // Below the cleaner's checkpoint, records were durable before they were compacted.
+            let durable_to =
+                if known.clean_shutdown { log.active().base } else { known.recovery_point.max(known.cleaned_to) };
+            log.recover(intact_to.map_or(durable_to, |offset| offset.min(durable_to)), durable_to, now_ms)?;
+        }
+        log.settle(known, now_ms)?;
+        Ok(log)
+    }
+
+    /// Picks up after a clean stop. Returns false if the files are not as one leaves them.
+    fn resume(&mut self, now_ms: i64) -> Result<bool> {
+        let resumed = self.active_mut().resume().and_then(|end| {
+            self.reload_producers(end)?;
+            self.tail = Tail { first_timestamp: self.active().first_timestamp()?, ..Tail::new(end, now_ms) };
+            (self.end, self.recovery_point) = (end, end);
+            Ok(())
+        });
+        match resumed {
+            Err(error @ LogError::Corrupt { .. }) => {
+                tracing::warn!("Recovering a log that was shut down cleanly, because {error}");
+                Ok(false)
+            }
+            other => other.map(|()| true),
+        }
+    }
+
+    /// Reads every batch from the last snapshot that is at a segment's base and not above `trusted_to`, and rebuilds the
+    /// indexes, the epochs and the producers from there. The log ends at the first batch that is torn or missing.
+    fn recover(&mut self, trusted_to: Offset, durable_to: Offset, now_ms: i64) -> Result<()> {
+        let is_base = |offset| self.segments[self.segment_at(offset)].base == offset;
+        let snapshot = self.snapshots.latest(&self.folder, |offset| offset <= trusted_to && is_base(offset))?;
+        // A checkpoint can outlive a truncation, which a snapshot cannot. So where a snapshot agrees with it, the
+        // checkpoint does not also excuse the gaps that compaction leaves between Kafka's segments.
+        let gaps_below = if snapshot.is_some() && trusted_to == durable_to { self.cleaned_to } else { durable_to };
+        let from = snapshot.as_ref().map_or(self.segments[0].base, |&(offset, _)| offset);
+        self.epochs.truncate_end(if from > self.segments[0].base { from } else { Offset(0) });
+        self.snapshots.remove(&self.folder, |offset| offset > from || (offset == from && snapshot.is_none()))?;
+        self.producers = snapshot.map(|(_, producers)| producers).unwrap_or_default();
+        (self.end, self.recovery_point) = (from, from);
+
+        let mut later = self.segments.split_off(self.segment_at(from)).into_iter().peekable();
+        let mut is_whole = true;
+        while let Some(segment) = later.next_if(|next| is_whole && (next.base == self.end || next.base <= gaps_below)) {
+            let (base, next_base) = (segment.base, later.peek().map(|next| next.base));
+            if base > Offset(0) {
+                self.snapshots.take(base, &self.producers);
+                self.unflushed.wanted = true;
+            }
+            self.segments.push(segment);
+            (self.end, self.tail) = (base, Tail::new(base, now_ms));
+            is_whole = self.replay_active(next_base, durable_to)?;
+        }
+        let kept = self.segments.len();
+        if let Some(next) = later.peek() {
+            tracing::warn!("Dropping the segments of {self:?} from offset {}, which follow lost records", next.base);
+        }
+        self.segments.extend(later);
+        self.discard_from(kept)?;
+        self.unflushed.is_new = true;
+        self.folder.names_dirty.store(true, SeqCst);
+        Ok(())
+    }
+
+    /// Takes in the last segment's batches and cuts off whatever follows them. Returns whether the log can go on.
+    fn replay_active(&mut self, next_base: Option<Offset>, durable_to: Offset) -> Result<bool> {
+        let active = self.active_mut();
+        let (file_size, modified_ms) = (active.size, active.modified_ms);
+        let mut cursor = active.start_reindexing()?;
+        active.aborted.clear()?;
+        // What was only in the page cache when the process died is still not durable.
+        active.data.mark_dirty();
+        let damage = match self.replay(&mut cursor, next_base, modified_ms) {
+            Err(LogError::Corrupt { .. }) if cursor.is_at_legacy_message()? => {
+                return Err(LogError::LegacyFormat { path: self.active().data.path.clone() });
+            }
+            Err(error @ LogError::Corrupt { .. }) => Some(error),
+            other => other.map(|()| None)?,
+        };
+        if let Some(damage) = &damage {
+            let what = if self.end < durable_to { "records that had been synced" } else { "an unfinished write" };
+            tracing::warn!("Cutting off {what} from offset {}: {damage}", self.end);
+        }
+        self.unflushed.wanted |= self.active().size < file_size;
+        let active = self.active_mut();
+        if active.size < file_size {
+            active.data.truncate(active.size)?;
+        }
+        if next_base.is_some() {
+            active.index_peak();
+        }
+        Ok(damage.is_none() || next_base == Some(self.end))
+    }
+
+    fn replay(&mut self, cursor: &mut Cursor, next_base: Option<Offset>, modified_ms: i64) -> Result<()> {
+        while let Some(batch) = cursor.batch()? {
+            let active = self.active();
+            // The checksum leaves out the base offset and the epoch, which a torn write may have zeroed.
+            let is_in_order = batch.base_offset() >= self.end && batch.last_offset() - active.base <= MAX_SPAN;
+            let epoch_falls = batch.leader_epoch().known().is_some_and(|epoch| Some(epoch) < self.epochs.latest());
+            if !is_in_order || (epoch_falls && batch.leader_epoch().0 == 0) {
+                return Err(active.data.corrupt(active.size, "the batch's offsets or epoch are out of order"));
+            }
+            // The remains of a truncation that the crash undid.
+            if next_base.is_some_and(|next_base| batch.last_offset() >= next_base) {
+                return Ok(());
+            }
+            let marker = batch.marker().map_err(|error| active.data.corrupt(active.size, error))?;
+            self.note(*batch, marker, modified_ms);
+            self.producers.replicated_to(self.high_watermark);
+            cursor.advance()?;
+        }
+        Ok(())
+    }
+
+    /// Brings the checkpointed offsets within the log, and makes what recovery did durable.
+    fn settle(&mut self, known: Checkpointed, now_ms: i64) -> Result<()> {
+        self.epochs.truncate_end(self.end);
+        self.high_watermark = self.high_watermark.min(self.end);
+        self.cleaned_to = self.cleaned_to.min(self.end);
+        if known.log_start > self.end {
+            self.truncate_fully(known.log_start, now_ms)?;
+        }
+        self.move_start(known.log_start.max(self.segments[0].base));
+        self.producers.replicated_to(self.high_watermark);
+        self.expire_producers(now_ms);
+        let (segments, end) = (&self.segments, self.end);
+        let is_base = |offset| segments.binary_search_by_key(&offset, |segment| segment.base).is_ok();
+        self.snapshots.remove(&self.folder, |offset| offset != end && !is_base(offset))?;
+        let flushed = self.flush(now_ms);
+        self.active().files().into_iter().for_each(|file| file.close());
+        flushed.or_else(|error| if error.is_disk_full() { Ok(()) } else { Err(error) })
+    }
+}

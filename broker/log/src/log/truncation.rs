@@ -1,0 +1,115 @@
+//! Removing records from the end of a log.
+//!
+//! A file that was cut is never appended to again, because a socket may still be sending a region of it: the reader
+//! must find the old bytes or none, and never newer batches in their place.
+
+use kraftd_wire::Offset;
+
+use super::Log;
+use crate::cursor::SCAN_BYTES;
+use crate::epochs::Epochs;
+use crate::error::{LogError, Result};
+use crate::producers::Producers;
+use crate::segment::Segment;
+
+impl Log {
+    /// Removes the batches that hold `offset` or later offsets.
+    pub fn truncate_to(&mut self, offset: Offset, now_ms: i64) -> Result<()> {
+        if offset >= self.end {
+            self.epochs.truncate_end(self.end);
+            return Ok(());
+        }
+        if offset < self.segments[0].base {
+            return self.truncate_fully(offset, now_ms);
+        }
+        self.cut(offset, |log| {
+            let kept = log.segment_at(offset) + 1;
+            log.snapshots.remove(&log.folder, |snapshot| snapshot > offset)?;
+            log.discard_from(kept)?;
+            let end = log.active_mut().truncate(offset)?;
+            log.active_mut().index_peak();
+            log.snapshots.remove(&log.folder, |snapshot| snapshot > end)?;
+            log.epochs.truncate_end(end);
+            if log.producers.depends_on(end) {
+                log.reload_producers(end)?;
+            }
+            if log.active().size > 0 {
+                // One left by a clean stop would come to lie at a base, and vouch for a cut that is not durable yet.
+                log.snapshots.remove(&log.folder, |snapshot| snapshot == end)?;
+            }
+            log.restart_at(end, now_ms)
+        })
+    }
+
+    /// Removes everything, and goes on at `start_at`.
+    pub fn truncate_fully(&mut self, start_at: Offset, now_ms: i64) -> Result<()> {
+        self.cut(start_at, |log| {
+            log.snapshots.remove(&log.folder, |_| true)?;
+            log.discard_from(1)?;
+            log.active_mut().size = 0;
+            log.epochs = Epochs::default();
+            log.producers.replace_with(Producers::default());
+            (log.start, log.recovery_point, log.cleaned_to) = (start_at, log.recovery_point.min(start_at), start_at);
+            log.high_watermark = start_at;
+            log.restart_at(start_at, now_ms)
+        })
+    }
+
+    /// Runs a change of several steps, which leaves the log unusable if it stops halfway.
+    fn cut(&mut self, offset: Offset, change: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        self.folder.check_sound()?;
+        if offset.0 < 0 {
+            return Err(LogError::OutOfRange { offset, start: self.start, end: self.end });
+        }
+        self.folder.cancel_jobs();
+        change(self).map_err(|error| self.folder.fail(error))
+    }
+
+    /// Discards the segments from this place on, the latest first, so that a crash leaves no hole.
+    pub(super) fn discard_from(&mut self, first: usize) -> Result<()> {
+        while self.segments.len() > first {
+            self.discard_files(self.segments.len() - 1)?;
+            self.segments.pop();
+        }
+        Ok(())
+    }
+
+    /// Follows the last segment with a new file, or replaces it if it is empty.
+    fn restart_at(&mut self, end: Offset, now_ms: i64) -> Result<()> {
+        let replaces = self.active().size == 0;
+        if replaces {
+            self.discard_files(self.segments.len() - 1)?;
+        }
+        let next = Segment::create(&self.folder, end, "", now_ms)?;
+        if replaces {
+            self.segments.pop();
+        }
+        self.start_segment(next, now_ms);
+        for offset in [&mut self.start, &mut self.high_watermark, &mut self.recovery_point, &mut self.cleaned_to] {
+            *offset = end.min(*offset);
+        }
+        self.producers.replicated_to(self.high_watermark);
+        Ok(())
+    }
+
+    /// Rebuilds the producers' state at `end`, where the last segment's batches end, from the nearest snapshot.
+    pub(super) fn reload_producers(&mut self, end: Offset) -> Result<()> {
+        let first = self.segments[0].base;
+        let snapshot = self.snapshots.latest(&self.folder, |offset| (first..=end).contains(&offset))?;
+        let (from, mut producers) = snapshot.unwrap_or((first, Producers::default()));
+        for segment in self.segments[self.segment_at(from)..].iter().filter(|_| from < end) {
+            let mut cursor = segment.seek(from, SCAN_BYTES)?;
+            while let Some(header) = cursor.header()? {
+                if !header.is_control() {
+                    producers.apply(header, None);
+                } else if let Some(batch) = cursor.batch()? {
+                    producers.apply(*batch, batch.marker()?);
+                    producers.replicated_to(self.high_watermark);
+                }
+                cursor.advance()?;
+            }
+        }
+        self.producers.replace_with(producers);
+        Ok(())
+    }
+}

@@ -1,0 +1,162 @@
+//! What a partition remembers of idempotent and transactional producers, as a function of the batches in its log.
+
+mod admission;
+mod snapshot;
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use admission::Verification;
+pub use admission::{TransactionCheck, VerificationGuard};
+use kraftd_wire::Offset;
+use kraftd_wire::batch::{Header, Marker, Producer};
+
+use crate::index::AbortedTransaction;
+
+/// A producer has at most this many batches in flight, so no older one can be retried.
+const REMEMBERED_BATCHES: usize = 5;
+
+/// A producer's state in one partition, for DescribeProducers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ActiveProducer {
+    pub producer: Producer,
+    /// -1 if it has written nothing at this epoch.
+    pub last_sequence: i32,
+    /// The end of its last batch at this epoch.
+    pub last_offset: Option<Offset>,
+    pub last_timestamp: i64,
+    pub coordinator_epoch: i32,
+    /// The first offset of its open transaction.
+    pub transaction_start: Option<Offset>,
+}
+
+/// A batch that its producer might send again.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Remembered {
+    last_sequence: i32,
+    pub last_offset: Offset,
+    pub offset_delta: i32,
+    pub timestamp: i64,
+}
+
+#[derive(Debug)]
+struct State {
+    epoch: i16,
+    coordinator_epoch: i32,
+    last_timestamp: i64,
+    transaction_start: Option<Offset>,
+    batches: VecDeque<Remembered>,
+}
+
+impl State {
+    fn last_sequence(&self) -> i32 {
+        self.batches.back().map_or(-1, |batch| batch.last_sequence)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Producers {
+    states: BTreeMap<i64, State>,
+    /// The first offsets of open transactions.
+    open: BTreeSet<Offset>,
+    /// The first offsets of transactions whose markers are not replicated yet.
+    unreplicated: BTreeSet<Offset>,
+    /// Those markers in order, each with its transaction's first offset.
+    markers: VecDeque<(Offset, Offset)>,
+    verifications: BTreeMap<i64, Verification>,
+    guards_issued: u64,
+    /// No batch from this offset on has changed the state.
+    settled_from: Offset,
+}
+
+impl Producers {
+    /// Takes in a batch that is now in the log. Returns the transaction that it aborts, if any.
+    pub fn apply(&mut self, header: Header<'_>, marker: Option<Marker>) -> Option<AbortedTransaction> {
+        if !header.has_producer() {
+            return None;
+        }
+        let Producer { id, epoch } = header.producer();
+        self.settled_from = header.next_offset();
+        self.end_verification(header);
+        let state = self.states.entry(id).or_insert_with(|| State {
+            epoch,
+            coordinator_epoch: -1,
+            last_timestamp: -1,
+            transaction_start: None,
+            batches: VecDeque::new(),
+        });
+        if state.epoch != epoch {
+            state.epoch = epoch;
+            state.batches.clear();
+        }
+        state.last_timestamp = header.max_timestamp();
+
+        if !header.is_control() {
+            if state.batches.len() == REMEMBERED_BATCHES {
+                state.batches.pop_front();
+            }
+            state.batches.push_back(Remembered {
+                last_sequence: header.last_sequence(),
+                last_offset: header.last_offset(),
+                offset_delta: header.last_offset_delta(),
+                timestamp: header.max_timestamp(),
+            });
+            if header.is_transactional() && state.transaction_start.is_none() {
+                state.transaction_start = Some(header.base_offset());
+                self.open.insert(header.base_offset());
+            }
+            return None;
+        }
+
+        let marker = marker?;
+        state.coordinator_epoch = marker.coordinator_epoch;
+        let first_offset = state.transaction_start.take()?;
+        self.open.remove(&first_offset);
+        self.unreplicated.insert(first_offset);
+        self.markers.push_back((header.last_offset(), first_offset));
+        (!marker.commit).then(|| AbortedTransaction {
+            producer_id: id,
+            first_offset,
+            last_offset: header.last_offset(),
+            last_stable_offset: self.open.first().copied().unwrap_or(header.next_offset()),
+        })
+    }
+
+    /// Lets go of the transactions whose markers are below `high_watermark`.
+    pub fn replicated_to(&mut self, high_watermark: Offset) {
+        while let Some((_, first_offset)) = self.markers.pop_front_if(|(marker, _)| *marker < high_watermark) {
+            self.unreplicated.remove(&first_offset);
+        }
+    }
+
+    /// The start of the first transaction that is open, or whose marker is not replicated.
+    pub fn first_unstable_offset(&self) -> Option<Offset> {
+        self.open.first().into_iter().chain(self.unreplicated.first()).min().copied()
+    }
+
+    /// Whether truncating to `offset` would undo something.
+    pub fn depends_on(&self, offset: Offset) -> bool {
+        offset < self.settled_from
+    }
+
+    /// Becomes `other`. Guards that were given out stay invalid.
+    pub fn replace_with(&mut self, other: Self) {
+        *self = Self { guards_issued: self.guards_issued, ..other };
+    }
+
+    /// Forgets producers that were last heard of at `cutoff_ms` or before, unless they are in a transaction.
+    pub fn expire(&mut self, cutoff_ms: i64) {
+        self.states.retain(|_, state| state.transaction_start.is_some() || state.last_timestamp > cutoff_ms);
+        self.verifications.retain(|_, verification| verification.began_ms > cutoff_ms);
+    }
+
+    pub fn active(&self) -> impl Iterator<Item = ActiveProducer> {
+        self.states.iter().map(|(&id, state)| ActiveProducer {
+            producer: Producer { id, epoch: state.epoch },
+            last_sequence: state.last_sequence(),
+            last_offset: state.batches.back().map(|batch| batch.last_offset),
+            last_timestamp: state.last_timestamp,
+            coordinator_epoch: state.coordinator_epoch,
+            transaction_start: state.transaction_start,
+        })
+    }
+}

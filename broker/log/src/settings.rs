@@ -1,0 +1,54 @@
+//! A topic's settings, as far as its log needs them.
+
+use kraftd_wire::batch::Rules;
+
+const DAY_MS: i64 = 24 * 60 * 60 * 1000;
+
+/// Each field is the topic setting of the same name, and its default is Kafka's.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LogSettings {
+    pub segment_bytes: u32,
+    pub segment_ms: i64,
+    pub segment_jitter_ms: i64,
+    pub segment_index_bytes: u32,
+    pub index_interval_bytes: u32,
+    pub flush_messages: i64,
+    pub flush_ms: i64,
+    /// Whether `cleanup.policy` includes `delete`. For `compact`, see [`Rules::compacted`].
+    pub delete: bool,
+    /// `None` is no limit.
+    pub retention_ms: Option<i64>,
+    /// `None` is no limit.
+    pub retention_bytes: Option<u64>,
+    pub delete_retention_ms: i64,
+    pub min_compaction_lag_ms: i64,
+    pub max_compaction_lag_ms: i64,
+    pub min_cleanable_dirty_ratio: f64,
+    /// The broker's `producer.id.expiration.ms`.
+    pub producer_id_expiration_ms: i64,
+    /// What produced batches are validated against.
+    pub rules: Rules,
+}
+
+impl Default for LogSettings {
+    fn default() -> Self {
+        Self {
+            segment_bytes: 1 << 30,
+            segment_ms: 7 * DAY_MS,
+            segment_jitter_ms: 0,
+            segment_index_bytes: 10 << 20,
+            index_interval_bytes: 4096,
+            flush_messages: i64::MAX,
+            flush_ms: i64::MAX,
+            delete: true,
+            retention_ms: Some(7 * DAY_MS),
+            retention_bytes: None,
+            delete_retention_ms: DAY_MS,
+            min_compaction_lag_ms: 0,
+            max_compaction_lag_ms: i64::MAX,
+            min_cleanable_dirty_ratio: 0.5,
+            producer_id_expiration_ms: DAY_MS,
+            rules: Rules::default(),
+        }
+    }
+}
