@@ -1,0 +1,65 @@
+//! Everything that a node needs from the world. The binary provides the real one, and the simulator its own.
+
+use std::io;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use kraftd_log::Disk;
+use kraftd_wire::{Endpoint, Instant, Now};
+
+/// Where a task runs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lane {
+    /// One thread for raft, the controller and heartbeats. It never touches a partition or its files, so a stalled
+    /// data disk cannot cost an election or a session.
+    Control,
+    /// The workers that own the clients' connections, the fetchers and the partitions.
+    Data,
+}
+
+/// The threads on which a job may block.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Pool {
+    /// A few for each entry of `log.dirs`, by its position there.
+    Directory(usize),
+    /// One for compaction and other long work, so that it delays no flush and no read.
+    Background,
+    /// One for writing metadata snapshots.
+    Metadata,
+}
+
+/// A node's clock, tasks, sockets and disk. Timers and connections belong to the lane that asked for them.
+pub trait Host: Send + Sync + 'static {
+    fn now(&self) -> Now;
+
+    /// A new seed for a random generator.
+    fn seed(&self) -> u64;
+
+    /// Ends at `deadline`, which may be past, or [`Instant::NEVER`].
+    fn sleep_until(&self, deadline: Instant) -> BoxFuture<'static, ()>;
+
+    /// Runs `task` until it ends or the node has stopped.
+    fn spawn(&self, lane: Lane, task: BoxFuture<'static, ()>);
+
+    /// Resolves the name anew and connects. A port that refuses gives [`io::ErrorKind::ConnectionRefused`].
+    fn connect(&self, endpoint: &Endpoint) -> BoxFuture<'static, io::Result<Box<dyn Link>>>;
+
+    fn disk(&self) -> Arc<dyn Disk>;
+
+    /// How many files the logs may hold open.
+    fn max_open_files(&self) -> usize;
+
+    /// Queues `job` and returns at once.
+    fn run_blocking(&self, pool: Pool, job: Box<dyn FnOnce() + Send>);
+}
+
+/// A connection to another node. Dropping it closes it.
+pub trait Link: Send {
+    /// Sends a request and returns its response, both without their four bytes of size. After a failure, or if the
+    /// future is dropped, the link is not used again.
+    fn exchange(&mut self, request: Bytes) -> BoxFuture<'_, io::Result<Bytes>>;
+
+    /// Ends when the other side closes an idle link. Dropping the future leaves the link usable.
+    fn closed(&mut self) -> BoxFuture<'_, ()>;
+}

@@ -1,0 +1,163 @@
+//! A node as its host sees it: open, run, hand it requests, stop.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use kraftd_config::NodeConfig;
+use kraftd_protocol::{ApiKey, ApiVersionsRequest, Message, RequestHeader};
+
+use crate::broker::{Broker, Phase};
+use crate::call::{Call, Client, Reply};
+use crate::control::Control;
+use crate::gauges::Gauges;
+use crate::host::{Host, Lane};
+use crate::lifecycle::Lifecycle;
+use crate::logdirs::LogDirs;
+use crate::shared::{Fatal, Shared, either};
+use crate::signal::Signal;
+use crate::storage::{self, Inspected};
+use crate::{api, api_versions};
+
+/// A broker, a controller or both. Clones are the same node.
+#[derive(Clone)]
+pub struct Node(Arc<Parts>);
+
+struct Parts {
+    shared: Arc<Shared>,
+    /// It holds the directories' locks.
+    storage: Inspected,
+    control: Control,
+    broker: Signal<Option<Arc<Broker>>>,
+    stopping: Signal<bool>,
+}
+
+impl Node {
+    /// Checks the directories and opens the metadata log. It blocks, and starts no task.
+    pub fn open(host: Arc<dyn Host>, config: NodeConfig) -> Result<Self, Fatal> {
+        let mut rng = fastrand::Rng::with_seed(host.seed());
+        let storage = storage::inspect(&*host.disk(), &config, &mut rng).map_err(|error| Fatal(error.to_string()))?;
+        let shared = Arc::new(Shared::new(host, config, storage.cluster_id.clone()));
+        let control = Control::open(&shared, &storage)?;
+        Ok(Self(Arc::new(Parts { shared, storage, control, broker: Signal::default(), stopping: Signal::default() })))
+    }
+
+    /// Runs on the control lane, until the node has stopped or failed. The host then drops its tasks and sockets.
+    pub async fn run(&self) -> Result<(), Fatal> {
+        match either(self.0.shared.fatal.wait_until(|fatal| fatal.is_some()), self.live()).await {
+            Ok(fatal) => Option::clone(&fatal).map_or(Ok(()), Err),
+            Err(outcome) => outcome,
+        }
+    }
+
+    /// The broker stops first, since it needs a controller to hand its partitions over.
+    async fn live(&self) -> Result<(), Fatal> {
+        let Parts { shared, storage, control, stopping, .. } = &*self.0;
+        control.start();
+        if shared.config.roles.is_broker() {
+            let broker = Broker::new(shared, LogDirs::load(shared, storage).await?);
+            self.0.broker.set(Some(broker.clone()));
+            shared.spawn(Lane::Data, broker.clone().follow_metadata());
+            Lifecycle::new(&broker).run(stopping).await?;
+            broker.close().await;
+        } else {
+            stopping.wait_until(|stopping| **stopping).await;
+        }
+        control.shut_down().await;
+        Ok(())
+    }
+
+    /// Begins a controlled shutdown, at whose end [`Node::run`] returns.
+    pub fn stop(&self) {
+        self.0.stopping.set(true);
+    }
+
+    /// Ends when the broker's listeners should open. Until then, refusing a connection sends clients elsewhere.
+    pub async fn broker_may_listen(&self) {
+        if let Some(broker) = self.0.broker.wait_until(|broker| broker.is_some()).await.as_ref() {
+            broker.phase.wait_until(|phase| **phase >= Phase::Serving).await;
+        }
+    }
+
+    /// Whether the node does its part in the cluster, or why not.
+    pub fn readiness(&self) -> Result<(), &'static str> {
+        let Parts { shared, control, broker, stopping, .. } = &*self.0;
+        if **stopping.peek() {
+            return Err("shutting down");
+        }
+        if !control.has_caught_up() {
+            return Err("waiting for the quorum's leader and its metadata");
+        }
+        if !shared.config.roles.is_broker() {
+            return Ok(());
+        }
+        let is_unfenced = |it: &Broker| it.applied.peek().image.broker(shared.id).is_some_and(|me| !me.is_fenced());
+        match broker.peek().as_deref().map(|broker| (**broker.phase.peek(), is_unfenced(broker))) {
+            None | Some((Phase::Joining, _)) => Err("registering with the controller"),
+            Some((Phase::Recovering, _)) => Err("opening its logs"),
+            Some((Phase::Serving, true)) => Ok(()),
+            Some((Phase::Serving | Phase::Stopped, _)) => Err("fenced by the controller"),
+        }
+    }
+
+    pub fn gauges(&self) -> Gauges {
+        Gauges::of(&self.0.shared)
+    }
+
+    pub fn shared(&self) -> &Arc<Shared> {
+        &self.0.shared
+    }
+
+    /// The broker role, once its directories have been read.
+    pub fn broker(&self) -> Option<Arc<Broker>> {
+        Option::clone(&self.0.broker.peek())
+    }
+
+    /// Whether this request may be handled while earlier ones on its connection wait for replication. Any other
+    /// waits for their answers, since it must see their records as committed, as it would on Apache Kafka.
+    pub fn may_pipeline(frame: &[u8]) -> bool {
+        frame.starts_with(&ApiKey::Produce.code().to_be_bytes())
+    }
+
+    /// Carries out one request, given without its four bytes of size. A connection awaits this before its next one.
+    pub async fn handle(&self, client: &Arc<Client>, frame: Bytes) -> Reply {
+        let (header, body) = match RequestHeader::decode(frame.clone()) {
+            Ok(request) => request,
+            Err(error) => return Reply::Close(format!("a request's header cannot be read: {error}")),
+        };
+        let call = Call { client: client.clone(), header, frame };
+        let Parts { shared, control, .. } = &*self.0;
+        let on_controller = shared.config.controller_listeners.iter().any(|it| it.name == client.listener);
+        let broker = if on_controller { None } else { self.broker() };
+        if call.header.key == ApiKey::ApiVersions {
+            return self.api_versions(broker.as_deref(), &call, body);
+        }
+        let api = api::find(&call.header);
+        let answering = match &broker {
+            Some(broker) => api.and_then(|api| api.broker).map(|handler| handler(broker, &call, body)),
+            None => api.and_then(|api| api.controller).filter(|_| on_controller).map(|it| it(control, &call, body)),
+        };
+        match answering {
+            Some(reply) => reply.await,
+            None => Reply::Close(format!(
+                "the {} listener {} does not serve {} at version {}",
+                if on_controller { "controller" } else { "broker" },
+                client.listener,
+                call.header.key,
+                call.version(),
+            )),
+        }
+    }
+
+    fn api_versions(&self, broker: Option<&Broker>, call: &Call, body: Bytes) -> Reply {
+        if !ApiVersionsRequest::VERSIONS.contains(call.version()) {
+            return Reply::Now(api_versions::unsupported(call.header.correlation_id));
+        }
+        match ApiVersionsRequest::decode(body, call.version()) {
+            Ok(request) => {
+                let response = api_versions::answer(&self.0.shared, broker, call, &request);
+                Reply::Now(call.respond::<ApiVersionsRequest>(&response))
+            }
+            Err(error) => api::malformed(call, &error),
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! Brings the partitions to what an image says: opens and deletes logs, sets roles, and directs the fetchers.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::StreamExt;
+use kraftd_config::{BrokerConfig, broker, topic};
+use kraftd_metadata::{ConfigResource, Image, ResourceKind, Topic};
+use kraftd_replication::Rules;
+use kraftd_wire::{ErrorCode, LeaderEpoch, NodeId, TopicPartition, millis};
+
+use super::fetcher::Inbox;
+use super::partition::Settings;
+use super::throttle::{Throttled, names_replica};
+use super::watch::Change;
+use super::{Key, Partition};
+use crate::broker::Broker;
+use crate::logdirs::log_settings;
+
+/// Enough to keep every directory's pool busy.
+const OPENED_AT_ONCE: usize = 64;
+
+/// A replica that the image gives to this broker.
+struct Assigned<'a> {
+    topic: &'a Topic,
+    index: i32,
+    state: &'a kraftd_metadata::Partition,
+}
+
+/// The only writer of a broker's set of partitions.
+pub(crate) struct Applier {
+    broker: Arc<Broker>,
+    image: Image,
+    fetchers: BTreeMap<NodeId, Arc<Inbox>>,
+    following: BTreeMap<Key, (NodeId, LeaderEpoch)>,
+}
+
+impl Applier {
+    pub fn new(broker: &Arc<Broker>) -> Self {
+        Self { broker: broker.clone(), image: Image::default(), fetchers: BTreeMap::new(), following: BTreeMap::new() }
+    }
+
+    /// Roles change first, since clients are waiting for them, and the work on the disk follows.
+    pub async fn apply(&mut self, image: &Image) {
+        let old = std::mem::replace(&mut self.image, image.clone());
+        let (broker, id) = (self.broker.clone(), self.broker.shared.id);
+        let config = broker.shared.settings(image);
+        broker.replicas.leader_throttle.set_rate(config.get(broker::LEADER_REPLICATION_THROTTLED_RATE));
+        broker.replicas.follower_throttle.set_rate(config.get(broker::FOLLOWER_REPLICATION_THROTTLED_RATE));
+        self.reconfigure(&old, &config);
+        let (mut gone, mut new) = (Vec::new(), Vec::new());
+        for change in image.topics_changed_since(&old) {
+            let topic = change.topic();
+            for partition in change.partitions() {
+                let (index, state) = (partition.index, partition.new.filter(|state| state.replicas.contains(&id)));
+                match (broker.replicas.hosted.load().get(&(topic.id, index)), state) {
+                    (Some(Some(partition)), Some(state)) => self.assign(partition, state),
+                    (Some(_), None) => gone.push((topic.id, index)),
+                    (None | Some(None), Some(state)) => new.push(Assigned { topic, index, state }),
+                    (None, None) => {}
+                }
+            }
+        }
+        self.welcome_returning_brokers(&old);
+        self.delete(&gone).await;
+        self.open(new, &config).await;
+    }
+
+    fn assign(&mut self, partition: &Arc<Partition>, state: &kraftd_metadata::Partition) {
+        partition.assign(state, &self.image);
+        let leader = state.leader.known().filter(|&leader| leader != self.broker.shared.id);
+        self.follow(partition, leader.map(|leader| (leader, state.leader_epoch)));
+    }
+
+    fn follow(&mut self, partition: &Arc<Partition>, leader: Option<(NodeId, LeaderEpoch)>) {
+        let key = partition.key();
+        if self.following.get(&key) == leader.as_ref() {
+            return;
+        }
+        if let Some(inbox) = self.following.remove(&key).and_then(|(old, _)| self.fetchers.get(&old)) {
+            inbox.order(key, None);
+        }
+        if let Some((leader, epoch)) = leader {
+            self.following.insert(key, (leader, epoch));
+            let inbox = self.fetchers.entry(leader).or_insert_with(|| Inbox::open(&self.broker, leader));
+            inbox.order(key, Some((partition.clone(), epoch)));
+        }
+    }
+
+    /// A follower that caught up while it was fenced can join the ISR now, and its parked fetch must be told so.
+    fn welcome_returning_brokers(&self, old: &Image) {
+        let was_active = |id| old.broker(id).is_some_and(|broker| broker.is_active());
+        if self.image.brokers().any(|broker| broker.is_active() && !was_active(broker.id())) {
+            for partition in self.broker.replicas.all().iter().filter(|it| it.leader_epoch().is_some()) {
+                let _closed: Result<(), ErrorCode> = partition.change(|open, _| {
+                    open.announce(Change::URGENT);
+                    Ok(())
+                });
+            }
+        }
+    }
+
+    async fn delete(&mut self, keys: &[Key]) {
+        let broker = self.broker.clone();
+        let mut hosted = imbl::OrdMap::clone(&broker.replicas.hosted.load());
+        let partitions: Vec<_> = keys.iter().filter_map(|key| hosted.remove(key).flatten()).collect();
+        broker.replicas.hosted.store(Arc::new(hosted));
+        let mut deletions = Vec::new();
+        for partition in partitions {
+            self.follow(&partition, None);
+            let log = partition.close(ErrorCode::NOT_LEADER_OR_FOLLOWER);
+            deletions.extend(log.map(|log| broker.log_dirs.delete(partition.dir(), log)));
+        }
+        futures::future::join_all(deletions).await;
+    }
+
+    async fn open(&mut self, assigned: Vec<Assigned<'_>>, config: &BrokerConfig) {
+        let broker = self.broker.clone();
+        let openings: Vec<_> =
+            assigned.iter().map(|it| open_one(&broker, it, self.settings(config, it.topic, it.index))).collect();
+        let mut opened = futures::stream::iter(openings).buffered(OPENED_AT_ONCE);
+        for Assigned { topic, index, state } in &assigned {
+            let partition = opened.next().await.flatten();
+            if let Some(partition) = &partition {
+                self.assign(partition, state);
+            }
+            let hosted = &broker.replicas.hosted;
+            hosted.store(Arc::new(hosted.load().update((topic.id, *index), partition)));
+        }
+    }
+
+    fn reconfigure(&self, old: &Image, config: &BrokerConfig) {
+        let changed: Vec<_> = self.image.configs_changed_since(old).collect();
+        let topics: Vec<_> = if changed.iter().any(|resource| resource.kind == ResourceKind::BROKER) {
+            self.image.topics().collect()
+        } else {
+            let topics = changed.iter().filter(|resource| resource.kind == ResourceKind::TOPIC);
+            topics.filter_map(|resource| self.image.topic(&resource.name)).collect()
+        };
+        let hosted = self.broker.replicas.hosted.load_full();
+        for topic in topics {
+            for partition in hosted.range((topic.id, 0)..=(topic.id, i32::MAX)).filter_map(|(_, it)| it.as_ref()) {
+                partition.configure(&self.settings(config, topic, partition.name.partition), &self.image);
+            }
+        }
+    }
+
+    fn settings(&self, config: &BrokerConfig, topic: &Topic, index: i32) -> Settings {
+        let shared = &self.broker.shared;
+        let own = config.topic(self.image.configs(&ConfigResource::topic(&topic.name)).iter());
+        Settings {
+            log: log_settings(shared, &self.image, &topic.name),
+            rules: Rules {
+                min_isr: own.get(topic::MIN_INSYNC_REPLICAS).try_into().unwrap_or(1),
+                max_lag: millis(config.get(broker::REPLICA_LAG_TIME_MAX_MS)),
+            },
+            throttled: Throttled {
+                as_leader: names_replica(&own.get(topic::LEADER_REPLICATION_THROTTLED_REPLICAS), index, shared.id),
+                as_follower: names_replica(&own.get(topic::FOLLOWER_REPLICATION_THROTTLED_REPLICAS), index, shared.id),
+            },
+        }
+    }
+}
+
+async fn open_one(broker: &Broker, assigned: &Assigned<'_>, settings: Settings) -> Option<Arc<Partition>> {
+    let Assigned { topic, index, state } = assigned;
+    let name = TopicPartition::new(topic.name.clone(), *index);
+    let directory = state.directory(broker.shared.id).unwrap_or_default();
+    match broker.log_dirs.open(&name, topic.id, directory, settings.log).await {
+        Ok(stored) => Some(Partition::new(&broker.replicas, (name, topic.id), stored, &settings)),
+        Err(error) => {
+            tracing::error!(partition = %name, %error, "cannot open a partition's log, so it is offline here");
+            None
+        }
+    }
+}

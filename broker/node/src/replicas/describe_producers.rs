@@ -1,0 +1,48 @@
+//! DescribeProducers: what a replica remembers of the producers that write to it.
+
+use std::sync::Arc;
+
+use kraftd_log::Log;
+use kraftd_protocol::describe_producers_response::{PartitionResponse, ProducerState, TopicResponse};
+use kraftd_protocol::{DescribeProducersRequest, DescribeProducersResponse};
+use kraftd_wire::{ErrorCode, Offset};
+
+use crate::broker::Broker;
+use crate::call::Call;
+
+pub(crate) async fn describe_producers(
+    broker: &Arc<Broker>,
+    _: &Call,
+    request: DescribeProducersRequest,
+) -> DescribeProducersResponse {
+    let metadata = broker.shared.metadata.get();
+    let topics = request.topics.into_iter().map(|mut topic| {
+        // Each answer can be large, so asking twice must not double it.
+        let mut seen = std::collections::BTreeSet::new();
+        topic.partition_indexes.retain(|index| seen.insert(*index));
+        let partitions = topic.partition_indexes.iter().map(|&partition_index| {
+            let found = broker.replicas.find(metadata.image.topic(&topic.name), partition_index);
+            let (active_producers, error_code) =
+                match found.and_then(|it| it.change(|open, _| Ok(producers(&open.log)))) {
+                    Ok(producers) => (producers, ErrorCode::NONE),
+                    Err(code) => (Vec::new(), code),
+                };
+            PartitionResponse { partition_index, error_code, active_producers, ..Default::default() }
+        });
+        TopicResponse { partitions: partitions.collect(), name: topic.name, ..Default::default() }
+    });
+    DescribeProducersResponse { topics: topics.collect(), ..Default::default() }
+}
+
+fn producers(log: &Log) -> Vec<ProducerState> {
+    let states = log.active_producers().map(|active| ProducerState {
+        producer_id: active.producer.id,
+        producer_epoch: active.producer.epoch.into(),
+        last_sequence: active.last_sequence,
+        last_timestamp: active.last_timestamp,
+        coordinator_epoch: active.coordinator_epoch,
+        current_txn_start_offset: active.transaction_start.unwrap_or(Offset::NONE),
+        ..Default::default()
+    });
+    states.collect()
+}

@@ -1,0 +1,197 @@
+//! The Fetch request: look at the partitions that changed, and wait until there is enough to send.
+
+use std::sync::Arc;
+
+use kraftd_log::Bound;
+use kraftd_metadata::Image;
+use kraftd_protocol::fetch_response::{FetchableTopicResponse, NodeEndpoint, PartitionData};
+use kraftd_protocol::{FetchRequest, FetchResponse};
+use kraftd_wire::{ErrorCode, millis};
+
+use super::Redirect;
+use super::read::{Fetcher, Found, Query};
+use super::session::{Interest, Lease, Slot, SlotKey, TopicKey};
+use super::watch::{Ticket, Watch};
+use crate::broker::Broker;
+use crate::call::{Call, Reply, Response};
+
+const READ_COMMITTED: i8 = 1;
+const FOLLOWER_READS_VERSION: i16 = 11;
+const TOPIC_IDS_VERSION: i16 = 13;
+const REDIRECTS_VERSION: i16 = 16;
+
+pub(crate) async fn fetch(broker: &Arc<Broker>, call: &Call, mut request: FetchRequest) -> Reply {
+    let (shared, settings) = (&broker.shared, broker.settings.get());
+    let fetcher = identify(&request, call.version(), settings.reads_from_nearest);
+    let is_follower = matches!(fetcher, Fetcher::Follower { .. });
+    let now = shared.now().instant;
+    let mut lease =
+        match broker.replicas.sessions.lease(&mut request, call.version() >= TOPIC_IDS_VERSION, is_follower, now) {
+            Ok(lease) => lease,
+            Err(error_code) => {
+                return Reply::Now(call.respond::<FetchRequest>(&FetchResponse { error_code, ..Default::default() }));
+            }
+        };
+    // A follower that serves consumers must hear of a commit at once. Any other can hear of it with the next records.
+    let tells_commits = is_follower && settings.reads_from_nearest;
+    lease.interest.watch.wake_on(is_follower, !is_follower || tells_commits);
+    let max_bytes = usize::try_from(request.max_bytes).unwrap_or(0).min(settings.fetch_max_bytes);
+    let min_bytes = usize::try_from(request.min_bytes).unwrap_or(0).min(max_bytes);
+    let deadline = now + millis(request.max_wait_ms);
+    let mut expired = request.max_wait_ms <= 0 || lease.interest.slots.is_empty();
+    let found = loop {
+        let found = look(broker, &mut lease.interest, &fetcher, max_bytes).await;
+        let is_news = |(key, found): &(SlotKey, Found)| {
+            let told = lease.interest.slots.get(key).and_then(|slot| slot.told).filter(|_| is_follower);
+            let [high_watermark, _, start] = offsets(&found.data);
+            // More cold records will not join these, which end with their segment.
+            found.needs_action()
+                || found.cold
+                || told.is_some_and(|told| told[2] != start || tells_commits && told[0] != high_watermark)
+        };
+        if expired || found.iter().map(|(_, it)| it.bytes()).sum::<usize>() >= min_bytes || found.iter().any(is_news) {
+            break found;
+        }
+        for (key, _) in found.iter().filter(|(key, found)| is_settled(&lease, key, found)).collect::<Vec<_>>() {
+            lease.interest.due.remove(key);
+        }
+        expired = shared.until(deadline, lease.interest.watch.woken()).await.is_none();
+    };
+    let cold = found.iter().any(|(_, found)| found.cold);
+    let response = answer(broker, call, &mut lease, found);
+    lease.finish();
+    Reply::Now(Response { cold, ..call.respond::<FetchRequest>(&response) })
+}
+
+fn identify(request: &FetchRequest, version: i16, reads_from_nearest: bool) -> Fetcher {
+    let state = &request.replica_state;
+    if let Some(id) = state.replica_id.known().or(request.replica_id.known()) {
+        return Fetcher::Follower { id, broker_epoch: state.replica_epoch };
+    }
+    Fetcher::Consumer {
+        bound: if request.isolation_level == READ_COMMITTED { Bound::LastStable } else { Bound::HighWatermark },
+        leader_only: version < FOLLOWER_READS_VERSION && request.replica_id.0 == -1,
+        rack: (reads_from_nearest && !request.rack_id.is_empty()).then(|| request.rack_id.as_str().into()),
+    }
+}
+
+fn offsets(data: &PartitionData) -> [kraftd_wire::Offset; 3] {
+    [data.high_watermark, data.last_stable_offset, data.log_start_offset]
+}
+
+/// Whether the reader knows all there is to know of this partition, until it changes.
+fn is_settled(lease: &Lease, key: &SlotKey, found: &Found) -> bool {
+    !found.unfinished && lease.interest.slots.get(key).is_some_and(|slot| slot.told == Some(offsets(&found.data)))
+}
+
+/// Reads the partitions that are due, in their turn, until `max_bytes` are used up.
+async fn look(broker: &Broker, interest: &mut Interest, fetcher: &Fetcher, max_bytes: usize) -> Vec<(SlotKey, Found)> {
+    interest.due.extend(interest.watch.take_changed());
+    interest.due.retain(|key| interest.slots.contains_key(key));
+    let mut due: Vec<_> = interest.due.iter().cloned().collect();
+    due.sort_by_cached_key(|key| interest.slots.get(key).map(|slot| slot.turn));
+    let throttling = broker.replicas.leader_throttle.blocked_until(broker.shared.now().instant).is_some();
+    let (mut all, mut bytes) = (Vec::with_capacity(due.len()), 0);
+    for key in due {
+        let Some(slot) = interest.slots.get_mut(&key) else { continue };
+        let query = Query {
+            fetcher: fetcher.clone(),
+            wanted: slot.wanted.clone(),
+            max_bytes: usize::try_from(slot.wanted.partition_max_bytes)
+                .unwrap_or(0)
+                .min(max_bytes.saturating_sub(bytes)),
+            at_least_one: bytes == 0,
+            throttling,
+            ticket: None,
+        };
+        let found = look_at(broker, &interest.watch, &key, slot, query).await;
+        bytes += found.bytes();
+        all.push((key, found));
+    }
+    all
+}
+
+async fn look_at(broker: &Broker, watch: &Arc<Watch>, key: &SlotKey, slot: &mut Slot, mut query: Query) -> Found {
+    let (topic_key, index) = key;
+    let (partition, ticket) = match slot.watched.take() {
+        Some(watched) => watched,
+        None => {
+            let metadata = broker.shared.metadata.peek();
+            let topic = topic_key.resolve(&metadata.image);
+            match broker.replicas.find(topic, *index) {
+                Ok(partition) => (partition, query.ticket.insert(Ticket::new(watch, key.clone())).clone()),
+                Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => {
+                    let by_id = topic.is_none() && matches!(topic_key, TopicKey::Id(_));
+                    let error = if by_id { ErrorCode::UNKNOWN_TOPIC_ID } else { ErrorCode::UNKNOWN_TOPIC_OR_PARTITION };
+                    let mut found = Found::error(*index, error);
+                    found.data.aborted_transactions = Some(Vec::new());
+                    return found;
+                }
+                Err(error) => return Found::error(*index, error),
+            }
+        }
+    };
+    ticket.rearm();
+    // After an error the partition is looked up anew: it may have been closed, and another opened in its place.
+    let found = partition.read(query).await.inspect(|_| slot.watched = Some((partition, ticket)));
+    found.unwrap_or_else(|error| Found::error(*index, error))
+}
+
+/// Builds the response, and notes in the session what the reader now knows.
+fn answer(broker: &Broker, call: &Call, lease: &mut Lease, all: Vec<(SlotKey, Found)>) -> FetchResponse {
+    let metadata = broker.shared.metadata.peek();
+    let mut response = FetchResponse { session_id: lease.id, ..Default::default() };
+    let mut last_topic = None;
+    for (key, mut found) in all {
+        let (bytes, turn) = (found.bytes(), lease.interest.next_turn());
+        let Some(slot) = lease.interest.slots.get_mut(&key) else { continue };
+        let changed = slot.told.replace(offsets(&found.data)) != Some(offsets(&found.data));
+        if bytes > 0 {
+            slot.turn = turn;
+        }
+        if !found.unfinished {
+            lease.interest.due.remove(&key);
+        }
+        if found.throttled {
+            broker.replicas.leader_throttle.charge(bytes, broker.shared.now().instant);
+        }
+        if lease.is_incremental && !changed && bytes == 0 && !found.needs_action() {
+            continue;
+        }
+        explain_error(&mut found.data, &key.0, call, &metadata.image, &mut response.node_endpoints);
+        if last_topic.as_ref() != Some(&key.0) {
+            response.responses.push(match last_topic.insert(key.0) {
+                TopicKey::Id(topic_id) => FetchableTopicResponse { topic_id: *topic_id, ..Default::default() },
+                TopicKey::Name(name) => FetchableTopicResponse { topic: name.to_string(), ..Default::default() },
+            });
+        }
+        if let Some(topic) = response.responses.last_mut() {
+            topic.partitions.push(found.data);
+        }
+    }
+    response
+}
+
+/// Names the leader to a reader that can use it, and spares an old one an error that it does not know.
+fn explain_error(
+    data: &mut PartitionData,
+    topic: &TopicKey,
+    call: &Call,
+    image: &Image,
+    nodes: &mut Vec<NodeEndpoint>,
+) {
+    match data.error_code {
+        ErrorCode::KAFKA_STORAGE_ERROR if call.version() <= 5 => data.error_code = ErrorCode::NOT_LEADER_OR_FOLLOWER,
+        ErrorCode::NOT_LEADER_OR_FOLLOWER | ErrorCode::FENCED_LEADER_EPOCH if call.version() >= REDIRECTS_VERSION => {
+            let redirect =
+                Redirect::to_leader(image, topic.resolve(image), data.partition_index, &call.client.listener);
+            let Some(Redirect { leader, epoch, address }) = redirect else { return };
+            (data.current_leader.leader_id, data.current_leader.leader_epoch) = (leader, epoch);
+            if let Some((endpoint, rack)) = address.filter(|_| nodes.iter().all(|node| node.node_id != leader)) {
+                let (host, port) = (endpoint.host, endpoint.port.into());
+                nodes.push(NodeEndpoint { node_id: leader, host, port, rack, ..Default::default() });
+            }
+        }
+        _ => {}
+    }
+}

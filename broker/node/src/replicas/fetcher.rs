@@ -1,0 +1,322 @@
+//! One task for each leader, which fetches all the partitions that this broker follows there, in one session.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use kraftd_config::broker as key;
+use kraftd_protocol::fetch_request::{FetchTopic, ForgottenTopic, ReplicaState};
+use kraftd_protocol::fetch_response::PartitionData;
+use kraftd_protocol::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+use kraftd_protocol::{FetchRequest, FetchResponse, ListOffsetsRequest};
+use kraftd_wire::{ApiError, ErrorCode, Instant, LeaderEpoch, NodeId, Offset, Records, millis};
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::follow::Position;
+use super::offsets::{EARLIEST, LATEST};
+use super::{Ack, Key, Partition};
+use crate::broker::Broker;
+use crate::host::Lane;
+use crate::peer::Peer;
+use crate::shared::either;
+
+/// Most errors only mean that the leader hears of its election a moment later, so waits start short and double.
+const FIRST_BACKOFF: Duration = Duration::from_millis(4);
+/// How long a new partition waits for the fetch in flight. After that it is taken to be parked, and is abandoned.
+const PATIENCE: Duration = Duration::from_millis(15);
+/// After a response of this size the next fetch will not be parked, however long it takes.
+const CATCHING_UP_BYTES: usize = 512 << 10;
+
+type Orders = BTreeMap<Key, Option<(Arc<Partition>, LeaderEpoch)>>;
+
+/// How the metadata reaches a fetcher: for each partition, the epoch to follow in, or `None` to stop.
+#[derive(Default)]
+pub(super) struct Inbox {
+    orders: Mutex<Orders>,
+    filled: Notify,
+}
+
+impl Inbox {
+    /// Starts the fetcher for `leader`.
+    pub fn open(broker: &Arc<Broker>, leader: NodeId) -> Arc<Self> {
+        let inbox = Arc::new(Self::default());
+        broker.shared.spawn(Lane::Data, Fetcher::new(broker, leader).run(inbox.clone()));
+        inbox
+    }
+
+    pub fn order(&self, key: Key, follow: Option<(Arc<Partition>, LeaderEpoch)>) {
+        self.orders.lock().insert(key, follow);
+        self.filled.notify_one();
+    }
+
+    async fn has_orders(&self, wanted: fn(&Orders) -> bool) {
+        while !wanted(&self.orders.lock()) {
+            self.filled.notified().await;
+        }
+    }
+}
+
+struct Followed {
+    partition: Arc<Partition>,
+    position: Position,
+    backoff: Duration,
+}
+
+struct Fetcher {
+    broker: Arc<Broker>,
+    leader: NodeId,
+    peer: Option<Peer>,
+    followed: BTreeMap<Key, Followed>,
+    /// The followed partitions that sit out, and until when.
+    resting: BTreeMap<Key, Instant>,
+    /// What the leader's session holds, and the partitions whose entry there is out of date.
+    in_session: BTreeSet<Key>,
+    stale: BTreeSet<Key>,
+    session_id: i32,
+    session_epoch: i32,
+    catching_up: bool,
+    rng: fastrand::Rng,
+}
+
+impl Fetcher {
+    fn new(broker: &Arc<Broker>, leader: NodeId) -> Self {
+        Self {
+            broker: broker.clone(),
+            leader,
+            peer: None,
+            followed: BTreeMap::new(),
+            resting: BTreeMap::new(),
+            in_session: BTreeSet::new(),
+            stale: BTreeSet::new(),
+            session_id: 0,
+            session_epoch: 0,
+            catching_up: false,
+            rng: broker.shared.rng(),
+        }
+    }
+
+    async fn run(mut self, inbox: Arc<Inbox>) {
+        let shared = self.broker.shared.clone();
+        let settings = &shared.config.settings;
+        let template = FetchRequest {
+            replica_id: shared.id,
+            max_wait_ms: settings.get(key::REPLICA_FETCH_WAIT_MAX_MS),
+            min_bytes: settings.get(key::REPLICA_FETCH_MIN_BYTES),
+            max_bytes: settings.get(key::REPLICA_FETCH_RESPONSE_MAX_BYTES),
+            ..Default::default()
+        };
+        let partition_max_bytes = settings.get(key::REPLICA_FETCH_MAX_BYTES);
+        let timeout = millis(settings.get(key::REPLICA_SOCKET_TIMEOUT_MS));
+        let mut backoff = Duration::ZERO;
+        loop {
+            self.take_orders(&inbox);
+            let request = self.next_request(&template, partition_max_bytes);
+            if self.in_session.is_empty() {
+                self.session_epoch = 0;
+                self.peer = self.peer.take().filter(|_| !self.followed.is_empty());
+                shared.until(self.next_return(), inbox.has_orders(|orders| !orders.is_empty())).await;
+                continue;
+            }
+            match self.send(&request, &inbox, timeout).await {
+                Ok(Some(response)) => {
+                    backoff = Duration::ZERO;
+                    self.take_response(response, timeout).await;
+                }
+                Ok(None) => self.session_epoch = 0,
+                Err(error) => {
+                    self.session_epoch = 0;
+                    if self.lengthen(&mut backoff) {
+                        tracing::warn!(leader = %self.leader, error, "cannot fetch from the leader; still trying");
+                    }
+                    shared.until(shared.after(backoff), inbox.has_orders(|orders| !orders.is_empty())).await;
+                }
+            }
+        }
+    }
+
+    /// Doubles `backoff`, and says whether it has just reached its limit, which is when a failure is worth a line.
+    fn lengthen(&self, backoff: &mut Duration) -> bool {
+        let limit = millis(self.broker.shared.config.settings.get(key::REPLICA_FETCH_BACKOFF_MS)).max(FIRST_BACKOFF);
+        let before = std::mem::replace(backoff, (*backoff * 2).clamp(FIRST_BACKOFF, limit));
+        before < limit && *backoff == limit
+    }
+
+    fn next_return(&self) -> Instant {
+        self.resting.values().copied().min().unwrap_or(Instant::NEVER)
+    }
+
+    fn take_orders(&mut self, inbox: &Inbox) {
+        for (key, order) in std::mem::take(&mut *inbox.orders.lock()) {
+            self.followed.remove(&key);
+            self.resting.remove(&key);
+            self.stale.insert(key);
+            if let Some((partition, epoch)) = order {
+                let position = Position { epoch, offset: Offset::NONE };
+                self.followed.insert(key, Followed { partition, position, backoff: Duration::ZERO });
+            }
+        }
+        let now = self.broker.shared.now().instant;
+        self.stale.extend(self.resting.extract_if(.., |_, until| *until <= now).map(|(key, _)| key));
+    }
+
+    /// The next request, which tells the leader's session of the stale partitions alone.
+    fn next_request(&mut self, template: &FetchRequest, partition_max_bytes: i32) -> FetchRequest {
+        if self.session_epoch == 0 {
+            self.in_session.clear();
+            self.stale = self.followed.keys().copied().collect();
+        }
+        let (mut wanted, mut forgotten) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
+        for key in std::mem::take(&mut self.stale) {
+            let followed = self.followed.get_mut(&key).filter(|_| !self.resting.contains_key(&key));
+            let fetch = followed.and_then(|it| {
+                let fetch = it.partition.next_fetch(it.position.epoch, partition_max_bytes).ok()?;
+                it.position.offset = fetch.fetch_offset;
+                Some(fetch)
+            });
+            if let Some(fetch) = fetch {
+                self.in_session.insert(key);
+                wanted.entry(key.0).or_default().push(fetch);
+            } else if self.in_session.remove(&key) {
+                forgotten.entry(key.0).or_default().push(key.1);
+            }
+        }
+        let topics =
+            wanted.into_iter().map(|(topic_id, partitions)| FetchTopic { topic_id, partitions, ..Default::default() });
+        let mut topics: Vec<_> = topics.collect();
+        if self.session_epoch == 0 {
+            // A leader that grants no session fills each response in the request's order, which must not starve any.
+            self.rng.shuffle(&mut topics);
+            topics.iter_mut().for_each(|topic| self.rng.shuffle(&mut topic.partitions));
+        }
+        let forgotten = forgotten.into_iter().map(|(topic_id, partitions)| ForgottenTopic {
+            topic_id,
+            partitions,
+            ..Default::default()
+        });
+        let until_return_ms = (self.next_return() - self.broker.shared.now().instant).as_millis().saturating_add(1);
+        let (replica_id, replica_epoch) = (template.replica_id, **self.broker.epoch.peek());
+        FetchRequest {
+            replica_state: ReplicaState { replica_id, replica_epoch, ..Default::default() },
+            max_wait_ms: template.max_wait_ms.min(until_return_ms.try_into().unwrap_or(i32::MAX)),
+            session_id: self.session_id,
+            session_epoch: self.session_epoch,
+            topics,
+            forgotten_topics_data: forgotten.collect(),
+            ..template.clone()
+        }
+    }
+
+    fn peer(&mut self) -> Result<&mut Peer, String> {
+        let shared = &self.broker.shared;
+        let listener = &shared.config.inter_broker_listener_name;
+        let endpoint = shared.metadata.peek().image.broker(self.leader).and_then(|broker| broker.endpoint(listener));
+        let endpoint =
+            endpoint.ok_or_else(|| format!("it has no listener {listener}, the inter.broker.listener.name"))?;
+        let peer = self.peer.take().filter(|peer| *peer.endpoint() == endpoint);
+        Ok(self.peer.insert(peer.unwrap_or_else(|| Peer::new(shared, endpoint, "fetcher"))))
+    }
+
+    /// `None` if the fetch was abandoned for the sake of new partitions.
+    async fn send(
+        &mut self,
+        request: &FetchRequest,
+        inbox: &Inbox,
+        timeout: Duration,
+    ) -> Result<Option<FetchResponse>, String> {
+        let shared = self.broker.shared.clone();
+        let patience = if self.catching_up { millis(request.max_wait_ms) + timeout } else { PATIENCE };
+        let interrupted = async {
+            inbox.has_orders(|orders| orders.values().any(Option::is_some)).await;
+            shared.sleep(patience).await;
+        };
+        let peer = self.peer()?;
+        let deadline = shared.after(millis(request.max_wait_ms) + timeout);
+        let Ok(answer) = either(peer.call(request, deadline), interrupted).await else { return Ok(None) };
+        let response = answer.map_err(|error| format!("{}: {error}", peer.endpoint()))?;
+        response.error_code.into_result().map_err(|code| code.to_string())?;
+        Ok(Some(response))
+    }
+
+    async fn take_response(&mut self, response: FetchResponse, timeout: Duration) {
+        self.session_id = response.session_id;
+        self.session_epoch = if self.session_id == 0 { 0 } else { self.session_epoch.checked_add(1).unwrap_or(1) };
+        let (mut bytes, mut flushes) = (0, Vec::new());
+        for topic in response.responses {
+            for data in topic.partitions {
+                let key = (topic.topic_id, data.partition_index);
+                bytes += data.records.as_ref().map_or(0, Records::len);
+                if self.in_session.contains(&key) {
+                    self.stale.insert(key);
+                    match self.take_partition(key, data, timeout).await {
+                        Ok(flushed) => flushes.extend(flushed),
+                        Err(error) => self.rest_after(key, &error),
+                    }
+                }
+            }
+        }
+        self.catching_up = bytes >= CATCHING_UP_BYTES;
+        for flushed in flushes {
+            flushed.await;
+        }
+    }
+
+    async fn take_partition(
+        &mut self,
+        key: Key,
+        data: PartitionData,
+        timeout: Duration,
+    ) -> Result<Option<Ack>, ApiError> {
+        let Some(followed) = self.followed.get_mut(&key) else { return Ok(None) };
+        let (partition, position) = (followed.partition.clone(), followed.position);
+        if data.error_code == ErrorCode::OFFSET_OUT_OF_RANGE {
+            let start = self.leader_offset(&partition, position.epoch, EARLIEST, timeout).await?;
+            let end = self.leader_offset(&partition, position.epoch, LATEST, timeout).await?;
+            return partition.rejoin(position, [start, end]).await.map(|()| None);
+        }
+        data.error_code.into_result()?;
+        let taken = partition.take_fetched(position, data).await?;
+        followed.backoff = Duration::ZERO;
+        if taken.throttled_bytes > 0 {
+            let (throttle, now) = (&self.broker.replicas.follower_throttle, self.broker.shared.now().instant);
+            throttle.charge(taken.throttled_bytes, now);
+            if let Some(until) = throttle.blocked_until(now).filter(|_| taken.may_be_held) {
+                self.resting.insert(key, until);
+            }
+        }
+        Ok(Some(taken.flushed))
+    }
+
+    fn rest_after(&mut self, key: Key, error: &ApiError) {
+        let Some(mut followed) = self.followed.remove(&key) else { return };
+        if self.lengthen(&mut followed.backoff) {
+            let (partition, leader) = (&followed.partition.name, self.leader);
+            tracing::warn!(%partition, %leader, %error, "cannot replicate a partition; still trying");
+        }
+        self.resting.insert(key, self.broker.shared.after(followed.backoff));
+        self.followed.insert(key, followed);
+    }
+
+    async fn leader_offset(
+        &mut self,
+        partition: &Partition,
+        current_leader_epoch: LeaderEpoch,
+        timestamp: i64,
+        timeout: Duration,
+    ) -> Result<Offset, ApiError> {
+        let partition_index = partition.name.partition;
+        let partitions =
+            vec![ListOffsetsPartition { partition_index, current_leader_epoch, timestamp, ..Default::default() }];
+        let topics =
+            vec![ListOffsetsTopic { name: partition.name.topic.to_string(), partitions, ..Default::default() }];
+        let request = ListOffsetsRequest { replica_id: self.broker.shared.id, topics, ..Default::default() };
+        let deadline = self.broker.shared.after(timeout);
+        let unreachable = |cause: String| ErrorCode::NETWORK_EXCEPTION.with(cause);
+        let response = self.peer().map_err(unreachable)?.call(&request, deadline).await;
+        let response = response.map_err(|error| unreachable(error.to_string()))?;
+        let answer = response.topics.iter().flat_map(|topic| &topic.partitions).next();
+        let answer = answer.ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
+        answer.error_code.into_result()?;
+        Ok(answer.offset.known().ok_or(ErrorCode::OFFSET_NOT_AVAILABLE)?)
+    }
+}

@@ -1,0 +1,142 @@
+//! What a follower does to its log with its leader's answers.
+
+use std::sync::Arc;
+
+use kraftd_log::{Log, LogError};
+use kraftd_protocol::fetch_request::FetchPartition;
+use kraftd_protocol::fetch_response::PartitionData;
+use kraftd_replication::{OutOfRange, recover_out_of_range, truncation_point};
+use kraftd_wire::batch::Batch;
+use kraftd_wire::{ApiError, ErrorCode, LeaderEpoch, Offset, Records};
+
+use super::append::Until;
+use super::partition::{Open, Role};
+use super::{Ack, Partition};
+
+/// What a fetch was sent from. Its answer counts only while both still hold.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Position {
+    pub epoch: LeaderEpoch,
+    pub offset: Offset,
+}
+
+/// An answer that has been acted on.
+pub(super) struct Taken {
+    /// The bytes that count against the rate for throttled replicas.
+    pub throttled_bytes: usize,
+    /// Whether the rate may hold this replica back: it is throttled, and behind what has been committed.
+    pub may_be_held: bool,
+    /// The next fetch tells the leader that these records are safe, so it waits for this.
+    pub flushed: Ack,
+}
+
+impl Open {
+    fn check_following(&self, epoch: LeaderEpoch) -> Result<(), ErrorCode> {
+        let follows = matches!(self.role, Role::Follower(own) if own == epoch);
+        if follows { Ok(()) } else { Err(ErrorCode::FENCED_LEADER_EPOCH) }
+    }
+
+    fn check_position(&self, position: Position) -> Result<(), ErrorCode> {
+        self.check_following(position.epoch)?;
+        if self.log.end_offset() == position.offset { Ok(()) } else { Err(ErrorCode::FENCED_LEADER_EPOCH) }
+    }
+}
+
+impl Partition {
+    /// What to ask the leader of `epoch` for, unless this replica no longer follows it.
+    pub(super) fn next_fetch(
+        self: &Arc<Self>,
+        epoch: LeaderEpoch,
+        max_bytes: i32,
+    ) -> Result<FetchPartition, ErrorCode> {
+        self.change(|open, _| {
+            open.check_following(epoch)?;
+            let (start, end) = (open.log.start_offset(), open.log.end_offset());
+            Ok(FetchPartition {
+                partition: self.name.partition,
+                current_leader_epoch: epoch,
+                fetch_offset: end,
+                last_fetched_epoch: open.log.epoch_at(end - 1).filter(|_| end > start).unwrap_or(LeaderEpoch::NONE),
+                log_start_offset: start,
+                partition_max_bytes: max_bytes,
+                ..Default::default()
+            })
+        })
+    }
+
+    /// Truncates where the logs diverge, or else appends what came.
+    pub(super) async fn take_fetched(self: &Arc<Self>, from: Position, data: PartitionData) -> Result<Taken, ApiError> {
+        let diverges = data.diverging_epoch.end_offset.known().is_some();
+        let (partition, dir) = (self.clone(), self.dir());
+        let work = move || partition.take_fetched_now(from, &data);
+        if diverges { dir.run(work).await } else { dir.run_hot(work).await }
+    }
+
+    fn take_fetched_now(self: &Arc<Self>, from: Position, data: &PartitionData) -> Result<Taken, ApiError> {
+        self.change(|open, now| {
+            open.check_position(from)?;
+            let log = &mut open.log;
+            let taken = match data.diverging_epoch.end_offset.known() {
+                Some(leader_end) => {
+                    let epoch = data.diverging_epoch.epoch;
+                    let point = truncation_point((epoch, leader_end), log.end_of_epoch(epoch), log.end_offset());
+                    self.truncate(log, point, now.unix_ms).map(|()| 0)
+                }
+                None => append(log, data, from.epoch, now.unix_ms),
+            };
+            let bytes = taken.map_err(|error| self.report(error))?;
+            let (end, flushed) = (log.end_offset(), log.must_flush_before_ack());
+            let throttled = open.throttled.as_follower;
+            Ok(Taken {
+                throttled_bytes: if throttled { bytes } else { 0 },
+                may_be_held: throttled && end < data.high_watermark,
+                flushed: open.ack(Until::Safe { end, replicated: false, flushed }, &self.shared),
+            })
+        })
+    }
+
+    /// Moves a log that ends outside its leader's to the nearer end of that.
+    pub(super) async fn rejoin(self: &Arc<Self>, from: Position, [start, end]: [Offset; 2]) -> Result<(), ApiError> {
+        let partition = self.clone();
+        let work = move || {
+            partition.change(|open, now| {
+                open.check_position(from)?;
+                let moved = match recover_out_of_range(from.offset, start, end) {
+                    OutOfRange::TruncateTo(offset) => partition.truncate(&mut open.log, offset, now.unix_ms),
+                    OutOfRange::StartOverAt(offset) => {
+                        tracing::info!(partition = %partition.name, %offset, "starting over where the leader's log starts");
+                        open.log.truncate_fully(offset, now.unix_ms)
+                    }
+                    OutOfRange::FetchAgain => return Err(ErrorCode::OFFSET_OUT_OF_RANGE.into()),
+                };
+                moved.map_err(|error| partition.report(error))
+            })
+        };
+        self.dir().run(work).await
+    }
+
+    fn truncate(&self, log: &mut Log, to: Offset, now_ms: i64) -> Result<(), LogError> {
+        let (partition, from, high_watermark) = (&self.name, log.end_offset(), log.high_watermark());
+        if to < high_watermark {
+            tracing::warn!(%partition, %from, %to, %high_watermark, "truncating committed records that the leader lacks");
+        } else {
+            tracing::info!(%partition, %from, %to, "truncating records that the leader lacks");
+        }
+        log.truncate_to(to, now_ms)
+    }
+}
+
+fn append(log: &mut Log, data: &PartitionData, epoch: LeaderEpoch, now_ms: i64) -> Result<usize, LogError> {
+    let mut bytes = 0;
+    if let Some(Records::Memory(records)) = data.records.as_ref().filter(|records| !records.is_empty()) {
+        // DeleteRecords can leave the leader's start inside a batch, and an empty log must then take all of it.
+        let base = Batch::parse(records).map(|batch| batch.base_offset()).ok();
+        if let Some(base) = base.filter(|&base| base < log.start_offset() && log.start_offset() == log.end_offset()) {
+            log.truncate_fully(base, now_ms)?;
+        }
+        bytes = log.append_as_follower(records, epoch, now_ms)?;
+    }
+    log.set_high_watermark(data.high_watermark);
+    log.advance_start_offset(data.log_start_offset.min(log.high_watermark()))?;
+    Ok(bytes)
+}

@@ -1,0 +1,191 @@
+//! The Produce request: validate, append, and answer once the replicas have the records.
+
+use std::cell::RefCell;
+use std::sync::Arc;
+
+use kraftd_metadata::{Image, Topic};
+use kraftd_protocol::produce_request::{PartitionProduceData, TopicProduceData};
+use kraftd_protocol::produce_response::{
+    BatchIndexAndErrorMessage, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
+};
+use kraftd_protocol::{ProduceRequest, ProduceResponse};
+use kraftd_wire::batch::{self, Compression, Rejection, Scratch, ValidBatch};
+use kraftd_wire::{ApiError, ErrorCode, Offset, Records, millis};
+
+use super::{Ack, Append, Finder, Partition, Redirect, is_internal};
+use crate::broker::Broker;
+use crate::call::{Call, Reply};
+
+const ZSTD_VERSION: i16 = 7;
+const REDIRECTS_VERSION: i16 = 10;
+const TOPIC_IDS_VERSION: i16 = 13;
+/// The one client that Kafka lets write to its internal topics.
+const ADMIN_CLIENT_ID: &str = "__admin_client";
+
+thread_local! {
+    static SCRATCH: RefCell<Scratch> = RefCell::default();
+}
+
+/// A partition's place in the response: the positions of its topic and of itself.
+type Place = (usize, usize);
+
+/// A batch that has passed every check that needs no lock.
+struct Admitted {
+    place: Place,
+    partition: Arc<Partition>,
+    batch: ValidBatch,
+}
+
+pub(crate) async fn produce(broker: &Arc<Broker>, call: &Call, mut request: ProduceRequest) -> Reply {
+    let deadline = broker.shared.after(millis(request.timeout_ms));
+    let topics = std::mem::take(&mut request.topic_data);
+    let (mut response, admitted) = admit_all(broker, call, &request, topics).await;
+    let mut waiting: Vec<(Place, Ack)> = Vec::new();
+    for Admitted { place, partition, batch } in admitted {
+        let answer = at(&mut response, place);
+        match partition.append(batch, Append { acks_all: request.acks == -1, ..Append::default() }).await {
+            Ok(written) => {
+                answer.base_offset = written.appended.first_offset;
+                answer.log_append_time_ms = written.appended.log_append_time;
+                answer.log_start_offset = written.log_start;
+                answer.error_code = written.ack.immediate().unwrap_or(ErrorCode::REQUEST_TIMED_OUT);
+                waiting.extend(written.ack.immediate().is_none().then_some((place, written.ack)));
+            }
+            Err(error) => refuse(answer, error, Some(&partition)),
+        }
+    }
+    if request.acks == 0 {
+        return unanswered(&response);
+    }
+    if waiting.is_empty() {
+        add_redirects(&mut response, call, &broker.shared.metadata.peek().image);
+        return Reply::Now(call.respond::<ProduceRequest>(&response));
+    }
+    // Without its frame, the call no longer keeps the records in memory.
+    let (shared, call) = (broker.shared.clone(), Call { frame: Default::default(), ..call.clone() });
+    Reply::Later(Box::pin(async move {
+        for (place, ack) in waiting {
+            at(&mut response, place).error_code =
+                shared.until(deadline, ack).await.unwrap_or(ErrorCode::REQUEST_TIMED_OUT);
+        }
+        add_redirects(&mut response, &call, &shared.metadata.peek().image);
+        call.respond::<ProduceRequest>(&response)
+    }))
+}
+
+fn at(response: &mut ProduceResponse, (topic, partition): Place) -> &mut PartitionProduceResponse {
+    &mut response.responses[topic].partition_responses[partition]
+}
+
+fn resolve<'a>(image: &'a Image, call: &Call, topic: &TopicProduceResponse) -> Option<&'a Topic> {
+    if call.version() >= TOPIC_IDS_VERSION { image.topic_by_id(topic.topic_id) } else { image.topic(&topic.name) }
+}
+
+/// Lays out the response, with the refusals filled in, and gives the batches that may be appended.
+async fn admit_all(
+    broker: &Broker,
+    call: &Call,
+    request: &ProduceRequest,
+    topics: Vec<TopicProduceData>,
+) -> (ProduceResponse, Vec<Admitted>) {
+    let metadata = broker.shared.metadata.get();
+    let mut finder = Finder::new(broker, &metadata);
+    let (mut response, mut admitted) = (ProduceResponse::default(), Vec::new());
+    for TopicProduceData { name, topic_id, partition_data, .. } in topics {
+        let mut answers = TopicProduceResponse { name, topic_id, ..Default::default() };
+        let topic = resolve(&metadata.image, call, &answers);
+        for PartitionProduceData { index, records, .. } in partition_data {
+            let mut answer = PartitionProduceResponse { index, base_offset: Offset::NONE, ..Default::default() };
+            let place = (response.responses.len(), answers.partition_responses.len());
+            let found = finder.find(topic, index).await;
+            match check_target(call, request.acks, topic, found) {
+                Ok(partition) => match validate(call, &partition, records) {
+                    Ok(batch) => admitted.push(Admitted { place, partition, batch }),
+                    Err(rejection) => reject(&mut answer, rejection, &partition),
+                },
+                Err(error) => refuse(&mut answer, error, None),
+            }
+            answers.partition_responses.push(answer);
+        }
+        response.responses.push(answers);
+    }
+    (response, admitted)
+}
+
+fn check_target(
+    call: &Call,
+    acks: i16,
+    topic: Option<&Topic>,
+    found: Result<Arc<Partition>, ErrorCode>,
+) -> Result<Arc<Partition>, ApiError> {
+    let Some(topic) = topic.filter(|_| !matches!(found, Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))) else {
+        let by_id = topic.is_none() && call.version() >= TOPIC_IDS_VERSION;
+        return Err(if by_id { ErrorCode::UNKNOWN_TOPIC_ID } else { ErrorCode::UNKNOWN_TOPIC_OR_PARTITION }.into());
+    };
+    if !(-1..=1).contains(&acks) {
+        return Err(ErrorCode::INVALID_REQUIRED_ACKS.into());
+    }
+    if is_internal(&topic.name) && call.client_id() != ADMIN_CLIENT_ID {
+        return Err(ErrorCode::INVALID_TOPIC_EXCEPTION.with(format!("Only its coordinator writes to {}", topic.name)));
+    }
+    Ok(found?)
+}
+
+fn validate(call: &Call, partition: &Partition, records: Option<Records>) -> Result<ValidBatch, Rejection> {
+    let Records::Memory(bytes) = records.unwrap_or_default() else { unreachable!("a request is decoded into memory") };
+    let (rules, now_ms) = (partition.batch_rules.load(), partition.shared.now().unix_ms);
+    let is_zstd =
+        || batch::Batch::parse(&bytes).is_ok_and(|batch| matches!(batch.compression(), Ok(Compression::Zstd)));
+    if call.version() < ZSTD_VERSION && is_zstd() {
+        let message = format!("zstd needs Produce version {ZSTD_VERSION}, and this is version {}", call.version());
+        return Err(Rejection { code: ErrorCode::UNSUPPORTED_COMPRESSION_TYPE, message, record_errors: Vec::new() });
+    }
+    SCRATCH.with_borrow_mut(|scratch| batch::validate(bytes, &rules, now_ms, scratch))
+}
+
+fn reject(answer: &mut PartitionProduceResponse, rejection: Rejection, partition: &Arc<Partition>) {
+    let names_records = !rejection.record_errors.is_empty();
+    refuse(answer, rejection.code.with(rejection.message), names_records.then_some(partition));
+    answer.record_errors.extend(rejection.record_errors.into_iter().map(|error| BatchIndexAndErrorMessage {
+        batch_index: error.index,
+        batch_index_error_message: Some(error.message),
+        ..Default::default()
+    }));
+}
+
+/// A producer whose sequence is refused uses the log start to tell whether retention has made the broker forget it.
+fn refuse(answer: &mut PartitionProduceResponse, error: ApiError, partition: Option<&Arc<Partition>>) {
+    let is_about_the_broker = matches!(error.code, ErrorCode::NOT_LEADER_OR_FOLLOWER | ErrorCode::KAFKA_STORAGE_ERROR);
+    let log_start = partition.filter(|_| !is_about_the_broker).and_then(|it| it.with_log(|log| log.start_offset()));
+    answer.log_start_offset = log_start.unwrap_or(Offset::NONE);
+    (answer.error_code, answer.error_message) = (error.code, error.message);
+}
+
+/// With `acks=0`, closing the connection is the only way to make a client refresh its metadata.
+fn unanswered(response: &ProduceResponse) -> Reply {
+    let mut codes = response.responses.iter().flat_map(|it| &it.partition_responses).map(|it| it.error_code);
+    match codes.find(|&code| code.is_error() && code != ErrorCode::REQUEST_TIMED_OUT) {
+        Some(code) => Reply::Close(format!("a write with acks=0 failed with {code}")),
+        None => Reply::Nothing,
+    }
+}
+
+fn add_redirects(response: &mut ProduceResponse, call: &Call, image: &Image) {
+    let is_misdirected = |answer: &PartitionProduceResponse| answer.error_code == ErrorCode::NOT_LEADER_OR_FOLLOWER;
+    let nodes = &mut response.node_endpoints;
+    for answers in &mut response.responses {
+        if call.version() < REDIRECTS_VERSION || !answers.partition_responses.iter().any(is_misdirected) {
+            continue;
+        }
+        let topic = resolve(image, call, answers);
+        for answer in answers.partition_responses.iter_mut().filter(|answer| is_misdirected(answer)) {
+            let redirect = Redirect::to_leader(image, topic, answer.index, &call.client.listener);
+            let Some(Redirect { leader, epoch, address }) = redirect else { continue };
+            (answer.current_leader.leader_id, answer.current_leader.leader_epoch) = (leader, epoch);
+            if let Some((endpoint, rack)) = address.filter(|_| nodes.iter().all(|node| node.node_id != leader)) {
+                let (host, port) = (endpoint.host, endpoint.port.into());
+                nodes.push(NodeEndpoint { node_id: leader, host, port, rack, ..Default::default() });
+            }
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! Reading one partition for a fetch, which for a follower also tells the leader how far that has come.
+
+use std::sync::Arc;
+
+use kraftd_log::{Bound, Log};
+use kraftd_metadata::Image;
+use kraftd_protocol::fetch_request::FetchPartition;
+use kraftd_protocol::fetch_response::{AbortedTransaction, EpochEndOffset, PartitionData};
+use kraftd_replication::{Fetch, Leader, LogEnds};
+use kraftd_wire::{ErrorCode, LeaderEpoch, NodeId, Now, Offset, Records};
+
+use super::partition::{Open, Partition, Registered};
+use super::watch::Ticket;
+
+/// Who fetches.
+#[derive(Debug, Clone)]
+pub(super) enum Fetcher {
+    Follower {
+        id: NodeId,
+        broker_epoch: i64,
+    },
+    Consumer {
+        bound: Bound,
+        /// A consumer too old to be sent to a follower is refused by one (KIP-392).
+        leader_only: bool,
+        /// Its rack, if consumers are sent to the replica in theirs.
+        rack: Option<Arc<str>>,
+    },
+}
+
+/// One look at one partition.
+#[derive(Clone)]
+pub(super) struct Query {
+    pub fetcher: Fetcher,
+    pub wanted: FetchPartition,
+    pub max_bytes: usize,
+    /// The first batch of a response is sent whatever its size, so that a reader always makes progress.
+    pub at_least_one: bool,
+    /// Whether the rate for throttled replicas is used up.
+    pub throttling: bool,
+    /// Set at the first look, from which on the partition is watched.
+    pub ticket: Option<Arc<Ticket>>,
+}
+
+/// What a look found.
+pub(super) struct Found {
+    pub data: PartitionData,
+    /// The records were not written lately.
+    pub cold: bool,
+    /// The bytes count against the rate for throttled replicas.
+    pub throttled: bool,
+    /// The next fetch must look again, even if the partition does not change.
+    pub unfinished: bool,
+}
+
+impl Found {
+    pub fn error(index: i32, error_code: ErrorCode) -> Self {
+        let data = PartitionData {
+            partition_index: index,
+            error_code,
+            high_watermark: Offset::NONE,
+            aborted_transactions: None,
+            ..Default::default()
+        };
+        Self { data, cold: false, throttled: false, unfinished: true }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.data.records.as_ref().map_or(0, Records::len)
+    }
+
+    /// Whether the reader has something to do about it, records aside.
+    pub fn needs_action(&self) -> bool {
+        let data = &self.data;
+        data.error_code.is_error()
+            || data.diverging_epoch.end_offset.known().is_some()
+            || data.preferred_read_replica.known().is_some()
+    }
+}
+
+impl Partition {
+    /// Reads on this thread if that needs no disk, and otherwise on the directory's pool.
+    pub(super) async fn read(self: &Arc<Self>, query: Query) -> Result<Found, ErrorCode> {
+        let offset = query.wanted.fetch_offset;
+        let hot = |open: &mut Open, now| open.log.is_recent(offset).then(|| self.look(open, &query, now)).transpose();
+        if let Some(found) = self.change(hot)? {
+            return Ok(found);
+        }
+        let partition = self.clone();
+        let found = self.dir().run(move || partition.change(|open, now| partition.look(open, &query, now))).await?;
+        Ok(Found { cold: found.bytes() > 0, ..found })
+    }
+
+    fn look(self: &Arc<Self>, open: &mut Open, query: &Query, now: Now) -> Result<Found, ErrorCode> {
+        let Query { fetcher, wanted, .. } = query;
+        let metadata = self.shared.metadata.peek();
+        open.check_epoch(wanted.current_leader_epoch)?;
+        check_fetcher(open, fetcher, wanted, &metadata.image)?;
+        let mut found = Found::error(wanted.partition, ErrorCode::NONE);
+        if let Some((epoch, end_offset)) = divergence(&open.log, wanted)? {
+            found.data.diverging_epoch = EpochEndOffset { epoch, end_offset, ..Default::default() };
+        } else {
+            match fetcher {
+                Fetcher::Follower { id, broker_epoch } => {
+                    let (log_start, log_end) = (wanted.log_start_offset, wanted.fetch_offset);
+                    let fetch = Fetch { follower: *id, broker_epoch: *broker_epoch, log_start, log_end };
+                    let in_sync = open.leader()?.assignment().isr.contains(id);
+                    found.throttled = open.throttled.as_leader;
+                    let held_back = found.throttled && query.throttling && !in_sync;
+                    self.fill(&mut found, &open.log, query, Bound::LogEnd, held_back)?;
+                    found.unfinished |= !in_sync;
+                    self.note_follower(open, fetch, &metadata.image, now)?;
+                }
+                Fetcher::Consumer { bound, rack, .. } => {
+                    let leader = rack.as_deref().zip(open.leader().ok());
+                    match leader.and_then(|(rack, leader)| self.nearest(rack, leader, wanted, &metadata.image)) {
+                        Some(replica) => found.data.preferred_read_replica = replica,
+                        None => self.fill(&mut found, &open.log, query, *bound, false)?,
+                    }
+                }
+            }
+        }
+        found.data.high_watermark = open.log.high_watermark();
+        found.data.last_stable_offset = open.log.last_stable_offset();
+        found.data.log_start_offset = open.log.start_offset();
+        if let Some(ticket) = &query.ticket {
+            open.watch(ticket);
+        }
+        Ok(found)
+    }
+
+    fn fill(
+        &self,
+        found: &mut Found,
+        log: &Log,
+        query: &Query,
+        bound: Bound,
+        held_back: bool,
+    ) -> Result<(), ErrorCode> {
+        let offset = query.wanted.fetch_offset;
+        let (max_bytes, at_least_one) = if held_back { (0, false) } else { (query.max_bytes, query.at_least_one) };
+        let fetched = log.read(offset, bound, max_bytes, at_least_one).map_err(|error| self.report(error).code)?;
+        found.data.records = Some(fetched.region.map(Records::File).unwrap_or_default());
+        found.data.aborted_transactions = matches!(bound, Bound::LastStable).then(|| {
+            let aborted = fetched.aborted.iter().map(|aborted| AbortedTransaction {
+                producer_id: aborted.producer_id,
+                first_offset: aborted.first_offset,
+                ..Default::default()
+            });
+            aborted.collect()
+        });
+        found.unfinished = offset < log.bound(bound);
+        Ok(())
+    }
+
+    fn note_follower(
+        self: &Arc<Self>,
+        open: &mut Open,
+        fetch: Fetch,
+        image: &Image,
+        now: Now,
+    ) -> Result<(), ErrorCode> {
+        let ends = LogEnds { high_watermark: open.log.high_watermark(), end: open.log.end_offset() };
+        let leader = open.leader_mut()?;
+        let previous = leader.follower(fetch.follower).and_then(|follower| follower.last_fetch);
+        if let Some(proposal) = leader.on_fetch(fetch, ends, &Registered(image), now.instant) {
+            self.propose(proposal);
+        }
+        open.advance_high_watermark(image, now);
+        if previous.is_none_or(|previous| previous.log_start != fetch.log_start) {
+            open.settle_waiters(&self.shared);
+        }
+        Ok(())
+    }
+
+    /// The follower in the consumer's rack that has the most, unless the leader is in that rack itself.
+    fn nearest(&self, rack: &str, leader: &Leader, wanted: &FetchPartition, image: &Image) -> Option<NodeId> {
+        let is_near = |id| image.broker(id).is_some_and(|broker| !broker.is_fenced() && broker.rack() == Some(rack));
+        let has_offset = |fetch: &Fetch| (fetch.log_start..=fetch.log_end).contains(&wanted.fetch_offset);
+        let candidates = leader.followers().iter().filter_map(|follower| follower.last_fetch).filter(has_offset);
+        let near = candidates.filter(|it| leader.assignment().isr.contains(&it.follower) && is_near(it.follower));
+        near.max_by_key(|fetch| fetch.log_end).map(|fetch| fetch.follower).filter(|_| !is_near(self.shared.id))
+    }
+}
+
+fn check_fetcher(open: &Open, fetcher: &Fetcher, wanted: &FetchPartition, image: &Image) -> Result<(), ErrorCode> {
+    match *fetcher {
+        Fetcher::Consumer { leader_only: false, .. } => Ok(()),
+        Fetcher::Consumer { leader_only: true, .. } => open.leader().map(drop),
+        Fetcher::Follower { id, broker_epoch } => {
+            if open.leader()?.follower(id).is_none() {
+                // With the right epoch, it knows of a reassignment that this leader has yet to hear of.
+                let ahead = wanted.current_leader_epoch != LeaderEpoch::NONE;
+                return Err(if ahead { ErrorCode::UNKNOWN_LEADER_EPOCH } else { ErrorCode::NOT_LEADER_OR_FOLLOWER });
+            }
+            let restarted = broker_epoch != -1 && image.broker(id).is_some_and(|it| it.epoch() > broker_epoch);
+            if restarted { Err(ErrorCode::NOT_LEADER_OR_FOLLOWER) } else { Ok(()) }
+        }
+    }
+}
+
+/// Where this log's copy of the reader's last epoch ends, if the reader has records beyond that.
+fn divergence(log: &Log, wanted: &FetchPartition) -> Result<Option<(LeaderEpoch, Offset)>, ErrorCode> {
+    if wanted.last_fetched_epoch.known().is_none() {
+        return Ok(None);
+    }
+    let known = log.end_of_epoch(wanted.last_fetched_epoch).filter(|_| wanted.fetch_offset >= log.start_offset());
+    let (epoch, end) = known.ok_or(ErrorCode::OFFSET_OUT_OF_RANGE)?;
+    Ok((epoch < wanted.last_fetched_epoch || end < wanted.fetch_offset).then_some((epoch, end)))
+}

@@ -1,0 +1,79 @@
+//! The rates that hold back replicas which are being moved (KIP-73).
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use kraftd_wire::{Instant, NodeId};
+use parking_lot::Mutex;
+
+/// How much unused rate can be saved up.
+const BURST: Duration = Duration::from_secs(1);
+
+/// Whether a topic's settings name this broker's replica of a partition.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Throttled {
+    pub as_leader: bool,
+    pub as_follower: bool,
+}
+
+/// Whether `entries`, each `*` or `PARTITION:BROKER`, name this replica.
+pub(super) fn names_replica(entries: &[String], index: i32, broker: NodeId) -> bool {
+    let parse = |entry: &str| {
+        let (partition, broker) = entry.split_once(':')?;
+        Some((partition.trim().parse().ok()?, NodeId(broker.trim().parse().ok()?)))
+    };
+    entries.iter().any(|entry| entry.trim() == "*" || parse(entry) == Some((index, broker)))
+}
+
+/// A rate of bytes. They are charged after they have been sent, and the debt delays the next ones.
+#[derive(Debug, Default)]
+pub(super) struct Throttle {
+    /// 0 for no limit.
+    bytes_per_second: AtomicU64,
+    paid_until: Mutex<Instant>,
+}
+
+impl Throttle {
+    /// Takes the setting, whose default is the largest number.
+    pub fn set_rate(&self, bytes_per_second: i64) {
+        let rate = if bytes_per_second == i64::MAX { 0 } else { bytes_per_second.max(1).unsigned_abs() };
+        if self.bytes_per_second.swap(rate, Ordering::Relaxed) != rate {
+            *self.paid_until.lock() = Instant::ZERO;
+        }
+    }
+
+    /// When more may be sent, if not now.
+    pub fn blocked_until(&self, now: Instant) -> Option<Instant> {
+        let limited = self.bytes_per_second.load(Ordering::Relaxed) > 0;
+        limited.then(|| *self.paid_until.lock()).filter(|until| *until > now)
+    }
+
+    pub fn charge(&self, bytes: usize, now: Instant) {
+        let rate = self.bytes_per_second.load(Ordering::Relaxed);
+        if let Some(micros) = (bytes as u64).saturating_mul(1_000_000).checked_div(rate) {
+            let mut paid_until = self.paid_until.lock();
+            *paid_until = (*paid_until).max(now - BURST) + Duration::from_micros(micros);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_debt_delays_by_its_time_at_the_rate_less_the_burst() {
+        let (throttle, now) = (Throttle::default(), Instant::ZERO + Duration::from_secs(100));
+        throttle.set_rate(1000);
+        throttle.charge(5000, now);
+        assert_eq!(throttle.blocked_until(now), Some(now + Duration::from_secs(4)));
+        throttle.set_rate(i64::MAX);
+        assert_eq!(throttle.blocked_until(now), None);
+    }
+
+    #[test]
+    fn a_replica_is_named_by_partition_and_broker_or_by_a_star() {
+        let names = |entry: &str| names_replica(&[entry.to_owned()], 3, NodeId(7));
+        assert_eq!(["*", "3:7", " 3 : 7", "7:3", "3", ""].map(names), [true, true, true, false, false, false]);
+    }
+}

@@ -1,0 +1,127 @@
+//! What every part of a node shares: its host, its identity, and what the control lane has learned.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::channel::oneshot;
+use futures::future::{Either, select};
+use kraftd_config::{BrokerConfig, NodeConfig};
+use kraftd_metadata::{ConfigResource, Image};
+use kraftd_wire::{Endpoint, Instant, LeaderEpoch, NodeId, Now, Offset, Uuid};
+
+use crate::host::{Host, Lane, Pool};
+use crate::signal::Signal;
+
+/// Why a node cannot start or go on: what was found, what was expected, and the way out.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Fatal(pub String);
+
+/// The cluster as of one committed offset of the metadata log.
+#[derive(Debug, Clone)]
+pub struct Metadata {
+    pub image: Image,
+    /// The offset of the last record in the image. [`Offset::NONE`] before the first.
+    pub offset: Offset,
+}
+
+impl Default for Metadata {
+    fn default() -> Self {
+        Self { image: Image::default(), offset: Offset::NONE }
+    }
+}
+
+/// The quorum, as far as the rest of the node cares.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct QuorumView {
+    /// The active controller, or the one that is about to be, and its controller listener.
+    pub leader: Option<(NodeId, Endpoint)>,
+    pub epoch: LeaderEpoch,
+    pub kraft_version: i16,
+}
+
+/// One for each node.
+pub struct Shared {
+    pub host: Arc<dyn Host>,
+    pub config: NodeConfig,
+    pub id: NodeId,
+    pub cluster_id: String,
+    /// New at each start of the process.
+    pub incarnation_id: Uuid,
+    pub metadata: Signal<Metadata>,
+    pub quorum: Signal<QuorumView>,
+    pub fatal: Signal<Option<Fatal>>,
+}
+
+impl Shared {
+    pub fn new(host: Arc<dyn Host>, config: NodeConfig, cluster_id: String) -> Self {
+        let id = config.node_id;
+        let incarnation_id = Uuid::random(&mut fastrand::Rng::with_seed(host.seed()));
+        let (metadata, quorum, fatal) = Default::default();
+        Self { host, config, id, cluster_id, incarnation_id, metadata, quorum, fatal }
+    }
+
+    /// The node's settings, with the dynamic ones of `image` over those of its file.
+    pub fn settings(&self, image: &Image) -> BrokerConfig {
+        let [cluster, own] = [ConfigResource::cluster(), ConfigResource::broker(self.id)].map(|it| image.configs(&it));
+        self.config.settings.with_dynamic(cluster.iter(), own.iter())
+    }
+
+    pub fn now(&self) -> Now {
+        self.host.now()
+    }
+
+    /// The instant that lies `duration` ahead.
+    pub fn after(&self, duration: Duration) -> Instant {
+        self.now().instant + duration
+    }
+
+    pub fn rng(&self) -> fastrand::Rng {
+        fastrand::Rng::with_seed(self.host.seed())
+    }
+
+    pub async fn sleep(&self, duration: Duration) {
+        self.host.sleep_until(self.after(duration)).await;
+    }
+
+    /// What `work` gives, or `None` if `deadline` comes first. Work that is ready at once sets no timer.
+    pub async fn until<T>(&self, deadline: Instant, work: impl Future<Output = T>) -> Option<T> {
+        either(work, async { self.host.sleep_until(deadline).await }).await.ok()
+    }
+
+    pub fn spawn(&self, lane: Lane, task: impl Future<Output = ()> + Send + 'static) {
+        self.host.spawn(lane, Box::pin(task));
+    }
+
+    /// Queues `job` now, and gives its result. A job that a stopping host has dropped never ends.
+    pub fn blocking<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
+        &self,
+        pool: Pool,
+        job: F,
+    ) -> impl Future<Output = T> + Send + use<T, F> {
+        let (done, result) = oneshot::channel();
+        self.host.run_blocking(pool, Box::new(move || drop(done.send(job()))));
+        async {
+            match result.await {
+                Ok(value) => value,
+                Err(oneshot::Canceled) => std::future::pending().await,
+            }
+        }
+    }
+
+    /// Stops the node at once, without a clean shutdown. The first reason is the one reported.
+    pub fn fail(&self, reason: impl Into<String>) {
+        if self.fatal.peek().is_none() {
+            self.fatal.set(Some(Fatal(reason.into())));
+        }
+    }
+}
+
+/// `Ok` with what `first` gives, or `Err` with what `second` gives if it ends sooner. The other is dropped.
+pub async fn either<A, B>(first: impl Future<Output = A>, second: impl Future<Output = B>) -> Result<A, B> {
+    match select(pin!(first), pin!(second)).await {
+        Either::Left((value, _)) => Ok(value),
+        Either::Right((value, _)) => Err(value),
+    }
+}
