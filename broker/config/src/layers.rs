@@ -79,6 +79,11 @@ impl BrokerConfig {
         self.explicit(key.name()).is_some()
     }
 
+    /// The value, unless it is only Kafka's default.
+    pub fn chosen<T: Value>(&self, key: Key<T, Broker>) -> Option<T> {
+        self.explicit(key.name()).map(|text| read(Some(text)))
+    }
+
     /// The settings of a topic with these values of its own.
     pub fn topic<'a>(&self, own: impl IntoIterator<Item = (&'a str, &'a str)>) -> TopicConfig {
         Overridden::new(Scope::Topic, self, own)

@@ -30,8 +30,6 @@ pub struct NodeConfig {
     pub bootstrap_servers: Vec<Endpoint>,
     pub log_dirs: Vec<PathBuf>,
     pub metadata_log_dir: PathBuf,
-    /// Where probes and metrics are served, if anywhere.
-    pub http: Option<Endpoint>,
     pub settings: BrokerConfig,
     /// To be shown once, at the start.
     pub warnings: Vec<Warning>,
@@ -80,9 +78,6 @@ impl NodeConfig {
         let server = |item: &String| {
             peer(item).ok_or_else(|| malformed(broker::CONTROLLER_QUORUM_BOOTSTRAP_SERVERS.name(), item, "HOST:PORT"))
         };
-        let http = |text: String| {
-            text.parse().map_err(|_| malformed(broker::KRAFTD_HTTP_ADDRESS.name(), &text, "HOST:PORT or :PORT"))
-        };
         let config = Self {
             node_id,
             roles,
@@ -95,7 +90,6 @@ impl NodeConfig {
             bootstrap_servers: servers.iter().map(server).collect::<Result<_, _>>()?,
             metadata_log_dir: metadata_log_dir.expect("the table lets neither log.dirs nor log.dir be empty"),
             log_dirs,
-            http: settings.get(broker::KRAFTD_HTTP_ADDRESS).map(http).transpose()?,
             settings,
             warnings: warnings.to_vec(),
         };

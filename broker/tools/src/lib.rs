@@ -1,1 +1,4 @@
 //! The command-line tools.
+
+pub mod config_file;
+pub mod storage;

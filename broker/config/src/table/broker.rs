@@ -153,5 +153,4 @@ honoured! {
     TRANSACTION_STATE_LOG_SEGMENT_BYTES: i32 = int("transaction.state.log.segment.bytes").default("104857600").at_least(1);
     UNCLEAN_LEADER_ELECTION_ENABLE: bool = boolean("unclean.leader.election.enable").default("false").cluster_wide();
     UNCLEAN_LEADER_ELECTION_INTERVAL_MS: i64 = long("unclean.leader.election.interval.ms").default("300000").at_least(1).internal();
-    KRAFTD_HTTP_ADDRESS: Option<String> = string("kraftd.http.address").internal();
 }

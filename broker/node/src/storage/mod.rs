@@ -1,0 +1,15 @@
+//! The identity of a node's directories: formatting them, and checking them before a start.
+
+mod error;
+mod format;
+mod identity;
+mod inspect;
+mod survey;
+#[cfg(test)]
+mod tests;
+
+pub use error::StorageError;
+pub use format::{Format, Formatted, InitialController, Quorum, format};
+pub use identity::Identity;
+pub use inspect::{Directory, Inspected, inspect};
+pub use survey::{Contents, check, contents};

@@ -1,0 +1,31 @@
+//! From the name of a `server.properties` to a node's configuration.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, anyhow, ensure};
+use kraftd_config::{NodeConfig, Properties};
+
+/// Far more than any properties file, and far less than a log segment that was named by mistake.
+const MAX_FILE_BYTES: usize = 4 << 20;
+
+/// Reads and checks the file at `path`, with `overrides` in place of its own values.
+pub fn load(path: &Path, overrides: &[(String, String)]) -> anyhow::Result<NodeConfig> {
+    let name = path.display();
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES as u64).read_to_end(&mut bytes));
+    read.with_context(|| format!("cannot read {name}"))?;
+    ensure!(bytes.len() < MAX_FILE_BYTES, "{name} is too large to be a server.properties.");
+    let config = Properties::parse(&bytes).and_then(|mut properties| {
+        overrides.iter().for_each(|(key, value)| properties.set(key, value));
+        NodeConfig::new(&properties, &rustix::system::uname().nodename().to_string_lossy())
+    });
+    config.map_err(|error| anyhow!("{name}: {}", error.to_string().replace('\n', &format!("\n{name}: "))))
+}
+
+/// Parses a flag's `KEY=VALUE`.
+pub fn pair(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').filter(|(key, _)| !key.trim().is_empty()).ok_or("expected KEY=VALUE")?;
+    Ok((key.trim().to_owned(), value.to_owned()))
+}

@@ -1,0 +1,151 @@
+//! `kraftd storage`, with the flags and the output of `kafka-storage.sh`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{Args, Subcommand};
+use kraftd_config::NodeConfig;
+use kraftd_log::Disk;
+use kraftd_metadata::MetadataVersion;
+use kraftd_node::storage::{self, Contents, Format, Identity, InitialController, Quorum};
+use kraftd_wire::Uuid;
+
+use crate::config_file;
+
+/// What to do with a node's directories.
+#[derive(Debug, Subcommand)]
+pub enum Command {
+    /// Print a new id for a cluster or a directory
+    RandomUuid,
+    /// Give a node's empty directories to a cluster
+    Format(FormatFlags),
+    /// Show whose a node's directories are, and what is wrong with them
+    Info {
+        /// The node's server.properties
+        #[arg(short, long, value_name = "FILE")]
+        config: PathBuf,
+    },
+}
+
+/// The flags of `kraftd storage format`.
+#[derive(Debug, Args)]
+pub struct FormatFlags {
+    /// The node's server.properties
+    #[arg(short, long, value_name = "FILE")]
+    config: PathBuf,
+    /// The cluster's id, the same on every node
+    #[arg(short = 't', long, value_name = "ID", allow_hyphen_values = true)]
+    cluster_id: String,
+    /// Leave formatted directories as they are, and format the others
+    #[arg(short = 'g', long)]
+    ignore_formatted: bool,
+    /// The Kafka release whose features a new cluster starts with, such as 3.9 [default: the newest]
+    #[arg(short, long, value_name = "RELEASE")]
+    release_version: Option<MetadataVersion>,
+    /// A feature level other than the release's; may be repeated
+    #[arg(short, long, value_name = "NAME=LEVEL", value_parser = feature)]
+    feature: Vec<(String, i16)>,
+    /// Found a dynamic quorum with this controller as its only voter
+    #[arg(short, long, group = "quorum")]
+    standalone: bool,
+    /// Found a dynamic quorum with these voters, the same on each of them
+    #[arg(short = 'I', long, group = "quorum", value_name = "ID@HOST:PORT:DIRECTORY_ID,...", value_delimiter = ',')]
+    initial_controllers: Vec<InitialController>,
+    /// Join a dynamic quorum that exists
+    #[arg(short = 'N', long, group = "quorum")]
+    no_initial_controllers: bool,
+}
+
+impl Command {
+    /// Runs the command. Its report goes to `out`.
+    pub fn run(
+        self,
+        disk: &dyn Disk,
+        rng: &mut fastrand::Rng,
+        unix_ms: i64,
+        out: &mut dyn Write,
+    ) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::RandomUuid => writeln!(out, "{}", Uuid::random(rng))?,
+            Self::Info { config } => return info(disk, &load(&config)?, out),
+            Self::Format(flags) => {
+                let config = load(&flags.config)?;
+                let formatted = storage::format(disk, &config, &flags.into(), rng, unix_ms)?;
+                formatted.failures.iter().for_each(|failure| tracing::warn!("{failure} It was passed over."));
+                for path in &formatted.directories {
+                    let kind = if *path == config.metadata_log_dir { "metadata" } else { "data" };
+                    let (path, release) = (path.display(), formatted.release);
+                    writeln!(out, "Formatting {kind} directory {path} with metadata.version {release}.")?;
+                }
+                if formatted.directories.is_empty() && formatted.failures.is_empty() {
+                    writeln!(out, "All of the log directories are already formatted.")?;
+                }
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+impl From<FormatFlags> for Format {
+    fn from(flags: FormatFlags) -> Self {
+        let quorum = match flags.initial_controllers {
+            _ if flags.standalone => Quorum::Standalone,
+            _ if flags.no_initial_controllers => Quorum::Join,
+            founders if founders.is_empty() => Quorum::Static,
+            founders => Quorum::Initial(founders),
+        };
+        Self {
+            cluster_id: flags.cluster_id,
+            quorum,
+            release: flags.release_version,
+            features: flags.feature.into_iter().collect(),
+            ignore_formatted: flags.ignore_formatted,
+        }
+    }
+}
+
+fn feature(text: &str) -> Result<(String, i16), &'static str> {
+    let pair = config_file::pair(text).ok().and_then(|(name, level)| Some((name, level.trim().parse().ok()?)));
+    pair.ok_or("expected NAME=LEVEL, as in group.version=1")
+}
+
+/// Only likely slips are shown here, since one in `log.dirs` would format the wrong place. The server shows the rest.
+fn load(path: &Path) -> anyhow::Result<NodeConfig> {
+    let config = config_file::load(path, &[])?;
+    config.warnings.iter().filter(|warning| warning.is_unknown_name).for_each(|warning| tracing::warn!("{warning}"));
+    Ok(config)
+}
+
+fn info(disk: &dyn Disk, config: &NodeConfig, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
+    let (mut found, mut problems, mut identities) = (Vec::new(), Vec::new(), Vec::<Identity>::new());
+    for path in config.directories() {
+        let (contents, path) = (storage::contents(disk, path), path.display());
+        if !matches!(contents, Ok(Contents::Missing)) {
+            found.push(path.to_string());
+        }
+        match contents {
+            Ok(Contents::Missing) => problems.push(format!("{path} does not exist")),
+            Ok(Contents::Empty) => problems.push(format!("{path} is not formatted.")),
+            Ok(Contents::Formatted(identity)) => identities.push(identity),
+            Err(error) => problems.push(error.to_string()),
+        }
+    }
+    if problems.is_empty() {
+        problems.extend(storage::check(disk, config).err().map(|error| error.to_string()));
+    }
+    section(out, ["log directory", "log directories"], &found)?;
+    for identity in identities {
+        let pairs: Vec<String> = identity.properties().iter().map(|(key, value)| format!("{key}={value}")).collect();
+        writeln!(out, "Found metadata: {{{}}}\n", pairs.join(", "))?;
+    }
+    section(out, ["problem", "problems"], &problems)?;
+    Ok(if problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn section(out: &mut dyn Write, [one, many]: [&str; 2], lines: &[String]) -> std::io::Result<()> {
+    if lines.is_empty() {
+        return Ok(());
+    }
+    writeln!(out, "Found {}:\n  {}\n", if lines.len() == 1 { one } else { many }, lines.join("\n  "))
+}
