@@ -1,3 +1,93 @@
-//! A Kafka broker and KRaft controller.
+//! kraftd, the binary: commands, sockets, threads and the real disk. It makes no Kafka decision.
 
-fn main() {}
+mod dev;
+mod host;
+mod http;
+mod logging;
+mod metrics;
+mod network;
+mod server;
+mod signals;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Context;
+use clap::{Args, Parser, Subcommand};
+use kraftd_config::BrokerConfig;
+use kraftd_tools::{config_file, storage};
+use kraftd_wire::Endpoint;
+
+use crate::host::{Limits, RealDisk};
+use crate::network::Port;
+use crate::server::Server;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A Kafka broker and KRaft controller
+#[derive(Parser)]
+#[command(version)]
+struct CommandLine {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten, next_help_heading = "Logging")]
+    logging: logging::Flags,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a throwaway cluster on this machine, with no configuration
+    Dev(dev::Flags),
+    /// Run a node from a Kafka server.properties
+    Server(ServerFlags),
+    /// Prepare and inspect a node's directories
+    #[command(subcommand)]
+    Storage(storage::Command),
+}
+
+#[derive(Args)]
+struct ServerFlags {
+    /// The node's server.properties
+    file: PathBuf,
+    /// A setting to use in place of the file's; may be repeated
+    #[arg(long = "override", value_name = "KEY=VALUE", value_parser = config_file::pair)]
+    overrides: Vec<(String, String)>,
+    /// Serve /livez, /readyz and /metrics there, as in :9404
+    #[arg(long, env = "KRAFTD_HTTP_ADDRESS", value_name = "HOST:PORT")]
+    http_address: Option<Endpoint>,
+}
+
+fn main() -> ExitCode {
+    let CommandLine { command, logging } = CommandLine::parse();
+    logging.start(if matches!(command, Command::Dev(_)) { "warn" } else { "info" });
+    let result = match command {
+        Command::Dev(flags) => dev::run(&flags),
+        Command::Server(flags) => serve(&flags),
+        Command::Storage(command) => {
+            command.run(&RealDisk, &mut fastrand::Rng::with_seed(host::seed()), host::unix_ms(), &mut std::io::stdout())
+        }
+    };
+    result.unwrap_or_else(|error| {
+        logging.report(&error);
+        ExitCode::FAILURE
+    })
+}
+
+fn serve(flags: &ServerFlags) -> anyhow::Result<ExitCode> {
+    let stop = signals::watch()?;
+    let limits = Limits::claim();
+    let config = config_file::load(&flags.file, &flags.overrides)?;
+    let (version, node_id, cpus) = (env!("CARGO_PKG_VERSION"), config.node_id, limits.cpus);
+    tracing::info!(%version, %node_id, roles = ?config.roles, cpus, "Starting");
+    config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+
+    let status = Arc::new(http::Status::default());
+    if let Some(address) = &flags.http_address {
+        let started = Port::bind(address, &BrokerConfig::default()).and_then(|port| http::start(port, status.clone()));
+        started.with_context(|| format!("cannot serve HTTP on {address}"))?;
+    }
+    Server::bind(config)?.run(limits, &status, stop)?;
+    Ok(ExitCode::SUCCESS)
+}

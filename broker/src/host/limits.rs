@@ -1,0 +1,62 @@
+//! What the machine, or the container, allows this process.
+
+use std::num::NonZero;
+use std::path::Path;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+/// One node's share of the process's resources.
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    pub cpus: usize,
+    descriptors: usize,
+    memory_bytes: Option<usize>,
+}
+
+impl Limits {
+    /// Raises the limit on descriptors as far as it goes, as the JVM does, and reads the others.
+    pub fn claim() -> Self {
+        let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+        let raised = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).map_or(current, |()| maximum);
+        Self {
+            // This goes by the cgroup's quota too.
+            cpus: std::thread::available_parallelism().map_or(1, NonZero::get),
+            descriptors: raised.and_then(|count| count.try_into().ok()).unwrap_or(usize::MAX),
+            memory_bytes: cgroup_memory(Path::new("/sys/fs/cgroup")),
+        }
+    }
+
+    /// The share of each of `nodes` in one process.
+    pub fn shared_by(self, nodes: usize) -> Self {
+        Self {
+            cpus: self.cpus.div_ceil(nodes),
+            descriptors: self.descriptors / nodes,
+            memory_bytes: self.memory_bytes.map(|bytes| bytes / nodes),
+        }
+    }
+
+    /// Logs and clients each get three eighths of the descriptors, so that neither can starve the other or the quorum.
+    pub fn open_files(self) -> usize {
+        (self.descriptors / 8 * 3).min(1 << 18)
+    }
+
+    pub fn client_connections(self) -> usize {
+        self.descriptors / 8 * 3
+    }
+
+    pub fn controller_connections(self) -> usize {
+        self.descriptors / 8
+    }
+
+    /// How much memory may hold large requests, unless `queued.max.request.bytes` says.
+    pub fn request_bytes(self) -> usize {
+        const MOST: usize = 256 << 20;
+        self.memory_bytes.map_or(MOST, |bytes| (bytes / 4).min(MOST))
+    }
+}
+
+/// In a container, the root of the hierarchy is the container's own cgroup.
+fn cgroup_memory(root: &Path) -> Option<usize> {
+    let read = |file| std::fs::read_to_string(root.join(file)).ok()?.trim().parse().ok();
+    read("memory.max").or_else(|| read("memory/memory.limit_in_bytes"))
+}

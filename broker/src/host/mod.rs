@@ -1,0 +1,104 @@
+//! The real world as a node sees it: clocks, threads, sockets and the disk.
+
+mod disk;
+mod limits;
+mod link;
+mod threads;
+
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+pub use disk::{MAX_SLICES, RealDisk};
+use futures::future::BoxFuture;
+use kraftd_log::Disk;
+use kraftd_node::{Host, Lane, Link, Pool};
+use kraftd_wire::{Endpoint, Instant, Now};
+pub use limits::Limits;
+use link::TcpLink;
+pub use threads::Threads;
+use tokio::runtime::Handle;
+
+const THREADS_PER_DIRECTORY: usize = 4;
+
+/// A host with a runtime for each lane. A timer or a socket belongs to the runtime that first polls it.
+pub struct RealHost {
+    started: std::time::Instant,
+    control: Handle,
+    data: Handle,
+    directories: Vec<Threads>,
+    background: Threads,
+    metadata: Threads,
+    limits: Limits,
+}
+
+impl RealHost {
+    pub fn new(control: Handle, data: Handle, directories: usize, limits: Limits) -> io::Result<Self> {
+        let directory = |index| Threads::start(&format!("directory-{index}"), THREADS_PER_DIRECTORY);
+        Ok(Self {
+            started: std::time::Instant::now(),
+            control,
+            data,
+            directories: (0..directories).map(directory).collect::<io::Result<_>>()?,
+            background: Threads::start("background", 1)?,
+            metadata: Threads::start("snapshots", 1)?,
+            limits,
+        })
+    }
+}
+
+impl Host for RealHost {
+    fn now(&self) -> Now {
+        Now { instant: Instant::ZERO + self.started.elapsed(), unix_ms: unix_ms() }
+    }
+
+    fn seed(&self) -> u64 {
+        seed()
+    }
+
+    fn sleep_until(&self, deadline: Instant) -> BoxFuture<'static, ()> {
+        match self.started.checked_add(deadline - Instant::ZERO).filter(|_| deadline != Instant::NEVER) {
+            Some(deadline) => Box::pin(async move { tokio::time::sleep_until(deadline.into()).await }),
+            None => Box::pin(std::future::pending()),
+        }
+    }
+
+    fn spawn(&self, lane: Lane, task: BoxFuture<'static, ()>) {
+        match lane {
+            Lane::Control => self.control.spawn(task),
+            Lane::Data => self.data.spawn(task),
+        };
+    }
+
+    fn connect(&self, endpoint: &Endpoint) -> BoxFuture<'static, io::Result<Box<dyn Link>>> {
+        let connecting = TcpLink::connect(endpoint.clone());
+        Box::pin(async { Ok(Box::new(connecting.await?) as Box<dyn Link>) })
+    }
+
+    fn disk(&self) -> Arc<dyn Disk> {
+        Arc::new(RealDisk)
+    }
+
+    fn max_open_files(&self) -> usize {
+        self.limits.open_files()
+    }
+
+    fn run_blocking(&self, pool: Pool, job: Box<dyn FnOnce() + Send>) {
+        match pool {
+            Pool::Directory(index) => self.directories[index].run(job),
+            Pool::Background => self.background.run(job),
+            Pool::Metadata => self.metadata.run(job),
+        }
+    }
+}
+
+/// The wall clock. One that is set before 1970 reads as 1970.
+pub fn unix_ms() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis().try_into().unwrap_or(i64::MAX))
+}
+
+/// New random bits. The standard library keys its hashers from the kernel's random source, and each one differently.
+pub fn seed() -> u64 {
+    RandomState::new().hash_one(())
+}

@@ -1,0 +1,145 @@
+//! Cuts a connection's bytes into requests.
+//!
+//! One read takes many small requests. A large one gets memory of its own, but only once it has filled the buffer, and
+//! then against the budget. A quiet connection holds no buffer at all.
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::time::Duration;
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use tokio::time::{Instant, timeout};
+
+use super::budget::Charge;
+use super::connection::Activity;
+use super::transport::Receiver;
+use super::{End, Network};
+
+pub const BUFFER_BYTES: usize = 64 << 10;
+const SIZE_BYTES: usize = 4;
+/// One read's most, which is also how far a connection can overshoot the budget.
+const STEP_BYTES: usize = 1 << 20;
+/// A large request's memory is reserved, though not touched, up to this many times what has arrived.
+const GROWTH: usize = 32;
+
+/// A whole request, without its size.
+pub struct Request<'a> {
+    pub frame: Bytes,
+    pub charge: Option<Charge<'a>>,
+}
+
+pub struct Inbox<'a> {
+    receiver: Receiver,
+    buffer: BytesMut,
+    network: &'a Network,
+    activity: &'a Activity,
+}
+
+impl<'a> Inbox<'a> {
+    pub fn new(receiver: Receiver, network: &'a Network, activity: &'a Activity) -> Self {
+        Self { receiver, buffer: BytesMut::new(), network, activity }
+    }
+
+    /// Whether the next request is all there, or enough of a large one to begin it.
+    pub fn has_arrived(&self) -> Result<bool, End> {
+        Ok(self.next_size()?.is_some_and(|size| self.buffer.len() >= (SIZE_BYTES + size).min(BUFFER_BYTES)))
+    }
+
+    /// Reads until the next request has arrived.
+    pub async fn arrival(&mut self) -> Result<(), End> {
+        while !self.has_arrived()? {
+            self.fill().await?;
+        }
+        Ok(())
+    }
+
+    /// As much as has been read of the request that has arrived.
+    pub fn peek(&self) -> &[u8] {
+        let rest = &self.buffer[SIZE_BYTES..];
+        &rest[..rest.len().min(self.size())]
+    }
+
+    /// Takes the request that has arrived, and reads the rest of it if it is large.
+    pub async fn take(&mut self) -> Result<Request<'a>, End> {
+        let size = self.size();
+        if self.peek().len() < size {
+            return self.receive_large(size).await;
+        }
+        // A copy, or whoever keeps a few bytes of the request would keep the whole buffer.
+        let frame = Bytes::copy_from_slice(self.peek());
+        self.buffer.advance(SIZE_BYTES + size);
+        Ok(Request { frame, charge: None })
+    }
+
+    fn size(&self) -> usize {
+        self.next_size().ok().flatten().expect("a request has arrived")
+    }
+
+    fn next_size(&self) -> Result<Option<usize>, End> {
+        let Some(prefix) = self.buffer.first_chunk::<SIZE_BYTES>() else { return Ok(None) };
+        let (claimed, most) = (i32::from_be_bytes(*prefix), self.network.max_request_bytes);
+        match usize::try_from(claimed) {
+            Ok(size) if size <= most => Ok(Some(size)),
+            _ => Err(End::Refused(match prefix {
+                b"GET " | b"HEAD" | b"POST" | b"PUT " | b"DELE" | b"OPTI" | b"PATC" | b"CONN" | b"PRI " => {
+                    "the client speaks HTTP, and this port speaks Kafka's protocol".to_owned()
+                }
+                [0x16, 0x03, ..] => {
+                    "the client speaks TLS, and this listener does not: set security.protocol=PLAINTEXT".to_owned()
+                }
+                _ => format!("a request claims {claimed} bytes, and socket.request.max.bytes is {most}"),
+            })),
+        }
+    }
+
+    async fn fill(&mut self) -> Result<(), End> {
+        let Self { receiver, buffer, .. } = self;
+        let read = poll_fn(|context| {
+            let room = BUFFER_BYTES - buffer.len();
+            buffer.reserve(room);
+            let read = pin!(receiver.read(&mut (&mut *buffer).limit(room))).poll(context);
+            if read.is_pending() && buffer.is_empty() {
+                *buffer = BytesMut::new();
+            }
+            read
+        });
+        let read = read.await?;
+        self.count(read)
+    }
+
+    async fn receive_large(&mut self, size: usize) -> Result<Request<'a>, End> {
+        let mut charge = self.network.budget.charge();
+        charge.permission().await;
+        let mut frame = Vec::with_capacity(size.min(BUFFER_BYTES * GROWTH));
+        frame.extend_from_slice(&self.buffer[SIZE_BYTES..]);
+        self.buffer.clear();
+        charge.add(frame.len());
+        let (patience, mut waited) = (self.network.patience, Duration::ZERO);
+        while frame.len() < size {
+            charge.permission().await;
+            if frame.len() == frame.capacity() {
+                frame.reserve_exact(size.min(frame.len().saturating_mul(GROWTH)) - frame.len());
+            }
+            let (began, step) = (Instant::now(), (size - frame.len()).min(STEP_BYTES));
+            if let Ok(read) = timeout(patience / 10, self.receiver.read(&mut (&mut frame).limit(step))).await {
+                let read = read?;
+                self.count(read)?;
+                charge.add(read);
+            }
+            waited += began.elapsed();
+            if waited >= patience && frame.len() < size && self.network.budget.is_spent() {
+                let received = frame.len();
+                return Err(End::Refused(format!(
+                    "the client took over {patience:?} for {received} of a request's {size} bytes while memory is short"
+                )));
+            }
+        }
+        Ok(Request { frame: frame.into(), charge: Some(charge) })
+    }
+
+    fn count(&self, read: usize) -> Result<(), End> {
+        self.activity.note();
+        self.network.traffic.received_bytes.inc_by(read as u64);
+        if read == 0 { Err(End::Gone) } else { Ok(()) }
+    }
+}

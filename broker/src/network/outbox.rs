@@ -1,0 +1,196 @@
+//! A connection's answers: sent in the order of their requests, and together where several are ready.
+
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::io;
+use std::pin::pin;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use kraftd_node::Response;
+use kraftd_wire::{FileRegion, Records};
+use tokio::time::Instant;
+
+use super::Network;
+use super::connection::Activity;
+use super::transport::Sender;
+
+/// No further request is read while this many answers wait, or answers to this many bytes of requests. That bounds
+/// what a client that never reads can make the node hold.
+pub const MAX_WAITING: usize = 128;
+const MAX_WAITING_BYTES: usize = 16 << 20;
+/// Copying a shorter file region costs less than a system call and a packet of its own.
+const SHORTEST_SENDFILE: usize = 16 << 10;
+/// The most of one answer's regions that is copied before it is sent.
+const MAX_COPIED_BYTES: usize = 256 << 10;
+
+/// An answer that is ready, or will be.
+pub enum Answer {
+    Now(Response),
+    Later(BoxFuture<'static, Response>),
+}
+
+/// Its work goes on only while one of its futures is polled. Any of them may be dropped without loss.
+pub struct Outbox<'a> {
+    writer: Writer<'a>,
+    /// Each with the size of its request.
+    waiting: VecDeque<(Answer, usize)>,
+    waiting_bytes: usize,
+    sending: Option<BoxFuture<'a, io::Result<()>>>,
+    failure: Option<io::Error>,
+    muted_until: Option<Instant>,
+}
+
+#[derive(Clone)]
+struct Writer<'a> {
+    sender: Sender,
+    network: &'a Network,
+    activity: &'a Activity,
+}
+
+impl<'a> Outbox<'a> {
+    pub fn new(sender: Sender, network: &'a Network, activity: &'a Activity) -> Self {
+        let writer = Writer { sender, network, activity };
+        Self { writer, waiting: VecDeque::new(), waiting_bytes: 0, sending: None, failure: None, muted_until: None }
+    }
+
+    pub fn push(&mut self, answer: Answer, request_bytes: usize) {
+        self.waiting_bytes += request_bytes;
+        self.waiting.push_back((answer, request_bytes));
+    }
+
+    /// Ends when every answer has been sent.
+    pub async fn flush(&mut self) -> io::Result<()> {
+        poll_fn(|context| self.poll_send(context)).await
+    }
+
+    /// Ends when another request may be taken: there is room for its answer, and no throttle is running (KIP-219).
+    pub async fn room(&mut self) -> io::Result<()> {
+        let has_room = |outbox: &Self| outbox.waiting.len() < MAX_WAITING && outbox.waiting_bytes < MAX_WAITING_BYTES;
+        if !has_room(self) {
+            poll_fn(|context| match self.poll_send(context) {
+                Poll::Pending if has_room(self) => Poll::Ready(Ok(())),
+                sent => sent,
+            })
+            .await?;
+        }
+        while let Some(deadline) = self.muted_until.take() {
+            self.before(tokio::time::sleep_until(deadline)).await?;
+        }
+        Ok(())
+    }
+
+    /// Sends what is ready, and goes on sending until `work` ends. If sending fails, `work` is dropped.
+    pub async fn before<T>(&mut self, work: impl Future<Output = T>) -> io::Result<T> {
+        let mut work = pin!(work);
+        poll_fn(|context| match self.poll_send(context) {
+            Poll::Ready(Err(error)) => Poll::Ready(Err(error)),
+            _ => work.as_mut().poll(context).map(Ok),
+        })
+        .await
+    }
+
+    /// Runs `work` to its end, and sends only if it has to wait. A failure to send is kept for the next call.
+    pub async fn behind<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let mut work = pin!(work);
+        poll_fn(|context| {
+            let done = work.as_mut().poll(context);
+            if done.is_pending()
+                && let Poll::Ready(Err(error)) = self.poll_send(context)
+            {
+                self.failure = Some(error);
+            }
+            done
+        })
+        .await
+    }
+
+    fn poll_send(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if let Some(error) = self.failure.take() {
+            return Poll::Ready(Err(error));
+        }
+        loop {
+            if let Some(sending) = &mut self.sending {
+                let sent = ready!(sending.poll_unpin(context));
+                self.sending = None;
+                sent?;
+            }
+            let ready: Vec<Response> = std::iter::from_fn(|| self.next_ready(context)).collect();
+            if ready.is_empty() {
+                return if self.waiting.is_empty() { Poll::Ready(Ok(())) } else { Poll::Pending };
+            }
+            self.sending = Some(Box::pin(self.writer.clone().send(ready)));
+        }
+    }
+
+    fn next_ready(&mut self, context: &mut Context<'_>) -> Option<Response> {
+        let (answer, request_bytes) = self.waiting.pop_front()?;
+        let response = match answer {
+            Answer::Now(response) => response,
+            Answer::Later(mut later) => match later.poll_unpin(context) {
+                Poll::Ready(response) => response,
+                Poll::Pending => {
+                    self.waiting.push_front((Answer::Later(later), request_bytes));
+                    return None;
+                }
+            },
+        };
+        self.waiting_bytes -= request_bytes;
+        if !response.throttle.is_zero() {
+            self.muted_until = self.muted_until.max(Instant::now().checked_add(response.throttle));
+        }
+        Some(response)
+    }
+}
+
+impl Writer<'_> {
+    async fn send(self, responses: Vec<Response>) -> io::Result<()> {
+        let mut gathered = Vec::new();
+        for Response { frame, cold, .. } in responses {
+            let size = i32::try_from(frame.len()).map_err(|_| io::Error::other("an answer is larger than 2 GiB"))?;
+            gathered.push(Bytes::copy_from_slice(&size.to_be_bytes()));
+            let mut copied = 0;
+            for part in frame.parts.into_iter().filter(|part| !part.is_empty()) {
+                match part {
+                    Records::Memory(bytes) => gathered.push(bytes),
+                    Records::File(region) if !cold && region.len < SHORTEST_SENDFILE => {
+                        copied += region.len;
+                        if copied > MAX_COPIED_BYTES {
+                            self.send_gathered(&mut gathered, true).await?;
+                            copied = region.len;
+                        }
+                        gathered.push(region.read()?);
+                    }
+                    Records::File(region) => {
+                        self.send_gathered(&mut gathered, true).await?;
+                        self.send_file(region, cold).await?;
+                    }
+                }
+            }
+        }
+        self.send_gathered(&mut gathered, false).await
+    }
+
+    async fn send_gathered(&self, gathered: &mut Vec<Bytes>, more: bool) -> io::Result<()> {
+        self.sender.send_bytes(gathered, more).await?;
+        self.count(gathered.drain(..).map(|bytes| bytes.len()).sum());
+        Ok(())
+    }
+
+    async fn send_file(&self, mut region: FileRegion, cold: bool) -> io::Result<()> {
+        while region.len > 0 {
+            let sent = self.sender.send_file(&region, cold.then_some(&self.network.cold_readers)).await?;
+            region.position += sent as u64;
+            region.len -= sent;
+            self.count(sent);
+        }
+        Ok(())
+    }
+
+    fn count(&self, sent: usize) {
+        self.activity.note();
+        self.network.traffic.sent_bytes.inc_by(sent as u64);
+    }
+}
