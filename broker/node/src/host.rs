@@ -55,7 +55,7 @@ pub trait Host: Send + Sync + 'static {
 }
 
 /// A connection to another node. Dropping it closes it.
-pub trait Link: Send {
+pub trait Link: Send + Sync {
     /// Sends a request and returns its response, both without their four bytes of size. After a failure, or if the
     /// future is dropped, the link is not used again.
     fn exchange(&mut self, request: Bytes) -> BoxFuture<'_, io::Result<Bytes>>;

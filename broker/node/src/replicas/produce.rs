@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use kraftd_log::TransactionCheck;
 use kraftd_metadata::{Image, Topic};
 use kraftd_protocol::produce_request::{PartitionProduceData, TopicProduceData};
 use kraftd_protocol::produce_response::{
@@ -15,9 +16,12 @@ use kraftd_wire::{ApiError, ErrorCode, Offset, Records, millis};
 use super::{Ack, Append, Finder, Partition, Redirect, is_internal};
 use crate::broker::Broker;
 use crate::call::{Call, Reply};
+use crate::transactions::{self, Claim, Verification};
 
 const ZSTD_VERSION: i16 = 7;
 const REDIRECTS_VERSION: i16 = 10;
+const ABORTABLE_VERSION: i16 = 11;
+const ADDS_PARTITIONS_VERSION: i16 = 12;
 const TOPIC_IDS_VERSION: i16 = 13;
 /// The one client that Kafka lets write to its internal topics.
 const ADMIN_CLIENT_ID: &str = "__admin_client";
@@ -40,10 +44,14 @@ pub(crate) async fn produce(broker: &Arc<Broker>, call: &Call, mut request: Prod
     let deadline = broker.shared.after(millis(request.timeout_ms));
     let topics = std::mem::take(&mut request.topic_data);
     let (mut response, admitted) = admit_all(broker, call, &request, topics).await;
+    let mut checks = check_transactions(broker, call, &request, &admitted).await.into_iter();
     let mut waiting: Vec<(Place, Ack)> = Vec::new();
     for Admitted { place, partition, batch } in admitted {
         let answer = at(&mut response, place);
-        match partition.append(batch, Append { acks_all: request.acks == -1, ..Append::default() }).await {
+        let check = batch.header().is_transactional().then(|| checks.next()).flatten();
+        let terms = |transaction| Append { acks_all: request.acks == -1, transaction, leader_epoch: None };
+        let appending = async { partition.append(batch, terms(check.transpose()?.unwrap_or_default())).await };
+        match appending.await {
             Ok(written) => {
                 answer.base_offset = written.appended.first_offset;
                 answer.log_append_time_ms = written.appended.log_append_time;
@@ -71,6 +79,32 @@ pub(crate) async fn produce(broker: &Arc<Broker>, call: &Call, mut request: Prod
         add_redirects(&mut response, &call, &shared.metadata.peek().image);
         call.respond::<ProduceRequest>(&response)
     }))
+}
+
+/// The verdict on each transactional batch, in their order.
+async fn check_transactions(
+    broker: &Broker,
+    call: &Call,
+    request: &ProduceRequest,
+    admitted: &[Admitted],
+) -> Vec<Result<TransactionCheck, ApiError>> {
+    let mut claims = Vec::new();
+    for Admitted { partition, batch, .. } in admitted.iter().filter(|it| it.batch.header().is_transactional()) {
+        claims.push(Claim {
+            partition,
+            producer: batch.header().producer(),
+            base_sequence: batch.header().base_sequence(),
+        });
+    }
+    let verification = match call.version() {
+        ADDS_PARTITIONS_VERSION.. => Verification::Add,
+        ABORTABLE_VERSION => Verification::Check,
+        _ => Verification::Legacy,
+    };
+    match &request.transactional_id {
+        Some(id) => transactions::verify(broker, id, &claims, verification).await,
+        None => claims.iter().map(|_| Err(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED.into())).collect(),
+    }
 }
 
 fn at(response: &mut ProduceResponse, (topic, partition): Place) -> &mut PartitionProduceResponse {
