@@ -25,7 +25,7 @@ use kraftd_wire::{DecodeError, Instant, NodeId, Now, millis};
 use crate::timers::Timers;
 use crate::{Entry, Outbox, Shard};
 
-pub use consumer::validate_heartbeat;
+pub use consumer::{check_consumer_protocol, validate_heartbeat};
 pub use offsets::Commit;
 pub use step::{Answer, Caller, Waiter};
 

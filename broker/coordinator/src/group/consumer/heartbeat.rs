@@ -20,13 +20,8 @@ const AWAY_EPOCH: i32 = -2;
 /// In a heartbeat: the rebalance timeout is as it was.
 const UNCHANGED: i32 = -1;
 
-/// The checks of a ConsumerGroupHeartbeat that any broker can make, be it the coordinator or not.
-pub fn validate_heartbeat(
-    request: &Request,
-    version: i16,
-    config: &BrokerConfig,
-    image: &Image,
-) -> Result<(), ApiError> {
+/// Whether this broker serves the protocol of KIP-848.
+pub fn check_consumer_protocol(config: &BrokerConfig, image: &Image) -> Result<(), ApiError> {
     let protocols = config.get(broker::GROUP_COORDINATOR_REBALANCE_PROTOCOLS);
     if image.feature_level(feature::GROUP_VERSION) < 1
         || !protocols.iter().any(|it| it.eq_ignore_ascii_case("consumer"))
@@ -36,6 +31,17 @@ pub fn validate_heartbeat(
              group.coordinator.rebalance.protocols; or set group.protocol=classic in the client.",
         ));
     }
+    Ok(())
+}
+
+/// The checks of a ConsumerGroupHeartbeat that any broker can make, be it the coordinator or not.
+pub fn validate_heartbeat(
+    request: &Request,
+    version: i16,
+    config: &BrokerConfig,
+    image: &Image,
+) -> Result<(), ApiError> {
+    check_consumer_protocol(config, image)?;
     if let Some(fault) = malformation(request, version) {
         return Err(ErrorCode::INVALID_REQUEST.with(fault));
     }

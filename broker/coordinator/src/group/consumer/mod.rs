@@ -20,7 +20,7 @@ use super::assignor::{PartitionId, Partitions};
 use super::offsets::Committer;
 use super::step::Step;
 
-pub use heartbeat::validate_heartbeat;
+pub use heartbeat::{check_consumer_protocol, validate_heartbeat};
 
 use member::{Member, MemberState, Profile, Progress};
 
