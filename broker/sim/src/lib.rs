@@ -1,1 +1,22 @@
 //! Clusters of real nodes in virtual time, from a seed.
+//!
+//! A seed makes a [`Plan`]. [`run`] starts its nodes on simulated machines, sets clients and faults on them, checks
+//! every [`Invariant`] on the way, and requires the cluster to recover. The same seed always takes the same steps.
+
+#![deny(clippy::disallowed_methods, clippy::disallowed_types)]
+
+mod checks;
+mod cluster;
+mod disk;
+mod executor;
+mod faults;
+mod host;
+mod network;
+mod plan;
+mod run;
+mod server;
+mod workload;
+
+pub use checks::{Event, Invariant, Reached, Violation};
+pub use plan::{Faults, Plan, Sabotage};
+pub use run::{Outcome, run, run_many, run_with_log};

@@ -1,0 +1,98 @@
+//! Checks on what clients were told, which know nothing of the brokers' insides.
+
+use std::collections::BTreeMap;
+
+use kraftd_wire::{Offset, TopicPartition};
+
+use super::transactions::Transactions;
+use super::{Checked, Invariant};
+
+/// Names one record of a run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RecordId {
+    pub writer: u32,
+    /// Counts the writer's records.
+    pub number: u32,
+}
+
+impl RecordId {
+    pub fn to_key(self) -> [u8; 8] {
+        (u64::from(self.writer) << 32 | u64::from(self.number)).to_be_bytes()
+    }
+
+    pub fn from_key(key: &[u8]) -> Option<Self> {
+        let both = u64::from_be_bytes(key.try_into().ok()?);
+        Some(Self { writer: (both >> 32) as u32, number: both as u32 })
+    }
+}
+
+#[derive(Default)]
+struct Partition {
+    by_offset: BTreeMap<Offset, RecordId>,
+    by_id: BTreeMap<RecordId, Offset>,
+}
+
+#[derive(Default)]
+pub struct History {
+    partitions: BTreeMap<TopicPartition, Partition>,
+    pub transactions: Transactions,
+    /// The groups whose offset was acknowledged outside any transaction.
+    pub groups: Vec<String>,
+}
+
+impl History {
+    /// Takes an acknowledgement, or a record that a consumer was given.
+    pub fn see(&mut self, name: &TopicPartition, offset: Offset, id: RecordId) -> Checked {
+        let partition = self.partitions.entry(name.clone()).or_default();
+        if let Some(other) = partition.by_offset.insert(offset, id).filter(|other| *other != id) {
+            let detail = format!("offset {offset} of {name} held {other:?}, and now holds {id:?}");
+            return Err((Invariant::NoAcknowledgedRecordLost, detail));
+        }
+        if let Some(other) = partition.by_id.insert(id, offset).filter(|other| *other != offset) {
+            return Err((Invariant::NoDuplicates, format!("{id:?} is at offsets {other} and {offset} of {name}")));
+        }
+        Ok(())
+    }
+
+    /// Takes all the records of a partition, read when the run is over.
+    pub fn see_all(&mut self, name: &TopicPartition, records: &BTreeMap<Offset, RecordId>) -> Checked {
+        let mut last_numbers = BTreeMap::new();
+        for (offset, id) in records {
+            self.see(name, *offset, *id)?;
+            if last_numbers.insert(id.writer, id.number).is_some_and(|last| last > id.number) {
+                return Err((Invariant::ProducerOrder, format!("{id:?} comes late, at offset {offset} of {name}")));
+            }
+        }
+        let seen = self.partitions.get(name).into_iter().flat_map(|partition| &partition.by_offset);
+        match seen.into_iter().find(|(offset, _)| !records.contains_key(offset)) {
+            Some((offset, id)) => {
+                Err((Invariant::NoAcknowledgedRecordLost, format!("{id:?} is gone from offset {offset} of {name}")))
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The verdict on acknowledgements and then a final read, each as (offset, number).
+    fn verdict(acknowledged: &[(i64, u32)], read: &[(i64, u32)]) -> Result<(), Invariant> {
+        let (name, mut history) = (TopicPartition::new("t", 0), History::default());
+        let record = |&(offset, number): &(i64, u32)| (Offset(offset), RecordId { writer: 1, number });
+        let acknowledging = acknowledged.iter().map(record).try_for_each(|(offset, id)| history.see(&name, offset, id));
+        acknowledging
+            .and_then(|()| history.see_all(&name, &read.iter().map(record).collect()))
+            .map_err(|(broken, _)| broken)
+    }
+
+    #[test]
+    fn each_anomaly_breaks_its_invariant() {
+        assert_eq!(verdict(&[(0, 0)], &[(0, 0), (1, 1)]), Ok(()));
+        assert_eq!(verdict(&[(0, 0), (1, 1)], &[(0, 0)]), Err(Invariant::NoAcknowledgedRecordLost));
+        assert_eq!(verdict(&[(0, 0)], &[(0, 1)]), Err(Invariant::NoAcknowledgedRecordLost));
+        assert_eq!(verdict(&[(1, 0)], &[(0, 0), (1, 0)]), Err(Invariant::NoDuplicates));
+        assert_eq!(verdict(&[], &[(0, 1), (1, 0)]), Err(Invariant::ProducerOrder));
+    }
+}

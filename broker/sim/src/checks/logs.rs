@@ -1,0 +1,182 @@
+//! Checks on the replicas of every partition, made by looking into the brokers ten times a second.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kraftd_log::{Bound, Log};
+
+use kraftd_wire::batch::{Batch, batches, crc32c};
+use kraftd_wire::{LeaderEpoch, NodeId, Offset, TopicPartition};
+
+use super::{Checked, Event, Findings, Invariant};
+use crate::cluster::Cluster;
+
+const INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+struct Fingerprint {
+    base_offset: Offset,
+    epoch: LeaderEpoch,
+    /// `None` where compaction may rewrite the batch.
+    digest: Option<u32>,
+}
+
+/// Every batch that some replica has held below its high watermark, by its last offset.
+#[derive(Default)]
+pub struct Committed {
+    batches: BTreeMap<Offset, Fingerprint>,
+    is_compacted: bool,
+}
+
+impl Committed {
+    pub fn admit(&mut self, batch: Batch<'_>, owner: impl Fn() -> String) -> Checked {
+        let digest = (!self.is_compacted).then(|| crc32c(batch.bytes()));
+        let found = Fingerprint { base_offset: batch.base_offset(), epoch: batch.leader_epoch(), digest };
+        match self
+            .batches
+            .range(found.base_offset..)
+            .next()
+            .filter(|(_, known)| known.base_offset <= batch.last_offset())
+        {
+            Some((_, known)) if *known != found => {
+                Err((Invariant::LogsMatch, format!("{} has committed {found:?} in place of {known:?}", owner())))
+            }
+            Some(_) => Ok(()),
+            None => {
+                self.batches.insert(batch.last_offset(), found);
+                Ok(())
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct Replica {
+    checked_to: Offset,
+    /// The last offset and its epoch, as last seen.
+    tail: Option<(Offset, LeaderEpoch)>,
+}
+
+#[derive(Default)]
+struct Partition {
+    committed: Committed,
+    leaders: BTreeMap<LeaderEpoch, NodeId>,
+    /// The highest high watermark that the leader of each epoch has had.
+    high_watermarks: BTreeMap<LeaderEpoch, Offset>,
+    replicas: BTreeMap<NodeId, Replica>,
+}
+
+#[derive(Default)]
+pub struct Logs(BTreeMap<TopicPartition, Partition>);
+
+impl Logs {
+    /// Has the node's logs read again from their start, to see what its recovery made of them.
+    pub fn recheck(&mut self, node: NodeId) {
+        self.replicas_of(node).for_each(|replica| replica.checked_to = Offset(0));
+    }
+
+    /// Keeps what a power loss took from being counted as a truncation.
+    pub fn forget_tails(&mut self, node: NodeId) {
+        self.replicas_of(node).for_each(|replica| replica.tail = None);
+    }
+
+    fn replicas_of(&mut self, node: NodeId) -> impl Iterator<Item = &mut Replica> {
+        self.0.values_mut().filter_map(move |partition| partition.replicas.get_mut(&node))
+    }
+}
+
+impl Partition {
+    fn see_leader(&mut self, node: NodeId, epoch: LeaderEpoch, name: &TopicPartition, log: &Log) -> Checked {
+        if let Some(other) = self.leaders.insert(epoch, node).filter(|other| *other != node) {
+            return Err((Invariant::OneLeaderAnEpoch, format!("{other} and {node} lead {name} in epoch {epoch}")));
+        }
+        let own = self.high_watermarks.entry(epoch).or_default();
+        *own = log.high_watermark().max(*own);
+        let owed = self.high_watermarks.range(..=epoch).map(|(_, offset)| *offset).max().unwrap_or_default();
+        if log.end_offset() < owed {
+            let end = log.end_offset();
+            let detail = format!("node {node} leads {name} in epoch {epoch} with end {end}, but {owed} was committed");
+            return Err((Invariant::NoCommittedRecordLost, detail));
+        }
+        Ok(())
+    }
+
+    fn see_log(&mut self, node: NodeId, name: &TopicPartition, log: &Log, findings: &Findings) -> Checked {
+        let replica = self.replicas.entry(node).or_default();
+        let last = log.end_offset() - 1;
+        let tail = log.epoch_at(last).map(|epoch| (last, epoch));
+        if let Some((offset, epoch)) = std::mem::replace(&mut replica.tail, tail)
+            && offset >= log.start_offset().max(replica.checked_to)
+            && (offset > last || log.epoch_at(offset) != Some(epoch))
+        {
+            findings.reach(Event::PartitionTruncation);
+        }
+        self.committed.is_compacted = log.settings().rules.compacted;
+        let owner = || format!("{name} on node {node}");
+        replica.checked_to = replica.checked_to.clamp(log.start_offset(), log.end_offset());
+        while replica.checked_to < log.high_watermark() {
+            let from = replica.checked_to;
+            let unreadable = |error: String| (Invariant::LogsMatch, format!("{} at offset {from}: {error}", owner()));
+            let bytes = log.read_bytes(from, Bound::HighWatermark, 1 << 20).map_err(|e| unreadable(e.to_string()))?;
+            for batch in batches(&bytes) {
+                let batch = batch.map_err(|error| unreadable(error.to_string()))?;
+                if batch.base_offset() > replica.checked_to && !self.committed.is_compacted {
+                    return Err(unreadable(format!("a gap before offset {}", batch.base_offset())));
+                }
+                self.committed.admit(batch, owner)?;
+                replica.checked_to = batch.next_offset();
+            }
+            if replica.checked_to == from {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn inspect(cluster: &Cluster) {
+    let mut logs = cluster.logs.lock();
+    for (id, machine) in cluster.machines.iter().filter(|(_, machine)| !machine.disk.has_stopped()) {
+        let Some(broker) = machine.node().and_then(|node| node.broker()) else { continue };
+        for replica in broker.replicas.all() {
+            let partition = logs.0.entry(replica.name.clone()).or_default();
+            replica.inspect(|log| {
+                if let Some(epoch) = replica.leader_epoch() {
+                    cluster.findings.note(partition.see_leader(*id, epoch, &replica.name, log));
+                }
+                cluster.findings.note(partition.see_log(*id, &replica.name, log, &cluster.findings));
+            });
+        }
+    }
+}
+
+pub async fn watch_replicas(cluster: Arc<Cluster>) {
+    loop {
+        inspect(&cluster);
+        cluster.executor.sleep(INTERVAL).await;
+    }
+}
+
+/// Whether every assigned replica has been compared up to its end, and all those of a partition end alike.
+pub fn have_converged(cluster: &Cluster) -> Result<(), String> {
+    inspect(cluster);
+    let (image, logs) = (cluster.quorum.lock().image(), cluster.logs.lock());
+    for topic in image.topics() {
+        for (index, partition) in topic.partitions() {
+            let name = TopicPartition::new(topic.name.clone(), index);
+            let seen = logs.0.get(&name).ok_or_else(|| format!("no broker has {name}"))?;
+            let end = seen.committed.batches.keys().next_back().map_or(Offset(0), |last| *last + 1);
+            for id in &partition.replicas {
+                let replica = seen.replicas.get(id).ok_or_else(|| format!("broker {id} lacks {name}"))?;
+                if replica.checked_to != end || replica.tail.is_some_and(|(last, _)| last >= end) {
+                    let (reached, tail) = (replica.checked_to, replica.tail);
+                    return Err(format!(
+                        "{name} ends at {end}; broker {id} has committed {reached}, with tail {tail:?}"
+                    ));
+                }
+            }
+        }
+    }
+    Ok(())
+}

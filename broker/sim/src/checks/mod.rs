@@ -1,0 +1,172 @@
+//! The invariants by name, and the count of what a run has reached.
+
+mod history;
+mod logs;
+mod quorum;
+mod transactions;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tracing::error;
+
+pub(crate) use history::{History, RecordId};
+pub(crate) use logs::{Logs, have_converged, watch_replicas};
+pub(crate) use quorum::{Quorum, is_in_sync, watch_leader, watch_metadata};
+pub(crate) use transactions::{Fate, TransactionId, Write};
+
+use crate::executor::Executor;
+
+/// What must always hold.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Invariant {
+    /// No two nodes lead the quorum, or a partition, in the same epoch.
+    OneLeaderAnEpoch,
+    /// Below their high watermarks all replicas hold the same batches, and at one offset all nodes have one image.
+    LogsMatch,
+    /// A leader holds everything that was committed before its epoch.
+    NoCommittedRecordLost,
+    /// What a producer was told, or a consumer shown, stays at its offset.
+    NoAcknowledgedRecordLost,
+    /// A record has one offset, however often it was sent.
+    NoDuplicates,
+    /// A producer's records are stored in the order in which it sent them.
+    ProducerOrder,
+    /// Under `read_committed`, a transaction's records and offsets all show if it committed, and else none do.
+    TransactionsAreAtomic,
+    /// A committed offset stays committed.
+    NoCommittedOffsetLost,
+    /// A client that follows leader epochs never sees the end of a partition go back, nor a record beyond it.
+    HighWatermarkNeverGoesBack,
+    /// A client that keeps to the protocol gets answers that it can read, and no error that it cannot recover from.
+    ClientsGetSaneAnswers,
+    /// The control lane never touches a data directory.
+    ControlLaneAvoidsData,
+    /// While data I/O is stalled, no broker is fenced and the quorum holds no election.
+    StallCostsNoLeadership,
+    /// No node panics, spins or gives up.
+    NoNodeFails,
+    /// A node that is asked to stop does so.
+    CleanStopEnds,
+    /// Without faults every ISR fills, the replicas converge and every client gets on.
+    Recovers,
+}
+
+/// An invariant that did not hold.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Violation {
+    pub invariant: Invariant,
+    pub at: Duration,
+    pub detail: String,
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} broke at {:.3?}: {}", self.invariant, self.at, self.detail)
+    }
+}
+
+/// A check's verdict.
+pub(crate) type Checked = Result<(), (Invariant, String)>;
+
+macro_rules! events {
+    ($($(#[$doc:meta])* $name:ident,)*) => {
+        /// Something that the runs must reach, or else they prove little.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Event { $($(#[$doc])* $name,)* }
+
+        impl Event {
+            pub const ALL: &[Self] = &[$(Self::$name,)*];
+        }
+    };
+}
+
+events! {
+    Fault,
+    PowerLoss,
+    /// A quorum leader after the first.
+    QuorumElection,
+    QuorumTruncation,
+    SnapshotFetch,
+    BrokerFenced,
+    PartitionElection,
+    /// A partition's leader that came from outside its ISR.
+    ElectionOutsideIsr,
+    IsrChange,
+    /// A replica dropped batches that diverged from its leader's.
+    PartitionTruncation,
+    SegmentRoll,
+    Reassignment,
+    RecordAcknowledged,
+    OffsetCommitted,
+    TransactionCommitted,
+    TransactionAborted,
+}
+
+/// How often each event happened.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Reached(BTreeMap<Event, u64>);
+
+impl Reached {
+    pub fn count(&self, event: Event) -> u64 {
+        self.0.get(&event).copied().unwrap_or(0)
+    }
+
+    /// The events that never happened.
+    pub fn missing(&self) -> Vec<Event> {
+        Event::ALL.iter().copied().filter(|event| self.count(*event) == 0).collect()
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        for (event, count) in &other.0 {
+            *self.0.entry(*event).or_default() += count;
+        }
+    }
+}
+
+impl fmt::Display for Reached {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Event::ALL.iter().try_for_each(|event| writeln!(f, "{:>10} {event:?}", self.count(*event)))
+    }
+}
+
+/// Where the checks of one run report.
+pub(crate) struct Findings {
+    executor: Executor,
+    violation: Mutex<Option<Violation>>,
+    reached: Mutex<Reached>,
+}
+
+impl Findings {
+    pub fn new(executor: &Executor) -> Arc<Self> {
+        Arc::new(Self { executor: executor.clone(), violation: Mutex::default(), reached: Mutex::default() })
+    }
+
+    /// The first violation ends the run.
+    pub fn violate(&self, invariant: Invariant, detail: String) {
+        let violation = Violation { invariant, at: self.executor.elapsed(), detail };
+        error!("{violation}");
+        self.violation.lock().get_or_insert(violation);
+    }
+
+    pub fn note(&self, checked: Checked) {
+        if let Err((invariant, detail)) = checked {
+            self.violate(invariant, detail);
+        }
+    }
+
+    pub fn violation(&self) -> Option<Violation> {
+        self.violation.lock().clone()
+    }
+
+    pub fn reach(&self, event: Event) {
+        *self.reached.lock().0.entry(event).or_default() += 1;
+    }
+
+    pub fn reached(&self) -> Reached {
+        self.reached.lock().clone()
+    }
+}

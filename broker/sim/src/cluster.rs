@@ -1,0 +1,169 @@
+//! The machines of a run, and the processes that start and end on them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kraftd_config::NodeConfig;
+use kraftd_log::MemoryDisk;
+use kraftd_node::storage::{self, Format};
+use kraftd_node::{Lane, Node};
+use kraftd_wire::{NodeId, Uuid};
+use parking_lot::Mutex;
+
+use crate::checks::{self, Findings, History, Invariant, Logs, Quorum};
+use crate::disk::WatchedDisk;
+use crate::executor::{Executor, Freeze, Seat, Thread};
+use crate::host::{EPOCH_MS, SimulatedHost};
+use crate::network::Network;
+use crate::plan::{BROKER_LISTENER, BROKER_PORT, CONTROLLER_LISTENER, CONTROLLER_PORT, Plan, Sabotage};
+use crate::server::serve;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+#[derive(Clone)]
+struct Process {
+    host: Arc<SimulatedHost>,
+    /// `None` until it has opened its storage.
+    node: Option<Node>,
+}
+
+pub struct Machine {
+    pub config: NodeConfig,
+    pub disk: MemoryDisk,
+    process: Mutex<Option<Process>>,
+}
+
+impl Machine {
+    pub fn node(&self) -> Option<Node> {
+        self.process.lock().as_ref()?.node.clone()
+    }
+}
+
+/// Everything in one run.
+pub struct Cluster {
+    pub plan: Plan,
+    pub executor: Executor,
+    pub network: Arc<Network>,
+    pub machines: BTreeMap<NodeId, Machine>,
+    pub findings: Arc<Findings>,
+    pub quorum: Mutex<Quorum>,
+    pub logs: Mutex<Logs>,
+    pub history: Mutex<History>,
+}
+
+impl Cluster {
+    /// Formatted machines on which nothing runs yet.
+    pub fn new(plan: Plan, executor: Executor) -> Arc<Self> {
+        let mut rng = executor.rng();
+        let release = plan.release.map(|name| name.parse().expect("the plan names a known release"));
+        let format = Format { release, ..Format::new(Uuid::random(&mut rng).to_string()) };
+        let machines = plan.nodes().into_iter().map(|id| {
+            let (config, disk) = (plan.config(id), MemoryDisk::new(rng.u64(..)));
+            storage::format(&disk, &config, &format, &mut rng, EPOCH_MS).expect("an empty disk can be formatted");
+            (id, Machine { config, disk, process: Mutex::default() })
+        });
+        Arc::new(Self {
+            machines: machines.collect(),
+            network: Network::new(&executor),
+            findings: Findings::new(&executor),
+            quorum: Mutex::default(),
+            logs: Mutex::default(),
+            history: Mutex::default(),
+            plan,
+            executor,
+        })
+    }
+
+    /// Runs a task that belongs to no node.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.executor.spawn(Seat::OUTSIDE, Box::pin(task));
+    }
+
+    /// Waits until `check` passes. If it does not within `limit`, gives its last complaint.
+    pub async fn eventually(&self, limit: Duration, check: impl Fn() -> Result<(), String>) -> Result<(), String> {
+        let deadline = self.executor.now() + limit;
+        while check().is_err() && self.executor.now() < deadline {
+            self.executor.sleep(POLL_INTERVAL).await;
+        }
+        check()
+    }
+
+    pub fn start(self: &Arc<Self>, id: NodeId) {
+        let machine = &self.machines[&id];
+        let lies = self.plan.sabotage == Some(Sabotage::LyingDisks);
+        let disk = WatchedDisk::new(id, machine.disk.clone(), self.executor.clone(), self.findings.clone(), lies);
+        let host = Arc::new(SimulatedHost::new(id, self.executor.clone(), self.network.clone(), disk));
+        *machine.process.lock() = Some(Process { host: host.clone(), node: None });
+        let (cluster, main) = (self.clone(), host.clone());
+        host.spawn_on(Thread::Main, async move {
+            match Node::open(main.clone(), cluster.machines[&id].config.clone()) {
+                Ok(node) => cluster.launch(id, &main, node),
+                Err(fatal) => cluster.report_exit(id, &fatal.0),
+            }
+        });
+    }
+
+    fn launch(self: &Arc<Self>, id: NodeId, host: &Arc<SimulatedHost>, node: Node) {
+        *self.machines[&id].process.lock() = Some(Process { host: host.clone(), node: Some(node.clone()) });
+        host.spawn_on(Thread::Observer, checks::watch_leader(self.clone(), node.clone()));
+        host.spawn_on(Thread::Observer, checks::watch_metadata(self.clone(), node.clone()));
+        if self.plan.controllers.contains(&id) {
+            self.listen(host, &node, CONTROLLER_LISTENER, CONTROLLER_PORT, Lane::Control);
+        }
+        if self.plan.brokers.contains(&id) {
+            let (cluster, main, node) = (self.clone(), host.clone(), node.clone());
+            host.spawn_on(Thread::Main, async move {
+                node.broker_may_listen().await;
+                cluster.listen(&main, &node, BROKER_LISTENER, BROKER_PORT, Lane::Data);
+            });
+        }
+        let cluster = self.clone();
+        host.spawn_on(Thread::Lane(Lane::Control), async move {
+            match node.run().await {
+                Ok(()) => cluster.spawn(cluster.clone().exit(id)),
+                Err(fatal) => cluster.report_exit(id, &fatal.0),
+            }
+        });
+    }
+
+    fn listen(self: &Arc<Self>, host: &Arc<SimulatedHost>, node: &Node, listener: &'static str, port: u16, lane: Lane) {
+        let (cluster, host, node) = (self.clone(), host.clone(), node.clone());
+        self.network.listen(node.shared().id, port, move |socket| {
+            let serving = serve(cluster.clone(), node.clone(), listener, socket);
+            host.spawn_on(Thread::Lane(lane), async { serving.await.unwrap_or_default() });
+        });
+    }
+
+    async fn exit(self: Arc<Self>, id: NodeId) {
+        self.kill(id);
+    }
+
+    fn report_exit(&self, id: NodeId, reason: &str) {
+        if !self.machines[&id].disk.has_stopped() {
+            self.findings.violate(Invariant::NoNodeFails, format!("node {id} stopped: {reason}"));
+        }
+    }
+
+    pub fn is_running(&self, id: NodeId) -> bool {
+        self.machines[&id].process.lock().is_some()
+    }
+
+    /// Ends the process at once. What it wrote stays in the page cache.
+    pub fn kill(&self, id: NodeId) {
+        let machine = &self.machines[&id];
+        let process = machine.process.lock().take();
+        if let Some(process) = process {
+            process.host.end();
+        }
+        machine.disk.kill();
+        self.executor.thaw(id, Freeze::Process);
+        self.logs.lock().recheck(id);
+    }
+
+    /// Drops every task, since they hold the cluster that holds them.
+    pub fn dismantle(&self) {
+        self.machines.keys().for_each(|id| self.kill(*id));
+        self.executor.cancel(|_| true);
+    }
+}

@@ -1,0 +1,191 @@
+//! One process's way to its machine's disk, which watches who touches what.
+
+use std::fmt;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use kraftd_log::{DirEntry, Disk, DiskFile, DiskLock, MemoryDisk, Space};
+use kraftd_node::Lane;
+use kraftd_wire::{NodeId, ReadAt};
+
+use crate::checks::{Event, Findings, Invariant};
+use crate::executor::{Executor, Freeze, Thread};
+
+pub const DATA_ROOT: &str = "/data";
+pub const METADATA_PARTITION: &str = "__cluster_metadata-0";
+
+struct Watch {
+    node: NodeId,
+    memory: MemoryDisk,
+    executor: Executor,
+    findings: Arc<Findings>,
+    ignores_syncs: bool,
+    revoked: AtomicBool,
+}
+
+impl Watch {
+    fn access<T>(&self, path: &Path, operation: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        if self.revoked.load(Ordering::Relaxed) {
+            return Err(io::Error::other("the process has ended"));
+        }
+        if self.is_on_control_lane() && holds_data(path) {
+            let detail = format!("node {} touched {}", self.node, path.display());
+            self.findings.violate(Invariant::ControlLaneAvoidsData, detail);
+        }
+        let result = operation();
+        if result.is_err() && self.memory.has_stopped() {
+            // This is where the process was meant to die, so it gets no further.
+            self.executor.freeze(self.node, Freeze::Process);
+        }
+        result
+    }
+
+    fn is_on_control_lane(&self) -> bool {
+        self.executor.current().thread == Thread::Lane(Lane::Control)
+    }
+}
+
+/// The metadata log may lie in a data directory, but is no part of it.
+fn holds_data(path: &Path) -> bool {
+    let path = path.to_string_lossy();
+    path.starts_with(DATA_ROOT) && !path.contains(METADATA_PARTITION)
+}
+
+#[derive(Clone)]
+pub struct WatchedDisk(Arc<Watch>);
+
+impl WatchedDisk {
+    pub fn new(
+        node: NodeId,
+        memory: MemoryDisk,
+        executor: Executor,
+        findings: Arc<Findings>,
+        ignores_syncs: bool,
+    ) -> Self {
+        Self(Arc::new(Watch { node, memory, executor, findings, ignores_syncs, revoked: AtomicBool::new(false) }))
+    }
+
+    /// Ends the process's access, so that no destructor tidies up after a kill.
+    pub fn revoke(&self) {
+        self.0.revoked.store(true, Ordering::Relaxed);
+    }
+
+    fn watched(&self, path: &Path, file: Arc<dyn DiskFile>) -> Arc<dyn DiskFile> {
+        Arc::new(WatchedFile { watch: self.0.clone(), path: path.to_owned(), file })
+    }
+}
+
+impl fmt::Debug for WatchedDisk {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the disk of node {}", self.0.node)
+    }
+}
+
+impl Disk for WatchedDisk {
+    fn open(&self, path: &Path) -> io::Result<Arc<dyn DiskFile>> {
+        Ok(self.watched(path, self.0.access(path, || self.0.memory.open(path))?))
+    }
+
+    fn create(&self, path: &Path) -> io::Result<Arc<dyn DiskFile>> {
+        if holds_data(path) && path.extension() == Some("log".as_ref()) && !path.ends_with("00000000000000000000.log") {
+            self.0.findings.reach(Event::SegmentRoll);
+        }
+        Ok(self.watched(path, self.0.access(path, || self.0.memory.create(path))?))
+    }
+
+    fn create_dir_all(&self, path: &Path) -> io::Result<()> {
+        self.0.access(path, || self.0.memory.create_dir_all(path))
+    }
+
+    fn list(&self, dir: &Path) -> io::Result<Vec<DirEntry>> {
+        self.0.access(dir, || self.0.memory.list(dir))
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.0.access(from, || self.0.memory.rename(from, to))
+    }
+
+    fn remove_file(&self, path: &Path) -> io::Result<()> {
+        self.0.access(path, || self.0.memory.remove_file(path))
+    }
+
+    fn remove_dir_all(&self, path: &Path) -> io::Result<()> {
+        self.0.access(path, || self.0.memory.remove_dir_all(path))
+    }
+
+    fn sync_dir(&self, dir: &Path) -> io::Result<()> {
+        self.0.access(dir, || self.0.memory.sync_dir(dir))
+    }
+
+    fn space(&self, dir: &Path) -> io::Result<Space> {
+        self.0.access(dir, || self.0.memory.space(dir))
+    }
+
+    fn lock(&self, path: &Path) -> io::Result<DiskLock> {
+        self.0.access(path, || self.0.memory.lock(path))
+    }
+}
+
+struct WatchedFile {
+    watch: Arc<Watch>,
+    path: PathBuf,
+    file: Arc<dyn DiskFile>,
+}
+
+impl WatchedFile {
+    fn is_segment(&self) -> bool {
+        self.path.extension() == Some("log".as_ref())
+    }
+}
+
+impl ReadAt for WatchedFile {
+    fn read_exact_at(&self, buffer: &mut [u8], position: u64) -> io::Result<()> {
+        self.watch.access(&self.path, || self.file.read_exact_at(buffer, position))
+    }
+}
+
+impl DiskFile for WatchedFile {
+    fn write_all_at(&self, parts: &[&[u8]], position: u64) -> io::Result<()> {
+        self.watch.access(&self.path, || self.file.write_all_at(parts, position))
+    }
+
+    fn size(&self) -> io::Result<u64> {
+        self.watch.access(&self.path, || self.file.size())
+    }
+
+    fn truncate(&self, size: u64) -> io::Result<()> {
+        if self.is_segment() && self.watch.is_on_control_lane() && size < self.size()? {
+            self.watch.findings.reach(Event::QuorumTruncation);
+        }
+        self.watch.access(&self.path, || self.file.truncate(size))
+    }
+
+    fn sync(&self) -> io::Result<()> {
+        let ignored = self.watch.ignores_syncs && self.is_segment();
+        self.watch.access(&self.path, || if ignored { Ok(()) } else { self.file.sync() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::executor::Seat;
+
+    #[test]
+    fn the_control_lane_may_touch_the_metadata_log_and_no_partition() {
+        let touch = |lane, path: &'static str| {
+            let (node, executor) = (NodeId(1), Executor::new(1));
+            let findings = Findings::new(&executor);
+            let disk = WatchedDisk::new(node, MemoryDisk::new(1), executor.clone(), findings.clone(), false);
+            let task = async move { disk.create_dir_all(Path::new(path)).unwrap() };
+            executor.spawn(Seat { node, thread: Thread::Lane(lane) }, Box::pin(task));
+            executor.step().unwrap();
+            findings.violation().map(|violation| violation.invariant)
+        };
+        assert_eq!(touch(Lane::Control, "/data/0/__cluster_metadata-0"), None);
+        assert_eq!(touch(Lane::Data, "/data/0/orders-0"), None);
+        assert_eq!(touch(Lane::Control, "/data/0/orders-0"), Some(Invariant::ControlLaneAvoidsData));
+    }
+}

@@ -1,0 +1,231 @@
+//! The faults of a run, and the bounds that they keep to.
+//!
+//! Kafka does not sync records by default, so it promises to keep them through one lossy shutdown at a time
+//! (`min.insync.replicas` - 1), and only with eligible leader replicas (KIP-966). It cannot tell a killed process from
+//! a lossy one, so no other broker stops until that one is back in every ISR. With synced writes there is no bound,
+//! nor is there ever one for the quorum.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+use futures::future::join_all;
+use kraftd_wire::NodeId;
+use parking_lot::Mutex;
+use tracing::info;
+
+use crate::checks::{self, Event, Invariant};
+use crate::cluster::Cluster;
+use crate::executor::Freeze;
+use crate::network::{Effect, Impairment};
+use crate::plan::{CLIENT_MACHINES, Sabotage};
+
+/// A controlled shutdown gives up on its own well before this.
+const STOP_LIMIT: Duration = Duration::from_secs(120);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Stop {
+    Clean,
+    Kill,
+    PowerLoss,
+}
+
+#[derive(Debug)]
+enum Fault {
+    Network(Impairment),
+    Freeze(NodeId, Freeze),
+    Stop(Vec<NodeId>, Stop),
+}
+
+#[derive(Default)]
+struct Ledger {
+    /// Faults that have begun and not ended.
+    active: usize,
+    /// Nodes that one of them has stopped or frozen.
+    held: BTreeSet<NodeId>,
+    /// Brokers that stopped and are not yet back in every ISR.
+    recovering: BTreeSet<NodeId>,
+    /// The one among them that may have lost records.
+    lossy: Option<NodeId>,
+}
+
+/// Injects random faults for the plan's duration, and ends when the last has healed.
+pub async fn inject(cluster: &Arc<Cluster>) {
+    let (ledger, mut rng) = (Arc::new(Mutex::new(Ledger::default())), cluster.executor.rng());
+    let end = cluster.executor.now() + cluster.plan.duration;
+    let longest_gap_ms = rng.u64(3000..9000);
+    while cluster.executor.now() < end {
+        let fault = std::iter::repeat_with(|| draw(cluster, &mut rng))
+            .find(|fault| ledger.lock().admit(cluster, fault))
+            .expect("a network fault is always admitted");
+        let duration = Duration::from_millis(if rng.u8(..3) == 0 { rng.u64(..1500) } else { rng.u64(1500..14_000) });
+        info!("Fault for {duration:?}: {fault:?}");
+        cluster.findings.reach(Event::Fault);
+        let (target, ledger) = (cluster.clone(), ledger.clone());
+        cluster.spawn(async move {
+            apply(&target, &fault, duration).await;
+            info!("Fault over: {fault:?}");
+            ledger.lock().release(&fault);
+        });
+        cluster.executor.sleep(Duration::from_millis(rng.u64(..longest_gap_ms))).await;
+    }
+    while ledger.lock().active > 0 {
+        cluster.executor.sleep(Duration::from_millis(100)).await;
+    }
+}
+
+/// Stalls the data of every broker for the plan's duration.
+pub async fn stall_data(cluster: &Arc<Cluster>) {
+    let freeze = if cluster.plan.sabotage == Some(Sabotage::SharedLanes) { Freeze::Process } else { Freeze::Data };
+    let faults: Vec<_> = cluster.plan.brokers.iter().map(|broker| Fault::Freeze(*broker, freeze)).collect();
+    join_all(faults.iter().map(|fault| apply(cluster, fault, cluster.plan.duration))).await;
+}
+
+fn draw(cluster: &Cluster, rng: &mut Rng) -> Fault {
+    let nodes = cluster.plan.nodes();
+    let any = nodes[rng.u32(..nodes.len() as u32) as usize];
+    let leaders = cluster.quorum.lock().leaders();
+    // Faults teach most when they strike a leader.
+    let victim =
+        if rng.bool() && !leaders.is_empty() { leaders[rng.u32(..leaders.len() as u32) as usize] } else { any };
+    let network = |rng: &mut Rng, effect| Fault::Network(Impairment { sides: sides(&nodes, victim, rng), effect });
+    match rng.u8(..20) {
+        0..4 => network(rng, Effect::Cut),
+        4 | 5 => network(rng, Effect::OneWay),
+        6 | 7 => network(rng, Effect::Firewall),
+        8 => {
+            let most = Duration::from_millis(rng.u64(50..2500));
+            network(rng, Effect::Delay(most))
+        }
+        9 => {
+            let odds = rng.u32(2..12);
+            network(rng, Effect::Break(odds))
+        }
+        10 => Fault::Freeze(victim, Freeze::Process),
+        11 => Fault::Freeze(victim, Freeze::Data),
+        12 | 13 => Fault::Stop(vec![victim], Stop::Clean),
+        14 | 15 => Fault::Stop(vec![victim], Stop::Kill),
+        16..19 => Fault::Stop(vec![victim], Stop::PowerLoss),
+        _ => {
+            let group = if rng.bool() { nodes.clone() } else { cluster.plan.controllers.clone() };
+            Fault::Stop(group, if rng.u8(..4) == 0 { Stop::Kill } else { Stop::PowerLoss })
+        }
+    }
+}
+
+/// The victim, perhaps with company, and those who lose touch with it. Some machines stay in touch with both sides.
+fn sides(nodes: &[NodeId], victim: NodeId, rng: &mut Rng) -> [Vec<NodeId>; 2] {
+    let mut sides = [vec![victim], Vec::new()];
+    let is_clean = rng.bool();
+    for machine in nodes.iter().chain(&CLIENT_MACHINES).filter(|machine| **machine != victim) {
+        match rng.u8(..4) {
+            0..3 if CLIENT_MACHINES.contains(machine) => {}
+            0 if !is_clean => sides[0].push(*machine),
+            1 if !is_clean => {}
+            _ => sides[1].push(*machine),
+        }
+    }
+    if rng.bool() {
+        sides.reverse();
+    }
+    sides
+}
+
+impl Fault {
+    fn nodes(&self) -> &[NodeId] {
+        match self {
+            Self::Network(_) => &[],
+            Self::Freeze(node, _) => std::slice::from_ref(node),
+            Self::Stop(nodes, _) => nodes,
+        }
+    }
+}
+
+impl Ledger {
+    /// Books the fault, if it is within the bounds.
+    fn admit(&mut self, cluster: &Cluster, fault: &Fault) -> bool {
+        if fault.nodes().iter().any(|node| self.held.contains(node)) {
+            return false;
+        }
+        if let Fault::Stop(nodes, how) = fault
+            && !cluster.plan.synced_writes
+        {
+            self.recovering
+                .retain(|broker| self.held.contains(broker) || checks::is_in_sync(cluster, *broker).is_err());
+            self.lossy = self.lossy.filter(|broker| self.recovering.contains(broker));
+            let brokers: Vec<NodeId> =
+                nodes.iter().copied().filter(|node| cluster.plan.brokers.contains(node)).collect();
+            let lossy = match brokers[..] {
+                [broker] if *how == Stop::PowerLoss && cluster.plan.has_eligible_leader_replicas() => Some(broker),
+                [_, ..] if *how == Stop::PowerLoss => return false,
+                _ => None,
+            };
+            let lossy = self.lossy.or(lossy);
+            if lossy.is_some_and(|lossy| self.recovering.iter().chain(&brokers).any(|other| *other != lossy)) {
+                return false;
+            }
+            self.lossy = lossy;
+            self.recovering.extend(brokers);
+        }
+        self.held.extend(fault.nodes());
+        self.active += 1;
+        true
+    }
+
+    fn release(&mut self, fault: &Fault) {
+        self.held.retain(|node| !fault.nodes().contains(node));
+        self.active -= 1;
+    }
+}
+
+async fn apply(cluster: &Arc<Cluster>, fault: &Fault, duration: Duration) {
+    match fault {
+        Fault::Network(impairment) => cluster.network.impair(impairment.clone(), duration).await,
+        Fault::Freeze(node, freeze) => {
+            cluster.executor.freeze(*node, *freeze);
+            cluster.executor.sleep(duration).await;
+            cluster.executor.thaw(*node, *freeze);
+        }
+        Fault::Stop(nodes, how) => {
+            drop(join_all(nodes.iter().map(|node| restart(cluster, *node, *how, duration))).await)
+        }
+    }
+}
+
+async fn restart(cluster: &Arc<Cluster>, id: NodeId, how: Stop, downtime: Duration) {
+    let (machine, mut rng) = (&cluster.machines[&id], cluster.executor.rng());
+    if how == Stop::Clean {
+        stop_cleanly(cluster, id).await;
+    } else if rng.bool() {
+        // Die between two disk operations of one step, and sometimes of a shutdown.
+        machine.disk.crash_after(rng.u64(..30));
+        if let Some(node) = machine.node().filter(|_| rng.u8(..4) == 0) {
+            node.stop();
+        }
+        let has_died = || if machine.disk.has_stopped() { Ok(()) } else { Err(String::new()) };
+        cluster.eventually(Duration::from_secs(2), has_died).await.ok();
+    }
+    cluster.kill(id);
+    if how == Stop::PowerLoss {
+        cluster.findings.reach(Event::PowerLoss);
+        machine.disk.crash();
+        cluster.logs.lock().forget_tails(id);
+        // A machine without power closes no connection and refuses none.
+        let everyone = [&cluster.plan.nodes()[..], &CLIENT_MACHINES].concat();
+        cluster.network.impair(Impairment { sides: [vec![id], everyone], effect: Effect::Cut }, downtime).await;
+    } else {
+        cluster.executor.sleep(downtime).await;
+    }
+    cluster.start(id);
+}
+
+async fn stop_cleanly(cluster: &Cluster, id: NodeId) {
+    let Some(node) = cluster.machines[&id].node() else { return };
+    node.stop();
+    drop(node);
+    let has_exited = || if cluster.is_running(id) { Err(format!("node {id} still runs")) } else { Ok(()) };
+    if let Err(detail) = cluster.eventually(STOP_LIMIT, has_exited).await {
+        cluster.findings.violate(Invariant::CleanStopEnds, detail);
+    }
+}

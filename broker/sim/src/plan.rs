@@ -1,0 +1,179 @@
+//! What a seed picks before anything runs: the cluster, its settings and its topics.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use fastrand::Rng;
+use kraftd_config::{NodeConfig, Properties};
+use kraftd_wire::{NodeId, TopicPartition};
+
+use crate::disk::DATA_ROOT;
+use crate::network::endpoint;
+
+pub(crate) const BROKER_PORT: u16 = 9092;
+pub(crate) const CONTROLLER_PORT: u16 = 9090;
+pub(crate) const BROKER_LISTENER: &str = "PLAINTEXT";
+pub(crate) const CONTROLLER_LISTENER: &str = "CONTROLLER";
+/// The machines that clients run on.
+pub(crate) const CLIENT_MACHINES: [NodeId; 3] = [NodeId(100), NodeId(101), NodeId(102)];
+
+/// What goes wrong during a run.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Faults {
+    /// Faults of every kind, overlapping, within Kafka's fault bounds.
+    Random,
+    /// Data I/O stands still on every broker, and nothing else happens. No broker may be fenced, and the quorum may
+    /// hold no election.
+    DataStall,
+}
+
+/// A fault outside Kafka's bounds, planted to show that the checks catch it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Sabotage {
+    /// Disks report the syncs of log segments as done, and do nothing.
+    LyingDisks,
+    /// Replicas outside the ISR may be elected, and one replica is enough for a write.
+    UncleanElections,
+    /// Producers retry without a producer id.
+    NoIdempotence,
+    /// The data stall stops the control lane too.
+    SharedLanes,
+}
+
+/// Everything that decides a run.
+#[derive(Debug, Clone)]
+pub struct Plan {
+    pub seed: u64,
+    pub brokers: Vec<NodeId>,
+    /// The first brokers in combined mode, or else nodes of their own.
+    pub controllers: Vec<NodeId>,
+    /// The release that the cluster is formatted for, if not the latest.
+    pub release: Option<&'static str>,
+    /// Whether every write is synced before it counts (`flush.messages=1`).
+    pub synced_writes: bool,
+    /// Whether sessions and replica lag time out sooner than Kafka's defaults, so that more happens in a minute.
+    pub short_timeouts: bool,
+    pub settings: BTreeMap<&'static str, String>,
+    /// The number of partitions of each topic.
+    pub topics: BTreeMap<String, i32>,
+    /// How many transactional producers there are.
+    pub transactors: usize,
+    pub commits_offsets: bool,
+    pub reassigns: bool,
+    pub faults: Faults,
+    /// How long the faults go on.
+    pub duration: Duration,
+    pub sabotage: Option<Sabotage>,
+}
+
+fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.u32(..choices.len() as u32) as usize]
+}
+
+impl Plan {
+    pub fn new(seed: u64) -> Self {
+        let rng = &mut Rng::with_seed(seed).fork();
+        let ids = |range: std::ops::Range<i32>| range.map(NodeId).collect::<Vec<_>>();
+        let (brokers, controllers) = match rng.u8(..10) {
+            0..4 => (ids(0..3), ids(0..3)),
+            4 => (ids(0..4), ids(0..3)),
+            5 => (ids(0..5), ids(0..3)),
+            6 => (ids(0..5), ids(0..5)),
+            7 => (ids(0..4), ids(90..91)),
+            _ => (ids(0..3), ids(90..93)),
+        };
+        let log_dirs = (0..rng.u8(1..=2)).map(|index| format!("{DATA_ROOT}/{index}")).collect::<Vec<_>>();
+        let settings = [
+            ("metadata.log.dir", pick(rng, &["/metadata", &log_dirs[0]]).to_owned()),
+            ("log.dirs", log_dirs.join(",")),
+            ("metadata.log.max.record.bytes.between.snapshots", pick(rng, &[1000, 4000]).to_string()),
+            ("metadata.max.retention.bytes", pick(rng, &[1, 4000]).to_string()),
+            ("controller.quorum.fetch.snapshot.max.bytes", pick(rng, &[500, 1 << 20]).to_string()),
+            ("metadata.log.segment.ms", pick(rng, &[1000, 5000]).to_string()),
+            ("log.roll.ms", pick(rng, &[2000, 10_000, 600_000]).to_string()),
+            ("log.index.interval.bytes", pick(rng, &[100, 4096]).to_string()),
+            ("replica.fetch.max.bytes", pick(rng, &[300, 1 << 20]).to_string()),
+            ("leader.imbalance.check.interval.seconds", pick(rng, &[5, 300]).to_string()),
+        ];
+        Self {
+            seed,
+            brokers,
+            controllers,
+            release: pick(rng, &[None, None, None, Some("3.9")]),
+            synced_writes: rng.u8(..4) == 0,
+            short_timeouts: rng.u8(..4) != 0,
+            settings: settings.into(),
+            topics: (0..rng.u8(1..=2)).map(|index| (format!("topic{index}"), rng.i32(1..=2))).collect(),
+            transactors: pick(rng, &[0, 0, 1, 2]),
+            commits_offsets: rng.bool(),
+            reassigns: rng.bool(),
+            faults: Faults::Random,
+            duration: Duration::from_secs(60),
+            sabotage: None,
+        }
+    }
+
+    /// The seed's cluster at Kafka's own timeouts, with data I/O stalled for 30 seconds.
+    pub fn data_stall(seed: u64) -> Self {
+        Self { faults: Faults::DataStall, duration: Duration::from_secs(30), short_timeouts: false, ..Self::new(seed) }
+    }
+
+    pub(crate) fn nodes(&self) -> Vec<NodeId> {
+        let dedicated = self.controllers.iter().filter(|id| !self.brokers.contains(id));
+        self.brokers.iter().chain(dedicated).copied().collect()
+    }
+
+    pub(crate) fn partitions(&self) -> Vec<TopicPartition> {
+        let topics = self.topics.iter();
+        topics.flat_map(|(name, count)| (0..*count).map(|index| TopicPartition::new(name.as_str(), index))).collect()
+    }
+
+    pub(crate) fn has_eligible_leader_replicas(&self) -> bool {
+        self.release.is_none()
+    }
+
+    pub(crate) fn config(&self, node: NodeId) -> NodeConfig {
+        let mut file: Properties = self.settings.iter().map(|(key, value)| (*key, value.as_str())).collect();
+        let roles = [
+            (&self.brokers, "broker", BROKER_LISTENER, BROKER_PORT),
+            (&self.controllers, "controller", CONTROLLER_LISTENER, CONTROLLER_PORT),
+        ];
+        let (roles, listeners): (Vec<_>, Vec<_>) = (roles.into_iter().filter(|(members, ..)| members.contains(&node)))
+            .map(|(_, role, listener, port)| (role, format!("{listener}://{}", endpoint(node, port))))
+            .unzip();
+        let voters: Vec<_> =
+            self.controllers.iter().map(|id| format!("{id}@{}", endpoint(*id, CONTROLLER_PORT))).collect();
+        file.set("node.id", node.to_string());
+        file.set("process.roles", roles.join(","));
+        file.set("listeners", listeners.join(","));
+        file.set("controller.listener.names", CONTROLLER_LISTENER);
+        file.set("controller.quorum.voters", voters.join(","));
+        for (key, value) in self.common_settings() {
+            file.set(key, value);
+        }
+        NodeConfig::new(&file, "localhost").expect("the simulator writes valid settings")
+    }
+
+    fn common_settings(&self) -> Vec<(&'static str, &'static str)> {
+        let mut settings = vec![
+            ("min.insync.replicas", "2"),
+            ("auto.create.topics.enable", "false"),
+            ("offsets.topic.num.partitions", "1"),
+            ("transaction.state.log.num.partitions", "1"),
+            // Overlapping faults can keep the quorum away for longer than the default minute.
+            ("initial.broker.registration.timeout.ms", "600000"),
+        ];
+        if self.synced_writes {
+            settings.push(("log.flush.interval.messages", "1"));
+        }
+        if self.short_timeouts {
+            settings.push(("broker.session.timeout.ms", "3000"));
+            settings.push(("broker.heartbeat.interval.ms", "700"));
+            settings.push(("replica.lag.time.max.ms", "2500"));
+        }
+        if self.sabotage == Some(Sabotage::UncleanElections) {
+            settings.extend([("unclean.leader.election.enable", "true"), ("min.insync.replicas", "1")]);
+        }
+        settings
+    }
+}

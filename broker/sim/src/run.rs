@@ -1,0 +1,144 @@
+//! One run from start to end, and many of them side by side.
+
+use std::fmt;
+use std::num::NonZero;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::channel::oneshot;
+use parking_lot::Mutex;
+use tracing::info;
+use tracing_subscriber::EnvFilter;
+use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::time::FormatTime;
+
+use crate::checks::{self, Event, Invariant, Reached, Violation};
+use crate::cluster::Cluster;
+use crate::executor::{Executor, Stuck};
+use crate::faults;
+use crate::plan::{Faults, Plan};
+use crate::workload::{self, Workload};
+
+/// How long each step of starting or recovering may take, in virtual time.
+const RECOVERY_LIMIT: Duration = Duration::from_secs(90);
+/// Longer than a session, so that a late fencing still counts against the stall.
+const AFTERMATH: Duration = Duration::from_secs(10);
+
+/// What came of one run.
+#[derive(Debug, Clone)]
+pub struct Outcome {
+    pub plan: Plan,
+    pub violation: Option<Violation>,
+    pub reached: Reached,
+    /// A digest of every step taken and every byte sent.
+    pub trace: u64,
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Plan { seed, faults, sabotage, .. } = &self.plan;
+        let Some(violation) = &self.violation else { return write!(f, "seed {seed} passed") };
+        write!(f, "seed {seed}: {violation}\n  replay: cargo run -p kraftd-sim -- {seed} --log info")?;
+        if *faults == Faults::DataStall {
+            f.write_str(" --data-stall")?;
+        }
+        match sabotage.as_ref().and_then(clap::ValueEnum::to_possible_value) {
+            Some(name) => write!(f, " --sabotage {}", name.get_name()),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Runs the plan until it ends or an invariant breaks.
+pub fn run(plan: Plan) -> Outcome {
+    let executor = Executor::new(plan.seed);
+    run_on(plan, executor)
+}
+
+/// As [`run`], and prints what `filter` selects of the log, with virtual times.
+pub fn run_with_log(plan: Plan, filter: EnvFilter) -> Outcome {
+    let executor = Executor::new(plan.seed);
+    let log = tracing_subscriber::fmt().with_env_filter(filter).with_ansi(false).with_target(false);
+    tracing::subscriber::with_default(log.with_timer(Stamp(executor.clone())).finish(), || run_on(plan, executor))
+}
+
+/// Runs the plan of each seed, on every core, and hands each outcome to `take` as it comes.
+pub fn run_many(seeds: Range<u64>, plan: impl Fn(u64) -> Plan + Sync, take: impl FnMut(Outcome) + Send) {
+    let (seeds, take) = (Mutex::new(seeds), Mutex::new(take));
+    let next = || seeds.lock().next();
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().map_or(1, NonZero::get) {
+            scope.spawn(|| {
+                std::iter::from_fn(next).map(|seed| run(plan(seed))).for_each(|outcome| take.lock()(outcome))
+            });
+        }
+    });
+}
+
+struct Stamp(Executor);
+
+impl FormatTime for Stamp {
+    fn format_time(&self, writer: &mut Writer<'_>) -> fmt::Result {
+        write!(writer, "{:10.6} {:<15}", self.0.elapsed().as_secs_f64(), self.0.current().to_string())
+    }
+}
+
+fn run_on(plan: Plan, executor: Executor) -> Outcome {
+    info!("{plan:?}");
+    let cluster = Cluster::new(plan.clone(), executor.clone());
+    let (done, mut is_done) = oneshot::channel();
+    let directed = cluster.clone();
+    cluster.spawn(async move {
+        if let Err(detail) = direct(&directed).await {
+            directed.findings.violate(Invariant::Recovers, detail);
+        }
+        done.send(()).ok();
+    });
+    while cluster.findings.violation().is_none() && is_done.try_recv() == Ok(None) {
+        let what = match executor.step() {
+            Ok(()) => continue,
+            Err(Stuck::Panicked(message)) => format!("panicked: {message}"),
+            Err(Stuck::Spinning) => "is one of tasks that wake each other without end".to_owned(),
+            Err(Stuck::Idle) => "was the last to run".to_owned(),
+        };
+        cluster.findings.violate(Invariant::NoNodeFails, format!("a task of {} {what}", executor.current()));
+    }
+    let (violation, reached) = (cluster.findings.violation(), cluster.findings.reached());
+    let outcome = Outcome { plan, violation, reached, trace: executor.trace() };
+    cluster.dismantle();
+    outcome
+}
+
+async fn direct(cluster: &Arc<Cluster>) -> Result<(), String> {
+    let all_in_sync = || cluster.plan.brokers.iter().try_for_each(|broker| checks::is_in_sync(cluster, *broker));
+    cluster.machines.keys().for_each(|id| cluster.start(*id));
+    cluster.spawn(checks::watch_replicas(cluster.clone()));
+    cluster.eventually(RECOVERY_LIMIT, all_in_sync).await?;
+    let starting = cluster.executor.within(RECOVERY_LIMIT, Workload::start(cluster));
+    let workload = starting.await.ok_or("the topics cannot be created")?;
+    match cluster.plan.faults {
+        Faults::Random => faults::inject(cluster).await,
+        Faults::DataStall => stall(cluster).await,
+    }
+    info!("The faults have ended");
+    cluster.eventually(RECOVERY_LIMIT, all_in_sync).await?;
+    workload.end();
+    cluster.eventually(RECOVERY_LIMIT, || workload.has_ended()).await?;
+    cluster.eventually(RECOVERY_LIMIT, || all_in_sync().and_then(|()| checks::have_converged(cluster))).await?;
+    Ok(cluster.executor.within(RECOVERY_LIMIT, workload::audit(cluster)).await.ok_or("the topics cannot be read")?)
+}
+
+async fn stall(cluster: &Arc<Cluster>) {
+    let epochs =
+        || cluster.machines.values().filter_map(|machine| Some(machine.node()?.shared().quorum.get().epoch)).max();
+    let state = || (epochs(), cluster.findings.reached().count(Event::BrokerFenced));
+    cluster.executor.sleep(AFTERMATH).await;
+    let before = state();
+    faults::stall_data(cluster).await;
+    cluster.executor.sleep(AFTERMATH).await;
+    if state() != before {
+        let detail = format!("(quorum epoch, fencings) went from {before:?} to {:?}", state());
+        cluster.findings.violate(Invariant::StallCostsNoLeadership, detail);
+    }
+}

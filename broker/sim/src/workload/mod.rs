@@ -1,0 +1,128 @@
+//! The clients of a run. They speak Kafka's protocol over the simulated network.
+
+mod admin;
+mod client;
+mod consumer;
+mod coordinator;
+mod offsets;
+mod producer;
+mod transactions;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::Mutex;
+
+use crate::checks::{Invariant, Write};
+use crate::cluster::Cluster;
+use client::Client;
+use consumer::Consumer;
+use transactions::Transactor;
+
+/// Numbers the transactional writers apart from the others.
+const FIRST_TRANSACTOR: u32 = 100;
+
+/// The running clients.
+#[derive(Default)]
+pub struct Workload {
+    is_ending: AtomicBool,
+    working: Mutex<BTreeSet<String>>,
+}
+
+/// One client's part in the workload, which lasts until this is dropped.
+struct Shift {
+    workload: Arc<Workload>,
+    name: String,
+    has_had_last_round: AtomicBool,
+}
+
+impl Shift {
+    /// Pauses between two rounds. Every client does one more after the workload is told to end, to show that it can.
+    async fn goes_on(&self, client: &mut Client, longest_pause_ms: u64) -> bool {
+        let is_ending = self.workload.is_ending.load(Ordering::Relaxed);
+        if !is_ending {
+            client.pause(longest_pause_ms).await;
+        }
+        !self.has_had_last_round.swap(is_ending, Ordering::Relaxed)
+    }
+}
+
+impl Drop for Shift {
+    fn drop(&mut self) {
+        self.workload.working.lock().remove(&self.name);
+    }
+}
+
+impl Workload {
+    /// Creates the plan's topics and starts its clients.
+    pub async fn start(cluster: &Arc<Cluster>) -> Arc<Self> {
+        let mut administrator = Client::new(cluster, "creator".to_owned());
+        for (name, partitions) in &cluster.plan.topics {
+            admin::create_topic(&mut administrator, name, *partitions).await;
+        }
+        let workload = Arc::new(Self::default());
+        let partitions = cluster.plan.partitions();
+        // The first partition has two producers, so that their batches interleave.
+        for (writer, partition) in (0..).zip(partitions.iter().chain(partitions.first())) {
+            let (client, shift) = workload.hire(cluster, format!("producer-{writer}"));
+            cluster.spawn(producer::produce(client, writer, partition.clone(), shift));
+        }
+        for partition in partitions {
+            let (client, shift) = workload.hire(cluster, format!("consumer-{partition}"));
+            cluster.spawn(Consumer::new(client, partition, administrator.rng.bool()).follow(shift));
+        }
+        for writer in (FIRST_TRANSACTOR..).take(cluster.plan.transactors) {
+            let (client, shift) = workload.hire(cluster, format!("transactor-{writer}"));
+            cluster.spawn(Transactor::new(client, writer).run(shift));
+        }
+        if cluster.plan.commits_offsets {
+            let (client, shift) = workload.hire(cluster, "committer".to_owned());
+            cluster.spawn(offsets::commit(client, shift));
+        }
+        if cluster.plan.reassigns {
+            let (client, shift) = workload.hire(cluster, "mover".to_owned());
+            cluster.spawn(admin::reassign(client, shift));
+        }
+        workload
+    }
+
+    fn hire(self: &Arc<Self>, cluster: &Arc<Cluster>, name: String) -> (Client, Shift) {
+        self.working.lock().insert(name.clone());
+        let shift = Shift { workload: self.clone(), name: name.clone(), has_had_last_round: AtomicBool::new(false) };
+        (Client::new(cluster, name), shift)
+    }
+
+    pub fn end(&self) {
+        self.is_ending.store(true, Ordering::Relaxed);
+    }
+
+    pub fn has_ended(&self) -> Result<(), String> {
+        let working = self.working.lock();
+        if working.is_empty() { Ok(()) } else { Err(format!("{working:?} cannot finish")) }
+    }
+}
+
+/// Reads every partition and offset afresh, and compares them with all that clients were told.
+pub async fn audit(cluster: &Arc<Cluster>) {
+    let auditor = || Client::new(cluster, "auditor".to_owned());
+    let mut shown = BTreeSet::new();
+    for partition in cluster.plan.partitions() {
+        let (records, committed) = Consumer::new(auditor(), partition.clone(), true).read_all().await;
+        cluster.findings.note(cluster.history.lock().see_all(&partition, &records));
+        shown.extend(committed.into_iter().map(Write::Record));
+    }
+    let (mut client, groups) = (auditor(), cluster.history.lock().transactions.groups());
+    for group in groups {
+        if offsets::is_committed(&mut client, &group).await {
+            shown.insert(Write::Offset(group));
+        }
+    }
+    cluster.findings.note(cluster.history.lock().transactions.see_all(&shown));
+    let groups = cluster.history.lock().groups.clone();
+    for group in groups {
+        if !offsets::is_committed(&mut client, &group).await {
+            cluster.findings.violate(Invariant::NoCommittedOffsetLost, format!("{group} has no offset"));
+        }
+    }
+}

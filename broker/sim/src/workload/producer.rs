@@ -1,0 +1,119 @@
+//! An idempotent producer at acks=all, which pipelines its batches and never gives one up.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use bytes::Bytes;
+use kraftd_protocol::produce_request::{PartitionProduceData, TopicProduceData};
+use kraftd_protocol::produce_response::PartitionProduceResponse;
+use kraftd_protocol::{InitProducerIdRequest, ProduceRequest, ProduceResponse};
+use kraftd_wire::batch::{BatchBuilder, Compression, Producer};
+use kraftd_wire::{ErrorCode, LeaderEpoch, Offset, TopicPartition};
+
+use super::Shift;
+use super::client::{Client, REQUEST_TIMEOUT_MS};
+use crate::checks::{Event, Invariant, RecordId};
+use crate::plan::Sabotage;
+
+/// A broker remembers this many batches of a producer.
+const MAX_IN_FLIGHT: u32 = 5;
+
+/// Fills a batch with the writer's records of these numbers.
+pub fn fill(client: &mut Client, mut batch: BatchBuilder, writer: u32, numbers: Range<u32>) -> Bytes {
+    if client.rng.u8(..8) == 0 {
+        batch = batch.compression(Compression::Snappy);
+    }
+    for number in numbers {
+        let value = vec![number as u8; client.rng.u8(..100).into()];
+        batch.push(client.unix_ms(), Some(&RecordId { writer, number }.to_key()), Some(&value));
+    }
+    batch.finish()
+}
+
+pub fn request(partition: &TopicPartition, batch: Bytes) -> ProduceRequest {
+    let data = PartitionProduceData { index: partition.partition, records: Some(batch.into()), ..Default::default() };
+    let topic =
+        TopicProduceData { name: partition.topic.to_string(), partition_data: vec![data], ..Default::default() };
+    ProduceRequest { acks: -1, timeout_ms: REQUEST_TIMEOUT_MS, topic_data: vec![topic], ..Default::default() }
+}
+
+/// The answer for the one partition of a request.
+pub fn answer(client: &Client, mut response: ProduceResponse) -> Option<PartitionProduceResponse> {
+    let answer = response.responses.pop().and_then(|mut topic| topic.partition_responses.pop());
+    if answer.is_none() {
+        client.violate(Invariant::ClientsGetSaneAnswers, "a Produce was answered without its partition".to_owned());
+    }
+    answer
+}
+
+pub fn acknowledge(client: &Client, partition: &TopicPartition, base: Offset, writer: u32, numbers: Range<u32>) {
+    let cluster = &client.cluster;
+    for (delta, number) in (0..).zip(numbers) {
+        cluster.findings.note(cluster.history.lock().see(partition, base + delta, RecordId { writer, number }));
+        cluster.findings.reach(Event::RecordAcknowledged);
+    }
+}
+
+pub async fn produce(mut client: Client, writer: u32, partition: TopicPartition, shift: Shift) {
+    let is_idempotent = client.cluster.plan.sabotage != Some(Sabotage::NoIdempotence);
+    let producer = if is_idempotent { init(&mut client).await } else { Producer::NONE };
+    let (version, longest_pause_ms) = (client.pick(&[3, 9, 12]), client.pick(&[700, 2000]));
+    let mut next = 0;
+    while shift.goes_on(&mut client, longest_pause_ms).await {
+        // A broker lets a producer that it does not know start anywhere, so the first batch travels alone.
+        let count = if next == 0 || client.rng.bool() { 1 } else { client.rng.u32(1..=MAX_IN_FLIGHT) };
+        let mut unsent = VecDeque::new();
+        for _ in 0..count {
+            let numbers = next..next + client.rng.u32(1..=3);
+            let sequence = if is_idempotent { next as i32 } else { -1 };
+            let batch = BatchBuilder::new(Offset(0), LeaderEpoch::NONE).producer(producer, sequence);
+            next = numbers.end;
+            unsent.push_back((request(&partition, fill(&mut client, batch, writer, numbers.clone())), numbers));
+        }
+        deliver(&mut client, writer, &partition, unsent, version).await;
+    }
+}
+
+async fn init(client: &mut Client) -> Producer {
+    let request = InitProducerIdRequest { transactional_id: None, ..Default::default() };
+    loop {
+        let broker = client.any_broker();
+        match client.call(broker, &request, 4).await {
+            Some(given) if given.error_code.is_ok() => {
+                return Producer { id: given.producer_id, epoch: given.producer_epoch };
+            }
+            Some(refused) => client.tolerate(refused.error_code, "InitProducerId"),
+            None => {}
+        }
+        client.back_off().await;
+    }
+}
+
+async fn deliver(
+    client: &mut Client,
+    writer: u32,
+    partition: &TopicPartition,
+    mut unsent: VecDeque<(ProduceRequest, Range<u32>)>,
+    version: i16,
+) {
+    while !unsent.is_empty() {
+        let leader = client.leader(partition).await;
+        let (requests, numbers): (Vec<_>, Vec<_>) = unsent.iter().cloned().unzip();
+        let mut has_failed = false;
+        for (response, numbers) in client.pipeline(leader.node, &requests, version).await.into_iter().zip(numbers) {
+            let Some(answer) = answer(client, response) else { return };
+            match answer.error_code {
+                ErrorCode::NONE => acknowledge(client, partition, answer.base_offset, writer, numbers),
+                ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER if has_failed => {}
+                error => client.tolerate(error, "Produce"),
+            }
+            has_failed |= answer.error_code.is_error();
+            if !has_failed {
+                unsent.pop_front();
+            }
+        }
+        if !unsent.is_empty() {
+            client.doubt_leader(partition).await;
+        }
+    }
+}

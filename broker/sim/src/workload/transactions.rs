@@ -1,0 +1,209 @@
+//! A transactional producer, which commits, aborts, and sometimes walks away from a transaction.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use kraftd_protocol::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
+use kraftd_protocol::txn_offset_commit_request::{TxnOffsetCommitRequestPartition, TxnOffsetCommitRequestTopic};
+use kraftd_protocol::{
+    AddOffsetsToTxnRequest, AddPartitionsToTxnRequest, EndTxnRequest, InitProducerIdRequest, ProduceRequest,
+    TxnOffsetCommitRequest,
+};
+use kraftd_wire::batch::{BatchBuilder, Producer};
+use kraftd_wire::{ErrorCode, LeaderEpoch, Offset, TopicPartition};
+use tracing::debug;
+
+use super::client::Client;
+use super::coordinator::Coordinator;
+use super::{Shift, offsets, producer};
+use crate::checks::{Event, Fate, Invariant, RecordId, TransactionId};
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The errors by which a producer learns that its transaction has been aborted for it.
+const ABORTED: [ErrorCode; 4] = [
+    ErrorCode::PRODUCER_FENCED,
+    ErrorCode::INVALID_PRODUCER_EPOCH,
+    ErrorCode::INVALID_TXN_STATE,
+    ErrorCode::TRANSACTION_ABORTABLE,
+];
+
+pub struct Transactor {
+    client: Client,
+    writer: u32,
+    coordinator: Coordinator,
+    /// Whether it speaks transaction version 2.
+    bumps_epochs: bool,
+    producer: Producer,
+    sequences: BTreeMap<TopicPartition, i32>,
+    records_written: u32,
+}
+
+impl Transactor {
+    pub fn new(mut client: Client, writer: u32) -> Self {
+        let bumps_epochs = client.cluster.plan.release.is_none() && client.rng.u8(..4) != 0;
+        let coordinator = Coordinator::of_transactions(format!("transactor-{writer}"));
+        let (producer, sequences) = (Producer::NONE, BTreeMap::new());
+        Self { client, writer, coordinator, bumps_epochs, producer, sequences, records_written: 0 }
+    }
+
+    pub async fn run(mut self, shift: Shift) {
+        self.init().await;
+        while shift.goes_on(&mut self.client, 2000).await {
+            let transaction = self.client.cluster.history.lock().transactions.begin();
+            let started = self.client.cluster.executor.now();
+            let ending = self.transact(transaction).await;
+            debug!(id = self.coordinator.key, "{transaction:?} ended with {ending:?}");
+            // Clocks differ, so another coordinator may see the timeout a few seconds early.
+            let was_quick = self.client.cluster.executor.now() - started < Duration::from_millis(500);
+            if let Err(Some(error)) = ending
+                && (was_quick || !ABORTED.contains(&error))
+            {
+                self.client.violate(Invariant::ClientsGetSaneAnswers, format!("{transaction:?} ended with {error}"));
+            }
+            // Before version 2, an EndTxn that was sent twice could end the next transaction (KAFKA-17754).
+            if ending.is_err() || !(self.bumps_epochs || was_quick) {
+                self.init().await;
+            }
+        }
+    }
+
+    async fn init(&mut self) {
+        let request = InitProducerIdRequest {
+            transactional_id: Some(self.coordinator.key.clone()),
+            transaction_timeout_ms: TIMEOUT.as_millis() as i32,
+            ..Default::default()
+        };
+        match self.coordinator.call(&mut self.client, &request, 4, |given| Some(given.error_code)).await {
+            Ok(given) => self.adopt(given.producer_id, given.producer_epoch),
+            Err(error) => self.client.tolerate(error, "InitProducerId"),
+        }
+    }
+
+    fn adopt(&mut self, id: i64, epoch: i16) {
+        self.producer = Producer { id, epoch };
+        self.sequences.clear();
+    }
+
+    /// Fails with the error that ended the transaction, or with none if it was abandoned.
+    async fn transact(&mut self, transaction: TransactionId) -> Result<(), Option<ErrorCode>> {
+        let cluster = self.client.cluster.clone();
+        for _ in 0..self.client.rng.u8(1..=3) {
+            let partition = self.client.pick(&cluster.plan.partitions());
+            self.write(transaction, &partition).await?;
+        }
+        if self.client.rng.u8(..3) == 0 {
+            self.commit_offset(transaction).await?;
+        }
+        let commit = match self.client.rng.u8(..20) {
+            0 => return Err(None),
+            1 => {
+                cluster.executor.sleep(2 * TIMEOUT).await;
+                true
+            }
+            2..6 => false,
+            _ => true,
+        };
+        if commit {
+            cluster.history.lock().transactions.decide(transaction, Fate::Unknown);
+        }
+        self.end(commit).await?;
+        if commit {
+            cluster.history.lock().transactions.decide(transaction, Fate::Committed);
+        }
+        cluster.findings.reach(if commit { Event::TransactionCommitted } else { Event::TransactionAborted });
+        Ok(())
+    }
+
+    async fn write(&mut self, transaction: TransactionId, partition: &TopicPartition) -> Result<(), ErrorCode> {
+        if !self.bumps_epochs {
+            self.add_partition(partition).await?;
+        }
+        let (client, writer, number) = (&mut self.client, self.writer, self.records_written);
+        self.records_written += 1;
+        client.cluster.history.lock().transactions.add_record(transaction, RecordId { writer, number });
+        let sequence = self.sequences.entry(partition.clone()).or_default();
+        let batch = BatchBuilder::new(Offset(0), LeaderEpoch::NONE).producer(self.producer, *sequence).transactional();
+        *sequence += 1;
+        let request = ProduceRequest {
+            transactional_id: Some(self.coordinator.key.clone()),
+            ..producer::request(partition, producer::fill(client, batch, writer, number..number + 1))
+        };
+        loop {
+            let leader = client.leader(partition).await;
+            let response = client.call(leader.node, &request, if self.bumps_epochs { 12 } else { 11 }).await;
+            match response.and_then(|response| producer::answer(client, response)) {
+                Some(answer) if answer.error_code.is_ok() => {
+                    producer::acknowledge(client, partition, answer.base_offset, writer, number..number + 1);
+                    return Ok(());
+                }
+                Some(answer) if !answer.error_code.is_retriable() => return Err(answer.error_code),
+                _ => client.doubt_leader(partition).await,
+            }
+        }
+    }
+
+    async fn add_partition(&mut self, partition: &TopicPartition) -> Result<(), ErrorCode> {
+        let (name, partitions) = (partition.topic.to_string(), vec![partition.partition]);
+        let request = AddPartitionsToTxnRequest {
+            v3_and_below_transactional_id: self.coordinator.key.clone(),
+            v3_and_below_producer_id: self.producer.id,
+            v3_and_below_producer_epoch: self.producer.epoch,
+            v3_and_below_topics: vec![AddPartitionsToTxnTopic { name, partitions, ..Default::default() }],
+            ..Default::default()
+        };
+        let adding = self.coordinator.call(&mut self.client, &request, 3, |response| {
+            Some(response.results_by_topic_v3_and_below.first()?.results_by_partition.first()?.partition_error_code)
+        });
+        adding.await.map(drop)
+    }
+
+    async fn commit_offset(&mut self, transaction: TransactionId) -> Result<(), ErrorCode> {
+        let group_id = self.client.cluster.history.lock().transactions.add_group(transaction);
+        let (transactional_id, producer) = (self.coordinator.key.clone(), self.producer);
+        if !self.bumps_epochs {
+            let request = AddOffsetsToTxnRequest {
+                transactional_id: transactional_id.clone(),
+                producer_id: producer.id,
+                producer_epoch: producer.epoch,
+                group_id: group_id.clone(),
+                ..Default::default()
+            };
+            self.coordinator.call(&mut self.client, &request, 3, |response| Some(response.error_code)).await?;
+        }
+        let partitions =
+            vec![TxnOffsetCommitRequestPartition { committed_offset: offsets::OFFSET, ..Default::default() }];
+        let request = TxnOffsetCommitRequest {
+            transactional_id,
+            group_id: group_id.clone(),
+            producer_id: producer.id,
+            producer_epoch: producer.epoch,
+            topics: vec![TxnOffsetCommitRequestTopic {
+                name: offsets::topic(&self.client),
+                partitions,
+                ..Default::default()
+            }],
+            ..Default::default()
+        };
+        let (mut group, version) = (Coordinator::of_group(group_id), if self.bumps_epochs { 5 } else { 4 });
+        let committing =
+            group.call(&mut self.client, &request, version, |r| Some(r.topics.first()?.partitions.first()?.error_code));
+        committing.await.map(drop)
+    }
+
+    async fn end(&mut self, committed: bool) -> Result<(), ErrorCode> {
+        let request = EndTxnRequest {
+            transactional_id: self.coordinator.key.clone(),
+            producer_id: self.producer.id,
+            producer_epoch: self.producer.epoch,
+            committed,
+            ..Default::default()
+        };
+        let version = if self.bumps_epochs { 5 } else { 4 };
+        let ended = self.coordinator.call(&mut self.client, &request, version, |ended| Some(ended.error_code)).await?;
+        if self.bumps_epochs {
+            self.adopt(ended.producer_id, ended.producer_epoch);
+        }
+        Ok(())
+    }
+}
