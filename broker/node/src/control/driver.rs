@@ -1,0 +1,197 @@
+//! The task that drives raft. In each turn it takes all waiting events, so that they share one fsync.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::task::Poll;
+
+use bytes::Bytes;
+use futures::channel::oneshot;
+use kraftd_log::Storage;
+use kraftd_raft::{
+    Answer, CallId, Caller, Failure, Output, QuorumRequest, QuorumResponse, Raft, RaftConfig, RaftError, SnapshotId,
+};
+use kraftd_wire::{Instant, NodeId, Now};
+use tokio::sync::mpsc;
+
+use super::Events;
+use super::active::{Decision, Seat};
+use super::identity::Doubts;
+use super::links::Links;
+use super::ports::Ports;
+use super::replay::Replay;
+use crate::peer::Peer;
+use crate::shared::{Fatal, QuorumView, Shared, either};
+use crate::signal::Signal;
+
+/// A turn takes no more events than this, so that timers and followers are not kept waiting.
+const EVENTS_PER_TURN: usize = 256;
+/// The metadata log has its own cap on descriptors, so that it never waits for a partition's.
+const OPEN_FILES: usize = 16;
+
+/// Dropping an event that holds a sender tells its receiver that this node cannot serve it.
+pub(super) enum Event {
+    Quorum { listener: String, request: Box<QuorumRequest>, reply: oneshot::Sender<QuorumResponse> },
+    Answer { id: CallId, answer: Box<Result<Answer, Failure>>, peer: Box<Peer> },
+    Decide(Decision),
+    Port { broker: NodeId, epoch: i64, refuses: bool },
+    SnapshotWritten(io::Result<SnapshotId>),
+    ShutDown,
+}
+
+/// What the driver starts from.
+pub(super) struct Start {
+    pub shared: Arc<Shared>,
+    pub config: RaftConfig,
+    pub dir: PathBuf,
+    pub bootstrap_records: Vec<Bytes>,
+    pub events: Events,
+    pub inbox: mpsc::UnboundedReceiver<Event>,
+    pub caught_up: Arc<Signal<bool>>,
+}
+
+impl From<RaftError> for Fatal {
+    fn from(error: RaftError) -> Self {
+        Self(error.to_string())
+    }
+}
+
+struct Driver {
+    shared: Arc<Shared>,
+    raft: Raft,
+    links: Links,
+    replay: Replay,
+    seat: Seat,
+    ports: Ports,
+    doubts: Doubts,
+    replies: BTreeMap<u64, oneshot::Sender<QuorumResponse>>,
+    last_token: u64,
+    caught_up: Arc<Signal<bool>>,
+    stopping: bool,
+}
+
+/// Ends after a shutdown, or with the reason why the node must stop.
+pub(super) async fn run(start: Start) -> Result<(), Fatal> {
+    let Start { shared, config, dir, bootstrap_records, events, mut inbox, caught_up } = start;
+    let doubts = Doubts::new(&shared, &config, &dir);
+    let shut_down = async { while !matches!(inbox.recv().await, Some(Event::ShutDown) | None) {} };
+    match either(doubts.check_before_opening(&config), shut_down).await {
+        Ok(checked) => checked?,
+        Err(()) => return Ok(()),
+    }
+    let storage = Storage::new(shared.host.disk(), OPEN_FILES);
+    let mut driver = Driver {
+        raft: Raft::open(config, &storage, &dir, shared.host.seed(), shared.now())?,
+        links: Links::new(&shared, &events),
+        replay: Replay::new(&shared, &events),
+        seat: Seat::new(&shared, bootstrap_records),
+        ports: Ports::new(&shared, &events),
+        doubts,
+        replies: BTreeMap::new(),
+        last_token: 0,
+        caught_up,
+        stopping: false,
+        shared,
+    };
+    let mut events = Vec::new();
+    loop {
+        let next_turn = driver.turn(&mut events)?;
+        if driver.raft.may_close() {
+            return Ok(driver.raft.close(driver.shared.now())?);
+        }
+        // Lets the connections send what this turn made, and read what has come meanwhile.
+        yield_now().await;
+        if next_turn > driver.shared.now().instant || !inbox.is_empty() {
+            driver.shared.until(next_turn, inbox.recv_many(&mut events, EVENTS_PER_TURN)).await;
+        }
+    }
+}
+
+impl Driver {
+    /// Returns when the next turn is due, if no event comes before.
+    fn turn(&mut self, events: &mut Vec<Event>) -> Result<Instant, Fatal> {
+        let now = self.shared.now();
+        for event in events.drain(..) {
+            self.handle(event, now)?;
+        }
+        self.seat.decide(&mut self.raft, self.replay.replayed(), &mut self.ports, now)?;
+        // A leader first lets its last decisions commit, so that nobody is left unsure of theirs.
+        if self.stopping && self.seat.is_settled() {
+            self.raft.begin_shutdown(now);
+        }
+        for output in self.raft.poll_outputs(now)? {
+            self.carry_out(output);
+        }
+        let behind = self.replay.advance(&self.raft, now)?;
+        self.publish(behind);
+        self.seat.answer_committed(&self.raft, self.replay.end_offset());
+        let ready = behind || self.seat.can_activate(&self.raft, self.replay.end_offset());
+        if ready || (self.stopping && self.seat.is_settled() && self.raft.leading().is_some()) {
+            return Ok(now.instant);
+        }
+        Ok(self.raft.next_deadline().min(self.seat.next_deadline()).min(self.replay.next_deadline()))
+    }
+
+    fn handle(&mut self, event: Event, now: Now) -> Result<(), Fatal> {
+        match event {
+            Event::Quorum { listener, request, reply } => {
+                self.last_token += 1;
+                self.replies.insert(self.last_token, reply);
+                self.raft.handle_request(Caller { token: self.last_token, listener }, *request, now)?;
+            }
+            Event::Answer { id, answer, peer } => {
+                self.links.take_back(*peer, answer.is_ok());
+                self.raft.handle_answer(id, *answer, now)?;
+            }
+            Event::Decide(decision) => self.seat.queue(decision),
+            Event::Port { broker, epoch, refuses } => self.ports.note(broker, epoch, refuses),
+            Event::SnapshotWritten(written) => self.replay.handle_snapshot_written(&mut self.raft, written, now)?,
+            Event::ShutDown => {
+                self.stopping = true;
+                self.seat.retire();
+            }
+        }
+        Ok(())
+    }
+
+    fn carry_out(&mut self, output: Output) {
+        match output {
+            Output::Call(call) => self.links.send(call),
+            Output::Reply { token, response } => {
+                if let Some(reply) = self.replies.remove(&token) {
+                    reply.send(response).ok();
+                }
+            }
+            Output::ForeignPeer(peer) => self.doubts.raise(&peer, &self.raft),
+        }
+    }
+
+    fn publish(&mut self, behind: bool) {
+        let leader = self.raft.leader().map(|(id, endpoint)| (id, endpoint.clone()));
+        let reached = self.raft.quorum_high_watermark().is_some_and(|offset| offset <= self.replay.end_offset());
+        if leader.is_some() && reached && !**self.caught_up.peek() {
+            self.caught_up.set(true);
+        }
+        let view = QuorumView { leader, epoch: self.raft.epoch(), kraft_version: self.raft.kraft_version() };
+        if view != **self.shared.quorum.peek() {
+            self.shared.quorum.set(view);
+        }
+        if self.shared.config.roles.is_controller() && **self.caught_up.peek() && !behind {
+            self.ports.watch_unfenced(self.shared.metadata.get());
+        }
+    }
+}
+
+/// Goes to the back of the lane's queue.
+async fn yield_now() {
+    let mut yielded = false;
+    std::future::poll_fn(|context| {
+        if std::mem::replace(&mut yielded, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}

@@ -1,0 +1,101 @@
+//! The control lane: the quorum, the metadata that it commits, and the controller while this node is the active one.
+//!
+//! One task, the driver, owns all of that state. Everything else reaches it through a queue of events, and reads
+//! what it publishes in [`Shared`].
+
+mod active;
+mod driver;
+mod handlers;
+mod identity;
+mod links;
+mod ports;
+mod registration;
+mod replay;
+mod settings;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+
+pub use handlers::{decide, envelope, serve_quorum};
+
+use crate::host::Lane;
+use crate::shared::{Fatal, Shared};
+use crate::signal::Signal;
+use crate::storage::Inspected;
+use driver::{Event, Start};
+
+/// The queue has no bound of its own: each connection, call and watched port has at most one event in it.
+type Events = mpsc::UnboundedSender<Event>;
+
+/// A handle on the control lane.
+#[derive(Clone)]
+pub struct Control {
+    lane: Arc<ControlLane>,
+    /// While an Envelope is served: set if its request found that this node is not the controller.
+    turned_away: Option<Arc<AtomicBool>>,
+}
+
+struct ControlLane {
+    shared: Arc<Shared>,
+    events: Events,
+    start: Mutex<Option<Start>>,
+    caught_up: Arc<Signal<bool>>,
+}
+
+impl Control {
+    /// Touches no file: the metadata log is opened by [`Control::start`], once the peers have had their say on the
+    /// cluster id.
+    pub fn new(shared: &Arc<Shared>, storage: &Inspected) -> Self {
+        let (events, inbox) = mpsc::unbounded_channel();
+        let caught_up = Arc::new(Signal::new(false));
+        let start = Start {
+            shared: shared.clone(),
+            config: settings::raft_config(shared, storage.metadata.id),
+            dir: storage.metadata.path.clone(),
+            bootstrap_records: storage.bootstrap_records.clone(),
+            events: events.clone(),
+            inbox,
+            caught_up: caught_up.clone(),
+        };
+        let lane = ControlLane { shared: shared.clone(), events, start: Mutex::new(Some(start)), caught_up };
+        Self { lane: Arc::new(lane), turned_away: None }
+    }
+
+    /// Joins the quorum. From here on `shared.metadata` and `shared.quorum` follow it.
+    pub fn start(&self) {
+        let Some(start) = self.lane.start.lock().take() else { return };
+        let (shared, caught_up) = (self.shared().clone(), self.lane.caught_up.clone());
+        if shared.config.roles.is_controller() {
+            shared.spawn(Lane::Control, registration::keep_registered(shared.clone(), caught_up));
+        }
+        self.shared().spawn(Lane::Control, async move {
+            if let Err(Fatal(reason)) = driver::run(start).await {
+                shared.fail(reason);
+            }
+        });
+    }
+
+    pub fn shared(&self) -> &Arc<Shared> {
+        &self.lane.shared
+    }
+
+    /// Whether this node has known a leader and applied all that it had committed, at least once.
+    pub fn has_caught_up(&self) -> bool {
+        **self.lane.caught_up.peek()
+    }
+
+    /// Hands over the quorum's leadership and closes the metadata log. It ends within a few election timeouts.
+    pub async fn shut_down(&self) {
+        drop(self.lane.start.lock().take());
+        self.send(Event::ShutDown);
+        self.lane.events.closed().await;
+    }
+
+    /// Once the driver has ended the event is dropped, which tells whoever waits for an answer.
+    fn send(&self, event: Event) {
+        self.lane.events.send(event).ok();
+    }
+}
