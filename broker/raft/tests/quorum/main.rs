@@ -1,0 +1,8 @@
+//! Quorums of real replicas on memory disks, in virtual time.
+
+mod elections;
+mod faults;
+mod net;
+mod reconfiguration;
+mod replication;
+mod requests;
