@@ -7,6 +7,7 @@ mod client;
 mod cluster;
 pub mod differential;
 pub mod kcat;
+pub mod kubernetes;
 pub mod numbered;
 mod port;
 mod process;

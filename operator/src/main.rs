@@ -1,3 +1,139 @@
-//! A Kubernetes operator for KRaft clusters.
+//! kraftd-operator: runs KafkaClusters on Kubernetes.
+//!
+//! A reconcile goes through [`observe`], [`plan`], [`apply`] and [`status`]. The second and the last are pure.
 
-fn main() {}
+mod apply;
+mod election;
+mod events;
+mod layout;
+mod names;
+mod objects;
+mod observe;
+mod plan;
+mod reconcile;
+mod revision;
+mod status;
+mod volume;
+
+use std::io::{IsTerminal, Write};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context as _, Result, bail};
+use clap::{Args, Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+use crate::election::Election;
+use crate::reconcile::Context;
+
+/// Runs KafkaClusters on Kubernetes.
+#[derive(Parser)]
+#[command(version)]
+enum Command {
+    /// Reconcile KafkaClusters, whenever this replica holds the lease
+    Run(Run),
+    /// Print the CustomResourceDefinition
+    Crd,
+    /// What a node's pod runs
+    #[command(subcommand)]
+    Volume(Volume),
+}
+
+#[derive(Args)]
+struct Run {
+    /// The image of new clusters that name none
+    #[arg(long)]
+    default_image: String,
+    /// The namespaces to watch [default: all]
+    #[arg(long, value_delimiter = ',')]
+    namespaces: Vec<String>,
+    /// The Lease, in the operator's own namespace, that elects the active replica
+    #[arg(long, default_value = names::OPERATOR)]
+    lease: String,
+    /// This replica's name, which no other may have
+    #[arg(long, env = "POD_NAME")]
+    identity: String,
+}
+
+#[derive(Subcommand)]
+enum Volume {
+    /// Format the volume if the operator has granted that, and report what it holds
+    Prepare,
+    /// Wait for the operator's order, check the volume, and run the node
+    Serve,
+}
+
+#[tokio::main(worker_threads = 2)]
+async fn main() -> ExitCode {
+    let command = Command::parse();
+    tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| "info".into()))
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .init();
+    let outcome = match command {
+        Command::Run(arguments) => run(arguments).await,
+        Command::Crd => print_definition(),
+        Command::Volume(Volume::Prepare) => volume::agent::prepare(),
+        Command::Volume(Volume::Serve) => tokio::select! {
+            biased;
+            asked = asked_to_stop() => asked,
+            failed = volume::agent::serve() => failed,
+        },
+    };
+    outcome.map_or_else(
+        |error| {
+            eprintln!("{}: {error:#}", names::OPERATOR);
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn print_definition() -> Result<()> {
+    let definition = serde_yaml::to_string(&kraftd_api::definition())?;
+    Ok(write!(std::io::stdout(), "# Generated from operator/api by `make crds`.\n{definition}")?)
+}
+
+async fn run(arguments: Run) -> Result<()> {
+    let Run { default_image, namespaces, lease, identity } = arguments;
+    let mut config = kube::Config::infer().await.context("cannot find a Kubernetes cluster")?;
+    // A refused eviction is a 429 too, and must come back to be planned again from a new look.
+    config.default_retry = false;
+    let client = kube::Client::try_from(config)?;
+    let mut election = Election::new(client.clone(), lease, identity.clone());
+    let context = Arc::new(Context { client, default_image, identity });
+
+    let lead = async {
+        election.win().await;
+        let mut scopes: Vec<_> = namespaces.iter().map(|namespace| Some(namespace.as_str())).collect();
+        scopes.sort();
+        scopes.dedup();
+        if scopes.is_empty() {
+            scopes.push(None);
+        }
+        let watches =
+            futures::future::join_all(scopes.into_iter().map(|scope| reconcile::watch(context.clone(), scope)));
+        tokio::select! {
+            () = election.hold() => bail!("lost the lease; stopping, so that no two operators act at once"),
+            _ = watches => bail!("the watches ended"),
+        }
+    };
+    tokio::select! {
+        failed = lead => return failed,
+        asked = asked_to_stop() => asked?,
+    }
+    election.resign().await;
+    Ok(())
+}
+
+/// A container's first process gets only the signals that it asks for.
+async fn asked_to_stop() -> Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    tokio::select! {
+        _ = terminate.recv() => Ok(()),
+        _ = interrupt.recv() => Ok(()),
+    }
+}

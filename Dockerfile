@@ -1,0 +1,25 @@
+# One image holds the operator and the broker.
+#
+#   docker build -t REGISTRY/kraftd:TAG .     compiles them
+#   make image                                takes them from the build context, and needs no registry
+ARG BINARIES=compiled
+
+FROM docker.io/library/rust:1.95-bookworm AS compiler
+WORKDIR /source
+COPY . .
+RUN for program in kraftd kraftd-operator; do \
+      cargo rustc --locked --release --package $program --bin $program -- -C target-feature=+crt-static && \
+      install -D --strip target/release/$program /image/usr/local/bin/$program || exit 1; \
+    done
+
+FROM scratch AS compiled
+COPY --from=compiler /image /
+
+FROM scratch AS prebuilt
+COPY image /
+
+FROM ${BINARIES}
+LABEL org.opencontainers.image.title=kraftd org.opencontainers.image.licenses=Apache-2.0
+ENV PATH=/usr/local/bin
+USER 1000:1000
+ENTRYPOINT ["kraftd"]

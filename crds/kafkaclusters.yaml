@@ -1,0 +1,1735 @@
+# Generated from operator/api by `make crds`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: kafkaclusters.kraftd.io
+spec:
+  group: kraftd.io
+  names:
+    kind: KafkaCluster
+    plural: kafkaclusters
+    shortNames:
+    - kfc
+    singular: kafkacluster
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Available")].status
+      name: Available
+      type: string
+    - jsonPath: .spec.replicas
+      name: Brokers
+      type: integer
+    - jsonPath: .status.readyReplicas
+      name: Up
+      type: integer
+    - jsonPath: .status.quorum.leaderId
+      name: Leader
+      type: integer
+    - jsonPath: .status.partitions.total
+      name: Partitions
+      type: integer
+    - jsonPath: .status.partitions.underReplicated
+      name: Under-replicated
+      type: integer
+    - jsonPath: .status.partitions.offline
+      name: Offline
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: State
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: A Kafka cluster in KRaft mode.
+        properties:
+          spec:
+            description: The cluster that is wanted. Only `replicas` is required.
+            properties:
+              bootstrap:
+                description: Whether to found a new cluster when no volume holds one.
+                enum:
+                - IfEmpty
+                - Never
+                type: string
+              clusterId:
+                description: The cluster's id, as `kraftd storage random-uuid` prints one. Random by default. It cannot change.
+                maxLength: 64
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: set clusterId to the output of `kraftd storage random-uuid`, or leave it out
+                  rule: self.matches('^[A-Za-z0-9_-]{21}[AQgw]$')
+              config:
+                additionalProperties:
+                  x-kubernetes-preserve-unknown-fields: true
+                description: Kafka's settings by their own names, for every node. A change rolls the nodes.
+                maxProperties: 300
+                type: object
+                x-kubernetes-validations:
+                - message: 'remove advertised.listeners: the operator manages it'
+                  rule: '!(''advertised.listeners'' in self)'
+                - message: 'remove broker.id: the operator manages it'
+                  rule: '!(''broker.id'' in self)'
+                - message: 'remove broker.rack: the operator manages it'
+                  rule: '!(''broker.rack'' in self)'
+                - message: 'remove controller.listener.names: the operator manages it'
+                  rule: '!(''controller.listener.names'' in self)'
+                - message: 'remove controller.quorum.auto.join.enable: the operator manages it'
+                  rule: '!(''controller.quorum.auto.join.enable'' in self)'
+                - message: 'remove controller.quorum.bootstrap.servers: the operator manages it'
+                  rule: '!(''controller.quorum.bootstrap.servers'' in self)'
+                - message: 'remove controller.quorum.voters: the operator manages it'
+                  rule: '!(''controller.quorum.voters'' in self)'
+                - message: 'remove inter.broker.listener.name: the operator manages it'
+                  rule: '!(''inter.broker.listener.name'' in self)'
+                - message: 'remove listener.security.protocol.map: the operator manages it'
+                  rule: '!(''listener.security.protocol.map'' in self)'
+                - message: 'remove listeners: the operator manages it'
+                  rule: '!(''listeners'' in self)'
+                - message: 'remove log.dir: the operator manages it'
+                  rule: '!(''log.dir'' in self)'
+                - message: 'remove log.dirs: the operator manages it'
+                  rule: '!(''log.dirs'' in self)'
+                - message: 'remove metadata.log.dir: the operator manages it'
+                  rule: '!(''metadata.log.dir'' in self)'
+                - message: 'remove metadata.max.idle.interval.ms: the operator manages it'
+                  rule: '!(''metadata.max.idle.interval.ms'' in self)'
+                - message: 'remove node.id: the operator manages it'
+                  rule: '!(''node.id'' in self)'
+                - message: 'remove process.roles: the operator manages it'
+                  rule: '!(''process.roles'' in self)'
+                - message: 'remove security.inter.broker.protocol: the operator manages it'
+                  rule: '!(''security.inter.broker.protocol'' in self)'
+              controllers:
+                description: The metadata quorum.
+                properties:
+                  combined:
+                    description: Whether the first brokers are the voters, in place of pods of their own. Fixed when the cluster is founded.
+                    type: boolean
+                  podTemplate:
+                    description: Additions to each dedicated controller's pod.
+                    properties:
+                      affinity:
+                        description: As in a pod.
+                        nullable: true
+                        properties:
+                          nodeAffinity:
+                            properties:
+                              preferredDuringSchedulingIgnoredDuringExecution:
+                                items:
+                                  properties:
+                                    preference:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchFields:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                      type: object
+                                    weight:
+                                      format: int32
+                                      type: integer
+                                  required:
+                                  - preference
+                                  - weight
+                                  type: object
+                                type: array
+                              requiredDuringSchedulingIgnoredDuringExecution:
+                                properties:
+                                  nodeSelectorTerms:
+                                    items:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchFields:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                      type: object
+                                    type: array
+                                required:
+                                - nodeSelectorTerms
+                                type: object
+                            type: object
+                          podAffinity:
+                            properties:
+                              preferredDuringSchedulingIgnoredDuringExecution:
+                                items:
+                                  properties:
+                                    podAffinityTerm:
+                                      properties:
+                                        labelSelector:
+                                          properties:
+                                            matchExpressions:
+                                              items:
+                                                properties:
+                                                  key:
+                                                    type: string
+                                                  operator:
+                                                    type: string
+                                                  values:
+                                                    items:
+                                                      type: string
+                                                    type: array
+                                                required:
+                                                - key
+                                                - operator
+                                                type: object
+                                              type: array
+                                            matchLabels:
+                                              additionalProperties:
+                                                type: string
+                                              type: object
+                                          type: object
+                                        matchLabelKeys:
+                                          items:
+                                            type: string
+                                          type: array
+                                        mismatchLabelKeys:
+                                          items:
+                                            type: string
+                                          type: array
+                                        namespaceSelector:
+                                          properties:
+                                            matchExpressions:
+                                              items:
+                                                properties:
+                                                  key:
+                                                    type: string
+                                                  operator:
+                                                    type: string
+                                                  values:
+                                                    items:
+                                                      type: string
+                                                    type: array
+                                                required:
+                                                - key
+                                                - operator
+                                                type: object
+                                              type: array
+                                            matchLabels:
+                                              additionalProperties:
+                                                type: string
+                                              type: object
+                                          type: object
+                                        namespaces:
+                                          items:
+                                            type: string
+                                          type: array
+                                        topologyKey:
+                                          type: string
+                                      required:
+                                      - topologyKey
+                                      type: object
+                                    weight:
+                                      format: int32
+                                      type: integer
+                                  required:
+                                  - podAffinityTerm
+                                  - weight
+                                  type: object
+                                type: array
+                              requiredDuringSchedulingIgnoredDuringExecution:
+                                items:
+                                  properties:
+                                    labelSelector:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                      type: object
+                                    matchLabelKeys:
+                                      items:
+                                        type: string
+                                      type: array
+                                    mismatchLabelKeys:
+                                      items:
+                                        type: string
+                                      type: array
+                                    namespaceSelector:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                      type: object
+                                    namespaces:
+                                      items:
+                                        type: string
+                                      type: array
+                                    topologyKey:
+                                      type: string
+                                  required:
+                                  - topologyKey
+                                  type: object
+                                type: array
+                            type: object
+                          podAntiAffinity:
+                            properties:
+                              preferredDuringSchedulingIgnoredDuringExecution:
+                                items:
+                                  properties:
+                                    podAffinityTerm:
+                                      properties:
+                                        labelSelector:
+                                          properties:
+                                            matchExpressions:
+                                              items:
+                                                properties:
+                                                  key:
+                                                    type: string
+                                                  operator:
+                                                    type: string
+                                                  values:
+                                                    items:
+                                                      type: string
+                                                    type: array
+                                                required:
+                                                - key
+                                                - operator
+                                                type: object
+                                              type: array
+                                            matchLabels:
+                                              additionalProperties:
+                                                type: string
+                                              type: object
+                                          type: object
+                                        matchLabelKeys:
+                                          items:
+                                            type: string
+                                          type: array
+                                        mismatchLabelKeys:
+                                          items:
+                                            type: string
+                                          type: array
+                                        namespaceSelector:
+                                          properties:
+                                            matchExpressions:
+                                              items:
+                                                properties:
+                                                  key:
+                                                    type: string
+                                                  operator:
+                                                    type: string
+                                                  values:
+                                                    items:
+                                                      type: string
+                                                    type: array
+                                                required:
+                                                - key
+                                                - operator
+                                                type: object
+                                              type: array
+                                            matchLabels:
+                                              additionalProperties:
+                                                type: string
+                                              type: object
+                                          type: object
+                                        namespaces:
+                                          items:
+                                            type: string
+                                          type: array
+                                        topologyKey:
+                                          type: string
+                                      required:
+                                      - topologyKey
+                                      type: object
+                                    weight:
+                                      format: int32
+                                      type: integer
+                                  required:
+                                  - podAffinityTerm
+                                  - weight
+                                  type: object
+                                type: array
+                              requiredDuringSchedulingIgnoredDuringExecution:
+                                items:
+                                  properties:
+                                    labelSelector:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                      type: object
+                                    matchLabelKeys:
+                                      items:
+                                        type: string
+                                      type: array
+                                    mismatchLabelKeys:
+                                      items:
+                                        type: string
+                                      type: array
+                                    namespaceSelector:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                      type: object
+                                    namespaces:
+                                      items:
+                                        type: string
+                                      type: array
+                                    topologyKey:
+                                      type: string
+                                  required:
+                                  - topologyKey
+                                  type: object
+                                type: array
+                            type: object
+                        type: object
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: Further annotations. Those under kraftd.io/ are left out.
+                        type: object
+                      env:
+                        description: Further variables for the node's process.
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            value:
+                              type: string
+                            valueFrom:
+                              properties:
+                                configMapKeyRef:
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    optional:
+                                      type: boolean
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                                fieldRef:
+                                  properties:
+                                    apiVersion:
+                                      type: string
+                                    fieldPath:
+                                      type: string
+                                  required:
+                                  - fieldPath
+                                  type: object
+                                resourceFieldRef:
+                                  properties:
+                                    containerName:
+                                      type: string
+                                    divisor:
+                                      nullable: true
+                                      x-kubernetes-int-or-string: true
+                                    resource:
+                                      type: string
+                                  required:
+                                  - resource
+                                  type: object
+                                secretKeyRef:
+                                  properties:
+                                    key:
+                                      type: string
+                                    name:
+                                      type: string
+                                    optional:
+                                      type: boolean
+                                  required:
+                                  - key
+                                  - name
+                                  type: object
+                              type: object
+                          required:
+                          - name
+                          type: object
+                        type: array
+                      imagePullSecrets:
+                        description: As in a pod.
+                        items:
+                          properties:
+                            name:
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        nullable: true
+                        type: array
+                      labels:
+                        additionalProperties:
+                          type: string
+                        description: Further labels. The operator's own win.
+                        type: object
+                      nodeSelector:
+                        additionalProperties:
+                          type: string
+                        description: As in a pod.
+                        nullable: true
+                        type: object
+                      priorityClassName:
+                        description: As in a pod.
+                        nullable: true
+                        type: string
+                      securityContext:
+                        description: Replaces the default, which runs as user and group 1000 under the runtime's seccomp profile.
+                        nullable: true
+                        properties:
+                          appArmorProfile:
+                            properties:
+                              localhostProfile:
+                                type: string
+                              type:
+                                type: string
+                            required:
+                            - type
+                            type: object
+                          fsGroup:
+                            format: int64
+                            type: integer
+                          fsGroupChangePolicy:
+                            type: string
+                          runAsGroup:
+                            format: int64
+                            type: integer
+                          runAsNonRoot:
+                            type: boolean
+                          runAsUser:
+                            format: int64
+                            type: integer
+                          seLinuxChangePolicy:
+                            type: string
+                          seLinuxOptions:
+                            properties:
+                              level:
+                                type: string
+                              role:
+                                type: string
+                              type:
+                                type: string
+                              user:
+                                type: string
+                            type: object
+                          seccompProfile:
+                            properties:
+                              localhostProfile:
+                                type: string
+                              type:
+                                type: string
+                            required:
+                            - type
+                            type: object
+                          supplementalGroups:
+                            items:
+                              format: int64
+                              type: integer
+                            type: array
+                          supplementalGroupsPolicy:
+                            type: string
+                          sysctls:
+                            items:
+                              properties:
+                                name:
+                                  type: string
+                                value:
+                                  type: string
+                              required:
+                              - name
+                              - value
+                              type: object
+                            type: array
+                          windowsOptions:
+                            properties:
+                              gmsaCredentialSpec:
+                                type: string
+                              gmsaCredentialSpecName:
+                                type: string
+                              hostProcess:
+                                type: boolean
+                              runAsUserName:
+                                type: string
+                            type: object
+                        type: object
+                      terminationGracePeriodSeconds:
+                        description: How long a node may take to hand over its partitions and close its logs. By default 120.
+                        format: int64
+                        minimum: 1.0
+                        nullable: true
+                        type: integer
+                      tolerations:
+                        description: As in a pod.
+                        items:
+                          properties:
+                            effect:
+                              type: string
+                            key:
+                              type: string
+                            operator:
+                              type: string
+                            tolerationSeconds:
+                              format: int64
+                              type: integer
+                            value:
+                              type: string
+                          type: object
+                        nullable: true
+                        type: array
+                      topologySpreadConstraints:
+                        description: Replaces the default, which prefers different Kubernetes nodes and zones.
+                        items:
+                          properties:
+                            labelSelector:
+                              properties:
+                                matchExpressions:
+                                  items:
+                                    properties:
+                                      key:
+                                        type: string
+                                      operator:
+                                        type: string
+                                      values:
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  type: object
+                              type: object
+                            matchLabelKeys:
+                              items:
+                                type: string
+                              type: array
+                            maxSkew:
+                              format: int32
+                              type: integer
+                            minDomains:
+                              format: int32
+                              type: integer
+                            nodeAffinityPolicy:
+                              type: string
+                            nodeTaintsPolicy:
+                              type: string
+                            topologyKey:
+                              type: string
+                            whenUnsatisfiable:
+                              type: string
+                          required:
+                          - maxSkew
+                          - topologyKey
+                          - whenUnsatisfiable
+                          type: object
+                        nullable: true
+                        type: array
+                    type: object
+                  replicas:
+                    description: 'The number of voters: by default 3, or 1 for fewer than 3 brokers. Fixed when the cluster is founded.'
+                    format: int32
+                    nullable: true
+                    type: integer
+                    x-kubernetes-validations:
+                    - message: 'set controllers.replicas to 1, 3, 5 or 7: an even number survives no more faults than one fewer'
+                      rule: self in [1, 3, 5, 7]
+                  resources:
+                    description: Each dedicated controller's CPU and memory.
+                    properties:
+                      claims:
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            request:
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        type: array
+                      limits:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        type: object
+                      requests:
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                        type: object
+                    type: object
+                  storage:
+                    description: Each dedicated controller's volume. Its class is by default that of the brokers.
+                    properties:
+                      className:
+                        description: The StorageClass of new volumes; by default Kubernetes' default class.
+                        nullable: true
+                        type: string
+                      size:
+                        description: By default 10Gi for a broker and 2Gi for a controller. Volumes grow to it, and never shrink.
+                        maxLength: 32
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: give the size as a number and a unit, such as 500Mi, 10Gi or 2Ti
+                          rule: self.matches('^[1-9][0-9]*([.][0-9]+)?[MGTP]i?$')
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: 'combined controllers run in the brokers'' pods: move storage, resources and podTemplate up to spec'
+                  rule: '!has(self.combined) || !self.combined || !(has(self.storage) || has(self.resources) || has(self.podTemplate))'
+              images:
+                description: What the nodes run.
+                properties:
+                  kraftd:
+                    description: 'The kraftd image: by default the one that the operator ran when it founded the cluster.'
+                    maxLength: 512
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: give an image such as registry.example/kraftd:0.1.0, or leave it out
+                      rule: self.matches('^[^[:space:]]+$')
+                type: object
+              paused:
+                description: While true, nothing is rolled, added, grown or formatted. Lost pods are still recreated.
+                type: boolean
+              podTemplate:
+                description: Additions to each broker's pod.
+                properties:
+                  affinity:
+                    description: As in a pod.
+                    nullable: true
+                    properties:
+                      nodeAffinity:
+                        properties:
+                          preferredDuringSchedulingIgnoredDuringExecution:
+                            items:
+                              properties:
+                                preference:
+                                  properties:
+                                    matchExpressions:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchFields:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                  type: object
+                                weight:
+                                  format: int32
+                                  type: integer
+                              required:
+                              - preference
+                              - weight
+                              type: object
+                            type: array
+                          requiredDuringSchedulingIgnoredDuringExecution:
+                            properties:
+                              nodeSelectorTerms:
+                                items:
+                                  properties:
+                                    matchExpressions:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchFields:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                  type: object
+                                type: array
+                            required:
+                            - nodeSelectorTerms
+                            type: object
+                        type: object
+                      podAffinity:
+                        properties:
+                          preferredDuringSchedulingIgnoredDuringExecution:
+                            items:
+                              properties:
+                                podAffinityTerm:
+                                  properties:
+                                    labelSelector:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                      type: object
+                                    matchLabelKeys:
+                                      items:
+                                        type: string
+                                      type: array
+                                    mismatchLabelKeys:
+                                      items:
+                                        type: string
+                                      type: array
+                                    namespaceSelector:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                      type: object
+                                    namespaces:
+                                      items:
+                                        type: string
+                                      type: array
+                                    topologyKey:
+                                      type: string
+                                  required:
+                                  - topologyKey
+                                  type: object
+                                weight:
+                                  format: int32
+                                  type: integer
+                              required:
+                              - podAffinityTerm
+                              - weight
+                              type: object
+                            type: array
+                          requiredDuringSchedulingIgnoredDuringExecution:
+                            items:
+                              properties:
+                                labelSelector:
+                                  properties:
+                                    matchExpressions:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      type: object
+                                  type: object
+                                matchLabelKeys:
+                                  items:
+                                    type: string
+                                  type: array
+                                mismatchLabelKeys:
+                                  items:
+                                    type: string
+                                  type: array
+                                namespaceSelector:
+                                  properties:
+                                    matchExpressions:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      type: object
+                                  type: object
+                                namespaces:
+                                  items:
+                                    type: string
+                                  type: array
+                                topologyKey:
+                                  type: string
+                              required:
+                              - topologyKey
+                              type: object
+                            type: array
+                        type: object
+                      podAntiAffinity:
+                        properties:
+                          preferredDuringSchedulingIgnoredDuringExecution:
+                            items:
+                              properties:
+                                podAffinityTerm:
+                                  properties:
+                                    labelSelector:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                      type: object
+                                    matchLabelKeys:
+                                      items:
+                                        type: string
+                                      type: array
+                                    mismatchLabelKeys:
+                                      items:
+                                        type: string
+                                      type: array
+                                    namespaceSelector:
+                                      properties:
+                                        matchExpressions:
+                                          items:
+                                            properties:
+                                              key:
+                                                type: string
+                                              operator:
+                                                type: string
+                                              values:
+                                                items:
+                                                  type: string
+                                                type: array
+                                            required:
+                                            - key
+                                            - operator
+                                            type: object
+                                          type: array
+                                        matchLabels:
+                                          additionalProperties:
+                                            type: string
+                                          type: object
+                                      type: object
+                                    namespaces:
+                                      items:
+                                        type: string
+                                      type: array
+                                    topologyKey:
+                                      type: string
+                                  required:
+                                  - topologyKey
+                                  type: object
+                                weight:
+                                  format: int32
+                                  type: integer
+                              required:
+                              - podAffinityTerm
+                              - weight
+                              type: object
+                            type: array
+                          requiredDuringSchedulingIgnoredDuringExecution:
+                            items:
+                              properties:
+                                labelSelector:
+                                  properties:
+                                    matchExpressions:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      type: object
+                                  type: object
+                                matchLabelKeys:
+                                  items:
+                                    type: string
+                                  type: array
+                                mismatchLabelKeys:
+                                  items:
+                                    type: string
+                                  type: array
+                                namespaceSelector:
+                                  properties:
+                                    matchExpressions:
+                                      items:
+                                        properties:
+                                          key:
+                                            type: string
+                                          operator:
+                                            type: string
+                                          values:
+                                            items:
+                                              type: string
+                                            type: array
+                                        required:
+                                        - key
+                                        - operator
+                                        type: object
+                                      type: array
+                                    matchLabels:
+                                      additionalProperties:
+                                        type: string
+                                      type: object
+                                  type: object
+                                namespaces:
+                                  items:
+                                    type: string
+                                  type: array
+                                topologyKey:
+                                  type: string
+                              required:
+                              - topologyKey
+                              type: object
+                            type: array
+                        type: object
+                    type: object
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Further annotations. Those under kraftd.io/ are left out.
+                    type: object
+                  env:
+                    description: Further variables for the node's process.
+                    items:
+                      properties:
+                        name:
+                          type: string
+                        value:
+                          type: string
+                        valueFrom:
+                          properties:
+                            configMapKeyRef:
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                optional:
+                                  type: boolean
+                              required:
+                              - key
+                              - name
+                              type: object
+                            fieldRef:
+                              properties:
+                                apiVersion:
+                                  type: string
+                                fieldPath:
+                                  type: string
+                              required:
+                              - fieldPath
+                              type: object
+                            resourceFieldRef:
+                              properties:
+                                containerName:
+                                  type: string
+                                divisor:
+                                  nullable: true
+                                  x-kubernetes-int-or-string: true
+                                resource:
+                                  type: string
+                              required:
+                              - resource
+                              type: object
+                            secretKeyRef:
+                              properties:
+                                key:
+                                  type: string
+                                name:
+                                  type: string
+                                optional:
+                                  type: boolean
+                              required:
+                              - key
+                              - name
+                              type: object
+                          type: object
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  imagePullSecrets:
+                    description: As in a pod.
+                    items:
+                      properties:
+                        name:
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    nullable: true
+                    type: array
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Further labels. The operator's own win.
+                    type: object
+                  nodeSelector:
+                    additionalProperties:
+                      type: string
+                    description: As in a pod.
+                    nullable: true
+                    type: object
+                  priorityClassName:
+                    description: As in a pod.
+                    nullable: true
+                    type: string
+                  securityContext:
+                    description: Replaces the default, which runs as user and group 1000 under the runtime's seccomp profile.
+                    nullable: true
+                    properties:
+                      appArmorProfile:
+                        properties:
+                          localhostProfile:
+                            type: string
+                          type:
+                            type: string
+                        required:
+                        - type
+                        type: object
+                      fsGroup:
+                        format: int64
+                        type: integer
+                      fsGroupChangePolicy:
+                        type: string
+                      runAsGroup:
+                        format: int64
+                        type: integer
+                      runAsNonRoot:
+                        type: boolean
+                      runAsUser:
+                        format: int64
+                        type: integer
+                      seLinuxChangePolicy:
+                        type: string
+                      seLinuxOptions:
+                        properties:
+                          level:
+                            type: string
+                          role:
+                            type: string
+                          type:
+                            type: string
+                          user:
+                            type: string
+                        type: object
+                      seccompProfile:
+                        properties:
+                          localhostProfile:
+                            type: string
+                          type:
+                            type: string
+                        required:
+                        - type
+                        type: object
+                      supplementalGroups:
+                        items:
+                          format: int64
+                          type: integer
+                        type: array
+                      supplementalGroupsPolicy:
+                        type: string
+                      sysctls:
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            value:
+                              type: string
+                          required:
+                          - name
+                          - value
+                          type: object
+                        type: array
+                      windowsOptions:
+                        properties:
+                          gmsaCredentialSpec:
+                            type: string
+                          gmsaCredentialSpecName:
+                            type: string
+                          hostProcess:
+                            type: boolean
+                          runAsUserName:
+                            type: string
+                        type: object
+                    type: object
+                  terminationGracePeriodSeconds:
+                    description: How long a node may take to hand over its partitions and close its logs. By default 120.
+                    format: int64
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  tolerations:
+                    description: As in a pod.
+                    items:
+                      properties:
+                        effect:
+                          type: string
+                        key:
+                          type: string
+                        operator:
+                          type: string
+                        tolerationSeconds:
+                          format: int64
+                          type: integer
+                        value:
+                          type: string
+                      type: object
+                    nullable: true
+                    type: array
+                  topologySpreadConstraints:
+                    description: Replaces the default, which prefers different Kubernetes nodes and zones.
+                    items:
+                      properties:
+                        labelSelector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                        matchLabelKeys:
+                          items:
+                            type: string
+                          type: array
+                        maxSkew:
+                          format: int32
+                          type: integer
+                        minDomains:
+                          format: int32
+                          type: integer
+                        nodeAffinityPolicy:
+                          type: string
+                        nodeTaintsPolicy:
+                          type: string
+                        topologyKey:
+                          type: string
+                        whenUnsatisfiable:
+                          type: string
+                      required:
+                      - maxSkew
+                      - topologyKey
+                      - whenUnsatisfiable
+                      type: object
+                    nullable: true
+                    type: array
+                type: object
+              rack:
+                description: Gives each broker the rack of its Kubernetes node, and spreads the pods strictly over the racks.
+                nullable: true
+                properties:
+                  topologyKey:
+                    description: The label of Kubernetes nodes that names their rack, such as topology.kubernetes.io/zone.
+                    maxLength: 317
+                    minLength: 1
+                    type: string
+                required:
+                - topologyKey
+                type: object
+              replicas:
+                description: The number of brokers. `kubectl scale` sets it too.
+                format: int32
+                type: integer
+                x-kubernetes-validations:
+                - message: 'set replicas to between 1 and 1000; to run no pods, set stopped: true'
+                  rule: self >= 1 && self <= 1000
+              resources:
+                description: Each broker's CPU and memory.
+                properties:
+                  claims:
+                    items:
+                      properties:
+                        name:
+                          type: string
+                        request:
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    type: array
+                  limits:
+                    additionalProperties:
+                      x-kubernetes-int-or-string: true
+                    type: object
+                  requests:
+                    additionalProperties:
+                      x-kubernetes-int-or-string: true
+                    type: object
+                type: object
+              restartedAt:
+                description: Any change of this text rolls every node. The current time is a good value.
+                nullable: true
+                type: string
+              stopped:
+                description: While true, the cluster has no pods. Its volumes stay.
+                type: boolean
+              storage:
+                description: Each broker's volume.
+                properties:
+                  className:
+                    description: The StorageClass of new volumes; by default Kubernetes' default class.
+                    nullable: true
+                    type: string
+                  size:
+                    description: By default 10Gi for a broker and 2Gi for a controller. Volumes grow to it, and never shrink.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: give the size as a number and a unit, such as 500Mi, 10Gi or 2Ti
+                      rule: self.matches('^[1-9][0-9]*([.][0-9]+)?[MGTP]i?$')
+                type: object
+            required:
+            - replicas
+            type: object
+            x-kubernetes-validations:
+            - message: 'combined controllers run on the brokers: raise replicas, or lower controllers.replicas'
+              rule: '!has(self.controllers) || !has(self.controllers.combined) || !self.controllers.combined || !has(self.controllers.replicas) || self.controllers.replicas <= self.replicas'
+            - message: 'clusterId is written on the volumes and cannot change: put the old value back'
+              rule: '!has(oldSelf.clusterId) || (has(self.clusterId) && self.clusterId == oldSelf.clusterId)'
+          status:
+            default:
+              observedGeneration: -1
+            description: The cluster as the operator last saw it.
+            nullable: true
+            properties:
+              clusterId:
+                description: The cluster's id, once a volume has been formatted with it.
+                nullable: true
+                type: string
+              conditions:
+                description: |-
+                  Available, Ready, Reconciling, Stalled, QuorumHealthy, UnderReplicatedPartitions, UnderMinIsrPartitions and
+                  OfflinePartitions.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      type: integer
+                    reason:
+                      type: string
+                    status:
+                      type: string
+                    type:
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              effective:
+                description: The values in force, with defaults filled in.
+                nullable: true
+                properties:
+                  combined:
+                    description: Whether brokers are the voters.
+                    type: boolean
+                  config:
+                    additionalProperties:
+                      type: string
+                    description: The last valid spec.config, over the replication defaults that the cluster was founded with.
+                    type: object
+                  controllers:
+                    description: The number of voters.
+                    format: int32
+                    type: integer
+                  image:
+                    type: string
+                required:
+                - combined
+                - config
+                - controllers
+                - image
+                type: object
+              listeners:
+                description: Where clients connect.
+                items:
+                  description: A listener for clients.
+                  properties:
+                    bootstrapServers:
+                      description: The value for a client's bootstrap.servers.
+                      type: string
+                    name:
+                      type: string
+                  required:
+                  - bootstrapServers
+                  - name
+                  type: object
+                type: array
+              nodes:
+                description: Every broker and controller.
+                items:
+                  description: A broker or controller.
+                  properties:
+                    id:
+                      description: Its node.id.
+                      format: int32
+                      type: integer
+                    pod:
+                      type: string
+                    rack:
+                      description: Its broker.rack.
+                      nullable: true
+                      type: string
+                    roles:
+                      description: Its process.roles.
+                      items:
+                        type: string
+                      type: array
+                    state:
+                      description: What a node is doing.
+                      enum:
+                      - Pending
+                      - Starting
+                      - CatchingUp
+                      - Ready
+                      - Restarting
+                      - Down
+                      - Stopped
+                      type: string
+                  required:
+                  - id
+                  - pod
+                  - roles
+                  - state
+                  type: object
+                type: array
+              observedGeneration:
+                default: 0
+                description: The generation of the spec that this status is about; -1 before the first reconcile.
+                format: int64
+                type: integer
+              partitions:
+                description: Counts of partitions. Absent while the cluster cannot be asked.
+                nullable: true
+                properties:
+                  offline:
+                    description: Those with no leader.
+                    format: int32
+                    type: integer
+                  total:
+                    format: int32
+                    type: integer
+                  underMinIsr:
+                    description: Those that refuse writes at acks=all.
+                    format: int32
+                    type: integer
+                  underReplicated:
+                    description: Those with a replica outside the ISR.
+                    format: int32
+                    type: integer
+                required:
+                - offline
+                - total
+                - underMinIsr
+                - underReplicated
+                type: object
+              quorum:
+                description: The metadata quorum. Absent while it has no leader.
+                nullable: true
+                properties:
+                  leaderId:
+                    format: int32
+                    type: integer
+                  voters:
+                    items:
+                      format: int32
+                      type: integer
+                    type: array
+                required:
+                - leaderId
+                - voters
+                type: object
+              readyReplicas:
+                description: The number of brokers that serve clients.
+                format: int32
+                nullable: true
+                type: integer
+              replicas:
+                description: The number of brokers.
+                format: int32
+                nullable: true
+                type: integer
+              selector:
+                description: The label selector of the brokers' pods.
+                nullable: true
+                type: string
+              warnings:
+                description: What a person should know, although it stops nothing.
+                items:
+                  type: string
+                type: array
+            type: object
+        required:
+        - spec
+        title: KafkaCluster
+        type: object
+        x-kubernetes-validations:
+        - message: give the cluster a name of at most 36 lower-case letters, digits and dashes, starting with a letter
+          rule: self.metadata.name.matches('^[a-z]([-a-z0-9]{0,34}[a-z0-9])?$')
+    served: true
+    storage: true
+    subresources:
+      scale:
+        labelSelectorPath: .status.selector
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
+      status: {}

@@ -1,0 +1,43 @@
+# The image, the chart, the demo, and the tests on Kubernetes. Included by the Makefile.
+
+.PHONY: image demo demo-down crds check-crds lint-chart test-kubernetes e2e-kubernetes
+
+KUBERNETES := e2e/kubernetes
+CRD_FILES := crds/kafkaclusters.yaml charts/kraftd-operator/files/kafkaclusters.yaml
+
+# Build target/kraftd-image.tar, tagged localhost/kraftd:dev, from static release binaries.
+image:
+	for program in kraftd kraftd-operator; do \
+	  cargo rustc --locked --release --package $$program --bin $$program -- -C target-feature=+crt-static || exit 1; \
+	done
+	$(KUBERNETES)/image kraftd $(TARGET)/release $(TARGET)/kraftd-image.tar
+
+# Run the operator and a cluster on a throwaway Kubernetes, and write and read records.
+demo:
+	cargo build --locked
+	$(KUBERNETES)/demo
+
+# Remove the demo's Kubernetes.
+demo-down:
+	$(KUBERNETES)/cluster demo down
+
+# Generate the CRD from operator/api.
+crds: build
+	for file in $(CRD_FILES); do $(TARGET)/debug/kraftd-operator crd >$$file || exit 1; done
+
+check-crds: build
+	for file in $(CRD_FILES); do \
+	  $(TARGET)/debug/kraftd-operator crd | diff -u $$file - || { echo "$$file is out of date: run make crds"; exit 1; }; \
+	done
+
+lint-chart:
+	$(KUBERNETES)/lint-chart
+
+# One at a time: the tests share a Kubernetes, and cut off or drain its nodes.
+test-kubernetes: build
+	$(KUBERNETES)/test $(E2E) kubernetes:: --skip long:: --test-threads 1
+
+# Kubernetes is started only if TEST selects a test that needs it.
+e2e-kubernetes: build
+	tests=$$($(E2E) --list $(TEST) | sed -n 's/^\(kubernetes::.*\): test$$/\1/p'); \
+	[[ -z $$tests ]] || $(KUBERNETES)/test $(E2E) --test-threads 1 --exact $$tests

@@ -1,0 +1,96 @@
+//! Kafka's tools, the Java producer and kcat, in a pod beside the cluster.
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use super::KafkaCluster;
+use crate::numbered::{Load, Producer, Read};
+use crate::{eventually, kcat, run};
+
+/// A pod of clients.
+#[derive(Debug)]
+pub struct Clients<'a> {
+    cluster: &'a KafkaCluster,
+    bootstrap: String,
+}
+
+/// Makes a container pass the `restricted` Pod Security level.
+pub(super) fn restricted(mut container: Value) -> Value {
+    container["securityContext"] = json!({
+        "runAsNonRoot": true,
+        "allowPrivilegeEscalation": false,
+        "capabilities": {"drop": ["ALL"]},
+        "seccompProfile": {"type": "RuntimeDefault"},
+    });
+    container
+}
+
+impl<'a> Clients<'a> {
+    pub fn start(cluster: &'a KafkaCluster) -> Self {
+        Self::start_with(cluster, json!({}))
+    }
+
+    /// On a Kubernetes node that the test will leave in peace.
+    pub fn start_on(cluster: &'a KafkaCluster, host: &str) -> Self {
+        Self::start_with(cluster, json!({"nodeName": host}))
+    }
+
+    fn start_with(cluster: &'a KafkaCluster, spec: Value) -> Self {
+        cluster.start_tools("clients", spec, restricted(json!({})));
+        Self { cluster, bootstrap: cluster.bootstrap() }
+    }
+
+    fn java(&self, class: &str) -> Command {
+        let flags = "-Xmx256m -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Dorg.slf4j.simpleLogger.defaultLogLevel=warn";
+        self.cluster.command(&format!("exec -i clients -- java {flags} -cp /kafka/* {class}"))
+    }
+
+    /// Runs a class of `org.apache.kafka.tools` against the cluster.
+    #[track_caller]
+    pub fn tool(&self, class: &str, arguments: &str) -> String {
+        run(&mut self
+            .java(&format!("org.apache.kafka.tools.{class} --bootstrap-server {} {arguments}", self.bootstrap)))
+    }
+
+    /// `kafka-topics`.
+    #[track_caller]
+    pub fn topics(&self, arguments: &str) -> String {
+        self.tool("TopicCommand", arguments)
+    }
+
+    /// Creates a topic of six partitions, with the cluster's default replication.
+    #[track_caller]
+    pub fn create_topic(&self, topic: &str) {
+        self.topics(&format!("--create --topic {topic} --partitions 6"));
+    }
+
+    /// Starts the Java producer on the load that `shape` makes.
+    pub fn produce(&self, topic: &str, shape: impl FnOnce(Load) -> Load) -> Producer {
+        shape(Load::new(&self.bootstrap, topic)).start_with(self.java("NumberedProducer"))
+    }
+
+    /// Reads a whole topic with kcat.
+    #[track_caller]
+    pub fn read(&self, topic: &str) -> Vec<Read> {
+        Read::parse_all(&run(self
+            .cluster
+            .command("exec clients -- kcat")
+            .args(kcat::read_arguments(&self.bootstrap, topic))))
+    }
+
+    /// The metadata of a topic, as kcat prints it.
+    #[track_caller]
+    pub fn metadata(&self, topic: &str) -> Value {
+        super::parse(
+            &self.cluster.kubectl(&format!("exec clients -- kcat -b {} -L -J -m 30 -t {topic}", self.bootstrap)),
+        )
+    }
+
+    /// The leader of a topic's first partition, once it has one.
+    #[track_caller]
+    pub fn leader(&self, topic: &str) -> i64 {
+        let leader = || self.metadata(topic)["topics"][0]["partitions"][0]["leader"].as_i64();
+        eventually("the partition has a leader", || leader().filter(|&leader| leader >= 0))
+    }
+}

@@ -1,0 +1,67 @@
+//! Faults of a Kubernetes node, caused from a pod on it, and so in the same way on every kind of cluster.
+
+use serde_json::json;
+
+use super::{KafkaCluster, Namespace, text};
+use crate::{attempt, run};
+
+/// The kubelet's port stays open, since the order to heal must get in. The node heals by itself if the test dies.
+const CUT_OFF: &str = r#"
+while read -r device destination _; do [ "$destination" = 00000000 ] && uplink=$device; done </proc/net/route
+(sleep 240; nft delete table inet kraftd-test) </dev/null >/dev/null 2>&1 &
+nft -f - <<END
+table inet kraftd-test {
+  chain arriving { type filter hook prerouting priority -400; iifname "$uplink" tcp dport 10250 accept; iifname "$uplink" drop; }
+  chain leaving { type filter hook postrouting priority 400; oifname "$uplink" tcp sport 10250 accept; oifname "$uplink" drop; }
+}
+END"#;
+
+/// A root shell on a Kubernetes node.
+#[derive(Debug)]
+pub struct Machine {
+    namespace: Namespace,
+    cut_off: bool,
+}
+
+impl Machine {
+    pub fn enter(host: &str) -> Self {
+        let namespace = Namespace::at_level("privileged");
+        let spec = json!({"nodeName": host, "hostPID": true, "hostNetwork": true, "terminationGracePeriodSeconds": 1});
+        let security = json!({"runAsUser": 0, "capabilities": {"add": ["NET_ADMIN"]}});
+        namespace.start_tools("shell", spec, json!({"securityContext": security}));
+        Self { namespace, cut_off: false }
+    }
+
+    fn shell(&self, script: &str) {
+        run(self.namespace.command("exec shell -- sh -ec").arg(script));
+    }
+
+    /// Sends SIGKILL to the process of one of the cluster's nodes, which must be on this machine.
+    pub fn kill(&self, cluster: &KafkaCluster, node: i64) {
+        let pod = cluster.get(&format!("pod/{}", cluster.pod(node)));
+        let container = text(&pod, "/status/containerStatuses/0/containerID").split_once("://");
+        let (_, id) = container.expect("the pod is running");
+        self.shell(&format!(
+            "found=$(grep -ls {id} /proc/[0-9]*/cgroup || true); found=${{found#/proc/}}; kill -KILL ${{found%%/*}}"
+        ));
+    }
+
+    /// Drops all packets to and from the machine and its pods, without a sign to either side.
+    pub fn cut_off(&mut self) {
+        self.cut_off = true;
+        self.shell(CUT_OFF);
+    }
+
+    pub fn heal(&mut self) {
+        self.shell("nft delete table inet kraftd-test");
+        self.cut_off = false;
+    }
+}
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        if self.cut_off {
+            attempt(&mut self.namespace.command("exec shell -- nft delete table inet kraftd-test"), "");
+        }
+    }
+}

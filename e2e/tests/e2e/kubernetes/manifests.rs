@@ -1,0 +1,41 @@
+//! What `kubectl apply` accepts and refuses.
+
+use kraftd_e2e::kubernetes::{KafkaCluster, Namespace};
+use kraftd_e2e::{e2e_dir, run};
+use serde_json::{Value, json};
+
+#[test]
+fn an_invalid_manifest_is_refused_with_what_to_change() {
+    let namespace = Namespace::create();
+    let refused = |name: &str, spec: Value, advice: &str| {
+        let outcome = namespace.try_apply(&KafkaCluster::manifest(name, &spec));
+        assert!(!outcome.status.success() && outcome.stderr.contains(advice), "{spec}: {outcome:?}");
+    };
+    let with = |key: &str, value: Value| json!({"replicas": 3, key: value});
+    refused("a", json!({}), "spec.replicas: Required value");
+    refused("a", json!({"replicas": 0}), "set stopped: true");
+    refused("a", with("replica", json!(1)), "unknown field \"spec.replica\"");
+    refused("a", with("controllers", json!({"replicas": 2})), "1, 3, 5 or 7");
+    refused("a", with("controllers", json!({"replicas": 5, "combined": true})), "raise replicas");
+    refused("a", with("controllers", json!({"combined": true, "storage": {"size": "1Gi"}})), "up to spec");
+    refused("a", with("storage", json!({"size": "10GB"})), "such as 500Mi");
+    refused("a", with("config", json!({"node.id": 1})), "remove node.id");
+    refused("a", with("clusterId", json!("mine")), "random-uuid");
+    refused("a", with("images", json!({"kraftd": ""})), "give an image");
+    for name in ["3rd", "a.b", &"a".repeat(37)] {
+        refused(name, json!({"replicas": 3}), "at most 36");
+    }
+
+    let mut spec = json!({"replicas": 3, "bootstrap": "Never", "clusterId": "jkUlhzQmQkic54LMxrB1oA"});
+    namespace.apply(&KafkaCluster::manifest("a", &spec));
+    spec["clusterId"] = json!("AkUlhzQmQkic54LMxrB1oA");
+    refused("a", spec, "cannot change");
+}
+
+#[test]
+fn the_examples_and_the_definition_can_be_applied() {
+    let namespace = Namespace::create();
+    for folder in ["examples", "crds"] {
+        run(namespace.command("apply --dry-run=server -f").arg(e2e_dir().with_file_name(folder)));
+    }
+}

@@ -1,0 +1,17 @@
+//! Every end-to-end test, in one binary with a module for each area.
+//!
+//! A test's path picks its suite: `kubernetes::` is a stage of its own, `conformance::` runs only in
+//! `make conformance`, and `long::`, at any depth, only in `make e2e`.
+
+#![cfg(test)]
+
+mod conformance;
+mod differential;
+mod failover;
+mod kubernetes;
+mod mixed;
+mod reading_and_writing;
+mod recovery;
+mod replication;
+mod stalled_disk;
+mod tool_views;

@@ -1,0 +1,312 @@
+//! What a user asks for, and the rules by which the API server refuses a manifest.
+#![expect(clippy::duplicated_attributes, reason = "printer columns of one type look like duplicates")]
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::fmt;
+
+use k8s_openapi::api::core::v1::{
+    Affinity, EnvVar, LocalObjectReference, PodSecurityContext, ResourceRequirements, Toleration,
+    TopologySpreadConstraint,
+};
+use kube::CustomResource;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+use crate::KafkaClusterStatus;
+
+/// The settings that the operator derives or relies on, which `spec.config` may not hold.
+pub const OWNED_SETTINGS: &[&str] = &[
+    "advertised.listeners",
+    "broker.id",
+    "broker.rack",
+    "controller.listener.names",
+    "controller.quorum.auto.join.enable",
+    "controller.quorum.bootstrap.servers",
+    "controller.quorum.voters",
+    "inter.broker.listener.name",
+    "listener.security.protocol.map",
+    "listeners",
+    "log.dir",
+    "log.dirs",
+    "metadata.log.dir",
+    "metadata.max.idle.interval.ms",
+    "node.id",
+    "process.roles",
+    "security.inter.broker.protocol",
+];
+
+/// The cluster that is wanted. Only `replicas` is required.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "kraftd.io",
+    version = "v1alpha1",
+    kind = "KafkaCluster",
+    doc = "A Kafka cluster in KRaft mode.",
+    namespaced,
+    shortname = "kfc",
+    status = "KafkaClusterStatus",
+    annotation("helm.sh/resource-policy", "keep"),
+    scale(
+        spec_replicas_path = ".spec.replicas",
+        status_replicas_path = ".status.replicas",
+        label_selector_path = ".status.selector"
+    ),
+    printcolumn(name = "Ready", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].status"#),
+    printcolumn(
+        name = "Available",
+        type_ = "string",
+        json_path = r#".status.conditions[?(@.type=="Available")].status"#
+    ),
+    printcolumn(name = "Brokers", type_ = "integer", json_path = ".spec.replicas"),
+    printcolumn(name = "Up", type_ = "integer", json_path = ".status.readyReplicas"),
+    printcolumn(name = "Leader", type_ = "integer", json_path = ".status.quorum.leaderId"),
+    printcolumn(name = "Partitions", type_ = "integer", json_path = ".status.partitions.total"),
+    printcolumn(name = "Under-replicated", type_ = "integer", json_path = ".status.partitions.underReplicated"),
+    printcolumn(name = "Offline", type_ = "integer", json_path = ".status.partitions.offline"),
+    printcolumn(name = "State", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].reason"#),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(
+        name = "Message",
+        type_ = "string",
+        json_path = r#".status.conditions[?(@.type=="Ready")].message"#,
+        priority = "1"
+    )
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {
+        "rule": "!has(self.controllers) || !has(self.controllers.combined) || !self.controllers.combined \
+                 || !has(self.controllers.replicas) || self.controllers.replicas <= self.replicas",
+        "message": "combined controllers run on the brokers: raise replicas, or lower controllers.replicas",
+    },
+    {
+        "rule": "!has(oldSelf.clusterId) || (has(self.clusterId) && self.clusterId == oldSelf.clusterId)",
+        "message": "clusterId is written on the volumes and cannot change: put the old value back",
+    },
+]))]
+pub struct KafkaClusterSpec {
+    /// The number of brokers. `kubectl scale` sets it too.
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "self >= 1 && self <= 1000",
+        "message": "set replicas to between 1 and 1000; to run no pods, set stopped: true",
+    }]))]
+    pub replicas: i32,
+
+    /// The metadata quorum.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub controllers: Controllers,
+
+    /// Each broker's volume.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub storage: Storage,
+
+    /// Kafka's settings by their own names, for every node. A change rolls the nodes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(extend("maxProperties" = 300))]
+    pub config: BTreeMap<String, Setting>,
+
+    /// What the nodes run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub images: Images,
+
+    /// The cluster's id, as `kraftd storage random-uuid` prints one. Random by default. It cannot change.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 64), extend("x-kubernetes-validations" = [{
+        "rule": "self.matches('^[A-Za-z0-9_-]{21}[AQgw]$')",
+        "message": "set clusterId to the output of `kraftd storage random-uuid`, or leave it out",
+    }]))]
+    pub cluster_id: Option<String>,
+
+    /// Whether to found a new cluster when no volume holds one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bootstrap: Bootstrap,
+
+    /// Gives each broker the rack of its Kubernetes node, and spreads the pods strictly over the racks.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rack: Option<Rack>,
+
+    /// Each broker's CPU and memory.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resources: ResourceRequirements,
+
+    /// Additions to each broker's pod.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pod_template: PodTemplate,
+
+    /// Any change of this text rolls every node. The current time is a good value.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restarted_at: Option<String>,
+
+    /// While true, nothing is rolled, added, grown or formatted. Lost pods are still recreated.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub paused: bool,
+
+    /// While true, the cluster has no pods. Its volumes stay.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stopped: bool,
+}
+
+/// The metadata quorum.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.combined) || !self.combined || !(has(self.storage) || has(self.resources) || has(self.podTemplate))",
+    "message": "combined controllers run in the brokers' pods: move storage, resources and podTemplate up to spec",
+}]))]
+pub struct Controllers {
+    /// The number of voters: by default 3, or 1 for fewer than 3 brokers. Fixed when the cluster is founded.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "self in [1, 3, 5, 7]",
+        "message": "set controllers.replicas to 1, 3, 5 or 7: an even number survives no more faults than one fewer",
+    }]))]
+    pub replicas: Option<i32>,
+
+    /// Whether the first brokers are the voters, in place of pods of their own. Fixed when the cluster is founded.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub combined: bool,
+
+    /// Each dedicated controller's volume. Its class is by default that of the brokers.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub storage: Storage,
+
+    /// Each dedicated controller's CPU and memory.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resources: ResourceRequirements,
+
+    /// Additions to each dedicated controller's pod.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pod_template: PodTemplate,
+}
+
+/// A node's volume.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Storage {
+    /// By default 10Gi for a broker and 2Gi for a controller. Volumes grow to it, and never shrink.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 32), extend("x-kubernetes-validations" = [{
+        "rule": "self.matches('^[1-9][0-9]*([.][0-9]+)?[MGTP]i?$')",
+        "message": "give the size as a number and a unit, such as 500Mi, 10Gi or 2Ti",
+    }]))]
+    pub size: Option<String>,
+
+    /// The StorageClass of new volumes; by default Kubernetes' default class.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub class_name: Option<String>,
+}
+
+/// What the nodes run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Images {
+    /// The kraftd image: by default the one that the operator ran when it founded the cluster.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 512), extend("x-kubernetes-validations" = [{
+        "rule": "self.matches('^[^[:space:]]+$')",
+        "message": "give an image such as registry.example/kraftd:0.1.0, or leave it out",
+    }]))]
+    pub kraftd: Option<String>,
+}
+
+/// Whether to found a new cluster when no volume holds one: `IfEmpty`, or `Never`, which waits for restored volumes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Bootstrap {
+    #[default]
+    IfEmpty,
+    Never,
+}
+
+/// Where a broker's rack comes from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Rack {
+    /// The label of Kubernetes nodes that names their rack, such as topology.kubernetes.io/zone.
+    #[schemars(length(min = 1, max = 317))]
+    pub topology_key: String,
+}
+
+/// Additions to a node's pod. A change rolls the pods.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PodTemplate {
+    /// Further labels. The operator's own win.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub labels: BTreeMap<String, String>,
+
+    /// Further annotations. Those under kraftd.io/ are left out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub annotations: BTreeMap<String, String>,
+
+    /// As in a pod.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub node_selector: Option<BTreeMap<String, String>>,
+
+    /// As in a pod.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub affinity: Option<Affinity>,
+
+    /// As in a pod.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tolerations: Option<Vec<Toleration>>,
+
+    /// Replaces the default, which prefers different Kubernetes nodes and zones.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub topology_spread_constraints: Option<Vec<TopologySpreadConstraint>>,
+
+    /// As in a pod.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub priority_class_name: Option<String>,
+
+    /// As in a pod.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub image_pull_secrets: Option<Vec<LocalObjectReference>>,
+
+    /// Replaces the default, which runs as user and group 1000 under the runtime's seccomp profile.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub security_context: Option<PodSecurityContext>,
+
+    /// Further variables for the node's process.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub env: Vec<EnvVar>,
+
+    /// How long a node may take to hand over its partitions and close its logs. By default 120.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(range(min = 1))]
+    pub termination_grace_period_seconds: Option<i64>,
+}
+
+/// The value of a Kafka setting: a string, a number or a boolean.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Setting(pub serde_json::Value);
+
+impl Setting {
+    /// Whether it is of a kind that a properties file can hold. A CRD's schema cannot say "any scalar".
+    pub fn is_scalar(&self) -> bool {
+        self.0.is_string() || self.0.is_number() || self.0.is_boolean()
+    }
+}
+
+impl fmt::Display for Setting {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            serde_json::Value::String(text) => formatter.write_str(text),
+            other => other.fmt(formatter),
+        }
+    }
+}
+
+impl JsonSchema for Setting {
+    fn schema_name() -> Cow<'static, str> {
+        "Setting".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"x-kubernetes-preserve-unknown-fields": true})
+    }
+}
+
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,140 @@
+//! What the operator reports.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::spec::is_default;
+
+/// The cluster as the operator last saw it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct KafkaClusterStatus {
+    /// The generation of the spec that this status is about; -1 before the first reconcile.
+    #[serde(default)]
+    pub observed_generation: i64,
+
+    /// The cluster's id, once a volume has been formatted with it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cluster_id: Option<String>,
+
+    /// Where clients connect.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub listeners: Vec<ListenerStatus>,
+
+    /// The number of brokers.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replicas: Option<i32>,
+
+    /// The number of brokers that serve clients.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ready_replicas: Option<i32>,
+
+    /// The label selector of the brokers' pods.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub selector: Option<String>,
+
+    /// The metadata quorum. Absent while it has no leader.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub quorum: Option<QuorumStatus>,
+
+    /// Counts of partitions. Absent while the cluster cannot be asked.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub partitions: Option<PartitionCounts>,
+
+    /// Every broker and controller.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub nodes: Vec<NodeStatus>,
+
+    /// The values in force, with defaults filled in.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub effective: Option<Effective>,
+
+    /// What a person should know, although it stops nothing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub warnings: Vec<String>,
+
+    /// Available, Ready, Reconciling, Stalled, QuorumHealthy, UnderReplicatedPartitions, UnderMinIsrPartitions and
+    /// OfflinePartitions.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+}
+
+impl KafkaClusterStatus {
+    /// The condition of this type, if it has been reported.
+    pub fn condition(&self, kind: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.type_ == kind)
+    }
+}
+
+/// A listener for clients.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ListenerStatus {
+    pub name: String,
+    /// The value for a client's bootstrap.servers.
+    pub bootstrap_servers: String,
+}
+
+/// The metadata quorum, as its leader describes it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct QuorumStatus {
+    pub leader_id: i32,
+    pub voters: Vec<i32>,
+}
+
+/// Counts of partitions.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PartitionCounts {
+    pub total: i32,
+    /// Those with a replica outside the ISR.
+    pub under_replicated: i32,
+    /// Those that refuse writes at acks=all.
+    pub under_min_isr: i32,
+    /// Those with no leader.
+    pub offline: i32,
+}
+
+/// A broker or controller.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NodeStatus {
+    /// Its node.id.
+    pub id: i32,
+    /// Its process.roles.
+    pub roles: Vec<String>,
+    pub pod: String,
+    /// Its broker.rack.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rack: Option<String>,
+    pub state: NodeState,
+}
+
+/// What a node is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum NodeState {
+    Pending,
+    Starting,
+    CatchingUp,
+    Ready,
+    Restarting,
+    Down,
+    Stopped,
+}
+
+/// The values in force.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Effective {
+    /// The number of voters.
+    pub controllers: i32,
+    /// Whether brokers are the voters.
+    pub combined: bool,
+    pub image: String,
+    /// The last valid spec.config, over the replication defaults that the cluster was founded with.
+    pub config: BTreeMap<String, String>,
+}

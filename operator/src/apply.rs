@@ -1,0 +1,212 @@
+//! Carries out a plan. Every write is conditional on the object being the one that was observed.
+
+use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Service};
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kraftd_api::KafkaCluster;
+use kube::api::{
+    ApiResource, DeleteParams, DynamicObject, EvictParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
+};
+use kube::{Api, Client, Resource, ResourceExt};
+use serde_json::{Value, json};
+
+use crate::layout::Layout;
+use crate::names::{Names, annotation};
+use crate::objects;
+use crate::observe::kubernetes::Objects;
+use crate::plan::{Action, Note, Plan, Step};
+use crate::volume::{Record, State};
+
+/// The API server's own words, where it gave any.
+pub fn explain(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) => status.message.clone(),
+        other => other.to_string(),
+    }
+}
+
+/// Why a write did not happen.
+enum Failure {
+    /// The next reconcile will probably do better.
+    Passing(Note),
+    Lasting(Note),
+}
+
+impl Failure {
+    fn of(error: &kube::Error, doing: &Note) -> Self {
+        let message = format!("{}: {}", doing.message, explain(error));
+        match error {
+            kube::Error::Api(status) if status.is_already_exists() => Self::Lasting(Note::new(
+                "NameTaken",
+                format!("{message}, and is not this cluster's. Remove it, or give the cluster another name"),
+            )),
+            kube::Error::Api(status) if matches!(status.code, 400 | 403 | 422) => {
+                Self::Lasting(Note::new("Refused", message))
+            }
+            _ => Self::Passing(Note::new(doing.reason, message)),
+        }
+    }
+
+    fn report(self, plan: &mut Plan) {
+        match self {
+            Self::Passing(note) => plan.waits.insert(0, note),
+            Self::Lasting(note) => plan.stalls.push(note),
+        }
+    }
+}
+
+/// Takes the plan's steps. Those that fail leave `plan.steps`, and become its waits or stalls.
+pub async fn apply(client: &Client, cluster: &KafkaCluster, objects: &Objects, plan: &mut Plan) {
+    let owner = OwnerReference {
+        api_version: KafkaCluster::api_version(&()).into(),
+        kind: KafkaCluster::kind(&()).into(),
+        name: cluster.name_any(),
+        uid: cluster.uid().unwrap_or_default(),
+        controller: Some(true),
+        block_owner_deletion: None,
+    };
+    let layout = plan.layout.clone();
+    let writer = Writer { client, names: Names::of(cluster), owner, objects, layout: layout.as_ref() };
+
+    let mut budget_written = true;
+    if let Some(layout) = &layout {
+        let budget = objects::budget(layout, &writer.owner, plan.min_available);
+        budget_written = writer.keep::<PodDisruptionBudget>(vec![budget], plan).await;
+        writer.keep::<Service>(objects::services(layout, &writer.owner), plan).await;
+        // Until a volume is formatted, the cluster's id may still change.
+        if cluster.status.as_ref().is_some_and(|status| status.cluster_id.is_some()) {
+            writer.keep::<ConfigMap>(vec![objects::connection(layout, &writer.owner)], plan).await;
+        }
+    }
+    for step in std::mem::take(&mut plan.steps) {
+        // With no budget, a roll and a drain could each take a node.
+        if step.action == Action::EvictPod && !budget_written {
+            continue;
+        }
+        match writer.take(&step).await {
+            Ok(()) => plan.steps.push(step),
+            Err(error) => Failure::of(&error, &step.why).report(plan),
+        }
+    }
+}
+
+struct Writer<'a> {
+    client: &'a Client,
+    names: Names,
+    owner: OwnerReference,
+    objects: &'a Objects,
+    layout: Option<&'a Layout>,
+}
+
+impl Writer<'_> {
+    fn api<K: Resource<DynamicType = ()>>(&self) -> Api<DynamicObject> {
+        Api::namespaced_with(self.client.clone(), &self.names.namespace, &ApiResource::erase::<K>(&()))
+    }
+
+    /// Makes the cluster's objects of one kind equal to `wanted`. False if that failed.
+    async fn keep<K: Resource<DynamicType = ()>>(&self, wanted: Vec<Value>, plan: &mut Plan) -> bool {
+        let outcome = self.try_to_keep::<K>(wanted).await;
+        let doing = Note::new("Updating", format!("Writing a {}", K::kind(&())));
+        outcome.map_err(|error| Failure::of(&error, &doing).report(plan)).is_ok()
+    }
+
+    async fn try_to_keep<K: Resource<DynamicType = ()>>(&self, wanted: Vec<Value>) -> kube::Result<()> {
+        let mut existing =
+            self.api::<K>().list(&ListParams::default().labels(&self.names.selector().query())).await?.items;
+        let mut outcome = Ok(());
+        for object in wanted {
+            let found = existing.iter().position(|it| object["metadata"]["name"] == it.name_any());
+            let written = match found.map(|index| existing.swap_remove(index)) {
+                Some(found) if contains(&json!(found), &object) => Ok(()),
+                Some(found) => self.patch::<K>(&found, object).await,
+                None => self.create::<K>(object).await,
+            };
+            outcome = outcome.and(written);
+        }
+        // People copy labels onto objects of their own, so only the owner reference proves that one is the operator's.
+        for unwanted in
+            existing.iter().filter(|it| it.owner_references().iter().any(|owner| owner.uid == self.owner.uid))
+        {
+            outcome = outcome.and(self.delete::<K>(unwanted).await);
+        }
+        outcome
+    }
+
+    async fn take(&self, step: &Step) -> kube::Result<()> {
+        let node = step.node;
+        let layout = || self.layout.expect("only pods' deletions are planned without a layout");
+        let pod = || self.objects.pods.get(&node).expect("a step on a pod is planned from that pod");
+        let claim = || self.objects.claims.get(&node).expect("a step on a claim is planned from that claim");
+        let record = |state: &State| Record { state: state.clone(), founding: layout().founding.clone() };
+        match &step.action {
+            Action::CreateVolume(state) => {
+                self.create::<PersistentVolumeClaim>(objects::claim(layout(), node, &record(state))).await
+            }
+            Action::RecordVolume(state) => {
+                let mut annotations = json!({annotation::RECORD: json!(record(state)).to_string()});
+                if !matches!(state, State::Empty { .. }) {
+                    annotations[annotation::ACCEPT_DATA_LOSS] = Value::Null;
+                }
+                let patch = json!({"metadata": {"labels": self.names.node_labels(node), "annotations": annotations}});
+                self.patch::<PersistentVolumeClaim>(claim(), patch).await
+            }
+            Action::GrowVolume => {
+                let patch = json!({"spec": {"resources": {"requests": {"storage": layout().volume_size(node)}}}});
+                self.patch::<PersistentVolumeClaim>(claim(), patch).await
+            }
+            Action::DiscardVolume => {
+                // The version too: the claim may have got a disk since it was read.
+                let unchanged = Preconditions { uid: claim().uid(), resource_version: claim().resource_version() };
+                let parameters = DeleteParams::default().preconditions(unchanged);
+                self.api::<PersistentVolumeClaim>().delete(&claim().name_any(), &parameters).await.map(drop)
+            }
+            Action::CreatePod(order) => self.create::<Pod>(objects::pod::pod(layout(), node, order, &self.owner)).await,
+            Action::ReleasePod(order) => {
+                let patch = json!({"metadata": {"annotations": {annotation::ORDER: json!(order).to_string()}}});
+                self.patch::<Pod>(pod(), patch).await
+            }
+            Action::AdoptPod => self.patch::<Pod>(pod(), json!({"metadata": {"ownerReferences": [self.owner]}})).await,
+            Action::EvictPod => {
+                let parameters = EvictParams { delete_options: Some(same_uid(pod())), ..Default::default() };
+                let pods = Api::<Pod>::namespaced(self.client.clone(), &self.names.namespace);
+                pods.evict(&pod().name_any(), &parameters).await.map(drop)
+            }
+            Action::DeletePod => self.delete::<Pod>(pod()).await,
+        }
+    }
+
+    async fn create<K: Resource<DynamicType = ()>>(&self, mut object: Value) -> kube::Result<()> {
+        object["apiVersion"] = json!(K::api_version(&()));
+        object["kind"] = json!(K::kind(&()));
+        let object = serde_json::from_value(object).map_err(kube::Error::SerdeError)?;
+        self.api::<K>().create(&PostParams::default(), &object).await.map(drop)
+    }
+
+    async fn patch<K: Resource<DynamicType = ()>>(
+        &self,
+        object: &impl ResourceExt,
+        mut patch: Value,
+    ) -> kube::Result<()> {
+        patch["metadata"]["resourceVersion"] = json!(object.resource_version());
+        self.api::<K>().patch(&object.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await.map(drop)
+    }
+
+    async fn delete<K: Resource<DynamicType = ()>>(&self, object: &impl ResourceExt) -> kube::Result<()> {
+        self.api::<K>().delete(&object.name_any(), &same_uid(object)).await.map(drop)
+    }
+}
+
+fn same_uid(object: &impl ResourceExt) -> DeleteParams {
+    DeleteParams::default().preconditions(Preconditions { uid: object.uid(), resource_version: None })
+}
+
+/// Whether `found` has everything that `wanted` has. Kubernetes and other controllers add fields of their own.
+fn contains(found: &Value, wanted: &Value) -> bool {
+    match (found, wanted) {
+        (Value::Object(_), Value::Object(wanted)) => wanted.iter().all(|(key, wanted)| contains(&found[key], wanted)),
+        (Value::Array(found), Value::Array(wanted)) => {
+            found.len() == wanted.len() && found.iter().zip(wanted).all(|(found, wanted)| contains(found, wanted))
+        }
+        _ => found == wanted,
+    }
+}

@@ -1,0 +1,162 @@
+//! The cluster that is wanted, with every default filled in: its nodes and their settings.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kraftd_api::{KafkaClusterSpec, OWNED_SETTINGS, PodTemplate};
+use kraftd_config::{NodeConfig, Properties};
+use kraftd_wire::NodeId;
+
+use crate::names::{CLIENT_PORT, CONTROLLER_PORT, FIRST_CONTROLLER_ID, Names, Pool, REPLICATION_PORT};
+use crate::volume::Founding;
+use crate::volume::agent::{LOG_DIRECTORY, VOLUME};
+
+/// The cluster that is wanted.
+#[derive(Clone, Debug)]
+pub struct Layout {
+    pub names: Names,
+    pub spec: KafkaClusterSpec,
+    pub founding: Founding,
+    /// The last valid `spec.config`, over the founding's defaults.
+    pub config: BTreeMap<String, String>,
+    pub nodes: BTreeSet<NodeId>,
+}
+
+impl Founding {
+    /// Resolves the defaults that depend on the cluster's first size or on the operator's version.
+    pub fn resolve(spec: &KafkaClusterSpec, cluster_id: &str, default_image: &str) -> Self {
+        let replicated = spec.replicas >= 3;
+        Self {
+            cluster_id: cluster_id.to_owned(),
+            controllers: spec.controllers.replicas.unwrap_or(if replicated { 3 } else { 1 }),
+            combined: spec.controllers.combined,
+            replication_factor: spec.replicas.min(3),
+            min_isr: if replicated { 2 } else { 1 },
+            default_image: default_image.to_owned(),
+        }
+    }
+
+    pub fn voters(&self) -> impl Iterator<Item = NodeId> + use<> {
+        let first = if self.combined { 0 } else { FIRST_CONTROLLER_ID };
+        (first..first + self.controllers.clamp(1, 7)).map(NodeId)
+    }
+
+    /// `spec.config` over the replication settings that the cluster was founded with.
+    pub fn config(&self, spec: &KafkaClusterSpec) -> BTreeMap<String, String> {
+        let defaults = [
+            ("default.replication.factor", self.replication_factor),
+            ("offsets.topic.replication.factor", self.replication_factor),
+            ("transaction.state.log.replication.factor", self.replication_factor),
+            ("min.insync.replicas", self.min_isr),
+            ("transaction.state.log.min.isr", self.min_isr),
+        ];
+        let defaults = defaults.into_iter().map(|(key, value)| (key.to_owned(), value.to_string()));
+        defaults.chain(spec.config.iter().map(|(key, value)| (key.clone(), value.to_string()))).collect()
+    }
+}
+
+impl Layout {
+    pub fn image(&self) -> &str {
+        self.spec.images.kraftd.as_deref().unwrap_or(&self.founding.default_image)
+    }
+
+    pub fn is_voter(&self, node: NodeId) -> bool {
+        self.founding.voters().any(|voter| voter == node)
+    }
+
+    pub fn brokers(&self) -> impl Iterator<Item = NodeId> {
+        self.nodes.iter().copied().filter(|&node| Pool::of(node) == Pool::Broker)
+    }
+
+    pub fn roles(&self, node: NodeId) -> &'static [&'static str] {
+        match Pool::of(node) {
+            Pool::Controller => &["controller"],
+            Pool::Broker if self.is_voter(node) => &["broker", "controller"],
+            Pool::Broker => &["broker"],
+        }
+    }
+
+    /// A node's listeners, by their Kubernetes port names.
+    pub fn listeners(&self, node: NodeId) -> Vec<(&'static str, u16)> {
+        let of_role = |role: &&str| match *role {
+            "broker" => vec![("plain", CLIENT_PORT), ("replication", REPLICATION_PORT)],
+            _ => vec![("controller", CONTROLLER_PORT)],
+        };
+        self.roles(node).iter().flat_map(of_role).collect()
+    }
+
+    pub fn template(&self, node: NodeId) -> &PodTemplate {
+        match Pool::of(node) {
+            Pool::Broker => &self.spec.pod_template,
+            Pool::Controller => &self.spec.controllers.pod_template,
+        }
+    }
+
+    pub fn resources(&self, node: NodeId) -> &k8s_openapi::api::core::v1::ResourceRequirements {
+        match Pool::of(node) {
+            Pool::Broker => &self.spec.resources,
+            Pool::Controller => &self.spec.controllers.resources,
+        }
+    }
+
+    pub fn volume_size(&self, node: NodeId) -> &str {
+        match Pool::of(node) {
+            Pool::Broker => self.spec.storage.size.as_deref().unwrap_or("10Gi"),
+            Pool::Controller => self.spec.controllers.storage.size.as_deref().unwrap_or("2Gi"),
+        }
+    }
+
+    pub fn volume_class(&self, node: NodeId) -> Option<&str> {
+        let own = self.spec.controllers.storage.class_name.as_deref().filter(|_| Pool::of(node) == Pool::Controller);
+        own.or(self.spec.storage.class_name.as_deref())
+    }
+
+    /// The label of Kubernetes nodes that gives this node's `broker.rack`.
+    pub fn rack_key(&self, node: NodeId) -> Option<&str> {
+        self.spec.rack.as_ref().filter(|_| Pool::of(node) == Pool::Broker).map(|rack| &*rack.topology_key)
+    }
+
+    /// A node's `server.properties`.
+    pub fn properties(&self, node: NodeId) -> Properties {
+        let listeners = |address: &dyn Fn(u16) -> String| {
+            let listeners = self.listeners(node).into_iter();
+            listeners.map(|(name, port)| format!("{}://{}", name.to_uppercase(), address(port))).collect::<Vec<_>>()
+        };
+        let voters = self.founding.voters();
+        let voters = voters.map(|id| format!("{id}@{}", self.names.endpoint(id, CONTROLLER_PORT))).collect::<Vec<_>>();
+
+        let mut properties: Properties = self.config.clone().into_iter().collect();
+        properties.set("node.id", node.to_string());
+        properties.set("process.roles", self.roles(node).join(","));
+        properties.set("controller.quorum.voters", voters.join(","));
+        properties.set("listeners", listeners(&|port| format!(":{port}")).join(","));
+        properties
+            .set("advertised.listeners", listeners(&|port| self.names.endpoint(node, port).to_string()).join(","));
+        properties.set("listener.security.protocol.map", "CONTROLLER:PLAINTEXT,REPLICATION:PLAINTEXT,PLAIN:PLAINTEXT");
+        properties.set("controller.listener.names", "CONTROLLER");
+        if Pool::of(node) == Pool::Broker {
+            properties.set("inter.broker.listener.name", "REPLICATION");
+        }
+        properties.set("log.dirs", format!("{VOLUME}/{LOG_DIRECTORY}"));
+        properties
+    }
+
+    /// Checks `spec.config` as the nodes would at their start. Gives their warnings, or the first error.
+    pub fn check_config(&self) -> Result<Vec<String>, String> {
+        let mut warnings = Vec::new();
+        for (key, value) in &self.spec.config {
+            if !value.is_scalar() {
+                return Err(format!("{key} must be a string, a number or a boolean; write a list as \"a,b\""));
+            }
+            if OWNED_SETTINGS.contains(&&**key) {
+                return Err(format!("remove {key}: the operator manages it"));
+            }
+            let warning = kraftd_config::check_setting(key, &value.to_string()).map_err(|error| error.to_string())?;
+            warnings.extend(warning.map(|warning| format!("spec.config: {warning}")));
+        }
+        // Some rules tie settings together, and some hold for one role only.
+        for node in self.founding.voters().take(1).chain(self.brokers().last()) {
+            NodeConfig::new(&self.properties(node), "").map_err(|error| error.to_string())?;
+        }
+        Ok(warnings)
+    }
+}

@@ -1,0 +1,145 @@
+//! The names, labels, annotations and ports by which a cluster's objects are found.
+
+use std::collections::BTreeMap;
+
+use kraftd_api::KafkaCluster;
+use kraftd_wire::{Endpoint, NodeId};
+use kube::ResourceExt;
+
+pub const OPERATOR: &str = "kraftd-operator";
+
+pub const CONTROLLER_PORT: u16 = 9090;
+pub const REPLICATION_PORT: u16 = 9091;
+pub const CLIENT_PORT: u16 = 9092;
+pub const HTTP_PORT: u16 = 9404;
+
+pub const FIRST_CONTROLLER_ID: i32 = 9000;
+
+pub mod label {
+    pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
+    pub const CLUSTER: &str = "kraftd.io/cluster";
+    pub const POOL: &str = "kraftd.io/pool";
+    pub const NODE_ID: &str = "kraftd.io/node-id";
+    /// On pods with the controller role.
+    pub const VOTER: &str = "kraftd.io/voter";
+}
+
+pub mod annotation {
+    pub const PREFIX: &str = "kraftd.io/";
+    /// On a claim: its [`crate::volume::Record`].
+    pub const RECORD: &str = "kraftd.io/record";
+    /// On a claim, set to `true` by a person: its broker may start empty although records are lost by that.
+    pub const ACCEPT_DATA_LOSS: &str = "kraftd.io/accept-data-loss";
+    /// On a pod: its [`crate::volume::Order`].
+    pub const ORDER: &str = "kraftd.io/order";
+    /// On a pod: its settings. Here, unlike in a ConfigMap, an edit cannot reach a node before its turn in the roll.
+    pub const PROPERTIES: &str = "kraftd.io/server.properties";
+    /// On a pod: its [`crate::revision::Revision`].
+    pub const REVISION: &str = "kraftd.io/revision";
+    /// On a pod, set to `true` by a person: restart it now, whatever that costs.
+    pub const FORCE_RESTART: &str = "kraftd.io/force-restart";
+}
+
+/// Nodes that share storage, resources and a pod template. Combined nodes are brokers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pool {
+    Broker,
+    Controller,
+}
+
+impl Pool {
+    pub fn of(node: NodeId) -> Self {
+        if node.0 < FIRST_CONTROLLER_ID { Self::Broker } else { Self::Controller }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Broker => "broker",
+            Self::Controller => "controller",
+        }
+    }
+}
+
+/// The names of one cluster's objects.
+#[derive(Clone, Debug)]
+pub struct Names {
+    pub cluster: String,
+    pub namespace: String,
+}
+
+impl Names {
+    pub fn of(cluster: &KafkaCluster) -> Self {
+        Self { cluster: cluster.name_any(), namespace: cluster.namespace().unwrap_or_default() }
+    }
+
+    /// The name of a node's pod, and of its Service.
+    pub fn pod(&self, node: NodeId) -> String {
+        format!("{}-{}-{node}", self.cluster, Pool::of(node).name())
+    }
+
+    pub fn claim(&self, node: NodeId) -> String {
+        format!("data-{}", self.pod(node))
+    }
+
+    pub fn node_of_pod(&self, name: &str) -> Option<NodeId> {
+        let node = NodeId(name.rsplit_once('-')?.1.parse().ok()?);
+        (self.pod(node) == name).then_some(node)
+    }
+
+    pub fn node_of_claim(&self, name: &str) -> Option<NodeId> {
+        self.node_of_pod(name.strip_prefix("data-")?)
+    }
+
+    pub fn bootstrap_service(&self) -> String {
+        format!("{}-bootstrap", self.cluster)
+    }
+
+    pub fn bootstrap_servers(&self) -> String {
+        format!("{}.{}.svc:{CLIENT_PORT}", self.bootstrap_service(), self.namespace)
+    }
+
+    pub fn endpoint(&self, node: NodeId, port: u16) -> Endpoint {
+        Endpoint::new(format!("{}.{}.svc", self.pod(node), self.namespace), port)
+    }
+
+    /// The labels that mark an object as this cluster's.
+    pub fn selector(&self) -> Labels {
+        Labels::default().with(label::MANAGED_BY, OPERATOR).with(label::CLUSTER, &self.cluster)
+    }
+
+    /// The labels of every object. None comes from the KafkaCluster: a GitOps tool would prune claims that bore its own.
+    pub fn labels(&self) -> Labels {
+        self.selector().with("app.kubernetes.io/name", "kraftd").with("app.kubernetes.io/instance", &self.cluster)
+    }
+
+    pub fn node_labels(&self, node: NodeId) -> Labels {
+        let pool = Pool::of(node).name();
+        self.labels().with("app.kubernetes.io/component", pool).with(label::POOL, pool).with(label::NODE_ID, node)
+    }
+}
+
+/// A set of labels.
+#[derive(Clone, Debug, Default, serde::Serialize)]
+pub struct Labels(pub BTreeMap<String, String>);
+
+impl Labels {
+    pub fn with(mut self, key: &str, value: impl ToString) -> Self {
+        self.0.insert(key.to_owned(), value.to_string());
+        self
+    }
+
+    /// As a label selector's text.
+    pub fn query(&self) -> String {
+        self.0.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",")
+    }
+}
+
+/// Names the first few of `items`, and counts the rest.
+pub fn first_few<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
+    let mut items = items.into_iter();
+    let shown = items.by_ref().take(5).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    match items.count() {
+        0 => shown,
+        more => format!("{shown} and {more} more"),
+    }
+}

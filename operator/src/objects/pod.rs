@@ -1,0 +1,131 @@
+//! A node's pod.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kraftd_wire::NodeId;
+use serde_json::{Value, json};
+
+use crate::layout::Layout;
+use crate::names::{HTTP_PORT, Labels, OPERATOR, Pool, annotation, label};
+use crate::revision::Revision;
+use crate::volume::Order;
+use crate::volume::agent::{FILES, ORDER_FILE, PROPERTIES_FILE, VOLUME};
+
+pub const MAIN_CONTAINER: &str = "kraftd";
+pub const VOLUME_CONTAINER: &str = "volume";
+
+/// The pod passes the `restricted` Pod Security level.
+pub fn pod(layout: &Layout, node: NodeId, order: &Order, owner: &OwnerReference) -> Value {
+    let template = layout.template(node);
+    let default_security = json!({
+        "runAsNonRoot": true,
+        "runAsUser": 1000,
+        "runAsGroup": 1000,
+        "fsGroup": 1000,
+        "fsGroupChangePolicy": "OnRootMismatch",
+        "seccompProfile": {"type": "RuntimeDefault"},
+    });
+    let file = |path, key| json!({"path": path, "fieldRef": {"fieldPath": format!("metadata.annotations['{key}']")}});
+    let reports = !matches!(order, Order::Serve { .. });
+    json!({
+        "metadata": metadata(layout, node, order, owner),
+        "spec": {
+            "initContainers": reports.then(|| [container(layout, node, VOLUME_CONTAINER, "prepare")]),
+            "containers": [main_container(layout, node)],
+            "volumes": [
+                {"name": "data", "persistentVolumeClaim": {"claimName": layout.names.claim(node)}},
+                {"name": "files", "downwardAPI": {"items": [
+                    file(PROPERTIES_FILE, annotation::PROPERTIES),
+                    file(ORDER_FILE, annotation::ORDER),
+                ]}},
+            ],
+            "automountServiceAccountToken": false,
+            "enableServiceLinks": false,
+            "terminationGracePeriodSeconds": template.termination_grace_period_seconds.unwrap_or(120),
+            "securityContext": template.security_context.as_ref().map_or(default_security, |own| json!(own)),
+            "topologySpreadConstraints": spread(layout, node),
+            "nodeSelector": template.node_selector,
+            "affinity": template.affinity,
+            "tolerations": template.tolerations,
+            "priorityClassName": template.priority_class_name,
+            "imagePullSecrets": template.image_pull_secrets,
+        },
+    })
+}
+
+fn metadata(layout: &Layout, node: NodeId, order: &Order, owner: &OwnerReference) -> Value {
+    let template = layout.template(node);
+    let mut labels = Labels(template.labels.clone());
+    labels.0.remove(label::VOTER);
+    labels.0.extend(layout.names.node_labels(node).0);
+    if layout.is_voter(node) {
+        labels = labels.with(label::VOTER, true);
+    }
+    let mut annotations = template.annotations.clone();
+    annotations.retain(|key, _| !key.starts_with(annotation::PREFIX));
+    annotations.extend([
+        (annotation::ORDER.to_owned(), json!(order).to_string()),
+        (annotation::PROPERTIES.to_owned(), layout.properties(node).to_string()),
+        (annotation::REVISION.to_owned(), json!(Revision::of(layout, node)).to_string()),
+        ("kubectl.kubernetes.io/default-container".to_owned(), MAIN_CONTAINER.to_owned()),
+    ]);
+    let mut metadata = super::metadata(layout.names.pod(node), labels, owner);
+    metadata["annotations"] = json!(annotations);
+    metadata
+}
+
+fn container(layout: &Layout, node: NodeId, name: &str, step: &str) -> Value {
+    json!({
+        "name": name,
+        "image": layout.image(),
+        "command": [OPERATOR, "volume", step],
+        "resources": layout.resources(node),
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "volumeMounts": [{"name": "data", "mountPath": VOLUME}, {"name": "files", "mountPath": FILES, "readOnly": true}],
+        "securityContext": {
+            "allowPrivilegeEscalation": false,
+            "readOnlyRootFilesystem": true,
+            "capabilities": {"drop": ["ALL"]},
+        },
+    })
+}
+
+fn main_container(layout: &Layout, node: NodeId) -> Value {
+    let probe = |path, period, failures| {
+        json!({
+            "httpGet": {"path": path, "port": "http"},
+            "periodSeconds": period,
+            "timeoutSeconds": 5,
+            "failureThreshold": failures,
+        })
+    };
+    let ports = layout.listeners(node).into_iter().chain([("http", HTTP_PORT)]);
+    let mut container = container(layout, node, MAIN_CONTAINER, "serve");
+    let http = json!({"name": "KRAFTD_HTTP_ADDRESS", "value": format!(":{HTTP_PORT}")});
+    container["env"] = layout.template(node).env.iter().map(|variable| json!(variable)).chain([http]).collect();
+    container["ports"] = ports.map(|(name, port)| json!({"name": name, "containerPort": port})).collect();
+    // A pod may wait for its order without end, and a restart would not shorten the wait.
+    container["startupProbe"] = probe("/livez", 1, i32::MAX);
+    container["livenessProbe"] = probe("/livez", 10, 6);
+    container["readinessProbe"] = probe("/readyz", 2, 3);
+    container
+}
+
+/// Brokers are spread among brokers and voters among voters: strictly over racks, and otherwise as far as there is room.
+fn spread(layout: &Layout, node: NodeId) -> Vec<Value> {
+    let selector = layout.names.selector();
+    // Kubernetes allows one constraint for each key. Combined voters take that of the voters, the smaller group.
+    let peers = match layout.is_voter(node) {
+        true => selector.with(label::VOTER, true),
+        false => selector.with(label::POOL, Pool::Broker.name()),
+    };
+    let over = |key: &str, when: &str| json!({"topologyKey": key, "whenUnsatisfiable": when, "maxSkew": 1, "labelSelector": {"matchLabels": peers}});
+    let mut constraints: Vec<_> = match &layout.template(node).topology_spread_constraints {
+        Some(own) => own.iter().map(|constraint| json!(constraint)).collect(),
+        None => ["kubernetes.io/hostname", "topology.kubernetes.io/zone"].map(|key| over(key, "ScheduleAnyway")).into(),
+    };
+    if let Some(rack) = &layout.spec.rack {
+        constraints.retain(|constraint| constraint["topologyKey"] != rack.topology_key);
+        constraints.push(over(&rack.topology_key, "DoNotSchedule"));
+    }
+    constraints
+}

@@ -1,0 +1,138 @@
+//! Asks a cluster about itself, in Kafka's protocol.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use kraftd_client::{Connection, Options};
+use kraftd_protocol::describe_configs_request::{DescribeConfigsRequest, DescribeConfigsResource};
+use kraftd_protocol::describe_quorum_response::{PartitionData, ReplicaState};
+use kraftd_wire::{ErrorCode, NodeId, TopicPartition};
+
+use super::{Metadata, Partition, Phase, Pod, Progress, Quorum};
+use crate::names::{CONTROLLER_PORT, Names, OPERATOR, Pool, REPLICATION_PORT};
+
+/// A node counts as caught up for this long after it last was: a few of the quorum's fetch timeouts.
+const CAUGHT_UP_MS: i64 = 5_000;
+const TOPIC_RESOURCE: i8 = 2;
+const MIN_ISR: &str = "min.insync.replicas";
+
+async fn connect(names: &Names, node: NodeId, port: u16) -> Result<Connection, kraftd_client::Error> {
+    let options = Options {
+        client_id: OPERATOR.to_owned(),
+        connect_timeout: Duration::from_secs(2),
+        request_timeout: Duration::from_secs(5),
+        ..Options::default()
+    };
+    Connection::open(&names.endpoint(node, port), &options).await
+}
+
+/// Asks all running voters at once. Only the leader answers.
+pub async fn quorum(names: &Names, pods: &BTreeMap<NodeId, Pod>) -> Result<Quorum, String> {
+    let running = pods.iter().filter(|(_, pod)| pod.voter && matches!(pod.phase, Phase::Running | Phase::Ready));
+    let mut answers: FuturesUnordered<_> = running
+        .map(|(&node, _)| async move { connect(names, node, CONTROLLER_PORT).await?.describe_quorum().await })
+        .collect();
+    if answers.is_empty() {
+        return Err("no controller is running".to_owned());
+    }
+    let mut failures = Vec::new();
+    while let Some(answer) = answers.next().await {
+        match answer {
+            Ok(description) => return Ok(digest_quorum(&description)),
+            Err(error) if error.code() == Some(ErrorCode::NOT_LEADER_OR_FOLLOWER) => {}
+            Err(error) => failures.push(error.to_string()),
+        }
+    }
+    // The least, and not the first, so that the status stays the same from one look to the next.
+    Err(match failures.iter().min() {
+        Some(failure) => format!("no controller answers as the leader ({failure})"),
+        None => "the controllers have elected no leader".to_owned(),
+    })
+}
+
+fn digest_quorum(description: &PartitionData) -> Quorum {
+    // The leader is always caught up, so its entry holds the time on its own clock.
+    let now = description.current_voters.iter().map(|voter| voter.last_caught_up_timestamp).max().unwrap_or(0);
+    let progress = |replica: &ReplicaState| {
+        let caught_up = now.saturating_sub(replica.last_caught_up_timestamp) <= CAUGHT_UP_MS;
+        (replica.replica_id, Progress { log_end: replica.log_end_offset, caught_up })
+    };
+    // A node that came back with a new directory id is listed twice. The later entry wins.
+    let mut observers: Vec<_> = description.observers.iter().collect();
+    observers.sort_by_key(|observer| observer.last_fetch_timestamp);
+    Quorum {
+        leader: description.leader_id,
+        high_watermark: description.high_watermark,
+        voters: description.current_voters.iter().map(progress).collect(),
+        observers: observers.into_iter().map(progress).collect(),
+    }
+}
+
+/// Asks the brokers that have most of the metadata log: one that is cut off would describe the past.
+pub async fn metadata(names: &Names, pods: &BTreeMap<NodeId, Pod>, quorum: &Quorum) -> Result<Metadata, String> {
+    let is_ready_broker =
+        |node| Pool::of(node) == Pool::Broker && pods.get(&node).is_some_and(|pod| pod.phase == Phase::Ready);
+    let mut brokers: Vec<_> = quorum.voters.iter().chain(&quorum.observers).collect();
+    brokers.retain(|&(&node, progress)| progress.caught_up && is_ready_broker(node));
+    brokers.sort_by_key(|(_, progress)| std::cmp::Reverse(progress.log_end));
+
+    let mut failure = "no broker is ready".to_owned();
+    for (&broker, _) in brokers.into_iter().take(3) {
+        match ask_broker(names, broker).await {
+            Ok(metadata) => return Ok(metadata),
+            Err(error) => failure = format!("no broker answers ({error})"),
+        }
+    }
+    Err(failure)
+}
+
+async fn ask_broker(names: &Names, broker: NodeId) -> Result<Metadata> {
+    let mut connection = connect(names, broker, REPLICATION_PORT).await?;
+    let answer = connection.metadata().await?;
+    let min_isrs = min_isrs(&mut connection, answer.topics.iter().filter_map(|topic| topic.name.clone())).await?;
+    let mut partitions = Vec::new();
+    for topic in answer.topics {
+        // A topic without settings was deleted between the two questions.
+        let Some((name, &min_isr)) = topic.name.and_then(|name| min_isrs.get_key_value(&name)) else { continue };
+        ensure!(topic.error_code == ErrorCode::NONE, "Metadata gave {} for the topic {name}", topic.error_code);
+        partitions.extend(topic.partitions.into_iter().map(|partition| Partition {
+            name: TopicPartition::new(name.as_str(), partition.partition_index),
+            leader: partition.leader_id.known(),
+            min_isr: min_isr.min(partition.replica_nodes.len()),
+            replicas: partition.replica_nodes,
+            isr: partition.isr_nodes,
+        }));
+    }
+    partitions.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(Metadata { unfenced: answer.brokers.iter().map(|broker| broker.node_id).collect(), partitions })
+}
+
+async fn min_isrs(
+    connection: &mut Connection,
+    topics: impl Iterator<Item = String>,
+) -> Result<BTreeMap<String, usize>> {
+    let resource = |topic| DescribeConfigsResource {
+        resource_type: TOPIC_RESOURCE,
+        resource_name: topic,
+        configuration_keys: Some(vec![MIN_ISR.to_owned()]),
+        ..Default::default()
+    };
+    let request = DescribeConfigsRequest { resources: topics.map(resource).collect(), ..Default::default() };
+    let mut min_isrs = BTreeMap::new();
+    for result in connection.call(&request).await?.results {
+        let topic = result.resource_name;
+        match result.error_code {
+            ErrorCode::NONE => {}
+            ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => continue,
+            code => bail!("DescribeConfigs gave {code} for the topic {topic}"),
+        }
+        let setting = result.configs.iter().find(|setting| setting.name == MIN_ISR);
+        let value = setting.and_then(|setting| setting.value.as_ref()?.trim().parse().ok());
+        let value = value.with_context(|| format!("DescribeConfigs gave no {MIN_ISR} for the topic {topic}"))?;
+        min_isrs.insert(topic, value);
+    }
+    Ok(min_isrs)
+}

@@ -1,0 +1,146 @@
+//! What is there: Kubernetes' objects and the cluster's own view, cut down to the facts that a plan needs.
+
+pub mod kafka;
+pub mod kubernetes;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kraftd_wire::{NodeId, Offset, TopicPartition};
+
+use crate::revision::Revision;
+use crate::volume::{Finding, Order, Record, State};
+
+/// One look at a cluster. Kubernetes is asked before Kafka, so Kafka's answers are at least as new as the pods' states.
+#[derive(Clone, Debug)]
+pub struct Observed {
+    pub volumes: BTreeMap<NodeId, Volume>,
+    pub pods: BTreeMap<NodeId, Pod>,
+    /// Or why no leader answered.
+    pub quorum: Result<Quorum, String>,
+    /// Or why no up-to-date broker answered.
+    pub metadata: Result<Metadata, String>,
+}
+
+/// A node's PersistentVolumeClaim.
+#[derive(Clone, Debug, Default)]
+pub struct Volume {
+    pub record: Option<Record>,
+    pub bound: bool,
+    pub terminating: bool,
+    pub class: Option<String>,
+    pub requested_bytes: Option<u64>,
+    pub data_loss_accepted: bool,
+    /// Who else lays claim to it.
+    pub foreign_owner: Option<String>,
+}
+
+impl Volume {
+    pub fn state(&self) -> Option<&State> {
+        self.record.as_ref().map(|record| &record.state)
+    }
+
+    pub fn is_formed(&self) -> bool {
+        matches!(self.state(), Some(State::Formed { .. }))
+    }
+}
+
+/// A node's pod.
+#[derive(Clone, Debug)]
+pub struct Pod {
+    pub phase: Phase,
+    pub order: Option<Order>,
+    pub finding: Option<Finding>,
+    pub revision: Revision,
+    /// The Kubernetes node that it is bound to.
+    pub host: Option<String>,
+    /// That node's rack, or why it has none. Looked up only while the pod waits for it.
+    pub host_rack: Option<Result<String, String>>,
+    pub voter: bool,
+    pub restart_forced: bool,
+    /// It has no owner, as after a restore or a deletion that left dependents behind.
+    pub orphaned: bool,
+    /// It has been ready for longer than a follower should need to catch up.
+    pub long_ready: bool,
+}
+
+/// How far a pod has come.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Phase {
+    /// The scheduler has found no place for it, for this reason.
+    Unscheduled(String),
+    /// Its containers are being created.
+    Starting,
+    /// It cannot start, or keeps crashing, for this reason.
+    Failing(String),
+    /// Its process runs, but does not serve.
+    Running,
+    Ready,
+    /// Kubernetes will not start it again.
+    Ended,
+    Terminating {
+        overdue: bool,
+    },
+}
+
+/// The metadata quorum, as its leader sees it.
+#[derive(Clone, Debug)]
+pub struct Quorum {
+    pub leader: NodeId,
+    pub high_watermark: Offset,
+    pub voters: BTreeMap<NodeId, Progress>,
+    pub observers: BTreeMap<NodeId, Progress>,
+}
+
+/// How much of the metadata log a node has.
+#[derive(Clone, Copy, Debug)]
+pub struct Progress {
+    pub log_end: Offset,
+    pub caught_up: bool,
+}
+
+/// Brokers and partitions, as an up-to-date broker sees them.
+#[derive(Clone, Debug, Default)]
+pub struct Metadata {
+    pub unfenced: BTreeSet<NodeId>,
+    pub partitions: Vec<Partition>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Partition {
+    pub name: TopicPartition,
+    pub leader: Option<NodeId>,
+    pub replicas: Vec<NodeId>,
+    pub isr: Vec<NodeId>,
+    /// The topic's `min.insync.replicas`, but no more than the replicas, as Kafka applies it.
+    pub min_isr: usize,
+}
+
+impl Partition {
+    pub fn out_of_sync(&self) -> impl Iterator<Item = NodeId> {
+        self.replicas.iter().copied().filter(|replica| !self.isr.contains(replica))
+    }
+
+    pub fn is_under_replicated(&self) -> bool {
+        self.isr.len() < self.replicas.len()
+    }
+
+    pub fn is_under_min_isr(&self) -> bool {
+        self.isr.len() < self.min_isr
+    }
+
+    pub fn is_offline(&self) -> bool {
+        self.leader.is_none()
+    }
+}
+
+impl Observed {
+    /// Whether the node's pod is ready, and not on its way out.
+    pub fn is_ready(&self, node: NodeId) -> bool {
+        self.pods.get(&node).is_some_and(|pod| pod.phase == Phase::Ready)
+    }
+
+    /// The partitions; none while they are unknown.
+    pub fn partitions(&self) -> impl Iterator<Item = &Partition> {
+        self.metadata.iter().flat_map(|metadata| &metadata.partitions)
+    }
+}

@@ -1,0 +1,203 @@
+//! Works out which cluster this is and which nodes it has. The volumes decide that, since status is lost in restores.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kraftd_api::{Bootstrap, KafkaCluster, KafkaClusterSpec};
+use kraftd_wire::NodeId;
+
+use super::{Action, Defaults, Note, Plan};
+use crate::layout::Layout;
+use crate::names::{Names, Pool, first_few};
+use crate::observe::Observed;
+use crate::volume::{Finding, Founding, State};
+
+/// How far a cluster has come.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Stage {
+    /// There are only claims without records. Nothing is decided until pods have looked at them all.
+    Inspecting,
+    /// No node has served, so there is nothing to lose, and any volume may be formatted.
+    Founding,
+    Founded,
+}
+
+pub fn resolve(
+    cluster: &KafkaCluster,
+    observed: &Observed,
+    defaults: &Defaults,
+    plan: &mut Plan,
+) -> Option<(Layout, Stage)> {
+    let (founding, stage) = identify(cluster, observed, defaults).map_err(|note| plan.stalls.push(note)).ok()?;
+    let mut layout = Layout {
+        names: Names::of(cluster),
+        spec: cluster.spec.clone(),
+        config: founding.config(&cluster.spec),
+        nodes: BTreeSet::new(),
+        founding,
+    };
+    layout.nodes = match stage {
+        Stage::Inspecting => observed.volumes.keys().copied().collect(),
+        Stage::Founding | Stage::Founded => members(&layout, observed, plan),
+    };
+    match layout.check_config() {
+        Ok(warnings) => plan.warnings.extend(warnings),
+        Err(error) => {
+            plan.stall("InvalidConfig", format!("spec.config was not applied: {error}"));
+            // Lost pods come back with what they had. Leaving the bad key out could, say, shorten a retention.
+            layout.config = cluster.status.as_ref()?.effective.as_ref()?.config.clone();
+        }
+    }
+    if stage != Stage::Inspecting {
+        compare_with_founding(&layout, stage, observed, defaults, plan);
+    }
+    Some((layout, stage))
+}
+
+fn identify(cluster: &KafkaCluster, observed: &Observed, defaults: &Defaults) -> Result<(Founding, Stage), Note> {
+    let spec = &cluster.spec;
+    let known_id = cluster.status.as_ref().and_then(|status| status.cluster_id.as_deref());
+    let new = Founding::resolve(spec, spec.cluster_id.as_deref().unwrap_or(defaults.cluster_id), defaults.image);
+    let finding = |node| observed.pods.get(node).and_then(|pod| pod.finding.as_ref());
+
+    let mut volumes = observed.volumes.iter().filter(|(_, volume)| !volume.terminating);
+    if volumes.clone().all(|(_, volume)| volume.record.is_none())
+        && volumes.any(|(node, _)| matches!(finding(node), None | Some(Finding::Unusable { .. })))
+    {
+        return Ok((new, Stage::Inspecting));
+    }
+
+    let mut claims = Vec::new();
+    let mut has_served = known_id.is_some();
+    for (node, volume) in &observed.volumes {
+        match (&volume.record, finding(node)) {
+            (Some(record), _) => {
+                has_served |= record.state != State::Granted;
+                claims.push(record.founding.clone());
+            }
+            (None, Some(Finding::Formatted { stamp, founding })) => {
+                has_served = true;
+                let founding = founding.clone().unwrap_or_else(|| new.clone());
+                claims.push(Founding { cluster_id: stamp.cluster_id.clone(), ..founding });
+            }
+            (None, _) => {}
+        }
+    }
+    let stage = if has_served { Stage::Founded } else { Stage::Founding };
+    match (choose(claims, spec.cluster_id.as_deref(), known_id)?, known_id) {
+        (None, Some(id)) => Err(Note::new(
+            "VolumesLost",
+            format!(
+                "No volume of cluster {id} is left. Restore the volumes, or delete this KafkaCluster and apply it \
+                 again to found an empty cluster"
+            ),
+        )),
+        _ if stage == Stage::Founding && spec.bootstrap == Bootstrap::Never => Err(Note::new(
+            "WaitingForVolumes",
+            "No volume holds a cluster, and bootstrap is Never. Restore the volumes, or set bootstrap: IfEmpty",
+        )),
+        (founding, _) => Ok((founding.unwrap_or(new), stage)),
+    }
+}
+
+/// Picks the cluster that the spec names, or the one that was running, or else the one that most volumes belong to.
+fn choose(claims: Vec<Founding>, wanted: Option<&str>, known: Option<&str>) -> Result<Option<Founding>, Note> {
+    let mut counts = BTreeMap::<&str, usize>::new();
+    for founding in &claims {
+        *counts.entry(&founding.cluster_id).or_default() += 1;
+    }
+    let Some(&most) = counts.values().max() else { return Ok(None) };
+    let found = first_few(counts.keys());
+    let leading: Vec<_> = counts.iter().filter(|(_, count)| **count == most).map(|(id, _)| *id).collect();
+    let id = match (wanted.or(known.filter(|id| counts.contains_key(id))), &leading[..]) {
+        (Some(id), _) | (None, &[id]) => id,
+        (None, _) => {
+            let message = format!("The volumes belong to the clusters {found}. Set clusterId to the right one");
+            return Err(Note::new("ForeignVolume", message));
+        }
+    };
+    let chosen = claims.iter().find(|founding| founding.cluster_id == id).ok_or_else(|| {
+        let message = format!(
+            "The volumes belong to cluster {found}, but clusterId is {id}. Delete this KafkaCluster, and apply it \
+             with their id or under another name. Nothing was changed"
+        );
+        Note::new("ForeignVolume", message)
+    })?;
+    Ok(Some(chosen.clone()))
+}
+
+/// The voters, every broker that may hold data, and the lowest free ids until there are `replicas` brokers.
+fn members(layout: &Layout, observed: &Observed, plan: &mut Plan) -> BTreeSet<NodeId> {
+    let wanted = usize::try_from(layout.spec.replicas).unwrap_or(0);
+    let assigned: BTreeSet<_> = observed.partitions().flat_map(|partition| &partition.replicas).collect();
+    let mut nodes: BTreeSet<_> = layout.founding.voters().collect();
+    let brokers = |nodes: &BTreeSet<NodeId>| nodes.iter().filter(|&&node| Pool::of(node) == Pool::Broker).count();
+
+    for (&node, volume) in observed.volumes.iter().filter(|(node, _)| Pool::of(**node) == Pool::Broker) {
+        let never_had_a_disk = !volume.bound && volume.state() == Some(&State::Granted) && !assigned.contains(&node);
+        if node.0 >= layout.spec.replicas && never_had_a_disk && !nodes.contains(&node) {
+            let why = format!("Removing {}, which never started and is no longer wanted", layout.names.pod(node));
+            if observed.pods.contains_key(&node) {
+                plan.step(node, Action::DeletePod, "Discarding", why);
+            } else if !volume.terminating {
+                plan.step(node, Action::DiscardVolume, "Discarding", why);
+            }
+        } else if !volume.terminating || observed.pods.contains_key(&node) {
+            nodes.insert(node);
+        }
+    }
+    let missing = wanted.saturating_sub(brokers(&nodes));
+    let free: Vec<_> =
+        (0..).map(NodeId).filter(|node| !nodes.contains(node) && !plan.touches(*node)).take(missing).collect();
+    nodes.extend(free);
+
+    let count = brokers(&nodes);
+    if count > wanted {
+        let message = format!(
+            "replicas is {wanted}, but the cluster has {count} brokers and the operator cannot remove any. \
+             Set replicas: {count}. Nothing was removed"
+        );
+        plan.stall("ScaleDownUnsupported", message);
+    }
+    nodes
+}
+
+fn quorum_differs(spec: &KafkaClusterSpec, founding: &Founding) -> bool {
+    spec.controllers.combined != founding.combined
+        || spec.controllers.replicas.is_some_and(|replicas| replicas != founding.controllers)
+}
+
+fn compare_with_founding(layout: &Layout, stage: Stage, observed: &Observed, defaults: &Defaults, plan: &mut Plan) {
+    let Layout { spec, founding, .. } = layout;
+    let fresh = Founding::resolve(spec, &founding.cluster_id, &founding.default_image);
+    if stage == Stage::Founding && fresh != *founding && observed.volumes.values().all(|volume| !volume.bound) {
+        plan.steps.clear();
+        let why = || "Starting over: the spec changed before any node had a disk".to_owned();
+        for &node in observed.pods.keys() {
+            plan.step(node, Action::DeletePod, "Discarding", why());
+        }
+        for &node in observed.volumes.keys() {
+            plan.step(node, Action::DiscardVolume, "Discarding", why());
+        }
+    } else if quorum_differs(spec, founding) {
+        let message = format!(
+            "The operator cannot change the quorum. Set controllers back to {{replicas: {}, combined: {}}}. \
+             Nothing was changed",
+            founding.controllers, founding.combined
+        );
+        plan.stall("QuorumChangeUnsupported", message);
+    }
+    if fresh.replication_factor > founding.replication_factor && !spec.config.contains_key("default.replication.factor")
+    {
+        plan.warnings.push(format!(
+            "The cluster has outgrown its first size: new topics still get a replication factor of {}. \
+             Set default.replication.factor and min.insync.replicas in spec.config",
+            founding.replication_factor
+        ));
+    }
+    if spec.images.kraftd.is_none() && founding.default_image != defaults.image {
+        plan.warnings.push(format!(
+            "The nodes run {}, and the operator {}. Set images.kraftd to roll them to it",
+            founding.default_image, defaults.image
+        ));
+    }
+}

@@ -1,0 +1,92 @@
+//! Restarts the pods that differ from the spec, and stops a cluster.
+
+use kraftd_wire::NodeId;
+
+use super::safety::{self, Blocker};
+use super::{Action, Plan};
+use crate::layout::Layout;
+use crate::names::{Names, annotation, first_few};
+use crate::observe::{Observed, Phase, Pod};
+use crate::revision::Revision;
+
+pub const ROLLING: &str = "Rolling";
+pub const FORCED: &str = "ForcedRestart";
+pub const STOPPING: &str = "Stopping";
+
+/// A pod that differs from the spec.
+struct Outdated<'a> {
+    node: NodeId,
+    pod: &'a Pod,
+    /// The pod's name, and what changed.
+    subject: String,
+}
+
+pub fn roll(layout: &Layout, observed: &Observed, settled: &Result<(), Blocker>, plan: &mut Plan) {
+    let mut outdated = Vec::new();
+    let mut new_spec_unproven = false;
+    for &node in &layout.nodes {
+        let Some(pod) = observed.pods.get(&node) else { continue };
+        let (name, wanted) = (layout.names.pod(node), Revision::of(layout, node));
+        if matches!(pod.phase, Phase::Terminating { .. }) || plan.touches(node) {
+            continue;
+        } else if pod.restart_forced {
+            plan.step(node, Action::DeletePod, FORCED, format!("Restarting {name}, as its annotation demands"));
+        } else if pod.revision == wanted {
+            new_spec_unproven |= !matches!(pod.phase, Phase::Running | Phase::Ready);
+        } else if observed.volumes.get(&node).is_some_and(|volume| !volume.terminating) {
+            let subject = format!("{name} ({} changed)", first_few(pod.revision.changes(&wanted)));
+            outdated.push(Outdated { node, pod, subject });
+        }
+    }
+
+    // A pod with no process has nothing to lose, and the new spec may be its cure.
+    for dead in outdated.extract_if(.., |it| !matches!(it.pod.phase, Phase::Running | Phase::Ready)) {
+        plan.step(dead.node, Action::DeletePod, ROLLING, format!("Replacing {}, which is not running", dead.subject));
+    }
+    // Unready pods go first. The quorum's leader goes last, so that the roll costs one election.
+    let leader = observed.quorum.as_ref().map(|quorum| quorum.leader).ok();
+    let turn = |it: &&Outdated| (it.pod.phase == Phase::Ready, Some(it.node) == leader, !layout.is_voter(it.node));
+    let Some(next) = outdated.iter().min_by_key(turn) else { return };
+
+    let stopping = |node: &NodeId| {
+        plan.touches(*node) || observed.pods.get(node).is_none_or(|pod| matches!(pod.phase, Phase::Terminating { .. }))
+    };
+    let (action, verdict) = match (&next.pod.phase, layout.nodes.iter().copied().find(stopping)) {
+        (_, Some(other)) => (Action::EvictPod, Err(Blocker::Down(other))),
+        (Phase::Ready, None) => (Action::EvictPod, settled.clone()),
+        (_, None) if new_spec_unproven => (Action::DeletePod, settled.clone()),
+        // With no quorum nothing is ready and nothing can be asked, and the new spec may be what repairs that.
+        (_, None) => match safety::may_stop(next.node, observed) {
+            Err(Blocker::Unknown(_)) => (Action::DeletePod, Ok(())),
+            verdict => (Action::DeletePod, verdict),
+        },
+    };
+    match verdict {
+        Ok(()) => {
+            let message = format!("Restarting {}; {} more to go", next.subject, outdated.len() - 1);
+            plan.step(next.node, action, ROLLING, message);
+        }
+        Err(blocker) => {
+            let mut message = format!("Waiting to restart {}: {blocker}", next.subject);
+            if !matches!(blocker, Blocker::Down(_)) {
+                message += &format!(". To restart a pod regardless, annotate it {}=true", annotation::FORCE_RESTART);
+            }
+            plan.waits.insert(0, super::Note::new(ROLLING, message));
+        }
+    }
+}
+
+/// Brokers go before voters, which they need for a controlled shutdown.
+pub fn stop(names: &Names, observed: &Observed, plan: &mut Plan) {
+    let brokers_remain = observed.pods.values().any(|pod| !pod.voter);
+    for (&node, pod) in &observed.pods {
+        let name = names.pod(node);
+        if matches!(pod.phase, Phase::Terminating { .. }) {
+            plan.wait(STOPPING, format!("Waiting for {name} to stop"));
+        } else if observed.volumes.get(&node).is_some_and(|volume| volume.terminating) {
+            plan.stall("VolumeDeleted", format!("{name} keeps running, since its claim would be deleted with it"));
+        } else if !(pod.voter && brokers_remain) {
+            plan.step(node, Action::DeletePod, STOPPING, format!("Stopping {name}"));
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! The two questions on which data depends: may this node stop, and may this node start empty?
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use kraftd_wire::{NodeId, Offset, TopicPartition};
+
+use super::Note;
+use crate::layout::Layout;
+use crate::names::{Pool, annotation, first_few};
+use crate::observe::{Observed, Partition, Volume};
+use crate::volume::State;
+
+/// Why a node must keep running.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Blocker {
+    Unknown(String),
+    Quorum,
+    MinIsr(TopicPartition),
+    VolumeDeleted(NodeId),
+    Down(NodeId),
+    LaggingVoter(NodeId),
+    LaggingReplica(NodeId, TopicPartition),
+}
+
+impl fmt::Display for Blocker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unknown(why) => f.write_str(why),
+            Self::Quorum => f.write_str("the quorum would lose its majority"),
+            Self::MinIsr(partition) => write!(f, "{partition} would fall below its min.insync.replicas"),
+            Self::VolumeDeleted(node) => write!(f, "the volume of node {node} would be deleted with its pod"),
+            Self::Down(node) => write!(f, "node {node} is down"),
+            Self::LaggingVoter(node) => write!(f, "voter {node} is behind the quorum's leader"),
+            Self::LaggingReplica(node, partition) => write!(f, "broker {node} is not in the ISR of {partition}"),
+        }
+    }
+}
+
+/// Whether `node` can stop without costing the quorum its majority or a partition its minimum ISR.
+///
+/// A quorum or partition that needs every one of its members asks only that all the others are there.
+pub fn may_stop(node: NodeId, observed: &Observed) -> Result<(), Blocker> {
+    let quorum = observed.quorum.as_ref().map_err(|why| Blocker::Unknown(why.clone()))?;
+    let metadata = observed.metadata.as_ref().map_err(|why| Blocker::Unknown(why.clone()))?;
+    if observed.volumes.get(&node).is_some_and(|volume| volume.terminating) {
+        return Err(Blocker::VolumeDeleted(node));
+    }
+    // Kafka goes on counting a dead node for some seconds.
+    let remains = |other: NodeId| other != node && observed.is_ready(other);
+    let voters = &quorum.voters;
+    let remaining = voters.iter().filter(|(voter, progress)| progress.caught_up && remains(**voter)).count();
+    if voters.contains_key(&node) && remaining < majority(voters.len()).min(voters.len() - 1) {
+        return Err(Blocker::Quorum);
+    }
+    let needs_node = |partition: &&Partition| {
+        let remaining = partition.isr.iter().filter(|&&replica| remains(replica)).count();
+        partition.isr.contains(&node) && remaining < partition.min_isr.min(partition.replicas.len().saturating_sub(1))
+    };
+    metadata.partitions.iter().find(needs_node).map_or(Ok(()), |partition| Err(Blocker::MinIsr(partition.name.clone())))
+}
+
+/// Whether every node is up, caught up and may stop. Only then does the disruption budget let one go.
+pub fn settled(layout: &Layout, observed: &Observed) -> Result<(), Blocker> {
+    layout.nodes.iter().try_for_each(|&node| in_sync(node, observed))?;
+    layout.nodes.iter().try_for_each(|&node| may_stop(node, observed))
+}
+
+/// Whether `node` serves, and has all that it should of the metadata log and of its partitions.
+pub fn in_sync(node: NodeId, observed: &Observed) -> Result<(), Blocker> {
+    if !observed.is_ready(node) {
+        return Err(Blocker::Down(node));
+    }
+    let quorum = observed.quorum.as_ref().map_err(|why| Blocker::Unknown(why.clone()))?;
+    if quorum.voters.get(&node).is_some_and(|progress| !progress.caught_up) {
+        return Err(Blocker::LaggingVoter(node));
+    }
+    if Pool::of(node) == Pool::Controller {
+        return Ok(());
+    }
+    let metadata = observed.metadata.as_ref().map_err(|why| Blocker::Unknown(why.clone()))?;
+    if !metadata.unfenced.contains(&node) {
+        return Err(Blocker::Down(node));
+    }
+    let behind = metadata.partitions.iter().find(|partition| partition.out_of_sync().any(|replica| replica == node));
+    behind.map_or(Ok(()), |partition| Err(Blocker::LaggingReplica(node, partition.name.clone())))
+}
+
+/// Warnings about what goes down in every roll.
+pub fn never_spared(layout: &Layout, observed: &Observed) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if layout.founding.controllers == 1 {
+        warnings.push("The quorum has one voter: while it restarts, no leader can be elected".to_owned());
+    }
+    let tight = observed.partitions().filter(|partition| partition.replicas.len() <= partition.min_isr);
+    let topics: BTreeSet<_> = tight.map(|partition| &partition.name.topic).collect();
+    if !topics.is_empty() {
+        warnings.push(format!(
+            "These topics have no more replicas than min.insync.replicas, and refuse writes while a broker restarts: {}",
+            first_few(topics)
+        ));
+    }
+    warnings
+}
+
+fn majority(voters: usize) -> usize {
+    voters / 2 + 1
+}
+
+/// Why an empty volume is not formatted yet.
+#[derive(Debug)]
+pub enum Hold {
+    /// Until this is so.
+    Wait(String),
+    /// The quorum must first go past this offset, which is to be recorded.
+    Mark(Offset),
+    Stall(Note),
+}
+
+/// Whether `node` can join a running cluster with an empty volume, and cost it nothing that it has acknowledged.
+pub fn may_format(node: NodeId, volume: &Volume, layout: &Layout, observed: &Observed) -> Result<(), Hold> {
+    if layout.is_voter(node) {
+        may_forget_votes(volume, layout, observed)?;
+    }
+    if Pool::of(node) == Pool::Broker {
+        may_forget_records(node, volume, layout, observed)?;
+    }
+    Ok(())
+}
+
+/// A static quorum cannot tell a wiped voter from its old self. Its forgotten votes and acknowledgements stop mattering
+/// once all the others follow one leader, and have committed a record written after the loss.
+fn may_forget_votes(volume: &Volume, layout: &Layout, observed: &Observed) -> Result<(), Hold> {
+    let is_lost = |voter: &NodeId| {
+        observed.volumes.get(voter).is_none_or(|volume| matches!(volume.state(), Some(State::Empty { .. })))
+    };
+    let (lost, survivors): (Vec<_>, Vec<_>) = layout.founding.voters().partition(is_lost);
+    if survivors.len() < majority(lost.len() + survivors.len()) {
+        let message = format!(
+            "The volumes {} are missing or empty, which leaves the quorum no majority. Restore them: a quorum with empty \
+             metadata would make the brokers discard every partition. Nothing was formatted",
+            first_few(lost.iter().map(|&voter| layout.names.claim(voter)))
+        );
+        return Err(Hold::Stall(Note::new("QuorumLost", message)));
+    }
+    let quorum = observed.quorum.as_ref().map_err(|why| Hold::Wait(format!("the quorum has a leader: {why}")))?;
+    let log_end = |voter: &NodeId| quorum.voters.get(voter).map_or(Offset::NONE, |progress| progress.log_end);
+    let Some(&State::Empty { lost_at: Some(lost_at) }) = volume.state() else {
+        return Err(Hold::Mark(log_end(&quorum.leader)));
+    };
+    let behind: Vec<_> =
+        survivors.iter().filter(|voter| log_end(voter).min(quorum.high_watermark).0 <= lost_at).collect();
+    match behind.is_empty() {
+        true => Ok(()),
+        false => Err(Hold::Wait(format!("the voters {} have a record committed after its loss", first_few(behind)))),
+    }
+}
+
+/// Kafka would elect an emptied broker as a partition's last hope, and the other replicas would truncate to nothing.
+fn may_forget_records(node: NodeId, volume: &Volume, layout: &Layout, observed: &Observed) -> Result<(), Hold> {
+    let has_data = |broker: &NodeId| observed.volumes.get(broker).is_some_and(Volume::is_formed);
+    let at_stake = match &observed.metadata {
+        Ok(metadata) if metadata.unfenced.contains(&node) => {
+            return Err(Hold::Wait("the controller has fenced the broker's last process".to_owned()));
+        }
+        Ok(metadata) => {
+            let led_by_another =
+                |partition: &Partition| partition.leader.is_some_and(|leader| observed.is_ready(leader));
+            let hosted = metadata.partitions.iter().filter(|partition| partition.replicas.contains(&node));
+            let leaderless: Vec<_> = hosted.filter(|partition| !led_by_another(partition)).collect();
+            if leaderless.is_empty() {
+                return Ok(());
+            }
+            format!("no other broker leads {}", first_few(leaderless.iter().map(|partition| &partition.name)))
+        }
+        Err(why) if observed.quorum.is_err() || layout.brokers().any(|broker| has_data(&broker)) => {
+            return Err(Hold::Wait(format!("the partitions are known: {why}")));
+        }
+        Err(_) => "no other broker has any data".to_owned(),
+    };
+    if volume.data_loss_accepted {
+        return Ok(());
+    }
+    let claim = layout.names.claim(node);
+    let message = format!(
+        "{claim} is empty, and {at_stake}. Bring back the other replicas or the volume; or give up those records with: \
+         kubectl -n {} annotate pvc {claim} {}=true",
+        layout.names.namespace,
+        annotation::ACCEPT_DATA_LOSS
+    );
+    Err(Hold::Stall(Note::new("DataLoss", message)))
+}

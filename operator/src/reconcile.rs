@@ -1,0 +1,117 @@
+//! Watches KafkaClusters and reconciles each by itself: observe, plan, apply, report. A reconcile never waits.
+
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::jiff::Timestamp;
+use kraftd_api::{KafkaCluster, KafkaClusterStatus};
+use kraftd_wire::Uuid;
+use kube::api::{ApiResource, DynamicObject, PartialObjectMeta, PostParams};
+use kube::runtime::controller::{self, Action, Controller};
+use kube::runtime::watcher;
+use kube::{Api, Client, ResourceExt};
+use serde_json::json;
+use tracing::{debug, warn};
+
+use crate::names::{Labels, Names, OPERATOR, label};
+use crate::observe::kubernetes::Objects;
+use crate::observe::{Observed, kafka};
+use crate::plan::{Defaults, Note, Plan, plan};
+use crate::{apply, events, status};
+
+/// Kafka has no watch, so a cluster is asked this often; and more often while the operator waits for it.
+const IDLE_INTERVAL: Duration = Duration::from_secs(5);
+const BUSY_INTERVAL: Duration = Duration::from_secs(1);
+
+/// What all reconciles share.
+pub struct Context {
+    pub client: Client,
+    pub default_image: String,
+    /// This replica's name.
+    pub identity: String,
+}
+
+/// Reconciles the clusters of one namespace, or of all, for ever.
+pub async fn watch(context: Arc<Context>, namespace: Option<&str>) {
+    let client = context.client.clone();
+    // Only metadata is watched, so one resource that cannot be parsed stops no other.
+    let (clusters, pods): (Api<PartialObjectMeta<KafkaCluster>>, Api<PartialObjectMeta<Pod>>) = match namespace {
+        Some(namespace) => (Api::namespaced(client.clone(), namespace), Api::namespaced(client, namespace)),
+        None => (Api::all(client.clone()), Api::all(client)),
+    };
+    let managed = Labels::default().with(label::MANAGED_BY, OPERATOR).query();
+    let reconcile = |cluster: Arc<PartialObjectMeta<KafkaCluster>>, context: Arc<Context>| async move {
+        reconcile(&context, &cluster.namespace().unwrap_or_default(), &cluster.name_any()).await
+    };
+    Controller::new(clusters, watcher::Config::default())
+        .owns(pods, watcher::Config::default().labels(&managed))
+        .with_config(controller::Config::default().debounce(Duration::from_millis(100)))
+        .run(reconcile, |_, _, _| Action::requeue(IDLE_INTERVAL), context)
+        .for_each(async |outcome| match outcome {
+            Ok(_) | Err(controller::Error::ObjectNotFound(_)) => {}
+            Err(error) => warn!("{:#}", anyhow::Error::new(error)),
+        })
+        .await;
+}
+
+async fn reconcile(context: &Context, namespace: &str, name: &str) -> kube::Result<Action> {
+    let client = &context.client;
+    let api =
+        Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &ApiResource::erase::<KafkaCluster>(&()));
+    let Some(mut object) = api.get_opt(name).await?.filter(|object| object.metadata.deletion_timestamp.is_none())
+    else {
+        return Ok(Action::await_change());
+    };
+    let now = Timestamp::now();
+    let (cluster, unreadable) = parse(&object);
+    let objects = Objects::list(client, &cluster).await?;
+    let observed = observe(client, &cluster, &objects, now).await;
+
+    let mut plan = match unreadable {
+        Some(note) => Plan { stalls: vec![note], ..Plan::default() },
+        None => plan(&cluster, &observed, &Defaults { image: &context.default_image, cluster_id: &new_cluster_id() }),
+    };
+    apply::apply(client, &cluster, &objects, &mut plan).await;
+    events::publish(context, &cluster, events::of_steps(&plan)).await;
+
+    let status = status::status(&cluster, &observed, &plan, now);
+    if cluster.status.as_ref() != Some(&status) {
+        object.data["status"] = json!(status);
+        match api.replace_status(name, &PostParams::default(), &object).await {
+            Ok(_) => events::publish(context, &cluster, events::of_changes(cluster.status.as_ref(), &status)).await,
+            Err(kube::Error::Api(error)) if error.is_conflict() => debug!("{namespace}/{name} changed meanwhile"),
+            Err(error) => return Err(error),
+        }
+    }
+    let busy = status.condition("Reconciling").is_some_and(|condition| condition.status == "True");
+    Ok(Action::requeue(if busy { BUSY_INTERVAL } else { IDLE_INTERVAL }))
+}
+
+/// A spec that cannot be read is replaced by an empty one, which serves only to report that.
+fn parse(object: &DynamicObject) -> (KafkaCluster, Option<Note>) {
+    let status = serde_json::from_value::<KafkaClusterStatus>(object.data["status"].clone()).ok();
+    let (spec, unreadable) = match serde_json::from_value(object.data["spec"].clone()) {
+        Ok(spec) => (spec, None),
+        Err(error) => (Default::default(), Some(Note::new("InvalidSpec", format!("The spec cannot be read: {error}")))),
+    };
+    (KafkaCluster { metadata: object.metadata.clone(), spec, status }, unreadable)
+}
+
+async fn observe(client: &Client, cluster: &KafkaCluster, objects: &Objects, now: Timestamp) -> Observed {
+    let names = Names::of(cluster);
+    let pods = objects.pods(client, cluster, now).await;
+    let quorum = kafka::quorum(&names, &pods).await;
+    let metadata = match &quorum {
+        Ok(quorum) => kafka::metadata(&names, &pods, quorum).await,
+        Err(why) => Err(why.clone()),
+    };
+    Observed { volumes: objects.volumes(), pods, quorum, metadata }
+}
+
+fn new_cluster_id() -> String {
+    // Each RandomState has keys of its own, which the operating system seeds.
+    Uuid::random(&mut fastrand::Rng::with_seed(RandomState::new().hash_one(()))).to_string()
+}

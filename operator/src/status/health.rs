@@ -1,0 +1,102 @@
+//! The conditions about the cluster's own health.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::jiff::Timestamp;
+use kraftd_api::{KafkaClusterStatus, NodeState, NodeStatus};
+use kraftd_wire::NodeId;
+
+use super::Verdict;
+use crate::names::{Pool, first_few};
+use crate::observe::kubernetes::CATCH_UP_TIME;
+use crate::observe::{Observed, Partition};
+use crate::plan::Note;
+
+/// Whether the pod is ready and, as far as is known, its broker unfenced. Kubernetes is slower to notice a lost machine.
+pub fn serves(node: NodeId, observed: &Observed) -> bool {
+    let fenced = observed.metadata.as_ref().is_ok_and(|metadata| !metadata.unfenced.contains(&node));
+    observed.is_ready(node) && !(Pool::of(node) == Pool::Broker && fenced)
+}
+
+pub fn available(observed: &Observed, stopped: bool) -> Verdict {
+    let no = |reason, message: String| (Some(false), Note::new(reason, message));
+    let those = |is: fn(&Partition) -> bool| first_few(observed.partitions().filter(|it| is(it)).map(|it| &it.name));
+    match (&observed.quorum, &observed.metadata) {
+        _ if stopped => no("Stopped", "stopped is true".to_owned()),
+        (Err(why), _) => no("NoQuorum", why.clone()),
+        (_, Err(why)) => no("NoBrokers", why.clone()),
+        _ if observed.partitions().any(Partition::is_offline) => {
+            no("PartitionsOffline", format!("No leader: {}", those(Partition::is_offline)))
+        }
+        _ if observed.partitions().any(Partition::is_under_min_isr) => no(
+            "PartitionsUnderMinIsr",
+            format!("Writes at acks=all are refused: {}", those(Partition::is_under_min_isr)),
+        ),
+        _ => (Some(true), Note::new("Available", "Every partition can be read and written")),
+    }
+}
+
+pub fn quorum(observed: &Observed) -> Verdict {
+    let quorum = match &observed.quorum {
+        Ok(quorum) => quorum,
+        Err(why) => return (Some(false), Note::new("NoLeader", why)),
+    };
+    let behind = quorum.voters.iter().filter(|(_, progress)| !progress.caught_up);
+    match first_few(behind.map(|(voter, _)| voter)) {
+        behind if behind.is_empty() => (Some(true), Note::new("CaughtUp", "Every voter is caught up")),
+        behind => (Some(false), Note::new("VoterBehind", format!("Voters behind the leader: {behind}"))),
+    }
+}
+
+/// The three conditions that count partitions.
+pub fn partitions(
+    observed: &Observed,
+    nodes: &[NodeStatus],
+    before: &KafkaClusterStatus,
+    now: Timestamp,
+) -> [(&'static str, Verdict); 3] {
+    let judge = |kind: &'static str, adjective: &str, is: fn(&Partition) -> bool| {
+        if let Err(why) = &observed.metadata {
+            return (kind, (None, Note::new("ClusterUnreachable", why)));
+        }
+        let affected: Vec<_> = observed.partitions().filter(|partition| is(partition)).collect();
+        if affected.is_empty() {
+            return (kind, (Some(false), Note::new("None", "")));
+        }
+        let at_fault = |partition: &&Partition| match partition.leader {
+            Some(_) => partition.out_of_sync().collect(),
+            None => partition.replicas.clone(),
+        };
+        let brokers: BTreeSet<_> = affected.iter().flat_map(at_fault).collect();
+        let since = before.condition(kind).filter(|it| it.status == "True").map(|it| it.last_transition_time.0);
+        let lasting = since.is_some_and(|since| now.duration_since(since) > CATCH_UP_TIME);
+        let message = format!(
+            "{} {adjective}; brokers at fault: {}; partitions: {}",
+            affected.len(),
+            first_few(&brokers),
+            first_few(affected.iter().map(|partition| &partition.name))
+        );
+        (kind, (Some(true), Note::new(cause(&brokers, observed, nodes, lasting), message)))
+    };
+    [
+        judge("UnderReplicatedPartitions", "under-replicated", Partition::is_under_replicated),
+        judge("UnderMinIsrPartitions", "under min ISR", Partition::is_under_min_isr),
+        judge("OfflinePartitions", "offline", Partition::is_offline),
+    ]
+}
+
+/// The gravest cause among the brokers at fault.
+fn cause(brokers: &BTreeSet<NodeId>, observed: &Observed, nodes: &[NodeStatus], lasting: bool) -> &'static str {
+    let restarting =
+        |broker: &NodeId| nodes.iter().any(|node| node.id == broker.0 && node.state == NodeState::Restarting);
+    let long_ready = |broker: &NodeId| observed.pods.get(broker).is_some_and(|pod| pod.long_ready);
+    if brokers.iter().any(|broker| !restarting(broker) && !serves(*broker, observed)) {
+        "BrokerDown"
+    } else if lasting && brokers.iter().any(long_ready) {
+        "FollowerStuck"
+    } else if brokers.iter().all(restarting) {
+        "PlannedRestart"
+    } else {
+        "FollowerLagging"
+    }
+}

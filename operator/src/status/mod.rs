@@ -1,0 +1,163 @@
+//! Turns one look at a cluster, and the plan made from it, into its status. Pure.
+//!
+//! Nothing here holds a time or an offset that moves by itself, so an idle cluster's status is never rewritten.
+
+mod health;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use k8s_openapi::jiff::Timestamp;
+use kraftd_api::{
+    Effective, KafkaCluster, KafkaClusterStatus, ListenerStatus, NodeState, NodeStatus, PartitionCounts, QuorumStatus,
+};
+use kraftd_wire::NodeId;
+
+use crate::layout::Layout;
+use crate::names::{Names, Pool, label};
+use crate::observe::{Observed, Partition, Phase};
+use crate::plan::{Action, Note, Plan, safety};
+use crate::volume::Order;
+
+/// A condition's status, where `None` is Unknown, and its reason.
+type Verdict = (Option<bool>, Note);
+
+pub fn status(cluster: &KafkaCluster, observed: &Observed, plan: &Plan, now: Timestamp) -> KafkaClusterStatus {
+    let names = Names::of(cluster);
+    let before = cluster.status.clone().unwrap_or_default();
+    let layout = plan.layout.as_ref();
+    let brokers = || layout.into_iter().flat_map(Layout::brokers);
+    let formed = layout.filter(|_| observed.volumes.values().any(|volume| volume.is_formed()));
+    let partitions = |is: fn(&Partition) -> bool| count(observed.partitions().filter(|partition| is(partition)));
+    let mut status = KafkaClusterStatus {
+        observed_generation: cluster.metadata.generation.unwrap_or_default(),
+        cluster_id: formed.map(|layout| layout.founding.cluster_id.clone()).or(before.cluster_id.clone()),
+        listeners: vec![ListenerStatus { name: "plain".to_owned(), bootstrap_servers: names.bootstrap_servers() }],
+        replicas: Some(count(brokers())),
+        ready_replicas: Some(count(brokers().filter(|&broker| health::serves(broker, observed)))),
+        selector: Some(names.selector().with(label::POOL, Pool::Broker.name()).query()),
+        quorum: observed.quorum.as_ref().ok().map(|quorum| QuorumStatus {
+            leader_id: quorum.leader.0,
+            voters: quorum.voters.keys().map(|voter| voter.0).collect(),
+        }),
+        partitions: observed.metadata.is_ok().then(|| PartitionCounts {
+            total: partitions(|_| true),
+            under_replicated: partitions(Partition::is_under_replicated),
+            under_min_isr: partitions(Partition::is_under_min_isr),
+            offline: partitions(Partition::is_offline),
+        }),
+        nodes: layout.map(|layout| nodes(layout, observed, plan, &before)).unwrap_or_default(),
+        effective: layout.map(effective).or(before.effective.clone()),
+        warnings: plan.warnings.clone(),
+        conditions: Vec::new(),
+    };
+
+    let available = health::available(observed, cluster.spec.stopped);
+    let mut verdicts = progress(plan, &status, &available).to_vec();
+    verdicts.extend([("Available", available), ("QuorumHealthy", health::quorum(observed))]);
+    verdicts.extend(health::partitions(observed, &status.nodes, &before, now));
+    status.conditions = verdicts.into_iter().map(|(kind, it)| condition(kind, it, cluster, &before, now)).collect();
+    status
+}
+
+fn count(items: impl Iterator) -> i32 {
+    items.count().try_into().unwrap_or(i32::MAX)
+}
+
+fn effective(layout: &Layout) -> Effective {
+    Effective {
+        controllers: layout.founding.controllers,
+        combined: layout.founding.combined,
+        image: layout.image().to_owned(),
+        config: layout.config.clone(),
+    }
+}
+
+fn nodes(layout: &Layout, observed: &Observed, plan: &Plan, before: &KafkaClusterStatus) -> Vec<NodeStatus> {
+    let describe = |&node: &NodeId| {
+        let was = before.nodes.iter().find(|it| it.id == node.0).map(|it| it.state);
+        NodeStatus {
+            id: node.0,
+            roles: layout.roles(node).iter().map(|&role| role.to_owned()).collect(),
+            pod: layout.names.pod(node),
+            rack: match observed.pods.get(&node).and_then(|pod| pod.order.as_ref()) {
+                Some(Order::Serve { rack, .. }) => rack.clone(),
+                _ => None,
+            },
+            state: if layout.spec.stopped { NodeState::Stopped } else { node_state(node, was, observed, plan) },
+        }
+    };
+    layout.nodes.iter().map(describe).collect()
+}
+
+fn node_state(node: NodeId, was: Option<NodeState>, observed: &Observed, plan: &Plan) -> NodeState {
+    let phase = observed.pods.get(&node).map(|pod| &pod.phase);
+    let stopped_now =
+        plan.steps.iter().any(|it| it.node == node && matches!(it.action, Action::EvictPod | Action::DeletePod));
+    match (phase, safety::in_sync(node, observed)) {
+        (Some(Phase::Ready), _) if stopped_now => NodeState::Restarting,
+        (_, Ok(())) => NodeState::Ready,
+        (Some(Phase::Failing(_) | Phase::Terminating { overdue: true }), _) => NodeState::Down,
+        (Some(Phase::Unscheduled(_)), _) => NodeState::Pending,
+        // A planned restart lasts until the node is back in every ISR.
+        _ if was == Some(NodeState::Restarting) => NodeState::Restarting,
+        _ if health::serves(node, observed) => NodeState::CatchingUp,
+        _ if matches!(was, Some(NodeState::Ready | NodeState::CatchingUp | NodeState::Down)) => NodeState::Down,
+        (None, _) => NodeState::Pending,
+        (Some(_), _) => NodeState::Starting,
+    }
+}
+
+/// The conditions about the operator's own work.
+fn progress(plan: &Plan, status: &KafkaClusterStatus, available: &Verdict) -> [(&'static str, Verdict); 3] {
+    let with_state = |state| status.nodes.iter().find(|node| node.state == state);
+    let restarting = with_state(NodeState::Restarting);
+    let restarting =
+        restarting.map(|node| Note::new("Rolling", format!("Waiting for {} to be back in sync", node.pod)));
+    let step = plan.steps.iter().map(|step| &step.why).next();
+    let mut work = step.or(plan.waits.first()).or(restarting.as_ref()).cloned();
+    // One word for a whole roll, and for a fault, reads better in a watch than each of their steps.
+    if let Some(work) = &mut work {
+        if restarting.is_some() {
+            work.reason = "Rolling";
+        } else if with_state(NodeState::Down).is_some() && work.reason == "Starting" {
+            work.reason = "NodeDown";
+        }
+    }
+    let stall = plan.stalls.first().map(|first| {
+        let messages: Vec<_> = plan.stalls.iter().take(3).map(|stall| stall.message.as_str()).collect();
+        Note::new(first.reason, messages.join(". "))
+    });
+    let unavailable = (available.0 != Some(true)).then(|| available.1.clone());
+    let down = with_state(NodeState::Down).map(|node| Note::new("NodeDown", format!("{} is down", node.pod)));
+
+    let flag = |note: Option<Note>, otherwise| (Some(note.is_some()), note.unwrap_or(Note::new(otherwise, "")));
+    let ready = match stall.clone().or(work.clone()).or(unavailable).or(down) {
+        Some(note) => (Some(false), note),
+        None => (Some(true), Note::new("Ready", "The nodes match the spec")),
+    };
+    // Tools that follow kstatus look at whichever of the two is true, so both must never be.
+    let work = work.filter(|_| stall.is_none());
+    [("Ready", ready), ("Reconciling", flag(work, "Idle")), ("Stalled", flag(stall, "NotStalled"))]
+}
+
+fn condition(
+    kind: &str,
+    verdict: Verdict,
+    cluster: &KafkaCluster,
+    before: &KafkaClusterStatus,
+    now: Timestamp,
+) -> Condition {
+    let status = match verdict.0 {
+        Some(true) => "True",
+        Some(false) => "False",
+        None => "Unknown",
+    };
+    let unchanged = before.condition(kind).filter(|before| before.status == status);
+    Condition {
+        type_: kind.to_owned(),
+        status: status.to_owned(),
+        reason: verdict.1.reason.to_owned(),
+        message: verdict.1.message,
+        observed_generation: cluster.metadata.generation,
+        last_transition_time: unchanged.map_or(Time(now), |before| before.last_transition_time.clone()),
+    }
+}

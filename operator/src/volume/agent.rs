@@ -1,0 +1,207 @@
+//! The part of the operator that runs in a node's pod: it looks at the volume before the node may.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use kraftd_config::Properties;
+use tracing::info;
+
+use super::{Finding, Founding, Order, Stamp};
+
+/// Where a pod has its volume.
+pub const VOLUME: &str = "/var/lib/kraftd";
+/// The node's `log.dirs` within the volume, whose root may hold `lost+found`.
+pub const LOG_DIRECTORY: &str = "log";
+/// Where a pod has the two files below. The kubelet keeps them equal to the pod's annotations.
+pub const FILES: &str = "/etc/kraftd";
+pub const PROPERTIES_FILE: &str = "server.properties";
+pub const ORDER_FILE: &str = "order.json";
+
+const FOUNDING_FILE: &str = "founding.json";
+const TERMINATION_MESSAGE: &str = "/dev/termination-log";
+
+/// The init container: formats the volume if that is the order and it is empty, and reports what it then holds.
+pub fn prepare() -> Result<()> {
+    let volume = Path::new(VOLUME);
+    if let Order::Format { founding } = read_order()?
+        && inspect(volume) == Finding::Empty
+    {
+        format(volume, &founding)?;
+    }
+    report(&inspect(volume))
+}
+
+/// The main container: waits for the order to serve, checks the volume against it, and becomes the node.
+pub async fn serve() -> Result<()> {
+    info!("waiting for the operator's order to serve; the KafkaCluster's status says what holds it back");
+    let (expected, rack) = loop {
+        if let Order::Serve { stamp, rack, .. } = read_order()? {
+            break (stamp, rack);
+        }
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    };
+    let finding = inspect(Path::new(VOLUME));
+    if let Some(objection) = objection(&finding, &expected) {
+        report(&finding)?;
+        bail!("the volume {objection}. Nothing was changed; the KafkaCluster's status has the way out");
+    }
+    let mut node = Command::new("kraftd");
+    node.arg("server").arg(file(PROPERTIES_FILE));
+    node.args(rack.iter().flat_map(|rack| ["--override".to_owned(), format!("broker.rack={rack}")]));
+    Err(node.exec()).context("cannot run kraftd")
+}
+
+fn objection(finding: &Finding, expected: &Stamp) -> Option<String> {
+    match finding {
+        Finding::Empty => Some("was formatted, and is now empty".to_owned()),
+        Finding::Unusable { reason } => Some(reason.clone()),
+        Finding::Formatted { stamp, .. } => {
+            stamp.mismatch(&expected.cluster_id, expected.node_id, Some(&expected.directory_id))
+        }
+    }
+}
+
+fn file(name: &str) -> PathBuf {
+    Path::new(FILES).join(name)
+}
+
+fn read_order() -> Result<Order> {
+    let path = file(ORDER_FILE);
+    let text = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+    serde_json::from_slice(&text).with_context(|| format!("{} holds no order that this image knows", path.display()))
+}
+
+fn report(finding: &Finding) -> Result<()> {
+    let message = serde_json::to_string(finding)?;
+    info!("{message}");
+    fs::write(TERMINATION_MESSAGE, message).context("cannot write the termination message")
+}
+
+fn format(volume: &Path, founding: &Founding) -> Result<()> {
+    // It goes first, so that every formatted volume has it. A restore may bring back claims without annotations.
+    let write_founding = || -> io::Result<()> {
+        let mut file = File::create(volume.join(FOUNDING_FILE))?;
+        file.write_all(&serde_json::to_vec(founding)?)?;
+        file.sync_all()?;
+        File::open(volume)?.sync_all()
+    };
+    write_founding().with_context(|| format!("cannot write to {VOLUME}"))?;
+    let status = Command::new("kraftd")
+        .args(["storage", "format", &format!("--cluster-id={}", founding.cluster_id), "--config"])
+        .arg(file(PROPERTIES_FILE))
+        .status()
+        .context("cannot run kraftd")?;
+    ensure!(status.success(), "kraftd storage format ended with {status}");
+    Ok(())
+}
+
+fn inspect(volume: &Path) -> Finding {
+    examine(volume).unwrap_or_else(|error| Finding::Unusable { reason: format!("{error:#}") })
+}
+
+fn examine(volume: &Path) -> Result<Finding> {
+    let log = volume.join(LOG_DIRECTORY);
+    match fs::read(log.join("meta.properties")) {
+        Ok(text) => {
+            let stamp = parse_stamp(&text).context("has a damaged meta.properties")?;
+            let founding = fs::read(volume.join(FOUNDING_FILE)).ok();
+            return Ok(Finding::Formatted {
+                stamp,
+                founding: founding.and_then(|text| serde_json::from_slice(&text).ok()),
+            });
+        }
+        Err(error) if error.kind() == ErrorKind::NotFound => {}
+        Err(error) => return Err(error).context("has a meta.properties that cannot be read"),
+    }
+    let expected =
+        |name: &String| name.starts_with('.') || [LOG_DIRECTORY, FOUNDING_FILE, "lost+found"].contains(&&**name);
+    if let Some(name) = names_in(volume)?.iter().find(|name| !expected(name)) {
+        bail!("holds {name}, which kraftd did not put there");
+    }
+    // An interrupted format leaves checkpoints, but never a segment.
+    for partition in names_in(&log)? {
+        if names_in(&log.join(&partition))?.iter().any(|name| name.ends_with(".log")) {
+            bail!("holds the log {partition}, but no meta.properties");
+        }
+    }
+    Ok(Finding::Empty)
+}
+
+fn parse_stamp(text: &[u8]) -> Result<Stamp> {
+    let properties = Properties::parse(text)?;
+    let get = |key: &str| properties.get(key).with_context(|| format!("{key} is missing"));
+    Ok(Stamp {
+        cluster_id: get("cluster.id")?.to_owned(),
+        node_id: get("node.id")?.parse().context("node.id is no number")?,
+        directory_id: get("directory.id")?.to_owned(),
+    })
+}
+
+/// The entries of a directory; none if the path is not one.
+fn names_in(directory: &Path) -> Result<Vec<String>> {
+    let names = match fs::read_dir(directory) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(Vec::new()),
+        Err(error) => Err(error),
+        Ok(entries) => entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect(),
+    };
+    names.with_context(|| format!("cannot be read at {}", directory.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn found(files: &[(&str, &str)]) -> Finding {
+        let volume = tempfile::tempdir().unwrap();
+        for (name, content) in files {
+            let path = volume.path().join(name);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, content).unwrap();
+        }
+        inspect(volume.path())
+    }
+
+    fn unusable(reason: &str) -> Finding {
+        Finding::Unusable { reason: reason.to_owned() }
+    }
+
+    #[test]
+    fn what_a_file_system_or_an_interrupted_format_leaves_is_empty() {
+        let leftovers = ["lost+found/1", ".snapshot/daily", "founding.json", "log/bootstrap.checkpoint"];
+        assert_eq!(found(&leftovers.map(|name| (name, ""))), Finding::Empty);
+    }
+
+    #[test]
+    fn logs_without_meta_properties_are_not_empty() {
+        let finding = found(&[("log/orders-0/00000000000000000000.log", "")]);
+        assert_eq!(finding, unusable("holds the log orders-0, but no meta.properties"));
+    }
+
+    #[test]
+    fn another_programs_files_are_not_empty() {
+        assert_eq!(found(&[("pgdata/PG_VERSION", "17")]), unusable("holds pgdata, which kraftd did not put there"));
+    }
+
+    #[test]
+    fn damaged_meta_properties_is_not_empty() {
+        let finding = found(&[("log/meta.properties", "")]);
+        assert_eq!(finding, unusable("has a damaged meta.properties: cluster.id is missing"));
+    }
+
+    #[test]
+    fn a_node_serves_only_from_the_very_volume_that_was_recorded() {
+        let finding = found(&[("log/meta.properties", "cluster.id=A\nnode.id=1\ndirectory.id=D\n")]);
+        let against = |cluster: &str, node_id, directory: &str| {
+            objection(&finding, &Stamp { cluster_id: cluster.into(), node_id, directory_id: directory.into() })
+        };
+        assert_eq!(against("A", 1, "D"), None);
+        assert_eq!(against("B", 1, "D").unwrap(), "belongs to cluster A, but this is cluster B");
+        assert_eq!(against("A", 2, "D").unwrap(), "belongs to node 1, but this is node 2");
+        assert_eq!(against("A", 1, "E").unwrap(), "has the directory id D, but this node's volume has E");
+    }
+}

@@ -1,0 +1,92 @@
+//! How a volume gets its identity and keeps it.
+//!
+//! The operator keeps a [`Record`] on each claim and puts an [`Order`] on each pod. The [`agent`] in the pod carries
+//! out the order and answers with a [`Finding`]. A node serves only under [`Order::Serve`], which is given only after
+//! the claim says [`State::Formed`]; so a volume that has held data is never formatted without a new decision.
+//!
+//! These types are stored, and cross between versions of the operator and of the image: only add optional fields.
+
+pub mod agent;
+
+use serde::{Deserialize, Serialize};
+
+/// What is decided once, when a cluster is founded. Every claim and every volume holds a copy.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Founding {
+    pub cluster_id: String,
+    pub controllers: i32,
+    pub combined: bool,
+    pub replication_factor: i32,
+    pub min_isr: i32,
+    /// The image for as long as the spec names none.
+    pub default_image: String,
+}
+
+/// What the operator knows of a volume.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    #[serde(flatten)]
+    pub state: State,
+    pub founding: Founding,
+}
+
+/// Where a volume is in its life.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "state", rename_all_fields = "camelCase")]
+pub enum State {
+    /// It holds nothing, and the cluster may remember more of its node than that.
+    Empty {
+        /// For a voter: where the metadata log ended once the loss was known.
+        lost_at: Option<i64>,
+    },
+    /// It may be formatted. No node has served from it.
+    Granted,
+    /// It is formatted, and its node may have served from it.
+    Formed { directory_id: String },
+}
+
+/// The ids in a volume's `meta.properties`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Stamp {
+    pub cluster_id: String,
+    pub node_id: i32,
+    pub directory_id: String,
+}
+
+impl Stamp {
+    /// Says how this differs from the ids that are expected, if it does.
+    pub fn mismatch(&self, cluster_id: &str, node_id: i32, directory_id: Option<&str>) -> Option<String> {
+        if self.cluster_id != cluster_id {
+            return Some(format!("belongs to cluster {}, but this is cluster {cluster_id}", self.cluster_id));
+        }
+        if self.node_id != node_id {
+            return Some(format!("belongs to node {}, but this is node {node_id}", self.node_id));
+        }
+        let expected = directory_id.filter(|expected| *expected != self.directory_id)?;
+        Some(format!("has the directory id {}, but this node's volume has {expected}", self.directory_id))
+    }
+}
+
+/// What a pod may do with its volume.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "order")]
+pub enum Order {
+    /// Report what it holds, and wait.
+    Inspect,
+    /// Format it if it is empty, report, and wait.
+    Format { founding: Founding },
+    /// Run the node, if the volume bears this stamp.
+    Serve { stamp: Stamp, rack: Option<String>, founding: Founding },
+}
+
+/// What a pod found on its volume. It travels as a container's termination message.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "found")]
+pub enum Finding {
+    Empty,
+    Formatted { stamp: Stamp, founding: Option<Founding> },
+    Unusable { reason: String },
+}
