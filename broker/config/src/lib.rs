@@ -15,6 +15,8 @@ mod node;
 mod properties;
 mod setting;
 mod table;
+#[cfg(test)]
+mod tests;
 mod value;
 
 pub use describe::{Entry, Source, Synonym};

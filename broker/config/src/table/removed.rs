@@ -1,6 +1,6 @@
 //! Settings that older releases of Kafka had, and that people's files still hold.
 
-const REMOVED: &[&str] = &[
+pub(crate) const REMOVED: &[&str] = &[
     "advertised.host.name",
     "advertised.port",
     "auto.include.jmx.reporter",
@@ -27,7 +27,7 @@ const REMOVED: &[&str] = &[
     "reserved.broker.max.id",
 ];
 
-const REMOVED_FAMILIES: &[&str] = &["zookeeper.", "password.encoder."];
+pub(crate) const REMOVED_FAMILIES: &[&str] = &["zookeeper.", "password.encoder."];
 
 pub(crate) fn is_removed(name: &str) -> bool {
     REMOVED.contains(&name) || REMOVED_FAMILIES.iter().any(|family| name.starts_with(family))

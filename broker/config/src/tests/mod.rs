@@ -1,0 +1,3 @@
+mod dynamic;
+mod file;
+mod table;

@@ -1,0 +1,94 @@
+//! The table agrees with itself, with the code, and with `docs/settings.md`.
+
+#![expect(clippy::disallowed_methods, reason = "these tests read the source tree")]
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+use std::fs;
+use std::path::Path;
+
+use crate::setting::Expected;
+use crate::table::removed;
+use crate::*;
+
+const SCOPES: [Scope; 3] = [Scope::Broker, Scope::Topic, Scope::Group];
+const MARKER: &str = "<!-- The rest is generated from the table: UPDATE_DOCS=1 cargo test -p kraftd-config -->\n";
+
+fn repository() -> &'static Path {
+    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."))
+}
+
+#[test]
+fn every_setting_is_there_once_with_a_valid_default() {
+    for scope in SCOPES {
+        let mut names = BTreeSet::new();
+        for setting in scope.settings() {
+            assert!(names.insert(setting.name) && !removed::is_removed(setting.name), "{}", setting.name);
+            if let Some(default) = setting.default {
+                assert_eq!(setting.validate(default).and_then(|()| setting.support(default)), Ok(()));
+            }
+        }
+    }
+}
+
+#[test]
+fn an_honoured_setting_inherits_only_from_honoured_ones_with_the_same_default() {
+    for setting in SCOPES.into_iter().flat_map(Scope::settings).filter(|setting| setting.stance == Stance::Honoured) {
+        for source in setting.inherits.iter().map(|name| Scope::Broker.find(name).unwrap()) {
+            assert_eq!(source.stance, Stance::Honoured, "{}", source.name);
+            let spelt_out = BrokerConfig::from_pairs(source.default.map(|value| (source.name, value))).unwrap();
+            assert_eq!(spelt_out.topic([]).text(setting).as_deref(), setting.default, "{}", source.name);
+        }
+    }
+}
+
+#[test]
+fn the_reference_page_is_current() {
+    let path = repository().join("docs/settings.md");
+    let page = fs::read_to_string(&path).unwrap();
+    let expected = format!("{}{MARKER}{}", page.split_once(MARKER).unwrap().0, reference().unwrap());
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        fs::write(&path, &expected).unwrap();
+    }
+    assert!(fs::read_to_string(&path).unwrap() == expected, "run UPDATE_DOCS=1 cargo test -p kraftd-config");
+}
+
+fn reference() -> Result<String, std::fmt::Error> {
+    let mut page = String::new();
+    for scope in SCOPES {
+        let last_column = if scope == Scope::Broker { "Changes while running" } else { "Default from" };
+        writeln!(page, "\n## {scope:?} settings\n\n| Setting | Default | Takes | {last_column} |\n|---|---|---|---|")?;
+        let mut settings: Vec<&Setting> = scope.settings().collect();
+        settings.sort_by_key(|setting| setting.name);
+        let mut others: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+        for setting in settings {
+            match setting.stance {
+                Stance::Honoured => writeln!(page, "{}", row(setting))?,
+                Stance::Ignored(why) => others.entry(format!("**Ignored**, as {why}")).or_default().push(setting.name),
+                Stance::Refused(why) => others.entry(format!("**Refused**, as {why}")).or_default().push(setting.name),
+            }
+        }
+        for (heading, names) in others {
+            writeln!(page, "\n{heading}: {}.", quoted(&names))?;
+        }
+    }
+    let families = removed::REMOVED_FAMILIES.join("*`, `");
+    writeln!(page, "\n## Settings that Kafka has removed\n\n{}, `{families}*`.", quoted(removed::REMOVED))?;
+    Ok(page)
+}
+
+fn row(setting: &Setting) -> String {
+    let default = setting.default.filter(|value| !value.is_empty()).map(|value| format!("`{value}`"));
+    let last = match setting.update {
+        Update::ReadOnly => quoted(setting.inherits),
+        Update::PerBroker if setting.name.starts_with("listener") => String::new(),
+        Update::PerBroker => "for one broker".to_owned(),
+        Update::ClusterWide => "for one broker or all".to_owned(),
+    };
+    let takes = Expected(setting).to_string().replace(", with one comma between items", "");
+    format!("| `{}` | {} | {takes} | {last} |", setting.name, default.unwrap_or_default())
+}
+
+fn quoted(names: &[&str]) -> String {
+    names.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
+}
