@@ -10,7 +10,9 @@ use kraftd_protocol::{
 };
 use kraftd_wire::{ApiError, ErrorCode};
 
-use crate::ControllerRequest;
+use crate::configs::check_value_size;
+use crate::controller::{Call, ControllerRequest};
+use crate::draft::Draft;
 
 const SET: i8 = 0;
 const DELETE: i8 = 1;
@@ -70,7 +72,7 @@ impl ConfigEdits<'_> {
             || ErrorCode::INVALID_CONFIG.with(format!("{} is not a list, so it can only be set or deleted.", edit.key));
         let setting = scope.find(edit.key).filter(|setting| setting.kind == Type::List).ok_or_else(not_a_list)?;
         let given = edit.value.unwrap_or_default();
-        crate::configs::check_value_size(given)?;
+        check_value_size(given)?;
         let current = current.map(String::as_str).or(setting.default).unwrap_or_default();
         let mut items: Vec<_> = current.split(',').filter(|item| !item.is_empty()).collect();
         for item in given.split(',').filter(|item| !item.is_empty()) {
@@ -94,6 +96,9 @@ pub trait AlterConfigs: ControllerRequest {
 
     /// Adds the result for one resource to a response.
     fn report(response: &mut Self::Response, resource: &ConfigResource, error: ApiError);
+
+    /// What a response says of each resource.
+    fn results(response: Self::Response) -> BTreeMap<ConfigResource, ApiError>;
 }
 
 macro_rules! alter_configs {
@@ -102,15 +107,13 @@ macro_rules! alter_configs {
             fn edits(&self) -> Vec<ConfigEdits<'_>> {
                 let resources = self.resources.iter().map(|resource| {
                     let edits = resource.configs.iter().zip(resource.configs.iter().map($operation));
+                    let edits = edits.map(|(config, operation)| {
+                        let (key, value) = (config.name.as_str(), config.value.as_deref());
+                        Edit { key, value, operation }
+                    });
                     ConfigEdits {
                         resource: ConfigResource::new(ResourceKind(resource.resource_type), &resource.resource_name),
-                        edits: edits
-                            .map(|(config, operation)| Edit {
-                                key: &config.name,
-                                value: config.value.as_deref(),
-                                operation,
-                            })
-                            .collect(),
+                        edits: edits.collect(),
                         replaces_all: $replaces_all,
                     }
                 });
@@ -132,6 +135,14 @@ macro_rules! alter_configs {
                     ..Default::default()
                 });
             }
+
+            fn results(response: $response) -> BTreeMap<ConfigResource, ApiError> {
+                let results = response.responses.into_iter().map(|result| {
+                    let resource = ConfigResource::new(ResourceKind(result.resource_type), result.resource_name);
+                    (resource, ApiError { code: result.error_code, message: result.error_message })
+                });
+                results.collect()
+            }
         }
 
         impl ControllerRequest for $request {
@@ -145,11 +156,7 @@ macro_rules! alter_configs {
                 response
             }
 
-            fn decide(
-                &self,
-                draft: &mut crate::draft::Draft,
-                call: crate::controller::Call,
-            ) -> Result<$response, ApiError> {
+            fn decide(&self, draft: &mut Draft, call: Call) -> Result<$response, ApiError> {
                 Ok(draft.unless_validating(self.validate_only, |draft| draft.alter_configs(self, call.now)))
             }
         }

@@ -24,6 +24,8 @@ mod reassignment;
 mod registration;
 mod repeats;
 mod sessions;
+#[cfg(test)]
+mod tests;
 mod topic_name;
 
 pub use config_edits::{AlterConfigs, ConfigEdits, Edit};

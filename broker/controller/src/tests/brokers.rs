@@ -1,0 +1,216 @@
+//! Activation, registration, sessions, controlled shutdown and log directories.
+
+use kraftd_protocol::assign_replicas_to_dirs_request as assign;
+
+use super::*;
+
+#[test]
+fn bootstrap_cut_short_by_a_failover_is_aborted_and_written_again() {
+    let first = Cluster::new(WITH_ELR, 0, &[]);
+    let mut cluster = Cluster { log: Log::default(), ..Cluster::new(WITH_ELR, 0, &[]) };
+    first.log.records[..2].iter().for_each(|record| cluster.log.follower.apply(record.clone()).unwrap());
+    cluster.fail_over();
+    assert!(matches!(
+        MetadataRecord::decode(cluster.log.records[0].clone()),
+        Ok((MetadataRecord::AbortTransaction(_), _))
+    ));
+    assert_eq!(cluster.log.records[1..], first.log.records);
+}
+
+#[test]
+fn a_cluster_below_the_minimum_level_is_refused() {
+    let old = FeatureLevelRecord { name: feature::METADATA_VERSION.into(), feature_level: 20, ..Default::default() };
+    let bootstrap = [MetadataRecord::from(old).encode(0)];
+    let activated = Controller::activate(settings(&[]), &Loader::default(), &bootstrap, 1, Instant::ZERO);
+    assert_eq!(activated.unwrap_err(), ActivationError::TooOld(20));
+}
+
+#[test]
+fn a_broker_is_unfenced_only_once_it_has_applied_its_own_registration() {
+    let mut cluster = Cluster::new(WITH_ELR, 0, &[]);
+    let registration = cluster.registration(1);
+    let epoch = cluster.call(&registration).broker_epoch;
+    assert_eq!(Offset(epoch), cluster.log.log_end_offset() - 1);
+    let behind =
+        cluster.call(&BrokerHeartbeatRequest { current_metadata_offset: Offset(epoch - 1), ..cluster.heartbeat(1) });
+    assert!(behind.is_fenced && !behind.is_caught_up);
+    cluster.unfence(1);
+    let stale = cluster.call(&BrokerHeartbeatRequest { broker_epoch: epoch - 1, ..cluster.heartbeat(1) });
+    assert_eq!(stale.error_code, ErrorCode::STALE_BROKER_EPOCH);
+
+    assert_eq!(cluster.call(&registration).broker_epoch, epoch, "a retry keeps the epoch");
+    assert!(!cluster.is_fenced(1));
+}
+
+#[test]
+fn a_bad_registration_gets_kafkas_error() {
+    type Spoil = fn(&mut BrokerRegistrationRequest);
+    let cases: [(Spoil, ErrorCode); 9] = [
+        (|it| it.cluster_id = "other".into(), ErrorCode::INCONSISTENT_CLUSTER_ID),
+        (|it| it.is_migrating_zk_broker = true, ErrorCode::BROKER_ID_NOT_REGISTERED),
+        (|it| it.log_dirs.clear(), ErrorCode::INVALID_REGISTRATION),
+        (|it| it.log_dirs.push(dir(2)), ErrorCode::INVALID_REGISTRATION),
+        (|it| it.log_dirs.push(dir(1)), ErrorCode::INVALID_REGISTRATION),
+        (|it| it.log_dirs.push(Uuid::DIRECTORY_LOST), ErrorCode::INVALID_REGISTRATION),
+        (|it| it.features.clear(), ErrorCode::INVALID_REGISTRATION),
+        (|it| it.features[0].max_supported_version = 30, ErrorCode::UNSUPPORTED_VERSION),
+        (|it| it.features.retain(|range| range.name != feature::KRAFT_VERSION), ErrorCode::UNSUPPORTED_VERSION),
+    ];
+    let mut cluster = Cluster::new(WITH_ELR, 1, &[]);
+    cluster.log.kraft_version = 1;
+    for (spoil, expected) in cases {
+        let mut registration = cluster.registration(2);
+        spoil(&mut registration);
+        assert_eq!(cluster.call(&registration).error_code, expected, "{registration:?}");
+    }
+    assert!(cluster.controller.image().broker(NodeId(2)).is_none());
+}
+
+#[test]
+fn during_a_session_only_the_same_disk_after_a_clean_stop_takes_the_id() {
+    let mut cluster = Cluster::new(WITH_ELR, 1, &[]);
+    let epoch = cluster.epoch(1);
+    for (previous_broker_epoch, disk) in [(-1, dir(1)), (epoch - 1, dir(1)), (epoch, dir(7))] {
+        let other =
+            BrokerRegistrationRequest { previous_broker_epoch, log_dirs: vec![disk], ..cluster.registration(1) };
+        assert_eq!(cluster.call(&other).error_code, ErrorCode::DUPLICATE_BROKER_REGISTRATION);
+    }
+    cluster.start(1, epoch);
+    assert!(cluster.epoch(1) > epoch);
+}
+
+#[test]
+fn a_silent_broker_is_fenced_and_a_new_controller_gives_it_a_whole_session_first() {
+    let mut cluster = Cluster::with_topic(WITH_ELR, &[1, 2, 3], &[]);
+    cluster.pass(SESSION * 2 / 3, &[2, 3]);
+    cluster.fail_over();
+    cluster.pass(SESSION * 2 / 3, &[2, 3]);
+    assert!(!cluster.is_fenced(1));
+    cluster.pass(SESSION / 3, &[2, 3]);
+    assert!(cluster.is_fenced(1));
+    assert_eq!(cluster.state(), "leader 2 isr [2, 3]");
+}
+
+#[test]
+fn a_refused_port_fences_that_epoch_and_keeps_its_session() {
+    let mut cluster = Cluster::with_topic(WITH_ELR, &[1, 2], &[]);
+    assert!(cluster.controller.handle_refusal(NodeId(1), cluster.epoch(1) - 1).is_empty());
+    let batches = cluster.controller.handle_refusal(NodeId(1), cluster.epoch(1));
+    cluster.append(batches);
+    assert_eq!(cluster.state(), "leader 2 isr [2]");
+    let impostor = cluster.registration(1);
+    assert_eq!(cluster.call(&impostor).error_code, ErrorCode::DUPLICATE_BROKER_REGISTRATION);
+    cluster.unfence(1);
+}
+
+#[test]
+fn a_leader_may_stop_only_when_every_active_broker_has_applied_the_handover() {
+    let mut cluster = Cluster::with_topic(WITH_ELR, &[1, 2, 3], &[]);
+    let may_stop = |cluster: &mut Cluster, id| {
+        cluster.call(&BrokerHeartbeatRequest { want_shut_down: true, ..cluster.heartbeat(id) }).should_shut_down
+    };
+    assert!(may_stop(&mut cluster, 4), "it leads nothing");
+    assert!(!may_stop(&mut cluster, 1));
+    assert_eq!(cluster.state(), "leader 2 isr [2, 3]");
+    assert_eq!(cluster.set_isr(&[1, 2, 3]), ErrorCode::INELIGIBLE_REPLICA);
+    cluster.unfence(2);
+    assert!(!may_stop(&mut cluster, 1));
+    cluster.fail_over();
+    cluster.unfence(2);
+    assert!(!may_stop(&mut cluster, 1) && !may_stop(&mut cluster, 1));
+    cluster.unfence(3);
+    assert!(may_stop(&mut cluster, 1) && cluster.is_fenced(1));
+}
+
+#[test]
+fn fencing_a_broker_of_many_partitions_takes_several_batches_and_fences_it_last() {
+    let mut cluster = Cluster::new(WITH_ELR, 2, &[]);
+    for name in ["a", "b"] {
+        assert_eq!(cluster.create(topic_of(name, 5001, 2)), ErrorCode::NONE);
+    }
+    let batches = cluster.controller.handle_refusal(NodeId(1), cluster.epoch(1));
+    assert_eq!(batches.iter().map(Vec::len).collect::<Vec<_>>(), [10_000, 3]);
+    assert!(matches!(
+        MetadataRecord::decode(batches[1][2].clone()),
+        Ok((MetadataRecord::BrokerRegistrationChange(_), _))
+    ));
+}
+
+#[test]
+fn blocks_of_producer_ids_never_overlap_across_controllers() {
+    let mut cluster = Cluster::new(WITH_ELR, 1, &[]);
+    let request =
+        AllocateProducerIdsRequest { broker_id: NodeId(1), broker_epoch: cluster.epoch(1), ..Default::default() };
+    let first = cluster.call(&request);
+    cluster.fail_over();
+    assert_eq!(
+        (first.producer_id_start, first.producer_id_len, cluster.call(&request).producer_id_start),
+        (0, 1000, 1000)
+    );
+    assert_eq!(
+        cluster.call(&AllocateProducerIdsRequest { broker_epoch: 0, ..request }).error_code,
+        ErrorCode::STALE_BROKER_EPOCH
+    );
+}
+
+#[test]
+fn an_unregistered_broker_is_neither_in_sync_nor_eligible() {
+    let mut cluster = Cluster::with_topic(WITH_ELR, &[1, 2], &[("min.insync.replicas", "2")]);
+    let request = UnregisterBrokerRequest { broker_id: NodeId(1), ..Default::default() };
+    assert_eq!(cluster.call(&request).error_code, ErrorCode::NONE);
+    assert_eq!(cluster.state(), "leader 2 isr [2]");
+    assert_eq!(cluster.call(&request).error_code, ErrorCode::BROKER_ID_NOT_REGISTERED);
+}
+
+#[test]
+fn any_registered_controller_but_the_active_one_can_be_unregistered() {
+    for (release, expected) in [
+        ("4.4", [ErrorCode::INVALID_REQUEST, ErrorCode::NONE, ErrorCode::CONTROLLER_ID_NOT_REGISTERED]),
+        ("4.3", [ErrorCode::INVALID_REQUEST, ErrorCode::UNSUPPORTED_VERSION, ErrorCode::UNSUPPORTED_VERSION]),
+    ] {
+        let mut cluster = Cluster::new(release, 0, &[]);
+        cluster.call(&ControllerRegistrationRequest { controller_id: NodeId(9001), ..Default::default() });
+        let unregister = |id| {
+            cluster.call(&UnregisterControllerRequest { controller_id: NodeId(id), ..Default::default() }).error_code
+        };
+        assert_eq!([9000, 9001, 9001].map(unregister), expected);
+    }
+}
+
+fn assign_dir(cluster: &mut Cluster, broker: i32, id: Uuid) -> ErrorCode {
+    let topic_id = cluster.controller.image().topic("t").unwrap().id;
+    let topics = vec![assign::TopicData { topic_id, partitions: vec![Default::default()], ..Default::default() }];
+    let directories = vec![assign::DirectoryData { id, topics, ..Default::default() }];
+    let (broker_id, broker_epoch) = (NodeId(broker), cluster.epoch(broker));
+    let response =
+        cluster.call(&AssignReplicasToDirsRequest { broker_id, broker_epoch, directories, ..Default::default() });
+    response.directories[0].topics[0].partitions[0].error_code
+}
+
+#[test]
+fn a_replica_in_a_failed_directory_leaves_the_isr_and_cannot_lead() {
+    let mut cluster = Cluster::new(WITHOUT_ELR, 2, &[]);
+    let two_disks = BrokerRegistrationRequest { log_dirs: vec![dir(3), dir(4)], ..cluster.registration(3) };
+    cluster.call(&two_disks);
+    cluster.unfence(3);
+    cluster.create(topic_on("t", &[3, 1], &[("unclean.leader.election.enable", "true")]));
+    assert_eq!(cluster.partition().directories, [Uuid::DIRECTORY_UNASSIGNED, dir(1)]);
+    assert_eq!(assign_dir(&mut cluster, 2, dir(2)), ErrorCode::NOT_LEADER_OR_FOLLOWER);
+    assert_eq!(assign_dir(&mut cluster, 3, dir(4)), ErrorCode::NONE);
+    assert_eq!(cluster.state(), "leader 3 isr [3, 1]");
+
+    cluster.call(&BrokerHeartbeatRequest { offline_log_dirs: vec![dir(4)], ..cluster.heartbeat(3) });
+    assert_eq!(cluster.state(), "leader 1 isr [1]");
+    assert_eq!(assign_dir(&mut cluster, 1, Uuid::DIRECTORY_LOST), ErrorCode::NONE);
+    assert_eq!(cluster.state(), "leader -1 isr [1]");
+}
+
+#[test]
+fn a_fully_cordoned_broker_gets_no_new_replicas() {
+    let mut cluster = Cluster::new(WITH_ELR, 2, &[]);
+    cluster.call(&BrokerHeartbeatRequest { cordoned_log_dirs: Some(vec![dir(1)]), ..cluster.heartbeat(1) });
+    assert_eq!(cluster.create(topic_of("t", 1, 2)), ErrorCode::INVALID_REPLICATION_FACTOR);
+    assert_eq!(cluster.create(topic_on("t", &[1], &[])), ErrorCode::INVALID_REPLICA_ASSIGNMENT);
+    cluster.call(&BrokerHeartbeatRequest { cordoned_log_dirs: Some(vec![]), ..cluster.heartbeat(1) });
+    assert_eq!(cluster.create(topic_of("t", 1, 2)), ErrorCode::NONE);
+}
