@@ -1,0 +1,171 @@
+//! DescribeConfigs and ListConfigResources.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use kraftd_config::{BrokerConfig, Entry};
+use kraftd_controller::check_topic_name;
+use kraftd_metadata::{ConfigResource, Image, ResourceKind};
+use kraftd_protocol::describe_configs_request::DescribeConfigsResource;
+use kraftd_protocol::describe_configs_response::{
+    DescribeConfigsResourceResult, DescribeConfigsResult, DescribeConfigsSynonym,
+};
+use kraftd_protocol::list_config_resources_response::ConfigResource as Listed;
+use kraftd_protocol::{
+    DescribeConfigsRequest, DescribeConfigsResponse, ListConfigResourcesRequest, ListConfigResourcesResponse,
+};
+use kraftd_wire::{ApiError, ErrorCode, NodeId};
+
+use super::topic_view::Reachable;
+use crate::broker::Broker;
+use crate::call::Call;
+use crate::control::Control;
+use crate::shared::Shared;
+
+/// A few bytes of request ask for hundreds of entries. This many are those of some 15,000 topics.
+const MAX_ENTRIES: usize = 500_000;
+
+/// Only the node itself knows its file, so only it can describe or check its settings.
+pub fn check_own_id(name: &str, own: NodeId) -> Result<(), ApiError> {
+    if name.parse() == Ok(own.0) {
+        return Ok(());
+    }
+    Err(ErrorCode::INVALID_REQUEST
+        .with(format!("This is node {own}. Send requests about another broker to that broker.")))
+}
+
+pub fn no_loggers() -> ApiError {
+    ErrorCode::INVALID_REQUEST.with("kraftd has no loggers to configure while it runs.")
+}
+
+pub fn unknown_kind(kind: ResourceKind) -> ApiError {
+    ErrorCode::INVALID_REQUEST.with(format!("Unknown resource type {}.", kind.0))
+}
+
+pub async fn describe_configs(
+    broker: &Arc<Broker>,
+    _: &Call,
+    request: DescribeConfigsRequest,
+) -> DescribeConfigsResponse {
+    describe(&broker.shared, &broker.applied.get().image, &request)
+}
+
+pub async fn describe_controller_configs(
+    control: &Control,
+    _: &Call,
+    request: DescribeConfigsRequest,
+) -> DescribeConfigsResponse {
+    describe(control.shared(), &control.shared().metadata.get().image, &request)
+}
+
+fn describe(shared: &Shared, image: &Image, request: &DescribeConfigsRequest) -> DescribeConfigsResponse {
+    let config = shared.settings(image);
+    let mut described = 0;
+    let results = request.resources.iter().map(|asked| {
+        let resource = ConfigResource::new(ResourceKind(asked.resource_type), &asked.resource_name);
+        let entries = if described < MAX_ENTRIES {
+            entries(shared.id, &config, image, &resource)
+        } else {
+            Err(ErrorCode::POLICY_VIOLATION.with("The answer is too large. Describe fewer resources at a time."))
+        };
+        described += entries.as_ref().map_or(0, Vec::len);
+        result(asked, entries, request.include_synonyms)
+    });
+    DescribeConfigsResponse { results: results.collect(), ..Default::default() }
+}
+
+fn entries(
+    own: NodeId,
+    config: &BrokerConfig,
+    image: &Image,
+    resource: &ConfigResource,
+) -> Result<Vec<Entry>, ApiError> {
+    let (name, dynamic) = (resource.name.as_str(), image.configs(resource).iter());
+    match resource.kind {
+        ResourceKind::TOPIC => {
+            check_topic_name(name)?;
+            image.topic(name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
+            Ok(config.topic(dynamic).describe())
+        }
+        ResourceKind::BROKER if name.is_empty() => Ok(config.describe_cluster()),
+        ResourceKind::BROKER => check_own_id(name, own).map(|()| config.describe()),
+        ResourceKind::GROUP if name.is_empty() => Err(ErrorCode::INVALID_REQUEST.with("The group's name is empty.")),
+        ResourceKind::GROUP => Ok(config.group(dynamic).describe()),
+        ResourceKind::BROKER_LOGGER => Err(no_loggers()),
+        ResourceKind::CLIENT_METRICS => Err(ErrorCode::INVALID_REQUEST.with("kraftd collects no client metrics.")),
+        other => Err(unknown_kind(other)),
+    }
+}
+
+fn result(
+    asked: &DescribeConfigsResource,
+    entries: Result<Vec<Entry>, ApiError>,
+    synonyms: bool,
+) -> DescribeConfigsResult {
+    let (entries, error) = entries.map_or_else(|error| (Vec::new(), error), |entries| (entries, ApiError::default()));
+    let keys: BTreeSet<_> = asked.configuration_keys.iter().flatten().collect();
+    let wanted = entries.into_iter().filter(|entry| keys.is_empty() || keys.contains(&entry.name));
+    DescribeConfigsResult {
+        error_code: error.code,
+        error_message: error.message,
+        resource_type: asked.resource_type,
+        resource_name: asked.resource_name.clone(),
+        configs: wanted.map(|entry| on_the_wire(entry, synonyms)).collect(),
+        ..Default::default()
+    }
+}
+
+fn on_the_wire(entry: Entry, with_synonyms: bool) -> DescribeConfigsResourceResult {
+    let synonyms = entry.synonyms.into_iter().filter(|_| with_synonyms).map(|synonym| DescribeConfigsSynonym {
+        name: synonym.name,
+        value: synonym.value,
+        source: synonym.source.id(),
+        ..Default::default()
+    });
+    DescribeConfigsResourceResult {
+        name: entry.name,
+        value: entry.value,
+        read_only: entry.read_only,
+        config_source: entry.source.id(),
+        is_sensitive: entry.sensitive,
+        synonyms: synonyms.collect(),
+        config_type: entry.kind.id(),
+        documentation: None,
+        ..Default::default()
+    }
+}
+
+pub async fn list_config_resources(
+    broker: &Arc<Broker>,
+    call: &Call,
+    request: ListConfigResourcesRequest,
+) -> ListConfigResourcesResponse {
+    use ResourceKind as Kind;
+    let known: &[Kind] = match call.version() {
+        0 => &[Kind::CLIENT_METRICS],
+        _ => &[Kind::GROUP, Kind::CLIENT_METRICS, Kind::BROKER_LOGGER, Kind::BROKER, Kind::TOPIC],
+    };
+    if request.resource_types.iter().any(|&kind| !known.contains(&Kind(kind))) {
+        return ListConfigResourcesResponse { error_code: ErrorCode::UNSUPPORTED_VERSION, ..Default::default() };
+    }
+    let image = &broker.applied.get().image;
+    let names = |kind| -> Vec<String> {
+        match kind {
+            Kind::TOPIC => image.topics().map(|topic| topic.name.to_string()).collect(),
+            Kind::BROKER => {
+                Reachable::through(image, &call.client.listener).brokers().map(|(it, _)| it.id().to_string()).collect()
+            }
+            _ => image.config_resources().filter(|resource| resource.kind == kind).map(|it| it.name.clone()).collect(),
+        }
+    };
+    let wanted =
+        known.iter().filter(|kind| request.resource_types.is_empty() || request.resource_types.contains(&kind.0));
+    let listed = wanted.flat_map(|&kind| {
+        names(kind).into_iter().map(move |resource_name| Listed {
+            resource_name,
+            resource_type: kind.0,
+            ..Default::default()
+        })
+    });
+    ListConfigResourcesResponse { config_resources: listed.collect(), ..Default::default() }
+}

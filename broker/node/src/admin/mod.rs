@@ -1,0 +1,35 @@
+//! Administration as a broker serves it: reads come from its own image, and writes go on to the controller.
+
+mod alter_configs;
+mod auto_create;
+mod cluster;
+mod describe_configs;
+mod forward;
+mod metadata;
+mod topic_partitions;
+mod topic_view;
+
+pub use alter_configs::alter_configs;
+pub use auto_create::ensure_topic;
+pub use cluster::{describe_brokers, describe_controllers};
+pub use describe_configs::{describe_configs, describe_controller_configs, list_config_resources};
+pub use forward::forward;
+pub use metadata::metadata;
+pub use topic_partitions::describe_topic_partitions;
+
+/// The ACL operations on a topic, as bits by their codes. Without an authorizer a client may do all of them.
+const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+/// The same, for the cluster.
+const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+
+/// A broker's state for administration.
+#[derive(Default)]
+pub struct Admin {
+    connections: forward::Connections,
+    creations: auto_create::Creations,
+}
+
+/// A field of authorized operations, which has a value only if the request asked for it.
+fn operations_if(asked: bool, operations: i32) -> i32 {
+    if asked { operations } else { i32::MIN }
+}
