@@ -116,7 +116,10 @@ impl Disk for WatchedDisk {
     }
 
     fn sync_dir(&self, dir: &Path) -> io::Result<()> {
-        self.0.access(dir, || self.0.memory.sync_dir(dir))
+        // The entry of the metadata log's own directory is synced through its parent.
+        let metadata = dir.join(METADATA_PARTITION);
+        let on_behalf_of = if self.0.memory.list(&metadata).is_ok() { &metadata } else { dir };
+        self.0.access(on_behalf_of, || self.0.memory.sync_dir(dir))
     }
 
     fn space(&self, dir: &Path) -> io::Result<Space> {

@@ -48,7 +48,7 @@ fn main() -> ExitCode {
         Some(filter) => take(run_with_log(plan(seed), filter)),
         None => run_many(seed..seed.saturating_add(count), plan, take),
     }
-    println!("{reached}{failed} of {ran} seeds failed");
+    println!("Reached: {reached}\n{failed} of {ran} seeds failed");
     let missing = reached.missing();
     if ran >= SEEDS_THAT_REACH_EVERYTHING && !data_stall && !missing.is_empty() {
         println!("No seed reached {missing:?}");

@@ -129,7 +129,8 @@ impl Reached {
 
 impl fmt::Display for Reached {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Event::ALL.iter().try_for_each(|event| writeln!(f, "{:>10} {event:?}", self.count(*event)))
+        let counts: Vec<_> = Event::ALL.iter().map(|event| format!("{event:?} {}", self.count(*event))).collect();
+        f.write_str(&counts.join(", "))
     }
 }
 
