@@ -5,11 +5,14 @@
 
 #![cfg(test)]
 
+mod admin_tools;
 mod conformance;
+mod consumer_groups;
 mod differential;
 mod failover;
 mod kubernetes;
 mod mixed;
+mod quorum;
 mod reading_and_writing;
 mod recovery;
 mod replication;

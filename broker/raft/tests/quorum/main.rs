@@ -1,5 +1,7 @@
 //! Quorums of real replicas on memory disks, in virtual time.
 
+#![cfg(test)]
+
 mod elections;
 mod faults;
 mod net;

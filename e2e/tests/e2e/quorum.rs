@@ -1,0 +1,237 @@
+//! The controller quorum: failing over, snapshots, and voters that change, alone and beside Apache Kafka.
+
+use std::fs;
+use std::path::PathBuf;
+
+use kraftd_e2e::Engine::{ApacheKafka, Kraftd};
+use kraftd_e2e::Roles::{Broker, Combined, Controller};
+use kraftd_e2e::{Cluster, Engine, Node, eventually, kraftd, run};
+use kraftd_protocol::describe_quorum_response::PartitionData;
+use kraftd_wire::{NodeId, Uuid};
+
+/// Far beyond any test's patience.
+const AN_HOUR_MS: i32 = 3_600_000;
+
+fn describe(cluster: &Cluster) -> PartitionData {
+    eventually("the leader describes the quorum", || {
+        cluster.connect_controller(cluster.quorum_leader()).try_describe_quorum()
+    })
+}
+
+/// Waits until exactly `ids` vote, and each has all that is committed.
+fn wait_for_voters(cluster: &Cluster, ids: &[i32]) -> PartitionData {
+    eventually(&format!("the voters are {ids:?}, all caught up"), || {
+        let quorum = describe(cluster);
+        let mut voters: Vec<_> = quorum.current_voters.iter().map(|voter| voter.replica_id.0).collect();
+        voters.sort_unstable();
+        let caught_up = quorum.current_voters.iter().all(|voter| voter.log_end_offset >= quorum.high_watermark);
+        if voters == ids && caught_up && quorum.high_watermark.0 > 0 { Ok(quorum) } else { Err(quorum) }
+    })
+}
+
+fn directory_of(quorum: &PartitionData, voter: NodeId) -> Uuid {
+    quorum.current_voters.iter().find(|it| it.replica_id == voter).unwrap().replica_directory_id
+}
+
+/// Those that stand for any records, oldest first.
+fn snapshots(node: &Node) -> Vec<PathBuf> {
+    let files = fs::read_dir(node.partition_dir("__cluster_metadata", 0)).into_iter().flatten().flatten();
+    let is_real = |name: &str| name.ends_with(".checkpoint") && !name.starts_with("00000000000000000000");
+    let mut paths: Vec<_> =
+        files.filter(|file| is_real(&file.file_name().to_string_lossy())).map(|it| it.path()).collect();
+    paths.sort();
+    paths
+}
+
+fn upgrade_kraft_version(cluster: &Cluster) {
+    let output = cluster.tool("features", &["upgrade", "--feature", "kraft.version=1"]);
+    assert!(output.contains("kraft.version was upgraded to 1"), "{output}");
+}
+
+fn remove_controller(cluster: &Cluster, id: NodeId) {
+    let directory = directory_of(&describe(cluster), id).to_string();
+    let arguments = ["remove-controller", "--controller-id", &id.to_string(), "--controller-directory-id", &directory];
+    let output = cluster.tool("metadata-quorum", &arguments);
+    assert!(output.contains(&format!("Removed KRaft controller {id}")), "{output}");
+}
+
+fn add_controller(cluster: &Cluster, id: NodeId) {
+    eventually("the newcomer has caught up", || {
+        let quorum = describe(cluster);
+        quorum.observers.iter().any(|it| it.replica_id == id && it.log_end_offset >= quorum.high_watermark)
+    });
+    let config = cluster.node(id).config_file();
+    let output = cluster.tool("metadata-quorum", &["--command-config", config.to_str().unwrap(), "add-controller"]);
+    assert!(output.contains(&format!("Added controller {id}")), "{output}");
+}
+
+/// Gives the stopped controller `id` an empty disk, formatted to join the quorum that exists.
+fn replace_disk(cluster: &mut Cluster, id: NodeId) {
+    let servers: Vec<_> =
+        cluster.controllers().iter().map(|&id| cluster.node(id).controller_endpoint().to_string()).collect();
+    let cluster_id = cluster.id().to_owned();
+    let node = cluster.node_mut(id);
+    fs::remove_dir_all(node.data_dir()).unwrap();
+    node.unset("controller.quorum.voters").set("controller.quorum.bootstrap.servers", servers.join(","));
+    run(kraftd()
+        .args(["storage", "format", "--no-initial-controllers", "-t", &cluster_id, "-c"])
+        .arg(node.config_file()));
+}
+
+#[test]
+fn a_killed_node_is_replaced_as_controller_and_as_leader_without_any_timeout_passing() {
+    let patient = Cluster::of(3, Kraftd, Combined).set("controller.quorum.fetch.timeout.ms", AN_HOUR_MS);
+    let mut cluster = patient.set("broker.session.timeout.ms", AN_HOUR_MS).start();
+    let victim = cluster.quorum_leader();
+    let replicas: Vec<i32> = (0..3).map(|step| (victim.0 - 1 + step) % 3 + 1).collect();
+    let topic = cluster.create_topic_on("t", &[&replicas], &[]);
+    cluster.write(&topic, 0, &["before"]);
+    // Only a port that has been reached can be missed, and nothing shows from outside when that is.
+    let start = describe(&cluster).high_watermark;
+    eventually("the quorum has idled a while", || describe(&cluster).high_watermark >= start + 3);
+
+    cluster.kill(victim);
+    cluster.write(&topic, 0, &["after"]);
+    assert_eq!(cluster.read(&topic, 0), ["before", "after"]);
+}
+
+#[test]
+fn a_voter_of_another_cluster_stops_and_the_quorum_carries_on() {
+    let mut cluster = Cluster::of(3, Kraftd, Controller).nodes(1, Kraftd, Broker).start();
+    let (stray, other_id) = (NodeId(3), Uuid(0x5eed << 64).to_string());
+    cluster.stop(stray);
+    let epoch = describe(&cluster).leader_epoch;
+    let node = cluster.node_mut(stray);
+    fs::remove_dir_all(node.data_dir()).unwrap();
+    run(kraftd().args(["storage", "format", "-t", &other_id, "-c"]).arg(node.config_file()));
+    node.spawn();
+
+    assert!(!node.wait_for_exit().success());
+    assert!(!node.partition_dir("__cluster_metadata", 0).exists());
+    let log = node.log();
+    assert!(log.lines().any(|line| line.contains(&other_id) && line.contains(cluster.id())), "{log}");
+    cluster.create_topic("after", 1, 1, &[]);
+    assert_eq!(describe(&cluster).leader_epoch, epoch);
+}
+
+fn a_new_broker_starts_from_the_controllers_snapshot(controller: Engine, broker: Engine) {
+    let (source, helper, newcomer) = (NodeId(1), NodeId(2), NodeId(3));
+    let mut cluster = (Cluster::of(1, controller, Controller).nodes(1, Kraftd, Broker).nodes(1, broker, Broker))
+        .set_on(source, "metadata.log.max.record.bytes.between.snapshots", 4000)
+        .set("controller.quorum.fetch.snapshot.max.bytes", 500)
+        .prepare();
+    cluster.start(source);
+    cluster.start(helper);
+    let covered = cluster.create_topic("covered", 50, 1, &[("retention.ms", "123456")]);
+    eventually("the controller has a snapshot with the topic", || {
+        let holds_topic = |path| fs::read(path).unwrap().windows(7).any(|bytes| bytes == b"covered");
+        snapshots(cluster.node(source)).iter().any(holds_topic)
+    });
+    let later = cluster.create_topic("later", 1, 1, &[]);
+
+    cluster.start(newcomer);
+    let fetched = snapshots(cluster.node(newcomer)).pop().expect("the broker has fetched a snapshot");
+    let original = cluster.node(source).partition_dir("__cluster_metadata", 0).join(fetched.file_name().unwrap());
+    assert!(fs::read(&fetched).unwrap() == fs::read(original).unwrap(), "the copy differs");
+    let metadata = cluster.connect(newcomer).try_metadata().unwrap();
+    let mut topics: Vec<_> = metadata.topics.iter().map(|topic| (topic.partitions.len(), topic.topic_id)).collect();
+    topics.sort_unstable();
+    assert_eq!(topics, [(1, later.id), (50, covered.id)]);
+
+    cluster.restart(source);
+    cluster.create_topic("after-a-restart", 1, 2, &[]);
+    assert_eq!(cluster.topic("covered"), covered);
+}
+
+#[test]
+fn apache_kafka_starts_from_a_snapshot_of_kraftds() {
+    a_new_broker_starts_from_the_controllers_snapshot(Kraftd, ApacheKafka);
+}
+
+#[test]
+fn kraftd_starts_from_a_snapshot_of_apache_kafkas() {
+    a_new_broker_starts_from_the_controllers_snapshot(ApacheKafka, Kraftd);
+}
+
+#[test]
+fn kafkas_tools_make_a_static_quorum_dynamic_and_replace_its_leaders_disk() {
+    let mut cluster = Cluster::of(3, Kraftd, Controller).nodes(1, Kraftd, Broker).start();
+    let topic = cluster.create_topic("kept", 1, 1, &[]);
+    wait_for_voters(&cluster, &[1, 2, 3]);
+    upgrade_kraft_version(&cluster);
+    let before = wait_for_voters(&cluster, &[1, 2, 3]);
+    let replaced = before.leader_id;
+    let others: Vec<_> = (1..=3).filter(|id| *id != replaced.0).collect();
+
+    remove_controller(&cluster, replaced);
+    wait_for_voters(&cluster, &others);
+    cluster.stop(replaced);
+    replace_disk(&mut cluster, replaced);
+    cluster.start(replaced);
+    add_controller(&cluster, replaced);
+    let after = wait_for_voters(&cluster, &[1, 2, 3]);
+    assert_ne!(directory_of(&after, replaced), directory_of(&before, replaced));
+
+    // The majority now needs the new disk.
+    cluster.kill(after.leader_id);
+    cluster.create_topic("new", 1, 1, &[]);
+    assert_eq!(cluster.topic("kept"), topic);
+}
+
+mod long {
+    use super::*;
+
+    const KAFKA: NodeId = NodeId(1);
+
+    /// Voters 1 to 3, of which Apache Kafka is the first, with `leader` leading.
+    fn mixed_quorum_led_by(leader: NodeId) -> Cluster {
+        let voters = Cluster::of(1, ApacheKafka, Controller).nodes(2, Kraftd, Controller);
+        let mut cluster = voters.nodes(1, Kraftd, Broker).start();
+        let former = wait_for_voters(&cluster, &[1, 2, 3]).leader_id;
+        if former != leader {
+            // With the leader gone and the third voter behind, only one log can win.
+            let third = NodeId(6 - former.0 - leader.0);
+            cluster.stop(third);
+            cluster.create_topic("ahead", 1, 1, &[]);
+            cluster.stop(former);
+            cluster.start(third);
+            eventually("the chosen voter leads", || cluster.quorum_leader() == leader);
+            cluster.start(former);
+        }
+        assert_eq!(wait_for_voters(&cluster, &[1, 2, 3]).leader_id, leader);
+        cluster
+    }
+
+    /// Upgrades the quorum, and has the follower `joiner` take the place of its old disk by itself.
+    fn upgrade_and_rejoin(leader: NodeId, joiner: NodeId) {
+        let mut cluster = mixed_quorum_led_by(leader);
+        // Apache Kafka tells its directory id only once a fetch timeout has passed.
+        let start = describe(&cluster).high_watermark;
+        eventually("the quorum has idled a while", || describe(&cluster).high_watermark >= start + 6);
+        upgrade_kraft_version(&cluster);
+        let old_disk = directory_of(&wait_for_voters(&cluster, &[1, 2, 3]), joiner);
+
+        cluster.stop(joiner);
+        replace_disk(&mut cluster, joiner);
+        cluster.node_mut(joiner).set("controller.quorum.auto.join.enable", true);
+        cluster.start(joiner);
+        eventually("the new disk votes", || directory_of(&wait_for_voters(&cluster, &[1, 2, 3]), joiner) != old_disk);
+
+        cluster.stop(leader);
+        remove_controller(&cluster, leader);
+        cluster.create_topic("with-both-engines-needed", 1, 1, &[]);
+        cluster.start(leader);
+        add_controller(&cluster, leader);
+        wait_for_voters(&cluster, &[1, 2, 3]);
+    }
+
+    #[test]
+    fn kraftd_upgrades_and_changes_a_quorum_with_an_apache_kafka_voter() {
+        upgrade_and_rejoin(NodeId(2), KAFKA);
+    }
+
+    #[test]
+    fn apache_kafka_upgrades_and_changes_a_quorum_with_kraftd_voters() {
+        upgrade_and_rejoin(KAFKA, NodeId(2));
+    }
+}
