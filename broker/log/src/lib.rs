@@ -3,6 +3,7 @@
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
 pub mod checkpoint;
+mod cleaner;
 mod cursor;
 mod disk;
 mod epochs;
@@ -16,6 +17,7 @@ mod segment;
 mod settings;
 mod storage;
 
+pub use cleaner::CleanJob;
 pub use disk::{DirEntry, Disk, DiskFile, DiskLock, MemoryDisk, Space, is_full, unless_missing};
 pub use error::LogError;
 pub use index::AbortedTransaction;

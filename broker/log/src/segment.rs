@@ -1,5 +1,6 @@
 //! One segment: a file of batches, and its indexes.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -80,6 +81,13 @@ impl Segment {
     /// In the order of [`folder::SEGMENT_FILES`].
     pub fn files(&self) -> [&Arc<LazyFile>; 4] {
         [&self.offsets.file, &self.times.file, &self.aborted.file, &self.data]
+    }
+
+    /// Follows the renaming of the directory.
+    pub fn move_to(&mut self, dir: &Path) {
+        for file in [&mut self.offsets.file, &mut self.times.file, &mut self.aborted.file, &mut self.data] {
+            *file = file.moved_to(dir);
+        }
     }
 
     /// The size of one of the segment's files, once the indexes are written out.

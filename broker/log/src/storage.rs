@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 
@@ -76,6 +76,14 @@ impl LazyFile {
     pub fn new(storage: &Storage, path: PathBuf, exists: bool) -> Arc<Self> {
         let handle = Mutex::new(if exists { Handle::Closed } else { Handle::Missing });
         Arc::new(Self { storage: storage.clone(), path, handle, used: false.into(), dirty: false.into() })
+    }
+
+    /// The same file, after its directory was renamed to `dir`.
+    pub fn moved_to(&self, dir: &Path) -> Arc<Self> {
+        let moved = Self::new(&self.storage, dir.join(self.path.file_name().unwrap_or_default()), self.exists());
+        moved.dirty.store(self.is_dirty(), SeqCst);
+        self.retire();
+        moved
     }
 
     pub fn exists(&self) -> bool {

@@ -34,7 +34,6 @@ pub(super) struct Unflushed {
 
 /// The blocking part of a flush.
 pub struct FlushJob {
-    folder: Arc<Folder>,
     garbage: Vec<PathBuf>,
     files: Vec<Arc<LazyFile>>,
     outcome: Flushed,
@@ -43,6 +42,7 @@ pub struct FlushJob {
 /// The result of a [`FlushJob`], for [`Log::finish_flush`].
 #[must_use]
 pub struct Flushed {
+    folder: Arc<Folder>,
     generation: u64,
     end: Offset,
     is_new: bool,
@@ -62,6 +62,11 @@ impl Log {
             (self.topic_id, self.unflushed.is_new) = (Some(id), true);
         }
         Ok(())
+    }
+
+    /// Whether a flush has made the name of the directory durable, which a new or a moved log waits for.
+    pub fn is_named_durably(&self) -> bool {
+        !self.unflushed.is_new
     }
 
     /// Whether `flush.messages` has been reached, so that a write may be acknowledged only once it is durable.
@@ -96,6 +101,7 @@ impl Log {
             files[files.len() - 1].mark_dirty();
         }
         let outcome = Flushed {
+            folder: self.folder.clone(),
             generation: self.folder.generation(),
             end: self.end,
             is_new: self.unflushed.is_new,
@@ -104,16 +110,14 @@ impl Log {
             synced: false,
             error,
         };
-        Some(FlushJob {
-            folder: self.folder.clone(),
-            garbage: std::mem::take(&mut self.unflushed.garbage),
-            files,
-            outcome,
-        })
+        Some(FlushJob { garbage: std::mem::take(&mut self.unflushed.garbage), files, outcome })
     }
 
     /// Takes in the result of a job. On a full disk the records may be durable although this fails.
     pub fn finish_flush(&mut self, flushed: Flushed, now_ms: i64) -> Result<()> {
+        if !Arc::ptr_eq(&self.folder, &flushed.folder) {
+            return Ok(());
+        }
         self.unflushed.in_flight = false;
         self.folder.check_sound()?;
         if flushed.generation != self.folder.generation() {
@@ -182,7 +186,7 @@ impl Log {
 impl FlushJob {
     /// Unlinks deleted segments, syncs, and stages the epochs and the snapshots.
     pub fn run(mut self) -> Flushed {
-        let folder = self.folder.clone();
+        let folder = self.outcome.folder.clone();
         let _running = folder.flushing.lock();
         let result = self.remove_garbage().and_then(|()| self.sync_and_stage());
         self.outcome.error = result.err().or(self.outcome.error);
@@ -190,12 +194,13 @@ impl FlushJob {
     }
 
     fn remove_garbage(&self) -> Result<()> {
-        let remove = |path: &PathBuf| unless_missing(self.folder.disk().remove_file(path)).map_err(LogError::at(path));
+        let remove =
+            |path: &PathBuf| unless_missing(self.outcome.folder.disk().remove_file(path)).map_err(LogError::at(path));
         self.garbage.iter().try_for_each(|path| remove(path).map(drop))
     }
 
     fn sync_and_stage(&mut self) -> Result<()> {
-        let folder = &*self.folder;
+        let folder = &*self.outcome.folder.clone();
         folder.check_sound()?;
         if self.outcome.generation != folder.generation() {
             return Ok(());

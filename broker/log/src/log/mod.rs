@@ -2,9 +2,11 @@
 //! slow work is handed out as jobs, whose results are handed back.
 
 mod append;
+mod compaction;
 mod flush;
 mod read;
 mod recovery;
+mod relocation;
 mod retention;
 mod snapshots;
 mod truncation;
@@ -60,6 +62,8 @@ pub struct Log {
     recovery_point: Offset,
     /// Below this, compaction has left each key once.
     cleaned_to: Offset,
+    /// When compaction can next drop a tombstone or a marker, as far as the last round saw.
+    next_horizon_ms: Option<i64>,
     epochs: Epochs,
     producers: Producers,
     snapshots: Snapshots,

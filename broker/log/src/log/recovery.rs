@@ -55,6 +55,7 @@ impl Log {
             high_watermark: known.high_watermark,
             recovery_point: Offset(0),
             cleaned_to: known.cleaned_to,
+            next_horizon_ms: None,
             epochs: epochs.unwrap_or_default(),
             producers: Producers::default(),
             snapshots: Snapshots { stored: listing.offsets(SNAPSHOT).collect(), ..Snapshots::default() },

@@ -1,0 +1,89 @@
+//! Deciding when a log is compacted, and swapping compacted segments in.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Log;
+use crate::cleaner::{CleanJob, Output, Plan};
+use crate::error::Result;
+use crate::folder::{CLEANED, Name, SEGMENT_FILES, SWAP};
+use crate::segment::Segment;
+
+impl Log {
+    /// If the log is due for compaction, the share of it that is not compacted yet.
+    pub fn compaction_urgency(&self, now_ms: i64) -> Result<Option<f64>> {
+        let Some(plan) = self.plan_compaction(now_ms)? else { return Ok(None) };
+        let bytes = |range: Range<usize>| self.segments[range].iter().map(|segment| segment.size).sum::<u64>() as f64;
+        let ratio = bytes(plan.dirty.clone()) / bytes(0..plan.dirty.end).max(1.0);
+        let oldest_dirty = match self.segments[plan.dirty].first() {
+            Some(segment) if self.settings.max_compaction_lag_ms < i64::MAX => segment.first_timestamp()?,
+            _ => None,
+        };
+        let is_due = ratio > self.settings.min_cleanable_dirty_ratio
+            || oldest_dirty.is_some_and(|time| now_ms.saturating_sub(time) > self.settings.max_compaction_lag_ms)
+            || self.next_horizon_ms.is_some_and(|horizon| horizon <= now_ms);
+        Ok(is_due.then_some(ratio))
+    }
+
+    /// Only whole segments are compacted, and only those that are durable and below the last stable offset.
+    fn plan_compaction(&self, now_ms: i64) -> Result<Option<Plan>> {
+        if !self.settings.rules.compacted {
+            return Ok(None);
+        }
+        let durable = self.snapshots.stored.last().copied().unwrap_or_default();
+        let limit = self.segment_at(self.last_stable_offset().min(durable));
+        let first_dirty = self.cleaned_to.max(self.start);
+        let mut dirty = self.segment_at(first_dirty)..self.segment_at(first_dirty);
+        let lag = self.settings.min_compaction_lag_ms;
+        while dirty.end < limit && (lag == 0 || self.segments[dirty.end].age_basis_ms()? <= now_ms.saturating_sub(lag))
+        {
+            dirty.end += 1;
+        }
+        // A round that ran out of memory left off inside a segment, which the next one has to rewrite too.
+        let rewrites = dirty.end + usize::from(first_dirty > self.segments[dirty.end].base);
+        Ok((1..=limit).contains(&rewrites).then_some(Plan { first_dirty, dirty, now_ms }))
+    }
+
+    /// Starts a round of compaction whose table of keys takes at most `memory_bytes`, if any segment allows it.
+    pub fn begin_clean(&self, now_ms: i64, memory_bytes: usize) -> Result<Option<CleanJob>> {
+        self.folder.check_sound()?;
+        Ok(self.plan_compaction(now_ms)?.map(|plan| {
+            let (segments, producers) = (self.segments.clone(), self.producers.active());
+            CleanJob::new((&self.folder, self.settings), segments, producers, plan, memory_bytes)
+        }))
+    }
+
+    /// Takes in what the job's last step finished, and returns whether it should take another.
+    pub fn continue_clean(&mut self, job: &mut CleanJob) -> Result<bool> {
+        self.folder.check_sound()?;
+        if !Arc::ptr_eq(&self.folder, &job.folder) || job.is_void() || !self.settings.rules.compacted {
+            return Ok(false);
+        }
+        if let Some((output, replaced)) = job.ready.take() {
+            let first = self.segment_at(job.segments[replaced.start].base);
+            self.swap_in(&output, first..first + replaced.len()).map_err(|error| self.folder.fail(error))?;
+        }
+        let Some((cleaned_to, next_horizon_ms)) = job.outcome() else { return Ok(true) };
+        (self.cleaned_to, self.next_horizon_ms) = (cleaned_to, next_horizon_ms);
+        Ok(false)
+    }
+
+    /// Follows Kafka's steps, so that either broker can finish a swap that a crash cut short: once no file of the
+    /// segment ends in `.cleaned`, the `.swap` files count.
+    fn swap_in(&mut self, output: &Output, replaced: Range<usize>) -> Result<()> {
+        let (cleaned, folder) = (&output.segment, self.folder.clone());
+        let (base, end) = (cleaned.base, self.segments[replaced.end].base);
+        let rename_all = |from, to| {
+            let path = |kind, stage| folder.path(Name::new(base, kind).at_stage(stage));
+            SEGMENT_FILES.into_iter().try_for_each(|kind| folder.rename(&path(kind, from), &path(kind, to)))
+        };
+        cleaned.files().into_iter().for_each(|file| file.retire());
+        rename_all(CLEANED, SWAP)?;
+        self.snapshots.remove(&folder, |offset| base < offset && offset < end)?;
+        replaced.clone().try_for_each(|at| self.discard_files(at))?;
+        rename_all(SWAP, "")?;
+        let segment = Segment::describe(&folder, base, "", cleaned.modified_ms, |kind| Some(cleaned.file_size(kind)));
+        self.segments.splice(replaced, [segment]);
+        Ok(())
+    }
+}
