@@ -1,0 +1,291 @@
+//! One log directory: its pool of threads, its queue of flushes, and its health.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use kraftd_log::checkpoint::{self, OffsetFile};
+use kraftd_log::{Checkpointed, Disk, Log, LogError, LogSettings, Storage, unless_missing};
+use kraftd_wire::{ErrorCode, Instant, TopicPartition, Uuid};
+use parking_lot::Mutex;
+
+use super::ledger::Ledger;
+use super::names::{self, Aside};
+use crate::host::Pool;
+use crate::replicas::Partition;
+use crate::shared::Shared;
+use crate::signal::Signal;
+use crate::storage::Directory;
+
+/// A write that takes this long was held up by the disk, and the next ones are kept off the workers for a while.
+const SLOW: Duration = Duration::from_millis(100);
+const SLOW_PENALTY: Duration = Duration::from_secs(5);
+/// Fewer than the pool's threads, so that reads do not queue behind syncs.
+const PARALLEL_FLUSHES: usize = 3;
+const FULL_WARNING_INTERVAL: Duration = Duration::from_secs(60);
+
+/// One entry of `log.dirs`.
+pub struct LogDir {
+    pub path: PathBuf,
+    pub id: Uuid,
+    pub(super) shared: Arc<Shared>,
+    pub(super) storage: Storage,
+    pub(super) ledger: Ledger,
+    /// Why the directory went offline. It stays so until the node restarts.
+    pub(super) failure: Signal<Option<String>>,
+    pool: Pool,
+    flushes: Mutex<Flushes>,
+    slow_until: Signal<Option<Instant>>,
+    quiet_until: Mutex<Option<Instant>>,
+}
+
+/// A partition waits here at most once, so one flush serves every append that came before it began.
+#[derive(Default)]
+struct Flushes {
+    waiting: VecDeque<Arc<Partition>>,
+    keys: BTreeSet<(Uuid, i32)>,
+    running: usize,
+}
+
+impl LogDir {
+    pub(super) fn new(shared: &Arc<Shared>, storage: &Storage, directory: &Directory) -> Arc<Self> {
+        let position = shared.config.log_dirs.iter().position(|path| *path == directory.path);
+        Arc::new(Self {
+            path: directory.path.clone(),
+            id: directory.id,
+            shared: shared.clone(),
+            storage: storage.clone(),
+            ledger: Ledger::default(),
+            failure: Signal::default(),
+            pool: Pool::Directory(position.unwrap_or(0)),
+            flushes: Mutex::default(),
+            slow_until: Signal::default(),
+            quiet_until: Mutex::default(),
+        })
+    }
+
+    /// Runs `job` on the directory's pool.
+    pub async fn run<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> T {
+        self.shared.blocking(self.pool, job).await
+    }
+
+    /// Runs a job that normally touches only the page cache: at once while the disk keeps up, and else on the pool.
+    pub async fn run_hot<T: Send + 'static>(self: &Arc<Self>, job: impl FnOnce() -> T + Send + 'static) -> T {
+        if self.is_fast() {
+            return self.timed(job);
+        }
+        let dir = self.clone();
+        self.run(move || dir.timed(job)).await
+    }
+
+    /// Whether no recent write was held up.
+    pub fn is_fast(&self) -> bool {
+        self.slow_until.peek().is_none_or(|until| until <= self.shared.now().instant)
+    }
+
+    fn timed<T>(&self, job: impl FnOnce() -> T) -> T {
+        let deadline = self.shared.after(SLOW);
+        let result = job();
+        let now = self.shared.now().instant;
+        if now > deadline {
+            self.slow_until.set(Some(now + SLOW_PENALTY));
+        }
+        result
+    }
+
+    /// Runs `job` on the pool unless the directory is offline, and reports its error.
+    pub(super) async fn try_run<T: Send + 'static>(
+        self: &Arc<Self>,
+        job: impl FnOnce(&Self) -> Result<T, LogError> + Send + 'static,
+    ) -> Result<T, LogError> {
+        let dir = self.clone();
+        self.run(move || dir.check_online().and_then(|()| job(&dir)).inspect_err(|error| dir.report(error))).await
+    }
+
+    /// Has the partition's log flushed soon. It may be called under the partition's lock.
+    pub fn request_flush(self: &Arc<Self>, partition: Arc<Partition>) {
+        let mut flushes = self.flushes.lock();
+        if flushes.keys.insert((partition.topic_id, partition.name.partition)) {
+            flushes.waiting.push_back(partition);
+            if flushes.running < PARALLEL_FLUSHES {
+                flushes.running += 1;
+                drop(flushes);
+                self.queue_flush();
+            }
+        }
+    }
+
+    /// Each flush is a job of its own, so that other work on the pool gets its turn.
+    fn queue_flush(self: &Arc<Self>) {
+        let dir = self.clone();
+        let job = move || {
+            let mut flushes = dir.flushes.lock();
+            let Some(partition) = flushes.waiting.pop_front() else {
+                flushes.running -= 1;
+                return;
+            };
+            flushes.keys.remove(&(partition.topic_id, partition.name.partition));
+            drop(flushes);
+            dir.flush(&partition);
+            dir.queue_flush();
+        };
+        self.shared.host.run_blocking(self.pool, Box::new(job));
+    }
+
+    fn flush(&self, partition: &Arc<Partition>) {
+        let Some(job) = partition.with_log(Log::begin_flush).flatten() else { return };
+        let flushed = job.run();
+        partition.with_log(|log| {
+            if let Err(error) = log.finish_flush(flushed, self.now_ms()) {
+                partition.dir().report(&error);
+            }
+        });
+    }
+
+    /// Takes the directory offline if `error` says that its disk has failed. It may be called under a partition's lock.
+    pub fn report(&self, error: &LogError) {
+        let path = self.path.display();
+        if error.is_disk_failure() && self.is_online() {
+            tracing::error!("The log directory {path} has failed, and its partitions go offline: {error}");
+            self.failure.set(Some(error.to_string()));
+        } else if error.is_disk_full() && self.may_warn() {
+            tracing::warn!(
+                "The disk of {path} is full, so writes to it are refused. Free some space or lower retention."
+            );
+        } else if matches!(error, LogError::Corrupt { .. }) && self.may_warn() {
+            tracing::error!("{error}");
+        }
+    }
+
+    fn may_warn(&self) -> bool {
+        let (now, mut quiet_until) = (self.shared.now().instant, self.quiet_until.lock());
+        let may = quiet_until.is_none_or(|until| until <= now);
+        if may {
+            *quiet_until = Some(now + FULL_WARNING_INTERVAL);
+        }
+        may
+    }
+
+    /// Whether the directory has not failed.
+    pub fn is_online(&self) -> bool {
+        self.failure.peek().is_none()
+    }
+
+    pub(super) fn check_online(&self) -> Result<(), LogError> {
+        let offline = || format!("The log directory {} is offline.", self.path.display());
+        if self.is_online() { Ok(()) } else { Err(LogError::Refused(ErrorCode::KAFKA_STORAGE_ERROR.with(offline()))) }
+    }
+
+    pub(super) fn is_at(&self, path: &Path) -> bool {
+        absolute(&self.path) == absolute(path)
+    }
+
+    pub(super) fn disk(&self) -> &dyn Disk {
+        self.storage.disk().as_ref()
+    }
+
+    pub(super) fn now_ms(&self) -> i64 {
+        self.shared.now().unix_ms
+    }
+
+    pub(super) fn path_of(&self, name: &TopicPartition) -> PathBuf {
+        self.path.join(name.to_string())
+    }
+
+    pub(super) fn path_aside(&self, name: &TopicPartition, aside: Aside) -> PathBuf {
+        self.path.join(aside.name(name, Uuid::random(&mut self.shared.rng())))
+    }
+
+    pub(super) fn save(&self, files: &[OffsetFile]) -> Result<(), LogError> {
+        self.ledger.save(self.disk(), &self.path, files)
+    }
+
+    /// Reads the checkpoints, and returns the broker epoch of a clean shutdown.
+    pub(super) fn load(&self) -> Result<Option<i64>, LogError> {
+        self.ledger.load(self.disk(), &self.path)?;
+        checkpoint::read_clean_shutdown(self.disk(), &self.path)
+    }
+
+    /// Makes sure that no offset of an earlier log of this name is applied to a new one after a crash.
+    pub(super) fn forget_offsets(&self, name: &TopicPartition) -> Result<(), LogError> {
+        if self.ledger.is_stored(name) { self.save(&OffsetFile::ALL) } else { Ok(()) }
+    }
+
+    pub(super) fn open_log(
+        &self,
+        name: &TopicPartition,
+        topic_id: Uuid,
+        settings: LogSettings,
+    ) -> Result<Log, LogError> {
+        let path = self.path_of(name);
+        // A log that could not be opened is not deleted with its topic, whose name may have been used again.
+        if self.ledger.get(name).is_some()
+            && checkpoint::read_topic_id(self.disk(), &path)?.is_some_and(|id| id != topic_id)
+        {
+            self.set_aside(name, &path, Aside::Stray)?;
+            self.ledger.remove(name);
+        }
+        let known = match self.ledger.get(name) {
+            Some(known) => known,
+            None => self.forget_offsets(name).map(|()| Checkpointed::default())?,
+        };
+        self.ledger.record(name, Checkpointed { clean_shutdown: false, ..known });
+        let mut log = Log::open(&self.storage, &path, settings, known, self.now_ms())?;
+        log.set_topic_id(topic_id)?;
+        self.ledger.record(name, log.checkpoint());
+        Ok(log)
+    }
+
+    pub(super) fn close_log(&self, name: &TopicPartition, mut log: Log) -> Result<(), LogError> {
+        let closed = log.close(self.now_ms());
+        self.ledger.record(name, Checkpointed { clean_shutdown: closed.is_ok(), ..log.checkpoint() });
+        closed
+    }
+
+    /// Deletes a partition's log, or a copy of it that was being made.
+    pub(super) fn delete_log(&self, mut log: Log) -> Result<(), LogError> {
+        log.cancel_jobs();
+        let Some((name, aside)) = log.dir().file_name().and_then(|name| names::parse(name.to_str()?)) else {
+            return Ok(());
+        };
+        if aside.is_none() {
+            self.ledger.remove(&name);
+        }
+        self.set_aside(&name, log.dir(), Aside::Delete)
+    }
+
+    /// Renames a partition's directory. One that is to be deleted is then removed in the background.
+    pub(super) fn set_aside(&self, name: &TopicPartition, from: &Path, aside: Aside) -> Result<(), LogError> {
+        let to = self.path_aside(name, aside);
+        match self.disk().rename(from, &to).map_err(LogError::at(from)) {
+            // The longer name can need room, and deleting is how room is made.
+            Err(error) if error.is_disk_full() && aside == Aside::Delete => {
+                return self.disk().remove_dir_all(from).map_err(LogError::at(from));
+            }
+            renamed => renamed?,
+        }
+        if aside == Aside::Delete {
+            self.remove_later(to);
+        } else {
+            tracing::warn!("{name} here is not the replica that the cluster knows. It is kept in {}.", to.display());
+        }
+        Ok(())
+    }
+
+    pub(super) fn remove_later(&self, path: PathBuf) {
+        let (disk, parent) = (self.storage.disk().clone(), self.path.clone());
+        // Without the sync, a crash could bring back the old name with only some of its files.
+        let remove = move || {
+            if let Err(error) = disk.sync_dir(&parent).and_then(|()| unless_missing(disk.remove_dir_all(&path))) {
+                tracing::warn!("{} stays until the next start: {error}", path.display());
+            }
+        };
+        self.shared.host.run_blocking(Pool::Background, Box::new(remove));
+    }
+}
+
+/// A path as Kafka's tools name it.
+pub(super) fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or_else(|_| path.to_owned()).components().collect()
+}

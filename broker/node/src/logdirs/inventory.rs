@@ -1,0 +1,129 @@
+//! Sorting out what the directories hold, once the metadata says what they should.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use futures::future::join_all;
+use kraftd_log::{Checkpointed, Log, LogError, LogSettings, checkpoint};
+use kraftd_metadata::Image;
+use kraftd_raft::METADATA_DIRECTORY;
+use kraftd_wire::{LeaderEpoch, Offset, TopicPartition};
+
+use super::names::{self, Aside};
+use super::{LogDir, LogDirs};
+
+/// The directories of replicas that the metadata gives to this broker.
+#[derive(Default)]
+struct Inventory {
+    current: Vec<TopicPartition>,
+    futures: Vec<(TopicPartition, PathBuf)>,
+}
+
+impl LogDirs {
+    /// Takes back the clean shutdown, sets strays aside, and finishes the deletions and moves that a stop interrupted.
+    pub async fn begin(&self, image: &Image) {
+        let surveys = self.dirs.iter().map(|dir| {
+            let image = image.clone();
+            dir.try_run(move |dir| dir.take_inventory(&image))
+        });
+        let mut holders = BTreeMap::<TopicPartition, Vec<Arc<LogDir>>>::new();
+        let mut futures = Vec::new();
+        for (dir, inventory) in self.dirs.iter().zip(join_all(surveys).await) {
+            let Inventory { current, futures: found } = inventory.unwrap_or_else(|error| {
+                // Whatever went wrong, its logs are unknown now, and must not be created anew.
+                dir.report(&LogError::Failed { dir: dir.path.clone(), cause: error.to_string() });
+                Inventory::default()
+            });
+            current.into_iter().for_each(|name| holders.entry(name).or_default().push(dir.clone()));
+            futures.extend(found.into_iter().map(|(name, path)| (name, dir, path)));
+        }
+        for (name, dirs) in holders.iter().filter(|(_, dirs)| dirs.len() > 1) {
+            keep_longest(name, dirs).await;
+        }
+        for (name, dir, path) in futures {
+            let assigned = image.partition(&name.topic, name.partition).and_then(|it| it.directory(self.shared.id));
+            let has_source = self.online().any(|dir| dir.ledger.holds(&name));
+            if has_source && !dir.ledger.holds(&name) && self.moves.resume(&name, dir, &path) {
+                continue;
+            }
+            // Kafka tells the controller of the new directory before it renames the copy.
+            let promotes = !has_source && assigned == Some(dir.id);
+            let _reported = dir.try_run(move |dir| dir.settle_future(&name, path, promotes)).await;
+        }
+    }
+}
+
+impl LogDir {
+    fn take_inventory(&self, image: &Image) -> Result<Inventory, LogError> {
+        let was_clean = checkpoint::read_clean_shutdown(self.disk(), &self.path)?.is_some();
+        checkpoint::remove_clean_shutdown(self.disk(), &self.path)?;
+        let mut inventory = Inventory::default();
+        let entries = self.disk().list(&self.path).map_err(LogError::at(&self.path))?;
+        for entry in entries.iter().filter(|entry| entry.is_dir && entry.name != METADATA_DIRECTORY) {
+            let Some((name, aside)) = names::parse(&entry.name) else { continue };
+            let path = self.path.join(&entry.name);
+            let is_ours = || -> Result<bool, LogError> {
+                let topic = image.topic(&name.topic);
+                let state = topic.and_then(|topic| topic.partition(name.partition));
+                let id = checkpoint::read_topic_id(self.disk(), &path)?;
+                Ok(state.is_some_and(|it| it.replicas.contains(&self.shared.id)) && id == topic.map(|topic| topic.id))
+            };
+            match aside {
+                Some(Aside::Stray) => {}
+                Some(Aside::Delete) => self.remove_later(path),
+                Some(Aside::Future) if is_ours()? => inventory.futures.push((name, path)),
+                Some(Aside::Future) => self.remove_later(path),
+                None if is_ours()? => {
+                    self.ledger.adopt(&name, was_clean);
+                    inventory.current.push(name);
+                }
+                None => {
+                    let files = self.disk().list(&path).map_err(LogError::at(&path))?;
+                    let holds_data = |file: &kraftd_log::DirEntry| {
+                        file.is_dir || (file.size > 0 && file.name != "partition.metadata")
+                    };
+                    self.set_aside(
+                        &name,
+                        &path,
+                        if files.iter().any(holds_data) { Aside::Stray } else { Aside::Delete },
+                    )?;
+                }
+            }
+        }
+        Ok(inventory)
+    }
+
+    fn settle_future(&self, name: &TopicPartition, path: PathBuf, promotes: bool) -> Result<(), LogError> {
+        if !promotes {
+            return self.set_aside(name, &path, Aside::Delete);
+        }
+        self.forget_offsets(name)?;
+        self.disk().rename(&path, &self.path_of(name)).map_err(LogError::at(&path))?;
+        self.ledger.record(name, Checkpointed::default());
+        Ok(())
+    }
+
+    /// The epoch of the log's last record, and its end.
+    fn reach(&self, name: &TopicPartition) -> Result<(Option<LeaderEpoch>, Offset), LogError> {
+        let known = self.ledger.get(name).unwrap_or_default();
+        self.ledger.record(name, Checkpointed { clean_shutdown: false, ..known });
+        let log = Log::open(&self.storage, &self.path_of(name), LogSettings::default(), known, self.now_ms())?;
+        Ok((log.latest_epoch(), log.end_offset()))
+    }
+}
+
+/// A crash at the very end of a move leaves the log in both directories, and either may have lost its tail.
+async fn keep_longest(name: &TopicPartition, dirs: &[Arc<LogDir>]) {
+    let mut reaches = Vec::new();
+    for dir in dirs {
+        let name = name.clone();
+        reaches.push((dir.try_run(move |dir| dir.reach(&name)).await.ok(), dir));
+    }
+    reaches.sort_by_key(|&(reach, _)| reach);
+    for (_, dir) in reaches.into_iter().rev().skip(1) {
+        dir.ledger.remove(name);
+        let name = name.clone();
+        let _reported = dir.try_run(move |dir| dir.set_aside(&name, &dir.path_of(&name), Aside::Stray)).await;
+    }
+}

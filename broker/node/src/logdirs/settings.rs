@@ -1,0 +1,50 @@
+//! A topic's configuration, as its logs take it.
+
+use kraftd_config::{broker, topic};
+use kraftd_log::LogSettings;
+use kraftd_metadata::{ConfigResource, Image};
+use kraftd_wire::batch::{Compression, Rules, TimestampType};
+
+use crate::shared::Shared;
+
+/// The settings of `name`'s logs, from the topic's overrides, the broker's and the defaults.
+pub fn log_settings(shared: &Shared, image: &Image, name: &str) -> LogSettings {
+    let broker_config = shared.settings(image);
+    let config = broker_config.topic(image.configs(&ConfigResource::topic(name)).iter());
+    let has_policy = |policy| config.get(topic::CLEANUP_POLICY).iter().any(|it| it == policy);
+    let (compression, compression_level) = match config.get(topic::COMPRESSION_TYPE).as_str() {
+        "uncompressed" => (Some(Compression::None), None),
+        "gzip" => (Some(Compression::Gzip), Some(config.get(topic::COMPRESSION_GZIP_LEVEL))),
+        "snappy" => (Some(Compression::Snappy), None),
+        "lz4" => (Some(Compression::Lz4), None),
+        "zstd" => (Some(Compression::Zstd), Some(config.get(topic::COMPRESSION_ZSTD_LEVEL))),
+        _ => (None, None),
+    };
+    let stamps = config.get(topic::MESSAGE_TIMESTAMP_TYPE) == "LogAppendTime";
+    LogSettings {
+        segment_bytes: config.get(topic::SEGMENT_BYTES).unsigned_abs(),
+        segment_ms: config.get(topic::SEGMENT_MS),
+        segment_jitter_ms: config.get(topic::SEGMENT_JITTER_MS),
+        segment_index_bytes: config.get(topic::SEGMENT_INDEX_BYTES).unsigned_abs(),
+        index_interval_bytes: config.get(topic::INDEX_INTERVAL_BYTES).unsigned_abs(),
+        flush_messages: config.get(topic::FLUSH_MESSAGES),
+        flush_ms: config.get(topic::FLUSH_MS),
+        delete: has_policy("delete"),
+        retention_ms: Some(config.get(topic::RETENTION_MS)).filter(|&limit| limit >= 0),
+        retention_bytes: config.get(topic::RETENTION_BYTES).try_into().ok(),
+        delete_retention_ms: config.get(topic::DELETE_RETENTION_MS),
+        min_compaction_lag_ms: config.get(topic::MIN_COMPACTION_LAG_MS),
+        max_compaction_lag_ms: config.get(topic::MAX_COMPACTION_LAG_MS),
+        min_cleanable_dirty_ratio: config.get(topic::MIN_CLEANABLE_DIRTY_RATIO),
+        producer_id_expiration_ms: broker_config.get(broker::PRODUCER_ID_EXPIRATION_MS).into(),
+        rules: Rules {
+            max_batch_bytes: config.get(topic::MAX_MESSAGE_BYTES).unsigned_abs() as usize,
+            compacted: has_policy("compact"),
+            timestamp_type: if stamps { TimestampType::LogAppendTime } else { TimestampType::CreateTime },
+            timestamp_before_max_ms: config.get(topic::MESSAGE_TIMESTAMP_BEFORE_MAX_MS),
+            timestamp_after_max_ms: config.get(topic::MESSAGE_TIMESTAMP_AFTER_MAX_MS),
+            compression,
+            compression_level,
+        },
+    }
+}
