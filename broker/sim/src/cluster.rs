@@ -31,10 +31,16 @@ struct Process {
 pub struct Machine {
     pub config: NodeConfig,
     pub disk: MemoryDisk,
+    /// That of its metadata directory.
+    pub directory_id: Uuid,
     process: Mutex<Option<Process>>,
 }
 
 impl Machine {
+    pub fn set_disk_full(&self, is_full: bool) {
+        self.process.lock().iter().for_each(|process| process.host.disk.set_full(is_full));
+    }
+
     pub fn node(&self) -> Option<Node> {
         self.process.lock().as_ref()?.node.clone()
     }
@@ -61,7 +67,8 @@ impl Cluster {
         let machines = plan.nodes().into_iter().map(|id| {
             let (config, disk) = (plan.config(id), MemoryDisk::new(rng.u64(..)));
             storage::format(&disk, &config, &format, &mut rng, EPOCH_MS).expect("an empty disk can be formatted");
-            (id, Machine { config, disk, process: Mutex::default() })
+            let directory_id = storage::inspect(&disk, &config, &mut rng).expect("it has been formatted").metadata.id;
+            (id, Machine { config, disk, directory_id, process: Mutex::default() })
         });
         Arc::new(Self {
             machines: machines.collect(),

@@ -23,6 +23,7 @@ struct Watch {
     findings: Arc<Findings>,
     ignores_syncs: bool,
     revoked: AtomicBool,
+    is_full: AtomicBool,
 }
 
 impl Watch {
@@ -64,12 +65,18 @@ impl WatchedDisk {
         findings: Arc<Findings>,
         ignores_syncs: bool,
     ) -> Self {
-        Self(Arc::new(Watch { node, memory, executor, findings, ignores_syncs, revoked: AtomicBool::new(false) }))
+        let (revoked, is_full) = Default::default();
+        Self(Arc::new(Watch { node, memory, executor, findings, ignores_syncs, revoked, is_full }))
     }
 
     /// Ends the process's access, so that no destructor tidies up after a kill.
     pub fn revoke(&self) {
         self.0.revoked.store(true, Ordering::Relaxed);
+    }
+
+    /// Fills the data directories, or makes room in them. The metadata log always has room.
+    pub fn set_full(&self, is_full: bool) {
+        self.0.is_full.store(is_full, Ordering::Relaxed);
     }
 
     fn watched(&self, path: &Path, file: Arc<dyn DiskFile>) -> Arc<dyn DiskFile> {
@@ -104,6 +111,11 @@ impl Disk for WatchedDisk {
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        for (ending, event) in [("-future", Event::DirectoryMove), (".log.cleaned", Event::Compaction)] {
+            if from.to_string_lossy().ends_with(ending) {
+                self.0.findings.reach(event);
+            }
+        }
         self.0.access(from, || self.0.memory.rename(from, to))
     }
 
@@ -151,7 +163,15 @@ impl ReadAt for WatchedFile {
 
 impl DiskFile for WatchedFile {
     fn write_all_at(&self, parts: &[&[u8]], position: u64) -> io::Result<()> {
-        self.watch.access(&self.path, || self.file.write_all_at(parts, position))
+        self.watch.access(&self.path, || {
+            if !(self.watch.is_full.load(Ordering::Relaxed) && holds_data(&self.path)) {
+                return self.file.write_all_at(parts, position);
+            }
+            self.watch.findings.reach(Event::DiskFull);
+            let whole = parts.concat();
+            self.file.write_all_at(&[&whole[..whole.len() / 2]], position)?;
+            Err(io::ErrorKind::StorageFull.into())
+        })
     }
 
     fn size(&self) -> io::Result<u64> {

@@ -24,6 +24,18 @@ use crate::plan::{CLIENT_MACHINES, Sabotage};
 /// A controlled shutdown gives up on its own well before this.
 const STOP_LIMIT: Duration = Duration::from_secs(120);
 
+/// Half of the faults wait for one of these and strike within milliseconds, which chance alone would seldom do.
+const DELICATE_MOMENTS: [Event; 8] = [
+    Event::QuorumElection,
+    Event::SnapshotFetch,
+    Event::PartitionElection,
+    Event::IsrChange,
+    Event::SegmentRoll,
+    Event::DirectoryMove,
+    Event::RecordAcknowledged,
+    Event::TransactionCommitted,
+];
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Stop {
     Clean,
@@ -35,6 +47,7 @@ enum Stop {
 enum Fault {
     Network(Impairment),
     Freeze(NodeId, Freeze),
+    FullDisk(NodeId),
     Stop(Vec<NodeId>, Stop),
 }
 
@@ -54,7 +67,7 @@ struct Ledger {
 pub async fn inject(cluster: &Arc<Cluster>) {
     let (ledger, mut rng) = (Arc::new(Mutex::new(Ledger::default())), cluster.executor.rng());
     let end = cluster.executor.now() + cluster.plan.duration;
-    let longest_gap_ms = rng.u64(3000..9000);
+    let longest_gap_ms = rng.u64(2500..9000);
     while cluster.executor.now() < end {
         let fault = std::iter::repeat_with(|| draw(cluster, &mut rng))
             .find(|fault| ledger.lock().admit(cluster, fault))
@@ -68,7 +81,12 @@ pub async fn inject(cluster: &Arc<Cluster>) {
             info!("Fault over: {fault:?}");
             ledger.lock().release(&fault);
         });
-        cluster.executor.sleep(Duration::from_millis(rng.u64(..longest_gap_ms))).await;
+        let gap = Duration::from_millis(rng.u64(..longest_gap_ms));
+        match DELICATE_MOMENTS.get(rng.u32(..2 * DELICATE_MOMENTS.len() as u32) as usize) {
+            Some(event) => drop(cluster.executor.within(2 * gap, cluster.findings.next(*event)).await),
+            None => cluster.executor.sleep(gap).await,
+        }
+        cluster.executor.sleep(Duration::from_micros(rng.u64(..4000))).await;
     }
     while ledger.lock().active > 0 {
         cluster.executor.sleep(Duration::from_millis(100)).await;
@@ -90,7 +108,7 @@ fn draw(cluster: &Cluster, rng: &mut Rng) -> Fault {
     let victim =
         if rng.bool() && !leaders.is_empty() { leaders[rng.u32(..leaders.len() as u32) as usize] } else { any };
     let network = |rng: &mut Rng, effect| Fault::Network(Impairment { sides: sides(&nodes, victim, rng), effect });
-    match rng.u8(..20) {
+    match rng.u8(..21) {
         0..4 => network(rng, Effect::Cut),
         4 | 5 => network(rng, Effect::OneWay),
         6 | 7 => network(rng, Effect::Firewall),
@@ -107,6 +125,7 @@ fn draw(cluster: &Cluster, rng: &mut Rng) -> Fault {
         12 | 13 => Fault::Stop(vec![victim], Stop::Clean),
         14 | 15 => Fault::Stop(vec![victim], Stop::Kill),
         16..19 => Fault::Stop(vec![victim], Stop::PowerLoss),
+        19 => Fault::FullDisk(victim),
         _ => {
             let group = if rng.bool() { nodes.clone() } else { cluster.plan.controllers.clone() };
             Fault::Stop(group, if rng.u8(..4) == 0 { Stop::Kill } else { Stop::PowerLoss })
@@ -136,7 +155,7 @@ impl Fault {
     fn nodes(&self) -> &[NodeId] {
         match self {
             Self::Network(_) => &[],
-            Self::Freeze(node, _) => std::slice::from_ref(node),
+            Self::Freeze(node, _) | Self::FullDisk(node) => std::slice::from_ref(node),
             Self::Stop(nodes, _) => nodes,
         }
     }
@@ -186,6 +205,11 @@ async fn apply(cluster: &Arc<Cluster>, fault: &Fault, duration: Duration) {
             cluster.executor.freeze(*node, *freeze);
             cluster.executor.sleep(duration).await;
             cluster.executor.thaw(*node, *freeze);
+        }
+        Fault::FullDisk(node) => {
+            cluster.machines[node].set_disk_full(true);
+            cluster.executor.sleep(duration).await;
+            cluster.machines[node].set_disk_full(false);
         }
         Fault::Stop(nodes, how) => {
             drop(join_all(nodes.iter().map(|node| restart(cluster, *node, *how, duration))).await)

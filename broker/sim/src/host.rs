@@ -28,7 +28,7 @@ pub struct SimulatedHost {
     node: NodeId,
     executor: Executor,
     network: Arc<Network>,
-    disk: WatchedDisk,
+    pub disk: WatchedDisk,
     /// A process's monotonic clock starts at zero.
     started: Duration,
     clock_skew_ms: i64,
@@ -88,7 +88,7 @@ impl Host for SimulatedHost {
         self.spawn_on(Thread::Lane(lane), task);
     }
 
-    fn connect(&self, endpoint: &Endpoint) -> BoxFuture<'static, io::Result<Box<dyn Link>>> {
+    fn connect(&self, _: Option<&str>, endpoint: &Endpoint) -> BoxFuture<'static, io::Result<Box<dyn Link>>> {
         let connecting = self.network.clone().connect(self.node, endpoint.clone());
         Box::pin(async { Ok(Box::new(connecting.await?) as Box<dyn Link>) })
     }

@@ -18,5 +18,5 @@ mod server;
 mod workload;
 
 pub use checks::{Event, Invariant, Reached, Violation};
-pub use plan::{Faults, Plan, Sabotage};
+pub use plan::{Chore, Faults, Plan, Sabotage};
 pub use run::{Outcome, run, run_many, run_with_log};

@@ -27,6 +27,16 @@ pub enum Faults {
     DataStall,
 }
 
+/// Something that an administrator does to a running cluster.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Chore {
+    Reassign,
+    MoveDirectory,
+    DeleteRecords,
+    RecreateTopic,
+    ChangeVoters,
+}
+
 /// A fault outside Kafka's bounds, planted to show that the checks catch it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Sabotage {
@@ -59,7 +69,8 @@ pub struct Plan {
     /// How many transactional producers there are.
     pub transactors: usize,
     pub commits_offsets: bool,
-    pub reassigns: bool,
+    /// What the administrator does.
+    pub chores: Vec<Chore>,
     pub faults: Faults,
     /// How long the faults go on.
     pub duration: Duration,
@@ -94,6 +105,18 @@ impl Plan {
             ("log.index.interval.bytes", pick(rng, &[100, 4096]).to_string()),
             ("replica.fetch.max.bytes", pick(rng, &[300, 1 << 20]).to_string()),
             ("leader.imbalance.check.interval.seconds", pick(rng, &[5, 300]).to_string()),
+            ("log.flush.offset.checkpoint.interval.ms", pick(rng, &[3000, 60_000]).to_string()),
+            ("log.retention.check.interval.ms", pick(rng, &[3000, 300_000]).to_string()),
+            ("log.cleaner.backoff.ms", pick(rng, &[2000, 15_000]).to_string()),
+        ];
+        let transactors = pick(rng, &[0, 0, 1, 2]);
+        let chores = [
+            (Chore::Reassign, true),
+            (Chore::MoveDirectory, log_dirs.len() > 1),
+            // Atomicity is checked on whole logs.
+            (Chore::DeleteRecords, transactors == 0),
+            (Chore::RecreateTopic, true),
+            (Chore::ChangeVoters, controllers.len() > 1),
         ];
         Self {
             seed,
@@ -104,9 +127,9 @@ impl Plan {
             short_timeouts: rng.u8(..4) != 0,
             settings: settings.into(),
             topics: (0..rng.u8(1..=2)).map(|index| (format!("topic{index}"), rng.i32(1..=2))).collect(),
-            transactors: pick(rng, &[0, 0, 1, 2]),
+            transactors,
             commits_offsets: rng.bool(),
-            reassigns: rng.bool(),
+            chores: chores.into_iter().filter(|(_, fits)| *fits && rng.u8(..3) == 0).map(|(chore, _)| chore).collect(),
             faults: Faults::Random,
             duration: Duration::from_secs(60),
             sabotage: None,

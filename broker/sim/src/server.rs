@@ -26,7 +26,7 @@ struct Connection {
 /// Serves `socket` until either side closes it.
 pub async fn serve(cluster: Arc<Cluster>, node: Node, listener: &str, socket: Socket) -> Option<()> {
     let address = SocketAddr::from(([10, 0, 0, socket.peer().0 as u8], 40_000));
-    let client = Arc::new(Client { listener: listener.to_owned(), address, principal: Principal::anonymous() });
+    let client = Arc::new(Client::known(listener.to_owned(), address, Principal::anonymous()));
     let mut connection = Connection { cluster, socket, owed: VecDeque::new() };
     loop {
         let frame = connection.next_request().await?;

@@ -28,7 +28,7 @@ fn two_hundred_seeds_pass_and_reach_every_event() {
 
 #[test]
 fn a_seed_run_twice_gives_the_same_trace() {
-    let trace = |seed| run(Plan { transactors: 2, commits_offsets: true, reassigns: true, ..Plan::new(seed) }).trace;
+    let trace = |seed| run(Plan { transactors: 2, commits_offsets: true, ..Plan::new(seed) }).trace;
     let traces = [0, 1, 2].map(trace);
     assert_eq!([2, 1, 0].map(trace), [traces[2], traces[1], traces[0]]);
     assert_ne!(traces[0], traces[1]);

@@ -30,6 +30,10 @@ impl RecordId {
 struct Partition {
     by_offset: BTreeMap<Offset, RecordId>,
     by_id: BTreeMap<RecordId, Offset>,
+    /// Where each writer's last acknowledged batch begins.
+    kept_from: BTreeMap<u32, Offset>,
+    /// Records below this may have been deleted.
+    start: Offset,
 }
 
 #[derive(Default)]
@@ -54,6 +58,22 @@ impl History {
         Ok(())
     }
 
+    /// Keeps a writer's batch from deletion. A replica that had none of its batches could not tell a retry.
+    pub fn keep_from(&mut self, name: &TopicPartition, writer: u32, offset: Offset) {
+        self.partitions.entry(name.clone()).or_default().kept_from.insert(writer, offset);
+    }
+
+    /// Gives up all the records that no writer needs, and says where the rest begin.
+    pub fn release_records(&mut self, name: &TopicPartition) -> Offset {
+        let partition = self.partitions.entry(name.clone()).or_default();
+        partition.start = partition.kept_from.values().copied().min().unwrap_or_default().max(partition.start);
+        partition.start
+    }
+
+    pub fn start(&self, name: &TopicPartition) -> Offset {
+        self.partitions.get(name).map_or(Offset(0), |partition| partition.start)
+    }
+
     /// Takes all the records of a partition, read when the run is over.
     pub fn see_all(&mut self, name: &TopicPartition, records: &BTreeMap<Offset, RecordId>) -> Checked {
         let mut last_numbers = BTreeMap::new();
@@ -63,8 +83,8 @@ impl History {
                 return Err((Invariant::ProducerOrder, format!("{id:?} comes late, at offset {offset} of {name}")));
             }
         }
-        let seen = self.partitions.get(name).into_iter().flat_map(|partition| &partition.by_offset);
-        match seen.into_iter().find(|(offset, _)| !records.contains_key(offset)) {
+        let mut seen = self.partitions.get(name).into_iter().flat_map(|it| it.by_offset.range(it.start..));
+        match seen.find(|(offset, _)| !records.contains_key(offset)) {
             Some((offset, id)) => {
                 Err((Invariant::NoAcknowledgedRecordLost, format!("{id:?} is gone from offset {offset} of {name}")))
             }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use kraftd_log::{Bound, Log};
 
 use kraftd_wire::batch::{Batch, batches, crc32c};
-use kraftd_wire::{LeaderEpoch, NodeId, Offset, TopicPartition};
+use kraftd_wire::{LeaderEpoch, NodeId, Offset, TopicPartition, Uuid};
 
 use super::{Checked, Event, Findings, Invariant};
 use crate::cluster::Cluster;
@@ -68,7 +68,7 @@ struct Partition {
 }
 
 #[derive(Default)]
-pub struct Logs(BTreeMap<TopicPartition, Partition>);
+pub struct Logs(BTreeMap<(Uuid, i32), Partition>);
 
 impl Logs {
     /// Has the node's logs read again from their start, to see what its recovery made of them.
@@ -140,7 +140,7 @@ fn inspect(cluster: &Cluster) {
     for (id, machine) in cluster.machines.iter().filter(|(_, machine)| !machine.disk.has_stopped()) {
         let Some(broker) = machine.node().and_then(|node| node.broker()) else { continue };
         for replica in broker.replicas.all() {
-            let partition = logs.0.entry(replica.name.clone()).or_default();
+            let partition = logs.0.entry((replica.topic_id, replica.name.partition)).or_default();
             replica.inspect(|log| {
                 if let Some(epoch) = replica.leader_epoch() {
                     cluster.findings.note(partition.see_leader(*id, epoch, &replica.name, log));
@@ -165,7 +165,7 @@ pub fn have_converged(cluster: &Cluster) -> Result<(), String> {
     for topic in image.topics() {
         for (index, partition) in topic.partitions() {
             let name = TopicPartition::new(topic.name.clone(), index);
-            let seen = logs.0.get(&name).ok_or_else(|| format!("no broker has {name}"))?;
+            let seen = logs.0.get(&(topic.id, index)).ok_or_else(|| format!("no broker has {name}"))?;
             let end = seen.committed.batches.keys().next_back().map_or(Offset(0), |last| *last + 1);
             for id in &partition.replicas {
                 let replica = seen.replicas.get(id).ok_or_else(|| format!("broker {id} lacks {name}"))?;

@@ -10,6 +10,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use kraftd_node::Signal;
 use parking_lot::Mutex;
 use tracing::error;
 
@@ -87,10 +88,13 @@ macro_rules! events {
 events! {
     Fault,
     PowerLoss,
+    /// A write that a full disk refused.
+    DiskFull,
     /// A quorum leader after the first.
     QuorumElection,
     QuorumTruncation,
     SnapshotFetch,
+    VoterChange,
     BrokerFenced,
     PartitionElection,
     /// A partition's leader that came from outside its ISR.
@@ -99,7 +103,11 @@ events! {
     /// A replica dropped batches that diverged from its leader's.
     PartitionTruncation,
     SegmentRoll,
+    Compaction,
     Reassignment,
+    DirectoryMove,
+    RecordsDeleted,
+    TopicDeleted,
     RecordAcknowledged,
     OffsetCommitted,
     TransactionCommitted,
@@ -139,11 +147,18 @@ pub(crate) struct Findings {
     executor: Executor,
     violation: Mutex<Option<Violation>>,
     reached: Mutex<Reached>,
+    /// Set at each event.
+    news: Signal<()>,
 }
 
 impl Findings {
     pub fn new(executor: &Executor) -> Arc<Self> {
-        Arc::new(Self { executor: executor.clone(), violation: Mutex::default(), reached: Mutex::default() })
+        Arc::new(Self {
+            executor: executor.clone(),
+            violation: Mutex::default(),
+            reached: Mutex::default(),
+            news: Signal::default(),
+        })
     }
 
     /// The first violation ends the run.
@@ -165,6 +180,13 @@ impl Findings {
 
     pub fn reach(&self, event: Event) {
         *self.reached.lock().0.entry(event).or_default() += 1;
+        self.news.set(());
+    }
+
+    /// Ends when `event` next happens.
+    pub async fn next(&self, event: Event) {
+        let before = self.reached.lock().count(event);
+        self.news.wait_until(|_| self.reached.lock().count(event) > before).await;
     }
 
     pub fn reached(&self) -> Reached {

@@ -55,6 +55,10 @@ impl Client {
         self.pick(&self.cluster.clone().plan.brokers)
     }
 
+    pub fn any_partition(&mut self) -> TopicPartition {
+        self.pick(&self.cluster.plan.partitions())
+    }
+
     /// Waits for up to `most_ms`.
     pub async fn pause(&mut self, most_ms: u64) {
         self.cluster.executor.sleep(Duration::from_millis(self.rng.u64(1..=most_ms))).await;

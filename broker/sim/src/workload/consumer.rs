@@ -104,8 +104,10 @@ impl Consumer {
 
     /// The answer if it is a good one. Otherwise the leader is looked up again.
     async fn accept<T>(&mut self, answer: Option<T>, error: fn(&T) -> ErrorCode, during: &str) -> Option<T> {
+        let start = self.client.cluster.history.lock().start(&self.partition);
         match answer.as_ref().map(error) {
             Some(ErrorCode::NONE) => return answer,
+            Some(ErrorCode::OFFSET_OUT_OF_RANGE) if self.position < start => self.position = start,
             Some(ErrorCode::OFFSET_OUT_OF_RANGE) => {
                 let detail = format!("{} no longer reaches offset {}", self.partition, self.position);
                 self.client.violate(Invariant::NoAcknowledgedRecordLost, detail);

@@ -12,6 +12,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use kraftd_wire::Offset;
 use parking_lot::Mutex;
 
 use crate::checks::{Invariant, Write};
@@ -66,6 +67,7 @@ impl Workload {
         // The first partition has two producers, so that their batches interleave.
         for (writer, partition) in (0..).zip(partitions.iter().chain(partitions.first())) {
             let (client, shift) = workload.hire(cluster, format!("producer-{writer}"));
+            cluster.history.lock().keep_from(partition, writer, Offset(0));
             cluster.spawn(producer::produce(client, writer, partition.clone(), shift));
         }
         for partition in partitions {
@@ -80,9 +82,9 @@ impl Workload {
             let (client, shift) = workload.hire(cluster, "committer".to_owned());
             cluster.spawn(offsets::commit(client, shift));
         }
-        if cluster.plan.reassigns {
-            let (client, shift) = workload.hire(cluster, "mover".to_owned());
-            cluster.spawn(admin::reassign(client, shift));
+        if !cluster.plan.chores.is_empty() {
+            let (client, shift) = workload.hire(cluster, "administrator".to_owned());
+            cluster.spawn(admin::do_chores(client, shift));
         }
         workload
     }

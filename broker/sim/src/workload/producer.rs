@@ -48,6 +48,7 @@ pub fn answer(client: &Client, mut response: ProduceResponse) -> Option<Partitio
 
 pub fn acknowledge(client: &Client, partition: &TopicPartition, base: Offset, writer: u32, numbers: Range<u32>) {
     let cluster = &client.cluster;
+    cluster.history.lock().keep_from(partition, writer, base);
     for (delta, number) in (0..).zip(numbers) {
         cluster.findings.note(cluster.history.lock().see(partition, base + delta, RecordId { writer, number }));
         cluster.findings.reach(Event::RecordAcknowledged);

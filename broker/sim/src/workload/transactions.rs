@@ -20,13 +20,25 @@ use crate::checks::{Event, Fate, Invariant, RecordId, TransactionId};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The errors by which a producer learns that its transaction has been aborted for it.
-const ABORTED: [ErrorCode; 4] = [
+/// The errors by which a producer learns that its transaction has been aborted for it. A deposed coordinator, which
+/// answers from what it last knew, can give them too.
+const ABORTED: [ErrorCode; 5] = [
+    ErrorCode::INVALID_PRODUCER_ID_MAPPING,
     ErrorCode::PRODUCER_FENCED,
     ErrorCode::INVALID_PRODUCER_EPOCH,
     ErrorCode::INVALID_TXN_STATE,
     ErrorCode::TRANSACTION_ABORTABLE,
 ];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Intent {
+    Commit,
+    /// Commit after the timeout, when the coordinator may have aborted.
+    CommitLate,
+    Abort,
+    /// Start over as a new instance would.
+    Abandon,
+}
 
 pub struct Transactor {
     client: Client,
@@ -50,21 +62,26 @@ impl Transactor {
     pub async fn run(mut self, shift: Shift) {
         self.init().await;
         while shift.goes_on(&mut self.client, 2000).await {
-            let transaction = self.client.cluster.history.lock().transactions.begin();
+            let intent = match self.client.rng.u8(..20) {
+                0 => Intent::Abandon,
+                1 => Intent::CommitLate,
+                2..6 => Intent::Abort,
+                _ => Intent::Commit,
+            };
             let started = self.client.cluster.executor.now();
-            let ending = self.transact(transaction).await;
-            debug!(id = self.coordinator.key, "{transaction:?} ended with {ending:?}");
-            // Clocks differ, so another coordinator may see the timeout a few seconds early.
-            let was_quick = self.client.cluster.executor.now() - started < Duration::from_millis(500);
-            if let Err(Some(error)) = ending
-                && (was_quick || !ABORTED.contains(&error))
-            {
-                self.client.violate(Invariant::ClientsGetSaneAnswers, format!("{transaction:?} ended with {error}"));
+            let ending = self.transact(intent).await;
+            debug!(id = self.coordinator.key, "{intent:?} ended with {ending:?}");
+            if let Some(error) = ending.err().filter(|error| !ABORTED.contains(error)) {
+                self.client.violate(Invariant::ClientsGetSaneAnswers, format!("a transaction ended with {error}"));
             }
             // Before version 2, an EndTxn that was sent twice could end the next transaction (KAFKA-17754).
-            if ending.is_err() || !(self.bumps_epochs || was_quick) {
+            let may_have_retried = self.client.cluster.executor.now() - started > Duration::from_millis(500);
+            if ending.is_err() || intent == Intent::Abandon || (may_have_retried && !self.bumps_epochs) {
                 self.init().await;
             }
+        }
+        if let Err(error) = self.transact(Intent::Commit).await {
+            self.client.violate(Invariant::Recovers, format!("without any fault, a transaction ended with {error}"));
         }
     }
 
@@ -85,25 +102,22 @@ impl Transactor {
         self.sequences.clear();
     }
 
-    /// Fails with the error that ended the transaction, or with none if it was abandoned.
-    async fn transact(&mut self, transaction: TransactionId) -> Result<(), Option<ErrorCode>> {
+    async fn transact(&mut self, intent: Intent) -> Result<(), ErrorCode> {
         let cluster = self.client.cluster.clone();
+        let transaction = cluster.history.lock().transactions.begin();
         for _ in 0..self.client.rng.u8(1..=3) {
-            let partition = self.client.pick(&cluster.plan.partitions());
+            let partition = self.client.any_partition();
             self.write(transaction, &partition).await?;
         }
         if self.client.rng.u8(..3) == 0 {
             self.commit_offset(transaction).await?;
         }
-        let commit = match self.client.rng.u8(..20) {
-            0 => return Err(None),
-            1 => {
-                cluster.executor.sleep(2 * TIMEOUT).await;
-                true
-            }
-            2..6 => false,
-            _ => true,
-        };
+        match intent {
+            Intent::Abandon => return Ok(()),
+            Intent::CommitLate => cluster.executor.sleep(2 * TIMEOUT).await,
+            Intent::Commit | Intent::Abort => {}
+        }
+        let commit = intent != Intent::Abort;
         if commit {
             cluster.history.lock().transactions.decide(transaction, Fate::Unknown);
         }
