@@ -1,6 +1,7 @@
 //! Child processes that end with the test that started them.
 
 use std::fs::File;
+use std::io::Write;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -62,6 +63,13 @@ impl Process {
     /// Signals the program and all that it started, unless it has exited.
     pub fn signal(&self, signal: Signal) {
         self.children().signal(signal);
+    }
+
+    /// Writes to the program's standard input.
+    #[track_caller]
+    pub fn write_input(&self, text: &str) {
+        let written = self.children().program.stdin.as_ref().map(|mut input| input.write_all(text.as_bytes()));
+        assert!(matches!(written, Some(Ok(()))), "{} takes no more input", self.name);
     }
 
     /// Ends the program's standard input.

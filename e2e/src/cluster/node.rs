@@ -182,8 +182,10 @@ impl Node {
         self
     }
 
-    /// Changes the program, for the node's next start.
+    /// Changes the program of a node that is stopped.
+    #[track_caller]
     pub fn set_engine(&mut self, engine: Engine) -> &mut Self {
+        assert!(self.process.is_none(), "stop node {} before changing its engine", self.id);
         self.engine = engine.in_effect();
         self
     }

@@ -6,10 +6,13 @@
 #![cfg(test)]
 
 mod admin_tools;
+mod commands;
 mod conformance;
 mod consumer_groups;
 mod differential;
+mod directories;
 mod failover;
+mod forwarding;
 mod kubernetes;
 mod mixed;
 mod quorum;
@@ -17,4 +20,5 @@ mod reading_and_writing;
 mod recovery;
 mod replication;
 mod stalled_disk;
+mod tls;
 mod tool_views;
