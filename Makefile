@@ -1,0 +1,104 @@
+# Every check, suite and benchmark. docs/testing.md says what each one covers.
+
+SHELL := bash
+.SHELLFLAGS := -eu -o pipefail -c
+.DEFAULT_GOAL := build
+.NOTPARALLEL:
+MAKEFLAGS += --no-print-directory
+
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+
+# Every call names the whole workspace, so that features resolve the same way and nothing is compiled twice.
+CARGO_TEST := cargo test --workspace --locked
+E2E := $(CARGO_TEST) --test e2e --
+
+STAGES := install format lint-shell lint-go lint-java lint-js lint-python lint-chart clippy build check-protocol check-crds \
+	test-unit test-simulator test-process test-bench test-kubernetes
+
+.PHONY: test $(STAGES) e2e conformance bench bench-quick build-load
+
+build:
+	cargo build --workspace --locked --all-targets
+
+include e2e/kubernetes.mk
+
+test:
+	@.ci/stages $(STAGES)
+
+install:
+	e2e/install cargo cc curl go java kcat mvn npm shellcheck
+	e2e/apache-kafka libs
+
+format:
+	cargo fmt --all --check
+
+clippy:
+	cargo clippy --workspace --locked --all-targets -- --deny warnings
+
+lint-shell:
+	grep --recursive --files-with-matches --null --extended-regexp '^#!.*\b(ba)?sh$$' .ci e2e | \
+		xargs -0 shellcheck --external-sources --source-path=SCRIPTDIR
+
+lint-go:
+	cd e2e && go vet ./... && diff <(gofmt -d .) /dev/null
+
+# The programs are always compiled with every warning as an error.
+lint-java:
+	e2e/apache-kafka classpath
+
+lint-js: $(TARGET)/e2e/node
+	$(TARGET)/e2e/node/node_modules/.bin/oxlint --deny-warnings e2e/clients
+
+lint-python: $(TARGET)/e2e/python
+	$</bin/ruff check --no-cache e2e/clients
+	$</bin/ruff format --no-cache --check e2e/clients
+	$</bin/mypy --strict --cache-dir $</mypy-cache e2e/clients
+
+check-protocol: build
+	$(TARGET)/debug/kraftd-protocol-generate --check "$$(e2e/apache-kafka libs)"
+
+# The integration tests that are no stage of their own.
+INTEGRATION_TESTS := $(filter-out sim,$(basename $(notdir \
+	$(wildcard broker/tests/* broker/*/tests/* operator/tests/* operator/*/tests/*))))
+
+test-unit: build
+	$(CARGO_TEST) --no-fail-fast --lib --bins $(addprefix --test=,$(sort $(INTEGRATION_TESTS)))
+
+test-simulator: build
+	$(CARGO_TEST) --test sim
+
+test-process: build
+	$(E2E) --skip kubernetes:: --skip conformance:: --skip long:: $(TEST)
+
+test-bench: build build-load
+	$(TARGET)/debug/bench --kraftd-only --seconds 1 --repeats 1
+
+# TEST selects tests by a part of their name.
+e2e: install build
+	$(E2E) --test-threads 1 --skip conformance:: --skip kubernetes:: $(TEST)
+	$(MAKE) e2e-kubernetes
+
+conformance: install build $(TARGET)/e2e/node $(TARGET)/e2e/python
+	cd e2e && go build -o $(TARGET)/e2e/sarama ./clients/sarama
+	$(E2E) --test-threads 1 conformance::$(TEST)
+
+# ROWS selects rows by name. BENCH has further options, such as "--warm-up 60 --repeats 1".
+bench: install build-load
+	cargo build --release --locked --package kraftd
+	KRAFTD_BIN=$(TARGET)/release/kraftd cargo run --locked --package kraftd-e2e --bin bench -- $(BENCH) $(ROWS)
+
+bench-quick:
+	$(MAKE) bench BENCH="--kraftd-only --seconds 5 $(BENCH)"
+
+build-load:
+	cd e2e && go build -o $(TARGET)/e2e/load ./load
+
+$(TARGET)/e2e/node: e2e/clients/package.json
+	install -D $< $@/package.json
+	npm install --prefix $@ --no-audit --no-fund --ignore-scripts || { rm -r $@; exit 1; }
+	touch $@
+
+$(TARGET)/e2e/python: e2e/clients/requirements.txt
+	e2e/install python3-venv
+	python3 -m venv $@ && $@/bin/pip install --quiet --requirement $< || { rm -r $@; exit 1; }
+	touch $@
