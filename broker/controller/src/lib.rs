@@ -5,6 +5,7 @@
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
+mod acls;
 mod alter_partition;
 mod assignment;
 mod config_edits;
@@ -12,6 +13,7 @@ mod configs;
 mod controller;
 mod create_partitions;
 mod create_topics;
+mod credentials;
 mod delete_topics;
 mod directories;
 mod draft;
@@ -20,6 +22,7 @@ mod election;
 mod features;
 mod heartbeat;
 mod producer_ids;
+mod quotas;
 mod reassignment;
 mod registration;
 mod repeats;

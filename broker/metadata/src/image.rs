@@ -106,6 +106,30 @@ impl Image {
         self.producer_ids.as_ref().map_or(0, |record| record.next_producer_id)
     }
 
+    pub fn acls(&self) -> impl Iterator<Item = &AccessControlEntryRecord> {
+        self.acls.values()
+    }
+
+    /// By entity.
+    pub fn quotas(&self) -> impl Iterator<Item = &ClientQuotaRecord> {
+        self.quotas.values()
+    }
+
+    /// True only if both images have the same ACLs and quotas. It compares no entries, so it can be wrongly false.
+    pub fn shares_acls_and_quotas_with(&self, other: &Self) -> bool {
+        (self.acls.ptr_eq(&other.acls) || self.acls.is_empty() && other.acls.is_empty())
+            && (self.quotas.ptr_eq(&other.quotas) || self.quotas.is_empty() && other.quotas.is_empty())
+    }
+
+    pub fn scram_credential(&self, user: &str, mechanism: i8) -> Option<&UserScramCredentialRecord> {
+        self.scram_credentials.get(&(user.to_owned(), mechanism))
+    }
+
+    /// By user.
+    pub fn scram_credentials(&self) -> impl Iterator<Item = &UserScramCredentialRecord> {
+        self.scram_credentials.values()
+    }
+
     /// The topics that differ from those of `old`, which may be any other image.
     ///
     /// Deletions come first, because a new topic may have taken the name of a deleted one.

@@ -1,4 +1,4 @@
-//! The one table of APIs: on which listener each is served, by what, and whether it is forwarded. What a node
+//! The one table of APIs: on which listener each is served, by what, behind which guard, and whether it is forwarded. What a node
 //! advertises is read from it, so it cannot promise what it does not serve. Each is served at all of Kafka's versions.
 
 use std::sync::Arc;
@@ -8,13 +8,19 @@ use futures::future::BoxFuture;
 use kraftd_protocol::{self as protocol, ApiKey, Message, Request, RequestHeader};
 use kraftd_wire::ErrorCode;
 
+use crate::admin;
 use crate::broker::Broker;
 use crate::call::{Call, Client, Reply};
-use crate::control::Control;
+use crate::control::{self, Control};
+use crate::groups;
+use crate::logdirs;
 use crate::replicas;
+use crate::security::{self, Guarded, Ruling};
+use crate::shared::Shared;
+use crate::transactions;
 
 /// Decodes a request's body, and answers it.
-pub(crate) type Handler<Role> = for<'a> fn(&'a Role, &'a Call, Bytes) -> BoxFuture<'a, Reply>;
+pub(crate) type Handler<R> = for<'a> fn(&'a R, &'a Call, Bytes) -> BoxFuture<'a, Reply>;
 
 pub(crate) struct Api {
     pub key: ApiKey,
@@ -24,27 +30,59 @@ pub(crate) struct Api {
     pub forwarded: bool,
 }
 
+/// What a handler that serves on both kinds of listener is given.
+pub(crate) trait Role: Sync {
+    fn shared(&self) -> &Shared;
+}
+
+impl Role for Arc<Broker> {
+    fn shared(&self) -> &Shared {
+        &self.shared
+    }
+}
+
+impl Role for Control {
+    fn shared(&self) -> &Shared {
+        Control::shared(self)
+    }
+}
+
 macro_rules! handler {
-    ($request:ident, $handler:path, |$call:ident, $answer:ident| $reply:expr) => {
-        Some(|role, $call, body| {
+    ($request:ident, |$role:ident, $call:ident, $decoded:ident| $reply:expr) => {
+        Some(|$role, $call, body| {
             Box::pin(async move {
                 match protocol::$request::decode(body, $call.version()) {
-                    Ok(request) => {
-                        let $answer = $handler(role, $call, request).await;
-                        $reply
-                    }
+                    Ok($decoded) => $reply,
                     Err(error) => malformed($call, &error),
                 }
             })
         })
     };
-    ($request:ident, $handler:path) => {
-        handler!($request, $handler, |call, response| Reply::Now(call.respond::<protocol::$request>(&response)))
+    ($request:ident, guarded $handler:path) => {
+        handler!($request, |role, call, request| guarded(call, request, |request| $handler(role, call, request)).await)
     };
 }
 
-/// A line is a request and its handlers. A `broker`, `forwarded` or `controller` handler gives the response. A `raw`
-/// one is a broker's that gives the [`Reply`] itself.
+async fn guarded<R: Guarded, F: Future<Output = R::Response>>(
+    call: &Call,
+    mut request: R,
+    handle: impl FnOnce(R) -> F,
+) -> Reply {
+    let amend = match if call.access.is_unlimited() { Ruling::Pass } else { request.guard(call) } {
+        Ruling::Refuse(response) => return Reply::Now(call.respond::<R>(response)),
+        Ruling::Amend(amend) => Some(amend),
+        Ruling::Pass => None,
+    };
+    let mut response = handle(request).await;
+    if let Some(amend) = amend {
+        amend(&mut response);
+    }
+    Reply::Now(call.respond::<R>(response))
+}
+
+/// A line is a request and its handlers. Those of a `broker` and a `controller` run behind the request's [`Guarded`]
+/// rule. A `forwarded` one leaves that to the controller. A `raw` one is a broker's that checks access and charges
+/// quotas for itself, and gives the whole [`Reply`].
 macro_rules! apis {
     (@first) => { None };
     (@first $first:expr, $($rest:expr,)*) => { $first };
@@ -55,11 +93,13 @@ macro_rules! apis {
         pub(crate) static APIS: &[Api] = &[$(Api {
             key: <protocol::$request as Request>::KEY,
             broker: apis!(@first
-                $(handler!($request, $raw, |call, reply| reply),)?
-                $(handler!($request, $broker),)?
-                $(handler!($request, $forward),)?
+                $(handler!($request, |role, call, request| $raw(role, call, request).await),)?
+                $(handler!($request, guarded $broker),)?
+                $(handler!($request, |role, call, request| {
+                    Reply::Now(call.respond::<protocol::$request>($forward(role, call, request).await))
+                }),)?
             ),
-            controller: apis!(@first $(handler!($request, $controller),)?),
+            controller: apis!(@first $(handler!($request, guarded $controller),)?),
             forwarded: apis!(@forwarded $($forward)?),
         }),*];
     };
@@ -67,11 +107,73 @@ macro_rules! apis {
 
 apis! {
     ProduceRequest, raw replicas::produce;
-    FetchRequest, raw replicas::fetch;
+    FetchRequest, raw replicas::fetch, controller control::serve_quorum;
     ListOffsetsRequest, broker replicas::list_offsets;
     DeleteRecordsRequest, broker replicas::delete_records;
+    AlterReplicaLogDirsRequest, broker logdirs::alter_replica_log_dirs;
+    DescribeLogDirsRequest, broker logdirs::describe_log_dirs;
     OffsetForLeaderEpochRequest, broker replicas::offset_for_leader_epoch;
     DescribeProducersRequest, broker replicas::describe_producers;
+    MetadataRequest, broker admin::metadata;
+    DescribeTopicPartitionsRequest, broker admin::describe_topic_partitions;
+    DescribeClusterRequest, broker admin::describe_brokers, controller admin::describe_controllers;
+    DescribeConfigsRequest, broker admin::describe_configs, controller admin::describe_controller_configs;
+    ListConfigResourcesRequest, broker admin::list_config_resources;
+    FindCoordinatorRequest, broker crate::coordination::find_coordinator;
+    JoinGroupRequest, broker groups::join_group;
+    SyncGroupRequest, broker groups::sync_group;
+    HeartbeatRequest, broker groups::heartbeat;
+    LeaveGroupRequest, broker groups::leave_group;
+    ConsumerGroupHeartbeatRequest, broker groups::consumer_group_heartbeat;
+    OffsetCommitRequest, broker groups::offset_commit;
+    TxnOffsetCommitRequest, broker groups::txn_offset_commit;
+    OffsetFetchRequest, broker groups::offset_fetch;
+    OffsetDeleteRequest, broker groups::offset_delete;
+    ListGroupsRequest, broker groups::list_groups;
+    DescribeGroupsRequest, broker groups::describe_groups;
+    ConsumerGroupDescribeRequest, broker groups::consumer_group_describe;
+    DeleteGroupsRequest, broker groups::delete_groups;
+    InitProducerIdRequest, broker transactions::init_producer_id;
+    AddPartitionsToTxnRequest, broker transactions::add_partitions_to_txn;
+    AddOffsetsToTxnRequest, broker transactions::add_offsets_to_txn;
+    EndTxnRequest, broker transactions::end_txn;
+    WriteTxnMarkersRequest, broker transactions::write_txn_markers;
+    DescribeTransactionsRequest, broker transactions::describe_transactions;
+    ListTransactionsRequest, broker transactions::list_transactions;
+    DescribeAclsRequest, broker security::describe_acls, controller security::describe_acls;
+    CreateAclsRequest, forwarded admin::forward, controller security::change_acls;
+    DeleteAclsRequest, forwarded admin::forward, controller security::change_acls;
+    DescribeUserScramCredentialsRequest, broker security::describe_user_scram_credentials,
+        controller security::describe_user_scram_credentials;
+    AlterUserScramCredentialsRequest, forwarded admin::forward, controller control::decide;
+    DescribeClientQuotasRequest, broker security::describe_client_quotas;
+    AlterClientQuotasRequest, forwarded admin::forward, controller control::decide;
+    VoteRequest, controller control::serve_quorum;
+    BeginQuorumEpochRequest, controller control::serve_quorum;
+    EndQuorumEpochRequest, controller control::serve_quorum;
+    FetchSnapshotRequest, controller control::serve_quorum;
+    DescribeQuorumRequest, forwarded admin::forward, controller control::serve_quorum;
+    AddRaftVoterRequest, forwarded admin::forward, controller control::serve_quorum;
+    RemoveRaftVoterRequest, forwarded admin::forward, controller control::serve_quorum;
+    UpdateRaftVoterRequest, controller control::serve_quorum;
+    EnvelopeRequest, controller control::envelope;
+    BrokerRegistrationRequest, controller control::decide;
+    BrokerHeartbeatRequest, controller control::decide;
+    ControllerRegistrationRequest, controller control::decide;
+    AlterPartitionRequest, controller control::decide;
+    AllocateProducerIdsRequest, controller control::decide;
+    AssignReplicasToDirsRequest, controller control::decide;
+    CreateTopicsRequest, forwarded admin::forward, controller control::decide;
+    DeleteTopicsRequest, forwarded admin::forward, controller control::decide;
+    CreatePartitionsRequest, forwarded admin::forward, controller control::decide;
+    AlterConfigsRequest, forwarded admin::alter_configs, controller control::decide;
+    IncrementalAlterConfigsRequest, forwarded admin::alter_configs, controller control::decide;
+    AlterPartitionReassignmentsRequest, forwarded admin::forward, controller control::decide;
+    ListPartitionReassignmentsRequest, forwarded admin::forward, controller control::decide;
+    ElectLeadersRequest, forwarded admin::forward, controller control::decide;
+    UpdateFeaturesRequest, forwarded admin::forward, controller control::decide;
+    UnregisterBrokerRequest, forwarded admin::forward, controller control::decide;
+    UnregisterControllerRequest, forwarded admin::forward, controller control::decide;
 }
 
 /// The API that serves `header`, at its version.
@@ -94,7 +196,9 @@ pub(crate) async fn dispatch_enveloped(
         return Err(ErrorCode::UNSUPPORTED_VERSION);
     }
     let handler = find(&header).filter(|api| api.forwarded).and_then(|api| api.controller);
-    match handler.ok_or(ErrorCode::INVALID_REQUEST)?(control, &Call { client, header, frame }, body).await {
+    match handler.ok_or(ErrorCode::INVALID_REQUEST)?(control, &Call::new(control.shared(), client, header, frame), body)
+        .await
+    {
         Reply::Now(response) => response.frame.into_bytes().map_err(|_| ErrorCode::UNKNOWN_SERVER_ERROR),
         _ => Err(ErrorCode::INVALID_REQUEST),
     }

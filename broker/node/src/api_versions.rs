@@ -8,6 +8,7 @@ use kraftd_wire::{ErrorCode, NodeId};
 use crate::api::{APIS, Api};
 use crate::broker::Broker;
 use crate::call::{Call, Response};
+use crate::security::SASL_APIS;
 use crate::shared::Shared;
 
 /// Older clients cannot read a feature whose lowest level is 0.
@@ -31,7 +32,7 @@ pub(crate) fn answer(
         return ApiVersionsResponse { error_code, ..Default::default() };
     }
     let mut api_keys: Vec<_> = APIS.iter().filter_map(|api| Some(entry(api.key, advertised(api, broker)?))).collect();
-    api_keys.push(entry(ApiKey::ApiVersions, ApiVersionsRequest::VERSIONS));
+    api_keys.extend([ApiKey::ApiVersions].into_iter().chain(SASL_APIS).map(|key| entry(key, key.versions())));
     api_keys.sort_by_key(|api| api.api_key);
     let shown = |it: &&feature::Feature| {
         *it.supported.end() > 0 && (*it.supported.start() > 0 || call.version() >= LEVEL_ZERO_VERSION)

@@ -5,12 +5,16 @@ use std::sync::Arc;
 use kraftd_config::{BrokerConfig, broker as key};
 use kraftd_protocol::ApiVersionsResponse;
 
+use crate::admin::Admin;
+use crate::coordination::Shards;
+use crate::groups::Groups;
 use crate::host::Lane;
 use crate::logdirs::{self, LogDirs};
 use crate::producer_ids::{self, ProducerIds};
 use crate::replicas::{self, Applier, Replicas};
 use crate::shared::{Metadata, Shared, either};
 use crate::signal::Signal;
+use crate::transactions::Transactions;
 
 /// The stages of a broker's life, in order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,9 +51,12 @@ impl RequestSettings {
 /// Everything that a request on a broker listener can reach.
 pub struct Broker {
     pub shared: Arc<Shared>,
+    pub(crate) admin: Admin,
     pub log_dirs: LogDirs,
     pub replicas: Replicas,
     pub producer_ids: Arc<ProducerIds>,
+    pub(crate) groups: Shards<Groups>,
+    pub(crate) transactions: Transactions,
     /// The metadata that the partitions have been brought to.
     pub applied: Signal<Metadata>,
     pub settings: Signal<RequestSettings>,
@@ -65,9 +72,12 @@ impl Broker {
     pub(crate) fn new(shared: &Arc<Shared>, log_dirs: LogDirs) -> Arc<Self> {
         Arc::new(Self {
             shared: shared.clone(),
+            admin: Admin::default(),
             log_dirs,
             replicas: Replicas::new(shared),
             producer_ids: Arc::default(),
+            groups: Shards::new(shared),
+            transactions: Transactions::new(shared),
             applied: Signal::default(),
             settings: Signal::new(RequestSettings::new(&shared.config.settings)),
             epoch: Signal::new(-1),
@@ -82,6 +92,8 @@ impl Broker {
         self.shared.spawn(Lane::Data, replicas::maintain_isrs(self.clone()));
         self.shared.spawn(Lane::Data, producer_ids::allocate(self.clone()));
         logdirs::start(self);
+        Shards::<Groups>::start(self);
+        Shards::<Transactions>::start(self);
     }
 
     /// Follows the metadata on the data lane, until [`Broker::close`].

@@ -7,8 +7,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use kraftd_protocol::{Request, RequestHeader, encode_response};
+use kraftd_config::SecurityProtocol;
+use kraftd_protocol::{Message, Request, RequestHeader, encode_response};
 use kraftd_wire::Frame;
+use parking_lot::Mutex;
+
+use crate::security::{Access, Session};
+use crate::shared::Shared;
 
 /// Who a client is.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,7 +25,11 @@ pub struct Principal {
 impl Principal {
     /// Whoever connects to a listener without authentication.
     pub fn anonymous() -> Self {
-        Self { kind: "User".to_owned(), name: "ANONYMOUS".to_owned() }
+        Self::user("ANONYMOUS")
+    }
+
+    pub fn user(name: impl Into<String>) -> Self {
+        Self { kind: "User".to_owned(), name: name.into() }
     }
 }
 
@@ -31,24 +40,51 @@ impl fmt::Display for Principal {
 }
 
 /// The other end of a connection.
-#[derive(Debug, Clone)]
 pub struct Client {
     /// The name of the listener that accepted it, in capitals.
     pub listener: String,
     pub address: SocketAddr,
     pub principal: Principal,
+    pub(crate) needs_sasl: bool,
+    pub(crate) session: Mutex<Session>,
+}
+
+impl Client {
+    /// A new connection. `principal` is what its transport shows, and counts unless `protocol` has SASL.
+    pub fn new(listener: String, address: SocketAddr, protocol: SecurityProtocol, principal: Principal) -> Self {
+        Self { needs_sasl: protocol.has_sasl(), ..Self::known(listener, address, principal) }
+    }
+
+    /// A client that has nothing left to prove.
+    pub fn known(listener: String, address: SocketAddr, principal: Principal) -> Self {
+        Self { listener, address, principal, needs_sasl: false, session: Mutex::default() }
+    }
+
+    pub fn is_authenticated(&self) -> bool {
+        !self.needs_sasl || self.session.lock().is_established()
+    }
 }
 
 /// A request, apart from its decoded body.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Call {
     pub client: Arc<Client>,
     pub header: RequestHeader,
     /// The request as it arrived, for forwarding.
     pub frame: Bytes,
+    pub on_controller: bool,
+    pub access: Access,
+    /// How long the client's quotas make it wait.
+    pub throttle: Duration,
 }
 
 impl Call {
+    pub(crate) fn new(shared: &Shared, client: Arc<Client>, header: RequestHeader, frame: Bytes) -> Self {
+        let on_controller = shared.config.controller_listeners.iter().any(|it| it.name == client.listener);
+        let access = Access::of(shared, &client, header.key);
+        Self { client, header, frame, on_controller, access, throttle: Duration::ZERO }
+    }
+
     pub fn version(&self) -> i16 {
         self.header.version
     }
@@ -58,8 +94,14 @@ impl Call {
     }
 
     /// Encodes the answer to this call.
-    pub fn respond<R: Request>(&self, response: &R::Response) -> Response {
-        encode_response::<R>(response, self.header.version, self.header.correlation_id).into()
+    pub fn respond<R: Request>(&self, response: R::Response) -> Response {
+        self.respond_after::<R>(response, self.throttle)
+    }
+
+    /// The same, with a `throttle` that the handler has worked out.
+    pub fn respond_after<R: Request>(&self, mut response: R::Response, throttle: Duration) -> Response {
+        response.set_throttle_ms(throttle.as_millis().try_into().unwrap_or(i32::MAX));
+        Response { throttle, ..encode_response::<R>(&response, self.header.version, self.header.correlation_id).into() }
     }
 }
 
@@ -71,11 +113,13 @@ pub struct Response {
     pub throttle: Duration,
     /// Whether the frame's file regions may have left the page cache, so that sending them could block.
     pub cold: bool,
+    /// Whether the time that it took counts against no quota, as replication's does not.
+    pub(crate) exempt: bool,
 }
 
 impl From<Frame> for Response {
     fn from(frame: Frame) -> Self {
-        Self { frame, throttle: Duration::ZERO, cold: false }
+        Self { frame, throttle: Duration::ZERO, cold: false, exempt: false }
     }
 }
 

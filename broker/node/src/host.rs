@@ -33,7 +33,7 @@ pub enum Pool {
 pub trait Host: Send + Sync + 'static {
     fn now(&self) -> Now;
 
-    /// A new seed for a random generator.
+    /// A new seed for a random generator or a nonce. On a real host, it cannot be predicted.
     fn seed(&self) -> u64;
 
     /// Ends at `deadline`, which may be past, or [`Instant::NEVER`].
@@ -43,7 +43,9 @@ pub trait Host: Send + Sync + 'static {
     fn spawn(&self, lane: Lane, task: BoxFuture<'static, ()>);
 
     /// Resolves the name anew and connects. A port that refuses gives [`io::ErrorKind::ConnectionRefused`].
-    fn connect(&self, endpoint: &Endpoint) -> BoxFuture<'static, io::Result<Box<dyn Link>>>;
+    ///
+    /// With the name of a `listener`, it uses TLS if that listener does. Without, it only makes the TCP connection.
+    fn connect(&self, listener: Option<&str>, endpoint: &Endpoint) -> BoxFuture<'static, io::Result<Box<dyn Link>>>;
 
     fn disk(&self) -> Arc<dyn Disk>;
 

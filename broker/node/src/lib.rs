@@ -1,3 +1,39 @@
 //! A whole Kafka node, on any host.
+//!
+//! This is async code over the [`Host`] trait. It drives the synchronous state machines of the other crates, and
+//! reaches the clock, the network and the disk only through its host, so the simulator runs exactly what ships.
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
+
+mod admin;
+mod api;
+mod api_versions;
+mod broker;
+mod call;
+mod control;
+mod coordination;
+mod gauges;
+mod groups;
+mod host;
+mod lifecycle;
+mod logdirs;
+mod node;
+mod peer;
+mod producer_ids;
+mod replicas;
+mod security;
+mod shared;
+mod signal;
+pub mod storage;
+mod to_brokers;
+mod to_controller;
+mod transactions;
+
+pub use broker::{Broker, Phase};
+pub use call::{Call, Client, Principal, Reply, Response};
+pub use gauges::Gauges;
+pub use host::{Host, Lane, Link, Pool};
+pub use node::Node;
+pub use replicas::Partition;
+pub use shared::{Fatal, Metadata, QuorumView, Shared};
+pub use signal::Signal;

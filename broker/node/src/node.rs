@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use kraftd_auth::quota::Kind;
 use kraftd_config::NodeConfig;
 use kraftd_protocol::{ApiKey, ApiVersionsRequest, Message, RequestHeader};
 
@@ -16,7 +17,7 @@ use crate::logdirs::LogDirs;
 use crate::shared::{Fatal, Shared, either};
 use crate::signal::Signal;
 use crate::storage::{self, Inspected};
-use crate::{api, api_versions};
+use crate::{api, api_versions, security};
 
 /// A broker, a controller or both. Clones are the same node.
 #[derive(Clone)]
@@ -32,12 +33,12 @@ struct Parts {
 }
 
 impl Node {
-    /// Checks the directories and opens the metadata log. It blocks, and starts no task.
+    /// Checks the directories. It blocks, and starts no task.
     pub fn open(host: Arc<dyn Host>, config: NodeConfig) -> Result<Self, Fatal> {
         let mut rng = fastrand::Rng::with_seed(host.seed());
         let storage = storage::inspect(&*host.disk(), &config, &mut rng).map_err(|error| Fatal(error.to_string()))?;
-        let shared = Arc::new(Shared::new(host, config, storage.cluster_id.clone()));
-        let control = Control::open(&shared, &storage)?;
+        let shared = Arc::new(Shared::new(host, config, storage.cluster_id.clone())?);
+        let control = Control::new(&shared, &storage);
         Ok(Self(Arc::new(Parts { shared, storage, control, broker: Signal::default(), stopping: Signal::default() })))
     }
 
@@ -120,21 +121,33 @@ impl Node {
 
     /// Carries out one request, given without its four bytes of size. A connection awaits this before its next one.
     pub async fn handle(&self, client: &Arc<Client>, frame: Bytes) -> Reply {
+        let shared = &self.0.shared;
+        let client = match security::authenticate(shared, client, &frame).await {
+            Ok(client) => client,
+            Err(reply) => return reply,
+        };
         let (header, body) = match RequestHeader::decode(frame.clone()) {
             Ok(request) => request,
             Err(error) => return Reply::Close(format!("a request's header cannot be read: {error}")),
         };
-        let call = Call { client: client.clone(), header, frame };
-        let Parts { shared, control, .. } = &*self.0;
-        let on_controller = shared.config.controller_listeners.iter().any(|it| it.name == client.listener);
+        let mut call = Call::new(shared, client, header, frame);
+        if !security::is_metered(shared, &call) {
+            return self.dispatch(&call, body).await;
+        }
+        call.throttle = security::charge(shared, &call, Kind::RequestTime, 0.0);
+        security::metered(shared, &call, self.dispatch(&call, body)).await
+    }
+
+    async fn dispatch(&self, call: &Call, body: Bytes) -> Reply {
+        let (control, client, on_controller) = (&self.0.control, &call.client, call.on_controller);
         let broker = if on_controller { None } else { self.broker() };
         if call.header.key == ApiKey::ApiVersions {
-            return self.api_versions(broker.as_deref(), &call, body);
+            return self.api_versions(broker.as_deref(), call, body);
         }
         let api = api::find(&call.header);
         let answering = match &broker {
-            Some(broker) => api.and_then(|api| api.broker).map(|handler| handler(broker, &call, body)),
-            None => api.and_then(|api| api.controller).filter(|_| on_controller).map(|it| it(control, &call, body)),
+            Some(broker) => api.and_then(|api| api.broker).map(|handler| handler(broker, call, body)),
+            None => api.and_then(|api| api.controller).filter(|_| on_controller).map(|it| it(control, call, body)),
         };
         match answering {
             Some(reply) => reply.await,
@@ -155,7 +168,7 @@ impl Node {
         match ApiVersionsRequest::decode(body, call.version()) {
             Ok(request) => {
                 let response = api_versions::answer(&self.0.shared, broker, call, &request);
-                Reply::Now(call.respond::<ApiVersionsRequest>(&response))
+                Reply::Now(call.respond::<ApiVersionsRequest>(response))
             }
             Err(error) => api::malformed(call, &error),
         }

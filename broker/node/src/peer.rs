@@ -3,12 +3,12 @@
 use std::io;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use kraftd_protocol::{ApiKey, ApiVersionsRequest, ApiVersionsResponse, Request, Versions};
 use kraftd_protocol::{decode_response, encode_request};
 use kraftd_wire::{DecodeError, Endpoint, ErrorCode, Instant};
 
 use crate::host::Link;
+use crate::security::Login;
 use crate::shared::Shared;
 
 /// Every Kafka since 3.9 serves this version, and it shows features whose lowest level is 0.
@@ -27,6 +27,8 @@ pub enum PeerError {
     Unsupported(ApiKey),
     #[error("it refused ApiVersions with {0}")]
     Handshake(ErrorCode),
+    #[error("this node cannot log in there: {0}")]
+    Login(String),
     #[error("its answer cannot be read: {0}")]
     Malformed(#[from] DecodeError),
     #[error("it answered another request than the one sent")]
@@ -40,25 +42,54 @@ impl PeerError {
     }
 }
 
-struct Connection {
+pub(crate) struct Connection {
     link: Box<dyn Link>,
+    client_id: String,
+    correlation_id: i32,
     served: ApiVersionsResponse,
+    /// Before its SASL session ends.
+    usable_until: Instant,
+}
+
+impl Connection {
+    pub(crate) async fn exchange<R: Request>(
+        &mut self,
+        shared: &Shared,
+        request: &R,
+        version: i16,
+        deadline: Instant,
+    ) -> Result<R::Response, PeerError> {
+        self.correlation_id = self.correlation_id.checked_add(1).unwrap_or(0);
+        let frame = encode_request(request, version, self.correlation_id, Some(&self.client_id));
+        let answer = shared.until(deadline, self.link.exchange(frame)).await;
+        let answer = answer.ok_or(PeerError::TimedOut)?.map_err(PeerError::Broken)?;
+        let (correlation_id, response) = decode_response::<R>(answer, version)?;
+        if correlation_id == self.correlation_id { Ok(response) } else { Err(PeerError::WrongAnswer) }
+    }
 }
 
 /// One request at a time. A call that fails or is dropped closes the connection, and the next one reconnects.
 pub struct Peer {
     shared: Arc<Shared>,
+    listener: String,
     endpoint: Endpoint,
-    client_id: String,
-    correlation_id: i32,
+    purpose: &'static str,
     connection: Option<Connection>,
 }
 
 impl Peer {
-    /// `purpose` goes into the client id, for the other node's logs.
-    pub fn new(shared: &Arc<Shared>, endpoint: Endpoint, purpose: &str) -> Self {
-        let client_id = format!("kraftd-{}-{purpose}", shared.id);
-        Self { shared: shared.clone(), endpoint, client_id, correlation_id: 0, connection: None }
+    /// A controller's listener. `purpose` goes into the client id, for the other node's logs.
+    pub fn controller(shared: &Arc<Shared>, endpoint: Endpoint, purpose: &'static str) -> Self {
+        let listener = shared.config.controller_listener_name.clone();
+        Self { shared: shared.clone(), listener, endpoint, purpose, connection: None }
+    }
+
+    /// A broker's inter-broker listener.
+    pub fn broker(shared: &Arc<Shared>, endpoint: Endpoint, purpose: &'static str) -> Self {
+        Self {
+            listener: shared.config.inter_broker_listener_name.clone(),
+            ..Self::controller(shared, endpoint, purpose)
+        }
     }
 
     pub fn endpoint(&self) -> &Endpoint {
@@ -74,14 +105,6 @@ impl Peer {
     /// What the other node said that it serves, while it is connected.
     pub fn served(&self) -> Option<&ApiVersionsResponse> {
         self.connection.as_ref().map(|connection| &connection.served)
-    }
-
-    /// Ends when the idle connection is closed by the other node, or at once if there is none.
-    pub async fn closed(&mut self) {
-        if let Some(connection) = &mut self.connection {
-            connection.link.closed().await;
-        }
-        self.connection = None;
     }
 
     /// Sends `request` at the newest version that both nodes have.
@@ -105,39 +128,38 @@ impl Peer {
         deadline: Instant,
     ) -> Result<R::Response, PeerError> {
         let mut connection = self.take_connection(deadline).await?;
-        let response = self.exchange(connection.link.as_mut(), request, version, deadline).await?;
+        let response = connection.exchange(&self.shared, request, version, deadline).await?;
         self.connection = Some(connection);
         Ok(response)
     }
 
     async fn take_connection(&mut self, deadline: Instant) -> Result<Connection, PeerError> {
-        if let Some(connection) = self.connection.take() {
+        let shared = &self.shared;
+        if let Some(connection) = self.connection.take().filter(|it| shared.now().instant < it.usable_until) {
             return Ok(connection);
         }
-        let connecting = self.shared.until(deadline, self.shared.host.connect(&self.endpoint));
-        let mut link = connecting.await.unwrap_or(Err(io::ErrorKind::TimedOut.into())).map_err(PeerError::Connect)?;
+        let connecting = shared.until(deadline, shared.host.connect(Some(&self.listener), &self.endpoint));
+        let mut connection = Connection {
+            link: connecting.await.unwrap_or(Err(io::ErrorKind::TimedOut.into())).map_err(PeerError::Connect)?,
+            client_id: format!("kraftd-{}-{}", shared.id, self.purpose),
+            correlation_id: 0,
+            served: ApiVersionsResponse::default(),
+            usable_until: Instant::NEVER,
+        };
         let hello = ApiVersionsRequest {
             client_software_name: "kraftd".to_owned(),
             client_software_version: env!("CARGO_PKG_VERSION").to_owned(),
             ..Default::default()
         };
-        let served = self.exchange(link.as_mut(), &hello, API_VERSIONS_VERSION, deadline).await?;
-        served.error_code.into_result().map_err(PeerError::Handshake)?;
-        Ok(Connection { link, served })
-    }
-
-    async fn exchange<R: Request>(
-        &mut self,
-        link: &mut dyn Link,
-        request: &R,
-        version: i16,
-        deadline: Instant,
-    ) -> Result<R::Response, PeerError> {
-        self.correlation_id = self.correlation_id.checked_add(1).unwrap_or(0);
-        let frame = encode_request(request, version, self.correlation_id, Some(&self.client_id));
-        let answer: Option<io::Result<Bytes>> = self.shared.until(deadline, link.exchange(frame)).await;
-        let answer = answer.ok_or(PeerError::TimedOut)?.map_err(PeerError::Broken)?;
-        let (correlation_id, response) = decode_response::<R>(answer, version)?;
-        if correlation_id == self.correlation_id { Ok(response) } else { Err(PeerError::WrongAnswer) }
+        connection.served = connection.exchange(shared, &hello, API_VERSIONS_VERSION, deadline).await?;
+        connection.served.error_code.into_result().map_err(PeerError::Handshake)?;
+        if let Some(login) = Login::for_listener(shared, &self.listener) {
+            let presented = login.present(shared, &mut connection, deadline).await;
+            // No retry mends this, and those who retry would not mention it.
+            let warn =
+                |error: &PeerError| tracing::warn!(peer = %self.endpoint, %error, "Authentication with a peer failed");
+            connection.usable_until = presented.inspect_err(warn)?;
+        }
+        Ok(connection)
     }
 }

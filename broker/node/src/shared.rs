@@ -11,6 +11,7 @@ use kraftd_metadata::{ConfigResource, Image};
 use kraftd_wire::{Endpoint, Instant, LeaderEpoch, NodeId, Now, Offset, Uuid};
 
 use crate::host::{Host, Lane, Pool};
+use crate::security::Security;
 use crate::signal::Signal;
 
 /// Why a node cannot start or go on: what was found, what was expected, and the way out.
@@ -49,17 +50,19 @@ pub struct Shared {
     pub cluster_id: String,
     /// New at each start of the process.
     pub incarnation_id: Uuid,
+    pub(crate) security: Security,
     pub metadata: Signal<Metadata>,
     pub quorum: Signal<QuorumView>,
     pub fatal: Signal<Option<Fatal>>,
 }
 
 impl Shared {
-    pub fn new(host: Arc<dyn Host>, config: NodeConfig, cluster_id: String) -> Self {
+    pub fn new(host: Arc<dyn Host>, config: NodeConfig, cluster_id: String) -> Result<Self, Fatal> {
+        let security = Security::new(&config)?;
         let id = config.node_id;
         let incarnation_id = Uuid::random(&mut fastrand::Rng::with_seed(host.seed()));
         let (metadata, quorum, fatal) = Default::default();
-        Self { host, config, id, cluster_id, incarnation_id, metadata, quorum, fatal }
+        Ok(Self { host, config, id, cluster_id, incarnation_id, security, metadata, quorum, fatal })
     }
 
     /// The node's settings, with the dynamic ones of `image` over those of its file.
@@ -79,6 +82,11 @@ impl Shared {
 
     pub fn rng(&self) -> fastrand::Rng {
         fastrand::Rng::with_seed(self.host.seed())
+    }
+
+    /// For a nonce.
+    pub fn entropy(&self) -> u128 {
+        u128::from(self.host.seed()) << 64 | u128::from(self.host.seed())
     }
 
     pub async fn sleep(&self, duration: Duration) {

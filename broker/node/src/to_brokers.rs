@@ -46,7 +46,7 @@ impl ToBrokers {
         let connections = self.brokers.lock().entry(to).or_insert_with(fresh).clone();
         let _room = connections.room.acquire().await.ok()?;
         let idle = connections.idle.lock().pop().filter(|peer| *peer.endpoint() == endpoint);
-        let mut peer = idle.unwrap_or_else(|| Peer::new(&self.shared, endpoint, self.purpose));
+        let mut peer = idle.unwrap_or_else(|| Peer::broker(&self.shared, endpoint, self.purpose));
         let response = peer.call(request, deadline).await;
         if response.is_ok() {
             connections.idle.lock().push(peer);

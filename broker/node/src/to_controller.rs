@@ -58,7 +58,7 @@ impl ToController {
             };
             let peer = match self.peer.take().filter(|peer| peer.endpoint() == endpoint) {
                 Some(peer) => self.peer.insert(peer),
-                None => self.peer.insert(Peer::new(&self.shared, endpoint.clone(), self.purpose)),
+                None => self.peer.insert(Peer::controller(&self.shared, endpoint.clone(), self.purpose)),
             };
             let moved = || self.shared.quorum.wait_until(|now| now.leader.is_some() && now.leader != quorum.leader);
             match either(peer.call(request, deadline), moved()).await {

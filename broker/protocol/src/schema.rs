@@ -95,11 +95,16 @@ macro_rules! structure {
 
 /// A structure that stands by itself, with its versions and the first flexible one.
 macro_rules! message {
-    ($name:ident, in $min:literal..=$max:literal $(, flexible $flexible:literal..)? $(, type $type:literal)?) => {
+    ($name:ident, in $min:literal..=$max:literal $(, flexible $flexible:literal..)? $(, type $type:literal)?
+        $(, with $throttle:ident)?) => {
         impl crate::Message for $name {
             const NAME: &'static str = stringify!($name);
             const VERSIONS: crate::Versions = crate::Versions { min: $min, max: $max };
             const FLEXIBLE_FROM: Option<i16> = message!(@option $($flexible)?);
+
+            $(fn set_throttle_ms(&mut self, throttle_ms: i32) {
+                self.$throttle = throttle_ms;
+            })?
         }
 
         $(impl crate::StoredRecord for $name {

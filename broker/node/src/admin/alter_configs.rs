@@ -61,8 +61,7 @@ fn check_broker(shared: &Shared, image: &Image, edits: &ConfigEdits) -> Result<(
     if per_broker {
         check_own_id(&edits.resource.name, shared.id)?;
     }
-    let configs = edits.applied_to(image.configs(&edits.resource));
-    let configs = configs.map_err(|error| ApiError { code: ErrorCode::INVALID_REQUEST, ..error })?;
+    let configs = edits.applied_to(image.configs(&edits.resource))?;
     let pairs = configs.iter().map(|(key, value)| (key.as_str(), value.as_str()));
     shared.settings(image).validate_dynamic(pairs, per_broker)
 }

@@ -62,7 +62,7 @@ async fn create(broker: Arc<Broker>, call: Option<Call>, names: Vec<String>) {
     let exists = [ErrorCode::NONE, ErrorCode::TOPIC_ALREADY_EXISTS];
     if let Some(failed) = response.topics.iter().find(|topic| !exists.contains(&topic.error_code)) {
         let reason = failed.error_message.as_deref().unwrap_or_default();
-        tracing::warn!(topic = failed.name, error = %failed.error_code, reason, "could not create a topic automatically");
+        tracing::warn!(topic = failed.name, error = %failed.error_code, reason, "Could not create a topic automatically");
         broker.shared.sleep(PAUSE_AFTER_FAILURE).await;
     }
     broker.admin.creations.0.lock().retain(|name| !names.contains(name));

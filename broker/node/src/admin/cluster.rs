@@ -6,8 +6,8 @@ use kraftd_protocol::describe_cluster_response::DescribeClusterBroker;
 use kraftd_protocol::{DescribeClusterRequest, DescribeClusterResponse};
 use kraftd_wire::{Endpoint, ErrorCode, NodeId};
 
+use super::operations_if;
 use super::topic_view::Reachable;
-use super::{CLUSTER_OPERATIONS, operations_if};
 use crate::broker::Broker;
 use crate::call::Call;
 use crate::control::Control;
@@ -61,7 +61,8 @@ fn respond(
 ) -> DescribeClusterResponse {
     let (code, message) = match request.endpoint_type {
         asked if asked == endpoint_type => {
-            let operations = operations_if(request.include_cluster_authorized_operations, CLUSTER_OPERATIONS);
+            let operations =
+                operations_if(request.include_cluster_authorized_operations, || call.access.cluster_operations());
             return DescribeClusterResponse {
                 endpoint_type,
                 cluster_id: shared.cluster_id.clone(),

@@ -44,7 +44,11 @@ macro_rules! forwarded {
 
 forwarded! {
     decided:
+        AlterClientQuotasRequest,
         AlterPartitionReassignmentsRequest,
+        AlterUserScramCredentialsRequest,
+        CreateAclsRequest,
+        DeleteAclsRequest,
         CreatePartitionsRequest,
         CreateTopicsRequest,
         DeleteTopicsRequest,

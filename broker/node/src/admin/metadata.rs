@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use kraftd_auth::acl::{Operation, Resource};
 use kraftd_config::broker::AUTO_CREATE_TOPICS_ENABLE;
 use kraftd_metadata::{Image, Partition, Topic};
 use kraftd_protocol::metadata_request::MetadataRequestTopic;
@@ -11,9 +12,10 @@ use kraftd_protocol::{MetadataRequest, MetadataResponse};
 use kraftd_wire::{ErrorCode, NodeId, Uuid};
 
 use super::topic_view::{Reachable, is_internal, missing_topic_error};
-use super::{CLUSTER_OPERATIONS, TOPIC_OPERATIONS, auto_create, operations_if};
+use super::{auto_create, operations_if};
 use crate::broker::Broker;
 use crate::call::Call;
+use crate::security::Access;
 
 /// Versions 10 and 11 have the field for an id, but Kafka never served it there.
 const FIRST_WITH_TOPIC_IDS: i16 = 12;
@@ -22,7 +24,7 @@ const FIRST_WITH_LISTENER_NOT_FOUND: i16 = 6;
 pub async fn metadata(broker: &Arc<Broker>, call: &Call, request: MetadataRequest) -> MetadataResponse {
     let (shared, applied) = (&broker.shared, broker.applied.get());
     let reachable = Reachable::through(&applied.image, &call.client.listener);
-    let view = View { image: &applied.image, reachable: &reachable, version: call.version() };
+    let view = View { image: &applied.image, reachable: &reachable, access: &call.access, version: call.version() };
     let mut topics = match request.topics.as_deref() {
         None => view.all(),
         Some([]) if view.version == 0 => view.all(),
@@ -30,12 +32,21 @@ pub async fn metadata(broker: &Arc<Broker>, call: &Call, request: MetadataReques
         Some(asked) => view.some(asked),
     };
     if request.allow_auto_topic_creation && shared.config.settings.get(AUTO_CREATE_TOPICS_ENABLE) {
+        for topic in topics.iter_mut().filter(|topic| topic.error_code == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) {
+            if !call.access.allows_on_cluster(Operation::Create) {
+                let checked =
+                    call.access.check(Operation::Create, Resource::Topic, topic.name.as_deref().unwrap_or_default());
+                topic.error_code = checked.err().unwrap_or(topic.error_code);
+            }
+        }
         let unknown = topics.iter().filter(|topic| topic.error_code == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
         auto_create::create_for(broker, call, unknown.filter_map(|topic| topic.name.as_deref()));
     }
-    for topic in topics.iter_mut().filter(|topic| topic.name.is_some()) {
-        topic.topic_authorized_operations =
-            operations_if(request.include_topic_authorized_operations, TOPIC_OPERATIONS);
+    for topic in topics.iter_mut().filter(|topic| topic.error_code != ErrorCode::TOPIC_AUTHORIZATION_FAILED) {
+        if let Some(name) = &topic.name {
+            let operations = || call.access.operations(Resource::Topic, name);
+            topic.topic_authorized_operations = operations_if(request.include_topic_authorized_operations, operations);
+        }
     }
     let brokers = reachable.brokers().filter(|(broker, _)| !broker.is_fenced());
     let brokers = brokers.map(|(broker, endpoint)| MetadataResponseBroker {
@@ -50,7 +61,9 @@ pub async fn metadata(broker: &Arc<Broker>, call: &Call, request: MetadataReques
         cluster_id: Some(shared.cluster_id.clone()),
         controller_id: reachable.stand_in_for_controller(shared.id),
         topics,
-        cluster_authorized_operations: operations_if(request.include_cluster_authorized_operations, CLUSTER_OPERATIONS),
+        cluster_authorized_operations: operations_if(request.include_cluster_authorized_operations, || {
+            call.access.cluster_operations()
+        }),
         ..Default::default()
     }
 }
@@ -77,12 +90,15 @@ fn malformed(asked: &[MetadataRequestTopic]) -> MetadataResponse {
 struct View<'a> {
     image: &'a Image,
     reachable: &'a Reachable<'a>,
+    access: &'a Access,
     version: i16,
 }
 
 impl View<'_> {
     fn all(&self) -> Vec<MetadataResponseTopic> {
-        self.image.topics().map(|topic| self.topic(topic)).collect()
+        let visible =
+            self.image.topics().filter(|topic| self.access.allows(Operation::Describe, Resource::Topic, &topic.name));
+        visible.map(|topic| self.topic(topic)).collect()
     }
 
     /// Each topic once. If any is given by its id, the names are ignored, as in Kafka.
@@ -97,18 +113,17 @@ impl View<'_> {
     }
 
     fn by_id(&self, topic_id: Uuid) -> MetadataResponseTopic {
-        match self.image.topic_by_id(topic_id) {
-            Some(topic) => self.topic(topic),
-            None => MetadataResponseTopic {
-                error_code: ErrorCode::UNKNOWN_TOPIC_ID,
-                name: None,
-                topic_id,
-                ..Default::default()
-            },
+        let topic = self.image.topic_by_id(topic_id).ok_or(ErrorCode::UNKNOWN_TOPIC_ID);
+        match topic.and_then(|it| self.access.check(Operation::Describe, Resource::Topic, &it.name).map(|()| it)) {
+            Ok(topic) => self.topic(topic),
+            Err(error_code) => MetadataResponseTopic { error_code, name: None, topic_id, ..Default::default() },
         }
     }
 
     fn by_name(&self, name: &str) -> MetadataResponseTopic {
+        if let Err(error_code) = self.access.check(Operation::Describe, Resource::Topic, name) {
+            return MetadataResponseTopic { error_code, name: Some(name.to_owned()), ..Default::default() };
+        }
         match self.image.topic(name) {
             Some(topic) => self.topic(topic),
             None => MetadataResponseTopic {

@@ -17,11 +17,6 @@ pub use forward::forward;
 pub use metadata::metadata;
 pub use topic_partitions::describe_topic_partitions;
 
-/// The ACL operations on a topic, as bits by their codes. Without an authorizer a client may do all of them.
-const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
-/// The same, for the cluster.
-const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
-
 /// A broker's state for administration.
 #[derive(Default)]
 pub struct Admin {
@@ -30,6 +25,6 @@ pub struct Admin {
 }
 
 /// A field of authorized operations, which has a value only if the request asked for it.
-fn operations_if(asked: bool, operations: i32) -> i32 {
-    if asked { operations } else { i32::MIN }
+fn operations_if(asked: bool, operations: impl FnOnce() -> i32) -> i32 {
+    if asked { operations() } else { i32::MIN }
 }

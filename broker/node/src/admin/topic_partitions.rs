@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use kraftd_auth::acl::{Operation, Resource};
 use kraftd_config::broker::MAX_REQUEST_PARTITION_SIZE_LIMIT;
 use kraftd_metadata::Partition;
 use kraftd_protocol::describe_topic_partitions_response::{
@@ -12,7 +13,6 @@ use kraftd_protocol::describe_topic_partitions_response::{
 use kraftd_protocol::{DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse};
 use kraftd_wire::ErrorCode;
 
-use super::TOPIC_OPERATIONS;
 use super::topic_view::{Reachable, is_internal, missing_topic_error};
 use crate::broker::Broker;
 use crate::call::Call;
@@ -25,7 +25,11 @@ pub async fn describe_topic_partitions(
     let image = &broker.applied.get().image;
     let (first_topic, first_index) = request.cursor.as_ref().map_or(("", 0), |at| (&at.topic_name, at.partition_index));
     let names: BTreeSet<&str> = match &request.topics[..] {
-        [] => image.topics().map(|topic| &*topic.name).collect(),
+        [] => image
+            .topics()
+            .map(|topic| &*topic.name)
+            .filter(|name| call.access.allows(Operation::Describe, Resource::Topic, name))
+            .collect(),
         asked => asked.iter().map(|topic| topic.name.as_str()).collect(),
     };
     if first_index < 0 || request.cursor.is_some() && !request.topics.is_empty() && !names.contains(first_topic) {
@@ -44,10 +48,14 @@ pub async fn describe_topic_partitions(
             response.next_cursor = cursor(0);
             break;
         }
+        if let Err(error_code) = call.access.check(Operation::Describe, Resource::Topic, name) {
+            response.topics.push(TopicPage { error_code, name: Some(name.to_owned()), ..Default::default() });
+            continue;
+        }
         let page = TopicPage {
             name: Some(name.to_owned()),
             is_internal: is_internal(name),
-            topic_authorized_operations: TOPIC_OPERATIONS,
+            topic_authorized_operations: call.access.operations(Resource::Topic, name),
             ..Default::default()
         };
         let Some(topic) = image.topic(name) else {

@@ -57,11 +57,9 @@ pub async fn envelope(control: &Control, call: &Call, request: EnvelopeRequest) 
 async fn open_envelope(control: &Control, listener: &str, request: EnvelopeRequest) -> Result<bytes::Bytes, ErrorCode> {
     let principal = request.request_principal.and_then(|bytes| DefaultPrincipalData::decode_prefixed(bytes).ok());
     let (principal, _) = principal.ok_or(ErrorCode::PRINCIPAL_DESERIALIZATION_FAILURE)?;
-    let client = Client {
-        listener: listener.to_owned(),
-        address: SocketAddr::new(ip_address(&request.client_host_address).ok_or(ErrorCode::INVALID_REQUEST)?, 0),
-        principal: Principal { kind: principal.r#type, name: principal.name },
-    };
+    let address = SocketAddr::new(ip_address(&request.client_host_address).ok_or(ErrorCode::INVALID_REQUEST)?, 0);
+    let client =
+        Client::known(listener.to_owned(), address, Principal { kind: principal.r#type, name: principal.name });
     let turned_away = Arc::new(AtomicBool::new(false));
     let scoped = Control { lane: control.lane.clone(), turned_away: Some(turned_away.clone()) };
     let response = api::dispatch_enveloped(&scoped, Arc::new(client), request.request_data).await?;

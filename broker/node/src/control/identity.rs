@@ -117,7 +117,7 @@ impl Doubts {
         let deadline = self.shared.after(self.timeout);
         let mut answers = FuturesUnordered::new();
         for endpoint in &jury.peers {
-            let mut peer = Peer::new(&self.shared, endpoint.clone(), "identity");
+            let mut peer = Peer::controller(&self.shared, endpoint.clone(), "identity");
             answers.push(async move { (endpoint, peer.call(request, deadline).await) });
         }
         let (mut verdict, mut others) = (Verdict::Open(None), BTreeMap::<String, usize>::new());

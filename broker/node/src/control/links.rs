@@ -30,7 +30,7 @@ impl Links {
     pub fn send(&mut self, call: Call) {
         // An idle connection would answer ApiVersions from memory, whether or not the peer still runs.
         let idle = self.idle.get_mut(&call.to).filter(|_| call.question != Question::ApiVersions).and_then(Vec::pop);
-        let mut peer = idle.unwrap_or_else(|| Peer::new(&self.shared, call.to, "raft"));
+        let mut peer = idle.unwrap_or_else(|| Peer::controller(&self.shared, call.to, "raft"));
         let (deadline, events) = (self.shared.after(call.timeout), self.events.clone());
         self.shared.spawn(Lane::Control, async move {
             let answer = ask(&mut peer, call.question, deadline).await.map_err(|error| {

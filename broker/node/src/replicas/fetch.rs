@@ -1,7 +1,10 @@
 //! The Fetch request: look at the partitions that changed, and wait until there is enough to send.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use kraftd_auth::acl::{Operation, Resource};
+use kraftd_auth::quota::Kind;
 use kraftd_log::Bound;
 use kraftd_metadata::Image;
 use kraftd_protocol::fetch_response::{FetchableTopicResponse, NodeEndpoint, PartitionData};
@@ -14,6 +17,7 @@ use super::session::{Interest, Lease, Slot, SlotKey, TopicKey};
 use super::watch::{Ticket, Watch};
 use crate::broker::Broker;
 use crate::call::{Call, Reply, Response};
+use crate::security::{self, Access};
 
 const READ_COMMITTED: i8 = 1;
 const FOLLOWER_READS_VERSION: i16 = 11;
@@ -29,7 +33,7 @@ pub(crate) async fn fetch(broker: &Arc<Broker>, call: &Call, mut request: FetchR
         match broker.replicas.sessions.lease(&mut request, call.version() >= TOPIC_IDS_VERSION, is_follower, now) {
             Ok(lease) => lease,
             Err(error_code) => {
-                return Reply::Now(call.respond::<FetchRequest>(&FetchResponse { error_code, ..Default::default() }));
+                return Reply::Now(call.respond::<FetchRequest>(FetchResponse { error_code, ..Default::default() }));
             }
         };
     // A follower that serves consumers must hear of a commit at once. Any other can hear of it with the next records.
@@ -40,7 +44,7 @@ pub(crate) async fn fetch(broker: &Arc<Broker>, call: &Call, mut request: FetchR
     let deadline = now + millis(request.max_wait_ms);
     let mut expired = request.max_wait_ms <= 0 || lease.interest.slots.is_empty();
     let found = loop {
-        let found = look(broker, &mut lease.interest, &fetcher, max_bytes).await;
+        let found = look(broker, &call.access, &mut lease.interest, &fetcher, max_bytes).await;
         let is_news = |(key, found): &(SlotKey, Found)| {
             let told = lease.interest.slots.get(key).and_then(|slot| slot.told).filter(|_| is_follower);
             let [high_watermark, _, start] = offsets(&found.data);
@@ -58,9 +62,16 @@ pub(crate) async fn fetch(broker: &Arc<Broker>, call: &Call, mut request: FetchR
         expired = shared.until(deadline, lease.interest.watch.woken()).await.is_none();
     };
     let cold = found.iter().any(|(_, found)| found.cold);
-    let response = answer(broker, call, &mut lease, found);
+    let bytes: usize = found.iter().map(|(_, found)| found.bytes()).sum();
+    let charge = || call.throttle.max(security::charge(shared, call, Kind::FetchedBytes, bytes as f64));
+    let throttle = if is_follower { Duration::ZERO } else { charge() };
+    let mut response = answer(broker, call, &mut lease, found);
+    if is_follower {
+        // It learns addresses from the metadata log.
+        response.node_endpoints.clear();
+    }
     lease.finish();
-    Reply::Now(Response { cold, ..call.respond::<FetchRequest>(&response) })
+    Reply::Now(Response { cold, exempt: is_follower, ..call.respond_after::<FetchRequest>(response, throttle) })
 }
 
 fn identify(request: &FetchRequest, version: i16, reads_from_nearest: bool) -> Fetcher {
@@ -85,7 +96,13 @@ fn is_settled(lease: &Lease, key: &SlotKey, found: &Found) -> bool {
 }
 
 /// Reads the partitions that are due, in their turn, until `max_bytes` are used up.
-async fn look(broker: &Broker, interest: &mut Interest, fetcher: &Fetcher, max_bytes: usize) -> Vec<(SlotKey, Found)> {
+async fn look(
+    broker: &Broker,
+    access: &Access,
+    interest: &mut Interest,
+    fetcher: &Fetcher,
+    max_bytes: usize,
+) -> Vec<(SlotKey, Found)> {
     interest.due.extend(interest.watch.take_changed());
     interest.due.retain(|key| interest.slots.contains_key(key));
     let mut due: Vec<_> = interest.due.iter().cloned().collect();
@@ -104,11 +121,29 @@ async fn look(broker: &Broker, interest: &mut Interest, fetcher: &Fetcher, max_b
             throttling,
             ticket: None,
         };
-        let found = look_at(broker, &interest.watch, &key, slot, query).await;
+        let found = match check_access(broker, access, fetcher, &key.0) {
+            Ok(()) => look_at(broker, &interest.watch, &key, slot, query).await,
+            Err(error) => Found::unreached(key.1, error),
+        };
         bytes += found.bytes();
         all.push((key, found));
     }
     all
+}
+
+fn check_access(broker: &Broker, access: &Access, fetcher: &Fetcher, topic: &TopicKey) -> Result<(), ErrorCode> {
+    match (fetcher, topic) {
+        _ if access.is_unlimited() => Ok(()),
+        (Fetcher::Follower { .. }, _) => {
+            access.check_cluster(Operation::ClusterAction).or(Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED))
+        }
+        (_, TopicKey::Name(name)) => access.check(Operation::Read, Resource::Topic, name),
+        (_, TopicKey::Id(_)) => {
+            let metadata = broker.shared.metadata.peek();
+            let topic = topic.resolve(&metadata.image).ok_or(ErrorCode::UNKNOWN_TOPIC_ID)?;
+            access.check(Operation::Read, Resource::Topic, &topic.name)
+        }
+    }
 }
 
 async fn look_at(broker: &Broker, watch: &Arc<Watch>, key: &SlotKey, slot: &mut Slot, mut query: Query) -> Found {
@@ -123,9 +158,7 @@ async fn look_at(broker: &Broker, watch: &Arc<Watch>, key: &SlotKey, slot: &mut 
                 Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => {
                     let by_id = topic.is_none() && matches!(topic_key, TopicKey::Id(_));
                     let error = if by_id { ErrorCode::UNKNOWN_TOPIC_ID } else { ErrorCode::UNKNOWN_TOPIC_OR_PARTITION };
-                    let mut found = Found::error(*index, error);
-                    found.data.aborted_transactions = Some(Vec::new());
-                    return found;
+                    return Found::unreached(*index, error);
                 }
                 Err(error) => return Found::error(*index, error),
             }

@@ -214,7 +214,7 @@ impl Fetcher {
         let endpoint =
             endpoint.ok_or_else(|| format!("it has no listener {listener}, the inter.broker.listener.name"))?;
         let peer = self.peer.take().filter(|peer| *peer.endpoint() == endpoint);
-        Ok(self.peer.insert(peer.unwrap_or_else(|| Peer::new(shared, endpoint, "fetcher"))))
+        Ok(self.peer.insert(peer.unwrap_or_else(|| Peer::broker(shared, endpoint, "fetcher"))))
     }
 
     /// `None` if the fetch was abandoned for the sake of new partitions.

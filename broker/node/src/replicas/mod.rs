@@ -24,7 +24,7 @@ use imbl::OrdMap;
 use kraftd_metadata::{Image, Topic};
 use kraftd_wire::{Endpoint, ErrorCode, Instant, LeaderEpoch, NodeId, Uuid};
 
-pub use append::{Ack, Append, Written};
+pub use append::{Ack, Append};
 pub(crate) use apply::Applier;
 pub(crate) use delete_records::delete_records;
 pub(crate) use describe_producers::describe_producers;

@@ -72,8 +72,10 @@ pub(crate) async fn list_offsets(
         let mut partitions = Vec::new();
         for wanted in &topic.partitions {
             let index = wanted.partition_index;
+            // A partition that is named twice is refused, and answered once.
+            let Some(mentioned) = mentions.remove(&(topic.name.as_str(), index)) else { continue };
             let found = async {
-                if mentions.get(&(topic.name.as_str(), index)) > Some(&1) {
+                if mentioned > 1 {
                     return Err(ErrorCode::INVALID_REQUEST);
                 }
                 let lookup = Lookup::new(&request, wanted, call.version())?;

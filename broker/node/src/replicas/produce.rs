@@ -3,6 +3,9 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
+use bytes::Bytes;
+use kraftd_auth::acl::{Operation, Resource};
+use kraftd_auth::quota::Kind;
 use kraftd_log::TransactionCheck;
 use kraftd_metadata::{Image, Topic};
 use kraftd_protocol::produce_request::{PartitionProduceData, TopicProduceData};
@@ -16,6 +19,7 @@ use kraftd_wire::{ApiError, ErrorCode, Offset, Records, millis};
 use super::{Ack, Append, Finder, Partition, Redirect, is_internal};
 use crate::broker::Broker;
 use crate::call::{Call, Reply};
+use crate::security;
 use crate::transactions::{self, Claim, Verification};
 
 const ZSTD_VERSION: i16 = 7;
@@ -42,6 +46,8 @@ struct Admitted {
 
 pub(crate) async fn produce(broker: &Arc<Broker>, call: &Call, mut request: ProduceRequest) -> Reply {
     let deadline = broker.shared.after(millis(request.timeout_ms));
+    let throttle =
+        call.throttle.max(security::charge(&broker.shared, call, Kind::ProducedBytes, call.frame.len() as f64));
     let topics = std::mem::take(&mut request.topic_data);
     let (mut response, admitted) = admit_all(broker, call, &request, topics).await;
     let mut checks = check_transactions(broker, call, &request, &admitted).await.into_iter();
@@ -63,11 +69,15 @@ pub(crate) async fn produce(broker: &Arc<Broker>, call: &Call, mut request: Prod
         }
     }
     if request.acks == 0 {
+        // No answer can tell the client to wait, so its connection is simply not read.
+        if !throttle.is_zero() {
+            broker.shared.sleep(throttle).await;
+        }
         return unanswered(&response);
     }
     if waiting.is_empty() {
         add_redirects(&mut response, call, &broker.shared.metadata.peek().image);
-        return Reply::Now(call.respond::<ProduceRequest>(&response));
+        return Reply::Now(call.respond_after::<ProduceRequest>(response, throttle));
     }
     // Without its frame, the call no longer keeps the records in memory.
     let (shared, call) = (broker.shared.clone(), Call { frame: Default::default(), ..call.clone() });
@@ -77,7 +87,7 @@ pub(crate) async fn produce(broker: &Arc<Broker>, call: &Call, mut request: Prod
                 shared.until(deadline, ack).await.unwrap_or(ErrorCode::REQUEST_TIMED_OUT);
         }
         add_redirects(&mut response, &call, &shared.metadata.peek().image);
-        call.respond::<ProduceRequest>(&response)
+        call.respond_after::<ProduceRequest>(response, throttle)
     }))
 }
 
@@ -103,7 +113,8 @@ async fn check_transactions(
     };
     match &request.transactional_id {
         Some(id) => transactions::verify(broker, id, &claims, verification).await,
-        None => claims.iter().map(|_| Err(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED.into())).collect(),
+        // Without an id, no transactional batch is admitted.
+        None => Vec::new(),
     }
 }
 
@@ -123,19 +134,30 @@ async fn admit_all(
     topics: Vec<TopicProduceData>,
 ) -> (ProduceResponse, Vec<Admitted>) {
     let metadata = broker.shared.metadata.get();
+    let may_write = |id| call.access.check(Operation::Write, Resource::TransactionalId, id);
+    let may_transact = match request.transactional_id.as_deref() {
+        _ if !has_transactional_batch(&topics) => Ok(()),
+        Some(id) => may_write(id),
+        None => Err(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED),
+    };
     let mut finder = Finder::new(broker, &metadata);
     let (mut response, mut admitted) = (ProduceResponse::default(), Vec::new());
     for TopicProduceData { name, topic_id, partition_data, .. } in topics {
         let mut answers = TopicProduceResponse { name, topic_id, ..Default::default() };
         let topic = resolve(&metadata.image, call, &answers);
+        let by_id = call.version() >= TOPIC_IDS_VERSION;
+        let name = topic.map(|topic| &*topic.name).or((!by_id).then_some(answers.name.as_str()));
+        let name = name.ok_or(ErrorCode::UNKNOWN_TOPIC_ID);
+        let allowed =
+            may_transact.and(name).and_then(|name| call.access.check(Operation::Write, Resource::Topic, name));
         for PartitionProduceData { index, records, .. } in partition_data {
             let mut answer = PartitionProduceResponse { index, base_offset: Offset::NONE, ..Default::default() };
             let place = (response.responses.len(), answers.partition_responses.len());
             let found = finder.find(topic, index).await;
-            match check_target(call, request.acks, topic, found) {
-                Ok(partition) => match validate(call, &partition, records) {
+            match allowed.map_err(ApiError::from).and_then(|()| check_target(call, request.acks, topic, found)) {
+                Ok(partition) => match validate(call, &partition, bytes_of(&records)) {
                     Ok(batch) => admitted.push(Admitted { place, partition, batch }),
-                    Err(rejection) => reject(&mut answer, rejection, &partition),
+                    Err(rejection) => reject(&mut answer, rejection, &partition, &bytes_of(&records)),
                 },
                 Err(error) => refuse(&mut answer, error, None),
             }
@@ -152,10 +174,8 @@ fn check_target(
     topic: Option<&Topic>,
     found: Result<Arc<Partition>, ErrorCode>,
 ) -> Result<Arc<Partition>, ApiError> {
-    let Some(topic) = topic.filter(|_| !matches!(found, Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))) else {
-        let by_id = topic.is_none() && call.version() >= TOPIC_IDS_VERSION;
-        return Err(if by_id { ErrorCode::UNKNOWN_TOPIC_ID } else { ErrorCode::UNKNOWN_TOPIC_OR_PARTITION }.into());
-    };
+    let topic = topic.filter(|_| !matches!(found, Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)));
+    let topic = topic.ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
     if !(-1..=1).contains(&acks) {
         return Err(ErrorCode::INVALID_REQUIRED_ACKS.into());
     }
@@ -165,8 +185,20 @@ fn check_target(
     Ok(found?)
 }
 
-fn validate(call: &Call, partition: &Partition, records: Option<Records>) -> Result<ValidBatch, Rejection> {
-    let Records::Memory(bytes) = records.unwrap_or_default() else { unreachable!("a request is decoded into memory") };
+fn bytes_of(records: &Option<Records>) -> Bytes {
+    match records {
+        Some(Records::Memory(bytes)) => bytes.clone(),
+        Some(Records::File(_)) => unreachable!("a request is decoded into memory"),
+        None => Bytes::new(),
+    }
+}
+
+fn has_transactional_batch(topics: &[TopicProduceData]) -> bool {
+    let mut partitions = topics.iter().flat_map(|topic| &topic.partition_data);
+    partitions.any(|it| batch::Batch::parse(&bytes_of(&it.records)).is_ok_and(|batch| batch.is_transactional()))
+}
+
+fn validate(call: &Call, partition: &Partition, bytes: Bytes) -> Result<ValidBatch, Rejection> {
     let (rules, now_ms) = (partition.batch_rules.load(), partition.shared.now().unix_ms);
     let is_zstd =
         || batch::Batch::parse(&bytes).is_ok_and(|batch| matches!(batch.compression(), Ok(Compression::Zstd)));
@@ -177,9 +209,14 @@ fn validate(call: &Call, partition: &Partition, records: Option<Records>) -> Res
     SCRATCH.with_borrow_mut(|scratch| batch::validate(bytes, &rules, now_ms, scratch))
 }
 
-fn reject(answer: &mut PartitionProduceResponse, rejection: Rejection, partition: &Arc<Partition>) {
-    let names_records = !rejection.record_errors.is_empty();
-    refuse(answer, rejection.code.with(rejection.message), names_records.then_some(partition));
+/// Kafka gives the log start only for a fault inside one whole, intact batch that it could have taken.
+fn reject(answer: &mut PartitionProduceResponse, rejection: Rejection, partition: &Arc<Partition>, bytes: &[u8]) {
+    let is_about_the_whole = matches!(
+        rejection.code,
+        ErrorCode::CORRUPT_MESSAGE | ErrorCode::MESSAGE_TOO_LARGE | ErrorCode::UNSUPPORTED_COMPRESSION_TYPE
+    );
+    let is_inside = !is_about_the_whole && batch::batches(bytes).map(|batch| batch.is_ok()).eq([true]);
+    refuse(answer, rejection.code.with(rejection.message), is_inside.then_some(partition));
     answer.record_errors.extend(rejection.record_errors.into_iter().map(|error| BatchIndexAndErrorMessage {
         batch_index: error.index,
         batch_index_error_message: Some(error.message),

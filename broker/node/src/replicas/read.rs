@@ -65,6 +65,13 @@ impl Found {
         Self { data, cold: false, throttled: false, unfinished: true }
     }
 
+    /// An error from before any replica was asked.
+    pub fn unreached(index: i32, error_code: ErrorCode) -> Self {
+        let mut found = Self::error(index, error_code);
+        found.data.aborted_transactions = Some(Vec::new());
+        found
+    }
+
     pub fn bytes(&self) -> usize {
         self.data.records.as_ref().map_or(0, Records::len)
     }

@@ -60,6 +60,9 @@ fn module(message: &Message, all: &[Message]) -> Result<String> {
     if let Some(key) = message.api_key.filter(|_| !is_api) {
         facts += &format!(", type {key}");
     }
+    if message.fields.iter().any(|field| field.name == "ThrottleTimeMs") {
+        facts += ", with throttle_time_ms";
+    }
     let mut body = structure(name, &message.fields)?;
     for shared in &message.common_structs {
         body += &structure(&shared.name, &shared.fields)?;

@@ -1,0 +1,111 @@
+//! The client's side of SASL, with which a node logs in to another.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use kraftd_auth::plain;
+use kraftd_auth::scram::{self, Credential, ITERATIONS, Mechanism};
+use kraftd_config::{NodeConfig, broker as key};
+use kraftd_protocol::{SaslAuthenticateRequest, SaslHandshakeRequest};
+use kraftd_wire::{ApiError, Instant, millis};
+
+use super::sasl::jaas;
+use crate::peer::{Connection, PeerError};
+use crate::shared::{Fatal, Shared};
+
+/// The first versions with tokens inside requests, and with a session's lifetime.
+const SASL_VERSION: i16 = 1;
+
+/// A node's user and password for one listener.
+pub(crate) struct Login {
+    user: String,
+    password: String,
+    /// `None` for PLAIN.
+    scram: Option<(Mechanism, Credential)>,
+}
+
+impl Login {
+    /// For the controller listener and the inter-broker one, as far as they use SASL.
+    pub(super) fn for_node(config: &NodeConfig) -> Result<BTreeMap<String, Self>, Fatal> {
+        let to_controllers = (&config.controller_listener_name, key::SASL_MECHANISM_CONTROLLER_PROTOCOL);
+        let to_brokers = (&config.inter_broker_listener_name, key::SASL_MECHANISM_INTER_BROKER_PROTOCOL);
+        let channels = [to_controllers].into_iter().chain(config.roles.is_broker().then_some(to_brokers));
+        let logins =
+            channels.filter(|(listener, _)| config.protocol(listener).has_sasl()).map(|(listener, setting)| {
+                let (name, mechanism) = (setting.name(), config.settings.get(setting));
+                let scram = Mechanism::from_name(&mechanism);
+                if scram.is_none() && mechanism != plain::NAME {
+                    return Err(Fatal(format!(
+                        "{name} is {mechanism}. Set it to PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512."
+                    )));
+                }
+                let entry = jaas(config, listener, &mechanism)?;
+                let lacking = || {
+                    Fatal(format!("The sasl.jaas.config of {listener} needs the username and password of this node."))
+                };
+                let (user, password) = entry.option("username").zip(entry.option("password")).ok_or_else(lacking)?;
+                let scram = scram.map(|mechanism| {
+                    let (salt, iterations) = (format!("{listener} {} {user}", config.node_id), *ITERATIONS.start());
+                    let salted = mechanism.salt_password(password.as_bytes(), salt.as_bytes(), iterations);
+                    (mechanism, Credential::new(mechanism, &salted, salt.as_bytes(), iterations))
+                });
+                Ok((listener.clone(), Self { user: user.to_owned(), password: password.to_owned(), scram }))
+            });
+        logins.collect()
+    }
+
+    pub(crate) fn for_listener<'a>(shared: &'a Shared, listener: &str) -> Option<&'a Self> {
+        shared.security.sasl.logins.get(listener)
+    }
+
+    /// What a server needs to accept this very login.
+    pub(super) fn credential(&self, user: &str, mechanism: Mechanism) -> Option<Credential> {
+        self.scram.clone().filter(|(own, _)| *own == mechanism && user == self.user).map(|(_, credential)| credential)
+    }
+
+    /// Authenticates a new connection, and gives the time until which it may be used.
+    pub(crate) async fn present(
+        &self,
+        shared: &Shared,
+        connection: &mut Connection,
+        deadline: Instant,
+    ) -> Result<Instant, PeerError> {
+        let mechanism = self.scram.as_ref().map(|(mechanism, _)| *mechanism);
+        let handshake = SaslHandshakeRequest {
+            mechanism: mechanism.map_or(plain::NAME, Mechanism::name).to_owned(),
+            ..Default::default()
+        };
+        let agreed = connection.exchange(shared, &handshake, SASL_VERSION, deadline).await?.error_code;
+        agreed.into_result().map_err(|code| PeerError::Login(code.to_string()))?;
+        let distrusted = |error: scram::ScramError| PeerError::Login(error.to_string());
+        let lifetime_ms = match mechanism {
+            None => send(shared, connection, plain::message(&self.user, &self.password), deadline).await?.1,
+            Some(mechanism) => {
+                let (client, first) = scram::Client::begin(mechanism, &self.user, shared.entropy());
+                let (challenge, _) = send(shared, connection, first, deadline).await?;
+                let (expected, last) = client.prove(&challenge, self.password.as_bytes()).map_err(distrusted)?;
+                let (proof, lifetime_ms) = send(shared, connection, last, deadline).await?;
+                expected.check(&proof).map_err(distrusted)?;
+                lifetime_ms
+            }
+        };
+        Ok(if lifetime_ms > 0 { shared.after(millis(lifetime_ms / 10 * 8)) } else { Instant::NEVER })
+    }
+}
+
+/// The server's token, and the session's lifetime in milliseconds.
+async fn send(
+    shared: &Shared,
+    connection: &mut Connection,
+    token: Vec<u8>,
+    deadline: Instant,
+) -> Result<(Bytes, i64), PeerError> {
+    let request = SaslAuthenticateRequest { auth_bytes: token.into(), ..Default::default() };
+    let response = connection.exchange(shared, &request, SASL_VERSION, deadline).await?;
+    if response.error_code.is_error() {
+        return Err(PeerError::Login(
+            ApiError { code: response.error_code, message: response.error_message }.to_string(),
+        ));
+    }
+    Ok((response.auth_bytes, response.session_lifetime_ms))
+}
