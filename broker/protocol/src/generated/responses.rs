@@ -3,7 +3,7 @@
 pub use add_offsets_to_txn_response::AddOffsetsToTxnResponse;
 pub mod add_offsets_to_txn_response {
     use crate::schema::prelude::*;
-    message!(AddOffsetsToTxnResponse, in 0..=4, flexible 3..);
+    message!(AddOffsetsToTxnResponse, in 0..=4, flexible 3.., with throttle_time_ms);
     structure!(AddOffsetsToTxnResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
@@ -13,7 +13,7 @@ pub mod add_offsets_to_txn_response {
 pub use add_partitions_to_txn_response::AddPartitionsToTxnResponse;
 pub mod add_partitions_to_txn_response {
     use crate::schema::prelude::*;
-    message!(AddPartitionsToTxnResponse, in 0..=5, flexible 3..);
+    message!(AddPartitionsToTxnResponse, in 0..=5, flexible 3.., with throttle_time_ms);
     structure!(AddPartitionsToTxnResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (4..);
@@ -37,7 +37,7 @@ pub mod add_partitions_to_txn_response {
 pub use add_raft_voter_response::AddRaftVoterResponse;
 pub mod add_raft_voter_response {
     use crate::schema::prelude::*;
-    message!(AddRaftVoterResponse, in 0..=1, flexible 0..);
+    message!(AddRaftVoterResponse, in 0..=1, flexible 0.., with throttle_time_ms);
     structure!(AddRaftVoterResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
@@ -48,7 +48,7 @@ pub mod add_raft_voter_response {
 pub use allocate_producer_ids_response::AllocateProducerIdsResponse;
 pub mod allocate_producer_ids_response {
     use crate::schema::prelude::*;
-    message!(AllocateProducerIdsResponse, in 0..=0, flexible 0..);
+    message!(AllocateProducerIdsResponse, in 0..=0, flexible 0.., with throttle_time_ms);
     structure!(AllocateProducerIdsResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
@@ -60,7 +60,7 @@ pub mod allocate_producer_ids_response {
 pub use alter_client_quotas_response::AlterClientQuotasResponse;
 pub mod alter_client_quotas_response {
     use crate::schema::prelude::*;
-    message!(AlterClientQuotasResponse, in 0..=1, flexible 1..);
+    message!(AlterClientQuotasResponse, in 0..=1, flexible 1.., with throttle_time_ms);
     structure!(AlterClientQuotasResponse {
         throttle_time_ms: i32, in (0..);
         entries: Vec<EntryData>, in (0..);
@@ -79,7 +79,7 @@ pub mod alter_client_quotas_response {
 pub use alter_configs_response::AlterConfigsResponse;
 pub mod alter_configs_response {
     use crate::schema::prelude::*;
-    message!(AlterConfigsResponse, in 0..=2, flexible 2..);
+    message!(AlterConfigsResponse, in 0..=2, flexible 2.., with throttle_time_ms);
     structure!(AlterConfigsResponse {
         throttle_time_ms: i32, in (0..);
         responses: Vec<AlterConfigsResourceResponse>, in (0..);
@@ -95,7 +95,7 @@ pub mod alter_configs_response {
 pub use alter_partition_reassignments_response::AlterPartitionReassignmentsResponse;
 pub mod alter_partition_reassignments_response {
     use crate::schema::prelude::*;
-    message!(AlterPartitionReassignmentsResponse, in 0..=1, flexible 0..);
+    message!(AlterPartitionReassignmentsResponse, in 0..=1, flexible 0.., with throttle_time_ms);
     structure!(AlterPartitionReassignmentsResponse {
         throttle_time_ms: i32, in (0..);
         allow_replication_factor_change: bool = true, in (1..);
@@ -117,7 +117,7 @@ pub mod alter_partition_reassignments_response {
 pub use alter_partition_response::AlterPartitionResponse;
 pub mod alter_partition_response {
     use crate::schema::prelude::*;
-    message!(AlterPartitionResponse, in 2..=3, flexible 0..);
+    message!(AlterPartitionResponse, in 2..=3, flexible 0.., with throttle_time_ms);
     structure!(AlterPartitionResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
@@ -141,7 +141,7 @@ pub mod alter_partition_response {
 pub use alter_replica_log_dirs_response::AlterReplicaLogDirsResponse;
 pub mod alter_replica_log_dirs_response {
     use crate::schema::prelude::*;
-    message!(AlterReplicaLogDirsResponse, in 1..=2, flexible 2..);
+    message!(AlterReplicaLogDirsResponse, in 1..=2, flexible 2.., with throttle_time_ms);
     structure!(AlterReplicaLogDirsResponse {
         throttle_time_ms: i32, in (0..);
         results: Vec<AlterReplicaLogDirTopicResult>, in (0..);
@@ -159,7 +159,7 @@ pub mod alter_replica_log_dirs_response {
 pub use alter_user_scram_credentials_response::AlterUserScramCredentialsResponse;
 pub mod alter_user_scram_credentials_response {
     use crate::schema::prelude::*;
-    message!(AlterUserScramCredentialsResponse, in 0..=0, flexible 0..);
+    message!(AlterUserScramCredentialsResponse, in 0..=0, flexible 0.., with throttle_time_ms);
     structure!(AlterUserScramCredentialsResponse {
         throttle_time_ms: i32, in (0..);
         results: Vec<AlterUserScramCredentialsResult>, in (0..);
@@ -174,7 +174,7 @@ pub mod alter_user_scram_credentials_response {
 pub use api_versions_response::ApiVersionsResponse;
 pub mod api_versions_response {
     use crate::schema::prelude::*;
-    message!(ApiVersionsResponse, in 0..=5, flexible 3..);
+    message!(ApiVersionsResponse, in 0..=5, flexible 3.., with throttle_time_ms);
     structure!(ApiVersionsResponse {
         error_code: ErrorCode, in (0..);
         api_keys: Vec<ApiVersion>, in (0..);
@@ -204,7 +204,7 @@ pub mod api_versions_response {
 pub use assign_replicas_to_dirs_response::AssignReplicasToDirsResponse;
 pub mod assign_replicas_to_dirs_response {
     use crate::schema::prelude::*;
-    message!(AssignReplicasToDirsResponse, in 0..=0, flexible 0..);
+    message!(AssignReplicasToDirsResponse, in 0..=0, flexible 0.., with throttle_time_ms);
     structure!(AssignReplicasToDirsResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
@@ -253,7 +253,7 @@ pub mod begin_quorum_epoch_response {
 pub use broker_heartbeat_response::BrokerHeartbeatResponse;
 pub mod broker_heartbeat_response {
     use crate::schema::prelude::*;
-    message!(BrokerHeartbeatResponse, in 0..=2, flexible 0..);
+    message!(BrokerHeartbeatResponse, in 0..=2, flexible 0.., with throttle_time_ms);
     structure!(BrokerHeartbeatResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
@@ -266,7 +266,7 @@ pub mod broker_heartbeat_response {
 pub use broker_registration_response::BrokerRegistrationResponse;
 pub mod broker_registration_response {
     use crate::schema::prelude::*;
-    message!(BrokerRegistrationResponse, in 0..=4, flexible 0..);
+    message!(BrokerRegistrationResponse, in 0..=4, flexible 0.., with throttle_time_ms);
     structure!(BrokerRegistrationResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
@@ -277,7 +277,7 @@ pub mod broker_registration_response {
 pub use consumer_group_describe_response::ConsumerGroupDescribeResponse;
 pub mod consumer_group_describe_response {
     use crate::schema::prelude::*;
-    message!(ConsumerGroupDescribeResponse, in 0..=1, flexible 0..);
+    message!(ConsumerGroupDescribeResponse, in 0..=1, flexible 0.., with throttle_time_ms);
     structure!(ConsumerGroupDescribeResponse {
         throttle_time_ms: i32, in (0..);
         groups: Vec<DescribedGroup>, in (0..);
@@ -319,7 +319,7 @@ pub mod consumer_group_describe_response {
 pub use consumer_group_heartbeat_response::ConsumerGroupHeartbeatResponse;
 pub mod consumer_group_heartbeat_response {
     use crate::schema::prelude::*;
-    message!(ConsumerGroupHeartbeatResponse, in 0..=1, flexible 0..);
+    message!(ConsumerGroupHeartbeatResponse, in 0..=1, flexible 0.., with throttle_time_ms);
     structure!(ConsumerGroupHeartbeatResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
@@ -341,7 +341,7 @@ pub mod consumer_group_heartbeat_response {
 pub use controller_registration_response::ControllerRegistrationResponse;
 pub mod controller_registration_response {
     use crate::schema::prelude::*;
-    message!(ControllerRegistrationResponse, in 0..=0, flexible 0..);
+    message!(ControllerRegistrationResponse, in 0..=0, flexible 0.., with throttle_time_ms);
     structure!(ControllerRegistrationResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
@@ -352,7 +352,7 @@ pub mod controller_registration_response {
 pub use create_acls_response::CreateAclsResponse;
 pub mod create_acls_response {
     use crate::schema::prelude::*;
-    message!(CreateAclsResponse, in 1..=3, flexible 2..);
+    message!(CreateAclsResponse, in 1..=3, flexible 2.., with throttle_time_ms);
     structure!(CreateAclsResponse {
         throttle_time_ms: i32, in (0..);
         results: Vec<AclCreationResult>, in (0..);
@@ -366,7 +366,7 @@ pub mod create_acls_response {
 pub use create_partitions_response::CreatePartitionsResponse;
 pub mod create_partitions_response {
     use crate::schema::prelude::*;
-    message!(CreatePartitionsResponse, in 0..=3, flexible 2..);
+    message!(CreatePartitionsResponse, in 0..=3, flexible 2.., with throttle_time_ms);
     structure!(CreatePartitionsResponse {
         throttle_time_ms: i32, in (0..);
         results: Vec<CreatePartitionsTopicResult>, in (0..);
@@ -381,7 +381,7 @@ pub mod create_partitions_response {
 pub use create_topics_response::CreateTopicsResponse;
 pub mod create_topics_response {
     use crate::schema::prelude::*;
-    message!(CreateTopicsResponse, in 2..=7, flexible 5..);
+    message!(CreateTopicsResponse, in 2..=7, flexible 5.., with throttle_time_ms);
     structure!(CreateTopicsResponse {
         throttle_time_ms: i32, in (2..);
         topics: Vec<CreatableTopicResult>, in (0..);
@@ -408,7 +408,7 @@ pub mod create_topics_response {
 pub use delete_acls_response::DeleteAclsResponse;
 pub mod delete_acls_response {
     use crate::schema::prelude::*;
-    message!(DeleteAclsResponse, in 1..=3, flexible 2..);
+    message!(DeleteAclsResponse, in 1..=3, flexible 2.., with throttle_time_ms);
     structure!(DeleteAclsResponse {
         throttle_time_ms: i32, in (0..);
         filter_results: Vec<DeleteAclsFilterResult>, in (0..);
@@ -434,7 +434,7 @@ pub mod delete_acls_response {
 pub use delete_groups_response::DeleteGroupsResponse;
 pub mod delete_groups_response {
     use crate::schema::prelude::*;
-    message!(DeleteGroupsResponse, in 0..=3, flexible 2..);
+    message!(DeleteGroupsResponse, in 0..=3, flexible 2.., with throttle_time_ms);
     structure!(DeleteGroupsResponse {
         throttle_time_ms: i32, in (0..);
         results: Vec<DeletableGroupResult>, in (0..);
@@ -449,7 +449,7 @@ pub mod delete_groups_response {
 pub use delete_records_response::DeleteRecordsResponse;
 pub mod delete_records_response {
     use crate::schema::prelude::*;
-    message!(DeleteRecordsResponse, in 0..=2, flexible 2..);
+    message!(DeleteRecordsResponse, in 0..=2, flexible 2.., with throttle_time_ms);
     structure!(DeleteRecordsResponse {
         throttle_time_ms: i32, in (0..);
         topics: Vec<DeleteRecordsTopicResult>, in (0..);
@@ -468,7 +468,7 @@ pub mod delete_records_response {
 pub use delete_topics_response::DeleteTopicsResponse;
 pub mod delete_topics_response {
     use crate::schema::prelude::*;
-    message!(DeleteTopicsResponse, in 1..=6, flexible 4..);
+    message!(DeleteTopicsResponse, in 1..=6, flexible 4.., with throttle_time_ms);
     structure!(DeleteTopicsResponse {
         throttle_time_ms: i32, in (1..);
         responses: Vec<DeletableTopicResult>, in (0..);
@@ -484,7 +484,7 @@ pub mod delete_topics_response {
 pub use describe_acls_response::DescribeAclsResponse;
 pub mod describe_acls_response {
     use crate::schema::prelude::*;
-    message!(DescribeAclsResponse, in 1..=3, flexible 2..);
+    message!(DescribeAclsResponse, in 1..=3, flexible 2.., with throttle_time_ms);
     structure!(DescribeAclsResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
@@ -508,7 +508,7 @@ pub mod describe_acls_response {
 pub use describe_client_quotas_response::DescribeClientQuotasResponse;
 pub mod describe_client_quotas_response {
     use crate::schema::prelude::*;
-    message!(DescribeClientQuotasResponse, in 0..=1, flexible 1..);
+    message!(DescribeClientQuotasResponse, in 0..=1, flexible 1.., with throttle_time_ms);
     structure!(DescribeClientQuotasResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
@@ -532,7 +532,7 @@ pub mod describe_client_quotas_response {
 pub use describe_cluster_response::DescribeClusterResponse;
 pub mod describe_cluster_response {
     use crate::schema::prelude::*;
-    message!(DescribeClusterResponse, in 0..=2, flexible 0..);
+    message!(DescribeClusterResponse, in 0..=2, flexible 0.., with throttle_time_ms);
     structure!(DescribeClusterResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
@@ -555,7 +555,7 @@ pub mod describe_cluster_response {
 pub use describe_configs_response::DescribeConfigsResponse;
 pub mod describe_configs_response {
     use crate::schema::prelude::*;
-    message!(DescribeConfigsResponse, in 1..=4, flexible 4..);
+    message!(DescribeConfigsResponse, in 1..=4, flexible 4.., with throttle_time_ms);
     structure!(DescribeConfigsResponse {
         throttle_time_ms: i32, in (0..);
         results: Vec<DescribeConfigsResult>, in (0..);
@@ -587,7 +587,7 @@ pub mod describe_configs_response {
 pub use describe_groups_response::DescribeGroupsResponse;
 pub mod describe_groups_response {
     use crate::schema::prelude::*;
-    message!(DescribeGroupsResponse, in 0..=6, flexible 5..);
+    message!(DescribeGroupsResponse, in 0..=6, flexible 5.., with throttle_time_ms);
     structure!(DescribeGroupsResponse {
         throttle_time_ms: i32, in (1..);
         groups: Vec<DescribedGroup>, in (0..);
@@ -615,7 +615,7 @@ pub mod describe_groups_response {
 pub use describe_log_dirs_response::DescribeLogDirsResponse;
 pub mod describe_log_dirs_response {
     use crate::schema::prelude::*;
-    message!(DescribeLogDirsResponse, in 1..=5, flexible 2..);
+    message!(DescribeLogDirsResponse, in 1..=5, flexible 2.., with throttle_time_ms);
     structure!(DescribeLogDirsResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (3..);
@@ -644,7 +644,7 @@ pub mod describe_log_dirs_response {
 pub use describe_producers_response::DescribeProducersResponse;
 pub mod describe_producers_response {
     use crate::schema::prelude::*;
-    message!(DescribeProducersResponse, in 0..=0, flexible 0..);
+    message!(DescribeProducersResponse, in 0..=0, flexible 0.., with throttle_time_ms);
     structure!(DescribeProducersResponse {
         throttle_time_ms: i32, in (0..);
         topics: Vec<TopicResponse>, in (0..);
@@ -714,7 +714,7 @@ pub mod describe_quorum_response {
 pub use describe_topic_partitions_response::DescribeTopicPartitionsResponse;
 pub mod describe_topic_partitions_response {
     use crate::schema::prelude::*;
-    message!(DescribeTopicPartitionsResponse, in 0..=0, flexible 0..);
+    message!(DescribeTopicPartitionsResponse, in 0..=0, flexible 0.., with throttle_time_ms);
     structure!(DescribeTopicPartitionsResponse {
         throttle_time_ms: i32, in (0..);
         topics: Vec<DescribeTopicPartitionsResponseTopic>, in (0..);
@@ -748,7 +748,7 @@ pub mod describe_topic_partitions_response {
 pub use describe_transactions_response::DescribeTransactionsResponse;
 pub mod describe_transactions_response {
     use crate::schema::prelude::*;
-    message!(DescribeTransactionsResponse, in 0..=0, flexible 0..);
+    message!(DescribeTransactionsResponse, in 0..=0, flexible 0.., with throttle_time_ms);
     structure!(DescribeTransactionsResponse {
         throttle_time_ms: i32, in (0..);
         transaction_states: Vec<TransactionState>, in (0..);
@@ -772,7 +772,7 @@ pub mod describe_transactions_response {
 pub use describe_user_scram_credentials_response::DescribeUserScramCredentialsResponse;
 pub mod describe_user_scram_credentials_response {
     use crate::schema::prelude::*;
-    message!(DescribeUserScramCredentialsResponse, in 0..=0, flexible 0..);
+    message!(DescribeUserScramCredentialsResponse, in 0..=0, flexible 0.., with throttle_time_ms);
     structure!(DescribeUserScramCredentialsResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
@@ -794,7 +794,7 @@ pub mod describe_user_scram_credentials_response {
 pub use elect_leaders_response::ElectLeadersResponse;
 pub mod elect_leaders_response {
     use crate::schema::prelude::*;
-    message!(ElectLeadersResponse, in 0..=2, flexible 2..);
+    message!(ElectLeadersResponse, in 0..=2, flexible 2.., with throttle_time_ms);
     structure!(ElectLeadersResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (1..);
@@ -840,7 +840,7 @@ pub mod end_quorum_epoch_response {
 pub use end_txn_response::EndTxnResponse;
 pub mod end_txn_response {
     use crate::schema::prelude::*;
-    message!(EndTxnResponse, in 0..=5, flexible 3..);
+    message!(EndTxnResponse, in 0..=5, flexible 3.., with throttle_time_ms);
     structure!(EndTxnResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
@@ -862,7 +862,7 @@ pub mod envelope_response {
 pub use fetch_response::FetchResponse;
 pub mod fetch_response {
     use crate::schema::prelude::*;
-    message!(FetchResponse, in 4..=18, flexible 12..);
+    message!(FetchResponse, in 4..=18, flexible 12.., with throttle_time_ms);
     structure!(FetchResponse {
         throttle_time_ms: i32, in (1..);
         error_code: ErrorCode, in (7..);
@@ -915,7 +915,7 @@ pub mod fetch_response {
 pub use fetch_snapshot_response::FetchSnapshotResponse;
 pub mod fetch_snapshot_response {
     use crate::schema::prelude::*;
-    message!(FetchSnapshotResponse, in 0..=1, flexible 0..);
+    message!(FetchSnapshotResponse, in 0..=1, flexible 0.., with throttle_time_ms);
     structure!(FetchSnapshotResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
@@ -953,7 +953,7 @@ pub mod fetch_snapshot_response {
 pub use find_coordinator_response::FindCoordinatorResponse;
 pub mod find_coordinator_response {
     use crate::schema::prelude::*;
-    message!(FindCoordinatorResponse, in 0..=6, flexible 3..);
+    message!(FindCoordinatorResponse, in 0..=6, flexible 3.., with throttle_time_ms);
     structure!(FindCoordinatorResponse {
         throttle_time_ms: i32, in (1..);
         error_code: ErrorCode, in (0..=3);
@@ -976,7 +976,7 @@ pub mod find_coordinator_response {
 pub use heartbeat_response::HeartbeatResponse;
 pub mod heartbeat_response {
     use crate::schema::prelude::*;
-    message!(HeartbeatResponse, in 0..=4, flexible 4..);
+    message!(HeartbeatResponse, in 0..=4, flexible 4.., with throttle_time_ms);
     structure!(HeartbeatResponse {
         throttle_time_ms: i32, in (1..);
         error_code: ErrorCode, in (0..);
@@ -986,7 +986,7 @@ pub mod heartbeat_response {
 pub use incremental_alter_configs_response::IncrementalAlterConfigsResponse;
 pub mod incremental_alter_configs_response {
     use crate::schema::prelude::*;
-    message!(IncrementalAlterConfigsResponse, in 0..=1, flexible 1..);
+    message!(IncrementalAlterConfigsResponse, in 0..=1, flexible 1.., with throttle_time_ms);
     structure!(IncrementalAlterConfigsResponse {
         throttle_time_ms: i32, in (0..);
         responses: Vec<AlterConfigsResourceResponse>, in (0..);
@@ -1002,7 +1002,7 @@ pub mod incremental_alter_configs_response {
 pub use init_producer_id_response::InitProducerIdResponse;
 pub mod init_producer_id_response {
     use crate::schema::prelude::*;
-    message!(InitProducerIdResponse, in 0..=5, flexible 2..);
+    message!(InitProducerIdResponse, in 0..=5, flexible 2.., with throttle_time_ms);
     structure!(InitProducerIdResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
@@ -1016,7 +1016,7 @@ pub mod init_producer_id_response {
 pub use join_group_response::JoinGroupResponse;
 pub mod join_group_response {
     use crate::schema::prelude::*;
-    message!(JoinGroupResponse, in 0..=9, flexible 6..);
+    message!(JoinGroupResponse, in 0..=9, flexible 6.., with throttle_time_ms);
     structure!(JoinGroupResponse {
         throttle_time_ms: i32, in (2..);
         error_code: ErrorCode, in (0..);
@@ -1038,7 +1038,7 @@ pub mod join_group_response {
 pub use leave_group_response::LeaveGroupResponse;
 pub mod leave_group_response {
     use crate::schema::prelude::*;
-    message!(LeaveGroupResponse, in 0..=5, flexible 4..);
+    message!(LeaveGroupResponse, in 0..=5, flexible 4.., with throttle_time_ms);
     structure!(LeaveGroupResponse {
         throttle_time_ms: i32, in (1..);
         error_code: ErrorCode, in (0..);
@@ -1054,7 +1054,7 @@ pub mod leave_group_response {
 pub use list_config_resources_response::ListConfigResourcesResponse;
 pub mod list_config_resources_response {
     use crate::schema::prelude::*;
-    message!(ListConfigResourcesResponse, in 0..=1, flexible 0..);
+    message!(ListConfigResourcesResponse, in 0..=1, flexible 0.., with throttle_time_ms);
     structure!(ListConfigResourcesResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
@@ -1069,7 +1069,7 @@ pub mod list_config_resources_response {
 pub use list_groups_response::ListGroupsResponse;
 pub mod list_groups_response {
     use crate::schema::prelude::*;
-    message!(ListGroupsResponse, in 0..=5, flexible 3..);
+    message!(ListGroupsResponse, in 0..=5, flexible 3.., with throttle_time_ms);
     structure!(ListGroupsResponse {
         throttle_time_ms: i32, in (1..);
         error_code: ErrorCode, in (0..);
@@ -1086,7 +1086,7 @@ pub mod list_groups_response {
 pub use list_offsets_response::ListOffsetsResponse;
 pub mod list_offsets_response {
     use crate::schema::prelude::*;
-    message!(ListOffsetsResponse, in 1..=11, flexible 6..);
+    message!(ListOffsetsResponse, in 1..=11, flexible 6.., with throttle_time_ms);
     structure!(ListOffsetsResponse {
         throttle_time_ms: i32, in (2..);
         topics: Vec<ListOffsetsTopicResponse>, in (0..);
@@ -1107,7 +1107,7 @@ pub mod list_offsets_response {
 pub use list_partition_reassignments_response::ListPartitionReassignmentsResponse;
 pub mod list_partition_reassignments_response {
     use crate::schema::prelude::*;
-    message!(ListPartitionReassignmentsResponse, in 0..=0, flexible 0..);
+    message!(ListPartitionReassignmentsResponse, in 0..=0, flexible 0.., with throttle_time_ms);
     structure!(ListPartitionReassignmentsResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
@@ -1129,7 +1129,7 @@ pub mod list_partition_reassignments_response {
 pub use list_transactions_response::ListTransactionsResponse;
 pub mod list_transactions_response {
     use crate::schema::prelude::*;
-    message!(ListTransactionsResponse, in 0..=2, flexible 0..);
+    message!(ListTransactionsResponse, in 0..=2, flexible 0.., with throttle_time_ms);
     structure!(ListTransactionsResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
@@ -1146,7 +1146,7 @@ pub mod list_transactions_response {
 pub use metadata_response::MetadataResponse;
 pub mod metadata_response {
     use crate::schema::prelude::*;
-    message!(MetadataResponse, in 0..=13, flexible 9..);
+    message!(MetadataResponse, in 0..=13, flexible 9.., with throttle_time_ms);
     structure!(MetadataResponse {
         throttle_time_ms: i32, in (3..);
         brokers: Vec<MetadataResponseBroker>, in (0..);
@@ -1184,7 +1184,7 @@ pub mod metadata_response {
 pub use offset_commit_response::OffsetCommitResponse;
 pub mod offset_commit_response {
     use crate::schema::prelude::*;
-    message!(OffsetCommitResponse, in 2..=10, flexible 8..);
+    message!(OffsetCommitResponse, in 2..=10, flexible 8.., with throttle_time_ms);
     structure!(OffsetCommitResponse {
         throttle_time_ms: i32, in (3..);
         topics: Vec<OffsetCommitResponseTopic>, in (0..);
@@ -1203,7 +1203,7 @@ pub mod offset_commit_response {
 pub use offset_delete_response::OffsetDeleteResponse;
 pub mod offset_delete_response {
     use crate::schema::prelude::*;
-    message!(OffsetDeleteResponse, in 0..=0);
+    message!(OffsetDeleteResponse, in 0..=0, with throttle_time_ms);
     structure!(OffsetDeleteResponse {
         error_code: ErrorCode, in (0..);
         throttle_time_ms: i32, in (0..);
@@ -1222,7 +1222,7 @@ pub mod offset_delete_response {
 pub use offset_fetch_response::OffsetFetchResponse;
 pub mod offset_fetch_response {
     use crate::schema::prelude::*;
-    message!(OffsetFetchResponse, in 1..=10, flexible 6..);
+    message!(OffsetFetchResponse, in 1..=10, flexible 6.., with throttle_time_ms);
     structure!(OffsetFetchResponse {
         throttle_time_ms: i32, in (3..);
         topics: Vec<OffsetFetchResponseTopic>, in (0..=7);
@@ -1262,7 +1262,7 @@ pub mod offset_fetch_response {
 pub use offset_for_leader_epoch_response::OffsetForLeaderEpochResponse;
 pub mod offset_for_leader_epoch_response {
     use crate::schema::prelude::*;
-    message!(OffsetForLeaderEpochResponse, in 2..=4, flexible 4..);
+    message!(OffsetForLeaderEpochResponse, in 2..=4, flexible 4.., with throttle_time_ms);
     structure!(OffsetForLeaderEpochResponse {
         throttle_time_ms: i32, in (2..);
         topics: Vec<OffsetForLeaderTopicResult>, in (0..);
@@ -1282,7 +1282,7 @@ pub mod offset_for_leader_epoch_response {
 pub use produce_response::ProduceResponse;
 pub mod produce_response {
     use crate::schema::prelude::*;
-    message!(ProduceResponse, in 3..=13, flexible 9..);
+    message!(ProduceResponse, in 3..=13, flexible 9.., with throttle_time_ms);
     structure!(ProduceResponse {
         responses: Vec<TopicProduceResponse>, in (0..);
         throttle_time_ms: i32, in (1..);
@@ -1322,7 +1322,7 @@ pub mod produce_response {
 pub use remove_raft_voter_response::RemoveRaftVoterResponse;
 pub mod remove_raft_voter_response {
     use crate::schema::prelude::*;
-    message!(RemoveRaftVoterResponse, in 0..=0, flexible 0..);
+    message!(RemoveRaftVoterResponse, in 0..=0, flexible 0.., with throttle_time_ms);
     structure!(RemoveRaftVoterResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
@@ -1355,7 +1355,7 @@ pub mod sasl_handshake_response {
 pub use sync_group_response::SyncGroupResponse;
 pub mod sync_group_response {
     use crate::schema::prelude::*;
-    message!(SyncGroupResponse, in 0..=5, flexible 4..);
+    message!(SyncGroupResponse, in 0..=5, flexible 4.., with throttle_time_ms);
     structure!(SyncGroupResponse {
         throttle_time_ms: i32, in (1..);
         error_code: ErrorCode, in (0..);
@@ -1368,7 +1368,7 @@ pub mod sync_group_response {
 pub use txn_offset_commit_response::TxnOffsetCommitResponse;
 pub mod txn_offset_commit_response {
     use crate::schema::prelude::*;
-    message!(TxnOffsetCommitResponse, in 0..=6, flexible 3..);
+    message!(TxnOffsetCommitResponse, in 0..=6, flexible 3.., with throttle_time_ms);
     structure!(TxnOffsetCommitResponse {
         throttle_time_ms: i32, in (0..);
         topics: Vec<TxnOffsetCommitResponseTopic>, in (0..);
@@ -1387,7 +1387,7 @@ pub mod txn_offset_commit_response {
 pub use unregister_broker_response::UnregisterBrokerResponse;
 pub mod unregister_broker_response {
     use crate::schema::prelude::*;
-    message!(UnregisterBrokerResponse, in 0..=0, flexible 0..);
+    message!(UnregisterBrokerResponse, in 0..=0, flexible 0.., with throttle_time_ms);
     structure!(UnregisterBrokerResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
@@ -1398,7 +1398,7 @@ pub mod unregister_broker_response {
 pub use unregister_controller_response::UnregisterControllerResponse;
 pub mod unregister_controller_response {
     use crate::schema::prelude::*;
-    message!(UnregisterControllerResponse, in 0..=0, flexible 0..);
+    message!(UnregisterControllerResponse, in 0..=0, flexible 0.., with throttle_time_ms);
     structure!(UnregisterControllerResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
@@ -1409,7 +1409,7 @@ pub mod unregister_controller_response {
 pub use update_features_response::UpdateFeaturesResponse;
 pub mod update_features_response {
     use crate::schema::prelude::*;
-    message!(UpdateFeaturesResponse, in 0..=2, flexible 0..);
+    message!(UpdateFeaturesResponse, in 0..=2, flexible 0.., with throttle_time_ms);
     structure!(UpdateFeaturesResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
@@ -1426,7 +1426,7 @@ pub mod update_features_response {
 pub use update_raft_voter_response::UpdateRaftVoterResponse;
 pub mod update_raft_voter_response {
     use crate::schema::prelude::*;
-    message!(UpdateRaftVoterResponse, in 0..=0, flexible 0..);
+    message!(UpdateRaftVoterResponse, in 0..=0, flexible 0.., with throttle_time_ms);
     structure!(UpdateRaftVoterResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
