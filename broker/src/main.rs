@@ -8,6 +8,7 @@ mod metrics;
 mod network;
 mod server;
 mod signals;
+mod tls;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -10,7 +10,8 @@ use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::host::{Limits, RealHost};
 use crate::http::Status;
-use crate::network::{self, Allowance, Network, Port};
+use crate::network::{Allowance, Entrance, Network, Port, Service};
+use crate::tls::Tls;
 
 /// A runtime's blocking threads only look up names.
 const LOOKUP_THREADS: usize = 32;
@@ -63,30 +64,31 @@ impl Server {
         stop: impl Future<Output = ()>,
     ) -> anyhow::Result<()> {
         let Self { config, controller_ports, broker_ports } = self;
-        let host = RealHost::new(Handle::current(), data.clone(), config.log_dirs.len(), limits)?;
+        let tls = Arc::new(Tls::load(&config)?);
+        let host = RealHost::new(Handle::current(), data.clone(), config.log_dirs.len(), limits, tls.clone())?;
         let node = Node::open(Arc::new(host), config.clone())?;
         let node = status.node.get_or_init(|| node);
+        let watched = node.clone();
+        tls.keep_current(move || watched.settings())?;
 
         let mut listening: Vec<BoxFuture<anyhow::Error>> = Vec::new();
-        if config.roles.is_controller() {
-            let allowance =
-                Allowance { connections: limits.controller_connections(), request_bytes: limits.request_bytes() / 4 };
-            let network = Arc::new(Network::new(&config.settings, allowance, status.metrics.traffic(Lane::Control))?);
-            for (port, listener) in controller_ports.into_iter().zip(config.controller_listeners) {
-                listening.push(listen(port, listener, true, node.clone(), network.clone()).boxed());
-            }
-        }
-        if config.roles.is_broker() {
-            let allowance =
-                Allowance { connections: limits.client_connections(), request_bytes: limits.request_bytes() };
-            let network = Arc::new(Network::new(&config.settings, allowance, status.metrics.traffic(Lane::Data))?);
-            for (port, listener) in broker_ports.into_iter().zip(config.broker_listeners) {
-                let is_between_nodes = listener.name == config.inter_broker_listener_name;
-                let (node, network) = (node.clone(), network.clone());
-                let task = data.spawn(async move {
-                    node.broker_may_listen().await;
-                    listen(port, listener, is_between_nodes, node, network).await
-                });
+        let lanes = [
+            (Lane::Control, controller_ports, &config.controller_listeners),
+            (Lane::Data, broker_ports, &config.broker_listeners),
+        ];
+        for (lane, ports, listeners) in lanes.into_iter().filter(|(_, ports, _)| !ports.is_empty()) {
+            let network =
+                Arc::new(Network::new(&config.settings, allowance(lane, limits), status.metrics.traffic(lane))?);
+            let runtime = if lane == Lane::Control { &Handle::current() } else { data };
+            for (port, listener) in ports.into_iter().zip(listeners) {
+                let entrance = Entrance {
+                    listener: listener.clone(),
+                    tls: tls.of(&listener.name),
+                    is_between_nodes: lane == Lane::Control || listener.name == config.inter_broker_listener_name,
+                    service: node.clone(),
+                    network: network.clone(),
+                };
+                let task = runtime.spawn(listen(lane, port, entrance));
                 listening.push(task.map(|ended| ended.unwrap_or_else(anyhow::Error::from)).boxed());
             }
         }
@@ -110,20 +112,27 @@ fn runtime(builder: &mut Builder, thread_name: &str) -> anyhow::Result<Runtime> 
     builder.build().context("cannot start the node's threads")
 }
 
+fn allowance(lane: Lane, limits: Limits) -> Allowance {
+    match lane {
+        Lane::Control => {
+            Allowance { connections: limits.controller_connections(), request_bytes: limits.request_bytes() / 4 }
+        }
+        Lane::Data => Allowance { connections: limits.client_connections(), request_bytes: limits.request_bytes() },
+    }
+}
+
 /// Ends only if the port cannot be listened on.
-async fn listen(
-    port: Port,
-    listener: Listener,
-    is_between_nodes: bool,
-    node: Node,
-    network: Arc<Network>,
-) -> anyhow::Error {
+async fn listen(lane: Lane, port: Port, entrance: Entrance<Node>) -> anyhow::Error {
+    if lane == Lane::Data {
+        entrance.service.broker_may_listen().await;
+    }
+    let Listener { name, bind, advertised, protocol } = &entrance.listener;
     match port.listen() {
-        Err(error) => cannot_listen(&listener)(error),
+        Err(error) => cannot_listen(&entrance.listener)(error),
         Ok(socket) => {
-            let advertised = listener.advertised.as_ref().map(tracing::field::display);
-            tracing::info!(listener = %listener.name, address = %listener.bind, advertised, "Listening");
-            match network::accept(socket, listener, is_between_nodes, node, network).await {}
+            let advertised = advertised.as_ref().map(tracing::field::display);
+            tracing::info!(listener = %name, address = %bind, advertised, ?protocol, "Listening");
+            match entrance.accept(socket).await {}
         }
     }
 }

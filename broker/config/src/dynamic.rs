@@ -86,6 +86,11 @@ impl BrokerConfig {
                 per_broker || (setting.update == Update::ClusterWide && setting.name == *name),
                 "{name} can be set only for one broker at a time. Name the broker."
             );
+            require!(
+                setting.name != *name
+                    || !["ssl.key.", "ssl.keystore.", "ssl.truststore."].iter().any(|it| name.starts_with(it)),
+                "{name} can be changed only for one listener at a time, as listener.name.LISTENER.{name}."
+            );
             check_one(setting, value)?;
             let is_listeners = [broker::LISTENERS.name(), broker::LISTENER_SECURITY_PROTOCOL_MAP.name()].contains(name);
             require!(

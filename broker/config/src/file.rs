@@ -12,7 +12,13 @@ pub fn check_setting(name: &str, value: &str) -> Result<Option<Warning>, ConfigE
     setting.validate(value).and_then(|()| setting.support(value)).map_err(ConfigError)?;
     let warning = match setting.stance {
         Stance::Ignored(reason) => format!("{name} is ignored: {reason}."),
-        Stance::Honoured if setting.name != name => format!("{name} is ignored: only {} counts.", setting.name),
+        Stance::Honoured if setting.name != name && !setting.is_per_listener() => {
+            format!("{name} is ignored: only {} counts.", setting.name)
+        }
+        _ if name.contains(char::is_uppercase) => {
+            let advice = "Kafka takes no notice of it, and the safeguard that it may be meant as would be missing";
+            return Err(ConfigError(format!("{name} has capitals, so {advice}. Write {}.", name.to_lowercase())));
+        }
         _ if setting.kind != Type::Password && (value.contains(" #") || value.contains("\t#")) => format!(
             "{name} is {:?}. A comment after a value becomes part of it: put the # comment on a line of its own.",
             excerpt(value)
@@ -50,10 +56,6 @@ pub(crate) fn resolve(name: &str) -> Option<&'static Setting> {
 fn unknown(name: &str) -> Warning {
     if removed::is_removed(name) {
         return Warning::new(format!("{} is ignored: Kafka has removed it.", excerpt(name).escape_debug()));
-    }
-    // Kafka's authorizer reads these, and the authorizer itself is refused.
-    if ["super.users", "allow.everyone.if.no.acl.found"].contains(&name) {
-        return Warning::new(format!("{name} is ignored: no authorizer is set."));
     }
     let for_all_topics = Scope::Topic.find(name).and_then(|setting| setting.inherits.first().copied());
     let advice = for_all_topics.or_else(|| Scope::Broker.nearest(name));

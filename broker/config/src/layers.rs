@@ -84,6 +84,26 @@ impl BrokerConfig {
         self.explicit(key.name()).map(|text| read(Some(text)))
     }
 
+    /// The value of `listener.name.LISTENER.KEY`, or else of `KEY`.
+    pub fn for_listener<T: Value>(&self, listener: &str, key: Key<T, Broker>) -> T {
+        self.prefixed(listener, key.name()).unwrap_or_else(|| self.get(key))
+    }
+
+    /// The value of `listener.name.LISTENER.MECHANISM.KEY`, or else as [`Self::for_listener`].
+    pub fn for_mechanism<T: Value>(&self, listener: &str, mechanism: &str, key: Key<T, Broker>) -> T {
+        let name = format!("{mechanism}.{}", key.name());
+        self.prefixed(listener, &name).unwrap_or_else(|| self.for_listener(listener, key))
+    }
+
+    /// The value of `listener.name.LISTENER.KEY` alone.
+    pub fn only_for_listener<T: Value>(&self, listener: &str, key: Key<T, Broker>) -> Option<T> {
+        self.prefixed(listener, key.name())
+    }
+
+    fn prefixed<T: Value>(&self, listener: &str, name: &str) -> Option<T> {
+        T::read(Some(self.explicit(&format!("listener.name.{listener}.{name}").to_lowercase())?))
+    }
+
     /// The settings of a topic with these values of its own.
     pub fn topic<'a>(&self, own: impl IntoIterator<Item = (&'a str, &'a str)>) -> TopicConfig {
         Overridden::new(Scope::Topic, self, own)

@@ -26,20 +26,42 @@ pub struct Listener {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SecurityProtocol {
     Plaintext = 0,
+    Ssl,
+    SaslPlaintext,
+    SaslSsl,
 }
 
 impl SecurityProtocol {
     pub fn id(self) -> i16 {
         self as i16
     }
+
+    pub fn has_tls(self) -> bool {
+        matches!(self, Self::Ssl | Self::SaslSsl)
+    }
+
+    pub fn has_sasl(self) -> bool {
+        matches!(self, Self::SaslPlaintext | Self::SaslSsl)
+    }
+
+    fn parse(name: &str) -> Option<Self> {
+        match name.trim().to_uppercase().as_str() {
+            "PLAINTEXT" => Some(Self::Plaintext),
+            "SSL" => Some(Self::Ssl),
+            "SASL_PLAINTEXT" => Some(Self::SaslPlaintext),
+            "SASL_SSL" => Some(Self::SaslSsl),
+            _ => None,
+        }
+    }
 }
 
-const PROTOCOLS: [&str; 4] = ["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"];
+const MECHANISMS: [&str; 3] = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"];
 
 pub(crate) struct Listeners {
     pub broker: Vec<Listener>,
     pub controller: Vec<Listener>,
     pub controller_name: String,
+    pub controller_protocol: SecurityProtocol,
     pub inter_broker_name: String,
 }
 
@@ -51,9 +73,9 @@ impl Listeners {
             let advice = "Name the controllers' listener, as in controller.listener.names=CONTROLLER.";
             return Err(ConfigError(format!("controller.listener.names is not set. {advice}")));
         };
-        let protocols = Protocols::new(config, &controller_names)?;
-        protocols.of(&controller_name)?;
         let bound = parse(broker::LISTENERS.name(), &config.get(broker::LISTENERS))?;
+        let protocols = Protocols::new(config, &controller_names, &bound)?;
+        let controller_protocol = protocols.of(&controller_name)?;
         check_ports(&bound)?;
         let advertised = config.get(broker::ADVERTISED_LISTENERS);
         let advertised = advertised.map(|items| parse(broker::ADVERTISED_LISTENERS.name(), &items)).transpose()?;
@@ -78,8 +100,15 @@ impl Listeners {
             if is_controller { &mut controller } else { &mut broker }.push(listener);
         }
         controller.sort_by_key(|listener| controller_names.iter().position(|name| *name == listener.name));
-        let listeners = Self { broker, controller, controller_name, inter_broker_name: inter_broker_name(config)? };
+        let listeners = Self {
+            broker,
+            controller,
+            controller_name,
+            controller_protocol,
+            inter_broker_name: inter_broker_name(config)?,
+        };
         listeners.check_roles(roles, &controller_names)?;
+        listeners.broker.iter().chain(&listeners.controller).try_for_each(|it| check_mechanisms(config, it))?;
         Ok(listeners)
     }
 
@@ -123,6 +152,19 @@ impl Listeners {
 
 fn names<'a>(listeners: impl Iterator<Item = &'a Listener>) -> String {
     listeners.map(|listener| listener.name.as_str()).collect::<Vec<_>>().join(", ")
+}
+
+fn check_mechanisms(config: &BrokerConfig, listener: &Listener) -> Result<(), ConfigError> {
+    let enabled = config.for_listener(&listener.name, broker::SASL_ENABLED_MECHANISMS);
+    require!(
+        !listener.protocol.has_sasl()
+            || (!enabled.is_empty() && enabled.iter().all(|it| MECHANISMS.contains(&it.as_str()))),
+        "The listener {} has the SASL mechanisms [{}], but kraftd has {}. Set sasl.enabled.mechanisms to some of those.",
+        listener.name,
+        excerpt(&enabled.join(", ")),
+        MECHANISMS.join(", ")
+    );
+    Ok(())
 }
 
 fn inter_broker_name(config: &BrokerConfig) -> Result<String, ConfigError> {
@@ -191,37 +233,37 @@ fn routable(name: &str, endpoint: Endpoint, host_name: &str) -> Result<Endpoint,
 }
 
 /// `listener.security.protocol.map`.
-struct Protocols(BTreeMap<String, String>);
+struct Protocols(BTreeMap<String, SecurityProtocol>);
 
 impl Protocols {
-    fn new(config: &BrokerConfig, controller_names: &[String]) -> Result<Self, ConfigError> {
+    fn new(
+        config: &BrokerConfig,
+        controller_names: &[String],
+        bound: &[(String, Endpoint)],
+    ) -> Result<Self, ConfigError> {
         let key = broker::LISTENER_SECURITY_PROTOCOL_MAP;
         let (setting, mut map) = (key.name(), BTreeMap::new());
         for item in crate::value::items(&config.get(key)) {
-            let pair = item.rsplit_once(':').map(|(name, it)| (name.trim().to_uppercase(), it.trim().to_uppercase()));
-            let Some((name, protocol)) = pair.filter(|(_, protocol)| PROTOCOLS.contains(&protocol.as_str())) else {
-                return Err(malformed(setting, item, &format!("NAME:PROTOCOL, with one of {}", PROTOCOLS.join(", "))));
-            };
-            map.insert(name, protocol);
+            let pair = item.rsplit_once(':').and_then(|(name, it)| Some((name, SecurityProtocol::parse(it)?)));
+            let form = "NAME:PROTOCOL, with one of PLAINTEXT, SSL, SASL_PLAINTEXT and SASL_SSL";
+            let (name, protocol) = pair.ok_or_else(|| malformed(setting, item, form))?;
+            require!(map.insert(name.trim().to_uppercase(), protocol).is_none(), "{setting} has {name} twice.");
         }
-        if !config.is_set(broker::LISTENER_SECURITY_PROTOCOL_MAP) {
-            for name in controller_names {
-                map.entry(name.clone()).or_insert_with(|| "PLAINTEXT".to_owned());
-            }
+        // Controllers are in the clear by default only where nothing else is protected.
+        let mut names = bound.iter().map(|(name, _)| name).chain(controller_names);
+        let is_protected = names.any(|name| map.get(name).is_some_and(|it| *it != SecurityProtocol::Plaintext));
+        if !config.is_set(broker::LISTENER_SECURITY_PROTOCOL_MAP) && !is_protected {
+            map.extend(controller_names.iter().map(|name| (name.clone(), SecurityProtocol::Plaintext)));
         }
         Ok(Self(map))
     }
 
     fn of(&self, listener: &str) -> Result<SecurityProtocol, ConfigError> {
-        match self.0.get(listener).map(String::as_str) {
-            Some("PLAINTEXT") => Ok(SecurityProtocol::Plaintext),
-            Some(protocol) => Err(ConfigError(format!(
-                "The listener {listener} uses {protocol}, but kraftd has neither TLS nor SASL. Use PLAINTEXT, or run \
-                 this node with Apache Kafka."
-            ))),
-            None => Err(ConfigError(format!(
-                "The listener {listener} has no protocol. Add {listener}:PLAINTEXT to listener.security.protocol.map."
-            ))),
-        }
+        self.0.get(listener).copied().ok_or_else(|| {
+            ConfigError(format!(
+                "The listener {listener} has no protocol. Add {listener}:PLAINTEXT to listener.security.protocol.map, or \
+                 the same with SSL, SASL_PLAINTEXT or SASL_SSL."
+            ))
+        })
     }
 }

@@ -7,7 +7,7 @@ use kraftd_wire::{Endpoint, NodeId};
 
 use crate::error::{ConfigError, Warning, require};
 use crate::layers::BrokerConfig;
-use crate::listeners::{Listener, Listeners, malformed};
+use crate::listeners::{Listener, Listeners, SecurityProtocol, malformed};
 use crate::properties::Properties;
 use crate::table::broker;
 
@@ -23,6 +23,7 @@ pub struct NodeConfig {
     pub controller_listeners: Vec<Listener>,
     /// The listener on which controllers are reached.
     pub controller_listener_name: String,
+    pub controller_protocol: SecurityProtocol,
     /// The listener on which brokers reach each other.
     pub inter_broker_listener_name: String,
     /// Empty for a dynamic quorum.
@@ -85,6 +86,7 @@ impl NodeConfig {
             broker_listeners: listeners.broker,
             controller_listeners: listeners.controller,
             controller_listener_name: listeners.controller_name,
+            controller_protocol: listeners.controller_protocol,
             inter_broker_listener_name: listeners.inter_broker_name,
             voters: voters(&settings)?,
             bootstrap_servers: servers.iter().map(server).collect::<Result<_, _>>()?,
@@ -102,6 +104,12 @@ impl NodeConfig {
     pub fn directories(&self) -> Vec<&Path> {
         let others = self.log_dirs.iter().filter(|path| **path != self.metadata_log_dir);
         std::iter::once(&self.metadata_log_dir).chain(others).map(PathBuf::as_path).collect()
+    }
+
+    /// The protocol of one of this node's listeners, or of the controllers'.
+    pub fn protocol(&self, listener: &str) -> SecurityProtocol {
+        let own = self.broker_listeners.iter().chain(&self.controller_listeners).find(|own| own.name == listener);
+        own.map_or(self.controller_protocol, |own| own.protocol)
     }
 
     fn check_quorum(&self) -> Result<(), ConfigError> {

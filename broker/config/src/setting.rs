@@ -72,11 +72,9 @@ pub(crate) enum Check {
     GzipLevel,
     /// The replicas to throttle.
     Replicas,
-    /// Kafka's own replica selector, the only one that is built in.
-    Selector,
+    /// A plug-in's class, of which kraftd has only this one.
+    BuiltIn(&'static str),
 }
-
-const RACK_AWARE_SELECTOR: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
 
 impl Setting {
     pub(crate) const fn new(name: &'static str, kind: Type) -> Self {
@@ -137,6 +135,11 @@ impl Setting {
         Self { stance, ..self }
     }
 
+    /// Whether a listener can have a value of its own.
+    pub(crate) fn is_per_listener(&self) -> bool {
+        ["ssl.", "sasl.", "connections.max.reauth."].iter().any(|family| self.name.starts_with(family))
+    }
+
     /// Whether `value` has this setting's type and is in its range. The error is a sentence for a person.
     pub(crate) fn validate(&self, value: &str) -> Result<(), String> {
         let value = value.trim();
@@ -158,10 +161,11 @@ impl Setting {
 
     /// Whether kraftd can run with `value`, which is valid.
     pub(crate) fn support(&self, value: &str) -> Result<(), String> {
-        let reason = match self.stance {
-            Stance::Refused(reason) if self.canonical(value) != self.default.unwrap_or_default() => reason,
-            _ if self.check == Check::Selector && value.trim() != RACK_AWARE_SELECTOR => {
-                "kraftd cannot load Java plug-ins, and has only Kafka's RackAwareReplicaSelector built in"
+        let is_default = || self.canonical(value) == self.default.unwrap_or_default();
+        let reason = match (self.stance, &self.check) {
+            (Stance::Refused(reason), _) if !is_default() => reason.to_owned(),
+            (_, Check::BuiltIn(class)) if value.trim() != *class && !is_default() => {
+                format!("kraftd cannot load Java plug-ins, and has only {class} built in")
             }
             _ => return Ok(()),
         };
@@ -239,7 +243,7 @@ impl fmt::Display for Expected<'_> {
             (Type::Boolean, _) => write!(f, "true or false"),
             (_, Check::GzipLevel) => write!(f, "-1, or a whole number from 1 to 9"),
             (_, Check::Replicas) => write!(f, "*, or a list of PARTITION:BROKER"),
-            (_, Check::Selector) => write!(f, "{RACK_AWARE_SELECTOR}"),
+            (_, Check::BuiltIn(class)) => write!(f, "{class}"),
             (_, Check::Fraction(most)) => write!(f, "a number from 0 to {most}"),
             (Type::Long, Check::Any) => write!(f, "a whole number"),
             (Type::Long, Check::Between(least, i64::MAX)) => write!(f, "a whole number from {least} up"),

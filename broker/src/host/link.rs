@@ -1,28 +1,37 @@
 //! A connection that this node makes to another.
 
 use std::io;
+use std::sync::Arc;
 
 use bytes::{Buf, BufMut, Bytes};
 use futures::future::BoxFuture;
 use kraftd_node::Link;
 use kraftd_wire::Endpoint;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
+
+use crate::tls::Credentials;
 
 /// The most that is allocated for a response on the word of its size alone.
 const TRUSTED_SIZE: usize = 16 << 20;
 
-pub struct TcpLink(BufReader<TcpStream>);
+pub struct TcpLink(BufReader<Box<dyn Stream>>);
+
+trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
+impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for T {}
 
 impl TcpLink {
     /// The lookup runs on a thread of the calling lane's runtime, which does no disk work.
-    pub async fn connect(endpoint: Endpoint) -> io::Result<Self> {
+    pub async fn connect(endpoint: Endpoint, tls: Option<Arc<Credentials>>) -> io::Result<Self> {
         let mut failure: Option<io::Error> = None;
         for address in tokio::net::lookup_host((endpoint.host.as_str(), endpoint.port)).await? {
             match TcpStream::connect(address).await {
                 Ok(stream) => {
                     stream.set_nodelay(true)?;
-                    return Ok(Self(BufReader::new(stream)));
+                    return Ok(Self(BufReader::new(match tls {
+                        Some(tls) => Box::new(tls.connect(&endpoint.host, stream).await?),
+                        None => Box::new(stream),
+                    })));
                 }
                 // A refusal says more than that another address of the name, often its IPv6 one, has no route.
                 Err(_) if failure.as_ref().is_some_and(|it| it.kind() == io::ErrorKind::ConnectionRefused) => {}
@@ -38,6 +47,7 @@ impl Link for TcpLink {
         Box::pin(async move {
             let size = i32::try_from(request.len()).map_err(io::Error::other)?.to_be_bytes();
             self.0.write_all_buf(&mut Buf::chain(size.as_slice(), request)).await?;
+            self.0.flush().await?;
             let size = usize::try_from(self.0.read_i32().await?)
                 .map_err(|_| io::Error::new(io::ErrorKind::InvalidData, "the answer is not Kafka's protocol"))?;
             let mut response = Vec::with_capacity(size.min(TRUSTED_SIZE)).limit(size);

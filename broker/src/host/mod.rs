@@ -20,6 +20,8 @@ use link::TcpLink;
 pub use threads::Threads;
 use tokio::runtime::Handle;
 
+use crate::tls::Tls;
+
 const THREADS_PER_DIRECTORY: usize = 4;
 
 /// A host with a runtime for each lane. A timer or a socket belongs to the runtime that first polls it.
@@ -31,10 +33,11 @@ pub struct RealHost {
     background: Threads,
     metadata: Threads,
     limits: Limits,
+    tls: Arc<Tls>,
 }
 
 impl RealHost {
-    pub fn new(control: Handle, data: Handle, directories: usize, limits: Limits) -> io::Result<Self> {
+    pub fn new(control: Handle, data: Handle, directories: usize, limits: Limits, tls: Arc<Tls>) -> io::Result<Self> {
         let directory = |index| Threads::start(&format!("directory-{index}"), THREADS_PER_DIRECTORY);
         Ok(Self {
             started: std::time::Instant::now(),
@@ -44,6 +47,7 @@ impl RealHost {
             background: Threads::start("background", 1)?,
             metadata: Threads::start("snapshots", 1)?,
             limits,
+            tls,
         })
     }
 }
@@ -71,8 +75,8 @@ impl Host for RealHost {
         };
     }
 
-    fn connect(&self, endpoint: &Endpoint) -> BoxFuture<'static, io::Result<Box<dyn Link>>> {
-        let connecting = TcpLink::connect(endpoint.clone());
+    fn connect(&self, listener: Option<&str>, endpoint: &Endpoint) -> BoxFuture<'static, io::Result<Box<dyn Link>>> {
+        let connecting = TcpLink::connect(endpoint.clone(), listener.and_then(|listener| self.tls.of(listener)));
         Box::pin(async { Ok(Box::new(connecting.await?) as Box<dyn Link>) })
     }
 

@@ -22,7 +22,7 @@ pub async fn serve<S: Service>(
 ) -> End {
     let activity = Activity { opened: Instant::now(), last_ms: AtomicU64::new(0) };
     let exchange = async {
-        let mut inbox = Inbox::new(halves.0, network, &activity);
+        let mut inbox = Inbox::new(halves.0, client, network, &activity);
         let mut outbox = Outbox::new(halves.1, network, &activity);
         loop {
             match answer_next(service, network, client, &mut inbox, &mut outbox).await {
@@ -36,6 +36,18 @@ pub async fn serve<S: Service>(
         biased;
         end = exchange => end,
         () = activity.ceases_for(network.max_idle) => End::Gone,
+        () = fails_to_log_in(client, network.login_time) => {
+            End::Refused(format!("the client did not log in within {:?}", network.login_time))
+        }
+    }
+}
+
+async fn fails_to_log_in(client: &Client, time: Duration) {
+    if !client.is_authenticated() {
+        tokio::time::sleep(time).await;
+    }
+    if client.is_authenticated() {
+        std::future::pending().await
     }
 }
 

@@ -8,6 +8,8 @@ use std::pin::pin;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
+use kraftd_config::broker;
+use kraftd_node::Client;
 use tokio::time::{Instant, timeout};
 
 use super::budget::Charge;
@@ -31,13 +33,14 @@ pub struct Request<'a> {
 pub struct Inbox<'a> {
     receiver: Receiver,
     buffer: BytesMut,
+    client: &'a Client,
     network: &'a Network,
     activity: &'a Activity,
 }
 
 impl<'a> Inbox<'a> {
-    pub fn new(receiver: Receiver, network: &'a Network, activity: &'a Activity) -> Self {
-        Self { receiver, buffer: BytesMut::new(), network, activity }
+    pub fn new(receiver: Receiver, client: &'a Client, network: &'a Network, activity: &'a Activity) -> Self {
+        Self { receiver, buffer: BytesMut::new(), client, network, activity }
     }
 
     /// Whether the next request is all there, or enough of a large one to begin it.
@@ -72,12 +75,16 @@ impl<'a> Inbox<'a> {
     }
 
     fn size(&self) -> usize {
-        self.next_size().ok().flatten().expect("a request has arrived")
+        u32::from_be_bytes(*self.buffer.first_chunk().expect("a request has arrived")) as usize
     }
 
     fn next_size(&self) -> Result<Option<usize>, End> {
         let Some(prefix) = self.buffer.first_chunk::<SIZE_BYTES>() else { return Ok(None) };
-        let (claimed, most) = (i32::from_be_bytes(*prefix), self.network.max_request_bytes);
+        let (setting, most) = match self.client.is_authenticated() {
+            true => (broker::SOCKET_REQUEST_MAX_BYTES, self.network.max_request_bytes),
+            false => (broker::SASL_SERVER_MAX_RECEIVE_SIZE, self.network.max_login_bytes),
+        };
+        let claimed = i32::from_be_bytes(*prefix);
         match usize::try_from(claimed) {
             Ok(size) if size <= most => Ok(Some(size)),
             _ => Err(End::Refused(match prefix {
@@ -85,9 +92,9 @@ impl<'a> Inbox<'a> {
                     "the client speaks HTTP, and this port speaks Kafka's protocol".to_owned()
                 }
                 [0x16, 0x03, ..] => {
-                    "the client speaks TLS, and this listener does not: set security.protocol=PLAINTEXT".to_owned()
+                    "the client speaks TLS, and this listener does not: check its security.protocol".to_owned()
                 }
-                _ => format!("a request claims {claimed} bytes, and socket.request.max.bytes is {most}"),
+                _ => format!("a request claims {claimed} bytes, and {} is {most}", setting.name()),
             })),
         }
     }

@@ -1,58 +1,78 @@
 //! Takes a listener's connections, and gives each a task.
 
 use std::convert::Infallible;
+use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use kraftd_config::Listener;
-use kraftd_node::{Client, Principal};
+use kraftd_node::Client;
 use parking_lot::Mutex;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
 
 use super::admission::Rules;
 use super::{End, Network, Service, connection, transport};
+use crate::tls::Credentials;
 
 /// A failed `accept` mostly means that descriptors ran out, and trying again at once would spin.
 const ACCEPT_BACKOFF: Duration = Duration::from_millis(100);
 
-/// Serves `listener` on the current runtime.
-pub async fn accept<S: Service + Clone>(
-    socket: TcpListener,
-    listener: Listener,
-    is_between_nodes: bool,
-    service: S,
-    network: Arc<Network>,
-) -> Infallible {
-    let mut rules = Rules::default();
-    loop {
-        let (stream, address) = match socket.accept().await {
-            Ok((stream, address)) => (stream, SocketAddr::new(address.ip().to_canonical(), address.port())),
-            Err(error) => {
-                network.complaints.log(&listener.name, None, &format!("it could not be accepted: {error}"));
-                tokio::time::sleep(ACCEPT_BACKOFF).await;
-                continue;
+/// A listener, and how it treats those who come.
+pub struct Entrance<S> {
+    pub listener: Listener,
+    pub tls: Option<Arc<Credentials>>,
+    /// Whether brokers or controllers reach each other here.
+    pub is_between_nodes: bool,
+    pub service: S,
+    pub network: Arc<Network>,
+}
+
+impl<S: Service> Entrance<S> {
+    /// Serves `socket` on the current runtime.
+    pub async fn accept(self, socket: TcpListener) -> Infallible {
+        let (this, mut rules) = (Arc::new(self), Rules::default());
+        loop {
+            let (stream, address) = match socket.accept().await {
+                Ok((stream, address)) => (stream, SocketAddr::new(address.ip().to_canonical(), address.port())),
+                Err(error) => {
+                    this.refused(None, &format!("it could not be accepted: {error}"));
+                    tokio::time::sleep(ACCEPT_BACKOFF).await;
+                    continue;
+                }
+            };
+            rules.update(&this.service.settings()).await;
+            match this.network.admission.enter(address.ip(), &rules, this.is_between_nodes) {
+                Ok(()) => drop(tokio::spawn(this.clone().attend(stream, address))),
+                Err(reason) => this.refused(Some(address), &reason),
             }
-        };
-        rules.update(&service.settings()).await;
-        if let Err(reason) = network.admission.enter(address.ip(), &rules, is_between_nodes) {
-            network.traffic.refused_connections.inc();
-            network.complaints.log(&listener.name, Some(address), &reason);
-            continue;
         }
-        let client = Arc::new(Client { listener: listener.name.clone(), address, principal: Principal::anonymous() });
-        let (halves, service, network) =
-            (transport::split(stream, listener.protocol), service.clone(), network.clone());
-        tokio::spawn(async move {
-            network.traffic.connections.inc();
-            let end = connection::serve(&service, &network, &client, halves).await;
-            network.admission.leave(address.ip());
-            network.traffic.connections.dec();
-            if let End::Refused(reason) = end {
-                network.traffic.refused_connections.inc();
-                network.complaints.log(&client.listener, Some(address), &reason);
+    }
+
+    async fn attend(self: Arc<Self>, stream: TcpStream, address: SocketAddr) {
+        let Self { listener, tls, service, network, .. } = &*self;
+        network.traffic.connections.inc();
+        let end = match timeout(network.login_time, transport::open(stream, tls.as_deref())).await {
+            Ok(Ok((halves, principal))) => {
+                let client = Arc::new(Client::new(listener.name.clone(), address, listener.protocol, principal));
+                connection::serve(service, network, &client, halves).await
             }
-        });
+            // A probe of the port connects and hangs up.
+            Ok(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => End::Gone,
+            Ok(Err(error)) => error.into(),
+            Err(_) => End::Refused(format!("the TLS handshake took over {:?}", network.login_time)),
+        };
+        network.admission.leave(address.ip());
+        network.traffic.connections.dec();
+        if let End::Refused(reason) = end {
+            self.refused(Some(address), &reason);
+        }
+    }
+
+    fn refused(&self, client: Option<SocketAddr>, reason: &str) {
+        self.network.traffic.refused_connections.inc();
+        self.network.complaints.log(&self.listener.name, client, reason);
     }
 }
 

@@ -18,7 +18,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use kraftd_config::{BrokerConfig, broker};
 use kraftd_node::{Client, Node, Reply};
-pub use listener::accept;
+pub use listener::Entrance;
 pub use port::Port;
 
 use crate::host::Threads;
@@ -57,7 +57,11 @@ impl Service for Node {
 /// What the connections of one lane share. The lanes share nothing, so clients cannot crowd out the quorum.
 pub struct Network {
     max_request_bytes: usize,
+    /// The same for a client that has not logged in.
+    max_login_bytes: usize,
     max_idle: Option<Duration>,
+    /// How long a client has for the TLS handshake, and then for SASL.
+    login_time: Duration,
     budget: Budget,
     /// How long a client may take over a large request while others need the memory that it holds.
     patience: Duration,
@@ -79,8 +83,10 @@ impl Network {
         let queued = usize::try_from(settings.get(broker::QUEUED_MAX_REQUEST_BYTES)).ok().filter(|bytes| *bytes > 0);
         Ok(Self {
             max_request_bytes: settings.get(broker::SOCKET_REQUEST_MAX_BYTES).try_into().unwrap_or_default(),
+            max_login_bytes: settings.get(broker::SASL_SERVER_MAX_RECEIVE_SIZE).try_into().unwrap_or_default(),
             max_idle: u64::try_from(settings.get(broker::CONNECTIONS_MAX_IDLE_MS)).ok().map(Duration::from_millis),
             budget: Budget::new(queued.unwrap_or(allowance.request_bytes), traffic.request_memory.clone()),
+            login_time: Duration::from_secs(30),
             patience: Duration::from_secs(10),
             admission: Admission::new(allowance.connections),
             cold_readers: Threads::start("cold-reads", COLD_READERS)?,

@@ -18,6 +18,7 @@ use crate::host::RealDisk;
 use crate::metrics::Metrics;
 
 const FILE_BYTES: usize = 8 << 20;
+const NEVER: Duration = Duration::from_secs(3600);
 
 struct StandIn {
     settings: BrokerConfig,
@@ -30,16 +31,20 @@ struct StandIn {
 impl Service for Arc<StandIn> {
     async fn handle(&self, _: &Arc<Client>, frame: Bytes) -> Reply {
         self.handled.fetch_add(1, Ordering::SeqCst);
-        let echo = Response::from(Frame::from(frame.clone()));
+        let mut echo = Response::from(Frame::from(frame.clone()));
         let region = |position, len| Records::File(FileRegion { file: self.file.clone(), position, len });
         match &frame[..] {
             b"nothing" => Reply::Nothing,
             b"close" => Reply::Close("it was asked to".to_owned()),
-            b"throttle" => Reply::Now(Response { throttle: Duration::from_secs(60), ..echo }),
+            b"throttle" => {
+                echo.throttle = NEVER;
+                Reply::Now(echo)
+            }
             b"hot" | b"cold" => {
                 let parts =
                     vec![region(1, 10), frame.clone().into(), region(0, 0), region(0, FILE_BYTES), region(2, 3)];
-                Reply::Now(Response { frame: Frame { parts }, cold: frame == "cold", ..echo })
+                (echo.frame.parts, echo.cold) = (parts, frame == "cold");
+                Reply::Now(echo)
             }
             later if later.starts_with(b"later") => {
                 let this = self.clone();
@@ -75,10 +80,10 @@ fn file_contents() -> Vec<u8> {
 
 impl Bench {
     fn start(settings: &[(&str, &str)]) -> Self {
-        Self::with_patience(settings, Duration::from_secs(600))
+        Self::with(settings, SecurityProtocol::Plaintext, NEVER)
     }
 
-    fn with_patience(settings: &[(&str, &str)], patience: Duration) -> Self {
+    fn with(settings: &[(&str, &str)], protocol: SecurityProtocol, patience: Duration) -> Self {
         let settings = BrokerConfig::from_pairs(settings.iter().copied()).unwrap();
         let file = RealDisk.create(&tempfile::tempdir().unwrap().path().join("log")).unwrap();
         file.write_all_at(&[&file_contents()], 0).unwrap();
@@ -87,10 +92,17 @@ impl Bench {
         let address = socket.local_addr().unwrap();
         let allowance = Allowance { connections: 100, request_bytes: 4 * BUFFER_BYTES };
         let network = Network::new(&settings, allowance, Metrics::default().traffic(Lane::Data)).unwrap();
-        let network = Arc::new(Network { patience, ..network });
+        let network = Arc::new(Network { patience, login_time: patience, ..network });
         let service = Arc::new(StandIn { settings, handled: 0.into(), replicated: Semaphore::new(0), file });
-        let listener = Listener { name: "TEST".into(), bind, advertised: None, protocol: SecurityProtocol::Plaintext };
-        tokio::spawn(accept(socket, listener, false, service.clone(), network.clone()));
+        let listener = Listener { name: "TEST".into(), bind, advertised: None, protocol };
+        let entrance = Entrance {
+            listener,
+            tls: None,
+            is_between_nodes: false,
+            service: service.clone(),
+            network: network.clone(),
+        };
+        tokio::spawn(entrance.accept(socket));
         Self { service, network, address }
     }
 
@@ -252,7 +264,7 @@ async fn half_read_requests_that_use_up_the_budget_all_finish() {
 
 #[tokio::test]
 async fn a_stalled_request_gives_up_memory_that_is_short() {
-    let bench = Bench::with_patience(&[], Duration::from_millis(50));
+    let bench = Bench::with(&[], SecurityProtocol::Plaintext, Duration::from_millis(50));
     let mut stalled = bench.send(&frames([vec![7; 16 * BUFFER_BYTES]])[..5 * BUFFER_BYTES]).await;
     assert_eq!(answer(&mut stalled).await, None);
     assert!(!bench.network.budget.is_spent());
@@ -287,4 +299,14 @@ async fn a_connection_over_a_limit_is_closed_until_another_leaves() {
         until(|| bench.network.traffic.connections.get() == 0).await;
         assert!(answer(&mut bench.send(&frames(["ping"])).await).await.is_some());
     }
+}
+
+#[tokio::test]
+async fn a_client_that_has_not_logged_in_gets_little_room_and_little_time() {
+    let bench = Bench::with(&[("sasl.server.max.receive.size", "4")], SecurityProtocol::SaslPlaintext, NEVER);
+    let mut client = bench.send(&frames(["fits", "longer"])).await;
+    assert_eq!((answer(&mut client).await.unwrap(), answer(&mut client).await), (b"fits".into(), None));
+
+    let bench = Bench::with(&[], SecurityProtocol::SaslPlaintext, Duration::from_millis(10));
+    assert_eq!(answer(&mut bench.send(&[]).await).await, None);
 }

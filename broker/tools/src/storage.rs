@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use anyhow::Context;
 use clap::{Args, Subcommand};
 use kraftd_config::NodeConfig;
 use kraftd_log::Disk;
@@ -11,7 +12,7 @@ use kraftd_metadata::MetadataVersion;
 use kraftd_node::storage::{self, Contents, Format, Identity, InitialController, Quorum};
 use kraftd_wire::Uuid;
 
-use crate::config_file;
+use crate::{config_file, scram};
 
 /// What to do with a node's directories.
 #[derive(Debug, Subcommand)]
@@ -46,6 +47,9 @@ pub struct FormatFlags {
     /// A feature level other than the release's; may be repeated
     #[arg(short, long, value_name = "NAME=LEVEL", value_parser = feature)]
     feature: Vec<(String, i16)>,
+    /// A user that a new cluster starts with, as SCRAM-SHA-256=[name=USER,password=PASSWORD]; may be repeated
+    #[arg(short = 'S', long, value_name = "CREDENTIAL")]
+    add_scram: Vec<String>,
     /// Found a dynamic quorum with this controller as its only voter
     #[arg(short, long, group = "quorum")]
     standalone: bool,
@@ -71,7 +75,7 @@ impl Command {
             Self::Info { config } => return info(disk, &load(&config)?, out),
             Self::Format(flags) => {
                 let config = load(&flags.config)?;
-                let formatted = storage::format(disk, &config, &flags.into(), rng, unix_ms)?;
+                let formatted = storage::format(disk, &config, &flags.resolve(rng)?, rng, unix_ms)?;
                 formatted.failures.iter().for_each(|failure| tracing::warn!("{failure} It was passed over."));
                 for path in &formatted.directories {
                     let kind = if *path == config.metadata_log_dir { "metadata" } else { "data" };
@@ -87,21 +91,24 @@ impl Command {
     }
 }
 
-impl From<FormatFlags> for Format {
-    fn from(flags: FormatFlags) -> Self {
-        let quorum = match flags.initial_controllers {
-            _ if flags.standalone => Quorum::Standalone,
-            _ if flags.no_initial_controllers => Quorum::Join,
+impl FormatFlags {
+    fn resolve(self, rng: &mut fastrand::Rng) -> anyhow::Result<Format> {
+        let users = self.add_scram.iter().map(|text| scram::record(text, rng));
+        let users = users.collect::<Result<_, _>>().context("--add-scram")?;
+        let quorum = match self.initial_controllers {
+            _ if self.standalone => Quorum::Standalone,
+            _ if self.no_initial_controllers => Quorum::Join,
             founders if founders.is_empty() => Quorum::Static,
             founders => Quorum::Initial(founders),
         };
-        Self {
-            cluster_id: flags.cluster_id,
+        Ok(Format {
+            cluster_id: self.cluster_id,
             quorum,
-            release: flags.release_version,
-            features: flags.feature.into_iter().collect(),
-            ignore_formatted: flags.ignore_formatted,
-        }
+            release: self.release_version,
+            features: self.feature.into_iter().collect(),
+            ignore_formatted: self.ignore_formatted,
+            users,
+        })
     }
 }
 

@@ -27,17 +27,19 @@ pub(crate) mod removed;
 pub mod topic;
 
 const JVM: Stance = Stance::Ignored("it only tunes the JVM broker");
-const QUOTAS: Stance = Stance::Ignored("kraftd has no client quotas or client telemetry");
-const SASL_TUNING: Stance = Stance::Ignored("kraftd has no SASL");
+const QUOTAS: Stance = Stance::Ignored("kraftd has no such quota, and no client telemetry");
+const CERTIFICATE_CHANGES: Stance = Stance::Ignored("kraftd takes any new certificate that matches its key");
+const DELEGATION_TOKENS: Stance = Stance::Ignored("kraftd has no delegation tokens");
+const KERBEROS_AND_OAUTH: Stance = Stance::Ignored("kraftd has neither GSSAPI nor OAUTHBEARER");
 const SHARE_GROUPS: Stance = Stance::Ignored("kraftd has no share groups");
 const STREAMS_GROUPS: Stance = Stance::Ignored("kraftd has no streams groups");
 const TIERING_TUNING: Stance = Stance::Ignored("kraftd has no tiered storage");
-const ACLS: Stance = Stance::Refused("kraftd has no authorizer, and would let everyone do everything");
 const PLUG_INS: Stance = Stance::Refused("kraftd cannot load Java plug-ins");
-const SASL: Stance = Stance::Refused("kraftd has no SASL, and would let clients in without credentials");
 const TIERING: Stance = Stance::Refused("kraftd has no tiered storage");
-const TLS: Stance = Stance::Refused("kraftd has no TLS, and would send records in the clear");
 const TWO_PHASE: Stance = Stance::Refused("kraftd has no two-phase commit");
+
+const RACK_AWARE_SELECTOR: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
+const STANDARD_AUTHORIZER: &str = "org.apache.kafka.metadata.authorizer.StandardAuthorizer";
 
 macro_rules! constructors {
     ($($name:ident => $kind:expr),*) => {

@@ -63,6 +63,16 @@ fn a_protocol_that_no_listener_uses_does_no_harm() {
 }
 
 #[test]
+fn a_mechanisms_value_beats_its_listeners_which_beats_the_nodes() {
+    let config =
+        load("sasl.jaas.config=node\nlistener.name.a.sasl.jaas.config=a\nlistener.name.a.plain.sasl.jaas.config=plain");
+    let jaas =
+        |(listener, mechanism)| config.settings.for_mechanism(listener, mechanism, broker::SASL_JAAS_CONFIG).unwrap();
+    assert_eq!([("A", "PLAIN"), ("A", "SCRAM-SHA-256"), ("B", "PLAIN")].map(jaas), ["plain", "a", "node"]);
+    assert_eq!(config.warnings, []);
+}
+
+#[test]
 fn a_setting_without_effect_gives_one_warning() {
     warns("num.io.threads=8", "num.io.threads is ignored: it only tunes the JVM broker.");
     warns("replica.lag.max.messages=4000", "replica.lag.max.messages is ignored: Kafka has removed it.");
@@ -104,15 +114,15 @@ fn every_bad_value_is_reported_at_once() {
 
 #[test]
 fn a_safeguard_that_kraftd_lacks_stops_the_start() {
-    refused("listeners=SSL://:9092,CONTROLLER://:9093", "SSL uses SSL, but kraftd has neither TLS nor SASL");
-    refused("listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:SASL_SSL", "CONTROLLER uses SASL_SSL");
-    refused("authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer", "no authorizer");
-    refused("listener.name.plaintext.scram-sha-256.sasl.jaas.config=x", "no SASL");
+    refused("listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:SASL_SSL", "the SASL mechanisms [GSSAPI]");
+    refused("listeners=SSL://:9092,CONTROLLER://:9093", "The listener CONTROLLER has no protocol");
+    refused("listener.name.PLAINTEXT.ssl.client.auth=required", "Write listener.name.plaintext.ssl.client.auth.");
+    refused("authorizer.class.name=com.example.Authorizer", "has only org.apache.kafka.metadata.authorizer.Standard");
+    refused("listener.name.a.plain.sasl.server.callback.handler.class=com.example.Ldap", "cannot load Java plug-ins");
     refused("remote.log.storage.system.enable=true", "no tiered storage");
     refused("create.topic.policy.class.name=com.example.Policy", "cannot load Java plug-ins");
     refused("replica.selector.class=com.example.Selector", "cannot load Java plug-ins");
-    assert!(!check_setting("ssl.key.password", "hunter2").unwrap_err().to_string().contains("hunter2"));
-    assert_eq!(check_value("ssl.key.password", "hunter2"), Ok(()));
+    assert_eq!(check_value("authorizer.class.name", "com.example.Authorizer"), Ok(()));
 }
 
 #[test]

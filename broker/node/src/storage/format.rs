@@ -10,6 +10,7 @@ use std::str::FromStr;
 use kraftd_config::NodeConfig;
 use kraftd_log::{Disk, unless_missing};
 use kraftd_metadata::{MetadataVersion, bootstrap_records, feature};
+use kraftd_protocol::UserScramCredentialRecord;
 use kraftd_raft::{BOOTSTRAP_FILE, Checkpoint, METADATA_DIRECTORY, ReplicaKey, SnapshotId, Voter};
 use kraftd_wire::{Endpoint, NodeId, Uuid};
 
@@ -26,6 +27,8 @@ pub struct Format {
     pub release: Option<MetadataVersion>,
     /// Levels other than the release's defaults.
     pub features: BTreeMap<String, i16>,
+    /// Who can log in before anyone has been able to create a user.
+    pub users: Vec<UserScramCredentialRecord>,
     pub ignore_formatted: bool,
 }
 
@@ -70,7 +73,9 @@ pub fn format(
 ) -> Result<Formatted, StorageError> {
     format.check(config).map_err(StorageError::Options)?;
     let release = format.release();
-    let bootstrap = Checkpoint { voters: None, records: bootstrap_records(release, &format.features)? }.encode(unix_ms);
+    let mut records = bootstrap_records(release, &format.features)?;
+    records.extend(format.users.iter().map(|user| release.encode(&user.clone().into())));
+    let bootstrap = Checkpoint { voters: None, records }.encode(unix_ms);
     let founders = format.founders(config, rng).map_err(StorageError::Options)?;
     let survey = Survey::new(disk, config)?;
     if let Some((path, identity)) = survey.formatted.first() {
@@ -134,7 +139,7 @@ impl Format {
     /// A static quorum, at the newest release.
     pub fn new(cluster_id: impl Into<String>) -> Self {
         let (cluster_id, features) = (cluster_id.into(), BTreeMap::new());
-        Self { cluster_id, quorum: Quorum::Static, release: None, features, ignore_formatted: false }
+        Self { cluster_id, quorum: Quorum::Static, release: None, features, users: Vec::new(), ignore_formatted: false }
     }
 
     fn release(&self) -> MetadataVersion {

@@ -1,0 +1,150 @@
+//! TLS for listeners and for connections to other nodes, from Kafka's `ssl.*` settings, renewed without a restart.
+
+mod jks;
+mod name;
+mod source;
+mod stores;
+#[cfg(test)]
+mod tests;
+mod trust;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use anyhow::Context;
+use kraftd_auth::MappingRules;
+use kraftd_config::{BrokerConfig, NodeConfig};
+use kraftd_node::Principal;
+use parking_lot::Mutex;
+use rustls::pki_types::ServerName;
+use rustls::{ClientConfig, InvalidMessage, ServerConfig};
+use source::{Source, Uses};
+use tokio::net::TcpStream;
+use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
+
+const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
+
+/// A node's TLS, by the name of each listener that has it.
+#[derive(Default)]
+pub struct Tls(BTreeMap<String, Arc<Credentials>>);
+
+/// One listener's certificates, as last loaded.
+pub struct Credentials {
+    listener: String,
+    uses: Uses,
+    loaded: Mutex<Arc<Loaded>>,
+}
+
+struct Loaded {
+    source: Source,
+    server: Option<Arc<ServerConfig>>,
+    client: Option<Arc<ClientConfig>>,
+    rules: MappingRules,
+}
+
+impl Tls {
+    /// Loads the stores of every listener that this node serves or calls.
+    pub fn load(config: &NodeConfig) -> anyhow::Result<Self> {
+        let served = || config.broker_listeners.iter().chain(&config.controller_listeners).map(|it| &it.name);
+        let inter_broker = config.roles.is_broker().then_some(&config.inter_broker_listener_name);
+        let called = [Some(&config.controller_listener_name), inter_broker];
+        let mut tls = Self::default();
+        for listener in served().chain(called.into_iter().flatten()) {
+            let protocol = config.protocol(listener);
+            if protocol.has_tls() && !tls.0.contains_key(listener) {
+                let (serves, calls) = (served().any(|name| name == listener), called.contains(&Some(listener)));
+                let uses = Uses { serves, calls, has_sasl: protocol.has_sasl() };
+                let credentials = Credentials::load(listener, uses, &config.settings);
+                let credentials = credentials.with_context(|| format!("The listener {listener} cannot have TLS"))?;
+                tls.0.insert(listener.clone(), Arc::new(credentials));
+            }
+        }
+        Ok(tls)
+    }
+
+    /// `None` for a listener without TLS.
+    pub fn of(&self, listener: &str) -> Option<Arc<Credentials>> {
+        self.0.get(listener).cloned()
+    }
+
+    /// Follows changes to the files and to `settings`, on a thread of its own, so that no handshake waits for a disk.
+    pub fn keep_current(self: &Arc<Self>, settings: impl Fn() -> BrokerConfig + Send + 'static) -> io::Result<()> {
+        if self.0.is_empty() {
+            return Ok(());
+        }
+        let (tls, mut complaints) = (Arc::downgrade(self), BTreeMap::new());
+        let follow = move || {
+            while let Some(tls) = Weak::upgrade(&tls) {
+                for (listener, credentials) in &tls.0 {
+                    let failure = credentials.reload(&settings()).err().map(|error| format!("{error:#}"));
+                    let before = complaints.insert(listener.clone(), failure.clone()).flatten();
+                    if let Some(failure) = failure.filter(|failure| Some(failure) != before.as_ref()) {
+                        tracing::warn!(%listener, "Keeping the certificates in use, since the new ones failed: {failure}");
+                    }
+                }
+                std::thread::sleep(RELOAD_INTERVAL);
+            }
+        };
+        std::thread::Builder::new().name("certificates".to_owned()).spawn(follow).map(drop)
+    }
+}
+
+impl Credentials {
+    fn load(listener: &str, uses: Uses, settings: &BrokerConfig) -> anyhow::Result<Self> {
+        let loaded = Source::read(listener, uses, settings)?.load(uses)?;
+        Ok(Self { listener: listener.to_owned(), uses, loaded: Mutex::new(Arc::new(loaded)) })
+    }
+
+    /// Compares contents and not times: Kubernetes renews a Secret's files by swapping a link.
+    fn reload(&self, settings: &BrokerConfig) -> anyhow::Result<()> {
+        let source = Source::read(&self.listener, self.uses, settings)?;
+        if source != self.current().source {
+            let loaded = Arc::new(source.load(self.uses)?);
+            *self.loaded.lock() = loaded;
+            tracing::info!(listener = %self.listener, "Loaded new certificates");
+        }
+        Ok(())
+    }
+
+    fn current(&self) -> Arc<Loaded> {
+        self.loaded.lock().clone()
+    }
+
+    /// Shakes hands with a client, and says who its certificate makes it.
+    pub async fn accept(&self, stream: TcpStream) -> io::Result<(server::TlsStream<TcpStream>, Principal)> {
+        let loaded = self.current();
+        let config = loaded.server.clone().ok_or_else(|| io::Error::other("this node does not serve the listener"))?;
+        let stream = TlsAcceptor::from(config).accept(stream).await.map_err(explain)?;
+        let principal = match stream.get_ref().1.peer_certificates().and_then(<[_]>::first) {
+            Some(certificate) if !self.uses.has_sasl => {
+                let subject =
+                    name::subject(certificate).ok_or_else(|| io::Error::other("its certificate has no name"))?;
+                let unmapped = || io::Error::other(format!("ssl.principal.mapping.rules has no rule for {subject:?}"));
+                Principal { name: loaded.rules.apply(&subject).ok_or_else(unmapped)?, ..Principal::anonymous() }
+            }
+            _ => Principal::anonymous(),
+        };
+        Ok((stream, principal))
+    }
+
+    /// Shakes hands with the node that `host` should be.
+    pub async fn connect(&self, host: &str, stream: TcpStream) -> io::Result<client::TlsStream<TcpStream>> {
+        let config = self.current().client.clone();
+        let config = config.ok_or_else(|| io::Error::other("this node does not call others on the listener"))?;
+        let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
+        TlsConnector::from(config).connect(name, stream).await.map_err(explain)
+    }
+}
+
+fn explain(error: io::Error) -> io::Error {
+    let cause = match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+        Some(rustls::Error::InvalidMessage(InvalidMessage::InvalidContentType)) => {
+            "the other side does not speak TLS: check its security.protocol".to_owned()
+        }
+        Some(cause) => format!("the TLS handshake failed: {cause}"),
+        None => return error,
+    };
+    io::Error::other(cause)
+}
