@@ -1,6 +1,6 @@
 //! What AlterConfigs and IncrementalAlterConfigs ask of one resource, in one form for both.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kraftd_config::{Scope, Type};
 use kraftd_metadata::{ConfigResource, Configs, ResourceKind};
@@ -71,19 +71,22 @@ impl ConfigEdits<'_> {
         let not_a_list =
             || ErrorCode::INVALID_CONFIG.with(format!("{} is not a list, so it can only be set or deleted.", edit.key));
         let setting = scope.find(edit.key).filter(|setting| setting.kind == Type::List).ok_or_else(not_a_list)?;
-        let given = edit.value.unwrap_or_default();
-        check_value_size(given)?;
-        let current = current.map(String::as_str).or(setting.default).unwrap_or_default();
-        let mut items: Vec<_> = current.split(',').filter(|item| !item.is_empty()).collect();
-        for item in given.split(',').filter(|item| !item.is_empty()) {
-            match (edit.operation, items.iter().position(|present| present.trim() == item.trim())) {
-                (APPEND, None) => items.push(item),
-                (SUBTRACT, Some(position)) => _ = items.remove(position),
-                _ => {}
-            }
-        }
-        Ok(items.join(","))
+        let current = items(current.map(String::as_str).or(setting.default).unwrap_or_default());
+        let given = items(edit.value.unwrap_or_default());
+        let edited: Vec<_> = if edit.operation == APPEND {
+            let mut seen = BTreeSet::new();
+            current.chain(given).filter(|item| seen.insert(item.trim())).collect()
+        } else {
+            let unwanted: BTreeSet<_> = given.map(str::trim).collect();
+            current.filter(|item| !unwanted.contains(item.trim())).collect()
+        };
+        let edited = edited.join(",");
+        check_value_size(&edited).map(|()| edited)
     }
+}
+
+fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').filter(|item| !item.is_empty())
 }
 
 /// Either of the two requests that alter configs.

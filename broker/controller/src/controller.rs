@@ -170,7 +170,7 @@ impl Controller {
             }
             Err(error) => error,
         };
-        tracing::info!(api = R::KEY.name(), %error, "refused a request");
+        tracing::info!(api = R::KEY.name(), %error, "Refused a request");
         Outcome { batches: Vec::new(), response: request.refuse(version, &error) }
     }
 

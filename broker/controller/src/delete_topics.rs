@@ -41,7 +41,7 @@ impl ControllerRequest for DeleteTopicsRequest {
             match found {
                 Err(error) => responses.push(result(asked, error)),
                 Ok(topic) if !twice.contains(&topic.id) => {
-                    tracing::info!(topic = %topic.name, id = %topic.id, "deleted a topic");
+                    tracing::info!(topic = %topic.name, id = %topic.id, "Deleted a topic");
                     draft.push(RemoveTopicRecord { topic_id: topic.id, ..Default::default() });
                     responses.push(result((Some(&topic.name), topic.id), ApiError::default()));
                 }

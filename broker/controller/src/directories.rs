@@ -25,7 +25,7 @@ impl Draft<'_> {
         if failed.is_empty() {
             return;
         }
-        tracing::warn!(broker = %broker.id(), ?failed, "a broker's log directories have failed");
+        tracing::warn!(broker = %broker.id(), ?failed, "A broker's log directories have failed");
         let departure = Departure { broker: broker.id(), log_intact: true };
         self.depart(departure, |partition| partition.directory(broker.id()).is_some_and(|dir| failed.contains(&dir)));
         self.push(BrokerRegistrationChangeRecord { log_dirs, ..no_change(broker) });

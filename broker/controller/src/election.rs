@@ -61,7 +61,7 @@ impl Draft<'_> {
         edit(&mut target);
         rules.settle(self.image(), current, &mut target);
         if target.recovering && target.leader.known().is_some_and(|leader| !current.isr.contains(&leader)) {
-            tracing::warn!(topic = %topic.name, index, leader = %target.leader, "elected a leader that may lack records");
+            tracing::warn!(topic = %topic.name, index, leader = %target.leader, "Elected a leader that may lack records");
         }
         current.change_to(&target, topic_id, index).map(|change| self.push(change)).is_some()
     }

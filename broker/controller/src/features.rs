@@ -61,7 +61,7 @@ fn finalize(draft: &mut Draft, mut updates: Vec<&FeatureUpdateKey>) {
         if name == ELR_VERSION && feature_level > 0 {
             draft.make_min_isr_cluster_wide();
         }
-        tracing::info!(feature = name, level = feature_level, "finalized a feature");
+        tracing::info!(feature = name, level = feature_level, "Finalized a feature");
         draft.push(FeatureLevelRecord { name, feature_level, ..Default::default() });
     }
 }

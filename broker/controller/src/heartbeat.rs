@@ -31,7 +31,7 @@ impl ControllerRequest for BrokerHeartbeatRequest {
         } else if self.want_fence {
             draft.fence(id, "it asked for that");
         } else if broker.is_fenced() && is_caught_up {
-            tracing::info!(broker = %id, "unfenced a broker");
+            tracing::info!(broker = %id, "Unfenced a broker");
             draft.push(BrokerRegistrationChangeRecord { fenced: -1, ..no_change(&broker) });
             draft.elect_for_offline_partitions();
         }
@@ -44,7 +44,7 @@ impl Draft<'_> {
     /// The registration changes last, so a controller that takes over midway still has a broker to fence.
     pub(crate) fn fence(&mut self, id: NodeId, reason: &str) {
         let Some(change) = self.image().broker(id).filter(|broker| !broker.is_fenced()).map(no_change) else { return };
-        tracing::info!(broker = %id, "fenced a broker, because {reason}");
+        tracing::info!(broker = %id, "Fenced a broker, because {reason}");
         self.depart(Departure { broker: id, log_intact: true }, |_| true);
         self.push(BrokerRegistrationChangeRecord { fenced: 1, ..change });
     }
@@ -61,7 +61,7 @@ impl Draft<'_> {
             if self.image().topics().all(|topic| topic.partitions().all(|(_, partition)| partition.leader != id)) {
                 return true;
             }
-            tracing::info!(broker = %id, "began a controlled shutdown");
+            tracing::info!(broker = %id, "Began a controlled shutdown");
             self.push(BrokerRegistrationChangeRecord { in_controlled_shutdown: 1, ..no_change(broker) });
         }
         self.depart(Departure { broker: id, log_intact: true }, |_| true);
