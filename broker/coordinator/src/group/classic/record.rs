@@ -93,7 +93,7 @@ impl ClassicGroup {
         step.write(Record::tombstone(&key(step.group_id)));
     }
 
-    /// Subscriptions and assignments are shown only while they hold.
+    /// The protocol, and so the subscriptions, are shown only while the group is stable.
     pub fn describe(&self, group_id: &str) -> DescribedGroup {
         let protocol = self.protocol.as_deref().filter(|_| self.state == State::Stable);
         let members = self.seats().map(|(member_id, seat)| DescribedGroupMember {
@@ -102,7 +102,7 @@ impl ClassicGroup {
             client_id: seat.client_id.clone(),
             client_host: seat.client_host.clone(),
             member_metadata: seat.metadata(protocol),
-            member_assignment: protocol.map(|_| seat.assignment.clone()).unwrap_or_default(),
+            member_assignment: seat.assignment.clone(),
             ..Default::default()
         });
         DescribedGroup {

@@ -3,7 +3,7 @@
 use kraftd_metadata::Image;
 use kraftd_protocol::consumer_group_describe_response::{Assignment, DescribedGroup, Member, TopicPartitions};
 
-use crate::group::assignor::{PartitionId, by_topic};
+use crate::group::assignor::{Partitions, by_topic};
 use crate::group::step::Cluster;
 
 use super::ConsumerGroup;
@@ -34,8 +34,8 @@ impl ConsumerGroup {
             client_host: member.profile.client_host.clone(),
             subscribed_topic_names: member.profile.topics.iter().cloned().collect(),
             subscribed_topic_regex: Some(member.profile.regex.clone()),
-            assignment: named(member.progress.assigned.keys(), &cluster.image),
-            target_assignment: named(member.target.iter(), &cluster.image),
+            assignment: named(&member.progress.held().collect(), &cluster.image),
+            target_assignment: named(&member.target, &cluster.image),
             member_type: if member.is_classic() { CLASSIC_MEMBER } else { CONSUMER_MEMBER },
             ..Default::default()
         });
@@ -52,7 +52,7 @@ impl ConsumerGroup {
 }
 
 /// Leaves out the topics that have been deleted.
-fn named<'a>(partitions: impl Iterator<Item = &'a PartitionId>, image: &Image) -> Assignment {
+fn named(partitions: &Partitions, image: &Image) -> Assignment {
     let topics = by_topic(partitions).filter_map(|(topic_id, partitions)| {
         let topic_name = image.topic_by_id(topic_id)?.name.to_string();
         Some(TopicPartitions { topic_id, topic_name, partitions, ..Default::default() })

@@ -1,5 +1,6 @@
 //! OffsetFetch.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kraftd_protocol::offset_fetch_request::{OffsetFetchRequestGroup, OffsetFetchRequestTopics};
@@ -29,14 +30,17 @@ impl GroupShard {
         let none = Offsets::default();
         let offsets = group.map_or(&none, |group| &group.offsets);
         let by_id = version >= TOPIC_ID_VERSION;
+        // Each partition once, or four bytes of a request could ask for kilobytes of metadata again and again.
+        let mut seen = BTreeSet::new();
         let fetch = |topic: &OffsetFetchRequestTopics| {
             let name = match self.cluster.image.topic_by_id(topic.topic_id) {
                 _ if !by_id => Some(Arc::from(topic.name.as_str())),
                 found => found.map(|topic| topic.name.clone()),
             };
-            let partitions = topic.partition_indexes.iter().map(|&index| match &name {
-                Some(name) => offsets.fetch(&TopicPartition::new(name.clone(), index), topic.topic_id, require_stable),
-                None => no_offset(index, ErrorCode::UNKNOWN_TOPIC_ID),
+            let partitions = topic.partition_indexes.iter().filter_map(|&index| {
+                let Some(name) = &name else { return Some(no_offset(index, ErrorCode::UNKNOWN_TOPIC_ID)) };
+                let partition = TopicPartition::new(name.clone(), index);
+                seen.insert(partition.clone()).then(|| offsets.fetch(&partition, topic.topic_id, require_stable))
             });
             let (name, topic_id) = (topic.name.clone(), topic.topic_id);
             OffsetFetchResponseTopics { name, topic_id, partitions: partitions.collect(), ..Default::default() }

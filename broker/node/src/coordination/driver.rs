@@ -1,0 +1,253 @@
+//! The task of one shard: it runs operations in turn, appends their records, and releases what is committed.
+//!
+//! Operations that queue up during one append share the next, and appends do not wait for earlier ones to commit.
+
+use std::collections::VecDeque;
+use std::future::pending;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use kraftd_coordinator::{Record, Shard};
+use kraftd_log::TransactionCheck;
+use kraftd_wire::batch::{BatchBuilder, Scratch, ValidBatch};
+use kraftd_wire::{ErrorCode, Instant, LeaderEpoch, Now, Offset};
+use tokio::sync::mpsc;
+
+use crate::broker::Broker;
+use crate::replicas::{Ack, Append, Partition};
+use crate::shared::{Metadata, either};
+use crate::signal::Signal;
+
+use super::load::{load, replay};
+use super::{Coordinator, ProducerWrite, Term};
+
+/// The most operations whose records go into one append.
+const JOBS_PER_APPEND: usize = 256;
+/// The shortest pause before a shard is loaded again.
+const RELOAD_PAUSE: Duration = Duration::from_millis(200);
+
+/// An operation. It gives `None` if no one waits for it.
+pub(super) type Job<S> = Box<dyn FnOnce(&mut S, Now) -> Option<Done> + Send>;
+type Reply = Box<dyn FnOnce(Result<(), ErrorCode>) + Send>;
+
+/// An operation that has run.
+pub(super) struct Done {
+    pub write: Option<ProducerWrite>,
+    pub reply: Reply,
+}
+
+/// What waits, in order, for the log to be committed.
+enum Held<Effect> {
+    Append(Ack),
+    Reply(Reply),
+    Effect(Effect),
+}
+
+pub(super) struct Driver<C: Coordinator> {
+    broker: Arc<Broker>,
+    term: Term,
+    partition: Arc<Partition>,
+    shard: C::Shard,
+    metadata: Arc<Metadata>,
+    max_batch_bytes: usize,
+    /// The records of each operation that is not yet appended.
+    unwritten: Vec<Vec<Record>>,
+    /// What those operations have left.
+    unheld: Vec<Held<<C::Shard as Shard>::Effect>>,
+    held: VecDeque<Held<<C::Shard as Shard>::Effect>>,
+}
+
+impl<C: Coordinator> Driver<C> {
+    /// Serves the shard, loading it anew whenever a write fails. It runs until it is dropped.
+    pub async fn run(
+        broker: Arc<Broker>,
+        term: Term,
+        mut jobs: mpsc::Receiver<Job<C::Shard>>,
+        is_loaded: Arc<Signal<bool>>,
+    ) {
+        let shared = &broker.shared;
+        let mut pause = RELOAD_PAUSE;
+        loop {
+            let started = shared.now().instant;
+            match Self::load(&broker, term).await {
+                Ok(mut driver) => {
+                    // While writes keep failing, a large shard must not spend all its time loading.
+                    pause = RELOAD_PAUSE.max((shared.now().instant - started) * 4);
+                    is_loaded.set(true);
+                    let Err(code) = driver.serve(&mut jobs).await;
+                    is_loaded.set(false);
+                    tracing::info!(topic = C::TOPIC, term.partition, %code, "a write failed; loading the shard again");
+                    driver.fail(code);
+                }
+                Err(fault) => {
+                    tracing::warn!(topic = C::TOPIC, term.partition, "cannot load the coordinator's shard: {fault}");
+                    pause = (pause * 2).min(Duration::from_secs(30));
+                }
+            }
+            shared.sleep(pause).await;
+        }
+    }
+
+    async fn load(broker: &Arc<Broker>, term: Term) -> Result<Self, String> {
+        let partition = broker.replicas.get(C::TOPIC, term.partition).ok_or("its log is offline")?;
+        let (mut shard, max_batch_bytes) = load(&broker.shared, &partition, C::new_shard(broker)).await?;
+        let metadata = broker.applied.get();
+        shard.activate(&metadata.image, broker.shared.now());
+        tracing::debug!(topic = C::TOPIC, term.partition, epoch = %term.leader_epoch, "loaded the coordinator's shard");
+        let (unwritten, unheld, held) = Default::default();
+        Ok(Self { broker: broker.clone(), term, partition, shard, metadata, max_batch_bytes, unwritten, unheld, held })
+    }
+
+    async fn serve(&mut self, jobs: &mut mpsc::Receiver<Job<C::Shard>>) -> Result<std::convert::Infallible, ErrorCode> {
+        let shared = self.broker.shared.clone();
+        let mut arrived = Vec::new();
+        loop {
+            for job in arrived.drain(..) {
+                self.run_job(job).await?;
+            }
+            // After the jobs, so that a heartbeat that has been waiting here saves its session.
+            let now = shared.now();
+            if self.shard.next_deadline().is_some_and(|deadline| deadline <= now.instant) {
+                self.shard.expire(now);
+            }
+            self.flush().await?;
+            self.release();
+
+            let deadline = self.shard.next_deadline().unwrap_or(Instant::NEVER);
+            let commit = async {
+                match self.held.front_mut() {
+                    Some(Held::Append(ack)) => ack.await,
+                    _ => pending().await,
+                }
+            };
+            match shared.until(deadline, either(commit, jobs.recv_many(&mut arrived, JOBS_PER_APPEND))).await {
+                Some(Ok(code)) => {
+                    code.into_result()?;
+                    self.held.pop_front();
+                    self.release();
+                }
+                // The queue is closed: leadership has moved.
+                Some(Err(0)) => return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),
+                Some(Err(_)) | None => {}
+            }
+        }
+    }
+
+    async fn run_job(&mut self, job: Job<C::Shard>) -> Result<(), ErrorCode> {
+        let now = self.broker.shared.now();
+        let metadata = self.broker.applied.get();
+        if !Arc::ptr_eq(&metadata, &self.metadata) {
+            self.shard.update_image(&metadata.image, now);
+            self.metadata = metadata;
+        }
+        let done = job(&mut self.shard, now);
+        self.collect();
+        let Some(Done { write, reply }) = done else { return Ok(()) };
+        let Some(ProducerWrite { batch, check }) = write else {
+            self.unheld.push(Held::Reply(reply));
+            return Ok(());
+        };
+        self.flush().await?;
+        match self.append(batch.clone(), check).await {
+            Ok(()) => {
+                self.held.push_back(Held::Reply(reply));
+                replay(&mut self.shard, &batch, &mut Scratch::default()).map_err(|_| ErrorCode::CORRUPT_MESSAGE)?;
+            }
+            Err(code) => reply(Err(coordinator_error(code).unwrap_or(code))),
+        }
+        Ok(())
+    }
+
+    fn collect(&mut self) {
+        let outbox = self.shard.take_outbox();
+        self.unwritten.extend(Some(outbox.records).filter(|records| !records.is_empty()));
+        self.unheld.extend(outbox.effects.into_iter().map(Held::Effect));
+    }
+
+    /// Appends what the shard has written, and puts what it has left behind those appends.
+    async fn flush(&mut self) -> Result<(), ErrorCode> {
+        self.collect();
+        let operations = std::mem::take(&mut self.unwritten);
+        for batch in pack(&operations, self.max_batch_bytes, self.broker.shared.now().unix_ms) {
+            self.append(batch, TransactionCheck::None).await?;
+        }
+        self.held.extend(self.unheld.drain(..));
+        Ok(())
+    }
+
+    async fn append(&mut self, batch: Bytes, transaction: TransactionCheck) -> Result<(), ErrorCode> {
+        let batch = ValidBatch::trusted(batch).map_err(|error| error.code())?;
+        let how = Append { acks_all: true, transaction, leader_epoch: Some(self.term.leader_epoch) };
+        let written = self.partition.append(batch, how).await.map_err(|error| error.code)?;
+        self.held.push_back(Held::Append(written.ack));
+        Ok(())
+    }
+
+    /// Lets go of all that no append stands before.
+    fn release(&mut self) {
+        while let Some(held) = self.held.pop_front() {
+            match held {
+                Held::Append(_) => return self.held.push_front(held),
+                Held::Reply(reply) => reply(Ok(())),
+                Held::Effect(effect) => C::release(&self.broker, self.term, effect),
+            }
+        }
+    }
+
+    fn fail(self, code: ErrorCode) {
+        for held in self.held.into_iter().chain(self.unheld) {
+            if let Held::Reply(reply) = held {
+                reply(Err(coordinator_error(code).unwrap_or(ErrorCode::COORDINATOR_NOT_AVAILABLE)));
+            }
+        }
+    }
+}
+
+/// What a client is told when the partition, and not the write itself, is at fault.
+fn coordinator_error(code: ErrorCode) -> Option<ErrorCode> {
+    match code {
+        ErrorCode::NOT_LEADER_OR_FOLLOWER
+        | ErrorCode::FENCED_LEADER_EPOCH
+        | ErrorCode::UNKNOWN_LEADER_EPOCH
+        | ErrorCode::KAFKA_STORAGE_ERROR => Some(ErrorCode::NOT_COORDINATOR),
+        ErrorCode::NOT_ENOUGH_REPLICAS
+        | ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND
+        | ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => Some(ErrorCode::COORDINATOR_NOT_AVAILABLE),
+        _ => None,
+    }
+}
+
+/// Fills batches of up to `max_bytes`. One operation's records stay in one batch, and so last or are lost together,
+/// unless no batch could hold them.
+fn pack(operations: &[Vec<Record>], max_bytes: usize, now_ms: i64) -> Vec<Bytes> {
+    let mut batches: Vec<BatchBuilder> = Vec::new();
+    for records in operations {
+        let whole: usize = records.iter().map(Record::size).sum();
+        for (position, record) in records.iter().enumerate() {
+            let needed = if position == 0 { whole } else { record.size() };
+            if batches.last().is_none_or(|batch| batch.size() + needed > max_bytes) {
+                batches.push(BatchBuilder::new(Offset(0), LeaderEpoch::NONE));
+            }
+            if let Some(batch) = batches.last_mut() {
+                batch.push(now_ms, Some(&record.key), record.value.as_deref());
+            }
+        }
+    }
+    batches.into_iter().map(BatchBuilder::finish).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use kraftd_wire::batch::Batch;
+
+    use super::*;
+
+    #[test]
+    fn an_operation_is_split_over_batches_only_if_it_exceeds_one() {
+        let operation = |count| vec![Record { key: vec![0; 1000].into(), value: None }; count];
+        let batches = pack(&[operation(1), operation(2), operation(2), operation(6)], 4500, 0);
+        let counts: Vec<_> = batches.iter().map(|batch| Batch::parse(batch).unwrap().record_count()).collect();
+        assert_eq!(counts, [3, 2, 4, 2]);
+    }
+}

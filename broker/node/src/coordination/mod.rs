@@ -1,0 +1,203 @@
+//! Runs the shards of a coordinator: one task for each partition of its internal topic that this broker leads.
+
+mod driver;
+mod find;
+mod load;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::channel::oneshot;
+use kraftd_config::broker::OFFSETS_COMMIT_TIMEOUT_MS;
+use kraftd_coordinator::{Shard, partition_for};
+use kraftd_log::TransactionCheck;
+use kraftd_metadata::Image;
+use kraftd_wire::{ErrorCode, LeaderEpoch, Now, Uuid, millis};
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+
+use crate::broker::Broker;
+use crate::host::Lane;
+use crate::shared::{Shared, either};
+use crate::signal::Signal;
+
+pub use find::find_coordinator;
+
+use driver::{Done, Driver, Job};
+
+/// How many operations may wait for one shard.
+const QUEUE_LENGTH: usize = 1024;
+/// How long an operation waits for a load to end. Most take less, and a client's retry would cost more.
+const LOAD_PATIENCE: Duration = Duration::from_millis(500);
+
+/// A kind of coordinator.
+pub trait Coordinator: Sized + 'static {
+    type Shard: Shard;
+    const TOPIC: &'static str;
+
+    /// The broker's shards of this kind.
+    fn shards(broker: &Broker) -> &Shards<Self>;
+
+    /// An empty shard, to be loaded.
+    fn new_shard(broker: &Arc<Broker>) -> Self::Shard;
+
+    /// Carries out an effect, now that the records before it are committed. It must not block.
+    fn release(broker: &Arc<Broker>, term: Term, effect: <Self::Shard as Shard>::Effect);
+}
+
+/// One leadership of one partition of an internal topic.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Term {
+    pub topic_id: Uuid,
+    pub partition: i32,
+    pub leader_epoch: LeaderEpoch,
+}
+
+/// A batch that the log may refuse because of its producer.
+pub struct ProducerWrite {
+    pub batch: Bytes,
+    pub check: TransactionCheck,
+}
+
+/// A shard's task, which ends when this is dropped.
+struct Running<C: Coordinator> {
+    term: Term,
+    jobs: mpsc::Sender<Job<C::Shard>>,
+    is_loaded: Arc<Signal<bool>>,
+    _stop: oneshot::Sender<()>,
+}
+
+/// The shards that a broker has of one coordinator.
+pub struct Shards<C: Coordinator> {
+    shared: Arc<Shared>,
+    commit_timeout: Duration,
+    running: Mutex<BTreeMap<i32, Running<C>>>,
+}
+
+impl<C: Coordinator> Shards<C> {
+    pub fn new(shared: &Arc<Shared>) -> Self {
+        let commit_timeout = millis(shared.config.settings.get(OFFSETS_COMMIT_TIMEOUT_MS));
+        Self { shared: shared.clone(), commit_timeout, running: Mutex::default() }
+    }
+
+    /// From now on, loads a shard when the broker comes to lead its partition, and drops it when that ends.
+    pub fn start(broker: &Arc<Broker>) {
+        let broker = broker.clone();
+        broker.shared.clone().spawn(Lane::Data, async move {
+            let mut seen = broker.applied.get();
+            C::shards(&broker).follow(&broker, &seen.image);
+            loop {
+                let next = broker.applied.changed_from(&seen).await;
+                if next.image.topics_changed_since(&seen.image).next().is_some() {
+                    C::shards(&broker).follow(&broker, &next.image);
+                }
+                seen = next;
+            }
+        });
+    }
+
+    fn follow(&self, broker: &Arc<Broker>, image: &Image) {
+        let led = image.topic(C::TOPIC).into_iter().flat_map(|topic| {
+            let led = topic.partitions().filter(|(_, partition)| partition.leader == self.shared.id);
+            led.map(|(index, it)| (index, Term { topic_id: topic.id, partition: index, leader_epoch: it.leader_epoch }))
+        });
+        let led: BTreeMap<i32, Term> = led.collect();
+        let mut running = self.running.lock();
+        running.retain(|index, shard| led.get(index) == Some(&shard.term));
+        for (index, term) in led {
+            let shard = running.entry(index).or_insert_with(|| Self::spawn(broker, term));
+            // A shard looks at the image before each job, so one with a full queue needs no call.
+            _ = shard.jobs.try_send(Box::new(|_, _| None));
+        }
+    }
+
+    fn spawn(broker: &Arc<Broker>, term: Term) -> Running<C> {
+        let (jobs, queue) = mpsc::channel(QUEUE_LENGTH);
+        let (stop, stopped) = oneshot::channel();
+        let is_loaded = Arc::new(Signal::new(false));
+        let run = Driver::<C>::run(broker.clone(), term, queue, is_loaded.clone());
+        broker.shared.spawn(Lane::Data, async { _ = either(stopped, run).await });
+        Running { term, jobs, is_loaded, _stop: stop }
+    }
+
+    /// The partition that holds `key`, if the topic exists.
+    pub fn partition_of(&self, key: &str) -> Result<i32, ErrorCode> {
+        let count = self.shared.metadata.peek().image.topic(C::TOPIC).map(|topic| topic.partition_count());
+        count.map(|count| partition_for(key, count)).ok_or(ErrorCode::NOT_COORDINATOR)
+    }
+
+    /// Runs `operation` on the shard that holds `key`, and gives its result once all that it could see is committed.
+    ///
+    /// The errors are NOT_COORDINATOR, COORDINATOR_LOAD_IN_PROGRESS and COORDINATOR_NOT_AVAILABLE. As with any write
+    /// that fails, the operation may have taken effect all the same.
+    pub async fn run<R: Send + 'static>(
+        &self,
+        key: &str,
+        operation: impl FnOnce(&mut C::Shard, Now) -> R + Send + 'static,
+    ) -> Result<R, ErrorCode> {
+        self.run_on(self.partition_of(key)?, operation).await
+    }
+
+    /// As [`Shards::run`], by partition.
+    pub async fn run_on<R: Send + 'static>(
+        &self,
+        partition: i32,
+        operation: impl FnOnce(&mut C::Shard, Now) -> R + Send + 'static,
+    ) -> Result<R, ErrorCode> {
+        self.submit(partition, |shard, now| (operation(shard, now), None)).await
+    }
+
+    /// Runs `operation` on every shard of this broker. Shards that leave it meanwhile are left out.
+    pub async fn run_on_all<R: Send + 'static>(
+        &self,
+        operation: impl FnOnce(&mut C::Shard, Now) -> R + Clone + Send + 'static,
+    ) -> Result<Vec<R>, ErrorCode> {
+        let partitions: Vec<i32> = self.running.lock().keys().copied().collect();
+        let runs = partitions.into_iter().map(|partition| self.run_on(partition, operation.clone()));
+        let results = futures::future::join_all(runs).await;
+        results.into_iter().filter(|result| !matches!(result, Err(ErrorCode::NOT_COORDINATOR))).collect()
+    }
+
+    /// Appends the batch that `prepare` gives, if any, replays it into the shard, and waits for it to be committed.
+    /// A refusal by the log is passed on, and leaves the shard as it is.
+    pub async fn append_on(
+        &self,
+        partition: i32,
+        prepare: impl FnOnce(&mut C::Shard, Now) -> Result<Option<ProducerWrite>, ErrorCode> + Send + 'static,
+    ) -> Result<(), ErrorCode> {
+        let prepared = self.submit(partition, |shard, now| match prepare(shard, now) {
+            Ok(write) => (Ok(()), write),
+            Err(code) => (Err(code), None),
+        });
+        prepared.await?
+    }
+
+    async fn submit<R: Send + 'static>(
+        &self,
+        partition: i32,
+        operation: impl FnOnce(&mut C::Shard, Now) -> (R, Option<ProducerWrite>) + Send + 'static,
+    ) -> Result<R, ErrorCode> {
+        let shard = self.running.lock().get(&partition).map(|shard| (shard.jobs.clone(), shard.is_loaded.clone()));
+        let (jobs, is_loaded) = shard.ok_or(ErrorCode::NOT_COORDINATOR)?;
+        let loaded = self.shared.until(self.shared.after(LOAD_PATIENCE), is_loaded.wait_until(|is_loaded| **is_loaded));
+        loaded.await.ok_or(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS)?;
+
+        let (reply, result) = oneshot::channel();
+        let job: Job<C::Shard> = Box::new(move |shard, now| {
+            // A caller that has given up has told its client to try again, and this must not come after that try.
+            if reply.is_canceled() {
+                return None;
+            }
+            let (value, write) = operation(shard, now);
+            Some(Done { write, reply: Box::new(move |outcome| _ = reply.send(outcome.map(|()| value))) })
+        });
+        let answered = async {
+            jobs.send(job).await.map_err(|_| ErrorCode::NOT_COORDINATOR)?;
+            result.await.unwrap_or(Err(ErrorCode::NOT_COORDINATOR))
+        };
+        let answered = self.shared.until(self.shared.after(self.commit_timeout), answered).await;
+        answered.unwrap_or(Err(ErrorCode::COORDINATOR_NOT_AVAILABLE))
+    }
+}
