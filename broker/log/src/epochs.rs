@@ -1,5 +1,7 @@
 //! Where each leader epoch starts in a log (KIP-101).
 
+use std::ops::Range;
+
 use kraftd_wire::{LeaderEpoch, Offset};
 
 use crate::checkpoint;
@@ -45,15 +47,20 @@ impl Epochs {
     }
 
     pub fn at(&self, offset: Offset) -> Option<LeaderEpoch> {
-        self.starts[..self.starts.partition_point(|&(_, start)| start <= offset)].last().map(|&(epoch, _)| epoch)
+        self.current_at(offset).map(|at| self.starts[at].0)
     }
 
-    pub fn end_of(&self, epoch: LeaderEpoch, log_end: Offset) -> Option<(LeaderEpoch, Offset)> {
+    fn current_at(&self, offset: Offset) -> Option<usize> {
+        self.starts.partition_point(|&(_, start)| start <= offset).checked_sub(1)
+    }
+
+    pub fn end_of(&self, epoch: LeaderEpoch, log: Range<Offset>) -> Option<(LeaderEpoch, Offset)> {
         if self.latest() == Some(epoch.known()?) {
-            return Some((epoch, log_end));
+            return Some((epoch, log.end));
         }
-        let (up_to, later) = self.starts.split_at(self.starts.partition_point(|&(known, _)| known <= epoch));
-        Some((up_to.last().map_or(epoch, |&(floor, _)| floor), later.first()?.1))
+        let live = &self.starts[self.current_at(log.start).unwrap_or(0)..];
+        let (up_to, later) = live.split_at(live.partition_point(|&(known, _)| known <= epoch));
+        Some((up_to.last().map_or(epoch, |&(floor, _)| floor), later.first()?.1.max(log.start)))
     }
 
     /// Forgets the epochs that start at `offset` or later.
@@ -63,7 +70,7 @@ impl Epochs {
 
     /// Makes the first epoch start no earlier than `offset`.
     pub fn truncate_start(&mut self, offset: Offset) {
-        if let Some(current) = self.starts.partition_point(|&(_, start)| start <= offset).checked_sub(1) {
+        if let Some(current) = self.current_at(offset) {
             self.starts.drain(..current);
             self.starts[0].1 = offset;
         }

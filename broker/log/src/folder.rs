@@ -23,6 +23,9 @@ pub(crate) const CLEANED: &str = ".cleaned";
 pub(crate) const SWAP: &str = ".swap";
 pub(crate) const DELETED: &str = ".deleted";
 pub(crate) const STAGED: &str = ".tmp";
+/// An empty file which says that the log was cut at this offset, so that a higher recovery point is out of date. It goes
+/// once a snapshot says as much.
+pub(crate) const TRUNCATED: &str = ".truncated";
 
 pub(crate) const LEADER_EPOCHS: &str = "leader-epoch-checkpoint";
 pub(crate) const PARTITION_METADATA: &str = "partition.metadata";
@@ -49,7 +52,8 @@ impl Name {
         let (digits, rest) =
             name.split_at_checked(20).filter(|(digits, _)| digits.bytes().all(|b| b.is_ascii_digit()))?;
         let kind = SEGMENT_FILES.into_iter().chain([SNAPSHOT]).find(|kind| rest.starts_with(kind))?;
-        let stage = ["", CLEANED, SWAP, DELETED, STAGED].into_iter().find(|stage| rest[kind.len()..] == **stage)?;
+        let stage =
+            ["", CLEANED, SWAP, DELETED, STAGED, TRUNCATED].into_iter().find(|stage| rest[kind.len()..] == **stage)?;
         Some(Self { offset: Offset(digits.parse().ok()?), kind, stage })
     }
 }
@@ -98,6 +102,18 @@ impl Folder {
         unless_missing(self.disk().remove_file(path)).map_err(LogError::at(path))?;
         self.names_dirty.store(true, SeqCst);
         Ok(())
+    }
+
+    pub fn sync_names(&self) -> Result<()> {
+        if !self.names_dirty.swap(false, SeqCst) {
+            return Ok(());
+        }
+        self.sync_dir(&self.dir).inspect_err(|_| self.names_dirty.store(true, SeqCst))
+    }
+
+    pub fn sync_dir(&self, dir: &Path) -> Result<()> {
+        let synced = self.disk().sync_dir(dir).map_err(LogError::at(dir));
+        synced.map_err(|error| if error.is_disk_failure() { self.fail(error) } else { error })
     }
 
     /// A job is void unless this is what it was when the job began.

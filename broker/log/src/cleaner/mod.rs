@@ -32,6 +32,7 @@ pub struct CleanJob {
     unmapped: Range<usize>,
     /// The first segment that is still to be rewritten.
     next: usize,
+    is_finished: bool,
     sieve: Sieve,
     /// A finished segment, and those that it replaces.
     pub(crate) ready: Option<(Output, Range<usize>)>,
@@ -62,6 +63,7 @@ impl CleanJob {
             segments,
             unmapped: plan.dirty,
             next: 0,
+            is_finished: false,
             sieve: Sieve::new((latest, plan.first_dirty), producers, plan.now_ms, settings.delete_retention_ms),
             ready: None,
         }
@@ -71,12 +73,13 @@ impl CleanJob {
     pub fn step(&mut self) -> Result<u64> {
         let folder = self.folder.clone();
         let _running = folder.cleaning.lock();
-        if self.is_void() || self.ready.is_some() || self.outcome().is_some() {
+        if self.is_void() || self.ready.is_some() || self.is_finished {
             return Ok(0);
         }
         let stepped = match self.unmapped.next() {
             Some(at) => self.map(at),
-            None => self.rewrite(),
+            None if self.needs_rewrite(self.next) => self.rewrite(),
+            None => self.finish(),
         };
         // Files that were taken away meanwhile are no fault of the disk.
         if self.is_void() { Ok(0) } else { stepped }
@@ -90,8 +93,14 @@ impl CleanJob {
 
     /// Once all is rewritten: how far the log is now compacted, and when a tombstone or marker can next be dropped.
     pub(crate) fn outcome(&self) -> Option<(Offset, Option<i64>)> {
-        (self.unmapped.is_empty() && !self.needs_rewrite(self.next))
-            .then_some((self.sieve.mapped_to, self.sieve.next_horizon_ms))
+        self.is_finished.then_some((self.sieve.mapped_to, self.sieve.next_horizon_ms))
+    }
+
+    /// The swaps must be durable before any checkpoint says that their keys need no mapping.
+    fn finish(&mut self) -> Result<u64> {
+        self.folder.sync_dir(&self.folder.dir)?;
+        self.is_finished = true;
+        Ok(0)
     }
 
     fn needs_rewrite(&self, at: usize) -> bool {

@@ -335,7 +335,11 @@ impl DiskFile for MemoryFile {
     }
 
     fn truncate(&self, size: u64) -> io::Result<()> {
-        let _state = count_change(self.live()?)?;
+        let state = count_change(self.live()?)?;
+        // A file's length goes through the same journal as the names, and after them.
+        if let Ok(directory) = state.find(parent(&self.path)).and_then(into_directory) {
+            directory.lock().sync();
+        }
         self.contents.lock().resize(size as usize);
         Ok(())
     }

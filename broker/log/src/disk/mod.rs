@@ -74,7 +74,7 @@ pub trait DiskFile: ReadAt {
     /// The file's length.
     fn size(&self) -> io::Result<u64>;
 
-    /// Sets the file's length.
+    /// Sets the file's length. A crash that keeps this also keeps the earlier changes to the file's directory.
     fn truncate(&self, size: u64) -> io::Result<()>;
 
     /// Makes the contents durable. After a failure they may be gone, even if a later call succeeds.

@@ -30,7 +30,7 @@ impl Log {
         if !self.settings.rules.compacted {
             return Ok(None);
         }
-        let durable = self.snapshots.stored.last().copied().unwrap_or_default();
+        let durable = self.snapshots.stored.last().copied().unwrap_or_default().min(self.unflushed.decided_to);
         let limit = self.segment_at(self.last_stable_offset().min(durable));
         let first_dirty = self.cleaned_to.max(self.start);
         let mut dirty = self.segment_at(first_dirty)..self.segment_at(first_dirty);
@@ -77,9 +77,10 @@ impl Log {
             let path = |kind, stage| folder.path(Name::new(base, kind).at_stage(stage));
             SEGMENT_FILES.into_iter().try_for_each(|kind| folder.rename(&path(kind, from), &path(kind, to)))
         };
+        // An earlier snapshot may hold a transaction as open whose marker is about to go.
+        self.snapshots.remove(&folder, |offset| offset < end)?;
         cleaned.files().into_iter().for_each(|file| file.retire());
         rename_all(CLEANED, SWAP)?;
-        self.snapshots.remove(&folder, |offset| base < offset && offset < end)?;
         replaced.clone().try_for_each(|at| self.discard_files(at))?;
         rename_all(SWAP, "")?;
         let segment = Segment::describe(&folder, base, "", cleaned.modified_ms, |kind| Some(cleaned.file_size(kind)));

@@ -1,5 +1,6 @@
 //! Making a log durable, with the syncs done away from its lock.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -11,7 +12,7 @@ use super::Log;
 use crate::checkpoint::encode_topic_id;
 use crate::disk::{parent, unless_missing, with_suffix};
 use crate::error::{LogError, Result};
-use crate::folder::{Folder, LEADER_EPOCHS, Name, PARTITION_METADATA, SNAPSHOT, STAGED};
+use crate::folder::{Folder, LEADER_EPOCHS, LOG, Name, PARTITION_METADATA, SNAPSHOT, STAGED, TRUNCATED};
 use crate::storage::LazyFile;
 
 /// How long a flush that found no room or no descriptor waits before it asks again.
@@ -24,10 +25,14 @@ pub(super) struct Unflushed {
     pub wanted: bool,
     pub in_flight: bool,
     pub garbage: Vec<PathBuf>,
+    /// The offsets that have a `.truncated` file.
+    pub truncations: BTreeSet<Offset>,
     /// The directory's own name and `partition.metadata` may not be durable. An empty log can do without them.
     pub is_new: bool,
     /// The epochs in `leader-epoch-checkpoint`.
     pub stored_epochs: Option<Vec<u8>>,
+    /// The transactions below this have markers that are durable. Compaction relies on no other.
+    pub decided_to: Offset,
     pub last_flush_ms: i64,
     pub retry_at_ms: i64,
 }
@@ -45,6 +50,7 @@ pub struct Flushed {
     folder: Arc<Folder>,
     generation: u64,
     end: Offset,
+    decided_to: Offset,
     is_new: bool,
     epochs: Option<Vec<u8>>,
     snapshots: Vec<(Offset, Bytes)>,
@@ -77,10 +83,18 @@ impl Log {
     /// Whether a flush should begin: after the first append, a roll, a truncation or a deletion, or as the settings say.
     pub fn wants_flush(&self, now_ms: i64) -> bool {
         let unflushed = &self.unflushed;
-        let is_due = unflushed.is_new || now_ms.saturating_sub(unflushed.last_flush_ms) >= self.settings.flush_ms;
+        let base = self.active().base;
+        let frees_segment = self.settings.rules.compacted && unflushed.decided_to < base && base <= self.decided_to();
+        let is_due = unflushed.is_new
+            || frees_segment
+            || now_ms.saturating_sub(unflushed.last_flush_ms) >= self.settings.flush_ms;
         let is_backing_off = (1..=RETRY_MS).contains(&unflushed.retry_at_ms.saturating_sub(now_ms));
         let is_needed = unflushed.wanted || self.must_flush_before_ack() || (is_due && self.recovery_point < self.end);
         is_needed && !unflushed.in_flight && !is_backing_off && self.folder.check_sound().is_ok()
+    }
+
+    pub(super) fn decided_to(&self) -> Offset {
+        self.producers.first_open_offset().unwrap_or(self.end)
     }
 
     /// Hands out the work of making everything durable, unless there is none or another such job is out.
@@ -104,6 +118,7 @@ impl Log {
             folder: self.folder.clone(),
             generation: self.folder.generation(),
             end: self.end,
+            decided_to: self.decided_to(),
             is_new: self.unflushed.is_new,
             epochs: Some(self.epochs.encode()).filter(|epochs| self.unflushed.stored_epochs.as_ref() != Some(epochs)),
             snapshots: self.snapshots.pending.clone().into_iter().collect(),
@@ -125,7 +140,7 @@ impl Log {
             return Ok(());
         }
         if flushed.synced {
-            self.recovery_point = flushed.end;
+            (self.recovery_point, self.unflushed.decided_to) = (flushed.end, flushed.decided_to);
             self.unflushed.is_new &= !flushed.is_new;
             self.unflushed.last_flush_ms = now_ms;
         }
@@ -154,6 +169,9 @@ impl Log {
                 self.folder.remove(&staged)?;
             }
         }
+        while let Some(offset) = self.unflushed.truncations.pop_last() {
+            self.folder.remove(&self.folder.path(Name::new(offset, LOG).at_stage(TRUNCATED)))?;
+        }
         Ok(())
     }
 
@@ -179,7 +197,7 @@ impl Log {
             self.unflushed.wanted = true;
         }
         self.flush(now_ms)?;
-        if self.unflushed.is_new { Ok(()) } else { sync_names(&self.folder) }
+        if self.unflushed.is_new { Ok(()) } else { self.folder.sync_names() }
     }
 }
 
@@ -205,12 +223,13 @@ impl FlushJob {
         if self.outcome.generation != folder.generation() {
             return Ok(());
         }
+        // First, so that no truncation is durable while a snapshot beyond it could come back.
+        folder.sync_names()?;
         for file in &self.files {
             file.sync()?.map_err(|error| folder.fail(error))?;
         }
-        sync_names(folder)?;
         if self.outcome.is_new {
-            sync_dir(folder, parent(&folder.dir))?;
+            folder.sync_dir(parent(&folder.dir))?;
         }
         self.outcome.synced = true;
         if self.outcome.error.is_some() {
@@ -222,18 +241,6 @@ impl FlushJob {
         let mut snapshots = self.outcome.snapshots.iter();
         snapshots.try_for_each(|(offset, bytes)| stage(folder, &folder.path(Name::new(*offset, SNAPSHOT)), bytes))
     }
-}
-
-fn sync_names(folder: &Folder) -> Result<()> {
-    if !folder.names_dirty.swap(false, SeqCst) {
-        return Ok(());
-    }
-    sync_dir(folder, &folder.dir).inspect_err(|_| folder.names_dirty.store(true, SeqCst))
-}
-
-fn sync_dir(folder: &Folder, dir: &Path) -> Result<()> {
-    let synced = folder.disk().sync_dir(dir).map_err(LogError::at(dir));
-    synced.map_err(|error| if error.is_disk_failure() { folder.fail(error) } else { error })
 }
 
 fn stage(folder: &Folder, path: &Path, contents: &[u8]) -> Result<()> {

@@ -192,7 +192,7 @@ impl Log {
 
     /// The latest known epoch that is not above `epoch`, and where it ends. `None` for an epoch above all known ones.
     pub fn end_of_epoch(&self, epoch: LeaderEpoch) -> Option<(LeaderEpoch, Offset)> {
-        self.epochs.end_of(epoch, self.end)
+        self.epochs.end_of(epoch, self.start..self.end)
     }
 
     /// The producers that have state here.

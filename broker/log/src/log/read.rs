@@ -93,11 +93,10 @@ impl Log {
     /// The first record, in the order of offsets, whose time is `timestamp` or later.
     pub fn offset_for_timestamp(&self, timestamp: i64) -> Result<Option<Found>> {
         for segment in &self.segments[self.segment_at(self.start)..] {
-            if segment.max_timestamp()? >= timestamp {
-                let from = segment.offset_before_time(timestamp)?.max(self.start);
-                if let Some(found) = first_reaching(segment, from, timestamp)? {
-                    return Ok(Some(found));
-                }
+            if segment.max_timestamp()? >= timestamp
+                && let Some(found) = first_reaching(segment, self.start, timestamp)?
+            {
+                return Ok(Some(found));
             }
         }
         Ok(None)
@@ -115,9 +114,8 @@ impl Log {
             if peak <= NO_TIMESTAMP || best.is_some_and(|best| best.timestamp > peak) {
                 break;
             }
-            let from = segment.offset_before_time(peak)?.max(self.start);
             // The record that set the peak may have been deleted or compacted away.
-            let found = match first_reaching(segment, from, peak)? {
+            let found = match first_reaching(segment, self.start, peak)? {
                 Some(found) => Some(found),
                 None => latest_record(segment, self.start)?,
             };
@@ -137,7 +135,7 @@ fn latest_record(segment: &Segment, from: Offset) -> Result<Option<Found>> {
 
 /// Finds the first record whose time is `timestamp` or later, and with `onwards` each later one that beats the last.
 fn search(segment: &Segment, from: Offset, mut timestamp: i64, onwards: bool) -> Result<Option<Found>> {
-    let mut cursor = segment.seek(from, LOOKUP_BYTES)?;
+    let mut cursor = segment.seek(segment.offset_before_time(timestamp)?.max(from), LOOKUP_BYTES)?;
     let mut scratch = Scratch::default();
     let mut found = None;
     while let Some(reaches) = cursor.header()?.map(|header| header.max_timestamp() >= timestamp) {

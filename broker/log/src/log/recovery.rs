@@ -59,7 +59,12 @@ impl Log {
             epochs: epochs.unwrap_or_default(),
             producers: Producers::default(),
             snapshots: Snapshots { stored: listing.offsets(SNAPSHOT).collect(), ..Snapshots::default() },
-            unflushed: Unflushed { stored_epochs, last_flush_ms: now_ms, ..Unflushed::default() },
+            unflushed: Unflushed {
+                stored_epochs,
+                truncations: listing.truncations(),
+                last_flush_ms: now_ms,
+                ..Unflushed::default()
+            },
             folder,
         };
         if log.segments.is_empty() {
@@ -73,6 +78,7 @@ impl Log {
             // Below the cleaner's checkpoint, records were durable before they were compacted.
             let durable_to =
                 if known.clean_shutdown { log.active().base } else { known.recovery_point.max(known.cleaned_to) };
+            let durable_to = log.unflushed.truncations.first().map_or(durable_to, |&cut| cut.min(durable_to));
             log.recover(intact_to.map_or(durable_to, |offset| offset.min(durable_to)), durable_to, now_ms)?;
         }
         log.settle(known, now_ms)?;
@@ -101,9 +107,9 @@ impl Log {
     fn recover(&mut self, trusted_to: Offset, durable_to: Offset, now_ms: i64) -> Result<()> {
         let is_base = |offset| self.segments[self.segment_at(offset)].base == offset;
         let snapshot = self.snapshots.latest(&self.folder, |offset| offset <= trusted_to && is_base(offset))?;
-        // A checkpoint can outlive a truncation, which a snapshot cannot. So where a snapshot agrees with it, the
-        // checkpoint does not also excuse the gaps that compaction leaves between Kafka's segments.
-        let gaps_below = if snapshot.is_some() && trusted_to == durable_to { self.cleaned_to } else { durable_to };
+        // Kafka's compaction leaves gaps between segments. Anywhere else, a gap is a tail that was lost.
+        let vouched = self.snapshots.stored.range(..=durable_to).rfind(|&&offset| is_base(offset));
+        let gaps_below = vouched.map_or(durable_to, |&offset| offset.max(self.cleaned_to.min(durable_to)));
         let from = snapshot.as_ref().map_or(self.segments[0].base, |&(offset, _)| offset);
         self.epochs.truncate_end(if from > self.segments[0].base { from } else { Offset(0) });
         self.snapshots.remove(&self.folder, |offset| offset > from || (offset == from && snapshot.is_none()))?;
@@ -114,7 +120,7 @@ impl Log {
         let mut is_whole = true;
         while let Some(segment) = later.next_if(|next| is_whole && (next.base == self.end || next.base <= gaps_below)) {
             let (base, next_base) = (segment.base, later.peek().map(|next| next.base));
-            if base > Offset(0) {
+            if base > Offset(0) || !self.unflushed.truncations.is_empty() {
                 self.snapshots.take(base, &self.producers);
                 self.unflushed.wanted = true;
             }
@@ -193,6 +199,8 @@ impl Log {
             self.truncate_fully(known.log_start, now_ms)?;
         }
         self.move_start(known.log_start.max(self.segments[0].base));
+        self.epochs.truncate_start(self.segments[0].base);
+        self.unflushed.decided_to = self.decided_to().min(self.recovery_point);
         self.producers.replicated_to(self.high_watermark);
         self.expire_producers(now_ms);
         let (segments, end) = (&self.segments, self.end);

@@ -21,7 +21,6 @@ impl Log {
     pub(super) fn move_start(&mut self, offset: Offset) {
         self.start = self.start.max(offset);
         self.high_watermark = self.high_watermark.max(self.start);
-        self.epochs.truncate_start(self.start);
     }
 
     /// Removes the segments below the start offset, and those that retention no longer keeps. Returns their number.
@@ -41,6 +40,8 @@ impl Log {
             let first = self.segments[expired].base;
             let discarded = (0..expired).try_for_each(|at| self.discard_files(at));
             self.segments.drain(..expired);
+            // Not up to the start offset, which a crash can take back as far as this.
+            self.epochs.truncate_start(first);
             let removed = discarded.and_then(|()| self.snapshots.remove(&self.folder, |offset| offset < first));
             removed.map_err(|error| self.folder.fail(error))?;
         }

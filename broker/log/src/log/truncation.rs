@@ -7,10 +7,13 @@ use kraftd_wire::Offset;
 
 use super::Log;
 use crate::cursor::SCAN_BYTES;
+use crate::disk::with_suffix;
 use crate::epochs::Epochs;
 use crate::error::{LogError, Result};
+use crate::folder::{LOG, Name, STAGED, TRUNCATED};
 use crate::producers::Producers;
 use crate::segment::Segment;
+use crate::storage::LazyFile;
 
 impl Log {
     /// Removes the batches that hold `offset` or later offsets.
@@ -37,7 +40,13 @@ impl Log {
                 // One left by a clean stop would come to lie at a base, and vouch for a cut that is not durable yet.
                 log.snapshots.remove(&log.folder, |snapshot| snapshot == end)?;
             }
-            log.restart_at(end, now_ms)
+            let next = if log.active().size > 0 {
+                Segment::create(&log.folder, end, "", now_ms)?
+            } else {
+                log.renew_active()?
+            };
+            log.restart_with(next, now_ms);
+            Ok(())
         })
     }
 
@@ -45,13 +54,15 @@ impl Log {
     pub fn truncate_fully(&mut self, start_at: Offset, now_ms: i64) -> Result<()> {
         self.cut(start_at, |log| {
             log.snapshots.remove(&log.folder, |_| true)?;
-            log.discard_from(1)?;
-            log.active_mut().size = 0;
+            (0..log.segments.len()).rev().try_for_each(|at| log.discard_files(at))?;
+            let next = Segment::create(&log.folder, start_at, "", now_ms)?;
+            log.segments.clear();
             log.epochs = Epochs::default();
             log.producers.replace_with(Producers::default());
             (log.start, log.recovery_point, log.cleaned_to) = (start_at, log.recovery_point.min(start_at), start_at);
             log.high_watermark = start_at;
-            log.restart_at(start_at, now_ms)
+            log.restart_with(next, now_ms);
+            Ok(())
         })
     }
 
@@ -62,7 +73,14 @@ impl Log {
             return Err(LogError::OutOfRange { offset, start: self.start, end: self.end });
         }
         self.folder.cancel_jobs();
-        change(self).map_err(|error| self.folder.fail(error))
+        self.mark_truncation(offset).and_then(|()| change(self)).map_err(|error| self.folder.fail(error))
+    }
+
+    fn mark_truncation(&mut self, offset: Offset) -> Result<()> {
+        let path = self.folder.path(Name::new(offset, LOG).at_stage(TRUNCATED));
+        self.folder.disk().create(&path).map_err(LogError::at(&path))?;
+        self.unflushed.truncations.insert(offset);
+        Ok(())
     }
 
     /// Discards the segments from this place on, the latest first, so that a crash leaves no hole.
@@ -74,22 +92,26 @@ impl Log {
         Ok(())
     }
 
-    /// Follows the last segment with a new file, or replaces it if it is empty.
-    fn restart_at(&mut self, end: Offset, now_ms: i64) -> Result<()> {
-        let replaces = self.active().size == 0;
-        if replaces {
-            self.discard_files(self.segments.len() - 1)?;
-        }
-        let next = Segment::create(&self.folder, end, "", now_ms)?;
-        if replaces {
-            self.segments.pop();
-        }
+    /// Takes out the emptied active segment, and gives it a new file in one step, so that a crash cannot lose its base.
+    fn renew_active(&mut self) -> Result<Segment> {
+        let path = self.active().data.path.clone();
+        let staged = with_suffix(&path, STAGED);
+        self.folder.disk().create(&staged).map_err(LogError::at(&staged))?;
+        self.active().data.retire();
+        self.folder.rename(&staged, &path)?;
+        let mut renewed = self.segments.pop().expect("a log has a segment");
+        renewed.data = LazyFile::new(&self.folder.storage, path, true);
+        Ok(renewed)
+    }
+
+    fn restart_with(&mut self, next: Segment, now_ms: i64) {
+        let end = next.base;
         self.start_segment(next, now_ms);
         for offset in [&mut self.start, &mut self.high_watermark, &mut self.recovery_point, &mut self.cleaned_to] {
             *offset = end.min(*offset);
         }
+        self.unflushed.decided_to = self.unflushed.decided_to.min(self.decided_to());
         self.producers.replicated_to(self.high_watermark);
-        Ok(())
     }
 
     /// Rebuilds the producers' state at `end`, where the last segment's batches end, from the nearest snapshot.
@@ -97,6 +119,7 @@ impl Log {
         let first = self.segments[0].base;
         let snapshot = self.snapshots.latest(&self.folder, |offset| (first..=end).contains(&offset))?;
         let (from, mut producers) = snapshot.unwrap_or((first, Producers::default()));
+        producers.inherit_unreplicated(&self.producers, from);
         for segment in self.segments[self.segment_at(from)..].iter().filter(|_| from < end) {
             let mut cursor = segment.seek(from, SCAN_BYTES)?;
             while let Some(header) = cursor.header()? {

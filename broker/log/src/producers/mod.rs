@@ -133,9 +133,19 @@ impl Producers {
         self.open.first().into_iter().chain(self.unreplicated.first()).min().copied()
     }
 
+    pub fn first_open_offset(&self) -> Option<Offset> {
+        self.open.first().copied()
+    }
+
     /// Whether truncating to `offset` would undo something.
     pub fn depends_on(&self, offset: Offset) -> bool {
         offset < self.settled_from
+    }
+
+    /// Snapshots do not say which markers are unreplicated, so one at `offset` takes those before it from `known`.
+    pub fn inherit_unreplicated(&mut self, known: &Self, offset: Offset) {
+        self.markers = known.markers.iter().copied().filter(|&(marker, _)| marker < offset).collect();
+        self.unreplicated = self.markers.iter().map(|&(_, first_offset)| first_offset).collect();
     }
 
     /// Becomes `other`. Guards that were given out stay invalid.

@@ -1,0 +1,12 @@
+//! The log through its public interface, on a disk in memory.
+
+#![cfg(test)]
+
+mod compaction;
+mod crashes;
+mod fixture;
+mod producers;
+mod reading;
+mod recovery;
+mod replication;
+mod retention;
