@@ -39,6 +39,7 @@ pub fn log_settings(shared: &Shared, image: &Image, name: &str) -> LogSettings {
         producer_id_expiration_ms: broker_config.get(broker::PRODUCER_ID_EXPIRATION_MS).into(),
         rules: Rules {
             max_batch_bytes: config.get(topic::MAX_MESSAGE_BYTES).unsigned_abs() as usize,
+            max_record_bytes: config.get(topic::MAX_DECOMPRESSED_MESSAGE_BYTES).unsigned_abs() as usize,
             compacted: has_policy("compact"),
             timestamp_type: if stamps { TimestampType::LogAppendTime } else { TimestampType::CreateTime },
             timestamp_before_max_ms: config.get(topic::MESSAGE_TIMESTAMP_BEFORE_MAX_MS),

@@ -38,6 +38,7 @@ pub struct RecordIter<'a> {
     base_offset: i64,
     base_timestamp: i64,
     append_time: Option<i64>,
+    max_record_bytes: usize,
 }
 
 impl<'a> RecordIter<'a> {
@@ -48,12 +49,13 @@ impl<'a> RecordIter<'a> {
             base_offset: header.base_offset().0,
             base_timestamp: header.base_timestamp(),
             append_time: (header.timestamp_type() == TimestampType::LogAppendTime).then(|| header.max_timestamp()),
+            max_record_bytes: usize::MAX,
         })
     }
 
-    /// Gives each record the time that is stored in it, even where the batch overrides that.
-    pub(super) fn with_stored_times(self) -> Self {
-        Self { append_time: None, ..self }
+    /// Gives each record the time that is stored in it, even where the batch overrides that, and limits its size.
+    pub(super) fn for_validation(self, max_record_bytes: usize) -> Self {
+        Self { append_time: None, max_record_bytes, ..self }
     }
 
     #[inline]
@@ -72,6 +74,12 @@ impl<'a> RecordIter<'a> {
         body.is_empty().then_some(Record { offset: Offset(offset), timestamp, key, value, headers })
     }
 
+    #[inline]
+    fn is_next_too_large(&self) -> bool {
+        let limit = self.max_record_bytes;
+        self.rest.len() > limit && take_varint(&mut { self.rest }).is_some_and(|len| len.max(0) as usize > limit)
+    }
+
     #[cold]
     fn fail(&mut self, why: &'static str) -> BatchError {
         (self.rest, self.remaining) = (&[], 0);
@@ -88,6 +96,9 @@ impl<'a> Iterator for RecordIter<'a> {
             (0, true) => return None,
             (0, false) => Err(self.fail("the batch holds more than the records it declares")),
             (_, true) => Err(self.fail("the batch holds fewer records than it declares")),
+            _ if self.is_next_too_large() => {
+                Err(self.fail("it decompresses to more than max.decompressed.message.bytes"))
+            }
             (_, false) => {
                 self.remaining -= 1;
                 self.take_record().ok_or_else(|| self.fail("its fields do not add up to its declared size"))

@@ -210,3 +210,11 @@ fn a_replacement_keeps_offsets_sequences_and_times() {
     );
     assert_eq!(contents(&replacement), contents(&bytes)[1..2]);
 }
+
+#[test]
+fn the_limit_on_a_decompressed_record_spares_uncompressed_batches() {
+    let rules = Rules { max_record_bytes: 70_000, ..Rules::default() };
+    assert_eq!(check(sample(Compression::Lz4), rules).unwrap_err().code, ErrorCode::INVALID_RECORD);
+    assert!(check(sample(Compression::Lz4), Rules { max_record_bytes: 70_100, ..rules }).is_ok());
+    assert!(check(sample(Compression::None), rules).is_ok());
+}

@@ -17,6 +17,8 @@ const MAX_RECORD_ERRORS: usize = 1000;
 pub struct Rules {
     /// `max.message.bytes`.
     pub max_batch_bytes: usize,
+    /// `max.decompressed.message.bytes`, for each record of a compressed batch.
+    pub max_record_bytes: usize,
     /// Whether `cleanup.policy` includes `compact`, so that every record needs a key.
     pub compacted: bool,
     pub timestamp_type: TimestampType,
@@ -32,6 +34,7 @@ impl Default for Rules {
     fn default() -> Self {
         Self {
             max_batch_bytes: 1_048_588,
+            max_record_bytes: usize::MAX,
             compacted: false,
             timestamp_type: TimestampType::CreateTime,
             timestamp_before_max_ms: i64::MAX,
@@ -139,10 +142,11 @@ fn validate_with(bytes: &Bytes, rules: &Rules, now_ms: i64, scratch: &mut Scratc
     check_size(batch.size(), rules)?;
     batch.verify()?;
     check_header(*batch).map_err(|message| Rejection::new(ErrorCode::INVALID_RECORD, message))?;
-    let records = batch.records(scratch)?.with_stored_times();
+    let sent_codec = batch.compression()?;
+    let limit = if sent_codec == Compression::None { usize::MAX } else { rules.max_record_bytes };
+    let records = batch.records(scratch)?.for_validation(limit);
     let summary = check_records(*batch, records.clone(), rules, now_ms)?;
 
-    let sent_codec = batch.compression()?;
     let codec = rules.compression.unwrap_or(sent_codec);
     let bytes = if codec == sent_codec && summary.consecutive {
         bytes.slice(..batch.size())
