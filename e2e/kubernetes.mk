@@ -3,7 +3,7 @@
 .PHONY: image demo demo-down crds check-crds lint-chart test-kubernetes e2e-kubernetes
 
 KUBERNETES := e2e/kubernetes
-CRD_FILES := crds/kafkaclusters.yaml charts/kraftd-operator/files/kafkaclusters.yaml
+CRD_FILES := $(foreach folder,crds charts/kraftd-operator/files,$(addprefix $(folder)/kafka,clusters.yaml topics.yaml users.yaml))
 
 # Build target/kraftd-image.tar, tagged localhost/kraftd:dev, from static release binaries.
 image:
@@ -21,13 +21,13 @@ demo:
 demo-down:
 	$(KUBERNETES)/cluster demo down
 
-# Generate the CRD from operator/api.
+# Generate the CRDs from operator/api.
 crds: build
-	for file in $(CRD_FILES); do $(TARGET)/debug/kraftd-operator crd >$$file || exit 1; done
+	for file in $(CRD_FILES); do $(TARGET)/debug/kraftd-operator crd $$(basename $$file .yaml) >$$file || exit 1; done
 
 check-crds: build
 	for file in $(CRD_FILES); do \
-	  $(TARGET)/debug/kraftd-operator crd | diff -u $$file - || { echo "$$file is out of date: run make crds"; exit 1; }; \
+	  $(TARGET)/debug/kraftd-operator crd $$(basename $$file .yaml) | diff -u $$file - || { echo "$$file is out of date: run make crds"; exit 1; }; \
 	done
 
 lint-chart:

@@ -4,15 +4,20 @@ use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Service}
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kraftd_api::KafkaCluster;
+use kraftd_protocol::incremental_alter_configs_request::{
+    AlterConfigsResource, AlterableConfig, IncrementalAlterConfigsRequest,
+};
+use kraftd_wire::{ErrorCode, NodeId};
 use kube::api::{
     ApiResource, DeleteParams, DynamicObject, EvictParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
 };
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Value, json};
 
-use crate::layout::Layout;
-use crate::names::{Names, annotation};
+use crate::layout::{Layout, MIN_ISR};
+use crate::names::{Names, REPLICATION_PORT, annotation};
 use crate::objects;
+use crate::observe::kafka;
 use crate::observe::kubernetes::Objects;
 use crate::plan::{Action, Note, Plan, Step};
 use crate::volume::{Record, State};
@@ -85,7 +90,7 @@ pub async fn apply(client: &Client, cluster: &KafkaCluster, objects: &Objects, p
         }
         match writer.take(&step).await {
             Ok(()) => plan.steps.push(step),
-            Err(error) => Failure::of(&error, &step.why).report(plan),
+            Err(failure) => failure.report(plan),
         }
     }
 }
@@ -132,13 +137,13 @@ impl Writer<'_> {
         outcome
     }
 
-    async fn take(&self, step: &Step) -> kube::Result<()> {
+    async fn take(&self, step: &Step) -> Result<(), Failure> {
         let node = step.node;
         let layout = || self.layout.expect("only pods' deletions are planned without a layout");
         let pod = || self.objects.pods.get(&node).expect("a step on a pod is planned from that pod");
         let claim = || self.objects.claims.get(&node).expect("a step on a claim is planned from that claim");
         let record = |state: &State| Record { state: state.clone(), founding: layout().founding.clone() };
-        match &step.action {
+        let written = match &step.action {
             Action::CreateVolume(state) => {
                 self.create::<PersistentVolumeClaim>(objects::claim(layout(), node, &record(state))).await
             }
@@ -172,6 +177,28 @@ impl Writer<'_> {
                 pods.evict(&pod().name_any(), &parameters).await.map(drop)
             }
             Action::DeletePod => self.delete::<Pod>(pod()).await,
+            Action::SetMinIsr(value) => {
+                let failed =
+                    |error| Failure::Passing(Note::new(step.why.reason, format!("{}: {error}", step.why.message)));
+                return self.set_min_isr(node, *value).await.map_err(failed);
+            }
+        };
+        written.map_err(|error| Failure::of(&error, &step.why))
+    }
+
+    async fn set_min_isr(&self, broker: NodeId, value: usize) -> anyhow::Result<()> {
+        let setting =
+            AlterableConfig { name: MIN_ISR.to_owned(), value: Some(value.to_string()), ..Default::default() };
+        let all_brokers = AlterConfigsResource {
+            resource_type: kafka::BROKER_RESOURCE,
+            configs: vec![setting],
+            ..Default::default()
+        };
+        let request = IncrementalAlterConfigsRequest { resources: vec![all_brokers], ..Default::default() };
+        let answer = kafka::connect(&self.names, broker, REPLICATION_PORT).await?.call(&request).await?;
+        match answer.responses.into_iter().find(|response| response.error_code != ErrorCode::NONE) {
+            Some(refusal) => anyhow::bail!("{}: {}", refusal.error_code, refusal.error_message.unwrap_or_default()),
+            None => Ok(()),
         }
     }
 

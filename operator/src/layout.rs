@@ -10,6 +10,10 @@ use crate::names::{CLIENT_PORT, CONTROLLER_PORT, FIRST_CONTROLLER_ID, Names, Poo
 use crate::volume::Founding;
 use crate::volume::agent::{LOG_DIRECTORY, VOLUME};
 
+/// The one setting that is applied at run time. A cluster's first controller copies it into the metadata, and from then
+/// on Kafka ignores what the properties files say.
+pub const MIN_ISR: &str = "min.insync.replicas";
+
 /// The cluster that is wanted.
 #[derive(Clone, Debug)]
 pub struct Layout {
@@ -46,7 +50,7 @@ impl Founding {
             ("default.replication.factor", self.replication_factor),
             ("offsets.topic.replication.factor", self.replication_factor),
             ("transaction.state.log.replication.factor", self.replication_factor),
-            ("min.insync.replicas", self.min_isr),
+            (MIN_ISR, self.min_isr),
             ("transaction.state.log.min.isr", self.min_isr),
         ];
         let defaults = defaults.into_iter().map(|(key, value)| (key.to_owned(), value.to_string()));

@@ -11,6 +11,7 @@ mod objects;
 mod observe;
 mod plan;
 mod reconcile;
+mod resources;
 mod revision;
 mod status;
 mod volume;
@@ -33,8 +34,11 @@ use crate::reconcile::Context;
 enum Command {
     /// Reconcile KafkaClusters, whenever this replica holds the lease
     Run(Run),
-    /// Print the CustomResourceDefinition
-    Crd,
+    /// Print a CustomResourceDefinition
+    Crd {
+        #[arg(value_parser = ["kafkaclusters", "kafkatopics", "kafkausers"])]
+        plural: String,
+    },
     /// What a node's pod runs
     #[command(subcommand)]
     Volume(Volume),
@@ -68,14 +72,14 @@ enum Volume {
 async fn main() -> ExitCode {
     let command = Command::parse();
     tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| "info".into()))
+        .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| "warn,kraftd_operator=info".into()))
         .with_ansi(std::io::stderr().is_terminal())
         .with_writer(std::io::stderr)
         .with_target(false)
         .init();
     let outcome = match command {
         Command::Run(arguments) => run(arguments).await,
-        Command::Crd => print_definition(),
+        Command::Crd { plural } => print_definition(&plural),
         Command::Volume(Volume::Prepare) => volume::agent::prepare(),
         Command::Volume(Volume::Serve) => tokio::select! {
             biased;
@@ -92,8 +96,9 @@ async fn main() -> ExitCode {
     )
 }
 
-fn print_definition() -> Result<()> {
-    let definition = serde_yaml::to_string(&kraftd_api::definition())?;
+fn print_definition(plural: &str) -> Result<()> {
+    let definition = kraftd_api::definitions().into_iter().find(|it| it["spec"]["names"]["plural"] == plural);
+    let definition = serde_yaml::to_string(&definition.context("there is no such resource")?)?;
     Ok(write!(std::io::stdout(), "# Generated from operator/api by `make crds`.\n{definition}")?)
 }
 
@@ -114,8 +119,9 @@ async fn run(arguments: Run) -> Result<()> {
         if scopes.is_empty() {
             scopes.push(None);
         }
-        let watches =
-            futures::future::join_all(scopes.into_iter().map(|scope| reconcile::watch(context.clone(), scope)));
+        let watches = futures::future::join_all(scopes.into_iter().map(|scope| {
+            futures::future::join(reconcile::watch(context.clone(), scope), resources::watch(context.clone(), scope))
+        }));
         tokio::select! {
             () = election.hold() => bail!("lost the lease; stopping, so that no two operators act at once"),
             _ = watches => bail!("the watches ended"),

@@ -9,7 +9,7 @@ use kraftd_wire::NodeId;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::layout::Layout;
+use crate::layout::{Layout, MIN_ISR};
 
 /// A digest of each part of the spec that shapes a pod. Unset parts are absent, so new ones can be added.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,9 +17,10 @@ pub struct Revision(BTreeMap<String, String>);
 
 impl Revision {
     pub fn of(layout: &Layout, node: NodeId) -> Self {
+        let needs_restart: BTreeMap<_, _> = layout.config.iter().filter(|(key, _)| *key != MIN_ISR).collect();
         let parts = [
             ("image", json!(layout.image())),
-            ("config", json!(layout.config)),
+            ("config", json!(needs_restart)),
             ("controllers", json!(layout.founding.voters().map(|voter| voter.0).collect::<Vec<_>>())),
             ("resources", json!(layout.resources(node))),
             ("podTemplate", json!(layout.template(node))),

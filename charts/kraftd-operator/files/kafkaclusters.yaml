@@ -73,46 +73,112 @@ spec:
                 - message: set clusterId to the output of `kraftd storage random-uuid`, or leave it out
                   rule: self.matches('^[A-Za-z0-9_-]{21}[AQgw]$')
               config:
-                additionalProperties:
-                  x-kubernetes-preserve-unknown-fields: true
                 description: Kafka's settings by their own names, for every node. A change rolls the nodes.
-                maxProperties: 300
+                properties:
+                  advertised.listeners:
+                    description: 'Cannot be set: the operator manages it.'
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: 'remove advertised.listeners: the operator manages it'
+                      rule: 'false'
+                  broker.id:
+                    description: 'Cannot be set: the operator manages it.'
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: 'remove broker.id: the operator manages it'
+                      rule: 'false'
+                  broker.rack:
+                    description: 'Cannot be set: the operator manages it.'
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: 'remove broker.rack: the operator manages it'
+                      rule: 'false'
+                  controller.listener.names:
+                    description: 'Cannot be set: the operator manages it.'
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: 'remove controller.listener.names: the operator manages it'
+                      rule: 'false'
+                  controller.quorum.auto.join.enable:
+                    description: 'Cannot be set: the operator manages it.'
+                    type: boolean
+                    x-kubernetes-validations:
+                    - message: 'remove controller.quorum.auto.join.enable: the operator manages it'
+                      rule: 'false'
+                  controller.quorum.bootstrap.servers:
+                    description: 'Cannot be set: the operator manages it.'
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: 'remove controller.quorum.bootstrap.servers: the operator manages it'
+                      rule: 'false'
+                  controller.quorum.voters:
+                    description: 'Cannot be set: the operator manages it.'
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: 'remove controller.quorum.voters: the operator manages it'
+                      rule: 'false'
+                  inter.broker.listener.name:
+                    description: 'Cannot be set: the operator manages it.'
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: 'remove inter.broker.listener.name: the operator manages it'
+                      rule: 'false'
+                  listener.security.protocol.map:
+                    description: 'Cannot be set: the operator manages it.'
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: 'remove listener.security.protocol.map: the operator manages it'
+                      rule: 'false'
+                  listeners:
+                    description: 'Cannot be set: the operator manages it.'
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: 'remove listeners: the operator manages it'
+                      rule: 'false'
+                  log.dir:
+                    description: 'Cannot be set: the operator manages it.'
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: 'remove log.dir: the operator manages it'
+                      rule: 'false'
+                  log.dirs:
+                    description: 'Cannot be set: the operator manages it.'
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: 'remove log.dirs: the operator manages it'
+                      rule: 'false'
+                  metadata.log.dir:
+                    description: 'Cannot be set: the operator manages it.'
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: 'remove metadata.log.dir: the operator manages it'
+                      rule: 'false'
+                  metadata.max.idle.interval.ms:
+                    description: 'Cannot be set: the operator manages it.'
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: 'remove metadata.max.idle.interval.ms: the operator manages it'
+                      rule: 'false'
+                  node.id:
+                    description: 'Cannot be set: the operator manages it.'
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: 'remove node.id: the operator manages it'
+                      rule: 'false'
+                  process.roles:
+                    description: 'Cannot be set: the operator manages it.'
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: 'remove process.roles: the operator manages it'
+                      rule: 'false'
+                  security.inter.broker.protocol:
+                    description: 'Cannot be set: the operator manages it.'
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: 'remove security.inter.broker.protocol: the operator manages it'
+                      rule: 'false'
                 type: object
-                x-kubernetes-validations:
-                - message: 'remove advertised.listeners: the operator manages it'
-                  rule: '!(''advertised.listeners'' in self)'
-                - message: 'remove broker.id: the operator manages it'
-                  rule: '!(''broker.id'' in self)'
-                - message: 'remove broker.rack: the operator manages it'
-                  rule: '!(''broker.rack'' in self)'
-                - message: 'remove controller.listener.names: the operator manages it'
-                  rule: '!(''controller.listener.names'' in self)'
-                - message: 'remove controller.quorum.auto.join.enable: the operator manages it'
-                  rule: '!(''controller.quorum.auto.join.enable'' in self)'
-                - message: 'remove controller.quorum.bootstrap.servers: the operator manages it'
-                  rule: '!(''controller.quorum.bootstrap.servers'' in self)'
-                - message: 'remove controller.quorum.voters: the operator manages it'
-                  rule: '!(''controller.quorum.voters'' in self)'
-                - message: 'remove inter.broker.listener.name: the operator manages it'
-                  rule: '!(''inter.broker.listener.name'' in self)'
-                - message: 'remove listener.security.protocol.map: the operator manages it'
-                  rule: '!(''listener.security.protocol.map'' in self)'
-                - message: 'remove listeners: the operator manages it'
-                  rule: '!(''listeners'' in self)'
-                - message: 'remove log.dir: the operator manages it'
-                  rule: '!(''log.dir'' in self)'
-                - message: 'remove log.dirs: the operator manages it'
-                  rule: '!(''log.dirs'' in self)'
-                - message: 'remove metadata.log.dir: the operator manages it'
-                  rule: '!(''metadata.log.dir'' in self)'
-                - message: 'remove metadata.max.idle.interval.ms: the operator manages it'
-                  rule: '!(''metadata.max.idle.interval.ms'' in self)'
-                - message: 'remove node.id: the operator manages it'
-                  rule: '!(''node.id'' in self)'
-                - message: 'remove process.roles: the operator manages it'
-                  rule: '!(''process.roles'' in self)'
-                - message: 'remove security.inter.broker.protocol: the operator manages it'
-                  rule: '!(''security.inter.broker.protocol'' in self)'
+                x-kubernetes-preserve-unknown-fields: true
               controllers:
                 description: The metadata quorum.
                 properties:

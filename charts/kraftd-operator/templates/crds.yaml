@@ -1,4 +1,7 @@
 {{- /* A template, and not in crds/, because Helm never upgrades what is there. */}}
 {{- if .Values.installCRDs }}
-{{ .Files.Get "files/kafkaclusters.yaml" }}
+{{- range $path, $_ := .Files.Glob "files/*.yaml" }}
+---
+{{ $.Files.Get $path }}
+{{- end }}
 {{- end }}

@@ -41,7 +41,7 @@ spec:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             - name: RUST_LOG
-              value: {{ .Values.logLevel }}
+              value: warn,kraftd_operator={{ .Values.logLevel }}
           resources: {{ toJson .Values.resources }}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:

@@ -1,35 +1,49 @@
-//! The CustomResourceDefinition: the derived schema, with what the derive macros cannot express.
+//! The CustomResourceDefinitions: the derived schemas, with what the derive macros cannot express.
 
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use crate::{KafkaCluster, OWNED_SETTINGS};
+use crate::{KafkaCluster, KafkaTopic, KafkaUser, OWNED_SETTINGS};
 
-/// The CustomResourceDefinition of [`KafkaCluster`].
-pub fn definition() -> Value {
-    let mut definition = json!(KafkaCluster::crd());
+/// The CustomResourceDefinitions of the group.
+pub fn definitions() -> [Value; 3] {
+    [cluster(), derived::<KafkaTopic>(), derived::<KafkaUser>()]
+}
+
+fn derived<K: CustomResourceExt>() -> Value {
+    let mut definition = json!(K::crd());
+    let status = &mut definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"];
+    // Tools that compare generations must not take a resource that was never reconciled for a finished one.
+    status["default"] = json!({"observedGeneration": -1});
+    drop_descriptions(&mut status["properties"]["conditions"]["items"]);
+    definition
+}
+
+fn cluster() -> Value {
+    let mut definition = derived::<KafkaCluster>();
     let root = &mut definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
     // Services are named after the cluster, and their names are stricter than those of other objects.
     root["x-kubernetes-validations"] = json!([{
         "rule": "self.metadata.name.matches('^[a-z]([-a-z0-9]{0,34}[a-z0-9])?$')",
         "message": "give the cluster a name of at most 36 lower-case letters, digits and dashes, starting with a letter",
     }]);
-    // Tools that compare generations must not take a cluster that was never reconciled for a finished one.
-    root["properties"]["status"]["default"] = json!({"observedGeneration": -1});
-    drop_descriptions(&mut root["properties"]["status"]["properties"]["conditions"]["items"]);
-
     let spec = &mut root["properties"]["spec"];
-    spec["properties"]["config"]["x-kubernetes-validations"] = OWNED_SETTINGS.iter().map(refusal_of).collect();
+    spec["properties"]["config"]["properties"] = OWNED_SETTINGS.iter().map(|&name| (name, refusal_of(name))).collect();
     shorten_pod_fields(spec);
     shorten_pod_fields(&mut spec["properties"]["controllers"]);
     definition
 }
 
-fn refusal_of(setting: &&str) -> Value {
-    json!({
-        "rule": format!("!('{setting}' in self)"),
-        "message": format!("remove {setting}: the operator manages it"),
-    })
+/// Rules cannot look into a map whose values have mixed types, so each refused key is a field that no value satisfies.
+fn refusal_of(setting: &str) -> Value {
+    let mut schema = match setting.ends_with(".enable") {
+        true => json!({"type": "boolean"}),
+        false => json!({"x-kubernetes-int-or-string": true}),
+    };
+    schema["description"] = json!("Cannot be set: the operator manages it.");
+    schema["x-kubernetes-validations"] =
+        json!([{"rule": "false", "message": format!("remove {setting}: the operator manages it")}]);
+    schema
 }
 
 /// Kubernetes' own prose about pods would make the definition too large for a client-side `kubectl apply`.

@@ -3,7 +3,11 @@
 mod definition;
 mod spec;
 mod status;
+mod topic;
+mod user;
 
-pub use definition::definition;
+pub use definition::definitions;
 pub use spec::*;
 pub use status::*;
+pub use topic::*;
+pub use user::*;

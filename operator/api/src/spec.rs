@@ -1,7 +1,6 @@
 //! What a user asks for, and the rules by which the API server refuses a manifest.
 #![expect(clippy::duplicated_attributes, reason = "printer columns of one type look like duplicates")]
 
-use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -103,7 +102,7 @@ pub struct KafkaClusterSpec {
 
     /// Kafka's settings by their own names, for every node. A change rolls the nodes.
     #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(extend("maxProperties" = 300))]
+    #[schemars(schema_with = "any_object")]
     pub config: BTreeMap<String, Setting>,
 
     /// What the nodes run.
@@ -297,14 +296,8 @@ impl fmt::Display for Setting {
     }
 }
 
-impl JsonSchema for Setting {
-    fn schema_name() -> Cow<'static, str> {
-        "Setting".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        json_schema!({"x-kubernetes-preserve-unknown-fields": true})
-    }
+pub(crate) fn any_object(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }
 
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {

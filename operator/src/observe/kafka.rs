@@ -12,14 +12,15 @@ use kraftd_protocol::describe_quorum_response::{PartitionData, ReplicaState};
 use kraftd_wire::{ErrorCode, NodeId, TopicPartition};
 
 use super::{Metadata, Partition, Phase, Pod, Progress, Quorum};
+use crate::layout::MIN_ISR;
 use crate::names::{CONTROLLER_PORT, Names, OPERATOR, Pool, REPLICATION_PORT};
 
 /// A node counts as caught up for this long after it last was: a few of the quorum's fetch timeouts.
 const CAUGHT_UP_MS: i64 = 5_000;
 const TOPIC_RESOURCE: i8 = 2;
-const MIN_ISR: &str = "min.insync.replicas";
+pub const BROKER_RESOURCE: i8 = 4;
 
-async fn connect(names: &Names, node: NodeId, port: u16) -> Result<Connection, kraftd_client::Error> {
+pub async fn connect(names: &Names, node: NodeId, port: u16) -> Result<Connection, kraftd_client::Error> {
     let options = Options {
         client_id: OPERATOR.to_owned(),
         connect_timeout: Duration::from_secs(2),
@@ -107,32 +108,54 @@ async fn ask_broker(names: &Names, broker: NodeId) -> Result<Metadata> {
         }));
     }
     partitions.sort_by(|a, b| a.name.cmp(&b.name));
-    Ok(Metadata { unfenced: answer.brokers.iter().map(|broker| broker.node_id).collect(), partitions })
+    let default_min_isr = default_min_isr(&mut connection).await?;
+    Ok(Metadata {
+        source: broker,
+        default_min_isr,
+        unfenced: answer.brokers.iter().map(|broker| broker.node_id).collect(),
+        partitions,
+    })
 }
 
+/// The `min.insync.replicas` of each topic that still exists.
 async fn min_isrs(
     connection: &mut Connection,
     topics: impl Iterator<Item = String>,
 ) -> Result<BTreeMap<String, usize>> {
-    let resource = |topic| DescribeConfigsResource {
-        resource_type: TOPIC_RESOURCE,
-        resource_name: topic,
-        configuration_keys: Some(vec![MIN_ISR.to_owned()]),
-        ..Default::default()
-    };
-    let request = DescribeConfigsRequest { resources: topics.map(resource).collect(), ..Default::default() };
     let mut min_isrs = BTreeMap::new();
-    for result in connection.call(&request).await?.results {
-        let topic = result.resource_name;
-        match result.error_code {
-            ErrorCode::NONE => {}
-            ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => continue,
-            code => bail!("DescribeConfigs gave {code} for the topic {topic}"),
-        }
-        let setting = result.configs.iter().find(|setting| setting.name == MIN_ISR);
-        let value = setting.and_then(|setting| setting.value.as_ref()?.trim().parse().ok());
+    for (topic, value) in describe_min_isr(connection, TOPIC_RESOURCE, topics).await? {
         let value = value.with_context(|| format!("DescribeConfigs gave no {MIN_ISR} for the topic {topic}"))?;
         min_isrs.insert(topic, value);
     }
     Ok(min_isrs)
+}
+
+async fn default_min_isr(connection: &mut Connection) -> Result<Option<usize>> {
+    let all_brokers = std::iter::once(String::new());
+    Ok(describe_min_isr(connection, BROKER_RESOURCE, all_brokers).await?.pop().and_then(|(_, value)| value))
+}
+
+async fn describe_min_isr(
+    connection: &mut Connection,
+    resource_type: i8,
+    names: impl Iterator<Item = String>,
+) -> Result<Vec<(String, Option<usize>)>> {
+    let resource = |resource_name| DescribeConfigsResource {
+        resource_type,
+        resource_name,
+        configuration_keys: Some(vec![MIN_ISR.to_owned()]),
+        ..Default::default()
+    };
+    let request = DescribeConfigsRequest { resources: names.map(resource).collect(), ..Default::default() };
+    let mut values = Vec::new();
+    for result in connection.call(&request).await?.results {
+        match result.error_code {
+            ErrorCode::NONE => {}
+            ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => continue,
+            code => bail!("DescribeConfigs gave {code} for {:?}", result.resource_name),
+        }
+        let setting = result.configs.iter().find(|setting| setting.name == MIN_ISR);
+        values.push((result.resource_name, setting.and_then(|setting| setting.value.as_ref()?.trim().parse().ok())));
+    }
+    Ok(values)
 }

@@ -99,8 +99,12 @@ pub struct Progress {
 }
 
 /// Brokers and partitions, as an up-to-date broker sees them.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct Metadata {
+    /// The broker that answered.
+    pub source: NodeId,
+    /// The cluster-wide dynamic `min.insync.replicas`, which wins over every properties file.
+    pub default_min_isr: Option<usize>,
     pub unfenced: BTreeSet<NodeId>,
     pub partitions: Vec<Partition>,
 }

@@ -7,12 +7,12 @@ mod nodes;
 mod roll;
 pub mod safety;
 #[cfg(test)]
-pub mod tests;
+mod tests;
 
 use kraftd_api::KafkaCluster;
 use kraftd_wire::NodeId;
 
-use crate::layout::Layout;
+use crate::layout::{Layout, MIN_ISR};
 use crate::observe::Observed;
 use crate::volume::{Order, State};
 
@@ -74,6 +74,8 @@ pub enum Action {
     EvictPod,
     /// Stops a pod whatever the budget says.
     DeletePod,
+    /// Sets the cluster-wide `min.insync.replicas`, through the step's node.
+    SetMinIsr(usize),
 }
 
 impl Plan {
@@ -107,6 +109,7 @@ pub fn plan(cluster: &KafkaCluster, observed: &Observed, defaults: &Defaults) ->
     if !layout.spec.stopped {
         nodes::tend(&layout, stage, observed, &mut plan);
         roll::roll(&layout, observed, &settled, &mut plan);
+        configure(&layout, observed, &mut plan);
     }
     plan.min_available = layout.nodes.len().saturating_sub(usize::from(settled.is_ok()));
     plan.warnings.extend(safety::never_spared(&layout, observed));
@@ -115,6 +118,15 @@ pub fn plan(cluster: &KafkaCluster, observed: &Observed, defaults: &Defaults) ->
     }
     plan.layout = Some(layout);
     plan
+}
+
+fn configure(layout: &Layout, observed: &Observed, plan: &mut Plan) {
+    let wanted = layout.config.get(MIN_ISR).and_then(|value| value.trim().parse().ok());
+    if let (Ok(metadata), Some(wanted)) = (&observed.metadata, wanted)
+        && metadata.default_min_isr != Some(wanted)
+    {
+        plan.step(metadata.source, Action::SetMinIsr(wanted), "Configuring", format!("Setting {MIN_ISR} to {wanted}"));
+    }
 }
 
 /// Keeps only the steps that bring a lost pod back, and those that a person asked for by name.

@@ -1,0 +1,8 @@
+//! The planner and the status, against a model of Kubernetes and Kafka.
+
+mod chaos;
+mod founding;
+mod health;
+mod rolls;
+mod volumes;
+mod world;

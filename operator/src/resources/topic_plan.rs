@@ -1,0 +1,138 @@
+//! What to change so that a topic matches its KafkaTopic. It does no I/O.
+
+use std::collections::BTreeMap;
+
+use kraftd_api::KafkaTopicSpec;
+use kraftd_placement::{Candidate, Placed, resize};
+use kraftd_protocol::metadata_response::{MetadataResponseBroker, MetadataResponseTopic};
+use kraftd_wire::NodeId;
+
+use super::item::Obstacle;
+
+/// The next change to an existing topic's partitions.
+#[derive(Debug, PartialEq)]
+pub enum Reshape {
+    Nothing,
+    Grow(i32),
+    Move(Vec<(i32, Vec<NodeId>)>),
+}
+
+/// New partitions take the replication factor of the old, so that changes first.
+pub fn reshape(
+    spec: &KafkaTopicSpec,
+    topic: &MetadataResponseTopic,
+    brokers: &[MetadataResponseBroker],
+    is_moving: bool,
+) -> Result<Reshape, Obstacle> {
+    let count = topic.partitions.len() as i32;
+    if let Some(fewer) = spec.partitions.filter(|&wanted| wanted < count) {
+        let message = format!(
+            "The topic has {count} partitions, and Kafka cannot reduce that to {fewer}. Set partitions to {count}."
+        );
+        return Err(Obstacle::lasting("FewerPartitions", message));
+    }
+    let factor = spec.replicas.and_then(|it| usize::try_from(it).ok());
+    let factor = factor.filter(|&factor| topic.partitions.iter().any(|it| it.replica_nodes.len() != factor));
+    let growth = spec.partitions.filter(|&wanted| wanted > count);
+    match (factor, growth) {
+        (None, None) => Ok(Reshape::Nothing),
+        _ if is_moving => Err(Obstacle::passing("Reassigning", "Replicas are being moved.")),
+        (None, Some(count)) => Ok(Reshape::Grow(count)),
+        (Some(factor), _) => moves(topic, brokers, factor).map(Reshape::Move),
+    }
+}
+
+fn moves(
+    topic: &MetadataResponseTopic,
+    brokers: &[MetadataResponseBroker],
+    factor: usize,
+) -> Result<Vec<(i32, Vec<NodeId>)>, Obstacle> {
+    if let Some(offline) = topic.partitions.iter().find(|it| it.leader_id == NodeId::NONE) {
+        let message = format!("Partition {} has no leader, so its replicas stay as they are.", offline.partition_index);
+        return Err(Obstacle::passing("PartitionOffline", message));
+    }
+    let candidates: Vec<_> =
+        brokers.iter().map(|it| Candidate { id: it.node_id, rack: it.rack.as_deref(), fenced: false }).collect();
+    let placed = topic.partitions.iter().map(|it| Placed {
+        replicas: &it.replica_nodes,
+        isr: &it.isr_nodes,
+        leader: it.leader_id,
+    });
+    let too_few = || {
+        let message = format!(
+            "{factor} replicas need as many brokers, and {} are up. Add brokers, or lower replicas.",
+            brokers.len()
+        );
+        Obstacle::lasting("TooFewBrokers", message)
+    };
+    let resized = resize(&candidates, &placed.collect::<Vec<_>>(), factor).ok_or_else(too_few)?;
+    let changed = topic.partitions.iter().zip(resized).filter(|(old, new)| old.replica_nodes != *new);
+    Ok(changed.map(|(old, new)| (old.partition_index, new)).collect())
+}
+
+/// The settings to set, and with `None` those to reset: only what the resource has `managed`, so that adopting a
+/// topic never shortens its retention.
+pub fn config_edits(
+    spec: &KafkaTopicSpec,
+    managed: &[String],
+    actual: &BTreeMap<String, String>,
+) -> BTreeMap<String, Option<String>> {
+    let wanted = spec.config.iter().map(|(key, value)| (key.clone(), Some(value.to_string())));
+    let dropped = managed.iter().filter(|key| !spec.config.contains_key(*key)).map(|key| (key.clone(), None));
+    wanted.chain(dropped).filter(|(key, value)| actual.get(key) != value.as_ref()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use kraftd_protocol::metadata_response::MetadataResponsePartition;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn spec(mut fields: Value) -> KafkaTopicSpec {
+        fields["cluster"] = json!({"name": "demo"});
+        serde_json::from_value(fields).unwrap()
+    }
+
+    /// On two brokers, for a topic with two partitions that have one replica each.
+    fn next(fields: Value, is_moving: bool) -> Result<Reshape, &'static str> {
+        let partitions = [0, 1].map(|id| MetadataResponsePartition {
+            partition_index: id,
+            leader_id: NodeId(id),
+            replica_nodes: vec![NodeId(id)],
+            isr_nodes: vec![NodeId(id)],
+            ..Default::default()
+        });
+        let topic = MetadataResponseTopic { partitions: partitions.into(), ..Default::default() };
+        let brokers = [0, 1].map(|id| MetadataResponseBroker { node_id: NodeId(id), ..Default::default() });
+        reshape(&spec(fields), &topic, &brokers, is_moving).map_err(|obstacle| obstacle.reason)
+    }
+
+    #[test]
+    fn what_the_spec_leaves_out_stays() {
+        assert_eq!(next(json!({}), true), Ok(Reshape::Nothing));
+    }
+
+    #[test]
+    fn what_kafka_cannot_do_is_refused() {
+        assert_eq!(next(json!({"partitions": 1, "replicas": 2}), false), Err("FewerPartitions"));
+        assert_eq!(next(json!({"replicas": 3}), false), Err("TooFewBrokers"));
+    }
+
+    #[test]
+    fn replicas_change_before_partitions_grow_and_one_move_at_a_time() {
+        let both = vec![(0, vec![NodeId(0), NodeId(1)]), (1, vec![NodeId(1), NodeId(0)])];
+        assert_eq!(next(json!({"partitions": 3, "replicas": 2}), false), Ok(Reshape::Move(both)));
+        assert_eq!(next(json!({"partitions": 3, "replicas": 2}), true), Err("Reassigning"));
+        assert_eq!(next(json!({"partitions": 3, "replicas": 1}), false), Ok(Reshape::Grow(3)));
+    }
+
+    #[test]
+    fn only_settings_that_the_resource_has_set_are_reset() {
+        let actual =
+            [("a", "1"), ("b", "1"), ("mine", "1"), ("theirs", "1")].map(|(k, v)| (k.to_owned(), v.to_owned())).into();
+        let edits =
+            config_edits(&spec(json!({"config": {"a": 1, "b": 2}})), &["mine".to_owned(), "gone".to_owned()], &actual);
+        assert_eq!(edits, [("b".to_owned(), Some("2".to_owned())), ("mine".to_owned(), None)].into());
+    }
+}
