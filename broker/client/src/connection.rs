@@ -1,6 +1,7 @@
 //! One connection to one node: framing, version negotiation and timeouts.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -28,6 +29,8 @@ pub struct Options {
     /// For one call, from its first byte sent to its last byte received.
     pub request_timeout: Duration,
     pub max_response_bytes: usize,
+    /// With it, connections use TLS, and the node's certificate must name the endpoint's host.
+    pub tls: Option<Arc<rustls::ClientConfig>>,
 }
 
 impl Default for Options {
@@ -37,6 +40,7 @@ impl Default for Options {
             connect_timeout: Duration::from_secs(5),
             request_timeout: Duration::from_secs(30),
             max_response_bytes: 100 << 20,
+            tls: None,
         }
     }
 }
@@ -52,9 +56,9 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// Connects over TCP and asks which versions the node serves.
+    /// Connects and asks which versions the node serves.
     pub async fn open(endpoint: &Endpoint, options: &Options) -> Result<Self, Error> {
-        let stream = connect(endpoint, options.connect_timeout).await;
+        let stream = connect(endpoint, options).await;
         Self::over(stream.map_err(|error| Error::new(endpoint, Cause::Connect(error)))?, endpoint, options).await
     }
 
@@ -183,12 +187,18 @@ impl Connection {
     }
 }
 
-async fn connect(endpoint: &Endpoint, limit: Duration) -> io::Result<TcpStream> {
-    let stream = timeout(limit, TcpStream::connect((endpoint.host.as_str(), endpoint.port)))
+async fn connect(endpoint: &Endpoint, options: &Options) -> io::Result<Box<dyn Transport>> {
+    let connecting = async {
+        let stream = TcpStream::connect((endpoint.host.as_str(), endpoint.port)).await?;
+        stream.set_nodelay(true)?;
+        let Some(tls) = &options.tls else { return Ok(Box::new(stream) as Box<dyn Transport>) };
+        let name = endpoint.host.clone().try_into().map_err(io::Error::other)?;
+        Ok(Box::new(tokio_rustls::TlsConnector::from(tls.clone()).connect(name, stream).await?))
+    };
+    let limit = options.connect_timeout;
+    timeout(limit, connecting)
         .await
-        .map_err(|_| io::Error::new(io::ErrorKind::TimedOut, format!("no answer within {limit:?}")))??;
-    stream.set_nodelay(true)?;
-    Ok(stream)
+        .map_err(|_| io::Error::new(io::ErrorKind::TimedOut, format!("no answer within {limit:?}")))?
 }
 
 async fn write_frame(transport: &mut dyn Transport, api: ApiKey, frame: &[u8]) -> Result<(), Cause> {

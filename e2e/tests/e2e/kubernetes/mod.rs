@@ -5,6 +5,7 @@ mod faults;
 mod first_use;
 mod long;
 mod manifests;
+mod resources;
 
 use kraftd_e2e::kubernetes::{Clients, KafkaCluster};
 use kraftd_e2e::numbered::{Producer, Report};
