@@ -6,6 +6,7 @@ pub mod apache_kafka;
 mod client;
 mod cluster;
 pub mod differential;
+pub mod groups;
 pub mod kcat;
 pub mod kubernetes;
 pub mod numbered;
@@ -13,6 +14,7 @@ mod port;
 mod process;
 pub mod records;
 pub mod requests;
+pub mod sasl;
 mod scratch;
 mod wait;
 

@@ -23,7 +23,9 @@ impl ControllerRequest for AlterPartitionRequest {
     }
 
     fn decide(&self, draft: &mut Draft, _: Call) -> Result<AlterPartitionResponse, ApiError> {
-        draft.broker_at(self.broker_id, self.broker_epoch)?;
+        if !self.topics.is_empty() {
+            draft.broker_at(self.broker_id, self.broker_epoch)?;
+        }
         let topics = self.topics.iter().map(|topic| {
             let partitions = topic.partitions.iter().map(|proposal| {
                 let altered = alter(draft, self.broker_id, topic.topic_id, proposal);

@@ -27,8 +27,14 @@ pub fn versions<R: Request>() -> Vec<i16> {
 /// Runs `case` against each engine, and fails with every field in which what it recorded differs.
 #[track_caller]
 pub fn compare(case: impl Fn(&mut Side)) {
+    compare_on(&APACHE_KAFKA, &KRAFTD, case);
+}
+
+/// As [`compare`], on clusters with settings of their own.
+#[track_caller]
+pub fn compare_on(apache_kafka: &'static Cluster, kraftd: &'static Cluster, case: impl Fn(&mut Side)) {
     let number = CASES.fetch_add(1, Ordering::Relaxed);
-    let [expected, actual] = [("Apache Kafka", &APACHE_KAFKA), ("kraftd", &KRAFTD)].map(|(engine, cluster)| {
+    let [expected, actual] = [("Apache Kafka", apache_kafka), ("kraftd", kraftd)].map(|(engine, cluster)| {
         eprintln!("asking {engine}, whose log is in {}", cluster.directory().display());
         let mut side = Side::new(cluster, number);
         case(&mut side);

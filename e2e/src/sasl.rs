@@ -1,0 +1,42 @@
+//! Listeners with SASL, and logging in to them.
+
+use kraftd_protocol::{SaslAuthenticateRequest, SaslHandshakeRequest};
+use kraftd_wire::{Endpoint, ErrorCode};
+
+use crate::Client;
+
+pub const AUTHORIZER: &str = "org.apache.kafka.metadata.authorizer.StandardAuthorizer";
+
+/// Every test user's password is its name and this.
+pub fn password(user: &str) -> String {
+    format!("{user}-secret")
+}
+
+/// The JAAS entry with which `user` logs in by `mechanism`. With PLAIN, it also lets `accepted` in.
+pub fn jaas(mechanism: &str, user: &str, accepted: &[String]) -> String {
+    let module = if mechanism == "PLAIN" { "plain.PlainLoginModule" } else { "scram.ScramLoginModule" };
+    let accepted: String = accepted.iter().map(|user| format!(" user_{user}=\"{}\"", password(user))).collect();
+    format!(
+        "org.apache.kafka.common.security.{module} required username=\"{user}\" password=\"{}\"{accepted};",
+        password(user)
+    )
+}
+
+/// Authenticates `client` by PLAIN, and gives the session's lifetime in milliseconds.
+pub fn authenticate(client: &mut Client, user: &str, password: &str) -> Result<i64, ErrorCode> {
+    client
+        .call(&SaslHandshakeRequest { mechanism: "PLAIN".to_owned(), ..Default::default() })
+        .error_code
+        .into_result()?;
+    let answer = client
+        .call(&SaslAuthenticateRequest { auth_bytes: format!("\0{user}\0{password}").into(), ..Default::default() });
+    answer.error_code.into_result().map(|()| answer.session_lifetime_ms)
+}
+
+/// A connection of `user`.
+#[track_caller]
+pub fn log_in(endpoint: &Endpoint, user: &str) -> Client {
+    let mut client = Client::open(endpoint);
+    authenticate(&mut client, user, &password(user)).unwrap_or_else(|code| panic!("{user} cannot log in: {code}"));
+    client
+}
