@@ -7,6 +7,15 @@ use crate::error::{ConfigError, excerpt, require};
 use crate::layers::BrokerConfig;
 use crate::setting::{Setting, Update};
 use crate::table::{Scope, broker, group, topic};
+use crate::value::Value;
+
+const THREAD_COUNTS: [&str; 5] = [
+    "background.threads",
+    "num.io.threads",
+    "num.network.threads",
+    "num.recovery.threads.per.data.dir",
+    "num.replica.fetchers",
+];
 
 impl BrokerConfig {
     /// Checks a topic's own values.
@@ -100,7 +109,21 @@ impl BrokerConfig {
         }
         let cluster = self.cluster.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         let changed = if per_broker { self.with_dynamic(cluster, own) } else { self.with_dynamic(own, []) };
+        self.check_thread_counts(&changed)?;
         changed.check_consistency()
+    }
+
+    /// kraftd has no use for these, but an Apache Kafka broker of the same cluster could not follow a larger step.
+    fn check_thread_counts(&self, changed: &Self) -> Result<(), ConfigError> {
+        for setting in THREAD_COUNTS.into_iter().filter_map(|name| Scope::Broker.find(name)) {
+            let [old, new] = [self, changed].map(|config| i64::read(config.text(setting)).unwrap_or_default());
+            let name = setting.name;
+            require!(
+                (old / 2..=old * 2).contains(&new),
+                "{name} is {old}, and can at most be halved or doubled at once."
+            );
+        }
+        Ok(())
     }
 
     /// The rules that tie one of a node's settings to another.

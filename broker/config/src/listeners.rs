@@ -74,6 +74,7 @@ impl Listeners {
             return Err(ConfigError(format!("controller.listener.names is not set. {advice}")));
         };
         let bound = parse(broker::LISTENERS.name(), &config.get(broker::LISTENERS))?;
+        check_controller_names(&controller_names, &bound, roles)?;
         let protocols = Protocols::new(config, &controller_names, &bound)?;
         let controller_protocol = protocols.of(&controller_name)?;
         check_ports(&bound)?;
@@ -107,24 +108,12 @@ impl Listeners {
             controller_protocol,
             inter_broker_name: inter_broker_name(config)?,
         };
-        listeners.check_roles(roles, &controller_names)?;
+        listeners.check_roles(roles)?;
         listeners.broker.iter().chain(&listeners.controller).try_for_each(|it| check_mechanisms(config, it))?;
         Ok(listeners)
     }
 
-    fn check_roles(&self, roles: Roles, controller_names: &[String]) -> Result<(), ConfigError> {
-        for name in controller_names {
-            match (roles.is_controller(), self.controller.iter().any(|listener| listener.name == *name)) {
-                (true, is_bound) => require!(
-                    is_bound,
-                    "controller.listener.names has {name}, but listeners does not. Add it there, as in {name}://:9093."
-                ),
-                (false, is_bound) => require!(
-                    !is_bound,
-                    "listeners has the controllers' listener {name}, but process.roles is broker. Remove it there."
-                ),
-            }
-        }
+    fn check_roles(&self, roles: Roles) -> Result<(), ConfigError> {
         if !roles.is_broker() {
             let names = names(self.broker.iter());
             require!(
@@ -148,6 +137,26 @@ impl Listeners {
         );
         Ok(())
     }
+}
+
+fn check_controller_names(
+    controller_names: &[String],
+    bound: &[(String, Endpoint)],
+    roles: Roles,
+) -> Result<(), ConfigError> {
+    for name in controller_names {
+        match (roles.is_controller(), bound.iter().any(|(other, _)| other == name)) {
+            (true, is_bound) => require!(
+                is_bound,
+                "controller.listener.names has {name}, but listeners does not. Add it there, as in {name}://:9093."
+            ),
+            (false, is_bound) => require!(
+                !is_bound,
+                "listeners has the controllers' listener {name}, but process.roles is broker. Remove it there."
+            ),
+        }
+    }
+    Ok(())
 }
 
 fn names<'a>(listeners: impl Iterator<Item = &'a Listener>) -> String {

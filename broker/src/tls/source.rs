@@ -57,6 +57,11 @@ impl Source {
             };
             Ok(Some(Store { origin, bytes, password: text(password) }))
         };
+        for key in [broker::SSL_KEYSTORE_TYPE, broker::SSL_TRUSTSTORE_TYPE] {
+            let (name, kind) = (key.name(), settings.for_listener(listener, key));
+            let is_known = ["PEM", "PKCS12", "JKS"].contains(&kind.to_uppercase().as_str());
+            ensure!(is_known, "{name} is {kind:?}, but kraftd reads only PEM, PKCS12 and JKS. Convert the store.");
+        }
         let inline_key = vec![broker::SSL_KEYSTORE_KEY, broker::SSL_KEYSTORE_CERTIFICATE_CHAIN];
         let inline_trust = vec![broker::SSL_TRUSTSTORE_CERTIFICATES];
         // Beside SASL, a certificate is asked for only where the listener's own setting says so (KIP-684).

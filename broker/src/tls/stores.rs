@@ -1,4 +1,4 @@
-//! Key stores and trust stores: PEM, PKCS#12 and JKS. Their bytes say which they are, whatever `ssl.*.type` does.
+//! Key stores and trust stores: PEM, PKCS#12 and JKS. Their bytes say which, as Java also takes PKCS#12 for JKS.
 
 use anyhow::{Context, anyhow, bail, ensure};
 use base64::Engine;

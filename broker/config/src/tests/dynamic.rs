@@ -102,9 +102,13 @@ fn only_dynamic_settings_change_and_some_only_for_one_broker() {
     assert_eq!(passes("leader.replication.throttled.rate", "1000"), [true, true]);
     assert_eq!(passes("a.plug.ins.own", "x"), [true, true]);
     assert_eq!(passes("cordoned.log.dirs", "/tmp/kafka-logs"), [false, true]);
-    for (name, value) in
-        [("log.retention.hours", "1"), ("log.retention.ms", "0"), ("listeners", "A://:1"), ("cordoned.log.dirs", "/x")]
-    {
+    for (name, value) in [
+        ("log.retention.hours", "1"),
+        ("log.retention.ms", "0"),
+        ("listeners", "A://:1"),
+        ("num.io.threads", "17"),
+        ("cordoned.log.dirs", "/x"),
+    ] {
         assert_eq!(passes(name, value), [false, false], "{name}");
     }
 }
