@@ -11,7 +11,7 @@ use kraftd_wire::{Endpoint, Instant, LeaderEpoch, NodeId, Now, Offset};
 use crate::calls::{Calls, Purpose, Slot};
 use crate::error::Result;
 use crate::quorum_state::QuorumState;
-use crate::role::{Role, RoleName};
+use crate::role::{Follower, Role, RoleName};
 use crate::rpc::Verdict;
 use crate::store::Store;
 use crate::{
@@ -210,6 +210,11 @@ impl Raft {
     pub fn leader(&self) -> Option<(NodeId, &Endpoint)> {
         let attached = matches!(self.role, Role::Leader(_) | Role::Follower(_));
         self.state.leader.zip(self.leader_listeners.get(&self.config.listener_name)).filter(|_| attached)
+    }
+
+    /// Whether this replica leads, or has an answer from the leader that it follows.
+    pub fn is_in_touch(&self) -> bool {
+        matches!(self.role, Role::Leader(_) | Role::Follower(Follower { in_touch: true, .. }))
     }
 
     /// The end of what this replica has and knows to be committed.

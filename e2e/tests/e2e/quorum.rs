@@ -7,6 +7,7 @@ use kraftd_e2e::Engine::{ApacheKafka, Kraftd};
 use kraftd_e2e::Roles::{Broker, Combined, Controller};
 use kraftd_e2e::{Cluster, Engine, Node, eventually, kraftd, run};
 use kraftd_protocol::describe_quorum_response::PartitionData;
+use kraftd_protocol::update_features_request::{FeatureUpdateKey, UpdateFeaturesRequest};
 use kraftd_wire::{NodeId, Uuid};
 
 /// Far beyond any test's patience.
@@ -44,6 +45,11 @@ fn snapshots(node: &Node) -> Vec<PathBuf> {
 }
 
 fn upgrade_kraft_version(cluster: &Cluster) {
+    let update = FeatureUpdateKey { feature: "kraft.version".into(), max_version_level: 1, ..Default::default() };
+    let dry_run = UpdateFeaturesRequest { feature_updates: vec![update], validate_only: true, ..Default::default() };
+    eventually("every voter has told the leader its directory", || {
+        cluster.client().call(&dry_run).error_code.into_result()
+    });
     let output = cluster.tool("features", &["upgrade", "--feature", "kraft.version=1"]);
     assert!(output.contains("kraft.version was upgraded to 1"), "{output}");
 }
@@ -86,9 +92,11 @@ fn a_killed_node_is_replaced_as_controller_and_as_leader_without_any_timeout_pas
     let replicas: Vec<i32> = (0..3).map(|step| (victim.0 - 1 + step) % 3 + 1).collect();
     let topic = cluster.create_topic_on("t", &[&replicas], &[]);
     cluster.write(&topic, 0, &["before"]);
-    // Only a port that has been reached can be missed, and nothing shows from outside when that is.
-    let start = describe(&cluster).high_watermark;
-    eventually("the quorum has idled a while", || describe(&cluster).high_watermark >= start + 3);
+    // Only a port that has been reached can be missed.
+    for survivor in cluster.controllers().into_iter().filter(|id| *id != victim) {
+        let watching = format!("Watching the port of broker {victim}");
+        eventually(&watching, || cluster.node(survivor).log().contains(&watching));
+    }
 
     cluster.kill(victim);
     cluster.write(&topic, 0, &["after"]);
@@ -205,9 +213,6 @@ mod long {
     /// Upgrades the quorum, and has the follower `joiner` take the place of its old disk by itself.
     fn upgrade_and_rejoin(leader: NodeId, joiner: NodeId) {
         let mut cluster = mixed_quorum_led_by(leader);
-        // Apache Kafka tells its directory id only once a fetch timeout has passed.
-        let start = describe(&cluster).high_watermark;
-        eventually("the quorum has idled a while", || describe(&cluster).high_watermark >= start + 6);
         upgrade_kraft_version(&cluster);
         let old_disk = directory_of(&wait_for_voters(&cluster, &[1, 2, 3]), joiner);
 

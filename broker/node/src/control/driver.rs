@@ -5,6 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures::channel::oneshot;
@@ -29,6 +30,8 @@ use crate::signal::Signal;
 const EVENTS_PER_TURN: usize = 256;
 /// The metadata log has its own cap on descriptors, so that it never waits for a partition's.
 const OPEN_FILES: usize = 16;
+/// How long this node is without a leader before it says so, and again.
+const LEADERLESS_WARNING: Duration = Duration::from_secs(10);
 
 /// Dropping an event that holds a sender tells its receiver that this node cannot serve it.
 pub(super) enum Event {
@@ -68,6 +71,7 @@ struct Driver {
     replies: BTreeMap<u64, oneshot::Sender<QuorumResponse>>,
     last_token: u64,
     caught_up: Arc<Signal<bool>>,
+    warn_leaderless_at: Instant,
     stopping: bool,
 }
 
@@ -91,6 +95,7 @@ pub(super) async fn run(start: Start) -> Result<(), Fatal> {
         replies: BTreeMap::new(),
         last_token: 0,
         caught_up,
+        warn_leaderless_at: shared.after(LEADERLESS_WARNING),
         stopping: false,
         shared,
     };
@@ -125,6 +130,7 @@ impl Driver {
         }
         let behind = self.replay.advance(&self.raft, now)?;
         self.publish(behind);
+        self.warn_if_leaderless(now);
         self.seat.answer_committed(&self.raft, self.replay.end_offset());
         let ready = behind || self.seat.can_activate(&self.raft, self.replay.end_offset());
         if ready || (self.stopping && self.seat.is_settled() && self.raft.leading().is_some()) {
@@ -164,6 +170,22 @@ impl Driver {
                 }
             }
             Output::ForeignPeer(peer) => self.doubts.raise(&peer, &self.raft),
+        }
+    }
+
+    fn warn_if_leaderless(&mut self, now: Now) {
+        let in_touch = self.raft.is_in_touch();
+        if !in_touch && self.warn_leaderless_at <= now.instant {
+            let peers: Vec<String> = self.raft.peers().iter().map(ToString::to_string).collect();
+            tracing::warn!(
+                role = %self.raft.role(),
+                epoch = %self.raft.epoch(),
+                peers = %peers.join(","),
+                "No leader of the quorum answers. A majority of the voters must run and reach each other"
+            );
+        }
+        if in_touch || self.warn_leaderless_at <= now.instant {
+            self.warn_leaderless_at = now.instant + LEADERLESS_WARNING;
         }
     }
 

@@ -62,7 +62,12 @@ impl Ports {
         let internal = broker.endpoint(&self.shared.config.inter_broker_listener_name);
         let endpoint = internal.or_else(|| broker.listeners().map(|(_, endpoint)| endpoint).next())?;
         let (events, epoch, broker) = (self.events.clone(), broker.epoch(), broker.id());
-        let report = move |refuses| drop(events.send(Event::Port { broker, epoch, refuses }));
+        let report = move |refuses: bool| {
+            if !refuses {
+                tracing::info!("Watching the port of broker {broker}, to fence it at once if it dies");
+            }
+            events.send(Event::Port { broker, epoch, refuses }).ok();
+        };
         let (cancel, cancelled) = oneshot::channel();
         let watching = watch(self.shared.clone(), endpoint, report);
         self.shared.spawn(Lane::Control, async move {
@@ -89,7 +94,7 @@ impl Ports {
 async fn watch(shared: Arc<Shared>, endpoint: Endpoint, report: impl Fn(bool)) {
     let (mut reached, mut pause) = (false, SHORTEST_PAUSE);
     loop {
-        match shared.until(shared.after(CONNECT_TIMEOUT), shared.host.connect(&endpoint)).await {
+        match shared.until(shared.after(CONNECT_TIMEOUT), shared.host.connect(None, &endpoint)).await {
             Some(Ok(mut link)) => {
                 if !std::mem::replace(&mut reached, true) {
                     pause = SHORTEST_PAUSE;

@@ -273,7 +273,7 @@ impl Net {
             Packet::Answer(asker, Some(from), _) if self.cut.contains(&(from, asker.node)) => {}
             Packet::Answer(asker, _, _) if self.nodes[&asker.node].life != asker.life => {}
             Packet::Answer(asker, _, answer) => {
-                drop(self.with(asker.node, |raft, now| raft.handle_answer(asker.call, answer, now)))
+                self.with(asker.node, |raft, now| raft.handle_answer(asker.call, answer, now));
             }
             Packet::Ask(asker, to, question) => {
                 let answer =
@@ -327,7 +327,9 @@ impl Net {
         let elapsed = next.map_or(limit, |(at, _)| at) - self.now.instant;
         self.now = self.now + elapsed;
         match next {
-            Some((_, Some(id))) => drop(self.with(id, |_, _| Ok(()))),
+            Some((_, Some(id))) => {
+                self.with(id, |_, _| Ok(()));
+            }
             Some((_, None)) => self.packets.pop_first().into_iter().for_each(|(_, packet)| self.deliver(packet)),
             None => return false,
         }

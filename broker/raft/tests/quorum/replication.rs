@@ -138,3 +138,33 @@ fn a_replica_keeps_committed_records_that_the_quorum_has_lost() {
     net.run_until("the observer to stop", |net| net.nodes[&9].failure.is_some());
     assert!(matches!(net.node(9).failure, Some(RaftError::CommittedDataLost { .. })));
 }
+
+#[test]
+fn a_batch_far_above_the_fetch_size_still_replicates() {
+    let mut net = Net::of_static(1, 0);
+    net.add(9, false);
+    for id in [1, 9] {
+        net.kill(id);
+        net.node(id).config.limits.segment_bytes = 8 << 20;
+        net.start(id);
+    }
+    net.with(1, |raft, now| raft.append(raft.epoch(), &[vec![7; 7 << 20].into()], now));
+    net.settle();
+    assert_eq!(net.node(9).applied.len(), 1);
+}
+
+/// The follower catches up over many fetches, and so holds old records long before the new epoch's first.
+#[test]
+fn records_of_an_earlier_epoch_are_not_committed_by_counting_replicas() {
+    let mut net = Net::of_static(3, 0);
+    let leader = net.settle();
+    let follower = net.others(leader)[0];
+    net.others(leader).into_iter().for_each(|id| net.kill(id));
+    (0..30).for_each(|_| drop(net.append(leader)));
+    let epoch_start = net.raft(leader).end_offset();
+    net.crash(leader);
+    net.start(leader);
+    net.start(follower);
+    net.run_until("the first commit", |net| !net.committed.is_empty());
+    assert!(net.raft(follower).end_offset() > epoch_start);
+}
