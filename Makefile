@@ -26,7 +26,7 @@ test:
 	@.ci/stages $(STAGES)
 
 install:
-	e2e/install cargo cc curl go java kcat mvn npm shellcheck
+	e2e/install cargo cc curl go java kcat mvn npm openssl shellcheck
 	e2e/apache-kafka libs
 
 format:
@@ -64,8 +64,8 @@ INTEGRATION_TESTS := $(filter-out sim,$(basename $(notdir \
 test-unit: build
 	$(CARGO_TEST) --no-fail-fast --lib --bins $(addprefix --test=,$(sort $(INTEGRATION_TESTS)))
 
-test-simulator: build
-	$(CARGO_TEST) --test sim
+test-simulator:
+	cargo test --locked --profile sim -p kraftd-sim --test sim
 
 test-process: build
 	$(E2E) --skip kubernetes:: --skip conformance:: --skip long:: $(TEST)

@@ -155,3 +155,16 @@ fn random_uuid_prints_a_new_id_each_time() {
     let [one, other] = [(); 2].map(|()| run(kraftd().args(["storage", "random-uuid"])));
     assert_ne!(one.trim().parse::<kraftd_wire::Uuid>().unwrap(), other.trim().parse().unwrap());
 }
+
+#[test]
+fn the_limit_on_descriptors_is_raised_to_the_hard_one() {
+    let cluster = Cluster::of(1, Kraftd, Combined).prepare();
+    cluster.node(FIRST).format();
+    let (server, mut limited) = (server(&cluster), Command::new("sh"));
+    limited.args(["-c", r#"ulimit -Sn 64 && ulimit -Hn 512 && exec "$@""#, "sh"]).arg(server.get_program());
+    let node = Process::spawn(limited.args(server.get_args()), &cluster.directory().join("first.log"));
+    let endpoint = cluster.node(FIRST).endpoint();
+    eventually("the broker answers", || Client::try_open(&endpoint));
+    let _held: Vec<TcpStream> = (0..100).map(|_| TcpStream::connect(endpoint.to_string()).unwrap()).collect();
+    assert!(Client::try_open(&endpoint).is_ok(), "{}", node.output());
+}

@@ -16,7 +16,6 @@ honoured! {
     BROKER_RACK: Option<String> = string("broker.rack");
     BROKER_SESSION_TIMEOUT_MS: i32 = int("broker.session.timeout.ms").default("9000");
     COMPRESSION_GZIP_LEVEL: i32 = int("compression.gzip.level").default("-1").check(Check::GzipLevel).cluster_wide();
-    COMPRESSION_LZ4_LEVEL: i32 = int("compression.lz4.level").default("9").between(1, 17).cluster_wide();
     COMPRESSION_TYPE: String = string("compression.type").default("producer").one_of(&["uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"]).cluster_wide();
     COMPRESSION_ZSTD_LEVEL: i32 = int("compression.zstd.level").default("3").between(-131072, 22).cluster_wide();
     CONNECTIONS_MAX_IDLE_MS: i64 = long("connections.max.idle.ms").default("600000");
@@ -34,7 +33,6 @@ honoured! {
     CONTROLLER_QUORUM_REQUEST_TIMEOUT_MS: i32 = int("controller.quorum.request.timeout.ms").default("2000").at_least(0);
     CONTROLLER_QUORUM_RETRY_BACKOFF_MS: i32 = int("controller.quorum.retry.backoff.ms").default("20").at_least(0);
     CONTROLLER_QUORUM_VOTERS: Vec<String> = list("controller.quorum.voters").default("");
-    CONTROLLER_SOCKET_TIMEOUT_MS: i32 = int("controller.socket.timeout.ms").default("30000");
     CORDONED_LOG_DIRS: Vec<String> = list("cordoned.log.dirs").default("").per_broker();
     DEFAULT_REPLICATION_FACTOR: i32 = int("default.replication.factor").default("1");
     DELETE_TOPIC_ENABLE: bool = boolean("delete.topic.enable").default("true");
@@ -51,9 +49,7 @@ honoured! {
     GROUP_CONSUMER_MIN_ASSIGNMENT_INTERVAL_MS: i32 = int("group.consumer.min.assignment.interval.ms").default("0").at_least(0);
     GROUP_CONSUMER_MIN_HEARTBEAT_INTERVAL_MS: i32 = int("group.consumer.min.heartbeat.interval.ms").default("5000").at_least(1);
     GROUP_CONSUMER_MIN_SESSION_TIMEOUT_MS: i32 = int("group.consumer.min.session.timeout.ms").default("45000").at_least(1);
-    GROUP_CONSUMER_REGEX_REFRESH_INTERVAL_MS: i32 = int("group.consumer.regex.refresh.interval.ms").default("600000").at_least(10000).internal();
     GROUP_CONSUMER_SESSION_TIMEOUT_MS: i32 = int("group.consumer.session.timeout.ms").default("45000").at_least(1);
-    GROUP_COORDINATOR_APPEND_LINGER_MS: i32 = int("group.coordinator.append.linger.ms").default("-1").at_least(-1);
     GROUP_COORDINATOR_REBALANCE_PROTOCOLS: Vec<String> = list("group.coordinator.rebalance.protocols").default("classic,consumer,streams").one_of(&["consumer", "classic", "share", "streams"]).non_empty();
     GROUP_INITIAL_REBALANCE_DELAY_MS: i32 = int("group.initial.rebalance.delay.ms").default("3000");
     GROUP_MAX_SESSION_TIMEOUT_MS: i32 = int("group.max.session.timeout.ms").default("1800000");
@@ -118,7 +114,6 @@ honoured! {
     OFFSETS_COMMIT_TIMEOUT_MS: i32 = int("offsets.commit.timeout.ms").default("5000").at_least(1);
     OFFSETS_RETENTION_CHECK_INTERVAL_MS: i64 = long("offsets.retention.check.interval.ms").default("600000").at_least(1);
     OFFSETS_RETENTION_MINUTES: i32 = int("offsets.retention.minutes").default("10080").at_least(1);
-    OFFSETS_TOPIC_COMPRESSION_CODEC: i32 = int("offsets.topic.compression.codec").default("0");
     OFFSETS_TOPIC_NUM_PARTITIONS: i32 = int("offsets.topic.num.partitions").default("50").at_least(1);
     OFFSETS_TOPIC_REPLICATION_FACTOR: i16 = short("offsets.topic.replication.factor").default("3").at_least(1);
     OFFSETS_TOPIC_SEGMENT_BYTES: i32 = int("offsets.topic.segment.bytes").default("104857600").at_least(1);
@@ -127,10 +122,6 @@ honoured! {
     PRODUCER_ID_EXPIRATION_CHECK_INTERVAL_MS: i32 = int("producer.id.expiration.check.interval.ms").default("600000").at_least(1).internal();
     PRODUCER_ID_EXPIRATION_MS: i32 = int("producer.id.expiration.ms").default("86400000").at_least(1).cluster_wide();
     QUEUED_MAX_REQUEST_BYTES: i64 = long("queued.max.request.bytes").default("-1");
-    QUOTA_WINDOW_NUM: i32 = int("quota.window.num").default("11").at_least(1);
-    QUOTA_WINDOW_SIZE_SECONDS: i32 = int("quota.window.size.seconds").default("1").at_least(1);
-    REPLICATION_QUOTA_WINDOW_NUM: i32 = int("replication.quota.window.num").default("11").at_least(1);
-    REPLICATION_QUOTA_WINDOW_SIZE_SECONDS: i32 = int("replication.quota.window.size.seconds").default("1").at_least(1);
     REPLICA_ALTER_LOG_DIRS_IO_MAX_BYTES_PER_SECOND: i64 = long("replica.alter.log.dirs.io.max.bytes.per.second").default("9223372036854775807").at_least(0).cluster_wide().internal();
     REPLICA_FETCH_BACKOFF_MS: i32 = int("replica.fetch.backoff.ms").default("1000").at_least(0);
     REPLICA_FETCH_MAX_BYTES: i32 = int("replica.fetch.max.bytes").default("1048576").at_least(0);
@@ -148,7 +139,6 @@ honoured! {
     SASL_MECHANISM_INTER_BROKER_PROTOCOL: String = string("sasl.mechanism.inter.broker.protocol").default("GSSAPI").per_broker();
     SASL_SERVER_MAX_RECEIVE_SIZE: i32 = int("sasl.server.max.receive.size").default("524288");
     SECURITY_INTER_BROKER_PROTOCOL: String = string("security.inter.broker.protocol").default("PLAINTEXT").one_of(&["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"]);
-    SOCKET_CONNECTION_SETUP_TIMEOUT_MS: i64 = long("socket.connection.setup.timeout.ms").default("10000");
     SOCKET_LISTEN_BACKLOG_SIZE: i32 = int("socket.listen.backlog.size").default("50").at_least(1);
     SOCKET_RECEIVE_BUFFER_BYTES: i32 = int("socket.receive.buffer.bytes").default("102400");
     SOCKET_REQUEST_MAX_BYTES: i32 = int("socket.request.max.bytes").default("104857600").at_least(1);
@@ -179,5 +169,4 @@ honoured! {
     TRANSACTION_STATE_LOG_REPLICATION_FACTOR: i16 = short("transaction.state.log.replication.factor").default("3").at_least(1);
     TRANSACTION_STATE_LOG_SEGMENT_BYTES: i32 = int("transaction.state.log.segment.bytes").default("104857600").at_least(1);
     UNCLEAN_LEADER_ELECTION_ENABLE: bool = boolean("unclean.leader.election.enable").default("false").cluster_wide();
-    UNCLEAN_LEADER_ELECTION_INTERVAL_MS: i64 = long("unclean.leader.election.interval.ms").default("300000").at_least(1).internal();
 }

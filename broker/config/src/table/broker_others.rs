@@ -8,10 +8,13 @@ others! {
         long("controller.performance.always.log.threshold.ms").default("2000").at_least(0).internal(),
         long("controller.performance.sample.period.ms").default("60000").at_least(100).internal(),
         int("controller.quorum.append.linger.ms").default("25").at_least(0),
+        int("controller.socket.timeout.ms").default("30000"),
         int("delete.records.purgatory.purge.interval.requests").default("1"),
         list("early.start.listeners"),
         int("fetch.purgatory.purge.interval.requests").default("1000"),
         boolean("group.consumer.assignor.offload.enable").default("true").cluster_wide().internal(),
+        int("group.consumer.regex.refresh.interval.ms").default("600000").at_least(10000).internal(),
+        int("group.coordinator.append.linger.ms").default("-1").at_least(-1),
         int("group.coordinator.background.threads").default("2").at_least(1),
         int("group.coordinator.cached.buffer.max.bytes").default("1048588").at_least(524288).cluster_wide(),
         int("group.coordinator.threads").default("4").at_least(1),
@@ -41,11 +44,13 @@ others! {
         int("replica.socket.receive.buffer.bytes").default("65536"),
         long("server.max.startup.time.ms").default("9223372036854775807").at_least(0).internal(),
         long("socket.connection.setup.timeout.max.ms").default("30000"),
+        long("socket.connection.setup.timeout.ms").default("10000"),
         string("ssl.keymanager.algorithm").default("SunX509").per_broker(),
         string("ssl.protocol").default("TLSv1.3").per_broker(),
         string("ssl.secure.random.implementation").per_broker(),
         string("ssl.trustmanager.algorithm").default("PKIX").per_broker(),
         int("transaction.state.log.load.buffer.size").default("5242880").at_least(1),
+        long("unclean.leader.election.interval.ms").default("300000").at_least(1).internal(),
         boolean("unstable.api.versions.enable").default("false").internal(),
         boolean("unstable.feature.versions.enable").default("false").internal(),
     ]
@@ -64,8 +69,6 @@ others! {
         string("ssl.provider").per_broker(),
     ]
     QUOTAS => [
-        int("alter.log.dirs.replication.quota.window.num").default("11").at_least(1),
-        int("alter.log.dirs.replication.quota.window.size.seconds").default("1").at_least(1),
         int("controller.quota.window.num").default("11").at_least(1),
         int("controller.quota.window.size.seconds").default("1").at_least(1),
         int("max.connection.creation.rate").default("2147483647").at_least(0).cluster_wide(),
@@ -232,5 +235,19 @@ others! {
         long("delegation.token.expiry.time.ms").default("86400000").at_least(1),
         long("delegation.token.max.lifetime.ms").default("604800000").at_least(1),
         password("delegation.token.secret.key"),
+    ]
+    QUOTA_WINDOWS => [
+        int("alter.log.dirs.replication.quota.window.num").default("11").at_least(1),
+        int("alter.log.dirs.replication.quota.window.size.seconds").default("1").at_least(1),
+        int("quota.window.num").default("11").at_least(1),
+        int("quota.window.size.seconds").default("1").at_least(1),
+        int("replication.quota.window.num").default("11").at_least(1),
+        int("replication.quota.window.size.seconds").default("1").at_least(1),
+    ]
+    UNCOMPRESSED => [
+        int("offsets.topic.compression.codec").default("0"),
+    ]
+    LZ4_LEVELS => [
+        int("compression.lz4.level").default("9").between(1, 17).cluster_wide(),
     ]
 }

@@ -6,7 +6,6 @@ honoured! {
     Topic;
     CLEANUP_POLICY: Vec<String> = list("cleanup.policy").default("delete").one_of(&["compact", "delete"]).inherits(&["log.cleanup.policy"]);
     COMPRESSION_GZIP_LEVEL: i32 = int("compression.gzip.level").default("-1").check(Check::GzipLevel).inherits(&["compression.gzip.level"]);
-    COMPRESSION_LZ4_LEVEL: i32 = int("compression.lz4.level").default("9").between(1, 17).inherits(&["compression.lz4.level"]);
     COMPRESSION_TYPE: String = string("compression.type").default("producer").one_of(&["uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"]).inherits(&["compression.type"]);
     COMPRESSION_ZSTD_LEVEL: i32 = int("compression.zstd.level").default("3").between(-131072, 22).inherits(&["compression.zstd.level"]);
     DELETE_RETENTION_MS: i64 = long("delete.retention.ms").default("86400000").at_least(0).inherits(&["log.cleaner.delete.retention.ms"]);
@@ -52,5 +51,8 @@ others! {
         long("remote.copy.lag.ms").default("0").at_least(-1).inherits(&["log.remote.copy.lag.ms"]),
         boolean("remote.log.copy.disable").default("false"),
         boolean("remote.log.delete.on.disable").default("false"),
+    ]
+    LZ4_LEVELS => [
+        int("compression.lz4.level").default("9").between(1, 17).inherits(&["compression.lz4.level"]),
     ]
 }

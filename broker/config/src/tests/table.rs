@@ -43,6 +43,32 @@ fn an_honoured_setting_inherits_only_from_honoured_ones_with_the_same_default() 
 }
 
 #[test]
+fn every_honoured_setting_is_read_by_some_code() {
+    let code = product_code(&repository().join("broker"));
+    let words: BTreeSet<&str> = code.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').collect();
+    let honoured = || SCOPES.into_iter().flat_map(Scope::settings).filter(|setting| setting.stance == Stance::Honoured);
+    let inherited: BTreeSet<&str> = honoured().flat_map(|setting| setting.inherits).copied().collect();
+    let is_read = |name: &str| {
+        (inherited.contains(name) && Scope::Topic.find(name).is_none())
+            || words.contains(name.to_uppercase().replace('.', "_").as_str())
+    };
+    let unread: Vec<&str> = honoured().map(|setting| setting.name).filter(|name| !is_read(name)).collect();
+    assert!(unread.is_empty(), "nothing reads {unread:?}: implement them, or move them among the ignored");
+}
+
+/// The source under `path`, apart from the table, the tests and the simulator.
+fn product_code(path: &Path) -> String {
+    if ["table", "tests", "tests.rs", "sim", "generated"].iter().any(|name| path.ends_with(name)) {
+        String::new()
+    } else if path.is_dir() {
+        fs::read_dir(path).unwrap().map(|entry| product_code(&entry.unwrap().path())).collect()
+    } else {
+        let text = fs::read_to_string(path).ok().filter(|_| path.extension().is_some_and(|suffix| suffix == "rs"));
+        text.unwrap_or_default().split("#[cfg(test)]\nmod tests {").take(1).collect()
+    }
+}
+
+#[test]
 fn the_reference_page_is_current() {
     let path = repository().join("docs/settings.md");
     let page = fs::read_to_string(&path).unwrap();
