@@ -2,7 +2,8 @@
 
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Service};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
+use k8s_openapi::jiff::Timestamp;
 use kraftd_api::KafkaCluster;
 use kraftd_protocol::incremental_alter_configs_request::{
     AlterConfigsResource, AlterableConfig, IncrementalAlterConfigsRequest,
@@ -167,7 +168,9 @@ impl Writer<'_> {
             }
             Action::CreatePod(order) => self.create::<Pod>(objects::pod::pod(layout(), node, order, &self.owner)).await,
             Action::ReleasePod(order) => {
-                let patch = json!({"metadata": {"annotations": {annotation::ORDER: json!(order).to_string()}}});
+                let (order, now) = (json!(order).to_string(), json!(Time(Timestamp::now())).to_string());
+                let patch =
+                    json!({"metadata": {"annotations": {annotation::ORDER: order, annotation::RELEASED_AT: now}}});
                 self.patch::<Pod>(pod(), patch).await
             }
             Action::AdoptPod => self.patch::<Pod>(pod(), json!({"metadata": {"ownerReferences": [self.owner]}})).await,

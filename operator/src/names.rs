@@ -32,6 +32,8 @@ pub mod annotation {
     pub const ACCEPT_DATA_LOSS: &str = "kraftd.io/accept-data-loss";
     /// On a pod: its [`crate::volume::Order`].
     pub const ORDER: &str = "kraftd.io/order";
+    /// On a pod: when it was last told to serve.
+    pub const RELEASED_AT: &str = "kraftd.io/released-at";
     /// On a pod: its settings. Here, unlike in a ConfigMap, an edit cannot reach a node before its turn in the roll.
     pub const PROPERTIES: &str = "kraftd.io/server.properties";
     /// On a pod: its [`crate::revision::Revision`].

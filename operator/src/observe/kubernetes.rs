@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{self as core, ContainerStatus, PersistentVolumeClaim};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kraftd_api::KafkaCluster;
 use kraftd_wire::NodeId;
@@ -17,6 +18,8 @@ use crate::volume::{Finding, Order};
 
 /// How long after its grace period a terminating pod counts as stuck.
 const OVERDUE: SignedDuration = SignedDuration::from_secs(30);
+/// How long the kubelet may take to show a pod its new order.
+const ORDER_TIME: SignedDuration = SignedDuration::from_secs(4);
 /// A follower that is still behind after this long counts as stuck.
 pub const CATCH_UP_TIME: SignedDuration = SignedDuration::from_mins(10);
 
@@ -119,7 +122,13 @@ fn digest_pod(pod: &core::Pod, now: Timestamp) -> Pod {
     let order = parsed(pod, annotation::ORDER);
     let phase = phase(pod, now);
     let ready_since = condition(pod, "Ready").and_then(|ready| ready.last_transition_time.as_ref());
+    let released_at = parsed::<Time>(pod, annotation::RELEASED_AT);
+    let waits =
+        container(pod, MAIN_CONTAINER).is_some_and(|main| main.restart_count == 0 && main.started != Some(true));
     Pod {
+        order_unheard: phase == Phase::Running
+            && waits
+            && released_at.is_some_and(|at| now.duration_since(at.0) > ORDER_TIME),
         finding: finding(pod, order.as_ref(), &phase),
         long_ready: phase == Phase::Ready
             && ready_since.is_some_and(|since| now.duration_since(since.0) > CATCH_UP_TIME),

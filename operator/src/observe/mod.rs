@@ -49,6 +49,8 @@ impl Volume {
 pub struct Pod {
     pub phase: Phase,
     pub order: Option<Order>,
+    /// It was told to serve some seconds ago, and its node has still not started.
+    pub order_unheard: bool,
     pub finding: Option<Finding>,
     pub revision: Revision,
     /// The Kubernetes node that it is bound to.

@@ -242,6 +242,11 @@ impl Node<'_> {
             (given, _) => given.as_ref() == Some(&wanted),
         };
         match fits {
+            // The kubelet can miss an annotation's change, and then looks again only after a minute or more.
+            true if pod.order_unheard => {
+                let order = pod.order.clone().unwrap_or(wanted);
+                self.step(Action::ReleasePod(order), "Starting", format!("Telling {name} again to serve"));
+            }
             true => self.report_phase(pod),
             false => self.step(Action::DeletePod, "Starting", format!("Replacing {name}, which does not serve yet")),
         }

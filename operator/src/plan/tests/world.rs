@@ -242,6 +242,7 @@ impl World {
         let pod = Pod {
             phase: Phase::Unscheduled("no room".to_owned()),
             order: Some(order.clone()),
+            order_unheard: false,
             finding: None,
             revision: Revision::of(layout, node),
             host: None,

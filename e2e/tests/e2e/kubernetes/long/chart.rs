@@ -40,7 +40,7 @@ fn with_a_list_of_namespaces_the_operator_runs_those_and_has_no_rights_in_others
     };
     eventually("its rights elsewhere are gone", || !may(&format!("list pods -n {}", other.name)));
     assert!(may(&format!("list pods -n {}", listed.name)));
-    assert!(!may("get nodes") && !may(&format!("get secrets -n {}", listed.name)));
+    assert!(!may("get nodes") && !may(&format!("list secrets -n {}", listed.name)));
     assert!(!may(&format!("update kafkaclusters.kraftd.io -n {}", listed.name)));
 
     let ignored = KafkaCluster::create_in(other, &combined());
