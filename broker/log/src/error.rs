@@ -53,15 +53,16 @@ impl LogError {
         matches!(self, Self::Io { source, .. } if is_full(source))
     }
 
-    /// Whether the disk can no longer be trusted. Lack of room or of descriptors does not count.
-    pub fn is_disk_failure(&self) -> bool {
+    /// Whether the cause is a lack of room or of descriptors, which can pass.
+    pub fn is_transient(&self) -> bool {
         /// `ENFILE` and `EMFILE`, which have no `ErrorKind`.
         const OUT_OF_DESCRIPTORS: [Option<i32>; 2] = [Some(23), Some(24)];
-        match self {
-            Self::Io { source, .. } => !is_full(source) && !OUT_OF_DESCRIPTORS.contains(&source.raw_os_error()),
-            Self::Failed { .. } => true,
-            _ => false,
-        }
+        matches!(self, Self::Io { source, .. } if is_full(source) || OUT_OF_DESCRIPTORS.contains(&source.raw_os_error()))
+    }
+
+    /// Whether the disk can no longer be trusted.
+    pub fn is_disk_failure(&self) -> bool {
+        matches!(self, Self::Io { .. } | Self::Failed { .. }) && !self.is_transient()
     }
 
     /// An I/O error on `path`, for `map_err`.

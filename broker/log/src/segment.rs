@@ -149,7 +149,11 @@ impl Segment {
 
     /// The time by which retention and the compaction lag judge the segment.
     pub fn age_basis_ms(&self) -> Result<i64> {
-        Ok(Some(self.max_timestamp()?).filter(|&timestamp| timestamp >= 0).unwrap_or(self.modified_ms))
+        let latest = match self.max_timestamp()? {
+            ..0 => self.first_timestamp()?,
+            timestamp => Some(timestamp),
+        };
+        Ok(latest.filter(|&timestamp| timestamp >= 0).unwrap_or(self.modified_ms))
     }
 
     /// The max timestamp of the first batch.
@@ -188,7 +192,8 @@ impl Segment {
     /// Returns the batch's relative last offset.
     fn track_peak(&mut self, header: Header<'_>) -> u32 {
         let offset = (header.last_offset() - self.base) as u32;
-        if header.max_timestamp() > self.peak.map_or(NO_TIMESTAMP, |peak| peak.timestamp) {
+        // A batch that compaction emptied keeps its max timestamp, but no record has it.
+        if header.record_count() > 0 && header.max_timestamp() > self.peak.map_or(NO_TIMESTAMP, |peak| peak.timestamp) {
             self.peak = Some(TimeEntry { timestamp: header.max_timestamp(), offset });
         }
         offset

@@ -111,8 +111,9 @@ impl Broker {
                     self.start();
                     self.phase.set(Phase::Serving);
                 }
-                let Err(next) = either(closing(), self.shared.metadata.changed_from(&metadata)).await else { break };
-                metadata = next;
+                let changed = self.shared.until(applier.retry_at, self.shared.metadata.changed_from(&metadata));
+                let Err(next) = either(closing(), changed).await else { break };
+                metadata = next.unwrap_or(metadata);
             }
             self.log_dirs.close(self.replicas.all(), *self.epoch.get()).await;
         }

@@ -133,6 +133,7 @@ impl LogDirs {
 
     /// Deletes a log. It ends once the name is free again; the files go in the background.
     pub async fn delete(&self, dir: Arc<LogDir>, log: Log) {
+        self.moves.finished().await;
         if let Err(error) = dir.try_run(move |dir| dir.delete_log(log)).await {
             tracing::warn!("A deleted partition's files stay until the next start: {error}");
         }

@@ -22,14 +22,15 @@ use crate::replicas::Partition;
 
 /// How much is copied under the partition's lock at a time.
 const STEP_BYTES: usize = 1 << 20;
+const THROTTLE_NAP: Duration = Duration::from_millis(200);
 const FLUSH_POLL: Duration = Duration::from_millis(10);
 const FULL_DISK_BACKOFF: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Moves {
     by_partition: Mutex<BTreeMap<TopicPartition, Arc<Move>>>,
-    /// When the throttle, which all moves share, has room again.
-    busy_until: Mutex<Option<Instant>>,
+    /// The bytes that were copied ahead of the throttle, which all moves share, and when that was worked out.
+    debt: Mutex<Option<(f64, Instant)>>,
     /// Held from a takeover until the old log is gone, so that no other move finds it in its way.
     finishing: tokio::sync::Mutex<()>,
 }
@@ -58,6 +59,11 @@ impl Moves {
         self.by_partition.lock().clone().into_iter().collect()
     }
 
+    /// Waits for a move that has yet to delete its old log, which must not hit a new log of the same name.
+    pub async fn finished(&self) {
+        drop(self.finishing.lock().await);
+    }
+
     fn end(&self, name: &TopicPartition, ended: &Arc<Move>) {
         let mut moves = self.by_partition.lock();
         if moves.get(name).is_some_and(|current| Arc::ptr_eq(current, ended)) {
@@ -65,12 +71,25 @@ impl Moves {
         }
     }
 
-    fn throttle(&self, broker: &Broker, bytes: usize) -> Instant {
-        let config = broker.shared.settings(&broker.shared.metadata.get().image);
-        let rate = config.get(key::REPLICA_ALTER_LOG_DIRS_IO_MAX_BYTES_PER_SECOND).max(1);
-        let (now, mut busy_until) = (broker.shared.now().instant, self.busy_until.lock());
-        let from = busy_until.map_or(now, |until| until.max(now));
-        *busy_until.insert(from + Duration::from_secs_f64(bytes as f64 / rate as f64))
+    /// Counts `bytes`, and waits until the throttle has caught up or the move is cancelled.
+    async fn throttle(&self, broker: &Broker, moving: &Move, mut bytes: usize) {
+        let shared = &broker.shared;
+        while !moving.cancelled.load(SeqCst) {
+            let config = shared.settings(&shared.metadata.get().image);
+            let rate = config.get(key::REPLICA_ALTER_LOG_DIRS_IO_MAX_BYTES_PER_SECOND).max(1) as f64;
+            let seconds = self.owe(std::mem::take(&mut bytes), rate, shared.now().instant) / rate;
+            // In short naps, because the rate can be changed.
+            shared.sleep(Duration::from_secs_f64(seconds.min(THROTTLE_NAP.as_secs_f64()))).await;
+            if seconds <= THROTTLE_NAP.as_secs_f64() {
+                return;
+            }
+        }
+    }
+
+    fn owe(&self, bytes: usize, rate: f64, now: Instant) -> f64 {
+        let mut debt = self.debt.lock();
+        let left = debt.map_or(0.0, |(owed, since)| (owed - (now - since).as_secs_f64() * rate).max(0.0));
+        debt.insert((left + bytes as f64, now)).0
     }
 }
 
@@ -124,7 +143,7 @@ async fn carry_out(broker: &Broker, partition: &Arc<Partition>, moving: &Arc<Mov
         match step {
             Ok(Step::Copied { bytes, is_close }) => {
                 finishing = None;
-                shared.host.sleep_until(moves.throttle(broker, bytes)).await;
+                moves.throttle(broker, moving, bytes).await;
                 if is_close {
                     finishing = Some(moves.finishing.lock().await);
                 }

@@ -1,13 +1,15 @@
 //! Brings the partitions to what an image says: opens and deletes logs, sets roles, and directs the fetchers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::StreamExt;
 use kraftd_config::{BrokerConfig, broker, topic};
+use kraftd_log::LogError;
 use kraftd_metadata::{ConfigResource, Image, ResourceKind, Topic};
 use kraftd_replication::Rules;
-use kraftd_wire::{ErrorCode, LeaderEpoch, NodeId, TopicPartition, millis};
+use kraftd_wire::{ErrorCode, Instant, LeaderEpoch, NodeId, TopicPartition, millis};
 
 use super::fetcher::Inbox;
 use super::partition::Settings;
@@ -19,6 +21,7 @@ use crate::logdirs::log_settings;
 
 /// Enough to keep every directory's pool busy.
 const OPENED_AT_ONCE: usize = 64;
+const REOPEN_BACKOFF: Duration = Duration::from_secs(2);
 
 /// A replica that the image gives to this broker.
 struct Assigned<'a> {
@@ -33,11 +36,22 @@ pub(crate) struct Applier {
     image: Image,
     fetchers: BTreeMap<NodeId, Arc<Inbox>>,
     following: BTreeMap<Key, (NodeId, LeaderEpoch)>,
+    /// The partitions that could not be opened for lack of room or of descriptors.
+    postponed: BTreeSet<Key>,
+    /// When [`Applier::apply`] should be called to try those again, even if the image is the same.
+    pub retry_at: Instant,
 }
 
 impl Applier {
     pub fn new(broker: &Arc<Broker>) -> Self {
-        Self { broker: broker.clone(), image: Image::default(), fetchers: BTreeMap::new(), following: BTreeMap::new() }
+        Self {
+            broker: broker.clone(),
+            image: Image::default(),
+            fetchers: BTreeMap::new(),
+            following: BTreeMap::new(),
+            postponed: BTreeSet::new(),
+            retry_at: Instant::NEVER,
+        }
     }
 
     /// Roles change first, since clients are waiting for them, and the work on the disk follows.
@@ -53,6 +67,7 @@ impl Applier {
             let topic = change.topic();
             for partition in change.partitions() {
                 let (index, state) = (partition.index, partition.new.filter(|state| state.replicas.contains(&id)));
+                self.postponed.remove(&(topic.id, index));
                 match (broker.replicas.hosted.load().get(&(topic.id, index)), state) {
                     (Some(Some(partition)), Some(state)) => self.assign(partition, state),
                     (Some(_), None) => gone.push((topic.id, index)),
@@ -61,9 +76,22 @@ impl Applier {
                 }
             }
         }
+        new.extend(self.take_postponed(image));
         self.welcome_returning_brokers(&old);
         self.delete(&gone).await;
         self.open(new, &config).await;
+    }
+
+    fn take_postponed<'a>(&mut self, image: &'a Image) -> Vec<Assigned<'a>> {
+        if self.broker.shared.now().instant < self.retry_at {
+            return Vec::new();
+        }
+        self.retry_at = Instant::NEVER;
+        let assigned = |(id, index)| {
+            let topic = image.topic_by_id(id)?;
+            Some(Assigned { topic, index, state: topic.partition(index)? })
+        };
+        std::mem::take(&mut self.postponed).into_iter().filter_map(assigned).collect()
     }
 
     fn assign(&mut self, partition: &Arc<Partition>, state: &kraftd_metadata::Partition) {
@@ -120,7 +148,12 @@ impl Applier {
             assigned.iter().map(|it| open_one(&broker, it, self.settings(config, it.topic, it.index))).collect();
         let mut opened = futures::stream::iter(openings).buffered(OPENED_AT_ONCE);
         for Assigned { topic, index, state } in &assigned {
-            let partition = opened.next().await.flatten();
+            let Some(outcome) = opened.next().await else { break };
+            if outcome.as_ref().is_err_and(LogError::is_transient) {
+                self.postponed.insert((topic.id, *index));
+                self.retry_at = self.retry_at.min(broker.shared.after(REOPEN_BACKOFF));
+            }
+            let partition = outcome.ok();
             if let Some(partition) = &partition {
                 self.assign(partition, state);
             }
@@ -162,15 +195,17 @@ impl Applier {
     }
 }
 
-async fn open_one(broker: &Broker, assigned: &Assigned<'_>, settings: Settings) -> Option<Arc<Partition>> {
+async fn open_one(broker: &Broker, assigned: &Assigned<'_>, settings: Settings) -> Result<Arc<Partition>, LogError> {
     let Assigned { topic, index, state } = assigned;
     let name = TopicPartition::new(topic.name.clone(), *index);
     let directory = state.directory(broker.shared.id).unwrap_or_default();
     match broker.log_dirs.open(&name, topic.id, directory, settings.log).await {
-        Ok(stored) => Some(Partition::new(&broker.replicas, (name, topic.id), stored, &settings)),
+        Ok(stored) => Ok(Partition::new(&broker.replicas, (name, topic.id), stored, &settings)),
+        // Its directory has said that it is full.
+        Err(error) if error.is_disk_full() => Err(error),
         Err(error) => {
             tracing::error!(partition = %name, %error, "cannot open a partition's log, so it is offline here");
-            None
+            Err(error)
         }
     }
 }
