@@ -9,10 +9,10 @@ use kraftd_e2e::eventually;
 
 /// A small file system of the test's own. Its shell freezes it at a line of input; at the end of input, which comes
 /// however the test ends, it thaws and unmounts it.
-struct Volume(Child);
+pub struct Volume(Child);
 
 const VOLUME: &str = r#"
-    truncate -s 512M "$1.image" && mkfs.ext4 -q "$1.image" && mkdir "$1" && mount -o loop "$1.image" "$1" || exit
+    truncate -s "$2M" "$1.image" && mkfs.ext4 -q "$1.image" && mkdir "$1" && mount -o loop "$1.image" "$1" || exit
     touch "$1.mounted"
     if read -r _; then
         fsfreeze --freeze "$1" && touch "$1.frozen"
@@ -24,9 +24,14 @@ const VOLUME: &str = r#"
 "#;
 
 impl Volume {
-    fn mount(path: &Path) -> Self {
+    pub fn mount(path: &Path, mebibytes: u32) -> Self {
         let mut shell = Command::new("sh");
-        shell.args(["-c", VOLUME, "volume"]).arg(path).stdin(Stdio::piped()).process_group(0);
+        shell
+            .args(["-c", VOLUME, "volume"])
+            .arg(path)
+            .arg(mebibytes.to_string())
+            .stdin(Stdio::piped())
+            .process_group(0);
         let mut volume = Self(shell.spawn().unwrap());
         eventually("the volume is mounted", || {
             assert_eq!(volume.0.try_wait().unwrap(), None, "this test needs root and loop devices");
@@ -62,7 +67,7 @@ mod long {
     fn thirty_seconds_of_stalled_data_writes_fence_no_broker_and_start_no_election() {
         let mut cluster = Cluster::of(3, Kraftd, Combined).prepare();
         let (nodes, mount) = (cluster.brokers(), cluster.directory().join("volume"));
-        let mut volume = Volume::mount(&mount);
+        let mut volume = Volume::mount(&mount, 512);
         for &id in &nodes {
             let node = cluster.node_mut(id);
             let metadata = node.data_dir();
