@@ -12,12 +12,13 @@ use crate::{Outbox, Record};
 use super::OFFSETS_TOPIC;
 
 /// Who sent a request, and at which version.
-#[derive(Debug, Clone, Default)]
 pub struct Caller {
     pub client_id: String,
     /// The address as Kafka shows it: `/127.0.0.1`.
     pub client_host: String,
     pub version: i16,
+    /// Whether the ACLs let it describe a topic. A regex matches no others.
+    pub may_describe: Box<dyn Fn(&str) -> bool + Send + Sync>,
 }
 
 /// A request that waits for other members. It is dropped unanswered when the shard is.

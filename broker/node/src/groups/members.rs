@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures::channel::oneshot;
+use kraftd_auth::acl::{Operation, Resource};
 use kraftd_coordinator::group::{Caller, GroupShard, Waiter, validate_heartbeat};
 use kraftd_protocol::{
     ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse, HeartbeatRequest, HeartbeatResponse,
@@ -20,7 +21,9 @@ const NAMED_PROTOCOL_VERSION: i16 = 5;
 
 fn caller(call: &Call) -> Caller {
     let client_host = format!("/{}", call.client.address.ip().to_canonical());
-    Caller { client_id: call.client_id().to_owned(), client_host, version: call.version() }
+    let access = call.access.clone();
+    let may_describe = Box::new(move |topic: &str| access.allows(Operation::Describe, Resource::Topic, topic));
+    Caller { client_id: call.client_id().to_owned(), client_host, version: call.version(), may_describe }
 }
 
 /// Runs an operation whose answer waits for other members. The group's own timeouts bound that wait.

@@ -129,7 +129,7 @@ impl ConsumerGroup {
         let protocol_name = seat.protocols.first().map(|protocol| protocol.name.clone());
         self.timers.set((member_id.clone(), Duty::Revoke), None);
         self.timers.set((member_id.clone(), Duty::Sync), step.after(millis(seat.rebalance_timeout_ms)));
-        self.advance(&member_id, profile(seat, &subscription), Some(&owned), step);
+        self.advance(&member_id, profile(seat, &subscription), Some(&owned), caller, step);
         Ok(JoinGroupResponse {
             generation_id: self.member(&member_id, None)?.progress.epoch,
             protocol_type: Some(CONSUMER.to_owned()),

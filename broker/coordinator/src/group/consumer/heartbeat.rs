@@ -107,7 +107,7 @@ impl ConsumerGroup {
         let known = self.members.get(&member_id);
         let assigned_before = known.map(|member| member.progress.assigned.clone()).unwrap_or_default();
         let profile = updated(known.map(|member| member.profile.clone()).unwrap_or_default(), request, caller);
-        self.advance(&member_id, profile, owned.as_ref(), step);
+        self.advance(&member_id, profile, owned.as_ref(), caller, step);
 
         let progress = &self.member(&member_id, None)?.progress;
         // A member that has lost track sends every field, and gets the assignment even if that is unchanged.

@@ -18,7 +18,7 @@ use crate::timers::Timers;
 
 use super::assignor::{PartitionId, Partitions};
 use super::offsets::Committer;
-use super::step::Step;
+use super::step::{Caller, Step};
 
 pub use heartbeat::{check_consumer_protocol, validate_heartbeat};
 
@@ -41,7 +41,7 @@ pub(super) struct ConsumerGroup {
     epoch: i32,
     /// Of the subscribed topics and their sizes, at `epoch`.
     metadata_hash: i64,
-    /// The [`topics_version`](super::step::Cluster::topics_version) that the hash and the regexes were checked at.
+    /// The [`topics_version`](super::step::Cluster::topics_version) that the hash was checked at.
     topics_version: u64,
     /// The group epoch that the members' targets were computed for.
     assignment_epoch: i32,
@@ -52,6 +52,8 @@ pub(super) struct ConsumerGroup {
     instances: BTreeMap<String, String>,
     /// The topics that each subscribed regex matches.
     regexes: BTreeMap<String, BTreeSet<String>>,
+    /// The topics version that they were matched at, and until when that holds.
+    regexes_matched: (u64, Instant),
     /// The partitions that some member has, or has not yet given up.
     held: Partitions,
     timers: Timers<(String, Duty)>,
@@ -69,6 +71,7 @@ impl Default for ConsumerGroup {
             members: BTreeMap::new(),
             instances: BTreeMap::new(),
             regexes: BTreeMap::new(),
+            regexes_matched: (0, Instant::ZERO),
             held: Partitions::new(),
             timers: Timers::default(),
         }
@@ -238,11 +241,21 @@ impl ConsumerGroup {
 
     /// The part that both kinds of member share: takes what a member says, and moves it a step towards its target.
     /// `owned` is what the member says that it has, if it says so.
-    fn advance(&mut self, member_id: &str, profile: Profile, owned: Option<&Partitions>, step: &mut Step) {
+    fn advance(
+        &mut self,
+        member_id: &str,
+        profile: Profile,
+        owned: Option<&Partitions>,
+        caller: &Caller,
+        step: &mut Step,
+    ) {
         let old_assignor = self.members.get(member_id).and_then(|member| member.profile.assignor.as_ref());
         let assignor_before = (old_assignor != profile.assignor.as_ref()).then(|| self.assignor(step.cluster));
         let has_resubscribed = self.set_profile(member_id, profile, step);
-        let must_reassign = has_resubscribed || assignor_before.is_some_and(|it| it != self.assignor(step.cluster));
+        let have_matches_changed = self.match_regexes(has_resubscribed, caller, step);
+        let must_reassign = has_resubscribed
+            || have_matches_changed
+            || assignor_before.is_some_and(|it| it != self.assignor(step.cluster));
         self.refresh_epoch(must_reassign, step);
         self.refresh_targets(step);
 

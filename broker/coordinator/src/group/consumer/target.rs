@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use kraftd_config::{BrokerConfig, broker, group};
 use kraftd_metadata::{Image, Topic};
@@ -9,10 +10,13 @@ use kraftd_wire::Uuid;
 use regex::bytes::{Regex, RegexBuilder};
 
 use crate::group::assignor::{Assignor, Subscriber};
-use crate::group::step::{Cluster, Step};
+use crate::group::step::{Caller, Cluster, Step};
 
-use super::member::Profile;
+use super::member::{Member, Profile};
 use super::{ConsumerGroup, records};
+
+/// How often regexes are matched although no topic has changed, so that a change of ACLs takes effect.
+const REMATCH_INTERVAL: Duration = Duration::from_secs(600);
 
 /// The assignors that members may name. The first is the default.
 pub(super) fn enabled_assignors(config: &BrokerConfig) -> Vec<Assignor> {
@@ -62,6 +66,10 @@ fn size(topic: &Topic) -> i32 {
     topic.partition_count().try_into().unwrap_or(i32::MAX)
 }
 
+fn subscribed_regexes(members: &BTreeMap<String, Member>) -> BTreeSet<&String> {
+    members.values().map(|member| &member.profile.regex).filter(|regex| !regex.is_empty()).collect()
+}
+
 impl ConsumerGroup {
     pub fn subscribed_topics(&self) -> BTreeSet<&String> {
         self.members.values().flat_map(|member| &member.profile.topics).chain(self.regexes.values().flatten()).collect()
@@ -87,14 +95,13 @@ impl ConsumerGroup {
 
     /// Raises the epoch if `must_reassign`, or if the subscribed topics have changed.
     pub(super) fn refresh_epoch(&mut self, must_reassign: bool, step: &mut Step) {
-        let have_topics_changed = self.topics_version != step.cluster.topics_version;
-        if !must_reassign && !have_topics_changed {
+        if !must_reassign && self.topics_version == step.cluster.topics_version {
             return;
         }
         self.topics_version = step.cluster.topics_version;
-        let have_matches_changed = self.refresh_regexes(have_topics_changed, step);
+        self.drop_unused_regexes(step);
         let metadata_hash = hash(self.existing_topics(&step.cluster.image));
-        if must_reassign || have_matches_changed || metadata_hash != self.metadata_hash {
+        if must_reassign || metadata_hash != self.metadata_hash {
             self.epoch = self.epoch.saturating_add(1);
             self.metadata_hash = metadata_hash;
             step.write(self.epoch_record(step.group_id));
@@ -110,22 +117,33 @@ impl ConsumerGroup {
         }
     }
 
-    /// Drops the regexes that no member has, and matches new ones, or all. Returns whether any match has changed.
-    fn refresh_regexes(&mut self, match_all: bool, step: &mut Step) -> bool {
-        let wanted: BTreeSet<&String> =
-            self.members.values().map(|member| &member.profile.regex).filter(|regex| !regex.is_empty()).collect();
+    fn drop_unused_regexes(&mut self, step: &mut Step) {
+        let wanted = subscribed_regexes(&self.members);
         for (regex, _) in self.regexes.extract_if(.., |regex, _| !wanted.contains(regex)) {
             step.write(records::regex_tombstone(step.group_id, &regex));
         }
+    }
+
+    /// Matches the regexes that are new or out of date, against the topics that the member at hand may describe.
+    /// Returns whether any match has changed.
+    pub(super) fn match_regexes(&mut self, has_resubscribed: bool, caller: &Caller, step: &mut Step) -> bool {
+        let (topics_version, until) = self.regexes_matched;
+        let match_all = topics_version != step.cluster.topics_version || until <= step.now.instant;
+        if match_all {
+            self.regexes_matched = (step.cluster.topics_version, step.now.instant + REMATCH_INTERVAL);
+        } else if !has_resubscribed {
+            return false;
+        }
         let mut has_changed = false;
-        for regex in wanted {
+        for regex in subscribed_regexes(&self.members) {
             if !match_all && self.regexes.contains_key(regex) {
                 continue;
             }
             // Only Apache Kafka can have accepted a pattern that does not compile. It keeps the matches found there.
             let Ok(matcher) = compile(regex) else { continue };
             let names = step.cluster.image.topics().map(|topic| &*topic.name);
-            let topics = names.filter(|name| matcher.is_match(name.as_bytes())).map(str::to_owned).collect();
+            let names = names.filter(|name| matcher.is_match(name.as_bytes()) && (caller.may_describe)(name));
+            let topics = names.map(str::to_owned).collect();
             if self.regexes.get(regex) != Some(&topics) {
                 step.write(records::regex(step.group_id, regex, &topics, step.now));
                 self.regexes.insert(regex.clone(), topics);

@@ -65,11 +65,12 @@ fn a_steady_heartbeat_writes_nothing_and_carries_no_assignment() {
 }
 
 #[test]
-fn a_regex_follows_topics_as_they_come_and_go() {
+fn a_regex_follows_the_topics_that_its_member_may_describe_as_they_come_and_go() {
     let mut bench = Bench::new();
     let mut member = [bench.joined(Consumer { topics: vec![], regex: "b.*".into(), ..Consumer::new("1") })];
     bench.create_topic("b1", Uuid(1001), 1);
     bench.create_topic("ab", Uuid(1002), 1);
+    bench.create_topic("b-secret", Uuid(1003), 1);
     converge(&mut bench, &mut member);
     assert_eq!(member[0].owned, [(Uuid(1001), 0)].into());
     bench.apply(RemoveTopicRecord { topic_id: Uuid(1001), ..Default::default() });

@@ -216,7 +216,12 @@ fn waiter<T: Send + 'static>() -> (Waiter<T>, Receiver<T>) {
 }
 
 fn caller(version: i16) -> Caller {
-    Caller { client_id: "client".into(), client_host: "/127.0.0.1".into(), version }
+    Caller {
+        client_id: "client".into(),
+        client_host: "/127.0.0.1".into(),
+        version,
+        may_describe: Box::new(|topic| topic != "b-secret"),
+    }
 }
 
 fn of_a(indexes: &[i32]) -> Partitions {
