@@ -152,8 +152,8 @@ impl ControllerRequest for UnregisterBrokerRequest {
         let broker_id = self.broker_id;
         let unknown = || ErrorCode::BROKER_ID_NOT_REGISTERED.with(format!("Broker {broker_id} is not registered."));
         let broker_epoch = draft.image().broker(broker_id).ok_or_else(unknown)?.epoch();
-        // Whoever takes the id next may come with an empty disk.
-        draft.depart(Departure { broker: broker_id, log_intact: false }, |_| true);
+        // It may stay in ELRs, since whoever registers under the id next counts as having crashed.
+        draft.depart(Departure { broker: broker_id, log_intact: true }, |_| true);
         draft.push(UnregisterBrokerRecord { broker_id, broker_epoch, ..Default::default() });
         draft.soft.sessions.end(broker_id);
         tracing::info!(broker = %broker_id, "Unregistered a broker");

@@ -154,12 +154,13 @@ fn blocks_of_producer_ids_never_overlap_across_controllers() {
 }
 
 #[test]
-fn an_unregistered_broker_is_neither_in_sync_nor_eligible() {
+fn whoever_takes_an_unregistered_id_is_neither_in_sync_nor_eligible() {
     let mut cluster = Cluster::with_topic(WITH_ELR, &[1, 2], &[("min.insync.replicas", "2")]);
     let request = UnregisterBrokerRequest { broker_id: NodeId(1), ..Default::default() };
     assert_eq!(cluster.call(&request).error_code, ErrorCode::NONE);
-    assert_eq!(cluster.state(), "leader 2 isr [2]");
     assert_eq!(cluster.call(&request).error_code, ErrorCode::BROKER_ID_NOT_REGISTERED);
+    cluster.start(1, -1);
+    assert_eq!(cluster.state(), "leader 2 isr [2]");
 }
 
 #[test]
