@@ -110,6 +110,11 @@ impl Image {
         self.acls.values()
     }
 
+    /// The ids of the delegation tokens, which kraftd keeps and does not honour.
+    pub fn delegation_tokens(&self) -> impl Iterator<Item = &str> {
+        self.delegation_tokens.keys().map(String::as_str)
+    }
+
     /// By entity.
     pub fn quotas(&self) -> impl Iterator<Item = &ClientQuotaRecord> {
         self.quotas.values()

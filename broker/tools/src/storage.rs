@@ -21,6 +21,12 @@ pub enum Command {
     RandomUuid,
     /// Give a node's empty directories to a cluster
     Format(FormatFlags),
+    /// List what stands in the way of running an Apache Kafka node as kraftd. It changes nothing
+    Check {
+        /// The node's server.properties
+        #[arg(short, long, value_name = "FILE")]
+        config: PathBuf,
+    },
     /// Show whose a node's directories are, and what is wrong with them
     Info {
         /// The node's server.properties
@@ -72,6 +78,7 @@ impl Command {
     ) -> anyhow::Result<ExitCode> {
         match self {
             Self::RandomUuid => writeln!(out, "{}", Uuid::random(rng))?,
+            Self::Check { config } => return check(disk, &load(&config)?, out),
             Self::Info { config } => return info(disk, &load(&config)?, out),
             Self::Format(flags) => {
                 let config = load(&flags.config)?;
@@ -148,6 +155,16 @@ fn info(disk: &dyn Disk, config: &NodeConfig, out: &mut dyn Write) -> anyhow::Re
     }
     section(out, ["problem", "problems"], &problems)?;
     Ok(if problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn check(disk: &dyn Disk, config: &NodeConfig, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
+    storage::check(disk, config)?;
+    let obstacles = storage::obstacles(disk, config)?;
+    section(out, ["obstacle", "obstacles"], &obstacles)?;
+    if obstacles.is_empty() {
+        writeln!(out, "Nothing stands in the way.")?;
+    }
+    Ok(if obstacles.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn section(out: &mut dyn Write, [one, many]: [&str; 2], lines: &[String]) -> std::io::Result<()> {

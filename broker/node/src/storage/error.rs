@@ -12,6 +12,12 @@ use crate::shared::Fatal;
 #[derive(Debug, thiserror::Error)]
 pub enum StorageError {
     #[error(
+        "kraftd cannot take this node over from Apache Kafka yet. Start it on Apache Kafka again, mend these, and \
+         let it catch up. Nothing was changed.\n- {}",
+        .0.join("\n- ")
+    )]
+    Takeover(Vec<String>),
+    #[error(
         "{path} belongs to node {found}, but node.id is {configured}. Set node.id={found}, or use an empty directory. \
          Nothing was changed."
     )]

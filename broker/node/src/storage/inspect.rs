@@ -39,6 +39,10 @@ pub fn inspect(disk: &dyn Disk, config: &NodeConfig, rng: &mut fastrand::Rng) ->
     if let Some(path) = unformatted.first() {
         return Err(StorageError::Unformatted { path: path.to_path_buf(), others_are: !formatted.is_empty() });
     }
+    let obstacles = super::obstacles(disk, config).map_err(StorageError::io(&config.metadata_log_dir))?;
+    if !obstacles.is_empty() {
+        return Err(StorageError::Takeover(obstacles));
+    }
     let cluster_id = formatted.first().expect("the metadata directory is formatted by now").1.cluster_id.clone();
     let bootstrap_records =
         if config.roles.is_controller() { bootstrap_records(disk, &config.metadata_log_dir)? } else { Vec::new() };

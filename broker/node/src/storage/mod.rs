@@ -4,7 +4,9 @@ mod error;
 mod format;
 mod identity;
 mod inspect;
+mod offline;
 mod survey;
+mod takeover;
 #[cfg(test)]
 mod tests;
 
@@ -13,3 +15,4 @@ pub use format::{Format, Formatted, InitialController, Quorum, format};
 pub use identity::Identity;
 pub use inspect::{Directory, Inspected, inspect};
 pub use survey::{Contents, check, contents};
+pub use takeover::obstacles;

@@ -1,0 +1,67 @@
+//! Reads logs and metadata straight from their files, changing nothing, as far as they are intact.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use bytes::Bytes;
+use kraftd_log::Disk;
+use kraftd_raft::{Checkpoint, METADATA_DIRECTORY, SnapshotId};
+use kraftd_wire::Offset;
+use kraftd_wire::batch::{self, Record, Scratch};
+
+/// Larger than any batch of the metadata log, or of a coordinator.
+const WINDOW_BYTES: u64 = 9 << 20;
+
+/// The segments in a partition's directory that are not empty, oldest first, with their sizes.
+pub fn segments(disk: &dyn Disk, dir: &Path) -> io::Result<Vec<(PathBuf, u64)>> {
+    let files = disk.list(dir)?.into_iter().filter(|file| file.name.ends_with(".log") && file.size > 0);
+    Ok(files.map(|file| (dir.join(file.name), file.size)).collect())
+}
+
+/// Visits the data records of a partition's directory. A segment ends at its first damage, which recovery deals with.
+pub fn for_each_record(disk: &dyn Disk, dir: &Path, mut visit: impl FnMut(&Record)) -> io::Result<()> {
+    let (mut scratch, mut window) = (Scratch::default(), Vec::new());
+    for (path, size) in segments(disk, dir)? {
+        let (file, mut position) = (disk.open(&path)?, 0);
+        loop {
+            window.resize((size - position).min(WINDOW_BYTES) as usize, 0);
+            file.read_exact_at(&mut window, position)?;
+            let start = position;
+            for batch in batch::batches(&window).map_while(Result::ok).take_while(|batch| batch.verify().is_ok()) {
+                position += batch.size() as u64;
+                let records = batch.records(&mut scratch).ok().filter(|_| !batch.is_control());
+                records.into_iter().flatten().map_while(Result::ok).for_each(|record| visit(&record));
+            }
+            if position == start {
+                break;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Visits the values of the latest metadata snapshot, and then those of the log after it, committed or not.
+pub fn for_each_metadata_record(
+    disk: &dyn Disk,
+    metadata_log_dir: &Path,
+    mut visit: impl FnMut(Bytes),
+) -> io::Result<()> {
+    let dir = metadata_log_dir.join(METADATA_DIRECTORY);
+    let files = match disk.list(&dir) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+        files => files?,
+    };
+    let snapshots = files.iter().filter_map(|file| SnapshotId::from_file_name(&file.name));
+    let mut from = Offset(0);
+    if let Some(id) = snapshots.filter(|id| id.end_offset > Offset(0)).max_by_key(|id| id.end_offset) {
+        let file = disk.read(&dir.join(id.file_name()))?.unwrap_or_default();
+        let Ok(snapshot) = Checkpoint::decode(file.into()) else { return Ok(()) };
+        snapshot.records.into_iter().for_each(&mut visit);
+        from = id.end_offset;
+    }
+    for_each_record(disk, &dir, |record| {
+        if let Some(value) = record.value.filter(|_| record.offset >= from) {
+            visit(Bytes::copy_from_slice(value));
+        }
+    })
+}
