@@ -102,3 +102,41 @@ fn a_session_ends_unless_the_same_user_renews_it() {
     let as_another = sasl::authenticate(&mut renewing, "bob", &sasl::password("bob"));
     assert_eq!(as_another, Err(ErrorCode::SASL_AUTHENTICATION_FAILED));
 }
+
+#[test]
+fn an_administrator_who_lost_every_password_gets_back_in_as_the_manual_says() {
+    let lost = ["--add-scram", "SCRAM-SHA-512=[name=admin,password=forgotten]"];
+    let builder = Cluster::of(1, Kraftd, Combined).format_with(NODE_CREDENTIAL.into_iter().chain(lost));
+    let mut cluster =
+        builder.set("authorizer.class.name", sasl::AUTHORIZER).set("super.users", "User:node;User:admin").prepare();
+    let (secure, rescue) = (secure(&mut cluster, NodeId(1), "SCRAM-SHA-256"), Port::claim());
+    let node = cluster.node_mut(NodeId(1));
+    let listeners = format!(
+        "SECURE://{},CONTROLLER://{},RESCUE://{}",
+        secure.endpoint(),
+        node.controller_endpoint(),
+        rescue.endpoint()
+    );
+    node.set("listeners", listeners)
+        .set("listener.security.protocol.map", "CONTROLLER:SASL_PLAINTEXT,SECURE:SASL_PLAINTEXT,RESCUE:SASL_PLAINTEXT")
+        .set("listener.name.rescue.sasl.enabled.mechanisms", "PLAIN")
+        .set("listener.name.rescue.plain.sasl.jaas.config", sasl::jaas("PLAIN", "admin", &["admin".to_owned()]));
+    node.format();
+    node.spawn();
+    let mut anonymous = eventually("the listener opens", || Client::try_open(&rescue.endpoint()));
+    assert!(anonymous.try_metadata().is_err());
+
+    let configs = |port: &Port, mechanism: &str, arguments: &[&str]| {
+        let login = sasl::jaas(mechanism, "admin", &[]);
+        let file = format!("security.protocol=SASL_PLAINTEXT\nsasl.mechanism={mechanism}\nsasl.jaas.config={login}\n");
+        let (file, server) = (cluster.scratch().write("admin.properties", &file), port.endpoint().to_string());
+        kraftd_e2e::run(
+            apache_kafka::tool("configs")
+                .args(["--bootstrap-server", &server, "--command-config", &file])
+                .args(arguments),
+        )
+    };
+    configs(&rescue, "PLAIN", &["--alter", "--user", "admin", "--add-config", "SCRAM-SHA-512=[password=admin-secret]"]);
+    let users = configs(&secure, "SCRAM-SHA-512", &["--describe", "--entity-type", "users"]);
+    assert!(users.contains("'node'") && users.contains("'admin'"), "{users}");
+}
