@@ -13,7 +13,7 @@ CARGO_TEST := cargo test --workspace --locked
 E2E := $(CARGO_TEST) --test e2e --
 
 STAGES := install format lint-shell lint-go lint-java lint-js lint-python lint-chart clippy build check-protocol check-crds \
-	test-unit test-simulator test-process test-bench test-kubernetes
+	test-unit test-simulator test-process test-franz-go test-bench test-kubernetes
 
 .PHONY: test $(STAGES) e2e conformance bench bench-quick build-load
 
@@ -69,6 +69,9 @@ test-simulator:
 
 test-process: build
 	$(E2E) --skip kubernetes:: --skip conformance:: --skip long:: $(TEST)
+
+test-franz-go: build
+	$(E2E) --show-output conformance::franz_go::the_short
 
 test-bench: build build-load
 	$(TARGET)/debug/bench --kraftd-only --seconds 1 --repeats 1

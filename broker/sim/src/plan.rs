@@ -138,7 +138,11 @@ impl Plan {
 
     /// The seed's cluster at Kafka's own timeouts, with data I/O stalled for 30 seconds.
     pub fn data_stall(seed: u64) -> Self {
-        Self { faults: Faults::DataStall, duration: Duration::from_secs(30), short_timeouts: false, ..Self::new(seed) }
+        let mut plan = Self { faults: Faults::DataStall, duration: Duration::from_secs(30), ..Self::new(seed) };
+        plan.short_timeouts = false;
+        // A leader that is removed from the quorum resigns.
+        plan.chores.retain(|chore| *chore != Chore::ChangeVoters);
+        plan
     }
 
     pub(crate) fn nodes(&self) -> Vec<NodeId> {

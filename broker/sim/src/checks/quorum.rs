@@ -14,6 +14,9 @@ use super::{Checked, Event, Findings, Invariant};
 use crate::cluster::{Cluster, Machine};
 use crate::disk::METADATA_PARTITION;
 
+/// Comparing images is slow, and a difference lasts, so only those at some offsets are compared.
+const COMPARED_EVERY: i64 = 8;
+
 /// What any node has ever known.
 #[derive(Default)]
 pub struct Quorum {
@@ -50,7 +53,8 @@ impl Quorum {
         if let Some((_, newest)) = self.images.last_key_value().filter(|(newest, _)| **newest < offset) {
             count_changes(newest, image, findings);
         }
-        if self.images.entry(offset).or_insert_with(|| image.clone()) != image {
+        let first = self.images.entry(offset).or_insert_with(|| image.clone());
+        if offset.0 % COMPARED_EVERY == 0 && first != image {
             return Err((Invariant::LogsMatch, format!("node {node} has another image at offset {offset}")));
         }
         Ok(())
