@@ -55,9 +55,14 @@ pub(crate) async fn produce(broker: &Arc<Broker>, call: &Call, mut request: Prod
     for Admitted { place, partition, batch } in admitted {
         let answer = at(&mut response, place);
         let check = batch.header().is_transactional().then(|| checks.next()).flatten();
-        let terms = |transaction| Append { acks_all: request.acks == -1, transaction, leader_epoch: None };
-        let appending = async { partition.append(batch, terms(check.transpose()?.unwrap_or_default())).await };
-        match appending.await {
+        let transaction = match check.transpose() {
+            Ok(check) => check.unwrap_or_default(),
+            Err(error) => {
+                refuse(answer, error, None);
+                continue;
+            }
+        };
+        match partition.append(batch, Append { acks_all: request.acks == -1, transaction, leader_epoch: None }).await {
             Ok(written) => {
                 answer.base_offset = written.appended.first_offset;
                 answer.log_append_time_ms = written.appended.log_append_time;
