@@ -19,10 +19,9 @@ use super::{End, Network};
 
 pub const BUFFER_BYTES: usize = 64 << 10;
 const SIZE_BYTES: usize = 4;
-/// One read's most, which is also how far a connection can overshoot the budget.
-const STEP_BYTES: usize = 1 << 20;
-/// A large request's memory is reserved, though not touched, up to this many times what has arrived.
-const GROWTH: usize = 32;
+/// A large request is read into pieces of this size, which the allocator reuses: one growing block for each stalled
+/// request left it holding over twice the budget. The usual request of a megabyte is one piece, and is not copied.
+const PIECE_BYTES: usize = 1280 << 10;
 
 /// A whole request, without its size.
 pub struct Request<'a> {
@@ -117,31 +116,36 @@ impl<'a> Inbox<'a> {
     async fn receive_large(&mut self, size: usize) -> Result<Request<'a>, End> {
         let mut charge = self.network.budget.charge();
         charge.permission().await;
-        let mut frame = Vec::with_capacity(size.min(BUFFER_BYTES * GROWTH));
-        frame.extend_from_slice(&self.buffer[SIZE_BYTES..]);
+        let (mut full, mut piece) = (Vec::new(), Vec::with_capacity(size.min(PIECE_BYTES)));
+        piece.extend_from_slice(&self.buffer[SIZE_BYTES..]);
         self.buffer.clear();
-        charge.add(frame.len());
-        let (patience, mut waited) = (self.network.patience, Duration::ZERO);
-        while frame.len() < size {
-            charge.permission().await;
-            if frame.len() == frame.capacity() {
-                frame.reserve_exact(size.min(frame.len().saturating_mul(GROWTH)) - frame.len());
-            }
-            let (began, step) = (Instant::now(), (size - frame.len()).min(STEP_BYTES));
-            if let Ok(read) = timeout(patience / 10, self.receiver.read(&mut (&mut frame).limit(step))).await {
-                let read = read?;
-                self.count(read)?;
-                charge.add(read);
-            }
-            waited += began.elapsed();
-            if waited >= patience && frame.len() < size && self.network.budget.is_spent() {
-                let received = frame.len();
+        charge.add(piece.len());
+        let (patience, mut waited, mut missing) = (self.network.patience, Duration::ZERO, size - piece.len());
+        while missing > 0 {
+            if waited >= patience && self.network.budget.is_spent() {
+                let received = size - missing;
                 return Err(End::Refused(format!(
                     "the client took over {patience:?} for {received} of a request's {size} bytes while memory is short"
                 )));
             }
+            charge.permission().await;
+            if piece.len() == PIECE_BYTES {
+                full.push(std::mem::replace(&mut piece, Vec::with_capacity(missing.min(PIECE_BYTES))));
+            }
+            let (began, room) = (Instant::now(), missing.min(PIECE_BYTES - piece.len()));
+            if let Ok(read) = timeout(patience / 10, self.receiver.read(&mut (&mut piece).limit(room))).await {
+                let read = read?;
+                self.count(read)?;
+                charge.add(read);
+                missing -= read;
+            }
+            waited += began.elapsed();
         }
-        Ok(Request { frame: frame.into(), charge: Some(charge) })
+        if !full.is_empty() {
+            full.push(piece);
+            piece = full.concat();
+        }
+        Ok(Request { frame: piece.into(), charge: Some(charge) })
     }
 
     fn count(&self, read: usize) -> Result<(), End> {
