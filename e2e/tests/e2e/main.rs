@@ -1,7 +1,7 @@
 //! Every end-to-end test, in one binary with a module for each area.
 //!
-//! A test's path picks its suite: `kubernetes::` is a stage of its own, `conformance::` runs only in
-//! `make conformance`, and `long::`, at any depth, only in `make e2e`.
+//! A test's path picks its suite: `kubernetes::` is a stage of its own, `conformance::` is for
+//! `make conformance`, and `long::`, at any depth, runs only in `make e2e`.
 
 #![cfg(test)]
 
@@ -15,6 +15,7 @@ mod failover;
 mod forwarding;
 mod kubernetes;
 mod logs;
+mod migration;
 mod mixed;
 mod quorum;
 mod reading_and_writing;

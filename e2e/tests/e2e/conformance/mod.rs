@@ -1,0 +1,5 @@
+//! Other people's clients, applications and tests, unchanged. `make conformance` fetches them.
+
+mod applications;
+mod clients;
+mod franz_go;
