@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use kraftd_config::Listener;
+use kraftd_config::{Listener, SecurityProtocol};
 use kraftd_node::Client;
 use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
@@ -51,22 +51,31 @@ impl<S: Service> Entrance<S> {
     }
 
     async fn attend(self: Arc<Self>, stream: TcpStream, address: SocketAddr) {
-        let Self { listener, tls, service, network, .. } = &*self;
-        network.traffic.connections.inc();
-        let end = match timeout(network.login_time, transport::open(stream, tls.as_deref())).await {
+        let Network { traffic, admission, .. } = &*self.network;
+        traffic.connections.inc();
+        let end = self.serve(stream, address).await;
+        admission.leave(address.ip());
+        if let End::Refused(reason) = end {
+            self.refused(Some(address), &reason);
+        }
+        traffic.connections.dec();
+    }
+
+    async fn serve(&self, stream: TcpStream, address: SocketAddr) -> End {
+        let Self { listener, tls, service, network, .. } = self;
+        // Health checks, and controllers that watch this port, never say a word. They have failed at nothing.
+        let is_guarded = listener.protocol != SecurityProtocol::Plaintext;
+        if is_guarded && !matches!(timeout(network.login_time, stream.peek(&mut [0])).await, Ok(Ok(1..))) {
+            return End::Gone;
+        }
+        match timeout(network.login_time, transport::open(stream, tls.as_deref())).await {
             Ok(Ok((halves, principal))) => {
                 let client = Arc::new(Client::new(listener.name.clone(), address, listener.protocol, principal));
                 connection::serve(service, network, &client, halves).await
             }
-            // A probe of the port connects and hangs up.
             Ok(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => End::Gone,
             Ok(Err(error)) => error.into(),
             Err(_) => End::Refused(format!("the TLS handshake took over {:?}", network.login_time)),
-        };
-        network.admission.leave(address.ip());
-        network.traffic.connections.dec();
-        if let End::Refused(reason) = end {
-            self.refused(Some(address), &reason);
         }
     }
 

@@ -308,5 +308,13 @@ async fn a_client_that_has_not_logged_in_gets_little_room_and_little_time() {
     assert_eq!((answer(&mut client).await.unwrap(), answer(&mut client).await), (b"fits".into(), None));
 
     let bench = Bench::with(&[], SecurityProtocol::SaslPlaintext, Duration::from_millis(10));
+    assert_eq!(answer(&mut bench.send(&[0]).await).await, None);
+}
+
+#[tokio::test]
+async fn a_connection_that_never_speaks_is_closed_without_complaint() {
+    let bench = Bench::with(&[], SecurityProtocol::SaslPlaintext, Duration::from_millis(10));
     assert_eq!(answer(&mut bench.send(&[]).await).await, None);
+    until(|| bench.network.traffic.connections.get() == 0).await;
+    assert_eq!(bench.network.traffic.refused_connections.get(), 0);
 }
