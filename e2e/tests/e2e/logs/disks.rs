@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 
 use kraftd_e2e::Roles::{Broker, Controller};
-use kraftd_e2e::{Batch, eventually};
+use kraftd_e2e::{Batch, eventually, requests};
 use kraftd_protocol::alter_replica_log_dirs_request::{AlterReplicaLogDir, AlterReplicaLogDirTopic};
 use kraftd_protocol::{AlterReplicaLogDirsRequest, DescribeLogDirsRequest};
 
@@ -58,10 +58,13 @@ fn move_to(cluster: &Cluster, dir: &Path) -> ErrorCode {
         .error_code
 }
 
-/// Puts a file in the directory's place, so that nothing in it can be opened.
-fn break_disk(dir: &Path) {
+/// Puts a file in the directory's place, so that nothing in it can be opened, and writes to a partition there, so that
+/// the broker has to. It may stop before it answers.
+fn break_disk(cluster: &Cluster, dir: &Path, topic: &Topic, partition: i32) {
+    let mut client = cluster.connect(NODE);
     fs::rename(dir, dir.with_extension("broken")).unwrap();
     fs::write(dir, "").unwrap();
+    let _answer = client.try_call(&requests::produce(topic, partition, 1, Batch::of(["doomed"]).encode()));
 }
 
 #[test]
@@ -156,7 +159,7 @@ fn a_failed_directory_costs_only_its_own_replicas_until_it_is_repaired_or_given_
     let topic = cluster.create_topic_on("t", &[&[1, 2], &[1, 2]], &[]);
     await_described(&cluster, ["t-0", "t-1"]);
     cluster.write(&topic, 1, &["before"]);
-    break_disk(&b);
+    break_disk(&cluster, &b, &topic, 1);
     await_described(&cluster, ["t-0", "KAFKA_STORAGE_ERROR"]);
     cluster.wait_for_isr(&topic, 1, &[NodeId(2)]);
     cluster.write(&topic, 1, &["after"]);
@@ -189,11 +192,12 @@ fn a_failed_directory_costs_only_its_own_replicas_until_it_is_repaired_or_given_
 
 #[test]
 fn a_broker_stops_when_its_last_directory_fails() {
-    let (mut cluster, disks) = with_two_disks(lone_node());
-    cluster.create_topic("t", 2, 1, &[]);
-    disks.iter().for_each(|disk| break_disk(disk));
-    // Asking for their space makes the broker look at them. It may stop before it answers.
-    let _answer = cluster.client().try_call(&DescribeLogDirsRequest::default());
+    let (mut cluster, [a, b]) = with_two_disks(lone_node());
+    let topic = cluster.create_topic("t", 2, 1, &[]);
+    await_described(&cluster, ["t-0", "t-1"]);
+    break_disk(&cluster, &a, &topic, 0);
+    await_described(&cluster, ["KAFKA_STORAGE_ERROR", "t-1"]);
+    break_disk(&cluster, &b, &topic, 1);
     assert!(!cluster.node_mut(NODE).wait_for_exit().success());
     assert!(cluster.node(NODE).log().contains("and no other is left. Repair or replace the disk."));
 }
