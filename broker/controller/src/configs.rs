@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use kraftd_config::topic;
 use kraftd_metadata::{ConfigResource, ResourceKind};
 use kraftd_protocol::ClearElrRecord;
-use kraftd_wire::{ApiError, ErrorCode, Instant};
+use kraftd_wire::{ApiError, ErrorCode, Instant, NodeId};
 
 use crate::config_edits::{AlterConfigs, ConfigEdits};
 use crate::draft::Draft;
+use crate::election::Election;
 use crate::repeats::first_of_each;
 use crate::topic_name::check_topic_name;
 
@@ -54,14 +55,29 @@ impl Draft<'_> {
             self.push(resource.record(key, new_value(key)));
         }
         if old.get(MIN_ISR) != new_value(MIN_ISR) && self.has_elr() {
-            // Under another minimum the high watermark may pass the replicas that were eligible.
-            let topic_name = if resource.kind == ResourceKind::TOPIC { resource.name.clone() } else { String::new() };
-            self.push(ClearElrRecord { topic_name, ..Default::default() });
+            self.clear_elrs((resource.kind == ResourceKind::TOPIC).then_some(&resource.name));
         }
         if written.contains(UNCLEAN_ELECTION) {
             self.soft.next_offline_check = now;
         }
         Ok(())
+    }
+
+    /// Under another minimum the high watermark may pass the replicas that were eligible, in `topic` or in all.
+    ///
+    /// Without a leader it cannot move, and nothing else says who may lead again. The record spares no partition, so
+    /// those get their replicas back in the same batch.
+    fn clear_elrs(&mut self, topic: Option<&str>) {
+        let before = self.image().clone();
+        self.push(ClearElrRecord { topic_name: topic.unwrap_or_default().to_owned(), ..Default::default() });
+        for topic in before.topics().filter(|it| topic.is_none_or(|name| *it.name == *name)) {
+            for (index, offline) in topic.partitions().filter(|(_, partition)| partition.leader == NodeId::NONE) {
+                self.change_partition(topic.id, index, self.rules(topic, Election::Clean), |partition| {
+                    partition.elr.clone_from(&offline.elr);
+                    partition.last_known_elr.clone_from(&offline.last_known_elr);
+                });
+            }
+        }
     }
 
     fn check_write(&self, resource: &ConfigResource, key: &str, value: Option<&str>) -> Result<(), ApiError> {
@@ -118,8 +134,10 @@ impl Draft<'_> {
 fn check_resource(resource: &ConfigResource) -> Result<(), ApiError> {
     let name = resource.name.as_str();
     let invalid = |message: &str| Err(ErrorCode::INVALID_REQUEST.with(message));
+    // No broker reads a padded id, and each record would repeat the padding.
+    let is_id = name.parse().is_ok_and(|id: i32| id >= 0 && id.to_string() == name);
     match resource.kind {
-        ResourceKind::BROKER if name.is_empty() || name.parse().is_ok_and(|id: i32| id >= 0) => Ok(()),
+        ResourceKind::BROKER if name.is_empty() || is_id => Ok(()),
         ResourceKind::BROKER => invalid("A broker is named by its id, and all brokers by the empty name."),
         ResourceKind::TOPIC | ResourceKind::GROUP | ResourceKind::CLIENT_METRICS if name.is_empty() => {
             invalid("The resource has no name, and only brokers have a default one.")

@@ -8,7 +8,7 @@ use kraftd_metadata::{Image, Loader, MetadataVersion, ReplayError, bootstrap_rec
 use kraftd_protocol::{AbortTransactionRecord, BeginTransactionRecord, EndTransactionRecord, MetadataRecord, Request};
 use kraftd_wire::{ApiError, ErrorCode, Instant, NodeId, Offset, millis};
 
-use crate::draft::{Batch, Draft, into_batches};
+use crate::draft::{Batch, Draft, MAX_BATCH_VALUE_BYTES, into_batches};
 use crate::sessions::Sessions;
 
 /// How often offline partitions are looked at again, should no broker's return have done it.
@@ -161,9 +161,10 @@ impl Controller {
         let mut draft = Draft::new(&self.settings, self.image.clone(), &mut self.soft);
         let decided = request.decide(&mut draft, Call { version, quorum, now });
         let (image, records) = draft.finish();
+        let oversized = records.iter().any(|record| record.len() > MAX_BATCH_VALUE_BYTES);
         let batches = into_batches(records);
         let error = match decided {
-            Ok(_) if R::ATOMIC && batches.len() > 1 => too_large(),
+            Ok(_) if oversized || (R::ATOMIC && batches.len() > 1) => too_large(),
             Ok(response) => {
                 self.image = image;
                 return Outcome { batches, response };

@@ -49,7 +49,13 @@ impl Draft<'_> {
         } else {
             self.rules(topic, Election::AsConfigured).without(Departure { broker: broker.id(), log_intact: true })
         };
-        self.change_partition(topic_id, index, rules, |partition| partition.directories[position] = dir);
+        self.change_partition(topic_id, index, rules, |partition| {
+            let former = std::mem::replace(&mut partition.directories[position], dir);
+            // Nothing is copied out of a directory that is gone, so this replica starts empty.
+            if former != dir && !broker.has_online_dir(former) {
+                partition.elr.retain(|&id| id != broker.id());
+            }
+        });
         Ok(())
     }
 }

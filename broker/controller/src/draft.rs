@@ -16,7 +16,7 @@ pub type Batch = Vec<Bytes>;
 
 pub(crate) const MAX_BATCH_RECORDS: usize = 10_000;
 /// Kafka's voters take batches of 8 MiB. The rest is room for the headers of the batch and of its records.
-const MAX_BATCH_VALUE_BYTES: usize = (8 << 20) - 32 * MAX_BATCH_RECORDS;
+pub(crate) const MAX_BATCH_VALUE_BYTES: usize = (8 << 20) - 32 * MAX_BATCH_RECORDS;
 
 /// Each record is replayed as it is pushed, so every step of a decision sees the steps before it.
 pub struct Draft<'a> {

@@ -134,6 +134,9 @@ impl Rules {
             target.elr.extend(&current.isr);
             target.elr.sort();
             target.elr.dedup();
+        } else if !self.elr && !current.isr.is_empty() {
+            // Since the feature was turned off, the minimum may have changed and the high watermark moved.
+            target.elr.clear();
         }
         let crashed = self.departure.filter(|departure| !departure.log_intact).map(|departure| departure.broker);
         target.elr.retain(|id| target.replicas.contains(id) && !target.isr.contains(id) && Some(*id) != crashed);

@@ -215,3 +215,18 @@ fn a_fully_cordoned_broker_gets_no_new_replicas() {
     cluster.call(&BrokerHeartbeatRequest { cordoned_log_dirs: Some(vec![]), ..cluster.heartbeat(1) });
     assert_eq!(cluster.create(topic_of("t", 1, 2)), ErrorCode::NONE);
 }
+
+#[test]
+fn a_replica_that_starts_again_in_another_directory_is_no_longer_eligible() {
+    let mut cluster = Cluster::new(WITH_ELR, 1, &[]);
+    let two_disks = BrokerRegistrationRequest { log_dirs: vec![dir(2), dir(3)], ..cluster.registration(2) };
+    cluster.call(&two_disks);
+    cluster.unfence(2);
+    cluster.create(topic_on("t", &[1, 2], &[("min.insync.replicas", "2")]));
+    assign_dir(&mut cluster, 2, dir(3));
+    cluster.fence(&[2, 1]);
+    // After a clean stop, with the second disk taken out of log.dirs.
+    cluster.start(2, cluster.epoch(2));
+    assert_eq!(assign_dir(&mut cluster, 2, dir(2)), ErrorCode::NONE);
+    assert_eq!(cluster.state(), "leader -1 elr [1] last [1]");
+}

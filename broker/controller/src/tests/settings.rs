@@ -98,3 +98,45 @@ fn an_upgrade_needs_the_support_of_every_broker_and_every_voter() {
     cluster.log.voters = vec![CONTROLLER];
     assert_eq!(update(&mut cluster, &[(feature::METADATA_VERSION, 25, UP)]), ErrorCode::NONE);
 }
+
+#[test]
+fn a_partition_without_a_leader_keeps_its_eligible_replicas_when_min_isr_changes() {
+    for resource in [ConfigResource::topic("t"), ConfigResource::cluster()] {
+        let mut cluster = Cluster::new(WITH_ELR, 3, &[(MIN_ISR, "2")]);
+        cluster.create(topic_on("t", &[1, 2, 3], &[]));
+        cluster.fence(&[1, 2, 3]);
+        assert_eq!(cluster.edit(&resource, 0, MIN_ISR, "1"), ErrorCode::NONE);
+        assert_eq!(cluster.state(), "leader -1 elr [2, 3] last [3]");
+        cluster.unfence(2);
+        assert_eq!(cluster.state(), "leader 2 isr [2]");
+    }
+}
+
+#[test]
+fn once_elr_is_off_a_replica_that_was_eligible_does_not_succeed_the_leader() {
+    let mut cluster = Cluster::with_topic(WITH_ELR, &[1, 2], &[(MIN_ISR, "2")]);
+    cluster.set_isr(&[1]);
+    assert_eq!(update(&mut cluster, &[(feature::ELR_VERSION, 0, DOWN)]), ErrorCode::NONE);
+    assert_eq!(cluster.edit(&ConfigResource::topic("t"), 0, MIN_ISR, "1"), ErrorCode::NONE);
+    cluster.fence(&[1]);
+    assert_eq!(cluster.state(), "leader -1 isr [1]");
+}
+
+#[test]
+fn a_padded_broker_id_names_no_resource() {
+    let padded = ConfigResource { name: "0001".into(), ..ConfigResource::cluster() };
+    assert_eq!(Cluster::new(WITH_ELR, 1, &[]).edit(&padded, 0, "num.io.threads", "2"), ErrorCode::INVALID_REQUEST);
+}
+
+#[test]
+fn a_record_that_no_batch_can_hold_is_refused() {
+    let upsertion = alter_user_scram_credentials_request::ScramCredentialUpsertion {
+        name: "alice".into(),
+        mechanism: 1,
+        iterations: 4096,
+        salt: vec![0; 8 << 20].into(),
+        ..Default::default()
+    };
+    let request = AlterUserScramCredentialsRequest { upsertions: vec![upsertion], ..Default::default() };
+    assert_eq!(Cluster::new(WITH_ELR, 0, &[]).call(&request).results[0].error_code, ErrorCode::POLICY_VIOLATION);
+}
