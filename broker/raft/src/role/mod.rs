@@ -28,6 +28,7 @@ pub(crate) use leader::Leader;
 pub(crate) use progress::Progress;
 pub(crate) use resigned::Resigned;
 
+use crate::calls::Purpose;
 use crate::error::Result;
 use crate::quorum_state::QuorumState;
 use crate::{Listeners, Raft, ReplicaKey, Voter};
@@ -148,9 +149,14 @@ impl Raft {
     /// otherwise the leader does, since its entry among the voters may be from before it moved.
     fn locate_leader(&mut self, leader: NodeId, told: Listeners) {
         let listed = self.voters().get(leader).map(|voter| voter.listeners.clone()).unwrap_or_default();
+        let former = self.leader_endpoint().cloned();
         let known = std::mem::take(&mut self.leader_listeners);
         let by_rising_trust = if self.kraft_version() == 0 { [known, told, listed] } else { [listed, known, told] };
         self.leader_listeners = by_rising_trust.into_iter().flatten().collect();
+        // A late answer from the former address would be about a log end that the new one's answers have moved.
+        if matches!(self.role, Role::Follower(_)) && self.leader_endpoint() != former.as_ref() {
+            self.calls.abandon(Purpose::Fetch);
+        }
     }
 
     pub(crate) fn leader_endpoint(&self) -> Option<&Endpoint> {

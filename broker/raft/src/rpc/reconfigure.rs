@@ -18,6 +18,9 @@ use crate::role::{Leader, Role};
 use crate::voters::listeners_from;
 use crate::{Answer, Failure, KRAFT_VERSIONS, Question, QuorumResponse, Raft, ReplicaKey, Voter, VoterSet, record};
 
+/// Far more than a real node's listeners take. Those of all voters must fit in one batch, and in a snapshot's first.
+const MAX_LISTENER_BYTES: usize = 16 << 10;
+
 type Checked<T = ()> = std::result::Result<T, ApiError>;
 
 /// An AddRaftVoter or a RemoveRaftVoter that has not been answered yet.
@@ -250,6 +253,9 @@ impl Raft {
     }
 
     fn check_reachable(&self, voter: &Voter) -> Checked<Endpoint> {
+        if voter.listeners.iter().map(|(name, at)| name.len() + at.host.len()).sum::<usize>() > MAX_LISTENER_BYTES {
+            return refuse(ErrorCode::INVALID_REQUEST, "A voter's listener names and hosts can take at most 16 KiB.");
+        }
         let name = &self.config.listener_name;
         let missing = || ErrorCode::INVALID_REQUEST.with(format!("A voter needs an address for the listener {name}."));
         voter.listeners.get(name).cloned().ok_or_else(missing)

@@ -1,5 +1,6 @@
 //! Voters that change (KIP-853).
 
+use kraftd_protocol::add_raft_voter_request::Listener;
 use kraftd_protocol::{AddRaftVoterRequest, RemoveRaftVoterRequest};
 use kraftd_raft::RoleName;
 use kraftd_wire::{Endpoint, ErrorCode, NodeId, Uuid};
@@ -84,7 +85,10 @@ fn unsound_changes_are_refused_with_kafkas_codes() {
     add_observer(&mut net, 2);
     net.add(3, true);
     let sound = net.addition(2);
+    let mut huge = sound.clone();
+    huge.listeners.push(Listener { host: "h".repeat(20_000), ..Default::default() });
     for (request, code) in [
+        (huge, ErrorCode::INVALID_REQUEST),
         (net.addition(1), ErrorCode::DUPLICATE_VOTER),
         (net.addition(3), ErrorCode::REQUEST_TIMED_OUT),
         (AddRaftVoterRequest { voter_directory_id: Uuid(999), ..sound.clone() }, ErrorCode::REQUEST_TIMED_OUT),

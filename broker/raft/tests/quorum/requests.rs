@@ -1,10 +1,10 @@
 //! Single requests, sound and unsound, and their answers.
 
 use kraftd_protocol::*;
-use kraftd_raft::QuorumApi;
+use kraftd_raft::{Answer, Caller, Output, QuorumApi, QuorumResponse};
 use kraftd_wire::{ErrorCode, LeaderEpoch, NodeId, Offset, Uuid};
 
-use crate::net::{Net, SECOND};
+use crate::net::{LISTENER, Net, SECOND};
 
 const TOPIC: &str = "__cluster_metadata";
 
@@ -179,4 +179,36 @@ fn the_leader_describes_lagging_voters_and_forgets_silent_observers() {
     assert_eq!(answer(leader, TOPIC).observers, []);
     assert_eq!(answer(follower, TOPIC).error_code, ErrorCode::NOT_LEADER_OR_FOLLOWER);
     assert_eq!(answer(leader, "other").error_code, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
+}
+
+#[test]
+fn a_late_answer_from_the_leaders_former_address_truncates_nothing() {
+    use begin_quorum_epoch_request::{LeaderEndpoint, PartitionData, TopicData};
+    let mut net = Net::of_dynamic(3, 0);
+    let (leader_id, now) = (NodeId(net.settle()), net.now);
+    let follower = net.others(leader_id.0)[0];
+    let raft = net.node(follower).raft.as_mut().unwrap();
+    let (leader_epoch, end) = (raft.epoch(), raft.end_offset());
+    let fetches = [1, 2].map(|port| {
+        let partitions = vec![PartitionData { leader_id, leader_epoch, ..Default::default() }];
+        let moved = BeginQuorumEpochRequest {
+            topics: vec![TopicData { topic_name: TOPIC.into(), partitions, ..Default::default() }],
+            leader_endpoints: vec![LeaderEndpoint { name: LISTENER.into(), port, ..Default::default() }],
+            ..Default::default()
+        };
+        raft.handle_request(Caller { token: 0, listener: LISTENER.into() }, moved.wrap(), now).unwrap();
+        raft.poll_outputs(now).unwrap().pop()
+    });
+    let Some(Output::Call(first)) = &fetches[0] else { panic!("no fetch: {fetches:?}") };
+    let mut partition = fetch_response::PartitionData::default();
+    (partition.current_leader.leader_id, partition.current_leader.leader_epoch) = (leader_id, leader_epoch);
+    (partition.diverging_epoch.epoch, partition.diverging_epoch.end_offset) = (LeaderEpoch(0), Offset(0));
+    let topic = fetch_response::FetchableTopicResponse {
+        topic_id: Uuid::METADATA_TOPIC,
+        partitions: vec![partition],
+        ..Default::default()
+    };
+    let late = QuorumResponse::Fetch(FetchResponse { responses: vec![topic], ..Default::default() });
+    raft.handle_answer(first.id, Ok(Answer::Quorum(late)), now).unwrap();
+    assert_eq!(raft.end_offset(), end);
 }
