@@ -140,6 +140,8 @@ impl Log {
             return Ok(());
         }
         if flushed.synced {
+            // A write that came during this flush may be waiting for the next, though too few are left to ask for one.
+            self.unflushed.wanted |= flushed.end < self.end && self.must_flush_before_ack();
             (self.recovery_point, self.unflushed.decided_to) = (flushed.end, flushed.decided_to);
             self.unflushed.is_new &= !flushed.is_new;
             self.unflushed.last_flush_ms = now_ms;

@@ -69,6 +69,11 @@ impl Log {
         let Some(region) = self.read(offset, bound, max_bytes, true)?.region else { return Ok(Bytes::new()) };
         let bytes = region.read().map_err(LogError::at(self.dir()))?;
         let whole: usize = batch::batches(&bytes).map_while(Result::ok).map(|batch| batch.size()).sum();
+        if whole == 0 {
+            // Callers take an empty answer for the end of the log, and would skip all that follows.
+            let data = &self.segments[self.segment_at(offset)].data;
+            return Err(data.corrupt(region.position, "the batch that was written there has lost its header"));
+        }
         Ok(bytes.slice(..whole))
     }
 

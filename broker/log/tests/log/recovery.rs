@@ -137,6 +137,27 @@ fn flushes_are_wanted_as_the_settings_say() {
 }
 
 #[test]
+fn a_write_that_waits_for_a_flush_gets_one_even_if_an_earlier_flush_was_under_way() {
+    let mut log = Fixture::new(LogSettings { flush_messages: 3, ..LogSettings::default() });
+    log.fill(1);
+    let earlier = log.begin_flush().unwrap().run();
+    log.fill(2);
+    assert!(log.must_flush_before_ack());
+    log.finish_flush(earlier, NOW).unwrap();
+    assert_eq!((log.recovery_point(), log.wants_flush(NOW)), (Offset(1), true));
+    log.flush(NOW).unwrap();
+    assert_eq!((log.recovery_point(), log.wants_flush(NOW)), (Offset(3), false));
+}
+
+#[test]
+fn a_damaged_recent_batch_is_not_taken_for_the_end_of_the_log() {
+    let mut log = Fixture::new(small());
+    log.fill(3);
+    overwrite(&log, 0, "log", 0, &[0; 20]);
+    assert!(matches!(log.read_bytes(Offset(0), Bound::LogEnd, 1000), Err(LogError::Corrupt { .. })));
+}
+
+#[test]
 fn a_full_disk_refuses_writes_serves_reads_and_recovers_by_retention() {
     for room in (0..400).step_by(13) {
         let mut log = Fixture::new(small());
