@@ -219,10 +219,8 @@ impl LogDir {
         settings: LogSettings,
     ) -> Result<Log, LogError> {
         let path = self.path_of(name);
-        // A log that could not be opened is not deleted with its topic, whose name may have been used again.
-        if self.ledger.get(name).is_some()
-            && checkpoint::read_topic_id(self.disk(), &path)?.is_some_and(|id| id != topic_id)
-        {
+        // A log that could not be opened or deleted outlives its topic, whose name may have been used again.
+        if checkpoint::read_topic_id(self.disk(), &path)?.is_some_and(|id| id != topic_id) {
             self.set_aside(name, &path, Aside::Stray)?;
             self.ledger.remove(name);
         }

@@ -1,7 +1,7 @@
 //! Sorting out what the directories hold, once the metadata says what they should.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures::future::join_all;
@@ -47,9 +47,15 @@ impl LogDirs {
             if has_source && !dir.ledger.holds(&name) && self.moves.resume(&name, dir, &path) {
                 continue;
             }
-            // Kafka tells the controller of the new directory before it renames the copy.
-            let promotes = !has_source && assigned == Some(dir.id);
-            let _reported = dir.try_run(move |dir| dir.settle_future(&name, path, promotes)).await;
+            let is_assigned_here = assigned == Some(dir.id);
+            let settle = move |dir: &LogDir| match (has_source, is_assigned_here) {
+                (true, _) => dir.set_aside(&name, &path, Aside::Delete),
+                // Kafka tells the controller of the new directory before it renames the copy.
+                (false, true) => dir.promote_future(&name, &path),
+                // With its source on a lost disk, the copy may be all that is left of the records.
+                (false, false) => dir.set_aside(&name, &path, Aside::Stray),
+            };
+            let _reported = dir.try_run(settle).await;
         }
     }
 }
@@ -94,12 +100,9 @@ impl LogDir {
         Ok(inventory)
     }
 
-    fn settle_future(&self, name: &TopicPartition, path: PathBuf, promotes: bool) -> Result<(), LogError> {
-        if !promotes {
-            return self.set_aside(name, &path, Aside::Delete);
-        }
+    fn promote_future(&self, name: &TopicPartition, path: &Path) -> Result<(), LogError> {
         self.forget_offsets(name)?;
-        self.disk().rename(&path, &self.path_of(name)).map_err(LogError::at(&path))?;
+        self.disk().rename(path, &self.path_of(name)).map_err(LogError::at(path))?;
         self.ledger.record(name, Checkpointed::default());
         Ok(())
     }
