@@ -52,6 +52,8 @@ pub struct Shared {
     pub incarnation_id: Uuid,
     pub(crate) security: Security,
     pub metadata: Signal<Metadata>,
+    /// Whether this node has known a leader and applied all that it had committed, at least once.
+    pub(crate) caught_up: Signal<bool>,
     pub quorum: Signal<QuorumView>,
     pub fatal: Signal<Option<Fatal>>,
 }
@@ -61,8 +63,8 @@ impl Shared {
         let security = Security::new(&config)?;
         let id = config.node_id;
         let incarnation_id = Uuid::random(&mut fastrand::Rng::with_seed(host.seed()));
-        let (metadata, quorum, fatal) = Default::default();
-        Ok(Self { host, config, id, cluster_id, incarnation_id, security, metadata, quorum, fatal })
+        let (metadata, caught_up, quorum, fatal) = Default::default();
+        Ok(Self { host, config, id, cluster_id, incarnation_id, security, metadata, caught_up, quorum, fatal })
     }
 
     /// The node's settings, with the dynamic ones of `image` over those of its file.

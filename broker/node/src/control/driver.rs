@@ -24,7 +24,6 @@ use super::ports::Ports;
 use super::replay::Replay;
 use crate::peer::Peer;
 use crate::shared::{Fatal, QuorumView, Shared, either};
-use crate::signal::Signal;
 
 /// A turn takes no more events than this, so that timers and followers are not kept waiting.
 const EVENTS_PER_TURN: usize = 256;
@@ -51,7 +50,6 @@ pub(super) struct Start {
     pub bootstrap_records: Vec<Bytes>,
     pub events: Events,
     pub inbox: mpsc::UnboundedReceiver<Event>,
-    pub caught_up: Arc<Signal<bool>>,
 }
 
 impl From<RaftError> for Fatal {
@@ -70,14 +68,13 @@ struct Driver {
     doubts: Doubts,
     replies: BTreeMap<u64, oneshot::Sender<QuorumResponse>>,
     last_token: u64,
-    caught_up: Arc<Signal<bool>>,
     warn_leaderless_at: Instant,
     stopping: bool,
 }
 
 /// Ends after a shutdown, or with the reason why the node must stop.
 pub(super) async fn run(start: Start) -> Result<(), Fatal> {
-    let Start { shared, config, dir, bootstrap_records, events, mut inbox, caught_up } = start;
+    let Start { shared, config, dir, bootstrap_records, events, mut inbox } = start;
     let doubts = Doubts::new(&shared, &config, &dir);
     let shut_down = async { while !matches!(inbox.recv().await, Some(Event::ShutDown) | None) {} };
     match either(doubts.check_before_opening(&config), shut_down).await {
@@ -94,7 +91,6 @@ pub(super) async fn run(start: Start) -> Result<(), Fatal> {
         doubts,
         replies: BTreeMap::new(),
         last_token: 0,
-        caught_up,
         warn_leaderless_at: shared.after(LEADERLESS_WARNING),
         stopping: false,
         shared,
@@ -192,14 +188,14 @@ impl Driver {
     fn publish(&mut self, behind: bool) {
         let leader = self.raft.leader().map(|(id, endpoint)| (id, endpoint.clone()));
         let reached = self.raft.quorum_high_watermark().is_some_and(|offset| offset <= self.replay.end_offset());
-        if leader.is_some() && reached && !**self.caught_up.peek() {
-            self.caught_up.set(true);
+        if leader.is_some() && reached && !**self.shared.caught_up.peek() {
+            self.shared.caught_up.set(true);
         }
         let view = QuorumView { leader, epoch: self.raft.epoch(), kraft_version: self.raft.kraft_version() };
         if view != **self.shared.quorum.peek() {
             self.shared.quorum.set(view);
         }
-        if self.shared.config.roles.is_controller() && **self.caught_up.peek() && !behind {
+        if self.shared.config.roles.is_controller() && **self.shared.caught_up.peek() && !behind {
             self.ports.watch_unfenced(self.shared.metadata.get());
         }
     }

@@ -23,7 +23,6 @@ pub use handlers::{decide, envelope, serve_quorum};
 
 use crate::host::Lane;
 use crate::shared::{Fatal, Shared};
-use crate::signal::Signal;
 use crate::storage::Inspected;
 use driver::{Event, Start};
 
@@ -42,7 +41,6 @@ struct ControlLane {
     shared: Arc<Shared>,
     events: Events,
     start: Mutex<Option<Start>>,
-    caught_up: Arc<Signal<bool>>,
 }
 
 impl Control {
@@ -50,7 +48,6 @@ impl Control {
     /// cluster id.
     pub fn new(shared: &Arc<Shared>, storage: &Inspected) -> Self {
         let (events, inbox) = mpsc::unbounded_channel();
-        let caught_up = Arc::new(Signal::new(false));
         let start = Start {
             shared: shared.clone(),
             config: settings::raft_config(shared, storage.metadata.id),
@@ -58,18 +55,17 @@ impl Control {
             bootstrap_records: storage.bootstrap_records.clone(),
             events: events.clone(),
             inbox,
-            caught_up: caught_up.clone(),
         };
-        let lane = ControlLane { shared: shared.clone(), events, start: Mutex::new(Some(start)), caught_up };
+        let lane = ControlLane { shared: shared.clone(), events, start: Mutex::new(Some(start)) };
         Self { lane: Arc::new(lane), turned_away: None }
     }
 
     /// Joins the quorum. From here on `shared.metadata` and `shared.quorum` follow it.
     pub fn start(&self) {
         let Some(start) = self.lane.start.lock().take() else { return };
-        let (shared, caught_up) = (self.shared().clone(), self.lane.caught_up.clone());
+        let shared = self.shared().clone();
         if shared.config.roles.is_controller() {
-            shared.spawn(Lane::Control, registration::keep_registered(shared.clone(), caught_up));
+            shared.spawn(Lane::Control, registration::keep_registered(shared.clone()));
         }
         self.shared().spawn(Lane::Control, async move {
             if let Err(Fatal(reason)) = driver::run(start).await {
@@ -84,7 +80,7 @@ impl Control {
 
     /// Whether this node has known a leader and applied all that it had committed, at least once.
     pub fn has_caught_up(&self) -> bool {
-        **self.lane.caught_up.peek()
+        **self.shared().caught_up.peek()
     }
 
     /// Hands over the quorum's leadership and closes the metadata log. It ends within a few election timeouts.

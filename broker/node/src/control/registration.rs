@@ -8,7 +8,6 @@ use kraftd_protocol::controller_registration_request::{ControllerRegistrationReq
 use kraftd_wire::ErrorCode;
 
 use crate::shared::{Metadata, Shared};
-use crate::signal::Signal;
 use crate::to_controller::ToController;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -16,13 +15,13 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Registers whenever the metadata lacks this incarnation.
-pub(super) async fn keep_registered(shared: Arc<Shared>, caught_up: Arc<Signal<bool>>) {
+pub(super) async fn keep_registered(shared: Arc<Shared>) {
     let is_missing = |metadata: &Arc<Metadata>| {
         let registered = metadata.image.controller(shared.id).map(|controller| controller.incarnation_id());
         metadata.image.metadata_version().is_some() && registered != Some(shared.incarnation_id)
     };
     let request = request(&shared);
-    caught_up.wait_until(|caught_up| **caught_up).await;
+    shared.caught_up.wait_until(|caught_up| **caught_up).await;
     loop {
         shared.metadata.wait_until(is_missing).await;
         let mut controller = ToController::new(&shared, "registration");

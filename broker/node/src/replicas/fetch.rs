@@ -1,5 +1,6 @@
 //! The Fetch request: look at the partitions that changed, and wait until there is enough to send.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,7 +28,9 @@ const REDIRECTS_VERSION: i16 = 16;
 pub(crate) async fn fetch(broker: &Arc<Broker>, call: &Call, mut request: FetchRequest) -> Reply {
     let (shared, settings) = (&broker.shared, broker.settings.get());
     let fetcher = identify(&request, call.version(), settings.reads_from_nearest);
-    let is_follower = matches!(fetcher, Fetcher::Follower { .. });
+    // A follower's session displaces others, and it has no quota, so the claim alone is not enough.
+    let is_follower =
+        matches!(fetcher, Fetcher::Follower { .. }) && call.access.allows_on_cluster(Operation::ClusterAction);
     let now = shared.now().instant;
     let mut lease =
         match broker.replicas.sessions.lease(&mut request, call.version() >= TOPIC_IDS_VERSION, is_follower, now) {
@@ -109,6 +112,8 @@ async fn look(
     due.sort_by_cached_key(|key| interest.slots.get(key).map(|slot| slot.turn));
     let throttling = broker.replicas.leader_throttle.blocked_until(broker.shared.now().instant).is_some();
     let (mut all, mut bytes) = (Vec::with_capacity(due.len()), 0);
+    // One check for each topic, since each refusal is a line in the log.
+    let mut verdicts = BTreeMap::new();
     for key in due {
         let Some(slot) = interest.slots.get_mut(&key) else { continue };
         let query = Query {
@@ -121,7 +126,9 @@ async fn look(
             throttling,
             ticket: None,
         };
-        let found = match check_access(broker, access, fetcher, &key.0) {
+        let check = || check_access(broker, access, fetcher, &key.0);
+        let verdict = if access.is_unlimited() { Ok(()) } else { *verdicts.entry(key.0.clone()).or_insert_with(check) };
+        let found = match verdict {
             Ok(()) => look_at(broker, &interest.watch, &key, slot, query).await,
             Err(error) => Found::unreached(key.1, error),
         };
@@ -133,7 +140,6 @@ async fn look(
 
 fn check_access(broker: &Broker, access: &Access, fetcher: &Fetcher, topic: &TopicKey) -> Result<(), ErrorCode> {
     match (fetcher, topic) {
-        _ if access.is_unlimited() => Ok(()),
         (Fetcher::Follower { .. }, _) => {
             access.check_cluster(Operation::ClusterAction).or(Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED))
         }

@@ -31,10 +31,10 @@ impl Access {
         if authorizer.super_users.contains(&principal) {
             return Self(None);
         }
+        // Until all the metadata has been read, no resource is known to have no ACL.
+        let allows_unlisted = authorizer.allows_unlisted && **shared.caught_up.peek();
         let metadata = shared.metadata.get();
         let policy = shared.security.policy(&metadata.image).clone();
-        // Before the metadata has been read, no resource is known to have no ACL.
-        let allows_unlisted = authorizer.allows_unlisted && metadata.offset.known().is_some();
         Self(Some(Arc::new(Limited {
             principal,
             address: client.address.ip(),

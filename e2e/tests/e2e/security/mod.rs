@@ -4,6 +4,7 @@ mod administration;
 mod authentication;
 mod quotas;
 mod rights;
+mod strangers;
 
 use std::sync::LazyLock;
 
