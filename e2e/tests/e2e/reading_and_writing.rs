@@ -8,7 +8,8 @@ use kraftd_e2e::Roles::Combined;
 use kraftd_e2e::numbered::Load;
 use kraftd_e2e::records::{self, recent_time};
 use kraftd_e2e::{Batch, Cluster, attempt, kcat, requests, run};
-use kraftd_protocol::FetchRequest;
+use kraftd_protocol::describe_producers_request::TopicRequest;
+use kraftd_protocol::{DescribeProducersRequest, FetchRequest};
 use kraftd_wire::batch::{Compression, batches};
 use kraftd_wire::{NodeId, Offset};
 
@@ -81,4 +82,13 @@ fn a_waiting_fetch_is_answered_by_the_next_write() {
         waiting.join().unwrap()
     });
     assert_eq!(records::decode(&answer.responses[0].partitions[0].records).len(), 3);
+}
+
+#[test]
+fn naming_a_partition_again_and_again_does_not_multiply_a_large_answer() {
+    let cluster = Cluster::of(1, Kraftd, Combined).start();
+    let topic = cluster.create_topic("t", 1, 1, &[]);
+    let asked = TopicRequest { name: topic.name, partition_indexes: vec![0, 0], ..Default::default() };
+    let described = cluster.client().call(&DescribeProducersRequest { topics: vec![asked; 20], ..Default::default() });
+    assert_eq!(described.topics.iter().flat_map(|topic| &topic.partitions).count(), 1);
 }

@@ -1,5 +1,6 @@
 //! DescribeProducers: what a replica remembers of the producers that write to it.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use kraftd_log::Log;
@@ -16,9 +17,10 @@ pub(crate) async fn describe_producers(
     request: DescribeProducersRequest,
 ) -> DescribeProducersResponse {
     let metadata = broker.shared.metadata.get();
+    // Each answer can be large, so asking twice must not double it.
+    let mut asked = BTreeMap::<_, BTreeSet<_>>::new();
     let topics = request.topics.into_iter().map(|mut topic| {
-        // Each answer can be large, so asking twice must not double it.
-        let mut seen = std::collections::BTreeSet::new();
+        let seen = asked.entry(topic.name.clone()).or_default();
         topic.partition_indexes.retain(|index| seen.insert(*index));
         let partitions = topic.partition_indexes.iter().map(|&partition_index| {
             let found = broker.replicas.find(metadata.image.topic(&topic.name), partition_index);
