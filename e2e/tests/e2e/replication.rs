@@ -1,10 +1,12 @@
 //! The ISR, acks and the high watermark, on three brokers whose controller stays up.
 
+use std::fs;
+
 use kraftd_e2e::Engine::Kraftd;
 use kraftd_e2e::Roles::{Broker, Controller};
 use kraftd_e2e::requests::{self, LATEST};
 use kraftd_e2e::{Batch, Builder, Cluster, Topic, eventually};
-use kraftd_protocol::ProduceRequest;
+use kraftd_protocol::{FetchRequest, ProduceRequest};
 use kraftd_wire::{ErrorCode, NodeId, Offset};
 
 const BROKERS: [NodeId; 3] = [NodeId(1), NodeId(2), NodeId(3)];
@@ -143,4 +145,36 @@ fn a_follower_left_behind_the_log_start_begins_again_there() {
     cluster.stop(NodeId(1));
     cluster.stop(NodeId(2));
     assert_eq!(cluster.read(&topic, 0), ["third"]);
+}
+
+#[test]
+fn a_followers_abandoned_fetch_that_arrives_late_does_not_hold_the_high_watermark_back() {
+    let mut cluster =
+        three_brokers().set("replica.lag.time.max.ms", 600_000).set("broker.session.timeout.ms", 600_000).start();
+    let topic = topic(&cluster);
+    for &id in &BROKERS[1..] {
+        cluster.pause(id);
+        // A signal stops the threads only some time after it is sent, and this test speaks for the followers.
+        eventually("the follower has stopped", || {
+            let mut threads = fs::read_dir(format!("/proc/{}/task", cluster.node(id).pid())).unwrap();
+            threads.all(|it| fs::read_to_string(it.unwrap().path().join("stat")).is_ok_and(|it| it.contains(") T ")))
+        });
+    }
+    let mut leader = cluster.connect(NodeId(1));
+    leader.produce(&topic, 0, 1, Batch::of(["second"]).encode());
+    let fetch_as = |id, offset| {
+        let mut request = requests::fetch(&topic, 0, Offset(offset));
+        request.replica_state.replica_id = NodeId(id);
+        request
+    };
+    let session_id = leader.call(&FetchRequest { session_epoch: 0, ..fetch_as(3, 2) }).session_id;
+    leader.call(&fetch_as(3, 1));
+
+    let mut session_epoch = 0;
+    eventually("the high watermark reaches the end", || {
+        session_epoch += 1;
+        let answer = leader.call(&FetchRequest { session_id, session_epoch, topics: vec![], ..fetch_as(3, 2) });
+        assert_eq!(answer.error_code, ErrorCode::NONE);
+        leader.call(&fetch_as(2, 2)).responses[0].partitions[0].high_watermark == Offset(2)
+    });
 }

@@ -57,6 +57,17 @@ impl Inbox {
     }
 }
 
+/// How long a fetch is safe from being abandoned. It doubles each time that one is, since a steady stream of new
+/// partitions would otherwise starve all the others whenever connecting and fetching take longer than [`PATIENCE`].
+#[derive(Default)]
+struct Grace(Duration);
+
+impl Grace {
+    fn after_fetch(&mut self, abandoned: bool) {
+        self.0 = if abandoned { self.0.max(PATIENCE).saturating_mul(2) } else { Duration::ZERO };
+    }
+}
+
 struct Followed {
     partition: Arc<Partition>,
     position: Position,
@@ -76,6 +87,7 @@ struct Fetcher {
     session_id: i32,
     session_epoch: i32,
     catching_up: bool,
+    grace: Grace,
     rng: fastrand::Rng,
 }
 
@@ -92,6 +104,7 @@ impl Fetcher {
             session_id: 0,
             session_epoch: 0,
             catching_up: false,
+            grace: Grace::default(),
             rng: broker.shared.rng(),
         }
     }
@@ -118,7 +131,9 @@ impl Fetcher {
                 shared.until(self.next_return(), inbox.has_orders(|orders| !orders.is_empty())).await;
                 continue;
             }
-            match self.send(&request, &inbox, timeout).await {
+            let outcome = self.send(&request, &inbox, timeout).await;
+            self.grace.after_fetch(matches!(outcome, Ok(None)));
+            match outcome {
                 Ok(Some(response)) => {
                     backoff = Duration::ZERO;
                     self.take_response(response, timeout).await;
@@ -226,9 +241,10 @@ impl Fetcher {
     ) -> Result<Option<FetchResponse>, String> {
         let shared = self.broker.shared.clone();
         let patience = if self.catching_up { millis(request.max_wait_ms) + timeout } else { PATIENCE };
+        let safe_until = shared.after(self.grace.0);
         let interrupted = async {
             inbox.has_orders(|orders| orders.values().any(Option::is_some)).await;
-            shared.sleep(patience).await;
+            shared.host.sleep_until(shared.after(patience).max(safe_until)).await;
         };
         let peer = self.peer()?;
         let deadline = shared.after(millis(request.max_wait_ms) + timeout);
@@ -318,5 +334,19 @@ impl Fetcher {
         let answer = answer.ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
         answer.error_code.into_result()?;
         Ok(answer.offset.known().ok_or(ErrorCode::OFFSET_NOT_AVAILABLE)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_slow_fetch_is_abandoned_only_a_few_times_in_a_row() {
+        let mut grace = Grace::default();
+        (0..7).for_each(|_| grace.after_fetch(true));
+        assert!(grace.0 > Duration::from_secs(1));
+        grace.after_fetch(false);
+        assert_eq!(grace.0, Duration::ZERO);
     }
 }

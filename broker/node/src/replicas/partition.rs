@@ -219,6 +219,8 @@ impl Partition {
                     let start = (epoch, open.log.begin_epoch(epoch));
                     open.role = Role::Leader(Leader::new(self.shared.id, start, assignment(), open.rules, now.instant));
                 }
+                // A change of the ISR must not end the wait for a flush, which holds back the next fetch.
+                Role::Follower(own) if *own == epoch => {}
                 _ => {
                     open.role = Role::Follower(epoch);
                     open.waiters.fail(ErrorCode::NOT_LEADER_OR_FOLLOWER);

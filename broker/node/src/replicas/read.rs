@@ -10,7 +10,7 @@ use kraftd_replication::{Fetch, Leader, LogEnds};
 use kraftd_wire::{ErrorCode, LeaderEpoch, NodeId, Now, Offset, Records};
 
 use super::partition::{Open, Partition, Registered};
-use super::watch::Ticket;
+use super::watch::{Change, Ticket};
 
 /// Who fetches.
 #[derive(Debug, Clone)]
@@ -174,6 +174,10 @@ impl Partition {
             self.propose(proposal);
         }
         open.advance_high_watermark(image, now);
+        if previous.is_some_and(|previous| previous.log_end > fetch.log_end) {
+            // This may be an abandoned fetch that its successor overtook, whose session must then speak again.
+            open.announce(Change::QUIET);
+        }
         if previous.is_none_or(|previous| previous.log_start != fetch.log_start) {
             open.settle_waiters(&self.shared);
         }

@@ -20,6 +20,8 @@ pub(super) struct Change {
 
 impl Change {
     pub const URGENT: Self = Self { appended: false, committed: false, urgent: true };
+    /// Worth a look at the next fetch, but wakes no one.
+    pub const QUIET: Self = Self { appended: false, committed: false, urgent: false };
 }
 
 /// The changed partitions of one fetch session.
