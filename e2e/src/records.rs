@@ -1,5 +1,8 @@
 //! Record batches to send, and the records that come back, with text for keys and values.
 
+use std::sync::LazyLock;
+use std::time::UNIX_EPOCH;
+
 use bytes::Bytes;
 use kraftd_wire::batch::{BatchBuilder, Compression, Producer, Scratch, batches};
 use kraftd_wire::{LeaderEpoch, Offset, Records};
@@ -15,10 +18,14 @@ pub struct Batch {
     transactional: bool,
 }
 
-/// A recent time, in milliseconds since 1970. It stays the same, so that equal batches have equal bytes.
+/// The time, in milliseconds since 1970.
+pub fn now() -> i64 {
+    UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as i64)
+}
+
+/// The time of the first call, which can be many minutes ago. It stays, so that equal batches have equal bytes.
 pub fn recent_time() -> i64 {
-    static TIME: std::sync::LazyLock<i64> =
-        std::sync::LazyLock::new(|| std::time::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as i64));
+    static TIME: LazyLock<i64> = LazyLock::new(now);
     *TIME
 }
 

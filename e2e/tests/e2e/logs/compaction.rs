@@ -107,7 +107,8 @@ fn each_engine_reads_and_compacts_further_what_the_other_compacted() {
             vec![WritableTxnMarkerTopic { name: "t".into(), partition_indexes: vec![0], ..Default::default() }];
         let markers = vec![WritableTxnMarker { producer_id, topics, ..Default::default() }];
         cluster.client().call_at(1, &WriteTxnMarkersRequest { markers, ..Default::default() });
-        table.time.set(table.time.get().max(recent_time()));
+        // The marker has the node's time, and only a later record rolls its segment.
+        table.time.set(table.time.get().max(records::now()));
     };
     table.put(&cluster, &[("a", Some("1")), ("b", Some("1")), ("c", Some("1"))]);
     table.put(&cluster, &[("b", Some("2")), ("c", None)]);
