@@ -56,6 +56,8 @@ pub enum Freeze {
     Process,
     /// The data lane, and every pool that touches a data directory.
     Data,
+    /// Only those pools, as behind a disk that takes writes into its cache and finishes nothing.
+    Disk,
 }
 
 /// Why the executor cannot go on.
@@ -108,7 +110,8 @@ impl State {
         match seat.thread {
             Thread::Observer => false,
             Thread::Main | Thread::Lane(Lane::Control) | Thread::Pool(Pool::Metadata) => has(Freeze::Process),
-            Thread::Lane(Lane::Data) | Thread::Pool(_) => has(Freeze::Process) || has(Freeze::Data),
+            Thread::Lane(Lane::Data) => has(Freeze::Process) || has(Freeze::Data),
+            Thread::Pool(_) => has(Freeze::Process) || has(Freeze::Data) || has(Freeze::Disk),
         }
     }
 

@@ -68,8 +68,11 @@ pub async fn inject(cluster: &Arc<Cluster>) {
     let (ledger, mut rng) = (Arc::new(Mutex::new(Ledger::default())), cluster.executor.rng());
     let end = cluster.executor.now() + cluster.plan.duration;
     let longest_gap_ms = rng.u64(2500..9000);
+    // Leaving kinds out makes the rest frequent enough to meet each other.
+    let one_in = rng.u8(1..=4);
+    let kinds: Vec<u8> = (0..KINDS).filter(|kind| *kind == 0 || rng.u8(..one_in) == 0).collect();
     while cluster.executor.now() < end {
-        let fault = std::iter::repeat_with(|| draw(cluster, &mut rng))
+        let fault = std::iter::repeat_with(|| draw(cluster, &kinds, &mut rng))
             .find(|fault| ledger.lock().admit(cluster, fault))
             .expect("a network fault is always admitted");
         let duration = Duration::from_millis(if rng.u8(..3) == 0 { rng.u64(..1500) } else { rng.u64(1500..14_000) });
@@ -100,7 +103,10 @@ pub async fn stall_data(cluster: &Arc<Cluster>) {
     join_all(faults.iter().map(|fault| apply(cluster, fault, cluster.plan.duration))).await;
 }
 
-fn draw(cluster: &Cluster, rng: &mut Rng) -> Fault {
+/// The arms of the match in [`draw`], counted by their weight.
+const KINDS: u8 = 24;
+
+fn draw(cluster: &Cluster, kinds: &[u8], rng: &mut Rng) -> Fault {
     let nodes = cluster.plan.nodes();
     let any = nodes[rng.u32(..nodes.len() as u32) as usize];
     let leaders = cluster.quorum.lock().leaders();
@@ -108,7 +114,7 @@ fn draw(cluster: &Cluster, rng: &mut Rng) -> Fault {
     let victim =
         if rng.bool() && !leaders.is_empty() { leaders[rng.u32(..leaders.len() as u32) as usize] } else { any };
     let network = |rng: &mut Rng, effect| Fault::Network(Impairment { sides: sides(&nodes, victim, rng), effect });
-    match rng.u8(..21) {
+    match kinds[rng.u32(..kinds.len() as u32) as usize] {
         0..4 => network(rng, Effect::Cut),
         4 | 5 => network(rng, Effect::OneWay),
         6 | 7 => network(rng, Effect::Firewall),
@@ -126,6 +132,7 @@ fn draw(cluster: &Cluster, rng: &mut Rng) -> Fault {
         14 | 15 => Fault::Stop(vec![victim], Stop::Kill),
         16..19 => Fault::Stop(vec![victim], Stop::PowerLoss),
         19 => Fault::FullDisk(victim),
+        20 | 21 => Fault::Freeze(victim, Freeze::Disk),
         _ => {
             let group = if rng.bool() { nodes.clone() } else { cluster.plan.controllers.clone() };
             Fault::Stop(group, if rng.u8(..4) == 0 { Stop::Kill } else { Stop::PowerLoss })
@@ -212,23 +219,46 @@ async fn apply(cluster: &Arc<Cluster>, fault: &Fault, duration: Duration) {
             cluster.machines[node].set_disk_full(false);
         }
         Fault::Stop(nodes, how) => {
-            drop(join_all(nodes.iter().map(|node| restart(cluster, *node, *how, duration))).await)
+            let mut rng = cluster.executor.rng();
+            let moment = match rng.u8(..3) {
+                0 => Moment::Now,
+                1 => Moment::BetweenDiskOperations,
+                _ => Moment::BehindSlowDisk(Duration::from_millis(rng.u64(..3000))),
+            };
+            join_all(nodes.iter().map(|node| restart(cluster, *node, *how, moment, duration))).await;
         }
     }
 }
 
-async fn restart(cluster: &Arc<Cluster>, id: NodeId, how: Stop, downtime: Duration) {
+/// When a process that is not stopped cleanly dies.
+#[derive(Clone, Copy)]
+enum Moment {
+    Now,
+    BetweenDiskOperations,
+    /// After this long, during which its flushes may have stood still.
+    BehindSlowDisk(Duration),
+}
+
+async fn restart(cluster: &Arc<Cluster>, id: NodeId, how: Stop, moment: Moment, downtime: Duration) {
     let (machine, mut rng) = (&cluster.machines[&id], cluster.executor.rng());
-    if how == Stop::Clean {
-        stop_cleanly(cluster, id).await;
-    } else if rng.bool() {
-        // Die between two disk operations of one step, and sometimes of a shutdown.
-        machine.disk.crash_after(rng.u64(..30));
-        if let Some(node) = machine.node().filter(|_| rng.u8(..4) == 0) {
-            node.stop();
+    match moment {
+        _ if how == Stop::Clean => stop_cleanly(cluster, id).await,
+        Moment::Now => {}
+        Moment::BetweenDiskOperations => {
+            machine.disk.crash_after(rng.u64(..30));
+            if let Some(node) = machine.node().filter(|_| rng.u8(..4) == 0) {
+                node.stop();
+            }
+            let has_died = || if machine.disk.has_stopped() { Ok(()) } else { Err(String::new()) };
+            cluster.eventually(Duration::from_secs(2), has_died).await.ok();
         }
-        let has_died = || if machine.disk.has_stopped() { Ok(()) } else { Err(String::new()) };
-        cluster.eventually(Duration::from_secs(2), has_died).await.ok();
+        Moment::BehindSlowDisk(duration) => {
+            if rng.bool() {
+                cluster.executor.freeze(id, Freeze::Disk);
+            }
+            cluster.executor.sleep(duration).await;
+            cluster.executor.thaw(id, Freeze::Disk);
+        }
     }
     cluster.kill(id);
     if how == Stop::PowerLoss {

@@ -135,7 +135,15 @@ async fn stall(cluster: &Arc<Cluster>) {
     let state = || (epochs(), cluster.findings.reached().count(Event::BrokerFenced));
     cluster.executor.sleep(AFTERMATH).await;
     let before = state();
-    faults::stall_data(cluster).await;
+    // A stall that let writes through would prove nothing. The first second is for answers that were on their way.
+    let acknowledged = || cluster.findings.reached().count(Event::RecordAcknowledged);
+    let watch = async {
+        cluster.executor.sleep(Duration::from_secs(1)).await;
+        let at_first = acknowledged();
+        cluster.executor.sleep(cluster.plan.duration - Duration::from_secs(2)).await;
+        assert_eq!(acknowledged(), at_first, "records were acknowledged during the stall");
+    };
+    futures::future::join(faults::stall_data(cluster), watch).await;
     cluster.executor.sleep(AFTERMATH).await;
     if state() != before {
         let detail = format!("(quorum epoch, fencings) went from {before:?} to {:?}", state());

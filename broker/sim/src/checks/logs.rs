@@ -1,4 +1,4 @@
-//! Checks on the replicas of every partition, made by looking into the brokers ten times a second.
+//! Checks on the replicas of every partition, made by looking into the brokers forty times a second.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use kraftd_wire::{LeaderEpoch, NodeId, Offset, TopicPartition, Uuid};
 use super::{Checked, Event, Findings, Invariant};
 use crate::cluster::Cluster;
 
-const INTERVAL: Duration = Duration::from_millis(100);
+const INTERVAL: Duration = Duration::from_millis(25);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 struct Fingerprint {
@@ -90,6 +90,11 @@ impl Partition {
     fn see_leader(&mut self, node: NodeId, epoch: LeaderEpoch, name: &TopicPartition, log: &Log) -> Checked {
         if let Some(other) = self.leaders.insert(epoch, node).filter(|other| *other != node) {
             return Err((Invariant::OneLeaderAnEpoch, format!("{other} and {node} lead {name} in epoch {epoch}")));
+        }
+        if log.settings().flush_messages == 1 && log.high_watermark() > log.recovery_point() {
+            let (committed, synced) = (log.high_watermark(), log.recovery_point());
+            let detail = format!("node {node} has committed {name} to {committed}, and synced it to {synced}");
+            return Err((Invariant::CommittedIsSynced, detail));
         }
         let own = self.high_watermarks.entry(epoch).or_default();
         *own = log.high_watermark().max(*own);

@@ -30,6 +30,8 @@ pub enum Invariant {
     LogsMatch,
     /// A leader holds everything that was committed before its epoch.
     NoCommittedRecordLost,
+    /// With `flush.messages=1`, a leader has synced all that is committed.
+    CommittedIsSynced,
     /// What a producer was told, or a consumer shown, stays at its offset.
     NoAcknowledgedRecordLost,
     /// A record has one offset, however often it was sent.

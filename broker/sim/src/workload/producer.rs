@@ -58,7 +58,7 @@ pub fn acknowledge(client: &Client, partition: &TopicPartition, base: Offset, wr
 pub async fn produce(mut client: Client, writer: u32, partition: TopicPartition, shift: Shift) {
     let is_idempotent = client.cluster.plan.sabotage != Some(Sabotage::NoIdempotence);
     let producer = if is_idempotent { init(&mut client).await } else { Producer::NONE };
-    let (version, longest_pause_ms) = (client.pick(&[3, 9, 12]), client.pick(&[700, 2000]));
+    let (version, longest_pause_ms) = (client.pick(&[3, 9, 12]), client.pick(&[100, 700, 700, 2000]));
     let mut next = 0;
     while shift.goes_on(&mut client, longest_pause_ms).await {
         // A broker lets a producer that it does not know start anywhere, so the first batch travels alone.
