@@ -1,8 +1,34 @@
 //! The log: a line for each event that a person could act on, on standard error.
 
+use std::collections::BTreeMap;
 use std::io::{IsTerminal, Write};
 
-use tracing_subscriber::EnvFilter;
+use kraftd_node::{LOG_LEVELS, ROOT_LOGGER};
+use parking_lot::Mutex;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+use tracing_subscriber::{Registry, reload};
+
+/// The loggers that `kafka-configs` shows, beside those named at the start. One covers every module that it begins.
+const LOGGERS: [&str; 11] = [
+    ROOT_LOGGER,
+    "kraftd",
+    "kraftd_controller",
+    "kraftd_coordinator",
+    "kraftd_log",
+    "kraftd_node",
+    "kraftd_node::control",
+    "kraftd_node::logdirs",
+    "kraftd_node::replicas",
+    "kraftd_node::security",
+    "kraftd_raft",
+];
+
+/// The loggers that have a level of their own.
+type Levels = BTreeMap<String, &'static str>;
+
+static LOG: Mutex<Option<(Levels, reload::Handle<Targets, Registry>)>> = Mutex::new(None);
 
 /// How lines are written.
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
@@ -16,7 +42,7 @@ pub enum Format {
 pub struct Flags {
     /// What is logged: error, warn, info or debug, and MODULE=LEVEL for exceptions [default: info; for dev, warn]
     #[arg(long, global = true, env = "KRAFTD_LOG", value_name = "FILTER", value_parser = filter)]
-    log: Option<String>,
+    log: Option<Levels>,
     /// How it is written
     #[arg(long, global = true, env = "KRAFTD_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
     log_format: Format,
@@ -24,15 +50,18 @@ pub struct Flags {
 
 impl Flags {
     /// Starts the log, and makes any panic end the process: a broken invariant must not leave half a node running.
-    pub fn start(&self, default_level: &str) {
-        let filter = EnvFilter::new(self.log.as_deref().unwrap_or(default_level));
-        let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    pub fn start(&self, default_level: &'static str) {
+        let mut levels = self.log.clone().unwrap_or_default();
+        levels.entry(ROOT_LOGGER.to_owned()).or_insert(default_level);
+        let (filter, handle) = reload::Layer::new(targets(&levels));
+        *LOG.lock() = Some((levels, handle));
         // Its own complaint about a closed standard error would panic.
-        let log = log.log_internal_errors(false);
-        match self.log_format {
-            Format::Text => log.with_target(false).with_ansi(std::io::stderr().is_terminal()).init(),
-            Format::Json => log.json().flatten_event(true).init(),
-        }
+        let lines = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).log_internal_errors(false);
+        let lines = match self.log_format {
+            Format::Text => lines.with_target(false).with_ansi(std::io::stderr().is_terminal()).boxed(),
+            Format::Json => lines.json().flatten_event(true).boxed(),
+        };
+        tracing_subscriber::registry().with(filter).with(lines).init();
         let report = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
             report(panic);
@@ -49,9 +78,40 @@ impl Flags {
     }
 }
 
-/// The filter would take a misspelt level for a module's name, and then log nothing.
-fn filter(text: &str) -> Result<String, &'static str> {
-    let is_valid = |item: &str| item.rsplit('=').next().is_some_and(|level| level.parse::<tracing::Level>().is_ok());
-    let valid = text.split(',').all(is_valid) && EnvFilter::try_new(text).is_ok();
-    valid.then(|| text.to_owned()).ok_or("expected levels, as in warn or info,kraftd_node::control=debug")
+fn filter(text: &str) -> Result<Levels, &'static str> {
+    let items = text.split(',').map(|item| {
+        let (logger, level) = item.split_once('=').unwrap_or((ROOT_LOGGER, item));
+        Some((logger.to_owned(), LOG_LEVELS.into_iter().find(|known| known.eq_ignore_ascii_case(level))?))
+    });
+    items.collect::<Option<_>>().ok_or("expected levels, as in warn or info,kraftd_node::control=debug")
+}
+
+fn targets(levels: &Levels) -> Targets {
+    levels.iter().fold(Targets::new(), |targets, (logger, level)| {
+        // Nothing is logged at Kafka's highest level.
+        let level = level.parse().unwrap_or(LevelFilter::OFF);
+        if logger == ROOT_LOGGER { targets.with_default(level) } else { targets.with_target(logger, level) }
+    })
+}
+
+/// The level in effect for each logger.
+pub fn levels() -> Levels {
+    let log = LOG.lock();
+    let Some((own, _)) = log.as_ref() else { return Levels::new() };
+    let in_effect = |logger: &str| {
+        let mut parents = own.iter().filter(|(parent, _)| logger.starts_with(*parent)).map(|(_, level)| level);
+        Some((logger.to_owned(), *parents.next_back().or(own.get(ROOT_LOGGER))?))
+    };
+    LOGGERS.into_iter().chain(own.keys().map(String::as_str)).filter_map(in_effect).collect()
+}
+
+/// Without a `level`, the logger follows its parent again.
+pub fn set_level(logger: &str, level: Option<&'static str>) {
+    if let Some((own, handle)) = LOG.lock().as_mut() {
+        match level {
+            Some(level) => own.insert(logger.to_owned(), level),
+            None => own.remove(logger),
+        };
+        drop(handle.reload(targets(own)));
+    }
 }

@@ -62,7 +62,7 @@ struct ServerFlags {
 
 fn main() -> ExitCode {
     let CommandLine { command, logging } = CommandLine::parse();
-    logging.start(if matches!(command, Command::Dev(_)) { "warn" } else { "info" });
+    logging.start(if matches!(command, Command::Dev(_)) { "WARN" } else { "INFO" });
     let result = match command {
         Command::Dev(flags) => dev::run(&flags),
         Command::Server(flags) => serve(&flags),

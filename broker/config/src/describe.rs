@@ -36,6 +36,7 @@ pub enum Source {
     DynamicCluster = 3,
     File = 4,
     Default = 5,
+    Logger = 6,
     Group = 8,
 }
 

@@ -17,6 +17,7 @@ impl Draft<'_> {
     pub(crate) fn place(&mut self, topic: Option<&Topic>, count: usize, factor: usize) -> Result<Assignment, ApiError> {
         let image = self.image().clone();
         let brokers: Vec<_> = (image.brokers().filter(|broker| broker.has_uncordoned_dir()))
+            .filter(|broker| broker.is_fenced() || !broker.in_controlled_shutdown())
             .map(|broker| Candidate { id: broker.id(), rack: broker.rack(), fenced: !broker.is_active() })
             .collect();
         let existing: Vec<_> =

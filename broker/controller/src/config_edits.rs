@@ -32,6 +32,14 @@ impl Edit<'_> {
     pub fn lacks_value(&self) -> bool {
         self.value.is_none() && self.operation != DELETE
     }
+
+    pub fn deletes(&self) -> bool {
+        self.operation == DELETE
+    }
+
+    pub fn sets_or_deletes(&self) -> bool {
+        matches!(self.operation, SET | DELETE)
+    }
 }
 
 /// The operations on one resource.
@@ -40,7 +48,7 @@ pub struct ConfigEdits<'a> {
     pub resource: ConfigResource,
     pub edits: Vec<Edit<'a>>,
     /// The keys that are not named are deleted.
-    replaces_all: bool,
+    pub replaces_all: bool,
 }
 
 impl ConfigEdits<'_> {
@@ -94,6 +102,8 @@ pub trait AlterConfigs: ControllerRequest {
     /// The request's resources, in its order.
     fn edits(&self) -> Vec<ConfigEdits<'_>>;
 
+    fn validates_only(&self) -> bool;
+
     /// This request with only the resources whose positions `keep` picks.
     fn only(&self, keep: impl Fn(usize) -> bool) -> Self;
 
@@ -121,6 +131,10 @@ macro_rules! alter_configs {
                     }
                 });
                 resources.collect()
+            }
+
+            fn validates_only(&self) -> bool {
+                self.validate_only
             }
 
             fn only(&self, keep: impl Fn(usize) -> bool) -> Self {

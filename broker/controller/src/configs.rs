@@ -144,7 +144,7 @@ fn check_resource(resource: &ConfigResource) -> Result<(), ApiError> {
         }
         ResourceKind::TOPIC => check_topic_name(name),
         ResourceKind::GROUP | ResourceKind::CLIENT_METRICS => check_value_size(name),
-        ResourceKind::BROKER_LOGGER => invalid("kraftd has no loggers to configure while it runs."),
+        ResourceKind::BROKER_LOGGER => invalid("A node's loggers are changed on that node."),
         ResourceKind(other) => Err(ErrorCode::UNSUPPORTED_VERSION.with(format!("Unknown resource type {other}."))),
     }
 }

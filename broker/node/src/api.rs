@@ -166,8 +166,8 @@ apis! {
     CreateTopicsRequest, forwarded admin::forward, controller control::decide;
     DeleteTopicsRequest, forwarded admin::forward, controller control::decide;
     CreatePartitionsRequest, forwarded admin::forward, controller control::decide;
-    AlterConfigsRequest, forwarded admin::alter_configs, controller control::decide;
-    IncrementalAlterConfigsRequest, forwarded admin::alter_configs, controller control::decide;
+    AlterConfigsRequest, forwarded admin::alter_configs, controller admin::alter_controller_configs;
+    IncrementalAlterConfigsRequest, forwarded admin::alter_configs, controller admin::alter_controller_configs;
     AlterPartitionReassignmentsRequest, forwarded admin::forward, controller control::decide;
     ListPartitionReassignmentsRequest, forwarded admin::forward, controller control::decide;
     ElectLeadersRequest, forwarded admin::forward, controller control::decide;
@@ -196,8 +196,12 @@ pub(crate) async fn dispatch_enveloped(
         return Err(ErrorCode::UNSUPPORTED_VERSION);
     }
     let handler = find(&header).filter(|api| api.forwarded).and_then(|api| api.controller);
-    match handler.ok_or(ErrorCode::INVALID_REQUEST)?(control, &Call::new(control.shared(), client, header, frame), body)
-        .await
+    match handler.ok_or(ErrorCode::INVALID_REQUEST)?(
+        control,
+        &Call { forwarded: true, ..Call::new(control.shared(), client, header, frame) },
+        body,
+    )
+    .await
     {
         Reply::Now(response) => response.frame.into_bytes().map_err(|_| ErrorCode::UNKNOWN_SERVER_ERROR),
         _ => Err(ErrorCode::INVALID_REQUEST),

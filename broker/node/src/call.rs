@@ -73,6 +73,8 @@ pub struct Call {
     /// The request as it arrived, for forwarding.
     pub frame: Bytes,
     pub on_controller: bool,
+    /// Whether it came in an Envelope.
+    pub forwarded: bool,
     pub access: Access,
     /// How long the client's quotas make it wait.
     pub throttle: Duration,
@@ -82,7 +84,7 @@ impl Call {
     pub(crate) fn new(shared: &Shared, client: Arc<Client>, header: RequestHeader, frame: Bytes) -> Self {
         let on_controller = shared.config.controller_listeners.iter().any(|it| it.name == client.listener);
         let access = Access::of(shared, &client, header.key);
-        Self { client, header, frame, on_controller, access, throttle: Duration::ZERO }
+        Self { client, header, frame, on_controller, forwarded: false, access, throttle: Duration::ZERO }
     }
 
     pub fn version(&self) -> i16 {

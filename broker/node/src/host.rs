@@ -1,5 +1,6 @@
 //! Everything that a node needs from the world. The binary provides the real one, and the simulator its own.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
@@ -7,6 +8,11 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use kraftd_log::Disk;
 use kraftd_wire::{Endpoint, Instant, Now};
+
+/// The levels that a logger can have, by Kafka's names.
+pub const LOG_LEVELS: [&str; 6] = ["FATAL", "ERROR", "WARN", "INFO", "DEBUG", "TRACE"];
+/// The logger whose level holds for those that have none.
+pub const ROOT_LOGGER: &str = "root";
 
 /// Where a task runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,6 +60,14 @@ pub trait Host: Send + Sync + 'static {
 
     /// Queues `job` and returns at once.
     fn run_blocking(&self, pool: Pool, job: Box<dyn FnOnce() + Send>);
+
+    /// The loggers that can be changed while the node runs, with the level in effect for each. By default, none.
+    fn log_levels(&self) -> BTreeMap<String, &'static str> {
+        BTreeMap::new()
+    }
+
+    /// Gives one of those one of [`LOG_LEVELS`], or that of its parent.
+    fn set_log_level(&self, _logger: &str, _level: Option<&'static str>) {}
 }
 
 /// A connection to another node. Dropping it closes it.

@@ -32,7 +32,7 @@ mod transactions;
 pub use broker::{Broker, Phase};
 pub use call::{Call, Client, Principal, Reply, Response};
 pub use gauges::Gauges;
-pub use host::{Host, Lane, Link, Pool};
+pub use host::{Host, LOG_LEVELS, Lane, Link, Pool, ROOT_LOGGER};
 pub use node::Node;
 pub use replicas::Partition;
 pub use shared::{Fatal, Metadata, QuorumView, Shared};

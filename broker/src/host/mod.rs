@@ -57,6 +57,14 @@ impl Host for RealHost {
         Now { instant: Instant::ZERO + self.started.elapsed(), unix_ms: unix_ms() }
     }
 
+    fn log_levels(&self) -> std::collections::BTreeMap<String, &'static str> {
+        crate::logging::levels()
+    }
+
+    fn set_log_level(&self, logger: &str, level: Option<&'static str>) {
+        crate::logging::set_level(logger, level);
+    }
+
     fn seed(&self) -> u64 {
         seed()
     }

@@ -128,6 +128,12 @@ impl Cluster {
     #[track_caller]
     pub fn pause(&mut self, id: NodeId) {
         self.node_mut(id).signal(Signal::STOP);
+        // The threads stop only some time after the signal is sent.
+        eventually(&format!("node {id} has stopped"), || {
+            let threads =
+                std::fs::read_dir(format!("/proc/{}/task", self.node(id).pid())).into_iter().flatten().flatten();
+            threads.filter_map(|it| std::fs::read_to_string(it.path().join("stat")).ok()).all(|it| it.contains(") T "))
+        });
     }
 
     #[track_caller]

@@ -1,7 +1,5 @@
 //! The ISR, acks and the high watermark, on three brokers whose controller stays up.
 
-use std::fs;
-
 use kraftd_e2e::Engine::Kraftd;
 use kraftd_e2e::Roles::{Broker, Controller};
 use kraftd_e2e::requests::{self, LATEST};
@@ -154,11 +152,6 @@ fn a_followers_abandoned_fetch_that_arrives_late_does_not_hold_the_high_watermar
     let topic = topic(&cluster);
     for &id in &BROKERS[1..] {
         cluster.pause(id);
-        // A signal stops the threads only some time after it is sent, and this test speaks for the followers.
-        eventually("the follower has stopped", || {
-            let mut threads = fs::read_dir(format!("/proc/{}/task", cluster.node(id).pid())).unwrap();
-            threads.all(|it| fs::read_to_string(it.unwrap().path().join("stat")).is_ok_and(|it| it.contains(") T ")))
-        });
     }
     let mut leader = cluster.connect(NodeId(1));
     leader.produce(&topic, 0, 1, Batch::of(["second"]).encode());

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use kraftd_config::{BrokerConfig, Entry};
+use kraftd_config::{BrokerConfig, Entry, Source};
 use kraftd_controller::check_topic_name;
 use kraftd_metadata::{ConfigResource, Image, ResourceKind};
 use kraftd_protocol::describe_configs_request::DescribeConfigsResource;
@@ -34,10 +34,6 @@ pub fn check_own_id(name: &str, own: NodeId) -> Result<(), ApiError> {
         .with(format!("This is node {own}. Send requests about another broker to that broker.")))
 }
 
-pub fn no_loggers() -> ApiError {
-    ErrorCode::INVALID_REQUEST.with("kraftd has no loggers to configure while it runs.")
-}
-
 pub fn unknown_kind(kind: ResourceKind) -> ApiError {
     ErrorCode::INVALID_REQUEST.with(format!("Unknown resource type {}.", kind.0))
 }
@@ -64,7 +60,7 @@ fn describe(shared: &Shared, image: &Image, request: &DescribeConfigsRequest) ->
     let results = request.resources.iter().map(|asked| {
         let resource = ConfigResource::new(ResourceKind(asked.resource_type), &asked.resource_name);
         let entries = if described < MAX_ENTRIES {
-            entries(shared.id, &config, image, &resource)
+            entries(shared, &config, image, &resource)
         } else {
             Err(ErrorCode::POLICY_VIOLATION.with("The answer is too large. Describe fewer resources at a time."))
         };
@@ -75,7 +71,7 @@ fn describe(shared: &Shared, image: &Image, request: &DescribeConfigsRequest) ->
 }
 
 fn entries(
-    own: NodeId,
+    shared: &Shared,
     config: &BrokerConfig,
     image: &Image,
     resource: &ConfigResource,
@@ -88,10 +84,10 @@ fn entries(
             Ok(config.topic(dynamic).describe())
         }
         ResourceKind::BROKER if name.is_empty() => Ok(config.describe_cluster()),
-        ResourceKind::BROKER => check_own_id(name, own).map(|()| config.describe()),
+        ResourceKind::BROKER => check_own_id(name, shared.id).map(|()| config.describe()),
         ResourceKind::GROUP if name.is_empty() => Err(ErrorCode::INVALID_REQUEST.with("The group's name is empty.")),
         ResourceKind::GROUP => Ok(config.group(dynamic).describe()),
-        ResourceKind::BROKER_LOGGER => Err(no_loggers()),
+        ResourceKind::BROKER_LOGGER => super::loggers::describe(shared, name),
         ResourceKind::CLIENT_METRICS => Err(ErrorCode::INVALID_REQUEST.with("kraftd collects no client metrics.")),
         other => Err(unknown_kind(other)),
     }
@@ -129,7 +125,8 @@ fn on_the_wire(entry: Entry, with_synonyms: bool) -> DescribeConfigsResourceResu
         config_source: entry.source.id(),
         is_sensitive: entry.sensitive,
         synonyms: synonyms.collect(),
-        config_type: entry.kind.id(),
+        // Kafka gives a logger's level no type.
+        config_type: if entry.source == Source::Logger { 0 } else { entry.kind.id() },
         documentation: None,
         ..Default::default()
     }
@@ -152,7 +149,7 @@ pub async fn list_config_resources(
     let names = |kind| -> Vec<String> {
         match kind {
             Kind::TOPIC => image.topics().map(|topic| topic.name.to_string()).collect(),
-            Kind::BROKER => {
+            Kind::BROKER | Kind::BROKER_LOGGER => {
                 Reachable::through(image, &call.client.listener).brokers().map(|(it, _)| it.id().to_string()).collect()
             }
             _ => image.config_resources().filter(|resource| resource.kind == kind).map(|it| it.name.clone()).collect(),

@@ -5,11 +5,12 @@ mod auto_create;
 mod cluster;
 mod describe_configs;
 mod forward;
+mod loggers;
 mod metadata;
 mod topic_partitions;
 mod topic_view;
 
-pub use alter_configs::alter_configs;
+pub use alter_configs::{alter_configs, alter_controller_configs};
 pub use auto_create::ensure_topic;
 pub use cluster::{describe_brokers, describe_controllers};
 pub use describe_configs::{describe_configs, describe_controller_configs, list_config_resources};

@@ -20,6 +20,9 @@ use crate::broker::Broker;
 use crate::call::{Call, Reply, Response};
 use crate::security::{self, Access};
 
+/// A large request counts against the memory for all requests while it waits, so it may not wait for long.
+const LARGE_REQUEST_BYTES: usize = 64 << 10;
+const LARGE_REQUEST_WAIT_MS: i32 = 500;
 const READ_COMMITTED: i8 = 1;
 const FOLLOWER_READS_VERSION: i16 = 11;
 const TOPIC_IDS_VERSION: i16 = 13;
@@ -44,7 +47,8 @@ pub(crate) async fn fetch(broker: &Arc<Broker>, call: &Call, mut request: FetchR
     lease.interest.watch.wake_on(is_follower, !is_follower || tells_commits);
     let max_bytes = usize::try_from(request.max_bytes).unwrap_or(0).min(settings.fetch_max_bytes);
     let min_bytes = usize::try_from(request.min_bytes).unwrap_or(0).min(max_bytes);
-    let deadline = now + millis(request.max_wait_ms);
+    let longest_wait_ms = if call.frame.len() > LARGE_REQUEST_BYTES { LARGE_REQUEST_WAIT_MS } else { i32::MAX };
+    let deadline = now + millis(request.max_wait_ms.min(longest_wait_ms));
     let mut expired = request.max_wait_ms <= 0 || lease.interest.slots.is_empty();
     let found = loop {
         let found = look(broker, &call.access, &mut lease.interest, &fetcher, max_bytes).await;

@@ -1,16 +1,17 @@
 //! Describing, listing and altering configs.
 
 use kraftd_e2e::differential::{compare, versions};
-use kraftd_e2e::{Client, eventually};
+use kraftd_e2e::{Client, Cluster, Engine, Roles, eventually};
 use kraftd_protocol::describe_configs_request::DescribeConfigsResource;
 use kraftd_protocol::*;
-use kraftd_wire::NodeId;
+use kraftd_wire::{ErrorCode, NodeId};
 
 use super::metadata::by_names;
 use super::unknown_topic;
 
 const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
+const LOGGER: i8 = 8;
 pub const GROUP: i8 = 32;
 
 pub const SET: i8 = 0;
@@ -244,7 +245,7 @@ fn list_config_resources() {
     compare(|side| {
         let name = side.topic(1, &[]).name;
         side.call(0, &ListConfigResourcesRequest::default());
-        for resource_types in [vec![BROKER], vec![BROKER, 64], vec![0]] {
+        for resource_types in [vec![BROKER], vec![LOGGER], vec![BROKER, 64], vec![0]] {
             side.call(1, &ListConfigResourcesRequest { resource_types, ..Default::default() });
         }
         for resource_types in [vec![], vec![TOPIC]] {
@@ -255,4 +256,33 @@ fn list_config_resources() {
             );
         }
     });
+}
+
+#[test]
+fn a_controller_that_is_asked_directly_cordons_no_directory() {
+    compare(|side| {
+        let request = incremental((BROKER, "1"), &[(SET, "cordoned.log.dirs", Some("*"))]);
+        let answer = side.cluster().connect_controller(NodeId(1)).call(&request);
+        side.note("the answer", &answer);
+    });
+}
+
+/// Apache Kafka runs here without log4j, and so has no logger that could be compared.
+#[test]
+fn loggers_are_changed_while_a_node_runs() {
+    let cluster = Cluster::of(1, Engine::Kraftd, Roles::Combined).start();
+    let (mut client, loggers) = (cluster.client(), (LOGGER, "1"));
+    let mut alter = |edit| client.call(&incremental(loggers, &[edit])).responses[0].error_code;
+    assert_eq!(alter((SET, "nobody", Some("INFO"))), ErrorCode::INVALID_CONFIG);
+    assert_eq!(alter((SET, "root", Some("LOUD"))), ErrorCode::INVALID_CONFIG);
+    assert_eq!(alter((DELETE, "root", None)), ErrorCode::INVALID_REQUEST);
+    assert_eq!(alter((APPEND, "root", Some("INFO"))), ErrorCode::INVALID_REQUEST);
+
+    assert_eq!(alter((SET, "kraftd", Some("ERROR"))), ErrorCode::NONE);
+    await_value(&mut cluster.client(), loggers, "kraftd_node::control", "ERROR");
+    cluster.create_topic("unlogged", 1, 1, &[]);
+    assert_eq!(alter((DELETE, "kraftd", None)), ErrorCode::NONE);
+    cluster.create_topic("noted", 1, 1, &[]);
+    let log = cluster.node(NodeId(1)).log();
+    assert!(log.contains("noted") && !log.contains("unlogged"), "{log}");
 }
