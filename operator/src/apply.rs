@@ -1,6 +1,8 @@
 //! Carries out a plan. Every write is conditional on the object being the one that was observed.
 
+use anyhow::Context;
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Service};
+use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use k8s_openapi::jiff::Timestamp;
@@ -18,8 +20,9 @@ use serde_json::{Value, json};
 use crate::layout::{Layout, MIN_ISR};
 use crate::names::{Names, REPLICATION_PORT, annotation};
 use crate::objects;
-use crate::observe::kafka;
+use crate::observe::kafka::{self, Caller};
 use crate::observe::kubernetes::Objects;
+use crate::observe::{Observed, Volume};
 use crate::plan::{Action, Note, Plan, Step};
 use crate::volume::{Record, State};
 
@@ -32,14 +35,14 @@ pub fn explain(error: &kube::Error) -> String {
 }
 
 /// Why a write did not happen.
-enum Failure {
+pub enum Failure {
     /// The next reconcile will probably do better.
     Passing(Note),
     Lasting(Note),
 }
 
 impl Failure {
-    fn of(error: &kube::Error, doing: &Note) -> Self {
+    pub fn of(error: &kube::Error, doing: &Note) -> Self {
         let message = format!("{}: {}", doing.message, explain(error));
         match error {
             kube::Error::Api(status) if status.is_already_exists() => Self::Lasting(Note::new(
@@ -53,7 +56,12 @@ impl Failure {
         }
     }
 
-    fn report(self, plan: &mut Plan) {
+    pub fn note(&self) -> &Note {
+        let (Self::Passing(note) | Self::Lasting(note)) = self;
+        note
+    }
+
+    pub fn report(self, plan: &mut Plan) {
         match self {
             Self::Passing(note) => plan.waits.insert(0, note),
             Self::Lasting(note) => plan.stalls.push(note),
@@ -61,50 +69,68 @@ impl Failure {
     }
 }
 
-/// Takes the plan's steps. Those that fail leave `plan.steps`, and become its waits or stalls.
-pub async fn apply(client: &Client, cluster: &KafkaCluster, objects: &Objects, plan: &mut Plan) {
-    let owner = OwnerReference {
+/// What makes an object go with its KafkaCluster.
+pub fn owner(cluster: &KafkaCluster) -> OwnerReference {
+    OwnerReference {
         api_version: KafkaCluster::api_version(&()).into(),
         kind: KafkaCluster::kind(&()).into(),
         name: cluster.name_any(),
         uid: cluster.uid().unwrap_or_default(),
         controller: Some(true),
         block_owner_deletion: None,
-    };
-    let layout = plan.layout.clone();
-    let writer = Writer { client, names: Names::of(cluster), owner, objects, layout: layout.as_ref() };
-
-    let mut budget_written = true;
-    if let Some(layout) = &layout {
-        let budget = objects::budget(layout, &writer.owner, plan.min_available);
-        budget_written = writer.keep::<PodDisruptionBudget>(vec![budget], plan).await;
-        writer.keep::<Service>(objects::services(layout, &writer.owner), plan).await;
-        // Until a volume is formatted, the cluster's id may still change.
-        if cluster.status.as_ref().is_some_and(|status| status.cluster_id.is_some()) {
-            writer.keep::<ConfigMap>(vec![objects::connection(layout, &writer.owner)], plan).await;
-        }
-    }
-    for step in std::mem::take(&mut plan.steps) {
-        // With no budget, a roll and a drain could each take a node.
-        if step.action == Action::EvictPod && !budget_written {
-            continue;
-        }
-        match writer.take(&step).await {
-            Ok(()) => plan.steps.push(step),
-            Err(failure) => failure.report(plan),
-        }
     }
 }
 
-struct Writer<'a> {
-    client: &'a Client,
-    names: Names,
-    owner: OwnerReference,
-    objects: &'a Objects,
-    layout: Option<&'a Layout>,
+/// Writes one cluster's objects.
+pub struct Writer<'a> {
+    pub client: &'a Client,
+    pub names: Names,
+    pub owner: &'a OwnerReference,
+    pub objects: &'a Objects,
+    pub observed: &'a Observed,
+    pub layout: Option<&'a Layout>,
+    pub caller: Option<&'a Caller>,
 }
 
 impl Writer<'_> {
+    /// Takes the plan's steps. Those that fail leave `plan.steps`, and become its waits or stalls.
+    pub async fn apply(&self, plan: &mut Plan) {
+        let mut budget_written = true;
+        if let Some(layout) = self.layout {
+            let budget = objects::budget(layout, self.owner, plan.min_available);
+            budget_written = self.keep::<PodDisruptionBudget>(vec![budget], plan).await;
+            self.keep::<Service>(objects::network::services(layout, self.owner), plan).await;
+            let policy = objects::network::policy(layout, self.owner, self.client.default_namespace());
+            self.keep::<NetworkPolicy>(vec![policy], plan).await;
+            // Until a volume is formatted, the cluster's id may still change.
+            let first = layout.spec.listeners.first().filter(|_| self.observed.volumes.values().any(Volume::is_formed));
+            if let Some(servers) = first.and_then(|listener| layout.bootstrap_servers(listener, self.observed)) {
+                self.keep::<ConfigMap>(vec![objects::connection(layout, self.owner, &servers)], plan).await;
+            }
+        }
+        for step in std::mem::take(&mut plan.steps) {
+            // With no budget, a roll and a drain could each take a node.
+            if step.action == Action::EvictPod && !budget_written {
+                continue;
+            }
+            match self.take(&step).await {
+                Ok(()) => plan.steps.push(step),
+                Err(failure) => failure.report(plan),
+            }
+        }
+    }
+
+    /// Makes the kubelet refresh a pod's files now, and not at its next round, which may be a minute and a half away.
+    pub async fn refresh(&self, node: NodeId) {
+        let patch = json!({"metadata": {"annotations": {annotation::RENEWED_AT: Timestamp::now().to_string()}}});
+        if self.objects.pods.contains_key(&node) {
+            let (name, patch) = (self.names.pod(node), Patch::Merge(patch));
+            if let Err(error) = self.api::<Pod>().patch(&name, &PatchParams::default(), &patch).await {
+                tracing::debug!("{name} gets its files at the kubelet's next round: {}", explain(&error));
+            }
+        }
+    }
+
     fn api<K: Resource<DynamicType = ()>>(&self) -> Api<DynamicObject> {
         Api::namespaced_with(self.client.clone(), &self.names.namespace, &ApiResource::erase::<K>(&()))
     }
@@ -124,7 +150,7 @@ impl Writer<'_> {
             let found = existing.iter().position(|it| object["metadata"]["name"] == it.name_any());
             let written = match found.map(|index| existing.swap_remove(index)) {
                 Some(found) if contains(&json!(found), &object) => Ok(()),
-                Some(found) => self.patch::<K>(&found, object).await,
+                Some(found) => self.patch::<K>(&found, without_old_annotations(object, &found)).await,
                 None => self.create::<K>(object).await,
             };
             outcome = outcome.and(written);
@@ -166,7 +192,7 @@ impl Writer<'_> {
                 let parameters = DeleteParams::default().preconditions(unchanged);
                 self.api::<PersistentVolumeClaim>().delete(&claim().name_any(), &parameters).await.map(drop)
             }
-            Action::CreatePod(order) => self.create::<Pod>(objects::pod::pod(layout(), node, order, &self.owner)).await,
+            Action::CreatePod(order) => self.create::<Pod>(objects::pod::pod(layout(), node, order, self.owner)).await,
             Action::ReleasePod(order) => {
                 let (order, now) = (json!(order).to_string(), json!(Time(Timestamp::now())).to_string());
                 let patch =
@@ -198,7 +224,13 @@ impl Writer<'_> {
             ..Default::default()
         };
         let request = IncrementalAlterConfigsRequest { resources: vec![all_brokers], ..Default::default() };
-        let answer = kafka::connect(&self.names, broker, REPLICATION_PORT).await?.call(&request).await?;
+        let answer = self
+            .caller
+            .context("the cluster has no CA")?
+            .connect(broker, REPLICATION_PORT)
+            .await?
+            .call(&request)
+            .await?;
         match answer.responses.into_iter().find(|response| response.error_code != ErrorCode::NONE) {
             Some(refusal) => anyhow::bail!("{}: {}", refusal.error_code, refusal.error_message.unwrap_or_default()),
             None => Ok(()),
@@ -224,6 +256,17 @@ impl Writer<'_> {
     async fn delete<K: Resource<DynamicType = ()>>(&self, object: &impl ResourceExt) -> kube::Result<()> {
         self.api::<K>().delete(&object.name_any(), &same_uid(object)).await.map(drop)
     }
+}
+
+/// Makes a patch also remove the annotations that came from the spec, and have left it.
+fn without_old_annotations(mut patch: Value, found: &DynamicObject) -> Value {
+    let listed = found.annotations().get(annotation::ANNOTATIONS).map_or("", String::as_str);
+    if let Some(wanted) = patch.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
+        for key in listed.split_terminator(',') {
+            wanted.entry(key).or_insert(Value::Null);
+        }
+    }
+    patch
 }
 
 fn same_uid(object: &impl ResourceExt) -> DeleteParams {

@@ -6,7 +6,7 @@ use kube::{Resource, ResourceExt};
 use tracing::{info, warn};
 
 use crate::names::OPERATOR;
-use crate::plan::Plan;
+use crate::plan::Note;
 use crate::reconcile::Context;
 
 /// The API server refuses a longer note.
@@ -18,8 +18,8 @@ fn event(type_: EventType, reason: &str, message: &str) -> Event {
 }
 
 /// An Event for each step that was taken.
-pub fn of_steps(plan: &Plan) -> Vec<Event> {
-    plan.steps.iter().map(|step| event(EventType::Normal, step.why.reason, &step.why.message)).collect()
+pub fn of_steps<'a>(steps: impl Iterator<Item = &'a Note>) -> Vec<Event> {
+    steps.map(|step| event(EventType::Normal, step.reason, &step.message)).collect()
 }
 
 /// An Event for each new warning, each turn for the worse, and for becoming Ready.

@@ -6,7 +6,7 @@ use kraftd_api::{KafkaClusterSpec, OWNED_SETTINGS, PodTemplate};
 use kraftd_config::{NodeConfig, Properties};
 use kraftd_wire::NodeId;
 
-use crate::names::{CLIENT_PORT, CONTROLLER_PORT, FIRST_CONTROLLER_ID, Names, Pool, REPLICATION_PORT};
+use crate::names::{CONTROLLER_PORT, FIRST_CONTROLLER_ID, Names, Pool};
 use crate::volume::Founding;
 use crate::volume::agent::{LOG_DIRECTORY, VOLUME};
 
@@ -23,6 +23,17 @@ pub struct Layout {
     /// The last valid `spec.config`, over the founding's defaults.
     pub config: BTreeMap<String, String>,
     pub nodes: BTreeSet<NodeId>,
+}
+
+const SECRET_ENDINGS: [&str; 4] = [".password", ".secret", "sasl.jaas.config", "ssl.keystore.key"];
+
+/// Whether the operator manages a setting. No setting may weaken or break the ports that the nodes talk on.
+pub fn is_owned(key: &str) -> bool {
+    let prefixes = ["listener.name.controller.", "listener.name.replication.", "ssl.endpoint.identification."];
+    let listeners_own = ["ssl.keystore.", "ssl.truststore.", "ssl.client.auth", "sasl.enabled.mechanisms"];
+    OWNED_SETTINGS.contains(&key)
+        || prefixes.iter().any(|prefix| key.starts_with(prefix))
+        || listeners_own.iter().any(|part| key.contains(part))
 }
 
 impl Founding {
@@ -79,15 +90,6 @@ impl Layout {
         }
     }
 
-    /// A node's listeners, by their Kubernetes port names.
-    pub fn listeners(&self, node: NodeId) -> Vec<(&'static str, u16)> {
-        let of_role = |role: &&str| match *role {
-            "broker" => vec![("plain", CLIENT_PORT), ("replication", REPLICATION_PORT)],
-            _ => vec![("controller", CONTROLLER_PORT)],
-        };
-        self.roles(node).iter().flat_map(of_role).collect()
-    }
-
     pub fn template(&self, node: NodeId) -> &PodTemplate {
         match Pool::of(node) {
             Pool::Broker => &self.spec.pod_template,
@@ -121,10 +123,6 @@ impl Layout {
 
     /// A node's `server.properties`.
     pub fn properties(&self, node: NodeId) -> Properties {
-        let listeners = |address: &dyn Fn(u16) -> String| {
-            let listeners = self.listeners(node).into_iter();
-            listeners.map(|(name, port)| format!("{}://{}", name.to_uppercase(), address(port))).collect::<Vec<_>>()
-        };
         let voters = self.founding.voters();
         let voters = voters.map(|id| format!("{id}@{}", self.names.endpoint(id, CONTROLLER_PORT))).collect::<Vec<_>>();
 
@@ -132,14 +130,7 @@ impl Layout {
         properties.set("node.id", node.to_string());
         properties.set("process.roles", self.roles(node).join(","));
         properties.set("controller.quorum.voters", voters.join(","));
-        properties.set("listeners", listeners(&|port| format!(":{port}")).join(","));
-        properties
-            .set("advertised.listeners", listeners(&|port| self.names.endpoint(node, port).to_string()).join(","));
-        properties.set("listener.security.protocol.map", "CONTROLLER:PLAINTEXT,REPLICATION:PLAINTEXT,PLAIN:PLAINTEXT");
-        properties.set("controller.listener.names", "CONTROLLER");
-        if Pool::of(node) == Pool::Broker {
-            properties.set("inter.broker.listener.name", "REPLICATION");
-        }
+        self.configure_listeners(node, &mut properties);
         properties.set("log.dirs", format!("{VOLUME}/{LOG_DIRECTORY}"));
         properties
     }
@@ -151,8 +142,11 @@ impl Layout {
             if !value.is_scalar() {
                 return Err(format!("{key} must be a string, a number or a boolean; write a list as \"a,b\""));
             }
-            if OWNED_SETTINGS.contains(&&**key) {
+            if is_owned(key) {
                 return Err(format!("remove {key}: the operator manages it"));
+            }
+            if SECRET_ENDINGS.iter().any(|ending| key.ends_with(ending)) {
+                return Err(format!("remove {key}: it is a secret, and would show in status and on the pods"));
             }
             let warning = kraftd_config::check_setting(key, &value.to_string()).map_err(|error| error.to_string())?;
             warnings.extend(warning.map(|warning| format!("spec.config: {warning}")));

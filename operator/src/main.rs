@@ -3,9 +3,11 @@
 //! A reconcile goes through [`observe`], [`plan`], [`apply`] and [`status`]. The second and the last are pure.
 
 mod apply;
+mod certificates;
 mod election;
 mod events;
 mod layout;
+mod listeners;
 mod names;
 mod objects;
 mod observe;

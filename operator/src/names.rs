@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kraftd_api::KafkaCluster;
+use kraftd_api::{KafkaCluster, Listener};
 use kraftd_wire::{Endpoint, NodeId};
 use kube::ResourceExt;
 
@@ -10,7 +10,6 @@ pub const OPERATOR: &str = "kraftd-operator";
 
 pub const CONTROLLER_PORT: u16 = 9090;
 pub const REPLICATION_PORT: u16 = 9091;
-pub const CLIENT_PORT: u16 = 9092;
 pub const HTTP_PORT: u16 = 9404;
 
 pub const FIRST_CONTROLLER_ID: i32 = 9000;
@@ -34,6 +33,10 @@ pub mod annotation {
     pub const ORDER: &str = "kraftd.io/order";
     /// On a pod: when it was last told to serve.
     pub const RELEASED_AT: &str = "kraftd.io/released-at";
+    /// On a pod: when its Secret last changed. Any change of a pod makes the kubelet refresh its files.
+    pub const RENEWED_AT: &str = "kraftd.io/renewed-at";
+    /// On a Service: the keys of the annotations that came from the spec, so that they can leave with it.
+    pub const ANNOTATIONS: &str = "kraftd.io/annotations";
     /// On a pod: its settings. Here, unlike in a ConfigMap, an edit cannot reach a node before its turn in the roll.
     pub const PROPERTIES: &str = "kraftd.io/server.properties";
     /// On a pod: its [`crate::revision::Revision`].
@@ -96,8 +99,22 @@ impl Names {
         format!("{}-bootstrap", self.cluster)
     }
 
-    pub fn bootstrap_servers(&self) -> String {
-        format!("{}.{}.svc:{CLIENT_PORT}", self.bootstrap_service(), self.namespace)
+    pub fn bootstrap_host(&self) -> String {
+        format!("{}.{}.svc", self.bootstrap_service(), self.namespace)
+    }
+
+    /// The Service by which a listener's clients reach a broker from outside; without one, any broker.
+    pub fn outside_service(&self, broker: Option<NodeId>, listener: &Listener) -> String {
+        format!("{}-{}", broker.map_or(self.bootstrap_service(), |broker| self.pod(broker)), listener.name)
+    }
+
+    pub fn node_secret(&self, node: NodeId) -> String {
+        format!("{}-tls", self.pod(node))
+    }
+
+    /// The Secret with the `ca.crt` that clients trust.
+    pub fn public_ca(&self) -> String {
+        format!("{}-ca", self.cluster)
     }
 
     pub fn endpoint(&self, node: NodeId, port: u16) -> Endpoint {

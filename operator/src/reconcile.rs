@@ -16,9 +16,13 @@ use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 use tracing::{debug, warn};
 
+use crate::apply::Writer;
+use crate::certificates::store::Store;
+use crate::certificates::{Authority, Keeper, Kept, Side};
 use crate::names::{Labels, Names, OPERATOR, label};
+use crate::observe::Observed;
+use crate::observe::kafka::{self, Caller};
 use crate::observe::kubernetes::Objects;
-use crate::observe::{Observed, kafka};
 use crate::plan::{Defaults, Note, Plan, plan};
 use crate::{apply, events, status};
 
@@ -61,28 +65,58 @@ async fn reconcile(context: &Context, namespace: &str, name: &str) -> kube::Resu
     let client = &context.client;
     let api =
         Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &ApiResource::erase::<KafkaCluster>(&()));
-    let Some(mut object) = api.get_opt(name).await?.filter(|object| object.metadata.deletion_timestamp.is_none())
-    else {
+    let Some(object) = api.get_opt(name).await?.filter(|object| object.metadata.deletion_timestamp.is_none()) else {
         return Ok(Action::await_change());
     };
     let now = Timestamp::now();
     let (cluster, unreadable) = parse(&object);
     let objects = Objects::list(client, &cluster).await?;
-    let observed = observe(client, &cluster, &objects, now).await;
+    let store = Store::new(client, Names::of(&cluster));
+    let node_ca = Authority::load(&store, Side::Node).await;
+    let tls = node_ca.as_ref().map_err(|failure| failure.note().message.clone()).and_then(|it| it.operator_tls(now));
+    let caller = tls.map(|tls| Caller { names: Names::of(&cluster), tls });
+    let observed = observe(client, &cluster, &objects, &caller, now).await;
 
     let mut plan = match unreadable {
         Some(note) => Plan { stalls: vec![note], ..Plan::default() },
         None => plan(&cluster, &observed, &Defaults { image: &context.default_image, cluster_id: &new_cluster_id() }),
     };
-    apply::apply(client, &cluster, &objects, &mut plan).await;
-    events::publish(context, &cluster, events::of_steps(&plan)).await;
+    let (layout, owner, caller) = (plan.layout.clone(), &apply::owner(&cluster), caller.as_ref().ok());
+    let (layout, observed) = (layout.as_ref(), &observed);
+    let mut kept = Kept::default();
+    match (node_ca, layout) {
+        (Ok(node_ca), Some(layout)) => {
+            kept = Keeper { store: &store, layout, observed, owner, caller, now }.keep(node_ca, &mut plan).await;
+        }
+        (Ok(_), None) => {}
+        (Err(failure), _) => failure.report(&mut plan),
+    }
+    let writer = Writer { client, names: Names::of(&cluster), owner, objects: &objects, observed, layout, caller };
+    writer.apply(&mut plan).await;
+    for node in kept.renewed {
+        writer.refresh(node).await;
+    }
+    let done = plan.steps.iter().map(|step| &step.why).chain(&kept.notes);
+    events::publish(context, &cluster, events::of_steps(done)).await;
 
-    let status = status::status(&cluster, &observed, &plan, now);
+    let status = status::status(&cluster, observed, &plan, now);
+    report(context, &api, object, &cluster, status).await
+}
+
+async fn report(
+    context: &Context,
+    api: &Api<DynamicObject>,
+    mut object: DynamicObject,
+    cluster: &KafkaCluster,
+    status: KafkaClusterStatus,
+) -> kube::Result<Action> {
+    let name = &cluster.name_any();
+
     if cluster.status.as_ref() != Some(&status) {
         object.data["status"] = json!(status);
         match api.replace_status(name, &PostParams::default(), &object).await {
-            Ok(_) => events::publish(context, &cluster, events::of_changes(cluster.status.as_ref(), &status)).await,
-            Err(kube::Error::Api(error)) if error.is_conflict() => debug!("{namespace}/{name} changed meanwhile"),
+            Ok(_) => events::publish(context, cluster, events::of_changes(cluster.status.as_ref(), &status)).await,
+            Err(kube::Error::Api(error)) if error.is_conflict() => debug!("{name} changed meanwhile"),
             Err(error) => return Err(error),
         }
     }
@@ -100,15 +134,23 @@ fn parse(object: &DynamicObject) -> (KafkaCluster, Option<Note>) {
     (KafkaCluster { metadata: object.metadata.clone(), spec, status }, unreadable)
 }
 
-async fn observe(client: &Client, cluster: &KafkaCluster, objects: &Objects, now: Timestamp) -> Observed {
-    let names = Names::of(cluster);
+async fn observe(
+    client: &Client,
+    cluster: &KafkaCluster,
+    objects: &Objects,
+    caller: &Result<Caller, String>,
+    now: Timestamp,
+) -> Observed {
     let pods = objects.pods(client, cluster, now).await;
-    let quorum = kafka::quorum(&names, &pods).await;
-    let metadata = match &quorum {
-        Ok(quorum) => kafka::metadata(&names, &pods, quorum).await,
+    let quorum = match caller {
+        Ok(caller) => kafka::quorum(caller, &pods).await,
         Err(why) => Err(why.clone()),
     };
-    Observed { volumes: objects.volumes(), pods, quorum, metadata }
+    let metadata = match (caller, &quorum) {
+        (Ok(caller), Ok(quorum)) => kafka::metadata(caller, &pods, quorum).await,
+        (Err(why), _) | (_, Err(why)) => Err(why.clone()),
+    };
+    Observed { volumes: objects.volumes(), exposures: objects.exposures(), pods, quorum, metadata }
 }
 
 fn new_cluster_id() -> String {

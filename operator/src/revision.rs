@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kraftd_api::Listener;
 use kraftd_wire::NodeId;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -18,12 +19,16 @@ pub struct Revision(BTreeMap<String, String>);
 impl Revision {
     pub fn of(layout: &Layout, node: NodeId) -> Self {
         let needs_restart: BTreeMap<_, _> = layout.config.iter().filter(|(key, _)| *key != MIN_ISR).collect();
+        // The rest of a listener is in its Services, its certificate and the pod's order.
+        let shape = |it: &Listener| json!([it.name, it.port, it.tls.is_some(), it.credential()]);
         let parts = [
             ("image", json!(layout.image())),
             ("config", json!(needs_restart)),
             ("controllers", json!(layout.founding.voters().map(|voter| voter.0).collect::<Vec<_>>())),
             ("resources", json!(layout.resources(node))),
             ("podTemplate", json!(layout.template(node))),
+            ("listeners", layout.client_listeners(node).iter().map(shape).collect()),
+            ("authorization", json!(layout.spec.authorization.as_ref().map(|it| &it.super_users))),
             ("rack", json!(layout.spec.rack)),
             ("restartedAt", json!(layout.spec.restarted_at)),
         ];
@@ -39,7 +44,7 @@ impl Revision {
 }
 
 /// FNV-1a: unlike the standard library's hashers, it is the same in every release.
-fn digest(mut value: Value) -> String {
+pub fn digest(mut value: Value) -> String {
     value.sort_all_objects();
     let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
     format!("{:016x}", value.to_string().bytes().fold(0xcbf2_9ce4_8422_2325, step))

@@ -58,12 +58,42 @@ spec:
           spec:
             description: The cluster that is wanted. Only `replicas` is required.
             properties:
+              authorization:
+                description: 'Present: ACLs are enforced.'
+                nullable: true
+                properties:
+                  superUsers:
+                    description: Principals that may do anything, such as User:admin. The nodes and the operator always may.
+                    items:
+                      pattern: ^User:[^;]+$
+                      type: string
+                    type: array
+                type: object
               bootstrap:
                 description: Whether to found a new cluster when no volume holds one.
                 enum:
                 - IfEmpty
                 - Never
                 type: string
+              certificates:
+                description: The cluster's CAs.
+                properties:
+                  clientCaSecretName:
+                    description: A Secret with the tls.crt and tls.key of a CA of yours, for listeners and users.
+                    nullable: true
+                    pattern: ^[a-z0-9][-.a-z0-9]*$
+                    type: string
+                  overlapSeconds:
+                    description: How long applications get to load a new CA, and then again a new certificate. By default a week.
+                    format: uint32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  replacedAt:
+                    description: Any change of this text replaces the CAs that the operator made. The current time is a good value.
+                    nullable: true
+                    type: string
+                type: object
               clusterId:
                 description: The cluster's id, as `kraftd storage random-uuid` prints one. Random by default. It cannot change.
                 maxLength: 64
@@ -80,6 +110,12 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: 'remove advertised.listeners: the operator manages it'
+                      rule: 'false'
+                  authorizer.class.name:
+                    description: 'Cannot be set: the operator manages it.'
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: 'remove authorizer.class.name: the operator manages it'
                       rule: 'false'
                   broker.id:
                     description: 'Cannot be set: the operator manages it.'
@@ -176,6 +212,12 @@ spec:
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: 'remove security.inter.broker.protocol: the operator manages it'
+                      rule: 'false'
+                  super.users:
+                    description: 'Cannot be set: the operator manages it.'
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: 'remove super.users: the operator manages it'
                       rule: 'false'
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
@@ -886,6 +928,176 @@ spec:
                     - message: give an image such as registry.example/kraftd:0.1.0, or leave it out
                       rule: self.matches('^[^[:space:]]+$')
                 type: object
+              listeners:
+                description: The ports for clients. By default there is one, named plain, on 9092, with no TLS and no authentication.
+                items:
+                  description: A port for clients.
+                  properties:
+                    advertisedHost:
+                      description: The host that each broker advertises, in which {id} stands for its node id.
+                      maxLength: 253
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: give a host name such as kafka-{id}.example.com
+                        rule: self.matches('^([a-z0-9.-]|[{]id[}])+$')
+                    annotations:
+                      additionalProperties:
+                        type: string
+                      description: For the listener's Services. In a value, {id} stands for the node id, or for `bootstrap`.
+                      type: object
+                    authentication:
+                      description: 'Absent: every client is `User:ANONYMOUS`.'
+                      nullable: true
+                      properties:
+                        type:
+                          description: '`Scram` for a password, or `Tls` for a certificate from the cluster''s CA for users.'
+                          enum:
+                          - Scram
+                          - Tls
+                          type: string
+                      required:
+                      - type
+                      type: object
+                    firstAdvertisedPort:
+                      description: The port that broker 0 advertises. Each other broker adds its node id.
+                      format: uint16
+                      maximum: 56535.0
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                    loadBalancerClass:
+                      description: As in a Service.
+                      nullable: true
+                      type: string
+                    name:
+                      maxLength: 64
+                      type: string
+                      x-kubernetes-validations:
+                      - message: give the listener a name of at most 15 lower-case letters and digits, other than controller, replication and http
+                        rule: self.matches('^[a-z][a-z0-9]{0,14}$') && !(self in ['controller', 'replication', 'http'])
+                    networkPolicyPeers:
+                      description: The peers that the cluster's NetworkPolicy admits to this port. By default, all.
+                      items:
+                        properties:
+                          ipBlock:
+                            properties:
+                              cidr:
+                                type: string
+                              except:
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - cidr
+                            type: object
+                          namespaceSelector:
+                            properties:
+                              matchExpressions:
+                                items:
+                                  properties:
+                                    key:
+                                      type: string
+                                    operator:
+                                      type: string
+                                    values:
+                                      items:
+                                        type: string
+                                      type: array
+                                  required:
+                                  - key
+                                  - operator
+                                  type: object
+                                type: array
+                              matchLabels:
+                                additionalProperties:
+                                  type: string
+                                type: object
+                            type: object
+                          podSelector:
+                            properties:
+                              matchExpressions:
+                                items:
+                                  properties:
+                                    key:
+                                      type: string
+                                    operator:
+                                      type: string
+                                    values:
+                                      items:
+                                        type: string
+                                      type: array
+                                  required:
+                                  - key
+                                  - operator
+                                  type: object
+                                type: array
+                              matchLabels:
+                                additionalProperties:
+                                  type: string
+                                type: object
+                            type: object
+                        type: object
+                      type: array
+                    port:
+                      format: uint16
+                      maximum: 65535.0
+                      minimum: 0.0
+                      type: integer
+                      x-kubernetes-validations:
+                      - message: choose a port from 1024 to 65535, other than 9090, 9091 and 9404
+                        rule: self >= 1024 && self <= 65535 && !(self in [9090, 9091, 9404])
+                    sourceRanges:
+                      description: The networks that the load balancers admit.
+                      items:
+                        type: string
+                      type: array
+                    tls:
+                      description: 'Present: connections are encrypted.'
+                      nullable: true
+                      properties:
+                        extraNames:
+                          description: Further host names and IP addresses for the certificate.
+                          items:
+                            pattern: ^(\*\.)?[a-z0-9.:-]+$
+                            type: string
+                          type: array
+                        secretName:
+                          description: A Secret with tls.crt and tls.key, as cert-manager keeps one. Renewals need no restart.
+                          nullable: true
+                          pattern: ^[a-z0-9][-.a-z0-9]*$
+                          type: string
+                      type: object
+                      x-kubernetes-validations:
+                      - message: 'the operator cannot add names to a certificate of yours: remove extraNames'
+                        rule: '!(has(self.secretName) && has(self.extraNames))'
+                    type:
+                      description: 'Where a listener is reached from: `Internal`, the default, or from outside by a `NodePort` or a `LoadBalancer`.'
+                      enum:
+                      - Internal
+                      - NodePort
+                      - LoadBalancer
+                      type: string
+                  required:
+                  - name
+                  - port
+                  type: object
+                  x-kubernetes-validations:
+                  - message: 'authentication by certificate needs TLS: add tls: {}'
+                    rule: '!has(self.authentication) || self.authentication.type != ''Tls'' || has(self.tls)'
+                  - message: 'loadBalancerClass and sourceRanges need type: LoadBalancer'
+                    rule: (has(self.type) && self.type == 'LoadBalancer') || !(has(self.loadBalancerClass) || has(self.sourceRanges))
+                  - message: annotations go on a listener's own Services, which only NodePort and LoadBalancer have
+                    rule: (has(self.type) && self.type != 'Internal') || !has(self.annotations)
+                maxItems: 16
+                minItems: 1
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+                x-kubernetes-validations:
+                - message: give each listener a port of its own
+                  rule: self.all(a, self.exists_one(b, b.port == a.port))
               paused:
                 description: While true, nothing is rolled, added, grown or formatted. Lost pods are still recreated.
                 type: boolean

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::KafkaCluster;
 use crate::numbered::{Load, Producer, Read};
-use crate::{eventually, kcat, run};
+use crate::{Outcome, attempt, eventually, kcat, run};
 
 /// A pod of clients.
 #[derive(Debug)]
@@ -68,6 +68,17 @@ impl<'a> Clients<'a> {
     /// Starts the Java producer on the load that `shape` makes.
     pub fn produce(&self, topic: &str, shape: impl FnOnce(Load) -> Load) -> Producer {
         shape(Load::new(&self.bootstrap, topic)).start_with(self.java("NumberedProducer"))
+    }
+
+    /// Starts the Java producer on a load that names its own listener.
+    pub fn start_load(&self, load: &Load) -> Producer {
+        load.start_with(self.java("NumberedProducer"))
+    }
+
+    /// Runs kcat with these arguments and librdkafka settings.
+    pub fn kcat(&self, arguments: &[String], settings: &[(&str, String)]) -> Outcome {
+        let settings = settings.iter().flat_map(|(key, value)| ["-X".to_owned(), format!("{key}={value}")]);
+        attempt(self.cluster.command("exec clients -- kcat").args(arguments).args(settings), "")
     }
 
     /// Reads a whole topic with kcat.

@@ -5,8 +5,8 @@ use std::ops::Deref;
 
 use serde_json::{Value, json};
 
-use super::{Namespace, SLOW, text};
-use crate::{run, within};
+use super::{Namespace, in_time, text};
+use crate::run;
 
 /// A KafkaCluster named `demo`. It dereferences to its namespace.
 #[derive(Debug)]
@@ -64,7 +64,7 @@ impl KafkaCluster {
     /// Waits until a condition about the current spec has this status and reason, and returns its message.
     #[track_caller]
     pub fn wait_for(&self, kind: &str, status: &str, reason: &str) -> String {
-        within(SLOW, &format!("{kind} is {status} for {reason}"), || {
+        in_time(&format!("{kind} is {status} for {reason}"), || {
             let object = self.get("kfc/demo");
             let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
             let condition = conditions.find(|condition| condition["type"] == kind).cloned().unwrap_or_default();
@@ -76,6 +76,15 @@ impl KafkaCluster {
         })
     }
 
+    /// The `bootstrap.servers` of the listener with this name.
+    #[track_caller]
+    pub fn listener(&self, name: &str) -> String {
+        let status = self.status();
+        let listener = status["listeners"].as_array().into_iter().flatten().find(|it| it["name"] == name);
+        text(listener.expect("status has the listener"), "/bootstrapServers").to_owned()
+    }
+
+    /// Those of the first listener.
     pub fn bootstrap(&self) -> String {
         text(&self.status(), "/listeners/0/bootstrapServers").to_owned()
     }
@@ -105,7 +114,7 @@ impl KafkaCluster {
 
     #[track_caller]
     pub fn quorum_leader(&self) -> i64 {
-        within(SLOW, "the quorum has a leader", || self.status()["quorum"]["leaderId"].as_i64())
+        in_time("the quorum has a leader", || self.status()["quorum"]["leaderId"].as_i64())
     }
 
     /// The messages of the operator's Events that have this reason, oldest first.
@@ -116,11 +125,29 @@ impl KafkaCluster {
         events.iter().map(|event| text(event, "/message").to_owned()).collect()
     }
 
+    /// One entry of a Secret.
+    pub fn secret(&self, name: &str, key: &str) -> String {
+        let template = format!("go-template={{{{index .data {key:?} | base64decode}}}}");
+        run(self.command(&format!("get secret {name} -o")).arg(template))
+    }
+
+    /// Stands in for a cloud: gives every load balancer an address, which kube-proxy then serves.
+    pub fn assign_load_balancers(&self, expected: usize) {
+        let services = in_time("the load balancers are asked for", || {
+            Some(self.list("services --field-selector spec.type=LoadBalancer")).filter(|all| all.len() == expected)
+        });
+        for (index, service) in services.iter().enumerate() {
+            let status = json!({"status": {"loadBalancer": {"ingress": [{"ip": format!("10.96.255.{}", index + 1)}]}}});
+            let name = text(service, "/metadata/name");
+            self.kubectl(&format!("patch service {name} --subresource status --type merge --patch {status}"));
+        }
+    }
+
     /// Runs a shell script in the root of a node's volume, beside its pod if that is running.
     pub fn on_volume(&self, node: i64, script: &str) -> String {
         let name = format!("volume-{:04x}", crate::rng().u16(..));
         let claim = json!({"claimName": format!("data-{}", self.pod(node))});
-        let spec = json!({"volumes": [{"name": "data", "persistentVolumeClaim": claim}]});
+        let spec = json!({"securityContext": {"fsGroup": 1000}, "volumes": [{"name": "data", "persistentVolumeClaim": claim}]});
         let mount = json!({"name": "data", "mountPath": "/data"});
         self.start_tools(
             &name,

@@ -14,14 +14,24 @@ pub use clients::Clients;
 pub use faults::Machine;
 pub use kafka_cluster::KafkaCluster;
 
-use crate::{Outcome, Scratch, attempt, run, within};
+use crate::{Observation, Outcome, Scratch, attempt, run, within};
 
 /// The Helm release that `e2e/kubernetes/test` installs, and its namespace.
 pub const RELEASE: &str = "kraftd-test";
 pub const OPERATOR_NAMESPACE: &str = "kraftd-test-operator";
 
 /// Bounds a wait for several pods in a row.
-pub const SLOW: Duration = Duration::from_secs(300);
+const SLOW: Duration = Duration::from_secs(300);
+
+/// As [`crate::eventually`], for longer, and with pauses: each look starts kubectl, which would keep a core busy.
+#[track_caller]
+pub fn in_time<O: Observation>(what: &str, mut look: impl FnMut() -> O) -> O::Value {
+    let mut pause = Duration::ZERO;
+    within(SLOW, what, || {
+        thread::sleep(std::mem::replace(&mut pause, Duration::from_millis(500)));
+        look()
+    })
+}
 
 fn configured(program: &str) -> Command {
     let config = env::var_os("KRAFTD_KUBECONFIG").expect("these tests run under e2e/kubernetes/test; see the Makefile");
@@ -53,11 +63,17 @@ pub fn helm(verb: &str) -> Command {
 
 /// The pod of the operator that holds the lease, once there is one.
 pub fn active_operator() -> Value {
-    within(SLOW, "an operator holds the lease", || {
+    in_time("an operator holds the lease", || {
         let get = |what: &str| parse(&run(&mut kubectl(&format!("get {what} -n {OPERATOR_NAMESPACE} -o json"))));
         let holder = get("leases")["items"][0]["spec"]["holderIdentity"].take();
         items(get("pods")).into_iter().find(|pod| pod["metadata"]["name"] == holder)
     })
+}
+
+/// For cleaning up after a panic, when [`attempt`] would print and keep files of its own.
+fn output(command: &mut Command) -> String {
+    let both = command.output().map(|output| [output.stdout, output.stderr].concat());
+    String::from_utf8_lossy(&both.unwrap_or_default()).into_owned()
 }
 
 fn registry() -> String {
@@ -141,8 +157,8 @@ impl Namespace {
     fn save_evidence(&self) {
         let scratch = Scratch::create();
         let save = |name: &str, mut command: Command| {
-            let outcome = attempt(&mut command, "");
-            scratch.write(&format!("{name}.log"), &(outcome.stdout + &outcome.stderr));
+            let output = output(&mut command);
+            scratch.write(&format!("{name}.log"), &output);
         };
         let conditions = "{range .items[*].status.conditions[*]}{.type}={.status} {.reason}: {.message}{'\\n'}{end}";
         let mut status = self.command("get kfc -o");
@@ -150,8 +166,8 @@ impl Namespace {
         save("conditions", status);
         save("objects", self.command("get pods,pvc,pdb -o wide"));
         save("events", self.command("events --types Warning"));
-        save("operator", kubectl(&format!("logs -n {OPERATOR_NAMESPACE} -l app.kubernetes.io/name --tail 300")));
-        for pod in attempt(&mut self.command("get pods -l kraftd.io/cluster -o name"), "").stdout.lines() {
+        save("operator", kubectl(&format!("logs -n {OPERATOR_NAMESPACE} -l app.kubernetes.io/name --tail 60")));
+        for pod in output(&mut self.command("get pods -l kraftd.io/cluster -o name")).lines() {
             save(
                 pod.trim_start_matches("pod/"),
                 self.command(&format!("logs {pod} --all-containers --request-timeout 5s")),
@@ -165,6 +181,6 @@ impl Drop for Namespace {
         if thread::panicking() {
             self.save_evidence();
         }
-        attempt(&mut kubectl(&format!("delete namespace {} --wait=false", self.name)), "");
+        output(&mut kubectl(&format!("delete namespace {} --wait=false", self.name)));
     }
 }

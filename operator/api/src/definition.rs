@@ -29,6 +29,11 @@ fn cluster() -> Value {
     }]);
     let spec = &mut root["properties"]["spec"];
     spec["properties"]["config"]["properties"] = OWNED_SETTINGS.iter().map(|&name| (name, refusal_of(name))).collect();
+    // As a schema's default it would be stored, and a server-side apply could then not take it out again.
+    if let Some(listeners) = spec["properties"]["listeners"].as_object_mut() {
+        listeners.remove("default");
+    }
+    drop_nested_descriptions(&mut spec["properties"]["listeners"]["items"]["properties"]["networkPolicyPeers"]);
     shorten_pod_fields(spec);
     shorten_pod_fields(&mut spec["properties"]["controllers"]);
     definition

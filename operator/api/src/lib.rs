@@ -1,11 +1,13 @@
 //! The resources of the API group `kraftd.io`. Their doc comments are what `kubectl explain` shows.
 
+mod access;
 mod definition;
 mod spec;
 mod status;
 mod topic;
 mod user;
 
+pub use access::*;
 pub use definition::definitions;
 pub use spec::*;
 pub use status::*;

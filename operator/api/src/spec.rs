@@ -12,11 +12,12 @@ use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::KafkaClusterStatus;
+use crate::{Authorization, Certificates, KafkaClusterStatus, Listener};
 
 /// The settings that the operator derives or relies on, which `spec.config` may not hold.
 pub const OWNED_SETTINGS: &[&str] = &[
     "advertised.listeners",
+    "authorizer.class.name",
     "broker.id",
     "broker.rack",
     "controller.listener.names",
@@ -33,6 +34,7 @@ pub const OWNED_SETTINGS: &[&str] = &[
     "node.id",
     "process.roles",
     "security.inter.broker.protocol",
+    "super.users",
 ];
 
 /// The cluster that is wanted. Only `replicas` is required.
@@ -124,6 +126,26 @@ pub struct KafkaClusterSpec {
     /// Gives each broker the rack of its Kubernetes node, and spreads the pods strictly over the racks.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rack: Option<Rack>,
+
+    /// The ports for clients. By default there is one, named plain, on 9092, with no TLS and no authentication.
+    #[serde(default = "plain_listener")]
+    #[schemars(length(min = 1, max = 16), extend(
+        "x-kubernetes-list-type" = "map",
+        "x-kubernetes-list-map-keys" = ["name"],
+        "x-kubernetes-validations" = [{
+            "rule": "self.all(a, self.exists_one(b, b.port == a.port))",
+            "message": "give each listener a port of its own",
+        }],
+    ))]
+    pub listeners: Vec<Listener>,
+
+    /// Present: ACLs are enforced.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub authorization: Option<Authorization>,
+
+    /// The cluster's CAs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub certificates: Certificates,
 
     /// Each broker's CPU and memory.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -294,6 +316,10 @@ impl fmt::Display for Setting {
             other => other.fmt(formatter),
         }
     }
+}
+
+fn plain_listener() -> Vec<Listener> {
+    vec![Listener { name: "plain".to_owned(), port: 9092, ..Listener::default() }]
 }
 
 pub(crate) fn any_object(_: &mut SchemaGenerator) -> Schema {

@@ -4,6 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kraftd_wire::NodeId;
 use serde_json::{Value, json};
 
+use crate::certificates::files;
 use crate::layout::Layout;
 use crate::names::{HTTP_PORT, Labels, OPERATOR, Pool, annotation, label};
 use crate::revision::Revision;
@@ -33,6 +34,7 @@ pub fn pod(layout: &Layout, node: NodeId, order: &Order, owner: &OwnerReference)
             "containers": [main_container(layout, node)],
             "volumes": [
                 {"name": "data", "persistentVolumeClaim": {"claimName": layout.names.claim(node)}},
+                {"name": "tls", "secret": {"secretName": layout.names.node_secret(node)}},
                 {"name": "files", "downwardAPI": {"items": [
                     file(PROPERTIES_FILE, annotation::PROPERTIES),
                     file(ORDER_FILE, annotation::ORDER),
@@ -80,7 +82,11 @@ fn container(layout: &Layout, node: NodeId, name: &str, step: &str) -> Value {
         "command": [OPERATOR, "volume", step],
         "resources": layout.resources(node),
         "terminationMessagePolicy": "FallbackToLogsOnError",
-        "volumeMounts": [{"name": "data", "mountPath": VOLUME}, {"name": "files", "mountPath": FILES, "readOnly": true}],
+        "volumeMounts": [
+            {"name": "data", "mountPath": VOLUME},
+            {"name": "files", "mountPath": FILES, "readOnly": true},
+            {"name": "tls", "mountPath": files::DIRECTORY, "readOnly": true},
+        ],
         "securityContext": {
             "allowPrivilegeEscalation": false,
             "readOnlyRootFilesystem": true,
@@ -98,7 +104,7 @@ fn main_container(layout: &Layout, node: NodeId) -> Value {
             "failureThreshold": failures,
         })
     };
-    let ports = layout.listeners(node).into_iter().chain([("http", HTTP_PORT)]);
+    let ports = layout.ports(node).into_iter().chain([("http", HTTP_PORT)]);
     let mut container = container(layout, node, MAIN_CONTAINER, "serve");
     let http = json!({"name": "KRAFTD_HTTP_ADDRESS", "value": format!(":{HTTP_PORT}")});
     container["env"] = layout.template(node).env.iter().map(|variable| json!(variable)).chain([http]).collect();

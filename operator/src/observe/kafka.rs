@@ -1,6 +1,7 @@
 //! Asks a cluster about itself, in Kafka's protocol.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,6 +11,11 @@ use kraftd_client::{Connection, Options};
 use kraftd_protocol::describe_configs_request::{DescribeConfigsRequest, DescribeConfigsResource};
 use kraftd_protocol::describe_quorum_response::{PartitionData, ReplicaState};
 use kraftd_wire::{ErrorCode, NodeId, TopicPartition};
+use rustls::ClientConfig;
+use rustls::pki_types::CertificateDer;
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
 
 use super::{Metadata, Partition, Phase, Pod, Progress, Quorum};
 use crate::layout::MIN_ISR;
@@ -20,21 +26,44 @@ const CAUGHT_UP_MS: i64 = 5_000;
 const TOPIC_RESOURCE: i8 = 2;
 pub const BROKER_RESOURCE: i8 = 4;
 
-pub async fn connect(names: &Names, node: NodeId, port: u16) -> Result<Connection, kraftd_client::Error> {
-    let options = Options {
-        client_id: OPERATOR.to_owned(),
-        connect_timeout: Duration::from_secs(2),
-        request_timeout: Duration::from_secs(5),
-        ..Options::default()
-    };
-    Connection::open(&names.endpoint(node, port), &options).await
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Calls one cluster's nodes as the operator.
+pub struct Caller {
+    pub names: Names,
+    pub tls: Arc<ClientConfig>,
+}
+
+impl Caller {
+    pub fn options(&self) -> Options {
+        let (client_id, tls) = (OPERATOR.to_owned(), Some(self.tls.clone()));
+        Options { client_id, tls, connect_timeout: CONNECT_TIMEOUT, ..Options::default() }
+    }
+
+    pub async fn connect(&self, node: NodeId, port: u16) -> Result<Connection, kraftd_client::Error> {
+        let options = Options { request_timeout: Duration::from_secs(5), ..self.options() };
+        Connection::open(&self.names.endpoint(node, port), &options).await
+    }
+
+    /// The certificate that a node presents now, if it answers.
+    pub async fn certificate_of(&self, node: NodeId, port: u16) -> Option<CertificateDer<'static>> {
+        let host = self.names.endpoint(node, port).host;
+        let handshake = async {
+            let stream = TcpStream::connect((host.as_str(), port)).await.ok()?;
+            let connector = TlsConnector::from(self.tls.clone());
+            let mut stream = connector.connect(host.clone().try_into().ok()?, stream).await.ok()?;
+            stream.shutdown().await.ok()?;
+            stream.get_ref().1.peer_certificates()?.first().cloned()
+        };
+        tokio::time::timeout(CONNECT_TIMEOUT, handshake).await.ok()?
+    }
 }
 
 /// Asks all running voters at once. Only the leader answers.
-pub async fn quorum(names: &Names, pods: &BTreeMap<NodeId, Pod>) -> Result<Quorum, String> {
+pub async fn quorum(caller: &Caller, pods: &BTreeMap<NodeId, Pod>) -> Result<Quorum, String> {
     let running = pods.iter().filter(|(_, pod)| pod.voter && matches!(pod.phase, Phase::Running | Phase::Ready));
     let mut answers: FuturesUnordered<_> = running
-        .map(|(&node, _)| async move { connect(names, node, CONTROLLER_PORT).await?.describe_quorum().await })
+        .map(|(&node, _)| async move { caller.connect(node, CONTROLLER_PORT).await?.describe_quorum().await })
         .collect();
     if answers.is_empty() {
         return Err("no controller is running".to_owned());
@@ -73,7 +102,7 @@ fn digest_quorum(description: &PartitionData) -> Quorum {
 }
 
 /// Asks the brokers that have most of the metadata log: one that is cut off would describe the past.
-pub async fn metadata(names: &Names, pods: &BTreeMap<NodeId, Pod>, quorum: &Quorum) -> Result<Metadata, String> {
+pub async fn metadata(caller: &Caller, pods: &BTreeMap<NodeId, Pod>, quorum: &Quorum) -> Result<Metadata, String> {
     let is_ready_broker =
         |node| Pool::of(node) == Pool::Broker && pods.get(&node).is_some_and(|pod| pod.phase == Phase::Ready);
     let mut brokers: Vec<_> = quorum.voters.iter().chain(&quorum.observers).collect();
@@ -82,7 +111,7 @@ pub async fn metadata(names: &Names, pods: &BTreeMap<NodeId, Pod>, quorum: &Quor
 
     let mut failure = "no broker is ready".to_owned();
     for (&broker, _) in brokers.into_iter().take(3) {
-        match ask_broker(names, broker).await {
+        match ask_broker(caller, broker).await {
             Ok(metadata) => return Ok(metadata),
             Err(error) => failure = format!("no broker answers ({error})"),
         }
@@ -90,8 +119,8 @@ pub async fn metadata(names: &Names, pods: &BTreeMap<NodeId, Pod>, quorum: &Quor
     Err(failure)
 }
 
-async fn ask_broker(names: &Names, broker: NodeId) -> Result<Metadata> {
-    let mut connection = connect(names, broker, REPLICATION_PORT).await?;
+async fn ask_broker(caller: &Caller, broker: NodeId) -> Result<Metadata> {
+    let mut connection = caller.connect(broker, REPLICATION_PORT).await?;
     let answer = connection.metadata().await?;
     let min_isrs = min_isrs(&mut connection, answer.topics.iter().filter_map(|topic| topic.name.clone())).await?;
     let mut partitions = Vec::new();

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::{self as core, ContainerStatus, PersistentVolumeClaim};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
-use kraftd_api::KafkaCluster;
+use kraftd_api::{KafkaCluster, ListenerType};
 use kraftd_wire::NodeId;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use serde::de::DeserializeOwned;
 
-use super::{Phase, Pod, Volume};
+use super::{Exposure, Phase, Pod, Volume};
 use crate::names::{Names, Pool, annotation, label};
 use crate::objects::pod::{MAIN_CONTAINER, VOLUME_CONTAINER};
 use crate::volume::{Finding, Order};
@@ -27,6 +27,7 @@ pub const CATCH_UP_TIME: SignedDuration = SignedDuration::from_mins(10);
 pub struct Objects {
     pub pods: BTreeMap<NodeId, core::Pod>,
     pub claims: BTreeMap<NodeId, PersistentVolumeClaim>,
+    services: Vec<core::Service>,
 }
 
 impl Objects {
@@ -34,6 +35,10 @@ impl Objects {
         let names = Names::of(cluster);
         let labelled = ListParams::default().labels(&names.selector().query());
         let pods = Api::<core::Pod>::namespaced(client.clone(), &names.namespace).list(&labelled).await?;
+        let services = match cluster.spec.listeners.iter().all(|listener| listener.kind == ListenerType::Internal) {
+            true => Vec::new(),
+            false => Api::namespaced(client.clone(), &names.namespace).list(&labelled).await?.items,
+        };
         // Restored claims may have no labels, but while the cluster is Ready none is being looked for.
         let ready = cluster.status.as_ref().and_then(|status| status.condition("Ready"));
         let settled = ready
@@ -41,6 +46,7 @@ impl Objects {
         let filter = if settled { labelled } else { ListParams::default() };
         let claims = Api::<PersistentVolumeClaim>::namespaced(client.clone(), &names.namespace).list(&filter).await?;
         Ok(Self {
+            services,
             pods: pods.into_iter().filter_map(|pod| Some((names.node_of_pod(&pod.name_any())?, pod))).collect(),
             claims: claims.into_iter().filter_map(|it| Some((names.node_of_claim(&it.name_any())?, it))).collect(),
         })
@@ -50,6 +56,10 @@ impl Objects {
         self.claims.iter().map(|(&node, claim)| (node, digest_claim(claim))).collect()
     }
 
+    pub fn exposures(&self) -> BTreeMap<String, Exposure> {
+        self.services.iter().map(|service| (service.name_any(), digest_service(service))).collect()
+    }
+
     pub async fn pods(&self, client: &Client, cluster: &KafkaCluster, now: Timestamp) -> BTreeMap<NodeId, Pod> {
         let mut pods = BTreeMap::new();
         for (&node, object) in &self.pods {
@@ -57,6 +67,11 @@ impl Objects {
             let waits = Pool::of(node) == Pool::Broker && !matches!(pod.order, Some(Order::Serve { .. }));
             if let (true, Some(rack), Some(host)) = (waits, &cluster.spec.rack, &pod.host) {
                 pod.host_rack = Some(rack_of(client, host, &rack.topology_key).await);
+            }
+            if Pool::of(node) == Pool::Broker
+                && cluster.spec.listeners.iter().any(|it| it.kind == ListenerType::NodePort)
+            {
+                pod.host_address = host_address(client, object).await;
             }
             pods.insert(node, pod);
         }
@@ -68,6 +83,26 @@ async fn rack_of(client: &Client, host: &str, key: &str) -> Result<String, Strin
     match Api::<core::Node>::all(client.clone()).get_metadata(host).await {
         Ok(node) => node.labels().get(key).cloned().ok_or(format!("the Kubernetes node {host} has no label {key}")),
         Err(error) => Err(format!("cannot read the Kubernetes node {host}: {}", crate::apply::explain(&error))),
+    }
+}
+
+/// The external address of a pod's Kubernetes node if it has one and may be read, and otherwise its internal one.
+async fn host_address(client: &Client, pod: &core::Pod) -> Option<String> {
+    let external = match Api::<core::Node>::all(client.clone()).get(pod.spec.as_ref()?.node_name.as_ref()?).await {
+        Ok(node) => node.status?.addresses?.into_iter().find(|address| address.type_ == "ExternalIP"),
+        Err(kube::Error::Api(status)) if status.is_forbidden() => None,
+        // A guess would look like a new address, and restart the broker.
+        Err(_) => return None,
+    };
+    external.map(|external| external.address).or_else(|| pod.status.as_ref()?.host_ip.clone())
+}
+
+fn digest_service(service: &core::Service) -> Exposure {
+    let port = service.spec.as_ref().and_then(|spec| spec.ports.as_ref()?.first()?.node_port);
+    let ingress = service.status.as_ref().and_then(|status| status.load_balancer.as_ref()?.ingress.as_ref()?.first());
+    Exposure {
+        node_port: port.and_then(|port| port.try_into().ok()),
+        load_balancer: ingress.and_then(|ingress| ingress.hostname.clone().or(ingress.ip.clone())),
     }
 }
 
@@ -137,6 +172,7 @@ fn digest_pod(pod: &core::Pod, now: Timestamp) -> Pod {
         revision: parsed(pod, annotation::REVISION).unwrap_or_default(),
         host: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
         host_rack: None,
+        host_address: None,
         voter: pod.labels().contains_key(label::VOTER),
         restart_forced: flagged(pod, annotation::FORCE_RESTART),
         orphaned: pod.owner_references().is_empty(),

@@ -15,6 +15,8 @@ use crate::volume::{Finding, Order, Record, State};
 pub struct Observed {
     pub volumes: BTreeMap<NodeId, Volume>,
     pub pods: BTreeMap<NodeId, Pod>,
+    /// By the names of the Services.
+    pub exposures: BTreeMap<String, Exposure>,
     /// Or why no leader answered.
     pub quorum: Result<Quorum, String>,
     /// Or why no up-to-date broker answered.
@@ -44,6 +46,13 @@ impl Volume {
     }
 }
 
+/// What Kubernetes has given a Service for clients outside.
+#[derive(Clone, Debug)]
+pub struct Exposure {
+    pub node_port: Option<u16>,
+    pub load_balancer: Option<String>,
+}
+
 /// A node's pod.
 #[derive(Clone, Debug)]
 pub struct Pod {
@@ -57,6 +66,8 @@ pub struct Pod {
     pub host: Option<String>,
     /// That node's rack, or why it has none. Looked up only while the pod waits for it.
     pub host_rack: Option<Result<String, String>>,
+    /// That node's address. Looked up only for a NodePort listener.
+    pub host_address: Option<String>,
     pub voter: bool,
     pub restart_forced: bool,
     /// It has no owner, as after a restore or a deletion that left dependents behind.

@@ -9,7 +9,7 @@ pub mod safety;
 #[cfg(test)]
 mod tests;
 
-use kraftd_api::KafkaCluster;
+use kraftd_api::{KafkaCluster, ListenerType};
 use kraftd_wire::NodeId;
 
 use crate::layout::{Layout, MIN_ISR};
@@ -113,6 +113,9 @@ pub fn plan(cluster: &KafkaCluster, observed: &Observed, defaults: &Defaults) ->
     }
     plan.min_available = layout.nodes.len().saturating_sub(usize::from(settled.is_ok()));
     plan.warnings.extend(safety::never_spared(&layout, observed));
+    let open =
+        layout.spec.listeners.iter().filter(|it| it.kind != ListenerType::Internal && it.authentication.is_none());
+    plan.warnings.extend(open.map(|it| format!("The listener {} lets in anyone outside who can reach it", it.name)));
     if layout.spec.paused {
         pause(&mut plan);
     }

@@ -124,6 +124,7 @@ impl Node<'_> {
                 Some(Order::Serve {
                     stamp: Stamp { cluster_id, node_id: self.id.0, directory_id },
                     rack: None,
+                    advertised: None,
                     founding,
                 })
             }
@@ -219,8 +220,9 @@ impl Node<'_> {
     fn tend_pod(&mut self, wanted: Order) {
         let name = self.name.clone();
         let Some(pod) = self.pod else {
-            // A rack is known only once the pod is scheduled, so the pod must wait for it.
-            let waits = matches!(wanted, Order::Serve { .. }) && self.layout.rack_key(self.id).is_some();
+            // A rack or an outside address is known only once the pod is scheduled, so the pod must wait for it.
+            let needs_more = self.layout.rack_key(self.id).is_some() || self.layout.advertises_elsewhere(self.id);
+            let waits = matches!(wanted, Order::Serve { .. }) && needs_more;
             let order = if waits { Order::Inspect } else { wanted };
             return self.step(Action::CreatePod(order), "Starting", format!("Creating {name}"));
         };
@@ -260,6 +262,16 @@ impl Node<'_> {
                     return self.plan.stall("RackUnknown", format!("{} has no rack: {error}", self.name));
                 }
                 None => return self.report_phase(pod),
+            }
+        }
+        if let (true, Order::Serve { advertised, .. }) = (self.layout.advertises_elsewhere(self.id), &mut order) {
+            match self.layout.advertised(self.id, self.observed) {
+                Ok(found) => *advertised = Some(found),
+                Err(_) if pod.phase != Phase::Running => return self.report_phase(pod),
+                Err(listener) => {
+                    let service = self.layout.names.outside_service(Some(self.id), listener);
+                    return self.plan.wait("WaitingForAddress", format!("The Service {service} has no address yet"));
+                }
             }
         }
         self.step(Action::ReleasePod(order), "Starting", format!("Letting {} serve", self.name));

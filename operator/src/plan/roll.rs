@@ -8,6 +8,7 @@ use crate::layout::Layout;
 use crate::names::{Names, annotation, first_few};
 use crate::observe::{Observed, Phase, Pod};
 use crate::revision::Revision;
+use crate::volume::Order;
 
 pub const ROLLING: &str = "Rolling";
 pub const FORCED: &str = "ForcedRestart";
@@ -27,14 +28,16 @@ pub fn roll(layout: &Layout, observed: &Observed, settled: &Result<(), Blocker>,
     for &node in &layout.nodes {
         let Some(pod) = observed.pods.get(&node) else { continue };
         let (name, wanted) = (layout.names.pod(node), Revision::of(layout, node));
+        let mut changes = pod.revision.changes(&wanted);
+        changes.extend(has_moved(node, pod, layout, observed).then_some("address"));
         if matches!(pod.phase, Phase::Terminating { .. }) || plan.touches(node) {
             continue;
         } else if pod.restart_forced {
             plan.step(node, Action::DeletePod, FORCED, format!("Restarting {name}, as its annotation demands"));
-        } else if pod.revision == wanted {
+        } else if changes.is_empty() {
             new_spec_unproven |= !matches!(pod.phase, Phase::Running | Phase::Ready);
         } else if observed.volumes.get(&node).is_some_and(|volume| !volume.terminating) {
-            let subject = format!("{name} ({} changed)", first_few(pod.revision.changes(&wanted)));
+            let subject = format!("{name} ({} changed)", first_few(changes));
             outdated.push(Outdated { node, pod, subject });
         }
     }
@@ -47,6 +50,12 @@ pub fn roll(layout: &Layout, observed: &Observed, settled: &Result<(), Blocker>,
     let leader = observed.quorum.as_ref().map(|quorum| quorum.leader).ok();
     let turn = |it: &&Outdated| (it.pod.phase == Phase::Ready, Some(it.node) == leader, !layout.is_voter(it.node));
     let Some(next) = outdated.iter().min_by_key(turn) else { return };
+
+    // A broker that is restarted before its new address exists would stay down.
+    if let (Phase::Ready, Err(listener)) = (&next.pod.phase, layout.advertised(next.node, observed)) {
+        let service = layout.names.outside_service(Some(next.node), listener);
+        return plan.wait("WaitingForAddress", format!("The Service {service} has no address yet"));
+    }
 
     let stopping = |node: &NodeId| {
         plan.touches(*node) || observed.pods.get(node).is_none_or(|pod| matches!(pod.phase, Phase::Terminating { .. }))
@@ -73,6 +82,15 @@ pub fn roll(layout: &Layout, observed: &Observed, settled: &Result<(), Blocker>,
             }
             plan.waits.insert(0, super::Note::new(ROLLING, message));
         }
+    }
+}
+
+/// Whether a pod was told to advertise something else than it should now.
+fn has_moved(node: NodeId, pod: &Pod, layout: &Layout, observed: &Observed) -> bool {
+    let Some(Order::Serve { advertised, .. }) = &pod.order else { return false };
+    match (advertised, layout.advertises_elsewhere(node)) {
+        (Some(given), true) => layout.advertised(node, observed).is_ok_and(|wanted| wanted != *given),
+        (given, elsewhere) => given.is_some() != elsewhere,
     }
 }
 

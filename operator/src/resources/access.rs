@@ -1,20 +1,30 @@
 //! What topics and users need of their KafkaCluster: a connection to it, and how clients get in.
 
-use std::time::Duration;
+use std::collections::BTreeMap;
 
+use k8s_openapi::jiff::Timestamp;
 use kraftd_api::{KafkaCluster, NodeState, UserCredential};
-use kraftd_client::{Connection, Options};
+use kraftd_client::Connection;
 use kraftd_wire::NodeId;
 use kube::{Api, Client};
 
 use super::item::Obstacle;
-use crate::names::{Names, OPERATOR, Pool, REPLICATION_PORT};
+use crate::apply::Failure;
+pub use crate::certificates::authority::Certificate;
+use crate::certificates::authority::{Purpose, Subject};
+use crate::certificates::store::Store;
+use crate::certificates::{Authority, Side};
+use crate::names::{Names, Pool, REPLICATION_PORT};
+use crate::observe::kafka::Caller;
 
 /// A cluster that answers.
 pub struct Cluster {
     /// To one of its brokers, as the operator.
     pub connection: Connection,
     resource: KafkaCluster,
+    client_ca: Authority,
+    /// By listener, the `ca.crt` of a certificate that a user supplies.
+    supplied_cas: BTreeMap<String, String>,
 }
 
 /// A cluster that does not.
@@ -33,12 +43,6 @@ pub struct Entrance {
     pub authority: Option<String>,
 }
 
-/// A user's certificate and its key, in PEM.
-pub struct Certificate {
-    pub chain: String,
-    pub key: String,
-}
-
 impl Cluster {
     pub async fn reach(client: &Client, names: &Names) -> Result<Self, Absent> {
         let absent = |obstacle: Obstacle| Absent { obstacle, is_gone: false };
@@ -52,16 +56,32 @@ impl Cluster {
             resource.status.iter().flat_map(|status| &status.nodes).filter(|node| node.state == NodeState::Ready);
         let brokers = nodes.map(|node| NodeId(node.id)).filter(|&node| Pool::of(node) == Pool::Broker);
         let endpoints: Vec<_> = brokers.map(|node| names.endpoint(node, REPLICATION_PORT)).collect();
+        let store = Store::new(client, names.clone());
+        let not_yet = |why: &str| absent(Obstacle::passing("ClusterUnreachable", format!("{why}.")));
+        let no_ca = |failure: Failure| not_yet(&failure.note().message);
+        let tls = Authority::load(&store, Side::Node).await.map_err(no_ca)?.operator_tls(Timestamp::now());
         let options =
-            Options { client_id: OPERATOR.to_owned(), connect_timeout: Duration::from_secs(2), ..Options::default() };
+            Caller { names: names.clone(), tls: tls.map_err(|_| not_yet("The cluster has no CA yet"))? }.options();
+        let client_ca = Authority::load(&store, Side::Client).await.map_err(no_ca)?;
+        let mut supplied_cas = BTreeMap::new();
+        for listener in &resource.spec.listeners {
+            let Some(name) = listener.tls.as_ref().and_then(|tls| tls.secret_name.as_ref()) else { continue };
+            match store.supplied(name).await {
+                Ok((_, authority)) => supplied_cas.extend(authority.map(|it| (listener.name.clone(), it))),
+                // The KafkaCluster's status tells of that, and topics must not wait for it.
+                Err(Failure::Lasting(_)) => {}
+                Err(passing) => return Err(no_ca(passing)),
+            }
+        }
         // Without the cause, which varies from one try to the next, and would rewrite every resource's status.
         let unreachable =
             |_| absent(Obstacle::passing("ClusterUnreachable", "No broker answers. See the KafkaCluster's status."));
-        Ok(Self { connection: Connection::open_any(&endpoints, &options).await.map_err(unreachable)?, resource })
+        let connection = Connection::open_any(&endpoints, &options).await.map_err(unreachable)?;
+        Ok(Self { connection, resource, client_ca, supplied_cas })
     }
 
     pub fn enforces_acls(&self) -> bool {
-        !serde_json::json!(self.resource.spec)["authorization"].is_null()
+        self.resource.spec.authorization.is_some()
     }
 
     /// The name under which Kafka knows a KafkaUser.
@@ -73,12 +93,25 @@ impl Cluster {
     }
 
     /// The first listener that authenticates users of this kind.
-    pub fn entrance(&self, _kind: UserCredential) -> Entrance {
-        Entrance { bootstrap_servers: None, tls: false, authority: None }
+    pub fn entrance(&self, kind: UserCredential) -> Entrance {
+        let listener = self.resource.spec.listeners.iter().find(|listener| listener.credential() == Some(kind));
+        let mut reached = self.resource.status.iter().flat_map(|status| &status.listeners);
+        let reached = listener.and_then(|listener| reached.find(|it| it.name == listener.name));
+        let tls = listener.and_then(|listener| listener.tls.as_ref());
+        let authority = match listener.filter(|_| tls.is_some_and(|tls| tls.secret_name.is_some())) {
+            Some(listener) => self.supplied_cas.get(&listener.name).cloned(),
+            None => self.client_ca.succession.as_ref().map(|succession| succession.bundle()),
+        };
+        Entrance { bootstrap_servers: reached.map(|it| it.bootstrap_servers.clone()), tls: tls.is_some(), authority }
     }
 
     /// `kept`, while it is from the cluster's present CA for users and not near its end, and otherwise a new one.
-    pub fn user_certificate(&self, _name: &str, _kept: Option<Certificate>) -> Result<Certificate, Obstacle> {
-        Err(Obstacle::lasting("NoAuthority", "The cluster has no CA for users."))
+    pub fn user_certificate(&self, name: &str, kept: Option<Certificate>) -> Result<Certificate, Obstacle> {
+        let succession = self.client_ca.succession.as_ref();
+        let succession =
+            succession.ok_or_else(|| Obstacle::passing("NoAuthority", "The cluster has no CA for users yet."))?;
+        let subject = Subject { name, hosts: Default::default(), purpose: Purpose::Client };
+        let certificate = succession.current.renew(kept, &subject, Timestamp::now());
+        certificate.map_err(|error| Obstacle::lasting("NoAuthority", format!("The CA for users cannot sign: {error}.")))
     }
 }

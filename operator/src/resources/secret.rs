@@ -78,10 +78,14 @@ fn text(secret: &Secret, key: &str) -> Option<String> {
 
 async fn given_password(api: &Api<Secret>, source: &SecretKey) -> Result<String, Obstacle> {
     let key = source.key.as_deref().unwrap_or(PASSWORD);
-    let password = api.get_opt(&source.name).await?.and_then(|secret| text(&secret, key));
+    let secret = api.get_opt(&source.name).await?;
+    // The password is copied to the user's Secret, and a CA's key must never be.
+    let is_a_clusters = secret.as_ref().is_some_and(|it| it.labels().contains_key(label::CLUSTER));
+    let password = secret.and_then(|secret| text(&secret, key));
     let fault =
         |what| Obstacle::lasting("PasswordMissing", format!("The key {key} of the Secret {} {what}.", source.name));
     match password {
+        _ if is_a_clusters => Err(fault("belongs to a cluster, and is no password")),
         None => Err(fault("is missing, empty or not text")),
         Some(it) if it.ends_with('\n') => {
             Err(fault("ends in a line break, as `echo` leaves one. Store it with `printf`"))

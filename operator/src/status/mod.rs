@@ -30,7 +30,7 @@ pub fn status(cluster: &KafkaCluster, observed: &Observed, plan: &Plan, now: Tim
     let mut status = KafkaClusterStatus {
         observed_generation: cluster.metadata.generation.unwrap_or_default(),
         cluster_id: formed.map(|layout| layout.founding.cluster_id.clone()).or(before.cluster_id.clone()),
-        listeners: vec![ListenerStatus { name: "plain".to_owned(), bootstrap_servers: names.bootstrap_servers() }],
+        listeners: layout.map(|layout| listeners(layout, observed)).unwrap_or_default(),
         replicas: Some(count(brokers())),
         ready_replicas: Some(count(brokers().filter(|&broker| health::serves(broker, observed)))),
         selector: Some(names.selector().with(label::POOL, Pool::Broker.name()).query()),
@@ -60,6 +60,16 @@ pub fn status(cluster: &KafkaCluster, observed: &Observed, plan: &Plan, now: Tim
 
 fn count(items: impl Iterator) -> i32 {
     items.count().try_into().unwrap_or(i32::MAX)
+}
+
+fn listeners(layout: &Layout, observed: &Observed) -> Vec<ListenerStatus> {
+    let describe = |listener: &kraftd_api::Listener| {
+        Some(ListenerStatus {
+            name: listener.name.clone(),
+            bootstrap_servers: layout.bootstrap_servers(listener, observed)?,
+        })
+    };
+    layout.spec.listeners.iter().filter_map(describe).collect()
 }
 
 fn effective(layout: &Layout) -> Effective {

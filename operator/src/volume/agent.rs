@@ -39,9 +39,9 @@ pub fn prepare() -> Result<()> {
 /// The main container: waits for the order to serve, checks the volume against it, and becomes the node.
 pub async fn serve() -> Result<()> {
     info!("waiting for the operator's order to serve; the KafkaCluster's status says what holds it back");
-    let (expected, rack) = loop {
-        if let Order::Serve { stamp, rack, .. } = read_order()? {
-            break (stamp, rack);
+    let (expected, overrides) = loop {
+        if let Order::Serve { stamp, rack, advertised, .. } = read_order()? {
+            break (stamp, [("broker.rack", rack), ("advertised.listeners", advertised)]);
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
     };
@@ -52,7 +52,9 @@ pub async fn serve() -> Result<()> {
     }
     let mut node = Command::new("kraftd");
     node.arg("server").arg(file(PROPERTIES_FILE));
-    node.args(rack.iter().flat_map(|rack| ["--override".to_owned(), format!("broker.rack={rack}")]));
+    for (key, value) in overrides {
+        node.args(value.iter().flat_map(|value| ["--override".to_owned(), format!("{key}={value}")]));
+    }
     Err(node.exec()).context("cannot run kraftd")
 }
 

@@ -78,8 +78,8 @@ pub enum Order {
     Inspect,
     /// Format it if it is empty, report, and wait.
     Format { founding: Founding },
-    /// Run the node, if the volume bears this stamp.
-    Serve { stamp: Stamp, rack: Option<String>, founding: Founding },
+    /// Run the node, if the volume bears this stamp. Its rack and addresses are known only once it is scheduled.
+    Serve { stamp: Stamp, rack: Option<String>, advertised: Option<String>, founding: Founding },
 }
 
 /// What a pod found on its volume. It travels as a container's termination message.

@@ -62,9 +62,14 @@ fn assert_nothing_is_written(cluster: &KafkaCluster) {
         counters.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum()
     };
     let traces = || {
-        let objects = cluster.list("kfc,pods,pvc,services,configmaps,pdb");
+        let objects = cluster.list("kfc,pods,pvc,services,configmaps,pdb,secrets,networkpolicies");
         let versions: Vec<_> = objects.iter().map(|it| text(it, "/metadata/resourceVersion").to_owned()).collect();
-        let writes = [("PUT", "kafkaclusters"), ("PATCH", "services"), ("PATCH", "poddisruptionbudgets")];
+        let writes = [
+            ("PUT", "kafkaclusters"),
+            ("PATCH", "services"),
+            ("PATCH", "networkpolicies"),
+            ("PATCH", "poddisruptionbudgets"),
+        ];
         (versions, writes.map(|(verb, resource)| requests(verb, resource)))
     };
     cluster.wait_until_settled();

@@ -22,6 +22,19 @@ fn an_invalid_manifest_is_refused_with_what_to_change() {
     refused("a", with("config", json!({"node.id": 1})), "remove node.id");
     refused("a", with("clusterId", json!("mine")), "random-uuid");
     refused("a", with("images", json!({"kraftd": ""})), "give an image");
+    let listener = |more: Value| {
+        let mut second = json!({"name": "second", "port": 9093});
+        second.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        with("listeners", json!([{"name": "first", "port": 9092}, second]))
+    };
+    refused("a", listener(json!({"name": "first"})), "Duplicate value");
+    refused("a", listener(json!({"name": "controller"})), "other than controller");
+    refused("a", listener(json!({"port": 9092})), "a port of its own");
+    refused("a", listener(json!({"port": 9091})), "other than 9090");
+    refused("a", listener(json!({"authentication": {"type": "Tls"}})), "add tls: {}");
+    refused("a", listener(json!({"sourceRanges": ["192.0.2.0/24"]})), "need type: LoadBalancer");
+    refused("a", listener(json!({"advertisedHost": "a,B://c:1"})), "give a host name");
+    refused("a", with("authorization", json!({"superUsers": ["User:a;User:b"]})), "should match");
     for name in ["3rd", "a.b", &"a".repeat(37)] {
         refused(name, json!({"replicas": 3}), "at most 36");
     }

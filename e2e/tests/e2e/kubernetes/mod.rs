@@ -6,6 +6,7 @@ mod first_use;
 mod long;
 mod manifests;
 mod resources;
+mod security;
 
 use kraftd_e2e::kubernetes::{Clients, KafkaCluster};
 use kraftd_e2e::numbered::{Producer, Report};

@@ -174,7 +174,7 @@ mod long {
         assert!(created.status.success(), "{}", created.stderr);
         within(Duration::from_secs(240), "all are Ready", || {
             let ready =
-                cluster.kubectl("get kft -o jsonpath={.items[*].status.conditions[0].status}").matches("True").count();
+                cluster.kubectl("get kft -o jsonpath={.items[*].status.conditions[*].status}").matches("True").count();
             if ready == 1000 { Ok(()) } else { Err(ready) }
         });
         eventually("the cluster has them all", || cluster.status()["partitions"]["total"] == 1000);

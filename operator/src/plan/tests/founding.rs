@@ -162,6 +162,6 @@ fn each_role_gets_properties_that_a_node_accepts() {
         Some("PLAIN://demo-broker-3.test.svc:9092,REPLICATION://demo-broker-3.test.svc:9091")
     );
     let derived = voter.iter().map(|(key, _)| key).filter(|key| !layout.config.contains_key(*key));
-    assert_eq!(derived.filter(|key| !kraftd_api::OWNED_SETTINGS.contains(key)).collect::<Vec<_>>(), [""; 0]);
+    assert_eq!(derived.filter(|key| !crate::layout::is_owned(key)).collect::<Vec<_>>(), [""; 0]);
     assert_eq!(layout.check_config(), Ok(vec![]));
 }

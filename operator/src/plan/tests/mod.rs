@@ -3,6 +3,7 @@
 mod chaos;
 mod founding;
 mod health;
+mod listeners;
 mod rolls;
 mod volumes;
 mod world;

@@ -118,8 +118,7 @@ fn a_new_operator_restarts_nothing() {
     assert!(world.cluster.status.as_ref().unwrap().warnings[0].contains("Set images.kraftd"));
 
     // If this changes, upgrading the operator rolls every cluster.
-    let released =
-        json!({"config": "3a2f6a4407dcfd83", "controllers": "cd9016ab2b121879", "image": "e3b14f5a5c4275e0"});
+    let released = json!({"config": "3a2f6a4407dcfd83", "controllers": "cd9016ab2b121879", "image": "e3b14f5a5c4275e0", "listeners": "c8dca8a50a43fc19"});
     assert_eq!(json!(Revision::of(&world.plan().layout.unwrap(), NodeId(0))), released);
 }
 

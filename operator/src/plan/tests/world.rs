@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::layout::Layout;
 use crate::names::Pool;
 use crate::observe::kubernetes::bytes;
-use crate::observe::{Metadata, Observed, Partition, Phase, Pod, Progress, Quorum, Volume};
+use crate::observe::{Exposure, Metadata, Observed, Partition, Phase, Pod, Progress, Quorum, Volume};
 use crate::plan::{Action, Defaults, Plan, Step, plan};
 use crate::revision::Revision;
 use crate::status::status;
@@ -25,6 +25,7 @@ pub struct World {
     pub volumes: BTreeMap<NodeId, Volume>,
     pub disks: BTreeMap<NodeId, (Stamp, Founding)>,
     pub pods: BTreeMap<NodeId, Pod>,
+    pub exposures: BTreeMap<String, Exposure>,
     pub partitions: Vec<Partition>,
     /// Nodes that run, but do not catch up.
     pub lagging: BTreeSet<NodeId>,
@@ -50,6 +51,7 @@ impl World {
             volumes: BTreeMap::new(),
             disks: BTreeMap::new(),
             pods: BTreeMap::new(),
+            exposures: BTreeMap::new(),
             partitions: Vec::new(),
             lagging: BTreeSet::new(),
             schedulable: true,
@@ -204,7 +206,13 @@ impl World {
         let metadata = self.leader.and(unfenced.first().copied()).ok_or("no broker".to_owned()).map(|source| {
             Metadata { source, default_min_isr: self.default_min_isr, unfenced, partitions: self.partitions.clone() }
         });
-        Observed { volumes: self.volumes.clone(), pods: self.pods.clone(), quorum, metadata }
+        Observed {
+            volumes: self.volumes.clone(),
+            exposures: self.exposures.clone(),
+            pods: self.pods.clone(),
+            quorum,
+            metadata,
+        }
     }
 
     fn take(&mut self, step: &Step, layout: Option<&Layout>) {
@@ -247,6 +255,7 @@ impl World {
             revision: Revision::of(layout, node),
             host: None,
             host_rack: None,
+            host_address: None,
             voter: layout.is_voter(node),
             restart_forced: false,
             orphaned: false,
@@ -269,6 +278,7 @@ impl World {
                 Phase::Unscheduled(_) if self.schedulable && self.volumes.contains_key(&node) => {
                     self.volume(node.0).bound = true;
                     self.pod(node.0).host = Some(format!("host-{node}"));
+                    self.pod(node.0).host_address = Some(format!("192.0.2.{node}"));
                     self.pod(node.0).host_rack = Some(Ok(format!("rack-{node}")));
                     Phase::Starting
                 }

@@ -1,5 +1,6 @@
 //! Slower scenarios, in which an operator could lose data or leave a cluster stuck.
 
+mod certificates;
 mod chart;
 mod controls;
 mod rolls;

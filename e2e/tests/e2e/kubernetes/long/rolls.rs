@@ -85,6 +85,9 @@ fn with_the_operator_down_only_one_eviction_is_let_through() {
         run(&mut kubectl(&format!("get pods -o name -n {OPERATOR_NAMESPACE}"))).is_empty()
     });
 
+    let holder = run(&mut kubectl(&format!("get leases -n {OPERATOR_NAMESPACE} -o jsonpath={{..holderIdentity}}")));
+    assert_eq!(holder, "", "an operator that is asked to stop gives up its lease");
+
     assert!(evict(&cluster, "demo-broker-0").status.success());
     for pod in ["demo-broker-1", "demo-controller-9000"] {
         assert!(evict(&cluster, pod).stderr.contains("disruption budget"));

@@ -1,7 +1,7 @@
 //! Volumes that are lost, mixed up, left behind or restored.
 
-use kraftd_e2e::kubernetes::{Clients, KafkaCluster, Machine, Namespace, SLOW, text};
-use kraftd_e2e::{attempt, within};
+use kraftd_e2e::attempt;
+use kraftd_e2e::kubernetes::{Clients, KafkaCluster, Namespace, in_time, text};
 use serde_json::json;
 
 use crate::kubernetes::{TOPIC, assert_unharmed, combined, dedicated, steady_load, write};
@@ -19,7 +19,7 @@ fn record(cluster: &KafkaCluster, node: i64) -> String {
 }
 
 fn wait_until_rebuilt(cluster: &KafkaCluster, node: i64, old_record: &str) {
-    within(SLOW, "the volume is formatted anew", || {
+    in_time("the volume is formatted anew", || {
         let record = record(cluster, node);
         if record.contains("Formed") && record != old_record { Ok(()) } else { Err(record) }
     });
@@ -37,11 +37,10 @@ fn a_brokers_wiped_disk_and_the_quorum_leaders_deleted_claim_are_rebuilt_under_l
     let clients = Clients::start(&cluster);
     let producer = steady_load(&clients);
 
-    // Only the container restarts, so this is seen by the check before each start of the process.
+    // The broker stops when its directory fails. Only its container restarts, so no init container sees the volume.
     let broker = clients.leader(TOPIC);
-    let (old, machine) = (record(&cluster, broker), Machine::enter(&cluster.host(broker)));
+    let old = record(&cluster, broker);
     cluster.on_volume(broker, "mv log .gone");
-    machine.kill(&cluster, broker);
     wait_until_rebuilt(&cluster, broker, &old);
 
     let voter = cluster.quorum_leader();
@@ -111,7 +110,7 @@ fn a_volume_of_another_cluster_or_node_is_refused_and_left_as_it_is() {
         let stamp = format!("version=1\ncluster.id={cluster_id}\nnode.id={node}\ndirectory.id={foreign}\n");
         cluster.on_volume(2, &format!("printf '{stamp}' >log/meta.properties"));
         cluster.kubectl("delete pod demo-broker-2");
-        within(SLOW, &complaint, || cluster.wait_for("Stalled", "True", "ForeignVolume").contains(&complaint));
+        in_time(&complaint, || cluster.wait_for("Stalled", "True", "ForeignVolume").contains(&complaint));
         cluster.wait_for("Available", "True", "Available");
         assert_eq!(cluster.on_volume(2, "grep . log/meta.properties"), stamp);
     }
@@ -129,9 +128,10 @@ fn a_cluster_that_is_applied_again_adopts_its_volumes_even_without_their_annotat
     let clients = Clients::start(&cluster);
     let written = write(&clients, 1_000);
     let before = cluster.status();
+    let authority = cluster.secret("demo-ca", "ca.crt");
 
     for restored in [false, true] {
-        cluster.kubectl("delete kfc/demo --cascade foreground");
+        cluster.kubectl("delete kfc/demo --cascade=foreground");
         if restored {
             cluster.kubectl("annotate pvc --all kraftd.io/record-");
             cluster.kubectl("label pvc --all kraftd.io/cluster- app.kubernetes.io/managed-by-");
@@ -143,12 +143,13 @@ fn a_cluster_that_is_applied_again_adopts_its_volumes_even_without_their_annotat
         cluster.wait_until_settled();
         let after = cluster.status();
         assert_eq!((&after["clusterId"], &after["effective"]), (&before["clusterId"], &before["effective"]));
+        assert_eq!(cluster.secret("demo-ca", "ca.crt"), authority);
         assert_eq!(cluster.kubectl("get pvc -l argocd.argoproj.io/instance -o name"), "");
         written.check(&clients.read(TOPIC));
     }
 
     let processes = cluster.processes();
-    cluster.kubectl("delete kfc/demo --cascade orphan");
+    cluster.kubectl("delete kfc/demo --cascade=orphan");
     cluster.apply(&KafkaCluster::manifest("demo", &combined()));
     cluster.wait_until_settled();
     assert_eq!(cluster.processes(), processes);

@@ -1,0 +1,152 @@
+//! How clients reach a cluster, and who they may be.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::networking::v1::NetworkPolicyPeer;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::UserCredential;
+use crate::spec::is_default;
+
+/// A port for clients.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {
+        "rule": "!has(self.authentication) || self.authentication.type != 'Tls' || has(self.tls)",
+        "message": "authentication by certificate needs TLS: add tls: {}",
+    },
+    {
+        "rule": "(has(self.type) && self.type == 'LoadBalancer') || !(has(self.loadBalancerClass) || has(self.sourceRanges))",
+        "message": "loadBalancerClass and sourceRanges need type: LoadBalancer",
+    },
+    {
+        "rule": "(has(self.type) && self.type != 'Internal') || !has(self.annotations)",
+        "message": "annotations go on a listener's own Services, which only NodePort and LoadBalancer have",
+    },
+]))]
+pub struct Listener {
+    #[schemars(length(max = 64), extend("x-kubernetes-validations" = [{
+        "rule": "self.matches('^[a-z][a-z0-9]{0,14}$') && !(self in ['controller', 'replication', 'http'])",
+        "message": "give the listener a name of at most 15 lower-case letters and digits, other than controller, \
+                    replication and http",
+    }]))]
+    pub name: String,
+
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "self >= 1024 && self <= 65535 && !(self in [9090, 9091, 9404])",
+        "message": "choose a port from 1024 to 65535, other than 9090, 9091 and 9404",
+    }]))]
+    pub port: u16,
+
+    #[serde(rename = "type", default, skip_serializing_if = "is_default")]
+    pub kind: ListenerType,
+
+    /// Present: connections are encrypted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tls: Option<ListenerTls>,
+
+    /// Absent: every client is `User:ANONYMOUS`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub authentication: Option<ListenerAuthentication>,
+
+    /// The host that each broker advertises, in which {id} stands for its node id.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 253), extend("x-kubernetes-validations" = [{
+        "rule": "self.matches('^([a-z0-9.-]|[{]id[}])+$')",
+        "message": "give a host name such as kafka-{id}.example.com",
+    }]))]
+    pub advertised_host: Option<String>,
+
+    /// The port that broker 0 advertises. Each other broker adds its node id.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(range(min = 1, max = 56535))]
+    pub first_advertised_port: Option<u16>,
+
+    /// For the listener's Services. In a value, {id} stands for the node id, or for `bootstrap`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub annotations: BTreeMap<String, String>,
+
+    /// As in a Service.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub load_balancer_class: Option<String>,
+
+    /// The networks that the load balancers admit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub source_ranges: Vec<String>,
+
+    /// The peers that the cluster's NetworkPolicy admits to this port. By default, all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub network_policy_peers: Vec<NetworkPolicyPeer>,
+}
+
+impl Listener {
+    /// What its clients prove who they are with.
+    pub fn credential(&self) -> Option<UserCredential> {
+        self.authentication.as_ref().map(|authentication| authentication.kind)
+    }
+}
+
+/// Where a listener is reached from: `Internal`, the default, or from outside by a `NodePort` or a `LoadBalancer`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum ListenerType {
+    #[default]
+    Internal,
+    NodePort,
+    LoadBalancer,
+}
+
+/// A listener's certificate: by default one from the cluster's CA for clients.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!(has(self.secretName) && has(self.extraNames))",
+    "message": "the operator cannot add names to a certificate of yours: remove extraNames",
+}]))]
+pub struct ListenerTls {
+    /// A Secret with tls.crt and tls.key, as cert-manager keeps one. Renewals need no restart.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(regex(pattern = "^[a-z0-9][-.a-z0-9]*$"))]
+    pub secret_name: Option<String>,
+
+    /// Further host names and IP addresses for the certificate.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(inner(regex(pattern = r"^(\*\.)?[a-z0-9.:-]+$")))]
+    pub extra_names: Vec<String>,
+}
+
+/// How a listener's clients prove who they are.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ListenerAuthentication {
+    #[serde(rename = "type")]
+    pub kind: UserCredential,
+}
+
+/// With it, ACLs are enforced, and what they do not allow is denied.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Authorization {
+    /// Principals that may do anything, such as User:admin. The nodes and the operator always may.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(inner(regex(pattern = "^User:[^;]+$")))]
+    pub super_users: Vec<String>,
+}
+
+/// The cluster's two CAs: one for its nodes, and one for its listeners and users.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Certificates {
+    /// A Secret with the tls.crt and tls.key of a CA of yours, for listeners and users.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(regex(pattern = "^[a-z0-9][-.a-z0-9]*$"))]
+    pub client_ca_secret_name: Option<String>,
+
+    /// Any change of this text replaces the CAs that the operator made. The current time is a good value.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replaced_at: Option<String>,
+
+    /// How long applications get to load a new CA, and then again a new certificate. By default a week.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub overlap_seconds: Option<u32>,
+}

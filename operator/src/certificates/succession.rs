@@ -1,0 +1,145 @@
+//! How one CA replaces another with no failed handshake: trust both, sign with the new, distrust the old.
+//!
+//! Each step is one write of the CA's Secret, so the operator can die between any two.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+
+use super::authority::Certificate;
+
+/// The entries of a Secret.
+pub type Entries = BTreeMap<String, String>;
+
+/// A CA, and where its replacement stands.
+#[derive(Clone, PartialEq)]
+pub struct Succession {
+    /// The one that signs.
+    pub current: Certificate,
+    pub handover: Handover,
+    /// What the newest CA was made for. When the spec asks for something else, it is replaced.
+    pub origin: String,
+    /// When the last step was taken.
+    pub since: Timestamp,
+}
+
+/// The second CA that is trusted during a replacement.
+#[derive(Clone, PartialEq)]
+pub enum Handover {
+    None,
+    Next(Certificate),
+    /// Its key is already gone.
+    Previous(Certificate),
+}
+
+impl Succession {
+    pub fn new(current: Certificate, origin: String, now: Timestamp) -> Self {
+        Self { current, handover: Handover::None, origin, since: now }
+    }
+
+    pub fn from_entries(entries: &Entries) -> Option<Self> {
+        let pair = |name: &str| {
+            let key = entries.get(&format!("{name}.key")).cloned().unwrap_or_default();
+            Some(Certificate { chain: entries.get(&format!("{name}.crt"))?.clone(), key })
+        };
+        Some(Self {
+            current: pair("tls")?,
+            handover: pair("next")
+                .map(Handover::Next)
+                .or(pair("previous").map(Handover::Previous))
+                .unwrap_or(Handover::None),
+            origin: entries.get("origin")?.clone(),
+            since: entries.get("since")?.parse().ok()?,
+        })
+    }
+
+    pub fn to_entries(&self) -> Entries {
+        let since = self.since.to_string();
+        let mut entries = vec![
+            ("tls.crt", &self.current.chain),
+            ("tls.key", &self.current.key),
+            ("origin", &self.origin),
+            ("since", &since),
+        ];
+        match &self.handover {
+            Handover::None => {}
+            Handover::Next(next) => entries.extend([("next.crt", &next.chain), ("next.key", &next.key)]),
+            Handover::Previous(previous) => entries.push(("previous.crt", &previous.chain)),
+        }
+        entries.into_iter().map(|(key, value)| (key.to_owned(), value.clone())).collect()
+    }
+
+    /// The CAs to trust, the older first, so that the text stays the same when the newer begins to sign.
+    fn trusted(&self) -> Vec<&Certificate> {
+        match &self.handover {
+            Handover::None => vec![&self.current],
+            Handover::Next(next) => vec![&self.current, next],
+            Handover::Previous(previous) => vec![previous, &self.current],
+        }
+    }
+
+    /// What a node trusts.
+    pub fn anchors(&self) -> String {
+        self.trusted().iter().map(|authority| format!("{}\n", authority.leaf_pem())).collect()
+    }
+
+    /// What a client trusts: with the CAs' own issuers, since OpenSSL wants a chain to end at a root.
+    pub fn bundle(&self) -> String {
+        self.trusted().iter().map(|authority| authority.chain.as_str()).collect()
+    }
+
+    pub fn is_under_way(&self) -> bool {
+        self.handover != Handover::None
+    }
+
+    pub fn begin(&mut self, next: Certificate, origin: String, now: Timestamp) {
+        (self.handover, self.origin, self.since) = (Handover::Next(next), origin, now);
+    }
+
+    /// When the next step is due, if everyone gets `overlap` to catch up with the last.
+    pub fn due(&self, overlap: SignedDuration) -> Timestamp {
+        self.since.saturating_add(overlap).unwrap_or(Timestamp::MAX)
+    }
+
+    /// Takes the next step, and says what it was.
+    pub fn advance(&mut self, now: Timestamp) -> &'static str {
+        self.since = now;
+        match std::mem::replace(&mut self.handover, Handover::None) {
+            Handover::Next(next) => {
+                let previous = std::mem::replace(&mut self.current, next);
+                self.handover = Handover::Previous(Certificate { key: String::new(), ..previous });
+                "the new one signs"
+            }
+            Handover::Previous(_) | Handover::None => "the old one is no longer trusted",
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn at_each_step_what_signs_is_trusted_before_and_after_it_and_the_secret_holds_all_the_state() {
+        let now = Timestamp::from_second(1 << 30).unwrap();
+        let [old, new] = ["old", "new"].map(|name| Certificate::authority(name, now).unwrap());
+        let mut states = vec![Succession::new(old.clone(), "first".into(), now)];
+        for step in 0..3 {
+            let mut state = Succession::from_entries(&states[step].to_entries()).unwrap();
+            assert!(state == states[step]);
+            match step {
+                0 => state.begin(new.clone(), "second".into(), now),
+                _ => drop(state.advance(now)),
+            }
+            states.push(state);
+        }
+        for [before, after] in states.array_windows() {
+            assert!(
+                before.anchors().contains(after.current.leaf_pem())
+                    && after.anchors().contains(before.current.leaf_pem())
+            );
+        }
+        assert!(states[3].current == new && states[3].bundle() == new.chain && !states[3].is_under_way());
+        assert!(!states[2].to_entries().values().any(|entry| *entry == old.key));
+    }
+}

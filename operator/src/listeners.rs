@@ -1,0 +1,182 @@
+//! A node's listeners: where each is reached, and the settings that secure it.
+
+use std::collections::BTreeSet;
+
+use kraftd_api::{Listener, ListenerType, UserCredential};
+use kraftd_config::Properties;
+use kraftd_wire::{Endpoint, NodeId};
+
+use crate::certificates::files;
+use crate::layout::Layout;
+use crate::names::{CONTROLLER_PORT, Pool, REPLICATION_PORT};
+use crate::observe::Observed;
+
+/// Who a node or the operator is on the ports 9090 and 9091. No KafkaUser's name has a colon, and every
+/// certificate's name has an equals sign, so no client can be taken for it.
+const NODE_USER: &str = "kraftd:node";
+
+impl Layout {
+    /// The listeners that a node serves clients on.
+    pub fn client_listeners(&self, node: NodeId) -> &[Listener] {
+        if Pool::of(node) == Pool::Broker { &self.spec.listeners } else { &[] }
+    }
+
+    /// The names and ports of the listeners that a node serves other nodes on.
+    pub fn node_ports(&self, node: NodeId) -> impl Iterator<Item = (&'static str, u16)> + use<> {
+        let replication = (Pool::of(node) == Pool::Broker).then_some(("replication", REPLICATION_PORT));
+        replication.into_iter().chain(self.is_voter(node).then_some(("controller", CONTROLLER_PORT)))
+    }
+
+    /// The names and ports of all of a node's listeners.
+    pub fn ports(&self, node: NodeId) -> Vec<(&str, u16)> {
+        let mut ports: Vec<_> = self.client_listeners(node).iter().map(|it| (&*it.name, it.port)).collect();
+        for port in self.node_ports(node) {
+            ports.push(port);
+        }
+        ports
+    }
+
+    /// Whether the node advertises an address that is not its own Service's, and so is told it with its order.
+    pub fn advertises_elsewhere(&self, node: NodeId) -> bool {
+        self.client_listeners(node).iter().any(|listener| {
+            let overridden = listener.advertised_host.is_some() || listener.first_advertised_port.is_some();
+            overridden || listener.kind != ListenerType::Internal
+        })
+    }
+
+    /// Where clients of a listener reach a broker, once Kubernetes has decided that.
+    pub fn address(&self, node: NodeId, listener: &Listener, observed: &Observed) -> Option<Endpoint> {
+        let exposure = observed.exposures.get(&self.names.outside_service(Some(node), listener));
+        let (host, port) = match listener.kind {
+            ListenerType::Internal => (Some(self.names.endpoint(node, listener.port).host), Some(listener.port)),
+            ListenerType::NodePort => (
+                observed.pods.get(&node).and_then(|pod| pod.host_address.clone()),
+                exposure.and_then(|it| it.node_port),
+            ),
+            ListenerType::LoadBalancer => (exposure.and_then(|it| it.load_balancer.clone()), Some(listener.port)),
+        };
+        let host = listener.advertised_host.as_ref().map(|host| host.replace("{id}", &node.to_string())).or(host)?;
+        let port = match listener.first_advertised_port {
+            Some(first) => first.checked_add(u16::try_from(node.0).ok()?)?,
+            None => port?,
+        };
+        Some(Endpoint::new(host, port))
+    }
+
+    /// A node's `advertised.listeners`, or the listener that has no address yet.
+    pub fn advertised(&self, node: NodeId, observed: &Observed) -> Result<String, &Listener> {
+        let mut entries = Vec::new();
+        for listener in self.client_listeners(node) {
+            entries.push(entry(&listener.name, self.address(node, listener, observed).ok_or(listener)?));
+        }
+        entries.extend(self.node_ports(node).map(|(name, port)| entry(name, self.names.endpoint(node, port))));
+        Ok(entries.join(","))
+    }
+
+    /// Where clients of a listener begin. Empty until Kubernetes has decided that.
+    pub fn bootstrap(&self, listener: &Listener, observed: &Observed) -> Vec<Endpoint> {
+        let exposure = observed.exposures.get(&self.names.outside_service(None, listener));
+        let (hosts, port): (BTreeSet<_>, _) = match listener.kind {
+            ListenerType::Internal => ([self.names.bootstrap_host()].into(), Some(listener.port)),
+            ListenerType::NodePort => {
+                let hosts = self.brokers().filter_map(|broker| self.address(broker, listener, observed));
+                (hosts.map(|address| address.host).collect(), exposure.and_then(|it| it.node_port))
+            }
+            ListenerType::LoadBalancer => {
+                (exposure.and_then(|it| it.load_balancer.clone()).into_iter().collect(), Some(listener.port))
+            }
+        };
+        hosts.into_iter().filter_map(|host| Some(Endpoint::new(host, port?))).collect()
+    }
+
+    /// The value for a client's `bootstrap.servers`.
+    pub fn bootstrap_servers(&self, listener: &Listener, observed: &Observed) -> Option<String> {
+        let servers: Vec<_> = self.bootstrap(listener, observed).iter().map(Endpoint::to_string).collect();
+        (!servers.is_empty()).then(|| servers.join(","))
+    }
+
+    /// The names in a broker's certificate for one listener.
+    pub fn certificate_names(&self, node: NodeId, listener: &Listener, observed: &Observed) -> BTreeSet<String> {
+        let (names, service) = (&self.names, self.names.bootstrap_service());
+        let addresses = self.bootstrap(listener, observed).into_iter().chain(self.address(node, listener, observed));
+        let mut hosts: BTreeSet<_> = addresses.map(|address| address.host).collect();
+        if listener.kind == ListenerType::Internal {
+            let (short, long) = (format!("{service}.{}", names.namespace), names.bootstrap_host() + ".cluster.local");
+            hosts.extend([service, short, long]);
+        }
+        hosts.extend(listener.tls.iter().flat_map(|tls| tls.extra_names.clone()));
+        hosts
+    }
+
+    /// Adds the settings of a node's listeners and of its authorizer.
+    pub fn configure_listeners(&self, node: NodeId, properties: &mut Properties) {
+        let list = |address: &dyn Fn(u16) -> String| {
+            self.ports(node).into_iter().map(|(name, port)| entry(name, address(port))).collect::<Vec<_>>().join(",")
+        };
+        properties.set("listeners", list(&|port| format!(":{port}")));
+        properties.set("advertised.listeners", list(&|port| self.names.endpoint(node, port).to_string()));
+        properties.set("controller.listener.names", "CONTROLLER");
+        let mut protocols = vec!["CONTROLLER:SSL".to_owned()];
+        secure_for_nodes("controller", properties);
+        if Pool::of(node) == Pool::Broker {
+            properties.set("inter.broker.listener.name", "REPLICATION");
+            protocols.push("REPLICATION:SSL".to_owned());
+            secure_for_nodes("replication", properties);
+        }
+        for listener in self.client_listeners(node) {
+            protocols.push(format!("{}:{}", listener.name.to_uppercase(), secure_for_clients(listener, properties)));
+        }
+        properties.set("listener.security.protocol.map", protocols.join(","));
+
+        if let Some(authorization) = &self.spec.authorization {
+            let users = [format!("User:{NODE_USER}")].into_iter().chain(authorization.super_users.clone());
+            properties.set("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer");
+            properties.set("super.users", users.collect::<Vec<_>>().join(";"));
+        }
+    }
+}
+
+fn entry(listener: &str, address: impl std::fmt::Display) -> String {
+    format!("{}://{address}", listener.to_uppercase())
+}
+
+fn set_store(properties: &mut Properties, listener: &str, store: &str, file: &str) {
+    properties.set(format!("listener.name.{listener}.ssl.{store}.type"), "PEM");
+    properties.set(format!("listener.name.{listener}.ssl.{store}.location"), format!("{}/{file}", files::DIRECTORY));
+}
+
+fn require_certificates(properties: &mut Properties, listener: &str, trusted: &str) {
+    set_store(properties, listener, "truststore", trusted);
+    properties.set(format!("listener.name.{listener}.ssl.client.auth"), "required");
+}
+
+fn secure_for_nodes(listener: &str, properties: &mut Properties) {
+    set_store(properties, listener, "keystore", files::NODE);
+    require_certificates(properties, listener, files::NODE_CAS);
+    properties.set(format!("listener.name.{listener}.ssl.principal.mapping.rules"), format!("RULE:^.*$/{NODE_USER}/"));
+}
+
+/// Gives the listener's security protocol.
+fn secure_for_clients(listener: &Listener, properties: &mut Properties) -> &'static str {
+    let name = &listener.name;
+    if listener.tls.is_some() {
+        set_store(properties, name, "keystore", &files::listener(name));
+    }
+    match listener.credential() {
+        None => {}
+        Some(UserCredential::Tls) => require_certificates(properties, name, files::CLIENT_CAS),
+        Some(UserCredential::Scram) => {
+            properties.set(format!("listener.name.{name}.sasl.enabled.mechanisms"), "SCRAM-SHA-512,SCRAM-SHA-256");
+            for mechanism in ["scram-sha-512", "scram-sha-256"] {
+                let module = "org.apache.kafka.common.security.scram.ScramLoginModule required;";
+                properties.set(format!("listener.name.{name}.{mechanism}.sasl.jaas.config"), module);
+            }
+        }
+    }
+    match (listener.credential() == Some(UserCredential::Scram), listener.tls.is_some()) {
+        (false, false) => "PLAINTEXT",
+        (false, true) => "SSL",
+        (true, false) => "SASL_PLAINTEXT",
+        (true, true) => "SASL_SSL",
+    }
+}
