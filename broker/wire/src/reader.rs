@@ -79,10 +79,11 @@ impl Reader {
 
     /// The next `len` bytes as text. As in Kafka, what is not UTF-8 becomes the replacement character.
     pub(crate) fn text(&mut self, len: usize) -> Result<String, DecodeError> {
-        if len > i16::MAX as usize {
-            return Err(DecodeError::StringTooLong(len));
-        }
+        let fits = |len| if len > i16::MAX as usize { Err(DecodeError::StringTooLong(len)) } else { Ok(()) };
+        fits(len)?;
         let text = String::from_utf8_lossy(self.bytes.get(..len).ok_or_else(|| self.truncated(len))?).into_owned();
+        // Replacement characters take more room, and a name that was stored cut short would be another name.
+        fits(text.len())?;
         self.bytes.advance(len);
         Ok(text)
     }
