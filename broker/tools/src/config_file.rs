@@ -5,23 +5,51 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, anyhow, ensure};
-use kraftd_config::{NodeConfig, Properties};
+use kraftd_config::{ConfigError, NodeConfig, Properties};
 
 /// Far more than any properties file, and far less than a log segment that was named by mistake.
 const MAX_FILE_BYTES: usize = 4 << 20;
 
 /// Reads and checks the file at `path`, with `overrides` in place of its own values.
 pub fn load(path: &Path, overrides: &[(String, String)]) -> anyhow::Result<NodeConfig> {
+    let mut properties = read(path)?;
+    overrides.iter().for_each(|(key, value)| properties.set(key, value));
+    resolve(path, &properties)
+}
+
+/// As [`load`], but it leaves out the lines that would stop a start, and says why for each.
+pub fn load_leniently(path: &Path) -> anyhow::Result<(NodeConfig, Vec<String>)> {
+    let (mut accepted, mut refusals) = (Properties::default(), Vec::new());
+    for (key, value) in read(path)?.iter() {
+        match kraftd_config::check_setting(key, value) {
+            Ok(_) => accepted.set(key, value),
+            Err(error) => refusals.push(error.to_string()),
+        }
+    }
+    match resolve(path, &accepted) {
+        Ok(config) => Ok((config, refusals)),
+        // A line that was left out is the likelier cause.
+        Err(error) => Err(load(path, &[]).err().unwrap_or(error)),
+    }
+}
+
+fn read(path: &Path) -> anyhow::Result<Properties> {
     let name = path.display();
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES as u64).read_to_end(&mut bytes));
     read.with_context(|| format!("cannot read {name}"))?;
     ensure!(bytes.len() < MAX_FILE_BYTES, "{name} is too large to be a server.properties.");
-    let config = Properties::parse(&bytes).and_then(|mut properties| {
-        overrides.iter().for_each(|(key, value)| properties.set(key, value));
-        NodeConfig::new(&properties, &rustix::system::uname().nodename().to_string_lossy())
-    });
-    config.map_err(|error| anyhow!("{name}: {}", error.to_string().replace('\n', &format!("\n{name}: "))))
+    Properties::parse(&bytes).map_err(|error| in_file(path, &error))
+}
+
+fn resolve(path: &Path, properties: &Properties) -> anyhow::Result<NodeConfig> {
+    let config = NodeConfig::new(properties, &rustix::system::uname().nodename().to_string_lossy());
+    config.map_err(|error| in_file(path, &error))
+}
+
+fn in_file(path: &Path, error: &ConfigError) -> anyhow::Error {
+    let name = path.display();
+    anyhow!("{name}: {}", error.to_string().replace('\n', &format!("\n{name}: ")))
 }
 
 /// Parses a flag's `KEY=VALUE`.

@@ -78,7 +78,7 @@ impl Command {
     ) -> anyhow::Result<ExitCode> {
         match self {
             Self::RandomUuid => writeln!(out, "{}", Uuid::random(rng))?,
-            Self::Check { config } => return check(disk, &load(&config)?, out),
+            Self::Check { config } => return check(disk, &config, out),
             Self::Info { config } => return info(disk, &load(&config)?, out),
             Self::Format(flags) => {
                 let config = load(&flags.config)?;
@@ -157,9 +157,14 @@ fn info(disk: &dyn Disk, config: &NodeConfig, out: &mut dyn Write) -> anyhow::Re
     Ok(if problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn check(disk: &dyn Disk, config: &NodeConfig, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
-    storage::check(disk, config)?;
-    let obstacles = storage::obstacles(disk, config)?;
+fn check(disk: &dyn Disk, path: &Path, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
+    let (config, mut obstacles) = config_file::load_leniently(path)?;
+    // Leaving out a line of these would have another place examined.
+    if obstacles.iter().any(|line| ["log.dir", "metadata.log.dir"].iter().any(|key| line.starts_with(key))) {
+        load(path)?;
+    }
+    storage::check_formatted(disk, &config)?;
+    obstacles.extend(storage::obstacles(disk, &config)?);
     section(out, ["obstacle", "obstacles"], &obstacles)?;
     if obstacles.is_empty() {
         writeln!(out, "Nothing stands in the way.")?;

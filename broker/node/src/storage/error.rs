@@ -12,7 +12,7 @@ use crate::shared::Fatal;
 #[derive(Debug, thiserror::Error)]
 pub enum StorageError {
     #[error(
-        "kraftd cannot take this node over from Apache Kafka yet. Start it on Apache Kafka again, mend these, and \
+        "kraftd cannot take this node over from Apache Kafka yet. Mend these with Apache Kafka running on it, and \
          let it catch up. Nothing was changed.\n- {}",
         .0.join("\n- ")
     )]

@@ -35,11 +35,8 @@ pub struct Inspected {
 
 /// Checks that the directories of `config` are formatted, for this node and for one cluster, and locks them.
 pub fn inspect(disk: &dyn Disk, config: &NodeConfig, rng: &mut fastrand::Rng) -> Result<Inspected, StorageError> {
-    let Survey { formatted, unformatted, mut failed } = Survey::new(disk, config)?;
-    if let Some(path) = unformatted.first() {
-        return Err(StorageError::Unformatted { path: path.to_path_buf(), others_are: !formatted.is_empty() });
-    }
-    let obstacles = super::obstacles(disk, config).map_err(StorageError::io(&config.metadata_log_dir))?;
+    let Survey { formatted, mut failed, .. } = Survey::of_formatted(disk, config)?;
+    let obstacles = super::obstacles(disk, config)?;
     if !obstacles.is_empty() {
         return Err(StorageError::Takeover(obstacles));
     }
@@ -88,7 +85,7 @@ fn claim(
 }
 
 /// Kafka 4.4 puts the records in the first snapshot (KIP-1170), and earlier releases in a file of their own.
-fn bootstrap_records(disk: &dyn Disk, directory: &Path) -> Result<Vec<Bytes>, StorageError> {
+pub(super) fn bootstrap_records(disk: &dyn Disk, directory: &Path) -> Result<Vec<Bytes>, StorageError> {
     let snapshot = directory.join(METADATA_DIRECTORY).join(SnapshotId::BOOTSTRAP.file_name());
     for path in [snapshot, directory.join(BOOTSTRAP_FILE)] {
         let Some(file) = disk.read(&path).map_err(StorageError::io(directory))? else { continue };

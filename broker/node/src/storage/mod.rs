@@ -14,5 +14,5 @@ pub use error::StorageError;
 pub use format::{Format, Formatted, InitialController, Quorum, format};
 pub use identity::Identity;
 pub use inspect::{Directory, Inspected, inspect};
-pub use survey::{Contents, check, contents};
+pub use survey::{Contents, check, check_formatted, contents};
 pub use takeover::obstacles;

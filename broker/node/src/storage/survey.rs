@@ -53,6 +53,11 @@ pub fn check(disk: &dyn Disk, config: &NodeConfig) -> Result<(), StorageError> {
     Survey::new(disk, config).map(drop)
 }
 
+/// As [`check`], and none may be empty.
+pub fn check_formatted(disk: &dyn Disk, config: &NodeConfig) -> Result<(), StorageError> {
+    Survey::of_formatted(disk, config).map(drop)
+}
+
 /// All of a node's directories, the metadata log's first within each kind.
 #[derive(Default)]
 pub(super) struct Survey<'a> {
@@ -63,6 +68,16 @@ pub(super) struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
+    pub fn of_formatted(disk: &dyn Disk, config: &'a NodeConfig) -> Result<Self, StorageError> {
+        let survey = Self::new(disk, config)?;
+        match survey.unformatted.first() {
+            Some(path) => {
+                Err(StorageError::Unformatted { path: path.to_path_buf(), others_are: !survey.formatted.is_empty() })
+            }
+            None => Ok(survey),
+        }
+    }
+
     pub fn new(disk: &dyn Disk, config: &'a NodeConfig) -> Result<Self, StorageError> {
         let mut survey = Self::default();
         for path in config.directories() {

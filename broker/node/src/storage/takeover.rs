@@ -11,7 +11,8 @@ use kraftd_metadata::{ConfigResource, Image, Loader, MetadataVersion, feature};
 use kraftd_protocol::MetadataRecord;
 use kraftd_wire::{Field, Reader};
 
-use super::offline;
+use super::inspect::bootstrap_records;
+use super::{StorageError, offline};
 
 /// Where a batch, of any format, says which that is.
 const MAGIC_POSITION: usize = 16;
@@ -21,10 +22,10 @@ const STREAMS_GROUP_RECORD: i16 = 17;
 /// The states of a migration from ZooKeeper that has begun and not ended (KIP-866).
 const MIGRATING: [i8; 2] = [1, 2];
 
-/// Each obstacle, with the way round it. There is none if kraftd ran this node last, or nothing did.
+/// Each obstacle, with the way round it. There is none if kraftd ran this node last.
 ///
 /// It goes by the end of this node's own metadata log, so what the cluster once had does not count.
-pub fn obstacles(disk: &dyn Disk, config: &NodeConfig) -> io::Result<Vec<String>> {
+pub fn obstacles(disk: &dyn Disk, config: &NodeConfig) -> Result<Vec<String>, StorageError> {
     let (mut loader, mut is_migrating) = (Loader::default(), false);
     offline::for_each_metadata_record(disk, &config.metadata_log_dir, |value| {
         if let Ok((MetadataRecord::ZkMigrationState(record), _)) = MetadataRecord::decode(value.clone()) {
@@ -32,25 +33,56 @@ pub fn obstacles(disk: &dyn Disk, config: &NodeConfig) -> io::Result<Vec<String>
         }
         // A record that does not fit is reported, with its offset, if the quorum turns out to have committed it.
         drop(loader.apply(value));
-    })?;
+    })
+    .map_err(StorageError::io(&config.metadata_log_dir))?;
     let image = loader.image();
+    if image.feature_level(feature::METADATA_VERSION) == 0 && config.roles.is_controller() {
+        return Ok(in_bootstrap(bootstrap_records(disk, &config.metadata_log_dir)?));
+    }
     if !was_apache_kafka(image, config) {
         return Ok(Vec::new());
     }
-    let mut found = in_metadata(image);
+    let mut found = Vec::new();
     if is_migrating {
-        found.push("The migration from ZooKeeper has not ended. Finish it on Apache Kafka 3.9, by restarting each controller without zookeeper.metadata.migration.enable.".to_owned());
+        found.push(
+            "The migration from ZooKeeper has not ended. Finish it on Apache Kafka 3.9, by restarting each controller \
+             without zookeeper.metadata.migration.enable."
+                .to_owned(),
+        );
     }
+    // Groups come before features, because they can be deleted only while their feature is on.
     for dir in config.log_dirs.iter().filter(|_| config.roles.is_broker()) {
         // A directory that cannot be read stays offline, and so comes to no harm.
         for partition in disk.list(dir).unwrap_or_default().into_iter().filter(|entry| entry.is_dir) {
             let topic = partition.name.rsplit_once('-').and_then(|(topic, _)| image.topic(topic));
             if let Some(topic) = topic {
-                found.extend(in_partition(disk, &dir.join(&partition.name), &topic.name)?);
+                found.extend(
+                    in_partition(disk, &dir.join(&partition.name), &topic.name).map_err(StorageError::io(dir))?,
+                );
             }
         }
     }
+    found.extend(in_metadata(image));
     Ok(found)
+}
+
+fn is_supported(name: &str, level: i16) -> bool {
+    level == 0 || feature::find(name).is_some_and(|it| it.supported.contains(&level))
+}
+
+/// A controller that has never run would found its cluster with these records.
+fn in_bootstrap(records: Vec<Bytes>) -> Vec<String> {
+    let levels = records.into_iter().filter_map(|record| match MetadataRecord::decode(record) {
+        Ok((MetadataRecord::FeatureLevel(record), _)) => Some((record.name, record.feature_level)),
+        _ => None,
+    });
+    let describe = |(name, level)| {
+        format!(
+            "This node has no metadata yet, and was formatted with {name} at level {level}, which kraftd lacks. Format \
+             a new node with `kraftd storage format`, or start this one on Apache Kafka first."
+        )
+    };
+    levels.filter(|(name, level)| !is_supported(name, *level)).map(describe).collect()
 }
 
 /// A node's registration tells: kraftd declares no `metadata.version` below its minimum, and Apache Kafka does.
@@ -64,12 +96,10 @@ fn was_apache_kafka(image: &Image, config: &NodeConfig) -> bool {
 
 fn in_metadata(image: &Image) -> Vec<String> {
     let mut found = Vec::new();
-    for (name, level) in
-        image.features().filter(|(name, level)| !feature::find(name).is_some_and(|it| it.supported.contains(level)))
-    {
+    for (name, level) in image.features().filter(|(name, level)| !is_supported(name, *level)) {
         found.push(if name == feature::METADATA_VERSION {
             let minimum = MetadataVersion::MINIMUM;
-            format!("metadata.version is at level {level}, and kraftd needs {minimum}. Run: kafka-features.sh upgrade --release-version 3.9")
+            format!("metadata.version is at level {level}, and kraftd needs {minimum}. Run: kafka-features.sh upgrade --feature metadata.version={}", minimum.level())
         } else {
             format!("{name} is at level {level}, which kraftd lacks. Run: kafka-features.sh disable --feature {name}")
         });
@@ -102,7 +132,7 @@ fn in_partition(disk: &dyn Disk, dir: &Path, topic: &str) -> io::Result<Vec<Stri
     }
     if topic == "__consumer_offsets" {
         for (kind, group) in foreign_groups(disk, dir)? {
-            found.push(format!("The {kind} group {group:?} is left over. With {kind}.version on, run: kafka-{kind}-groups.sh --delete --group GROUP"));
+            found.push(format!("The {kind} group {group:?} is left over. With {kind}.version on, run: kafka-{kind}-groups.sh --delete --group {group:?}"));
         }
     }
     Ok(found)
@@ -138,4 +168,45 @@ fn foreign_groups(disk: &dyn Disk, dir: &Path) -> io::Result<BTreeSet<(&'static 
         };
     })?;
     Ok(groups)
+}
+
+#[cfg(test)]
+mod tests {
+    use kraftd_log::MemoryDisk;
+    use kraftd_protocol::{ConfigRecord, TopicRecord};
+    use kraftd_wire::Uuid;
+
+    use super::*;
+
+    #[test]
+    fn a_tiered_topic_stands_in_the_way_until_its_tiering_is_off() {
+        let mut loader = Loader::default();
+        let mut apply = |record: MetadataRecord| {
+            loader.apply(record.encode(0)).unwrap();
+            in_metadata(loader.image())
+        };
+        let tiering = |value: &str| ConfigRecord {
+            resource_type: 2,
+            resource_name: "cold".to_owned(),
+            name: "remote.storage.enable".to_owned(),
+            value: Some(value.to_owned()),
+            ..Default::default()
+        };
+        apply(TopicRecord { name: "cold".to_owned(), topic_id: Uuid(7), ..Default::default() }.into());
+        assert!(apply(tiering("TRUE").into())[0].starts_with("The topic cold uses tiered storage"));
+        assert_eq!(apply(tiering("false").into()), [""; 0]);
+    }
+
+    #[test]
+    fn a_segment_of_an_old_format_is_named_and_a_preallocated_one_is_not() {
+        let (disk, dir) = (MemoryDisk::new(1), Path::new("/v/t-0"));
+        disk.create_dir_all(dir).unwrap();
+        let found = |length: u8, magic: u8| {
+            let mut segment = [0; 64];
+            (segment[11], segment[MAGIC_POSITION]) = (length, magic);
+            disk.replace(&dir.join("00000000000000000000.log"), &segment).unwrap();
+            in_partition(&disk, dir, "t").unwrap().len()
+        };
+        assert_eq!([found(52, 0), found(52, 1), found(52, 2), found(0, 0)], [1, 1, 0, 0]);
+    }
 }
