@@ -47,6 +47,7 @@ impl Founding {
             replication_factor: spec.replicas.min(3),
             min_isr: if replicated { 2 } else { 1 },
             default_image: default_image.to_owned(),
+            default_apache_kafka_image: crate::engine::DEFAULT_IMAGE.to_owned(),
         }
     }
 

@@ -5,6 +5,7 @@
 mod apply;
 mod certificates;
 mod election;
+mod engine;
 mod events;
 mod layout;
 mod listeners;
@@ -44,6 +45,9 @@ enum Command {
     /// What a node's pod runs
     #[command(subcommand)]
     Volume(Volume),
+    /// What the pod of an Apache Kafka node runs as well
+    #[command(subcommand)]
+    ApacheKafka(ApacheKafka),
 }
 
 #[derive(Args)]
@@ -67,7 +71,25 @@ enum Volume {
     /// Format the volume if the operator has granted that, and report what it holds
     Prepare,
     /// Wait for the operator's order, check the volume, and run the node
-    Serve,
+    Serve {
+        /// Run Apache Kafka's start script in place of kraftd
+        #[arg(long)]
+        apache_kafka: bool,
+    },
+}
+
+#[derive(Subcommand)]
+enum ApacheKafka {
+    /// Copy this program to where the container of Kafka's image can run it
+    Lend,
+    /// Answer /livez and /readyz for the node in this pod
+    Probes {
+        #[arg(long)]
+        node_id: i32,
+        /// The name in the node's certificate
+        #[arg(long)]
+        host: String,
+    },
 }
 
 #[tokio::main(worker_threads = 2)]
@@ -83,11 +105,11 @@ async fn main() -> ExitCode {
         Command::Run(arguments) => run(arguments).await,
         Command::Crd { plural } => print_definition(&plural),
         Command::Volume(Volume::Prepare) => volume::agent::prepare(),
-        Command::Volume(Volume::Serve) => tokio::select! {
-            biased;
-            asked = asked_to_stop() => asked,
-            failed = volume::agent::serve() => failed,
-        },
+        Command::Volume(Volume::Serve { apache_kafka }) => until_stopped(volume::agent::serve(apache_kafka)).await,
+        Command::ApacheKafka(ApacheKafka::Lend) => engine::launch::lend(),
+        Command::ApacheKafka(ApacheKafka::Probes { node_id, host }) => {
+            until_stopped(engine::probes::serve(kraftd_wire::NodeId(node_id), &host)).await
+        }
     };
     outcome.map_or_else(
         |error| {
@@ -135,6 +157,14 @@ async fn run(arguments: Run) -> Result<()> {
     }
     election.resign().await;
     Ok(())
+}
+
+async fn until_stopped(work: impl Future<Output = Result<()>>) -> Result<()> {
+    tokio::select! {
+        biased;
+        asked = asked_to_stop() => asked,
+        ended = work => ended,
+    }
 }
 
 /// A container's first process gets only the signals that it asks for.

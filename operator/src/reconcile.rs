@@ -24,7 +24,7 @@ use crate::observe::Observed;
 use crate::observe::kafka::{self, Caller};
 use crate::observe::kubernetes::Objects;
 use crate::plan::{Defaults, Note, Plan, plan};
-use crate::{apply, events, status};
+use crate::{apply, engine, events, status};
 
 /// Kafka has no watch, so a cluster is asked this often; and more often while the operator waits for it.
 const IDLE_INTERVAL: Duration = Duration::from_secs(5);
@@ -75,7 +75,10 @@ async fn reconcile(context: &Context, namespace: &str, name: &str) -> kube::Resu
     let node_ca = Authority::load(&store, Side::Node).await;
     let tls = node_ca.as_ref().map_err(|failure| failure.note().message.clone()).and_then(|it| it.operator_tls(now));
     let caller = tls.map(|tls| Caller { names: Names::of(&cluster), tls });
-    let observed = observe(client, &cluster, &objects, &caller, now).await;
+    let mut observed = observe(client, &cluster, &objects, &caller, now).await;
+    if let Ok(caller) = &caller {
+        engine::mark_outdated_certificates(&mut observed.pods, &store, caller).await;
+    }
 
     let mut plan = match unreadable {
         Some(note) => Plan { stalls: vec![note], ..Plan::default() },

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kraftd_api::Listener;
+use kraftd_api::{Engine, Listener};
 use kraftd_wire::NodeId;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -23,6 +23,7 @@ impl Revision {
         let shape = |it: &Listener| json!([it.name, it.port, it.tls.is_some(), it.credential()]);
         let parts = [
             ("image", json!(layout.image())),
+            ("engine", json!((layout.engine(node) == Engine::ApacheKafka).then(|| layout.apache_kafka_image()))),
             ("config", json!(needs_restart)),
             ("controllers", json!(layout.founding.voters().map(|voter| voter.0).collect::<Vec<_>>())),
             ("resources", json!(layout.resources(node))),

@@ -916,9 +916,23 @@ spec:
                 x-kubernetes-validations:
                 - message: 'combined controllers run in the brokers'' pods: move storage, resources and podTemplate up to spec'
                   rule: '!has(self.combined) || !self.combined || !(has(self.storage) || has(self.resources) || has(self.podTemplate))'
+              engine:
+                description: 'The program that the nodes run: Kraftd, or ApacheKafka. A change rolls them, and keeps their volumes.'
+                enum:
+                - Kraftd
+                - ApacheKafka
+                type: string
               images:
-                description: What the nodes run.
+                description: The images of the two programs.
                 properties:
+                  apacheKafka:
+                    description: 'For nodes whose engine is ApacheKafka: an image with the layout of apache/kafka.'
+                    maxLength: 512
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: give an image such as apache/kafka:4.4.0, or leave it out
+                      rule: self.matches('^[^[:space:]]+$')
                   kraftd:
                     description: 'The kraftd image: by default the one that the operator ran when it founded the cluster.'
                     maxLength: 512
@@ -1098,6 +1112,32 @@ spec:
                 x-kubernetes-validations:
                 - message: give each listener a port of its own
                   rule: self.all(a, self.exists_one(b, b.port == a.port))
+              nodes:
+                description: Overrides for single nodes.
+                items:
+                  description: What holds for one node, in place of the cluster's own fields.
+                  properties:
+                    engine:
+                      description: 'The program that it runs: Kraftd, or ApacheKafka.'
+                      enum:
+                      - Kraftd
+                      - ApacheKafka
+                      - null
+                      nullable: true
+                      type: string
+                    id:
+                      description: Its node.id.
+                      format: int32
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - id
+                  type: object
+                maxItems: 1024
+                type: array
+                x-kubernetes-list-map-keys:
+                - id
+                x-kubernetes-list-type: map
               paused:
                 description: While true, nothing is rolled, added, grown or formatted. Lost pods are still recreated.
                 type: boolean
@@ -1857,6 +1897,9 @@ spec:
                 description: The values in force, with defaults filled in.
                 nullable: true
                 properties:
+                  apacheKafkaImage:
+                    description: The image of nodes whose engine is ApacheKafka.
+                    type: string
                   combined:
                     description: Whether brokers are the voters.
                     type: boolean
@@ -1872,6 +1915,7 @@ spec:
                   image:
                     type: string
                 required:
+                - apacheKafkaImage
                 - combined
                 - config
                 - controllers
@@ -1897,6 +1941,14 @@ spec:
                 items:
                   description: A broker or controller.
                   properties:
+                    engine:
+                      description: The program that its pod runs.
+                      enum:
+                      - Kraftd
+                      - ApacheKafka
+                      - null
+                      nullable: true
+                      type: string
                     id:
                       description: Its node.id.
                       format: int32
@@ -1922,6 +1974,10 @@ spec:
                       - Restarting
                       - Down
                       - Stopped
+                      type: string
+                    version:
+                      description: The tag of that program's image.
+                      nullable: true
                       type: string
                   required:
                   - id

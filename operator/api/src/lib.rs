@@ -2,6 +2,7 @@
 
 mod access;
 mod definition;
+mod engine;
 mod spec;
 mod status;
 mod topic;
@@ -9,6 +10,7 @@ mod user;
 
 pub use access::*;
 pub use definition::definitions;
+pub use engine::Engine;
 pub use spec::*;
 pub use status::*;
 pub use topic::*;

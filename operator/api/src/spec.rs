@@ -12,7 +12,7 @@ use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::{Authorization, Certificates, KafkaClusterStatus, Listener};
+use crate::{Authorization, Certificates, Engine, KafkaClusterStatus, Listener};
 
 /// The settings that the operator derives or relies on, which `spec.config` may not hold.
 pub const OWNED_SETTINGS: &[&str] = &[
@@ -107,7 +107,11 @@ pub struct KafkaClusterSpec {
     #[schemars(schema_with = "any_object")]
     pub config: BTreeMap<String, Setting>,
 
-    /// What the nodes run.
+    /// The program that the nodes run: Kraftd, or ApacheKafka. A change rolls them, and keeps their volumes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub engine: Engine,
+
+    /// The images of the two programs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub images: Images,
 
@@ -154,6 +158,11 @@ pub struct KafkaClusterSpec {
     /// Additions to each broker's pod.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pod_template: PodTemplate,
+
+    /// Overrides for single nodes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 1024), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["id"]))]
+    pub nodes: Vec<NodeOverride>,
 
     /// Any change of this text rolls every node. The current time is a good value.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -218,8 +227,9 @@ pub struct Storage {
     pub class_name: Option<String>,
 }
 
-/// What the nodes run.
+/// The images of the two programs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Images {
     /// The kraftd image: by default the one that the operator ran when it founded the cluster.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -228,6 +238,26 @@ pub struct Images {
         "message": "give an image such as registry.example/kraftd:0.1.0, or leave it out",
     }]))]
     pub kraftd: Option<String>,
+
+    /// For nodes whose engine is ApacheKafka: an image with the layout of apache/kafka.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 512), extend("x-kubernetes-validations" = [{
+        "rule": "self.matches('^[^[:space:]]+$')",
+        "message": "give an image such as apache/kafka:4.4.0, or leave it out",
+    }]))]
+    pub apache_kafka: Option<String>,
+}
+
+/// What holds for one node, in place of the cluster's own fields.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct NodeOverride {
+    /// Its node.id.
+    #[schemars(range(min = 0))]
+    pub id: i32,
+
+    /// The program that it runs: Kraftd, or ApacheKafka.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub engine: Option<Engine>,
 }
 
 /// Whether to found a new cluster when no volume holds one: `IfEmpty`, or `Never`, which waits for restored volumes.

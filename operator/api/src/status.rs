@@ -111,6 +111,12 @@ pub struct NodeStatus {
     /// Its broker.rack.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rack: Option<String>,
+    /// The program that its pod runs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub engine: Option<crate::Engine>,
+    /// The tag of that program's image.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub version: Option<String>,
     pub state: NodeState,
 }
 
@@ -135,6 +141,8 @@ pub struct Effective {
     /// Whether brokers are the voters.
     pub combined: bool,
     pub image: String,
+    /// The image of nodes whose engine is ApacheKafka.
+    pub apache_kafka_image: String,
     /// The last valid spec.config, over the replication defaults that the cluster was founded with.
     pub config: BTreeMap<String, String>,
 }

@@ -1,6 +1,7 @@
 //! A node's pod.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kraftd_api::Engine;
 use kraftd_wire::NodeId;
 use serde_json::{Value, json};
 
@@ -27,7 +28,7 @@ pub fn pod(layout: &Layout, node: NodeId, order: &Order, owner: &OwnerReference)
     });
     let file = |path, key| json!({"path": path, "fieldRef": {"fieldPath": format!("metadata.annotations['{key}']")}});
     let reports = !matches!(order, Order::Serve { .. });
-    json!({
+    let mut pod = json!({
         "metadata": metadata(layout, node, order, owner),
         "spec": {
             "initContainers": reports.then(|| [container(layout, node, VOLUME_CONTAINER, "prepare")]),
@@ -51,7 +52,11 @@ pub fn pod(layout: &Layout, node: NodeId, order: &Order, owner: &OwnerReference)
             "priorityClassName": template.priority_class_name,
             "imagePullSecrets": template.image_pull_secrets,
         },
-    })
+    });
+    if layout.engine(node) == Engine::ApacheKafka {
+        crate::engine::pod::adapt(&mut pod, layout, node);
+    }
+    pod
 }
 
 fn metadata(layout: &Layout, node: NodeId, order: &Order, owner: &OwnerReference) -> Value {

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::{self as core, ContainerStatus, PersistentVolumeClaim};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
-use kraftd_api::{KafkaCluster, ListenerType};
+use kraftd_api::{Engine, KafkaCluster, ListenerType};
 use kraftd_wire::NodeId;
 use kube::api::ListParams;
 use kube::{Api, Client, ResourceExt};
 use serde::de::DeserializeOwned;
 
 use super::{Exposure, Phase, Pod, Volume};
+use crate::engine::pod::{KAFKA_CONTAINER, LENDING_CONTAINER};
 use crate::names::{Names, Pool, annotation, label};
 use crate::objects::pod::{MAIN_CONTAINER, VOLUME_CONTAINER};
 use crate::volume::{Finding, Order};
@@ -159,7 +160,7 @@ fn digest_pod(pod: &core::Pod, now: Timestamp) -> Pod {
     let ready_since = condition(pod, "Ready").and_then(|ready| ready.last_transition_time.as_ref());
     let released_at = parsed::<Time>(pod, annotation::RELEASED_AT);
     let waits =
-        container(pod, MAIN_CONTAINER).is_some_and(|main| main.restart_count == 0 && main.started != Some(true));
+        container(pod, node_container(pod)).is_some_and(|main| main.restart_count == 0 && main.started != Some(true));
     Pod {
         order_unheard: phase == Phase::Running
             && waits
@@ -170,6 +171,9 @@ fn digest_pod(pod: &core::Pod, now: Timestamp) -> Pod {
         phase,
         order,
         revision: parsed(pod, annotation::REVISION).unwrap_or_default(),
+        engine: if node_container(pod) == KAFKA_CONTAINER { Engine::ApacheKafka } else { Engine::Kraftd },
+        version: version(pod),
+        certificates_outdated: false,
         host: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
         host_rack: None,
         host_address: None,
@@ -177,6 +181,18 @@ fn digest_pod(pod: &core::Pod, now: Timestamp) -> Pod {
         restart_forced: flagged(pod, annotation::FORCE_RESTART),
         orphaned: pod.owner_references().is_empty(),
     }
+}
+
+/// The name of the container that runs the node.
+fn node_container(pod: &core::Pod) -> &'static str {
+    let lends =
+        pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten()).any(|it| it.name == LENDING_CONTAINER);
+    if lends { KAFKA_CONTAINER } else { MAIN_CONTAINER }
+}
+
+fn version(pod: &core::Pod) -> Option<String> {
+    let image = pod.spec.as_ref()?.containers.iter().find(|it| it.name == node_container(pod))?.image.as_ref()?;
+    Some(image.split('@').next()?.rsplit('/').next()?.split_once(':')?.1.to_owned())
 }
 
 fn condition<'a>(pod: &'a core::Pod, kind: &str) -> Option<&'a core::PodCondition> {
@@ -203,7 +219,7 @@ fn finding(pod: &core::Pod, order: Option<&Order>, phase: &Phase) -> Option<Find
         Order::Serve { stamp, founding, .. } if *phase == Phase::Ready => {
             return Some(Finding::Formatted { stamp: stamp.clone(), founding: Some(founding.clone()) });
         }
-        Order::Serve { .. } => MAIN_CONTAINER,
+        Order::Serve { .. } => node_container(pod),
         Order::Inspect | Order::Format { .. } => VOLUME_CONTAINER,
     };
     serde_json::from_str(last_end(container(pod, reporter)?)?.message.as_ref()?).ok()
@@ -219,11 +235,12 @@ fn phase(pod: &core::Pod, now: Timestamp) -> Phase {
     if let Some(scheduled) = condition(pod, "PodScheduled").filter(|scheduled| scheduled.status == "False") {
         return Phase::Unscheduled(scheduled.message.clone().unwrap_or_default());
     }
-    if container(pod, MAIN_CONTAINER).is_some_and(is_running) {
+    if container(pod, node_container(pod)).is_some_and(is_running) {
         let ready = condition(pod, "Ready").is_some_and(|ready| ready.status == "True");
         return if ready { Phase::Ready } else { Phase::Running };
     }
-    let mut containers = [VOLUME_CONTAINER, MAIN_CONTAINER].into_iter().filter_map(|name| container(pod, name));
+    let mut containers =
+        [VOLUME_CONTAINER, LENDING_CONTAINER, node_container(pod)].into_iter().filter_map(|name| container(pod, name));
     containers.find_map(failure).map_or(Phase::Starting, Phase::Failing)
 }
 

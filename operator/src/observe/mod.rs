@@ -5,6 +5,7 @@ pub mod kubernetes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kraftd_api::Engine;
 use kraftd_wire::{NodeId, Offset, TopicPartition};
 
 use crate::revision::Revision;
@@ -62,6 +63,11 @@ pub struct Pod {
     pub order_unheard: bool,
     pub finding: Option<Finding>,
     pub revision: Revision,
+    pub engine: Engine,
+    /// The tag of the engine's image.
+    pub version: Option<String>,
+    /// Only a restart will load its new certificates.
+    pub certificates_outdated: bool,
     /// The Kubernetes node that it is bound to.
     pub host: Option<String>,
     /// That node's rack, or why it has none. Looked up only while the pod waits for it.

@@ -30,6 +30,7 @@ pub fn roll(layout: &Layout, observed: &Observed, settled: &Result<(), Blocker>,
         let (name, wanted) = (layout.names.pod(node), Revision::of(layout, node));
         let mut changes = pod.revision.changes(&wanted);
         changes.extend(has_moved(node, pod, layout, observed).then_some("address"));
+        changes.extend(pod.certificates_outdated.then_some("certificates"));
         if matches!(pod.phase, Phase::Terminating { .. }) || plan.touches(node) {
             continue;
         } else if pod.restart_forced {

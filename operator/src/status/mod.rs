@@ -77,6 +77,7 @@ fn effective(layout: &Layout) -> Effective {
         controllers: layout.founding.controllers,
         combined: layout.founding.combined,
         image: layout.image().to_owned(),
+        apache_kafka_image: layout.apache_kafka_image().to_owned(),
         config: layout.config.clone(),
     }
 }
@@ -92,6 +93,8 @@ fn nodes(layout: &Layout, observed: &Observed, plan: &Plan, before: &KafkaCluste
                 Some(Order::Serve { rack, .. }) => rack.clone(),
                 _ => None,
             },
+            engine: observed.pods.get(&node).map(|pod| pod.engine),
+            version: observed.pods.get(&node).and_then(|pod| pod.version.clone()),
             state: if layout.spec.stopped { NodeState::Stopped } else { node_state(node, was, observed, plan) },
         }
     };

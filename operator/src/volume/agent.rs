@@ -37,7 +37,7 @@ pub fn prepare() -> Result<()> {
 }
 
 /// The main container: waits for the order to serve, checks the volume against it, and becomes the node.
-pub async fn serve() -> Result<()> {
+pub async fn serve(apache_kafka: bool) -> Result<()> {
     info!("waiting for the operator's order to serve; the KafkaCluster's status says what holds it back");
     let (expected, overrides) = loop {
         if let Order::Serve { stamp, rack, advertised, .. } = read_order()? {
@@ -50,12 +50,12 @@ pub async fn serve() -> Result<()> {
         report(&finding)?;
         bail!("the volume {objection}. Nothing was changed; the KafkaCluster's status has the way out");
     }
-    let mut node = Command::new("kraftd");
-    node.arg("server").arg(file(PROPERTIES_FILE));
+    let mut node = if apache_kafka { crate::engine::launch::command()? } else { Command::new("kraftd") };
+    node.args((!apache_kafka).then_some("server")).arg(file(PROPERTIES_FILE));
     for (key, value) in overrides {
         node.args(value.iter().flat_map(|value| ["--override".to_owned(), format!("{key}={value}")]));
     }
-    Err(node.exec()).context("cannot run kraftd")
+    Err(node.exec()).with_context(|| format!("cannot run {}", node.get_program().display()))
 }
 
 fn objection(finding: &Finding, expected: &Stamp) -> Option<String> {

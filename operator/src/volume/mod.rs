@@ -21,6 +21,7 @@ pub struct Founding {
     pub min_isr: i32,
     /// The image for as long as the spec names none.
     pub default_image: String,
+    pub default_apache_kafka_image: String,
 }
 
 /// What the operator knows of a volume.

@@ -1,0 +1,68 @@
+//! `/livez` and `/readyz` for an Apache Kafka node, from a container beside it.
+
+use std::fs;
+use std::net::Ipv4Addr;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use kraftd_client::{Connection, Options};
+use kraftd_protocol::DescribeClusterRequest;
+use kraftd_wire::{Endpoint, NodeId};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
+use tokio_rustls::TlsConnector;
+
+use super::launch::STARTED;
+use crate::certificates::authority::Certificate;
+use crate::certificates::files;
+use crate::names::{HTTP_PORT, Pool};
+
+/// Within the kubelet's own limit.
+const PATIENCE: Duration = Duration::from_secs(4);
+
+pub async fn serve(node: NodeId, host: &str) -> Result<()> {
+    let listener = match TcpListener::bind(("::", HTTP_PORT)).await {
+        Ok(listener) => listener,
+        Err(_) => TcpListener::bind(("0.0.0.0", HTTP_PORT)).await.context("cannot listen for probes")?,
+    };
+    loop {
+        let (stream, _) = listener.accept().await?;
+        drop(timeout(PATIENCE, answer(stream, node, host)).await);
+    }
+}
+
+async fn answer(mut stream: TcpStream, node: NodeId, host: &str) -> Result<()> {
+    let mut request = [0; 1024];
+    let length = stream.read(&mut request).await?;
+    let (status, text) = match request[..length].split(|&byte| byte == b' ').nth(1) {
+        Some(b"/livez") if Path::new(STARTED).exists() => ("200 OK", "started".to_owned()),
+        Some(b"/livez") => ("503 Service Unavailable", "waiting for the operator's order".to_owned()),
+        Some(b"/readyz") => match readiness(node, host).await {
+            Ok(()) => ("200 OK", "ready".to_owned()),
+            Err(error) => ("503 Service Unavailable", format!("{error:#}")),
+        },
+        _ => ("404 Not Found", "The pages are /livez and /readyz.".to_owned()),
+    };
+    Ok(stream.write_all(format!("HTTP/1.0 {status}\r\n\r\n{text}\n").as_bytes()).await?)
+}
+
+/// A broker is ready once it lists itself, and a controller once it knows the quorum's leader.
+async fn readiness(node: NodeId, host: &str) -> Result<()> {
+    let read = |name| fs::read_to_string(Path::new(files::DIRECTORY).join(name));
+    let own = Certificate::from_store(&read(files::NODE)?).context("the node's certificate cannot be read")?;
+    let connector = TlsConnector::from(own.client_config(&read(files::NODE_CAS)?)?);
+    let port = super::node_port(node);
+    let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.context("the node does not listen yet")?;
+    let stream = connector.connect(host.to_owned().try_into()?, stream).await?;
+    let mut connection = Connection::over(stream, &Endpoint::new(host, port), &Options::default()).await?;
+
+    let is_broker = Pool::of(node) == Pool::Broker;
+    let request = DescribeClusterRequest { endpoint_type: if is_broker { 1 } else { 2 }, ..Default::default() };
+    let cluster = connection.call(&request).await?;
+    ensure!(cluster.error_code.is_ok(), "the node answers {}", cluster.error_code);
+    ensure!(!is_broker || cluster.brokers.iter().any(|it| it.broker_id == node), "the broker is fenced");
+    ensure!(cluster.controller_id.known().is_some(), "the quorum has no leader");
+    Ok(())
+}
