@@ -15,7 +15,7 @@ E2E := $(CARGO_TEST) --test e2e --
 STAGES := install format lint-shell lint-go lint-java lint-js lint-python lint-chart clippy build check-protocol check-crds \
 	test-unit test-simulator test-process test-franz-go test-bench test-kubernetes
 
-.PHONY: test $(STAGES) e2e conformance bench bench-quick build-load
+.PHONY: test $(STAGES) e2e conformance bench bench-quick build-load build-logins
 
 build:
 	cargo build --workspace --locked --all-targets
@@ -81,7 +81,7 @@ e2e: install build
 	$(E2E) --test-threads 1 --skip conformance:: --skip kubernetes:: $(TEST)
 	$(MAKE) e2e-kubernetes
 
-conformance: install build $(TARGET)/e2e/node $(TARGET)/e2e/python
+conformance: install build build-logins $(TARGET)/e2e/node
 	cd e2e && go build -o $(TARGET)/e2e/sarama ./clients/sarama
 	$(E2E) --test-threads 1 conformance::$(TEST)
 
@@ -95,6 +95,11 @@ bench-quick:
 
 build-load:
 	cd e2e && go build -o $(TARGET)/e2e/load ./load
+
+# kcat gets the librdkafka of confluent-kafka, since Debian's is too old for Apache Kafka's SCRAM.
+build-logins: $(TARGET)/e2e/python
+	cd e2e && CGO_ENABLED=0 go build -o $(TARGET)/e2e/login ./clients/login
+	install -D $</lib/python*/site-packages/confluent_kafka.libs/librdkafka*.so.1 $(TARGET)/e2e/librdkafka/librdkafka.so.1
 
 $(TARGET)/e2e/node: e2e/clients/package.json
 	install -D $< $@/package.json

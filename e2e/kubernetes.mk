@@ -40,4 +40,4 @@ test-kubernetes: build
 # Kubernetes is started only if TEST selects a test that needs it.
 e2e-kubernetes: build
 	tests=$$($(E2E) --list $(TEST) | sed -n 's/^\(kubernetes::.*\): test$$/\1/p'); \
-	[[ -z $$tests ]] || $(KUBERNETES)/test $(E2E) --test-threads 1 --exact $$tests
+	[[ -z $$tests ]] || IMAGES=apache-kafka $(KUBERNETES)/test $(E2E) --test-threads 1 --exact $$tests

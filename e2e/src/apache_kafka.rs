@@ -10,6 +10,13 @@ pub fn tool(name: &str) -> Command {
     command
 }
 
+/// A tool of the last release that runs on ZooKeeper.
+pub fn tool_of_3_9(name: &str) -> Command {
+    let mut command = tool(name);
+    command.env("KAFKA_VERSION", "3.9.2");
+    command
+}
+
 /// A program of `e2e/java`.
 pub fn program(class: &str) -> Command {
     let mut command = tool("program");

@@ -3,7 +3,7 @@
 use kraftd_protocol::{SaslAuthenticateRequest, SaslHandshakeRequest};
 use kraftd_wire::{Endpoint, ErrorCode};
 
-use crate::Client;
+use crate::{Client, Node, Port};
 
 pub const AUTHORIZER: &str = "org.apache.kafka.metadata.authorizer.StandardAuthorizer";
 
@@ -20,6 +20,19 @@ pub fn jaas(mechanism: &str, user: &str, accepted: &[String]) -> String {
         "org.apache.kafka.common.security.{module} required username=\"{user}\" password=\"{}\"{accepted};",
         password(user)
     )
+}
+
+impl Node {
+    /// Adds a listener `USERS` for one mechanism, beside the harness's plain one. With PLAIN, it lets `ann` in.
+    pub fn add_sasl_listener(&mut self, mechanism: &str) -> Port {
+        let port = Port::claim();
+        let entry = format!("listener.name.users.{}.sasl.jaas.config", mechanism.to_lowercase());
+        self.set("listeners", format!("{},USERS://{}", self.setting("listeners"), port.endpoint()))
+            .set("listener.security.protocol.map", "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,USERS:SASL_PLAINTEXT")
+            .set("listener.name.users.sasl.enabled.mechanisms", mechanism)
+            .set(&entry, jaas(mechanism, "ann", &["ann".to_owned()]));
+        port
+    }
 }
 
 /// Authenticates `client` by PLAIN, and gives the session's lifetime in milliseconds.

@@ -17,6 +17,8 @@ use crate::{Client, Port, Process, apache_kafka};
 pub enum Engine {
     Kraftd,
     ApacheKafka,
+    /// The oldest release that kraftd takes over from.
+    ApacheKafka39,
 }
 
 impl Engine {
@@ -32,6 +34,7 @@ impl Engine {
     fn command(self, name: &str) -> Command {
         match self {
             Self::ApacheKafka => apache_kafka::tool(name),
+            Self::ApacheKafka39 => apache_kafka::tool_of_3_9(name),
             Self::Kraftd => {
                 let mut command = crate::kraftd();
                 command.arg(name);
@@ -50,6 +53,14 @@ pub enum Roles {
 }
 
 impl Roles {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Broker => "broker",
+            Self::Controller => "controller",
+            Self::Combined => "broker,controller",
+        }
+    }
+
     pub(super) fn has_broker(self) -> bool {
         self != Self::Controller
     }
@@ -99,13 +110,13 @@ impl Node {
         };
         let broker = format!("PLAINTEXT://{}", node.endpoint());
         let controller = format!("CONTROLLER://{}", node.controller_endpoint());
-        let (roles, listeners) = match roles {
-            Roles::Broker => ("broker", broker),
-            Roles::Controller => ("controller", controller),
-            Roles::Combined => ("broker,controller", format!("{broker},{controller}")),
+        let listeners = match roles {
+            Roles::Broker => broker,
+            Roles::Controller => controller,
+            Roles::Combined => format!("{broker},{controller}"),
         };
         let data_dir = node.stem.with_extension("data");
-        node.set("node.id", id).set("process.roles", roles).set("listeners", listeners);
+        node.set("node.id", id).set("process.roles", roles.name()).set("listeners", listeners);
         node.set("controller.listener.names", "CONTROLLER").set("log.dirs", data_dir.display());
         node
     }
@@ -150,6 +161,16 @@ impl Node {
         self.segments(topic, partition).iter().flat_map(|path| fs::read(path).unwrap_or_default()).collect()
     }
 
+    /// The metadata snapshots that stand for any records, oldest first.
+    pub fn snapshots(&self) -> Vec<PathBuf> {
+        let files = fs::read_dir(self.partition_dir("__cluster_metadata", 0)).into_iter().flatten().flatten();
+        let is_real = |name: &str| name.ends_with(".checkpoint") && !name.starts_with("00000000000000000000");
+        let mut paths: Vec<_> =
+            files.filter(|file| is_real(&file.file_name().to_string_lossy())).map(|it| it.path()).collect();
+        paths.sort();
+        paths
+    }
+
     pub fn config_file(&self) -> PathBuf {
         self.stem.with_extension("properties")
     }
@@ -162,6 +183,11 @@ impl Node {
     #[track_caller]
     pub fn pid(&self) -> u32 {
         self.process().pid()
+    }
+
+    #[track_caller]
+    pub fn setting(&self, key: &str) -> &str {
+        &self.settings[key]
     }
 
     /// Changes the node's properties file, for its next start.
@@ -180,6 +206,14 @@ impl Node {
         let text: String = self.settings.iter().map(|(key, value)| format!("{key}={value}\n")).collect();
         fs::write(self.config_file(), text).expect("the cluster's directory can be written");
         self
+    }
+
+    /// Changes the roles of a node that is stopped. Its listeners are the test's to change.
+    #[track_caller]
+    pub fn set_roles(&mut self, roles: Roles) -> &mut Self {
+        assert!(self.process.is_none(), "stop node {} before changing its roles", self.id);
+        self.roles = roles;
+        self.set("process.roles", roles.name())
     }
 
     /// Changes the program of a node that is stopped.
@@ -216,7 +250,7 @@ impl Node {
         command.arg(self.config_file());
         if self.launch.production {
             command.env("KAFKA_JVM", "production");
-        } else if self.engine == Engine::ApacheKafka {
+        } else if self.engine != Engine::Kraftd {
             // The default takes half of a test's heap.
             command.args(["--override", "log.cleaner.dedupe.buffer.size=8388608"]);
         }
@@ -240,7 +274,7 @@ impl Node {
 
     /// The JVM ends with 128 + 15 after its shutdown hooks have run.
     pub(super) fn is_clean_exit(&self, status: ExitStatus) -> bool {
-        status.success() || (self.engine == Engine::ApacheKafka && status.code() == Some(143))
+        status.success() || (self.engine != Engine::Kraftd && status.code() == Some(143))
     }
 
     /// Whether the node was started, and not stopped or paused since. One that died by itself fails the test.

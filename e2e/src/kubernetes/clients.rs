@@ -1,12 +1,13 @@
 //! Kafka's tools, the Java producer and kcat, in a pod beside the cluster.
 
+use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value, json};
 
 use super::KafkaCluster;
 use crate::numbered::{Load, Producer, Read};
-use crate::{Outcome, attempt, eventually, kcat, run};
+use crate::{Outcome, Process, attempt, eventually, kcat, run};
 
 /// A pod of clients.
 #[derive(Debug)]
@@ -75,10 +76,23 @@ impl<'a> Clients<'a> {
         load.start_with(self.java("NumberedProducer"))
     }
 
+    /// Starts copying one topic to another in transactions, as the group `copier`, with these client properties.
+    pub fn start_copier(&self, properties: &str, [source, target]: [&str; 2], log: &Path) -> Process {
+        run(self.cluster.command("exec clients -- sh -c").args([r#"printf %s "$0" >/tmp/copier"#, properties]));
+        Process::spawn(&mut self.java(&format!("Copier /tmp/copier {source} {target}")), log)
+    }
+
     /// Runs kcat with these arguments and librdkafka settings.
     pub fn kcat(&self, arguments: &[String], settings: &[(&str, String)]) -> Outcome {
         let settings = settings.iter().flat_map(|(key, value)| ["-X".to_owned(), format!("{key}={value}")]);
         attempt(self.cluster.command("exec clients -- kcat").args(arguments).args(settings), "")
+    }
+
+    /// Has franz-go write a record and read it back, with the settings that kcat takes.
+    #[track_caller]
+    pub fn franz_go(&self, bootstrap: &str, topic: &str, settings: &[(&str, String)]) -> String {
+        let settings = settings.iter().map(|(key, value)| format!("{key}={value}"));
+        run(self.cluster.command(&format!("exec clients -- login {bootstrap} {topic}")).args(settings))
     }
 
     /// Reads a whole topic with kcat.

@@ -76,6 +76,11 @@ fn output(command: &mut Command) -> String {
     String::from_utf8_lossy(&both.unwrap_or_default()).into_owned()
 }
 
+/// The stand-in for apache/kafka that `make e2e` loads.
+pub fn apache_kafka_image() -> String {
+    format!("{}/kraftd-apache-kafka:dev", registry())
+}
+
 fn registry() -> String {
     env::var("IMAGE_REGISTRY").unwrap_or_else(|_| "localhost".to_owned())
 }

@@ -1,11 +1,10 @@
 //! The controller quorum: failing over, snapshots, and voters that change, alone and beside Apache Kafka.
 
 use std::fs;
-use std::path::PathBuf;
 
 use kraftd_e2e::Engine::{ApacheKafka, Kraftd};
 use kraftd_e2e::Roles::{Broker, Combined, Controller};
-use kraftd_e2e::{Cluster, Engine, Node, eventually, kraftd, run};
+use kraftd_e2e::{Cluster, Engine, eventually, kraftd, run};
 use kraftd_protocol::describe_quorum_response::PartitionData;
 use kraftd_protocol::update_features_request::{FeatureUpdateKey, UpdateFeaturesRequest};
 use kraftd_wire::{NodeId, Uuid};
@@ -20,7 +19,7 @@ fn describe(cluster: &Cluster) -> PartitionData {
 }
 
 /// Waits until exactly `ids` vote, and each has all that is committed.
-fn wait_for_voters(cluster: &Cluster, ids: &[i32]) -> PartitionData {
+pub fn wait_for_voters(cluster: &Cluster, ids: &[i32]) -> PartitionData {
     eventually(&format!("the voters are {ids:?}, all caught up"), || {
         let quorum = describe(cluster);
         let mut voters: Vec<_> = quorum.current_voters.iter().map(|voter| voter.replica_id.0).collect();
@@ -34,17 +33,7 @@ fn directory_of(quorum: &PartitionData, voter: NodeId) -> Uuid {
     quorum.current_voters.iter().find(|it| it.replica_id == voter).unwrap().replica_directory_id
 }
 
-/// Those that stand for any records, oldest first.
-fn snapshots(node: &Node) -> Vec<PathBuf> {
-    let files = fs::read_dir(node.partition_dir("__cluster_metadata", 0)).into_iter().flatten().flatten();
-    let is_real = |name: &str| name.ends_with(".checkpoint") && !name.starts_with("00000000000000000000");
-    let mut paths: Vec<_> =
-        files.filter(|file| is_real(&file.file_name().to_string_lossy())).map(|it| it.path()).collect();
-    paths.sort();
-    paths
-}
-
-fn upgrade_kraft_version(cluster: &Cluster) {
+pub fn upgrade_kraft_version(cluster: &Cluster) {
     let update = FeatureUpdateKey { feature: "kraft.version".into(), max_version_level: 1, ..Default::default() };
     let dry_run = UpdateFeaturesRequest { feature_updates: vec![update], validate_only: true, ..Default::default() };
     eventually("every voter has told the leader its directory", || {
@@ -54,14 +43,14 @@ fn upgrade_kraft_version(cluster: &Cluster) {
     assert!(output.contains("kraft.version was upgraded to 1"), "{output}");
 }
 
-fn remove_controller(cluster: &Cluster, id: NodeId) {
+pub fn remove_controller(cluster: &Cluster, id: NodeId) {
     let directory = directory_of(&describe(cluster), id).to_string();
     let arguments = ["remove-controller", "--controller-id", &id.to_string(), "--controller-directory-id", &directory];
     let output = cluster.tool("metadata-quorum", &arguments);
     assert!(output.contains(&format!("Removed KRaft controller {id}")), "{output}");
 }
 
-fn add_controller(cluster: &Cluster, id: NodeId) {
+pub fn add_controller(cluster: &Cluster, id: NodeId) {
     eventually("the newcomer has caught up", || {
         let quorum = describe(cluster);
         quorum.observers.iter().any(|it| it.replica_id == id && it.log_end_offset >= quorum.high_watermark)
@@ -133,12 +122,12 @@ fn a_new_broker_starts_from_the_controllers_snapshot(controller: Engine, broker:
     let covered = cluster.create_topic("covered", 50, 1, &[("retention.ms", "123456")]);
     eventually("the controller has a snapshot with the topic", || {
         let holds_topic = |path| fs::read(path).unwrap().windows(7).any(|bytes| bytes == b"covered");
-        snapshots(cluster.node(source)).iter().any(holds_topic)
+        cluster.node(source).snapshots().iter().any(holds_topic)
     });
     let later = cluster.create_topic("later", 1, 1, &[]);
 
     cluster.start(newcomer);
-    let fetched = snapshots(cluster.node(newcomer)).pop().expect("the broker has fetched a snapshot");
+    let fetched = cluster.node(newcomer).snapshots().pop().expect("the broker has fetched a snapshot");
     let original = cluster.node(source).partition_dir("__cluster_metadata", 0).join(fetched.file_name().unwrap());
     assert!(fs::read(&fetched).unwrap() == fs::read(original).unwrap(), "the copy differs");
     let metadata = cluster.connect(newcomer).try_metadata().unwrap();

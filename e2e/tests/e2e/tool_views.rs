@@ -11,7 +11,7 @@ use kraftd_wire::NodeId;
 use kraftd_wire::batch::Compression;
 
 /// The tool reports a fault on its standard error, and exits with 0 all the same.
-fn dump_log(files: &[PathBuf], flags: &[&str]) -> String {
+pub fn dump_log(files: &[PathBuf], flags: &[&str]) -> String {
     let files: Vec<_> = files.iter().map(|path| path.display().to_string()).collect();
     let dump = attempt(apache_kafka::tool("dump-log").args(flags).args(["--files", &files.join(",")]), "");
     assert!(dump.status.success() && dump.stderr.is_empty(), "{}\n{}", dump.status, dump.stderr);

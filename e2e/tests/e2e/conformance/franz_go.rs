@@ -5,18 +5,29 @@ use std::time::Duration;
 
 use kraftd_e2e::Engine::Kraftd;
 use kraftd_e2e::Roles::Combined;
-use kraftd_e2e::{Cluster, Process, e2e_dir};
+use kraftd_e2e::{Cluster, Port, Process, e2e_dir};
+use kraftd_wire::NodeId;
 
-/// These need share groups, SASL listeners of their own, or a broker that, unlike Kafka, hides Produce version 2.
-const LEFT_OUT: &str = "TestShareGroup|TestConsumeRegexShareSkipsInternal|TestSCRAMAuth|TestOAuthAuth|\
-                        TestIssueProduceBrokerTooOldFailsRecords";
+/// These need share groups, OAuth, or a broker that, unlike Kafka, hides Produce version 2.
+const LEFT_OUT: &str =
+    "TestShareGroup|TestConsumeRegexShareSkipsInternal|TestOAuthAuth|TestIssueProduceBrokerTooOldFailsRecords";
+
+/// Three nodes, each with a second listener for SCRAM.
+fn start() -> (Cluster, [Port; 3]) {
+    let user = ["--add-scram", "SCRAM-SHA-256=[name=ann,password=ann-secret]"];
+    let mut cluster = Cluster::of(3, Kraftd, Combined).format_with(user).prepare();
+    let ports = [1, 2, 3].map(|id| cluster.node_mut(NodeId(id)).add_sasl_listener("SCRAM-SHA-256"));
+    cluster.start_all();
+    (cluster, ports)
+}
 
 fn passes(run: &str, skip: &str) {
-    let cluster = Cluster::of(3, Kraftd, Combined).start();
+    let (cluster, scram) = start();
     let mut go = Command::new("go");
     go.current_dir(e2e_dir()).args(["test", "-v", "-count=1", "-vet=off", "-timeout=20m", "-run", run, "-skip", skip]);
     go.arg("github.com/twmb/franz-go/pkg/kgo");
     go.env("KGO_SEEDS", cluster.bootstrap()).env("KGO_TEST_RECORDS", "20000");
+    go.env("KGO_TEST_SCRAM_SEEDS", scram[0].endpoint().to_string()).env("KGO_TEST_SCRAM", "ann:ann-secret");
     let suite = Process::spawn(&mut go, &cluster.directory().join("franz-go.log"));
     // The suite bounds its own time.
     let status = suite.wait_within(Duration::MAX);

@@ -3,3 +3,5 @@
 mod applications;
 mod clients;
 mod franz_go;
+mod logins;
+mod zookeeper;

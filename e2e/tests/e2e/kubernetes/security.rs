@@ -37,6 +37,15 @@ pub fn as_certificate(cluster: &KafkaCluster, user: &str) -> Settings {
     trusting(cluster.secret(user, "ca.crt")).into_iter().chain(own).collect()
 }
 
+fn by_password(cluster: &KafkaCluster, user: &str, mechanism: &str) -> Settings {
+    let entries = [("ssl.ca.pem", "ca.crt"), ("sasl.username", "username"), ("sasl.password", "password")];
+    let entries = entries.map(|(setting, key)| (setting, cluster.secret(user, key)));
+    [("security.protocol", "SASL_SSL".into()), ("sasl.mechanism", mechanism.into())]
+        .into_iter()
+        .chain(entries)
+        .collect()
+}
+
 /// Whether the other side answers a first request.
 pub fn is_answered(clients: &Clients, address: &str, settings: &[(&str, String)]) -> bool {
     let arguments = ["-b", address, "-L", "-m", "3", "-d", "protocol"].map(str::to_owned);
@@ -72,17 +81,24 @@ fn users_get_in_by_each_type_of_listener_and_nobody_by_the_nodes_ports() {
     add_user(&cluster, "ann", "Scram");
     add_user(&cluster, "bob", "Tls");
 
-    // The Java client writes by each mechanism, and librdkafka reads it all back.
+    // By each way and each mechanism, the Java client writes, librdkafka reads that back, and franz-go does both.
     let bob = as_certificate(&cluster, "bob");
     for (path, _) in types {
-        for (user, mechanism) in [("ann", "scram"), ("bob", "tls")] {
-            let topic = format!("{TOPIC}-{path}{mechanism}");
-            let report = clients
-                .start_load(&load_as(&cluster, user, &format!("{path}{mechanism}"), &topic).records(100))
-                .finish();
-            let read = clients.kcat(&kcat::read_arguments(&cluster.listener(&format!("{path}tls")), &topic), &bob);
+        for mechanism in [Some("SCRAM-SHA-256"), Some("SCRAM-SHA-512"), None] {
+            let topic = format!("{TOPIC}-{path}-{}", mechanism.unwrap_or("certificate"));
+            let listener = format!("{path}{}", if mechanism.is_some() { "scram" } else { "tls" });
+            let (load, settings) = match mechanism {
+                Some(it) => (
+                    load_as(&cluster, "ann", &listener, &topic).set("sasl.mechanism", it),
+                    by_password(&cluster, "ann", it),
+                ),
+                None => (load_as(&cluster, "bob", &listener, &topic), bob.clone()),
+            };
+            let (report, bootstrap) = (clients.start_load(&load.records(100)).finish(), cluster.listener(&listener));
+            let read = clients.kcat(&kcat::read_arguments(&bootstrap, &topic), &settings);
             assert!(report.failed.is_empty() && read.status.success(), "{:?} {}", report.failed.first(), read.stderr);
             report.check(&Read::parse_all(&read.stdout));
+            assert_eq!(clients.franz_go(&bootstrap, &topic, &settings), "hello\n");
         }
     }
     let brokers = |listener| clients.kcat(&["-L".to_owned(), format!("-b{}", cluster.listener(listener))], &bob).stdout;

@@ -3,5 +3,6 @@
 mod certificates;
 mod chart;
 mod controls;
+mod engines;
 mod rolls;
 mod volumes;

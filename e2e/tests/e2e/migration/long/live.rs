@@ -1,156 +1,131 @@
 //! Moving a live Apache Kafka cluster to kraftd, and back, one node at a time.
 
-mod long {
-    use kraftd_e2e::Engine::{self, ApacheKafka, Kraftd};
-    use kraftd_e2e::Roles::Combined;
-    use kraftd_e2e::{
-        Cluster, Outcome, Port, Process, Topic, apache_kafka, attempt, eventually, groups, kcat, kraftd, numbered, run,
-        sasl,
+use kraftd_e2e::Engine::{self, ApacheKafka, Kraftd};
+use kraftd_e2e::Roles::Combined;
+use kraftd_e2e::{
+    Cluster, Port, Process, Topic, apache_kafka, attempt, eventually, groups, kcat, kraftd, numbered, run, sasl,
+};
+use kraftd_wire::NodeId;
+
+use crate::migration::check;
+
+const NODES: [NodeId; 3] = [NodeId(1), NodeId(2), NodeId(3)];
+const PARTITIONS: i32 = 3;
+
+/// Apache Kafka, formatted with its own defaults, with ACLs and a SCRAM listener beside the harness's plain one.
+fn start() -> (Cluster, [Port; 3]) {
+    let builder =
+        Cluster::of(3, ApacheKafka, Combined).set("min.insync.replicas", 2).set("broker.session.timeout.ms", 6000);
+    let mut cluster =
+        builder.set("authorizer.class.name", sasl::AUTHORIZER).set("super.users", "User:ANONYMOUS").prepare();
+    let id = cluster.id().to_owned();
+    let ports = NODES.map(|node| {
+        let node = cluster.node_mut(node);
+        let port = node.add_sasl_listener("SCRAM-SHA-512");
+        run(apache_kafka::tool("storage").args(["format", "-t", &id, "-c"]).arg(node.config_file()));
+        port
+    });
+    cluster.start_all();
+    (cluster, ports)
+}
+
+fn mend(cluster: &mut Cluster) {
+    let obstacles = check(cluster, NODES[0]);
+    for feature in ["share.version", "streams.version"] {
+        let advice = format!("kafka-features.sh disable --feature {feature}");
+        assert!(!obstacles.status.success() && obstacles.stdout.contains(&advice), "{obstacles:?}");
+    }
+    let refused = attempt(
+        kraftd()
+            .arg("server")
+            .arg(cluster.node(NODES[0]).config_file())
+            .args(["--override", "listeners=PLAINTEXT://127.0.0.1:0,CONTROLLER://127.0.0.1:0"]),
+        "",
+    );
+    assert!(refused.stderr.contains("cannot take this node over"), "{refused:?}");
+    cluster.tool("features", &["disable", "--feature", "share.version", "--feature", "streams.version"]);
+    eventually("nothing stands in the way", || NODES.iter().all(|&node| check(cluster, node).status.success()));
+}
+
+/// Every other node is killed, so that each program also takes over the other's unclean directory.
+fn roll(cluster: &mut Cluster, engine: Engine, mut carry_on: impl FnMut(&Cluster)) {
+    for node in NODES {
+        if node.0 % 2 == 0 {
+            cluster.kill(node)
+        } else {
+            cluster.stop(node)
+        }
+        cluster.node_mut(node).set_engine(engine);
+        cluster.start(node);
+        eventually("every replica is in sync", || {
+            let topics = cluster.client().try_metadata().map(|it| it.topics).unwrap_or_default();
+            !topics.is_empty()
+                && topics.iter().flat_map(|it| &it.partitions).all(|it| it.isr_nodes.len() == it.replica_nodes.len())
+        });
+        carry_on(cluster);
+    }
+}
+
+fn committed(cluster: &Cluster, source: &Topic) -> Vec<i64> {
+    groups::committed(cluster, "copier", source, PARTITIONS)
+}
+
+#[test]
+fn producers_transactions_groups_and_users_carry_on_there_and_back() {
+    let (mut cluster, ports) = start();
+    mend(&mut cluster);
+    let [source, _] =
+        ["source", "target"].map(|name| cluster.create_topic(name, PARTITIONS, 3, &[("segment.bytes", "1048576")]));
+    cluster.tool("configs", &["--alter", "--user", "ann", "--add-config", "SCRAM-SHA-512=[password=ann-secret]"]);
+    let rights = "--add --allow-principal User:ann --operation All --topic * --group copier --transactional-id copier";
+    cluster.tool("acls", &rights.split(' ').collect::<Vec<_>>());
+    let (servers, login) =
+        (ports.each_ref().map(|port| port.endpoint().to_string()).join(","), sasl::jaas("SCRAM-SHA-512", "ann", &[]));
+    let settings =
+        [("security.protocol", "SASL_PLAINTEXT"), ("sasl.mechanism", "SCRAM-SHA-512"), ("sasl.jaas.config", &login)];
+    let load = settings
+        .iter()
+        .fold(numbered::Load::new(&servers, "source").rate(200), |load, (key, value)| load.set(key, value));
+    let mut producer = load.start();
+    let file: String = settings
+        .iter()
+        .chain([&("bootstrap.servers", &*servers)])
+        .map(|(key, value)| format!("{key}={value}\n"))
+        .collect();
+    let file = cluster.scratch().write("copier.properties", &file);
+    let _copier = Process::spawn(
+        apache_kafka::program("Copier").args([&file, "source", "target"]),
+        &cluster.directory().join("copier.log"),
+    );
+
+    let mut seen = vec![0; PARTITIONS as usize];
+    let mut carry_on = |cluster: &Cluster| {
+        producer.wait_for_more(200);
+        seen = eventually("the copier commits more", || {
+            let now = committed(cluster, &source);
+            assert!(
+                now.iter().zip(&seen).all(|(now, seen)| now >= seen || *seen == 0),
+                "{seen:?} went back to {now:?}"
+            );
+            now.iter().zip(&seen).all(|(now, seen)| now > seen).then_some(now)
+        });
     };
-    use kraftd_wire::NodeId;
+    carry_on(&cluster);
+    roll(&mut cluster, Kraftd, &mut carry_on);
+    roll(&mut cluster, ApacheKafka, &mut carry_on);
 
-    const NODES: [NodeId; 3] = [NodeId(1), NodeId(2), NodeId(3)];
-    const PARTITIONS: i32 = 3;
-
-    /// Apache Kafka, formatted with its own defaults, with ACLs and a SCRAM listener beside the harness's plain one.
-    fn start() -> (Cluster, [Port; 3]) {
-        let builder =
-            Cluster::of(3, ApacheKafka, Combined).set("min.insync.replicas", 2).set("broker.session.timeout.ms", 6000);
-        let mut cluster =
-            builder.set("authorizer.class.name", sasl::AUTHORIZER).set("super.users", "User:ANONYMOUS").prepare();
-        let id = cluster.id().to_owned();
-        let ports = NODES.map(|node| {
-            let (node, port) = (cluster.node_mut(node), Port::claim());
-            let plain = format!("PLAINTEXT://{},CONTROLLER://{}", node.endpoint(), node.controller_endpoint());
-            node.set("listeners", format!("{plain},USERS://{}", port.endpoint()))
-                .set("listener.security.protocol.map", "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,USERS:SASL_PLAINTEXT")
-                .set("listener.name.users.sasl.enabled.mechanisms", "SCRAM-SHA-512")
-                .set("listener.name.users.scram-sha-512.sasl.jaas.config", sasl::jaas("SCRAM-SHA-512", "node", &[]));
-            run(apache_kafka::tool("storage").args(["format", "-t", &id, "-c"]).arg(node.config_file()));
-            port
-        });
-        cluster.start_all();
-        (cluster, ports)
-    }
-
-    fn check(cluster: &Cluster, node: NodeId) -> Outcome {
-        attempt(kraftd().args(["storage", "check", "-c"]).arg(cluster.node(node).config_file()), "")
-    }
-
-    fn mend(cluster: &mut Cluster) {
-        let obstacles = check(cluster, NODES[0]);
-        for feature in ["share.version", "streams.version"] {
-            let advice = format!("kafka-features.sh disable --feature {feature}");
-            assert!(!obstacles.status.success() && obstacles.stdout.contains(&advice), "{obstacles:?}");
-        }
-        let refused = attempt(
-            kraftd()
-                .arg("server")
-                .arg(cluster.node(NODES[0]).config_file())
-                .args(["--override", "listeners=PLAINTEXT://127.0.0.1:0,CONTROLLER://127.0.0.1:0"]),
-            "",
-        );
-        assert!(refused.stderr.contains("cannot take this node over"), "{refused:?}");
-        cluster.tool("features", &["disable", "--feature", "share.version", "--feature", "streams.version"]);
-        eventually("nothing stands in the way", || NODES.iter().all(|&node| check(cluster, node).status.success()));
-    }
-
-    /// Every other node is killed, so that each program also takes over the other's unclean directory.
-    fn roll(cluster: &mut Cluster, engine: Engine, mut carry_on: impl FnMut(&Cluster)) {
-        for node in NODES {
-            if node.0 % 2 == 0 {
-                cluster.kill(node)
-            } else {
-                cluster.stop(node)
-            }
-            cluster.node_mut(node).set_engine(engine);
-            cluster.start(node);
-            eventually("every replica is in sync", || {
-                let topics = cluster.client().try_metadata().map(|it| it.topics).unwrap_or_default();
-                !topics.is_empty()
-                    && topics
-                        .iter()
-                        .flat_map(|it| &it.partitions)
-                        .all(|it| it.isr_nodes.len() == it.replica_nodes.len())
-            });
-            carry_on(cluster);
-        }
-    }
-
-    fn committed(cluster: &Cluster, source: &Topic) -> Vec<i64> {
-        groups::committed(cluster, "copier", source, PARTITIONS)
-    }
-
-    #[test]
-    fn producers_transactions_groups_and_users_carry_on_there_and_back() {
-        let (mut cluster, ports) = start();
-        mend(&mut cluster);
-        let [source, _] =
-            ["source", "target"].map(|name| cluster.create_topic(name, PARTITIONS, 3, &[("segment.bytes", "1048576")]));
-        cluster.tool("configs", &["--alter", "--user", "ann", "--add-config", "SCRAM-SHA-512=[password=ann-secret]"]);
-        let rights =
-            "--add --allow-principal User:ann --operation All --topic * --group copier --transactional-id copier";
-        cluster.tool("acls", &rights.split(' ').collect::<Vec<_>>());
-        let (servers, login) = (
-            ports.each_ref().map(|port| port.endpoint().to_string()).join(","),
-            sasl::jaas("SCRAM-SHA-512", "ann", &[]),
-        );
-        let settings = [
-            ("security.protocol", "SASL_PLAINTEXT"),
-            ("sasl.mechanism", "SCRAM-SHA-512"),
-            ("sasl.jaas.config", &login),
-        ];
-        let load = settings
-            .iter()
-            .fold(numbered::Load::new(&servers, "source").rate(200), |load, (key, value)| load.set(key, value));
-        let mut producer = load.start();
-        let file: String = settings
-            .iter()
-            .chain([&("bootstrap.servers", &*servers)])
-            .map(|(key, value)| format!("{key}={value}\n"))
-            .collect();
-        let file = cluster.scratch().write("copier.properties", &file);
-        let _copier = Process::spawn(
-            apache_kafka::program("Copier").args([&file, "source", "target"]),
-            &cluster.directory().join("copier.log"),
-        );
-
-        let mut seen = vec![0; PARTITIONS as usize];
-        let mut carry_on = |cluster: &Cluster| {
-            producer.wait_for_more(200);
-            seen = eventually("the copier commits more", || {
-                let now = committed(cluster, &source);
-                assert!(
-                    now.iter().zip(&seen).all(|(now, seen)| now >= seen || *seen == 0),
-                    "{seen:?} went back to {now:?}"
-                );
-                now.iter().zip(&seen).all(|(now, seen)| now > seen).then_some(now)
-            });
-        };
-        carry_on(&cluster);
-        roll(&mut cluster, Kraftd, &mut carry_on);
-        roll(&mut cluster, ApacheKafka, &mut carry_on);
-
-        let report = producer.finish();
-        assert_eq!(report.failed, []);
-        report.check(&kcat::read(&cluster.bootstrap(), "source"));
-        eventually("the copier is done", || {
-            committed(&cluster, &source).iter().sum::<i64>() == report.acknowledged.len() as i64
-        });
-        let [written, copied] = ["source", "target"].map(|topic| {
-            let text = run(std::process::Command::new("kcat").args([
-                "-b",
-                &cluster.bootstrap(),
-                "-C",
-                "-e",
-                "-q",
-                "-t",
-                topic,
-            ]));
-            let mut values: Vec<_> = text.lines().map(str::to_owned).collect();
-            values.sort();
-            values
-        });
-        assert!(written == copied, "{} records were written, and {} copied", written.len(), copied.len());
-    }
+    let report = producer.finish();
+    assert_eq!(report.failed, []);
+    report.check(&kcat::read(&cluster.bootstrap(), "source"));
+    eventually("the copier is done", || {
+        committed(&cluster, &source).iter().sum::<i64>() == report.acknowledged.len() as i64
+    });
+    let [written, copied] = ["source", "target"].map(|topic| {
+        let text =
+            run(std::process::Command::new("kcat").args(["-b", &cluster.bootstrap(), "-C", "-e", "-q", "-t", topic]));
+        let mut values: Vec<_> = text.lines().map(str::to_owned).collect();
+        values.sort();
+        values
+    });
+    assert!(written == copied, "{} records were written, and {} copied", written.len(), copied.len());
 }

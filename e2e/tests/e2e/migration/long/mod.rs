@@ -1,0 +1,3 @@
+mod directories;
+mod leftovers;
+mod live;
