@@ -246,7 +246,10 @@ impl State {
         }
         for time in (-20..self.turns * BATCHES * 10).step_by(7).map(|it| self.time + i64::from(it)).chain([-1, -2, -3])
         {
-            note("lookup", &(time, client.list_offset(&self.topic, 0, time)));
+            let found = client.list_offset(&self.topic, 0, time);
+            // The epoch of the log's end rises with each start.
+            let epoch = (time != requests::LATEST).then_some(found.leader_epoch);
+            note("lookup", &(time, found.error_code, found.offset, found.timestamp, epoch));
         }
         let topic = describe_producers_request::TopicRequest {
             name: self.topic.name.clone(),

@@ -35,9 +35,11 @@ fn share_groups_streams_groups_and_tokens_stand_in_the_way_until_they_are_gone()
         "kafka-features.sh disable --feature streams.version",
     ];
     let listed = check(&cluster, NODE).stdout;
+    cluster.stop(NODE);
     let refused = attempt(kraftd().arg("server").arg(cluster.node(NODE).config_file()), "").stderr;
     advice.iter().for_each(|it| assert!(listed.contains(it) && refused.contains(it), "{it}:\n{listed}\n{refused}"));
 
+    cluster.start(NODE);
     cluster.tool("share-groups", &["--delete", "--group", "sharers"]);
     cluster.tool("streams-groups", &["--delete", "--group", "streamers"]);
     let expire = ["--expire", "--expiry-time-period", "-1", "--hmac", hmac.trim(), "--command-config", &settings];
@@ -45,7 +47,6 @@ fn share_groups_streams_groups_and_tokens_stand_in_the_way_until_they_are_gone()
         .args(["--bootstrap-server", &port.endpoint().to_string()])
         .args(expire));
     cluster.tool("features", &["disable", "--feature", "share.version", "--feature", "streams.version"]);
-    cluster.node_mut(NODE).unset("delegation.token.secret.key");
     eventually("nothing stands in the way", || {
         let listed = check(&cluster, NODE);
         if listed.status.success() { Ok(()) } else { Err(listed) }
