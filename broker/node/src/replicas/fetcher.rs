@@ -185,7 +185,10 @@ impl Fetcher {
         for key in std::mem::take(&mut self.stale) {
             let followed = self.followed.get_mut(&key).filter(|_| !self.resting.contains_key(&key));
             let fetch = followed.and_then(|it| {
-                let fetch = it.partition.next_fetch(it.position.epoch, partition_max_bytes).ok()?;
+                let Some(fetch) = it.partition.next_fetch(it.position.epoch, partition_max_bytes).ok()? else {
+                    self.resting.insert(key, self.broker.shared.after(FIRST_BACKOFF));
+                    return None;
+                };
                 it.position.offset = fetch.fetch_offset;
                 Some(fetch)
             });

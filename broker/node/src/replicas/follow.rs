@@ -44,15 +44,18 @@ impl Open {
 
 impl Partition {
     /// What to ask the leader of `epoch` for, unless this replica no longer follows it.
+    ///
+    /// A fetch vouches for all below its offset, so there is none while that must still be synced, as after a change of
+    /// leader.
     pub(super) fn next_fetch(
         self: &Arc<Self>,
         epoch: LeaderEpoch,
         max_bytes: i32,
-    ) -> Result<FetchPartition, ErrorCode> {
+    ) -> Result<Option<FetchPartition>, ErrorCode> {
         self.change(|open, _| {
             open.check_following(epoch)?;
             let (start, end) = (open.log.start_offset(), open.log.end_offset());
-            Ok(FetchPartition {
+            Ok((!open.log.must_flush_before_ack()).then(|| FetchPartition {
                 partition: self.name.partition,
                 current_leader_epoch: epoch,
                 fetch_offset: end,
@@ -60,7 +63,7 @@ impl Partition {
                 log_start_offset: start,
                 partition_max_bytes: max_bytes,
                 ..Default::default()
-            })
+            }))
         })
     }
 

@@ -135,6 +135,9 @@ impl Partition {
         let now = self.shared.now();
         let before = Marks::of(&open.log);
         let result = work(open, now);
+        if open.log.recovery_point() > before.flushed {
+            open.advance_high_watermark(&self.shared.metadata.peek().image, now);
+        }
         let after = Marks::of(&open.log);
         if after != before {
             open.announce(Change {
@@ -271,7 +274,9 @@ impl Open {
         if let Role::Leader(leader) = &self.role
             && let Some(offset) = leader.replicated_to(self.log.end_offset(), &Registered(image), now.instant)
         {
-            self.log.advance_high_watermark(offset);
+            // Followers may sync a record before the leader does, and a consumer must not see it until all have.
+            let syncs_each = self.log.settings().flush_messages == 1;
+            self.log.advance_high_watermark(if syncs_each { offset.min(self.log.recovery_point()) } else { offset });
         }
     }
 
