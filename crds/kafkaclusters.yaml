@@ -103,7 +103,7 @@ spec:
                 - message: set clusterId to the output of `kraftd storage random-uuid`, or leave it out
                   rule: self.matches('^[A-Za-z0-9_-]{21}[AQgw]$')
               config:
-                description: Kafka's settings by their own names, for every node. A change rolls the nodes.
+                description: Kafka's settings by their own names, for every node. Only those that Kafka cannot change at run time roll them.
                 properties:
                   advertised.listeners:
                     description: 'Cannot be set: the operator manages it.'
@@ -153,11 +153,29 @@ spec:
                     x-kubernetes-validations:
                     - message: 'remove controller.quorum.voters: the operator manages it'
                       rule: 'false'
+                  cordoned.log.dirs:
+                    description: 'Cannot be set: the operator manages it.'
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: 'remove cordoned.log.dirs: the operator manages it'
+                      rule: 'false'
+                  follower.replication.throttled.rate:
+                    description: 'Cannot be set: the operator manages it.'
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: 'remove follower.replication.throttled.rate: the operator manages it'
+                      rule: 'false'
                   inter.broker.listener.name:
                     description: 'Cannot be set: the operator manages it.'
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: 'remove inter.broker.listener.name: the operator manages it'
+                      rule: 'false'
+                  leader.replication.throttled.rate:
+                    description: 'Cannot be set: the operator manages it.'
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: 'remove leader.replication.throttled.rate: the operator manages it'
                       rule: 'false'
                   listener.security.protocol.map:
                     description: 'Cannot be set: the operator manages it.'
@@ -225,7 +243,7 @@ spec:
                 description: The metadata quorum.
                 properties:
                   combined:
-                    description: Whether the first brokers are the voters, in place of pods of their own. Fixed when the cluster is founded.
+                    description: Whether brokers are the voters, in place of pods of their own. A change moves the quorum while it runs.
                     type: boolean
                   podTemplate:
                     description: Additions to each dedicated controller's pod.
@@ -866,7 +884,7 @@ spec:
                         type: array
                     type: object
                   replicas:
-                    description: 'The number of voters: by default 3, or 1 for fewer than 3 brokers. Fixed when the cluster is founded.'
+                    description: 'The number of voters: by default 3, or 1 for a cluster founded with fewer than 3 brokers.'
                     format: int32
                     nullable: true
                     type: integer
@@ -903,6 +921,26 @@ spec:
                         description: The StorageClass of new volumes; by default Kubernetes' default class.
                         nullable: true
                         type: string
+                      retention:
+                        description: When the claims are deleted. The controllers' follow the brokers' where they say nothing.
+                        properties:
+                          whenDeleted:
+                            description: When the KafkaCluster is deleted. By default Retain.
+                            enum:
+                            - Retain
+                            - Delete
+                            - null
+                            nullable: true
+                            type: string
+                          whenScaled:
+                            description: When a node has been emptied and has left. By default Delete.
+                            enum:
+                            - Retain
+                            - Delete
+                            - null
+                            nullable: true
+                            type: string
+                        type: object
                       size:
                         description: By default 10Gi for a broker and 2Gi for a controller. Volumes grow to it, and never shrink.
                         maxLength: 32
@@ -1112,6 +1150,16 @@ spec:
                 x-kubernetes-validations:
                 - message: give each listener a port of its own
                   rule: self.all(a, self.exists_one(b, b.port == a.port))
+              metadataVersion:
+                description: |-
+                  The cluster's metadata.version, such as 4.4-IV2: by default the newest that its first image knows. It rises only
+                  when this is edited, and cannot be lowered.
+                maxLength: 16
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: give a metadataVersion such as 4.4-IV2, or leave it out
+                  rule: self.matches('^[0-9]+[.][0-9]+-IV[0-9]+$')
               nodes:
                 description: Overrides for single nodes.
                 items:
@@ -1125,11 +1173,17 @@ spec:
                       - null
                       nullable: true
                       type: string
+                    hold:
+                      description: Rolls pass this node over.
+                      type: boolean
                     id:
                       description: Its node.id.
                       format: int32
                       minimum: 0.0
                       type: integer
+                    retire:
+                      description: This node leaves, and its id stays unused. Unless there are to be fewer nodes too, a new one takes its place.
+                      type: boolean
                   required:
                   - id
                   type: object
@@ -1139,7 +1193,7 @@ spec:
                 - id
                 x-kubernetes-list-type: map
               paused:
-                description: While true, nothing is rolled, added, grown or formatted. Lost pods are still recreated.
+                description: While true, nothing is rolled, added, removed, moved, grown or formatted. Lost pods are still recreated.
                 type: boolean
               podTemplate:
                 description: Additions to each broker's pod.
@@ -1791,6 +1845,24 @@ spec:
                 required:
                 - topologyKey
                 type: object
+              rebalance:
+                description: How partitions are moved when brokers come and go.
+                properties:
+                  bytesPerSecond:
+                    description: How fast each broker sends, and receives, the replicas that move. By default 50Mi.
+                    maxLength: 16
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: give bytesPerSecond as a whole number and a unit, such as 500Ki, 50Mi or 1Gi
+                      rule: self.matches('^[1-9][0-9]{0,5}(k|Ki|Mi?|Gi?)$')
+                  enabled:
+                    description: |-
+                      By default true: partitions are spread evenly after each change of the brokers, and when this turns true.
+                      A leaving broker is drained either way.
+                    nullable: true
+                    type: boolean
+                type: object
               replicas:
                 description: The number of brokers. `kubectl scale` sets it too.
                 format: int32
@@ -1835,6 +1907,26 @@ spec:
                     description: The StorageClass of new volumes; by default Kubernetes' default class.
                     nullable: true
                     type: string
+                  retention:
+                    description: When the claims are deleted. The controllers' follow the brokers' where they say nothing.
+                    properties:
+                      whenDeleted:
+                        description: When the KafkaCluster is deleted. By default Retain.
+                        enum:
+                        - Retain
+                        - Delete
+                        - null
+                        nullable: true
+                        type: string
+                      whenScaled:
+                        description: When a node has been emptied and has left. By default Delete.
+                        enum:
+                        - Retain
+                        - Delete
+                        - null
+                        nullable: true
+                        type: string
+                    type: object
                   size:
                     description: By default 10Gi for a broker and 2Gi for a controller. Volumes grow to it, and never shrink.
                     maxLength: 32
@@ -1864,8 +1956,8 @@ spec:
                 type: string
               conditions:
                 description: |-
-                  Available, Ready, Reconciling, Stalled, QuorumHealthy, UnderReplicatedPartitions, UnderMinIsrPartitions and
-                  OfflinePartitions.
+                  Available, Ready, Reconciling, Stalled, Rebalancing, QuorumHealthy, UnderReplicatedPartitions,
+                  UnderMinIsrPartitions and OfflinePartitions.
                 items:
                   properties:
                     lastTransitionTime:
@@ -1913,6 +2005,10 @@ spec:
                     format: int32
                     type: integer
                   image:
+                    type: string
+                  metadataVersion:
+                    description: The cluster's metadata.version, once it has been seen.
+                    nullable: true
                     type: string
                 required:
                 - apacheKafkaImage
@@ -1972,6 +2068,7 @@ spec:
                       - CatchingUp
                       - Ready
                       - Restarting
+                      - Leaving
                       - Down
                       - Stopped
                       type: string

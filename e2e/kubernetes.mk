@@ -39,5 +39,6 @@ test-kubernetes: build
 
 # Kubernetes is started only if TEST selects a test that needs it.
 e2e-kubernetes: build
+	e2e/install lua5.1
 	tests=$$($(E2E) --list $(TEST) | sed -n 's/^\(kubernetes::.*\): test$$/\1/p'); \
 	[[ -z $$tests ]] || IMAGES=apache-kafka $(KUBERNETES)/test $(E2E) --test-threads 1 --exact $$tests

@@ -67,7 +67,8 @@ fn main() -> ExitCode {
         Command::Dev(flags) => dev::run(&flags),
         Command::Server(flags) => serve(&flags),
         Command::Storage(command) => {
-            command.run(&RealDisk, &mut fastrand::Rng::with_seed(host::seed()), host::unix_ms(), &mut std::io::stdout())
+            let disk: Arc<dyn kraftd_log::Disk> = Arc::new(RealDisk);
+            command.run(&disk, &mut fastrand::Rng::with_seed(host::seed()), host::unix_ms(), &mut std::io::stdout())
         }
     };
     result.unwrap_or_else(|error| {

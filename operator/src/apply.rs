@@ -1,27 +1,25 @@
 //! Carries out a plan. Every write is conditional on the object being the one that was observed.
 
-use anyhow::Context;
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Service};
 use k8s_openapi::api::networking::v1::NetworkPolicy;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
 use k8s_openapi::jiff::Timestamp;
 use kraftd_api::KafkaCluster;
-use kraftd_protocol::incremental_alter_configs_request::{
-    AlterConfigsResource, AlterableConfig, IncrementalAlterConfigsRequest,
-};
-use kraftd_wire::{ErrorCode, NodeId};
+use kraftd_config::Properties;
+use kraftd_wire::NodeId;
 use kube::api::{
     ApiResource, DeleteParams, DynamicObject, EvictParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
 };
 use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Value, json};
 
-use crate::layout::{Layout, MIN_ISR};
-use crate::names::{Names, REPLICATION_PORT, annotation};
+use crate::admin::Admin;
+use crate::layout::{Layout, STATIC_VOTERS};
+use crate::names::{Names, annotation};
 use crate::objects;
-use crate::observe::kafka::{self, Caller};
-use crate::observe::kubernetes::Objects;
+use crate::observe::kafka::Caller;
+use crate::observe::kubernetes::{self, Objects};
 use crate::observe::{Observed, Volume};
 use crate::plan::{Action, Note, Plan, Step};
 use crate::volume::{Record, State};
@@ -109,8 +107,8 @@ impl Writer<'_> {
             }
         }
         for step in std::mem::take(&mut plan.steps) {
-            // With no budget, a roll and a drain could each take a node.
-            if step.action == Action::EvictPod && !budget_written {
+            // With no budget, this step and a drain could each take a node.
+            if (step.action == Action::EvictPod || step.action.closes_budget()) && !budget_written {
                 continue;
             }
             match self.take(&step).await {
@@ -182,6 +180,19 @@ impl Writer<'_> {
                 let patch = json!({"metadata": {"labels": self.names.node_labels(node), "annotations": annotations}});
                 self.patch::<PersistentVolumeClaim>(claim(), patch).await
             }
+            Action::RecordLedger(ledger) => {
+                let mut annotations = json!({annotation::LEDGER: json!(ledger).to_string()});
+                if ledger.recovery.is_some_and(|recovery| recovery.node_id == node.0) {
+                    annotations[annotation::RECOVER_QUORUM] = Value::Null;
+                }
+                self.patch::<PersistentVolumeClaim>(claim(), json!({"metadata": {"annotations": annotations}})).await
+            }
+            Action::OwnVolume(owned) => {
+                let others = claim().owner_references().iter().filter(|owner| owner.kind != self.owner.kind);
+                let owners: Vec<_> = others.chain(owned.then_some(self.owner)).collect();
+                self.patch::<PersistentVolumeClaim>(claim(), json!({"metadata": {"ownerReferences": owners}})).await
+            }
+            Action::DeleteVolume => self.delete::<PersistentVolumeClaim>(claim()).await,
             Action::GrowVolume => {
                 let patch = json!({"spec": {"resources": {"requests": {"storage": layout().volume_size(node)}}}});
                 self.patch::<PersistentVolumeClaim>(claim(), patch).await
@@ -206,35 +217,20 @@ impl Writer<'_> {
                 pods.evict(&pod().name_any(), &parameters).await.map(drop)
             }
             Action::DeletePod => self.delete::<Pod>(pod()).await,
-            Action::SetMinIsr(value) => {
-                let failed =
-                    |error| Failure::Passing(Note::new(step.why.reason, format!("{}: {error}", step.why.message)));
-                return self.set_min_isr(node, *value).await.map_err(failed);
+            Action::RepointPod => {
+                let (old, (key, value)) = (kubernetes::properties(pod()), layout().quorum_setting());
+                let mut properties: Properties = old.iter().filter(|(key, _)| *key != STATIC_VOTERS).collect();
+                properties.set(key, value);
+                let patch = json!({"metadata": {"annotations": {annotation::PROPERTIES: properties.to_string()}}});
+                self.patch::<Pod>(pod(), patch).await
+            }
+            Action::Ask(request) => {
+                return Admin { caller: self.caller, layout: layout(), observed: self.observed }
+                    .ask(step, request)
+                    .await;
             }
         };
         written.map_err(|error| Failure::of(&error, &step.why))
-    }
-
-    async fn set_min_isr(&self, broker: NodeId, value: usize) -> anyhow::Result<()> {
-        let setting =
-            AlterableConfig { name: MIN_ISR.to_owned(), value: Some(value.to_string()), ..Default::default() };
-        let all_brokers = AlterConfigsResource {
-            resource_type: kafka::BROKER_RESOURCE,
-            configs: vec![setting],
-            ..Default::default()
-        };
-        let request = IncrementalAlterConfigsRequest { resources: vec![all_brokers], ..Default::default() };
-        let answer = self
-            .caller
-            .context("the cluster has no CA")?
-            .connect(broker, REPLICATION_PORT)
-            .await?
-            .call(&request)
-            .await?;
-        match answer.responses.into_iter().find(|response| response.error_code != ErrorCode::NONE) {
-            Some(refusal) => anyhow::bail!("{}: {}", refusal.error_code, refusal.error_message.unwrap_or_default()),
-            None => Ok(()),
-        }
     }
 
     async fn create<K: Resource<DynamicType = ()>>(&self, mut object: Value) -> kube::Result<()> {

@@ -2,17 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kraftd_api::{KafkaClusterSpec, OWNED_SETTINGS, PodTemplate};
+use kraftd_api::{Fate, KafkaClusterSpec, NodeOverride, OWNED_SETTINGS, PodTemplate, Retention};
 use kraftd_config::{NodeConfig, Properties};
 use kraftd_wire::NodeId;
 
 use crate::names::{CONTROLLER_PORT, FIRST_CONTROLLER_ID, Names, Pool};
-use crate::volume::Founding;
+use crate::settings::{self, changes_at_run_time};
 use crate::volume::agent::{LOG_DIRECTORY, VOLUME};
+use crate::volume::{Founding, Ledger};
 
 /// The one setting that is applied at run time. A cluster's first controller copies it into the metadata, and from then
 /// on Kafka ignores what the properties files say.
 pub const MIN_ISR: &str = "min.insync.replicas";
+
+pub const STATIC_VOTERS: &str = "controller.quorum.voters";
+pub const BOOTSTRAP_SERVERS: &str = "controller.quorum.bootstrap.servers";
 
 /// The cluster that is wanted.
 #[derive(Clone, Debug)]
@@ -22,7 +26,12 @@ pub struct Layout {
     pub founding: Founding,
     /// The last valid `spec.config`, over the founding's defaults.
     pub config: BTreeMap<String, String>,
+    /// The newest that any volume has.
+    pub ledger: Ledger,
+    /// Every node that there is, or that is to be created now.
     pub nodes: BTreeSet<NodeId>,
+    pub wanted_brokers: BTreeSet<NodeId>,
+    pub wanted_voters: BTreeSet<NodeId>,
 }
 
 const SECRET_ENDINGS: [&str; 4] = [".password", ".secret", "sasl.jaas.config", "ssl.keystore.key"];
@@ -48,6 +57,7 @@ impl Founding {
             min_isr: if replicated { 2 } else { 1 },
             default_image: default_image.to_owned(),
             default_apache_kafka_image: crate::engine::DEFAULT_IMAGE.to_owned(),
+            metadata_version: spec.metadata_version.clone(),
         }
     }
 
@@ -75,8 +85,18 @@ impl Layout {
         self.spec.images.kraftd.as_deref().unwrap_or(&self.founding.default_image)
     }
 
+    /// Whether the node has the controller role: it votes, is about to, or has only just ceased to.
     pub fn is_voter(&self, node: NodeId) -> bool {
-        self.founding.voters().any(|voter| voter == node)
+        Pool::of(node) == Pool::Controller || self.ledger.controllers.contains(&node)
+    }
+
+    pub fn is_leaving(&self, node: NodeId) -> bool {
+        !self.wanted_brokers.contains(&node) && !self.wanted_voters.contains(&node)
+    }
+
+    /// What the spec asks for this node alone.
+    pub fn wishes(&self, node: NodeId) -> Option<&NodeOverride> {
+        self.spec.nodes.iter().find(|wishes| wishes.id == node.0)
     }
 
     pub fn brokers(&self) -> impl Iterator<Item = NodeId> {
@@ -117,20 +137,40 @@ impl Layout {
         own.or(self.spec.storage.class_name.as_deref())
     }
 
+    /// What the spec says of a node's claim in one of the two cases of its retention.
+    pub fn volume_fate(&self, node: NodeId, case: fn(&Retention) -> Option<Fate>) -> Option<Fate> {
+        let own = case(&self.spec.controllers.storage.retention).filter(|_| Pool::of(node) == Pool::Controller);
+        own.or(case(&self.spec.storage.retention))
+    }
+
     /// The label of Kubernetes nodes that gives this node's `broker.rack`.
     pub fn rack_key(&self, node: NodeId) -> Option<&str> {
         self.spec.rack.as_ref().filter(|_| Pool::of(node) == Pool::Broker).map(|rack| &*rack.topology_key)
     }
 
+    /// The setting by which a node finds the quorum, and its value.
+    pub fn quorum_setting(&self) -> (&'static str, String) {
+        let entry = |&id: &NodeId| match self.names.endpoint(id, CONTROLLER_PORT) {
+            endpoint if self.ledger.dynamic => endpoint.to_string(),
+            endpoint => format!("{id}@{endpoint}"),
+        };
+        let entries: Vec<_> = self.ledger.controllers.iter().map(entry).collect();
+        (if self.ledger.dynamic { BOOTSTRAP_SERVERS } else { STATIC_VOTERS }, entries.join(","))
+    }
+
     /// A node's `server.properties`.
     pub fn properties(&self, node: NodeId) -> Properties {
-        let voters = self.founding.voters();
-        let voters = voters.map(|id| format!("{id}@{}", self.names.endpoint(id, CONTROLLER_PORT))).collect::<Vec<_>>();
+        // A new cluster must have its minimum ISR from its first write on.
+        let founds = |key: &str| key == MIN_ISR && self.is_voter(node) && !self.ledger.dynamic;
+        self.properties_with(node, |key| !changes_at_run_time(key) || founds(key))
+    }
 
-        let mut properties: Properties = self.config.clone().into_iter().collect();
+    fn properties_with(&self, node: NodeId, includes: impl Fn(&str) -> bool) -> Properties {
+        let mut properties: Properties = self.config.clone().into_iter().filter(|(key, _)| includes(key)).collect();
         properties.set("node.id", node.to_string());
         properties.set("process.roles", self.roles(node).join(","));
-        properties.set("controller.quorum.voters", voters.join(","));
+        let (key, controllers) = self.quorum_setting();
+        properties.set(key, controllers);
         self.configure_listeners(node, &mut properties);
         properties.set("log.dirs", format!("{VOLUME}/{LOG_DIRECTORY}"));
         properties
@@ -150,11 +190,12 @@ impl Layout {
                 return Err(format!("remove {key}: it is a secret, and would show in status and on the pods"));
             }
             let warning = kraftd_config::check_setting(key, &value.to_string()).map_err(|error| error.to_string())?;
+            settings::check_reachable(key, &value.to_string())?;
             warnings.extend(warning.map(|warning| format!("spec.config: {warning}")));
         }
         // Some rules tie settings together, and some hold for one role only.
-        for node in self.founding.voters().take(1).chain(self.brokers().last()) {
-            NodeConfig::new(&self.properties(node), "").map_err(|error| error.to_string())?;
+        for node in self.ledger.controllers.iter().copied().take(1).chain(self.brokers().last()) {
+            NodeConfig::new(&self.properties_with(node, |_| true), "").map_err(|error| error.to_string())?;
         }
         Ok(warnings)
     }

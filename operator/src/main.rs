@@ -2,6 +2,7 @@
 //!
 //! A reconcile goes through [`observe`], [`plan`], [`apply`] and [`status`]. The second and the last are pure.
 
+mod admin;
 mod apply;
 mod certificates;
 mod election;
@@ -16,6 +17,7 @@ mod plan;
 mod reconcile;
 mod resources;
 mod revision;
+mod settings;
 mod status;
 mod volume;
 

@@ -27,6 +27,12 @@ pub mod annotation {
     pub const PREFIX: &str = "kraftd.io/";
     /// On a claim: its [`crate::volume::Record`].
     pub const RECORD: &str = "kraftd.io/record";
+    /// On a claim: its copy of the cluster's [`crate::volume::Ledger`].
+    pub const LEDGER: &str = "kraftd.io/ledger";
+    /// On a claim, set to `true` by a person: the quorum is lost, and is to be founded anew from this node's log.
+    pub const RECOVER_QUORUM: &str = "kraftd.io/recover-quorum";
+    /// On a pod, set to `true` by a person: give up its volume, and rebuild the node on a new one.
+    pub const REPLACE_DISK: &str = "kraftd.io/replace-disk";
     /// On a claim, set to `true` by a person: its broker may start empty although records are lost by that.
     pub const ACCEPT_DATA_LOSS: &str = "kraftd.io/accept-data-loss";
     /// On a pod: its [`crate::volume::Order`].

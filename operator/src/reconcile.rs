@@ -20,9 +20,9 @@ use crate::apply::Writer;
 use crate::certificates::store::Store;
 use crate::certificates::{Authority, Keeper, Kept, Side};
 use crate::names::{Labels, Names, OPERATOR, label};
-use crate::observe::Observed;
 use crate::observe::kafka::{self, Caller};
 use crate::observe::kubernetes::Objects;
+use crate::observe::{Observed, disks};
 use crate::plan::{Defaults, Note, Plan, plan};
 use crate::{apply, engine, events, status};
 
@@ -99,7 +99,7 @@ async fn reconcile(context: &Context, namespace: &str, name: &str) -> kube::Resu
     for node in kept.renewed {
         writer.refresh(node).await;
     }
-    let done = plan.steps.iter().map(|step| &step.why).chain(&kept.notes);
+    let done = plan.steps.iter().filter(|step| !step.action.is_bookkeeping()).map(|step| &step.why).chain(&kept.notes);
     events::publish(context, &cluster, events::of_steps(done)).await;
 
     let status = status::status(&cluster, observed, &plan, now);
@@ -123,7 +123,8 @@ async fn report(
             Err(error) => return Err(error),
         }
     }
-    let busy = status.condition("Reconciling").is_some_and(|condition| condition.status == "True");
+    let busy =
+        ["Reconciling", "Rebalancing"].iter().any(|kind| status.condition(kind).is_some_and(|it| it.status == "True"));
     Ok(Action::requeue(if busy { BUSY_INTERVAL } else { IDLE_INTERVAL }))
 }
 
@@ -149,11 +150,17 @@ async fn observe(
         Ok(caller) => kafka::quorum(caller, &pods).await,
         Err(why) => Err(why.clone()),
     };
-    let metadata = match (caller, &quorum) {
+    let mut metadata = match (caller, &quorum) {
         (Ok(caller), Ok(quorum)) => kafka::metadata(caller, &pods, quorum).await,
         (Err(why), _) | (_, Err(why)) => Err(why.clone()),
     };
-    Observed { volumes: objects.volumes(), exposures: objects.exposures(), pods, quorum, metadata }
+    let volumes = objects.volumes();
+    let mut ledgers = volumes.values().filter(|it| it.is_formed()).filter_map(|it| it.ledger.as_ref());
+    let moves = ledgers.any(|ledger| ledger.moves_partitions(&cluster.spec.rebalance));
+    if let (true, Ok(caller), Ok(metadata)) = (moves, caller, &mut metadata) {
+        metadata.disks = disks::survey(caller, &metadata.unfenced).await;
+    }
+    Observed { volumes, exposures: objects.exposures(), pods, quorum, metadata }
 }
 
 fn new_cluster_id() -> String {

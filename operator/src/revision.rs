@@ -10,7 +10,8 @@ use kraftd_wire::NodeId;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::layout::{Layout, MIN_ISR};
+use crate::layout::Layout;
+use crate::settings::changes_at_run_time;
 
 /// A digest of each part of the spec that shapes a pod. Unset parts are absent, so new ones can be added.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,14 +19,14 @@ pub struct Revision(BTreeMap<String, String>);
 
 impl Revision {
     pub fn of(layout: &Layout, node: NodeId) -> Self {
-        let needs_restart: BTreeMap<_, _> = layout.config.iter().filter(|(key, _)| *key != MIN_ISR).collect();
+        let needs_restart: BTreeMap<_, _> = layout.config.iter().filter(|(key, _)| !changes_at_run_time(key)).collect();
         // The rest of a listener is in its Services, its certificate and the pod's order.
         let shape = |it: &Listener| json!([it.name, it.port, it.tls.is_some(), it.credential()]);
         let parts = [
             ("image", json!(layout.image())),
             ("engine", json!((layout.engine(node) == Engine::ApacheKafka).then(|| layout.apache_kafka_image()))),
             ("config", json!(needs_restart)),
-            ("controllers", json!(layout.founding.voters().map(|voter| voter.0).collect::<Vec<_>>())),
+            ("roles", json!(layout.roles(node))),
             ("resources", json!(layout.resources(node))),
             ("podTemplate", json!(layout.template(node))),
             ("listeners", layout.client_listeners(node).iter().map(shape).collect()),

@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::Context;
 use clap::{Args, Subcommand};
@@ -32,6 +33,18 @@ pub enum Command {
         /// The node's server.properties
         #[arg(short, long, value_name = "FILE")]
         config: PathBuf,
+    },
+    /// Found a quorum that has lost its majority anew, with this stopped controller as its only voter
+    ///
+    /// Metadata that this node's log lacks is lost. So compare the logs of all surviving nodes, brokers too, with
+    /// --dry-run, and run it on one node only: that with the highest epoch, and then the highest offset.
+    RecoverQuorum {
+        /// The node's server.properties
+        #[arg(short, long, value_name = "FILE")]
+        config: PathBuf,
+        /// Only show where this node's metadata log ends. The node may be running
+        #[arg(long)]
+        dry_run: bool,
     },
 }
 
@@ -71,15 +84,28 @@ impl Command {
     /// Runs the command. Its report goes to `out`.
     pub fn run(
         self,
-        disk: &dyn Disk,
+        shared_disk: &Arc<dyn Disk>,
         rng: &mut fastrand::Rng,
         unix_ms: i64,
         out: &mut dyn Write,
     ) -> anyhow::Result<ExitCode> {
+        let disk = &**shared_disk;
         match self {
             Self::RandomUuid => writeln!(out, "{}", Uuid::random(rng))?,
             Self::Check { config } => return check(disk, &config, out),
             Self::Info { config } => return info(disk, &load(&config)?, out),
+            Self::RecoverQuorum { config, dry_run } => {
+                let config = load(&config)?;
+                let (node, (epoch, offset)) = (config.node_id, storage::metadata_log_end(disk, &config)?);
+                writeln!(out, "The metadata log of node {node} ends in epoch {epoch}, at offset {offset}.")?;
+                if !dry_run {
+                    let epoch = storage::recover_quorum(shared_disk, &config, rng, unix_ms)?;
+                    writeln!(
+                        out,
+                        "Node {node} is the only voter from epoch {epoch} on. Start it, and then the others."
+                    )?;
+                }
+            }
             Self::Format(flags) => {
                 let config = load(&flags.config)?;
                 let formatted = storage::format(disk, &config, &flags.resolve(rng)?, rng, unix_ms)?;

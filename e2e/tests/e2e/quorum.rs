@@ -175,6 +175,46 @@ fn kafkas_tools_make_a_static_quorum_dynamic_and_replace_its_leaders_disk() {
     assert_eq!(cluster.topic("kept"), topic);
 }
 
+#[test]
+fn a_quorum_that_lost_its_majority_is_founded_anew_from_a_survivors_log() {
+    let mut cluster = Cluster::of(3, Kraftd, Controller).nodes(1, Kraftd, Broker).start();
+    let topic = cluster.create_topic("kept", 1, 1, &[]);
+    cluster.write(&topic, 0, &["before"]);
+    let (survivor, broker) = (cluster.quorum_leader(), NodeId(4));
+    let recover = |cluster: &Cluster, id, flags: &[&str]| {
+        let config = cluster.node(id).config_file();
+        kraftd_e2e::attempt(kraftd().args(["storage", "recover-quorum", "-c"]).arg(config).args(flags), "")
+    };
+    assert!(recover(&cluster, broker, &["--dry-run"]).stdout.contains("The metadata log of node 4 ends in epoch"));
+    assert!(recover(&cluster, broker, &[]).stderr.contains("Give this node the controller role"));
+    assert!(recover(&cluster, survivor, &[]).stderr.contains("controller.quorum.voters is set"));
+
+    let servers = cluster.node(survivor).controller_endpoint().to_string();
+    for id in [broker, survivor] {
+        cluster.node_mut(id).unset("controller.quorum.voters").set("controller.quorum.bootstrap.servers", &servers);
+    }
+    assert!(!recover(&cluster, survivor, &[]).status.success(), "the node is running");
+    cluster.stop(broker);
+    let lost: Vec<_> = cluster.controllers().into_iter().filter(|id| *id != survivor).collect();
+    for &id in &lost {
+        cluster.kill(id);
+        replace_disk(&mut cluster, id);
+    }
+    cluster.kill(survivor);
+    assert!(recover(&cluster, lost[0], &[]).stderr.contains("metadata log is empty"));
+    let outcome = recover(&cluster, survivor, &[]);
+    assert!(outcome.stdout.contains("is the only voter"), "{outcome:?}");
+
+    [survivor, broker, lost[0]].into_iter().for_each(|id| cluster.start(id));
+    wait_for_voters(&cluster, &[survivor.0]);
+    cluster.write(&topic, 0, &["after"]);
+    assert_eq!(cluster.read(&topic, 0), ["before", "after"]);
+    eventually("a new disk follows the new quorum", || {
+        let quorum = describe(&cluster);
+        quorum.observers.iter().any(|it| it.replica_id == lost[0] && it.log_end_offset >= quorum.high_watermark)
+    });
+}
+
 mod long {
     use super::*;
 

@@ -3,6 +3,7 @@
 mod access;
 mod definition;
 mod engine;
+mod scaling;
 mod spec;
 mod status;
 mod topic;
@@ -11,6 +12,7 @@ mod user;
 pub use access::*;
 pub use definition::definitions;
 pub use engine::Engine;
+pub use scaling::*;
 pub use spec::*;
 pub use status::*;
 pub use topic::*;

@@ -12,7 +12,7 @@ use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::{Authorization, Certificates, Engine, KafkaClusterStatus, Listener};
+use crate::{Authorization, Certificates, Engine, KafkaClusterStatus, Listener, Rebalance, Retention};
 
 /// The settings that the operator derives or relies on, which `spec.config` may not hold.
 pub const OWNED_SETTINGS: &[&str] = &[
@@ -24,7 +24,10 @@ pub const OWNED_SETTINGS: &[&str] = &[
     "controller.quorum.auto.join.enable",
     "controller.quorum.bootstrap.servers",
     "controller.quorum.voters",
+    "cordoned.log.dirs",
+    "follower.replication.throttled.rate",
     "inter.broker.listener.name",
+    "leader.replication.throttled.rate",
     "listener.security.protocol.map",
     "listeners",
     "log.dir",
@@ -102,7 +105,7 @@ pub struct KafkaClusterSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     pub storage: Storage,
 
-    /// Kafka's settings by their own names, for every node. A change rolls the nodes.
+    /// Kafka's settings by their own names, for every node. Only those that Kafka cannot change at run time roll them.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "any_object")]
     pub config: BTreeMap<String, Setting>,
@@ -114,6 +117,15 @@ pub struct KafkaClusterSpec {
     /// The images of the two programs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub images: Images,
+
+    /// The cluster's metadata.version, such as 4.4-IV2: by default the newest that its first image knows. It rises only
+    /// when this is edited, and cannot be lowered.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 16), extend("x-kubernetes-validations" = [{
+        "rule": "self.matches('^[0-9]+[.][0-9]+-IV[0-9]+$')",
+        "message": "give a metadataVersion such as 4.4-IV2, or leave it out",
+    }]))]
+    pub metadata_version: Option<String>,
 
     /// The cluster's id, as `kraftd storage random-uuid` prints one. Random by default. It cannot change.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -164,11 +176,15 @@ pub struct KafkaClusterSpec {
     #[schemars(length(max = 1024), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["id"]))]
     pub nodes: Vec<NodeOverride>,
 
+    /// How partitions are moved when brokers come and go.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rebalance: Rebalance,
+
     /// Any change of this text rolls every node. The current time is a good value.
     #[serde(default, skip_serializing_if = "is_default")]
     pub restarted_at: Option<String>,
 
-    /// While true, nothing is rolled, added, grown or formatted. Lost pods are still recreated.
+    /// While true, nothing is rolled, added, removed, moved, grown or formatted. Lost pods are still recreated.
     #[serde(default, skip_serializing_if = "is_default")]
     pub paused: bool,
 
@@ -185,7 +201,7 @@ pub struct KafkaClusterSpec {
     "message": "combined controllers run in the brokers' pods: move storage, resources and podTemplate up to spec",
 }]))]
 pub struct Controllers {
-    /// The number of voters: by default 3, or 1 for fewer than 3 brokers. Fixed when the cluster is founded.
+    /// The number of voters: by default 3, or 1 for a cluster founded with fewer than 3 brokers.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(extend("x-kubernetes-validations" = [{
         "rule": "self in [1, 3, 5, 7]",
@@ -193,7 +209,7 @@ pub struct Controllers {
     }]))]
     pub replicas: Option<i32>,
 
-    /// Whether the first brokers are the voters, in place of pods of their own. Fixed when the cluster is founded.
+    /// Whether brokers are the voters, in place of pods of their own. A change moves the quorum while it runs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub combined: bool,
 
@@ -225,6 +241,10 @@ pub struct Storage {
     /// The StorageClass of new volumes; by default Kubernetes' default class.
     #[serde(default, skip_serializing_if = "is_default")]
     pub class_name: Option<String>,
+
+    /// When the claims are deleted. The controllers' follow the brokers' where they say nothing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retention: Retention,
 }
 
 /// The images of the two programs.
@@ -258,6 +278,14 @@ pub struct NodeOverride {
     /// The program that it runs: Kraftd, or ApacheKafka.
     #[serde(default, skip_serializing_if = "is_default")]
     pub engine: Option<Engine>,
+
+    /// This node leaves, and its id stays unused. Unless there are to be fewer nodes too, a new one takes its place.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retire: bool,
+
+    /// Rolls pass this node over.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hold: bool,
 }
 
 /// Whether to found a new cluster when no volume holds one: `IfEmpty`, or `Never`, which waits for restored volumes.

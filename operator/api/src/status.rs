@@ -56,8 +56,8 @@ pub struct KafkaClusterStatus {
     #[serde(default, skip_serializing_if = "is_default")]
     pub warnings: Vec<String>,
 
-    /// Available, Ready, Reconciling, Stalled, QuorumHealthy, UnderReplicatedPartitions, UnderMinIsrPartitions and
-    /// OfflinePartitions.
+    /// Available, Ready, Reconciling, Stalled, Rebalancing, QuorumHealthy, UnderReplicatedPartitions,
+    /// UnderMinIsrPartitions and OfflinePartitions.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -128,6 +128,7 @@ pub enum NodeState {
     CatchingUp,
     Ready,
     Restarting,
+    Leaving,
     Down,
     Stopped,
 }
@@ -143,6 +144,9 @@ pub struct Effective {
     pub image: String,
     /// The image of nodes whose engine is ApacheKafka.
     pub apache_kafka_image: String,
+    /// The cluster's metadata.version, once it has been seen.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub metadata_version: Option<String>,
     /// The last valid spec.config, over the replication defaults that the cluster was founded with.
     pub config: BTreeMap<String, String>,
 }

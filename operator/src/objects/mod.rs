@@ -43,7 +43,10 @@ pub fn claim(layout: &Layout, node: NodeId, record: &Record) -> Value {
         "metadata": {
             "name": layout.names.claim(node),
             "labels": layout.names.node_labels(node),
-            "annotations": {annotation::RECORD: json!(record).to_string()},
+            "annotations": {
+                annotation::RECORD: json!(record).to_string(),
+                annotation::LEDGER: json!(layout.ledger).to_string(),
+            },
         },
         "spec": {
             "accessModes": ["ReadWriteOnce"],

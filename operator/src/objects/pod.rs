@@ -126,7 +126,7 @@ fn spread(layout: &Layout, node: NodeId) -> Vec<Value> {
     let selector = layout.names.selector();
     // Kubernetes allows one constraint for each key. Combined voters take that of the voters, the smaller group.
     let peers = match layout.is_voter(node) {
-        true => selector.with(label::VOTER, true),
+        true => selector.with(label::VOTER, true).with(label::POOL, Pool::of(node).name()),
         false => selector.with(label::POOL, Pool::Broker.name()),
     };
     let over = |key: &str, when: &str| json!({"topologyKey": key, "whenUnsatisfiable": when, "maxSkew": 1, "labelSelector": {"matchLabels": peers}});

@@ -1,6 +1,6 @@
 //! Asks a cluster about itself, in Kafka's protocol.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,6 +10,8 @@ use futures::stream::FuturesUnordered;
 use kraftd_client::{Connection, Options};
 use kraftd_protocol::describe_configs_request::{DescribeConfigsRequest, DescribeConfigsResource};
 use kraftd_protocol::describe_quorum_response::{PartitionData, ReplicaState};
+use kraftd_protocol::list_partition_reassignments_response::OngoingPartitionReassignment;
+use kraftd_protocol::{DescribeClusterRequest, ListPartitionReassignmentsRequest};
 use kraftd_wire::{ErrorCode, NodeId, TopicPartition};
 use rustls::ClientConfig;
 use rustls::pki_types::CertificateDer;
@@ -20,10 +22,12 @@ use tokio_rustls::TlsConnector;
 use super::{Metadata, Partition, Phase, Pod, Progress, Quorum};
 use crate::layout::MIN_ISR;
 use crate::names::{CONTROLLER_PORT, Names, OPERATOR, Pool, REPLICATION_PORT};
+use crate::settings::{METADATA_VERSION, THROTTLED_REPLICAS};
 
 /// A node counts as caught up for this long after it last was: a few of the quorum's fetch timeouts.
 const CAUGHT_UP_MS: i64 = 5_000;
-const TOPIC_RESOURCE: i8 = 2;
+const CONTROLLER_ENDPOINTS: i8 = 2;
+pub const TOPIC_RESOURCE: i8 = 2;
 pub const BROKER_RESOURCE: i8 = 4;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -62,16 +66,15 @@ impl Caller {
 /// Asks all running voters at once. Only the leader answers.
 pub async fn quorum(caller: &Caller, pods: &BTreeMap<NodeId, Pod>) -> Result<Quorum, String> {
     let running = pods.iter().filter(|(_, pod)| pod.voter && matches!(pod.phase, Phase::Running | Phase::Ready));
-    let mut answers: FuturesUnordered<_> = running
-        .map(|(&node, _)| async move { caller.connect(node, CONTROLLER_PORT).await?.describe_quorum().await })
-        .collect();
+    let mut answers: FuturesUnordered<_> =
+        running.map(|(&node, _)| async move { ask_voter(caller, node).await }).collect();
     if answers.is_empty() {
         return Err("no controller is running".to_owned());
     }
     let mut failures = Vec::new();
     while let Some(answer) = answers.next().await {
         match answer {
-            Ok(description) => return Ok(digest_quorum(&description)),
+            Ok(quorum) => return Ok(quorum),
             Err(error) if error.code() == Some(ErrorCode::NOT_LEADER_OR_FOLLOWER) => {}
             Err(error) => failures.push(error.to_string()),
         }
@@ -83,12 +86,22 @@ pub async fn quorum(caller: &Caller, pods: &BTreeMap<NodeId, Pod>) -> Result<Quo
     })
 }
 
-fn digest_quorum(description: &PartitionData) -> Quorum {
+async fn ask_voter(caller: &Caller, voter: NodeId) -> Result<Quorum, kraftd_client::Error> {
+    let mut connection = caller.connect(voter, CONTROLLER_PORT).await?;
+    let description = connection.describe_quorum().await?;
+    let request = DescribeClusterRequest { endpoint_type: CONTROLLER_ENDPOINTS, ..Default::default() };
+    let controllers = connection.call(&request).await.map(|answer| answer.brokers).unwrap_or_default();
+    Ok(digest_quorum(&description, controllers.iter().map(|controller| controller.broker_id).collect()))
+}
+
+fn digest_quorum(description: &PartitionData, registered: BTreeSet<NodeId>) -> Quorum {
     // The leader is always caught up, so its entry holds the time on its own clock.
-    let now = description.current_voters.iter().map(|voter| voter.last_caught_up_timestamp).max().unwrap_or(0);
+    let replicas = description.current_voters.iter().chain(&description.observers);
+    let now = replicas.map(|voter| voter.last_caught_up_timestamp).max().unwrap_or(0);
     let progress = |replica: &ReplicaState| {
         let caught_up = now.saturating_sub(replica.last_caught_up_timestamp) <= CAUGHT_UP_MS;
-        (replica.replica_id, Progress { log_end: replica.log_end_offset, caught_up })
+        let directory_id = replica.replica_directory_id.known().map(|id| id.to_string());
+        (replica.replica_id, Progress { directory_id, log_end: replica.log_end_offset, caught_up })
     };
     // A node that came back with a new directory id is listed twice. The later entry wins.
     let mut observers: Vec<_> = description.observers.iter().collect();
@@ -98,6 +111,7 @@ fn digest_quorum(description: &PartitionData) -> Quorum {
         high_watermark: description.high_watermark,
         voters: description.current_voters.iter().map(progress).collect(),
         observers: observers.into_iter().map(progress).collect(),
+        registered,
     }
 }
 
@@ -109,9 +123,10 @@ pub async fn metadata(caller: &Caller, pods: &BTreeMap<NodeId, Pod>, quorum: &Qu
     brokers.retain(|&(&node, progress)| progress.caught_up && is_ready_broker(node));
     brokers.sort_by_key(|(_, progress)| std::cmp::Reverse(progress.log_end));
 
+    let moves = moves(caller, quorum.leader).await;
     let mut failure = "no broker is ready".to_owned();
     for (&broker, _) in brokers.into_iter().take(3) {
-        match ask_broker(caller, broker).await {
+        match ask_broker(caller, broker, moves.as_ref()).await {
             Ok(metadata) => return Ok(metadata),
             Err(error) => failure = format!("no broker answers ({error})"),
         }
@@ -119,72 +134,90 @@ pub async fn metadata(caller: &Caller, pods: &BTreeMap<NodeId, Pod>, quorum: &Qu
     Err(failure)
 }
 
-async fn ask_broker(caller: &Caller, broker: NodeId) -> Result<Metadata> {
+type Moves = BTreeMap<TopicPartition, OngoingPartitionReassignment>;
+
+async fn moves(caller: &Caller, leader: NodeId) -> Option<Moves> {
+    let mut connection = caller.connect(leader, CONTROLLER_PORT).await.ok()?;
+    let answer = connection.call(&ListPartitionReassignmentsRequest::default()).await.ok()?;
+    let named = answer.topics.into_iter().flat_map(|topic| {
+        topic.partitions.into_iter().map(move |it| (TopicPartition::new(topic.name.as_str(), it.partition_index), it))
+    });
+    answer.error_code.is_ok().then(|| named.collect())
+}
+
+async fn ask_broker(caller: &Caller, broker: NodeId, moves: Option<&Moves>) -> Result<Metadata> {
     let mut connection = caller.connect(broker, REPLICATION_PORT).await?;
+    let features = &connection.api_versions().finalized_features;
+    let version = features.iter().find(|it| it.name == METADATA_VERSION).map_or(0, |it| it.max_version_level);
+    let brokers =
+        connection.call(&DescribeClusterRequest { include_fenced_brokers: true, ..Default::default() }).await?;
+    ensure!(brokers.error_code.is_ok(), "DescribeCluster gave {}", brokers.error_code);
+    let mut defaults = describe(&mut connection, BROKER_RESOURCE, [String::new()], None).await?;
     let answer = connection.metadata().await?;
-    let min_isrs = min_isrs(&mut connection, answer.topics.iter().filter_map(|topic| topic.name.clone())).await?;
-    let mut partitions = Vec::new();
+    let keys = THROTTLED_REPLICAS.into_iter().chain([MIN_ISR]).map(str::to_owned).collect();
+    let names: Vec<_> = answer.topics.iter().filter_map(|topic| topic.name.clone()).collect();
+    let configs = describe(&mut connection, TOPIC_RESOURCE, names, Some(keys)).await?;
+
+    let (mut partitions, mut throttled) = (Vec::new(), BTreeMap::new());
     for topic in answer.topics {
         // A topic without settings was deleted between the two questions.
-        let Some((name, &min_isr)) = topic.name.and_then(|name| min_isrs.get_key_value(&name)) else { continue };
+        let Some((name, config)) = topic.name.and_then(|name| configs.get_key_value(&name)) else { continue };
         ensure!(topic.error_code == ErrorCode::NONE, "Metadata gave {} for the topic {name}", topic.error_code);
-        partitions.extend(topic.partitions.into_iter().map(|partition| Partition {
-            name: TopicPartition::new(name.as_str(), partition.partition_index),
-            leader: partition.leader_id.known(),
-            min_isr: min_isr.min(partition.replica_nodes.len()),
-            replicas: partition.replica_nodes,
-            isr: partition.isr_nodes,
+        let min_isr: Option<usize> = config.get(MIN_ISR).and_then(|value| value.parse().ok());
+        let min_isr = min_isr.with_context(|| format!("DescribeConfigs gave no {MIN_ISR} for the topic {name}"))?;
+        let lists = THROTTLED_REPLICAS.map(|key| config.get(key).cloned().unwrap_or_default());
+        throttled.extend(lists.iter().any(|list| !list.is_empty()).then(|| (name.clone(), lists)));
+        partitions.extend(topic.partitions.into_iter().map(|partition| {
+            let name = TopicPartition::new(name.as_str(), partition.partition_index);
+            let moving = moves.and_then(|moves| moves.get(&name)).cloned().unwrap_or_default();
+            Partition {
+                name,
+                leader: partition.leader_id.known(),
+                min_isr: min_isr.min(partition.replica_nodes.len()),
+                replicas: partition.replica_nodes,
+                isr: partition.isr_nodes,
+                adding: moving.adding_replicas,
+                removing: moving.removing_replicas,
+            }
         }));
     }
     partitions.sort_by(|a, b| a.name.cmp(&b.name));
-    let default_min_isr = default_min_isr(&mut connection).await?;
     Ok(Metadata {
         source: broker,
-        default_min_isr,
+        version,
+        defaults: defaults.remove("").unwrap_or_default(),
+        registered: brokers.brokers.into_iter().map(|broker| (broker.broker_id, broker.rack)).collect(),
         unfenced: answer.brokers.iter().map(|broker| broker.node_id).collect(),
         partitions,
+        moves_known: moves.is_some(),
+        throttled,
+        disks: BTreeMap::new(),
     })
 }
 
-/// The `min.insync.replicas` of each topic that still exists.
-async fn min_isrs(
-    connection: &mut Connection,
-    topics: impl Iterator<Item = String>,
-) -> Result<BTreeMap<String, usize>> {
-    let mut min_isrs = BTreeMap::new();
-    for (topic, value) in describe_min_isr(connection, TOPIC_RESOURCE, topics).await? {
-        let value = value.with_context(|| format!("DescribeConfigs gave no {MIN_ISR} for the topic {topic}"))?;
-        min_isrs.insert(topic, value);
-    }
-    Ok(min_isrs)
-}
-
-async fn default_min_isr(connection: &mut Connection) -> Result<Option<usize>> {
-    let all_brokers = std::iter::once(String::new());
-    Ok(describe_min_isr(connection, BROKER_RESOURCE, all_brokers).await?.pop().and_then(|(_, value)| value))
-}
-
-async fn describe_min_isr(
+/// The settings of each of these resources that still exists.
+async fn describe(
     connection: &mut Connection,
     resource_type: i8,
-    names: impl Iterator<Item = String>,
-) -> Result<Vec<(String, Option<usize>)>> {
+    names: impl IntoIterator<Item = String>,
+    keys: Option<Vec<String>>,
+) -> Result<BTreeMap<String, BTreeMap<String, String>>> {
     let resource = |resource_name| DescribeConfigsResource {
         resource_type,
         resource_name,
-        configuration_keys: Some(vec![MIN_ISR.to_owned()]),
+        configuration_keys: keys.clone(),
         ..Default::default()
     };
-    let request = DescribeConfigsRequest { resources: names.map(resource).collect(), ..Default::default() };
-    let mut values = Vec::new();
+    let request = DescribeConfigsRequest { resources: names.into_iter().map(resource).collect(), ..Default::default() };
+    let mut described = BTreeMap::new();
     for result in connection.call(&request).await?.results {
         match result.error_code {
             ErrorCode::NONE => {}
             ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => continue,
             code => bail!("DescribeConfigs gave {code} for {:?}", result.resource_name),
         }
-        let setting = result.configs.iter().find(|setting| setting.name == MIN_ISR);
-        values.push((result.resource_name, setting.and_then(|setting| setting.value.as_ref()?.trim().parse().ok())));
+        let values = result.configs.into_iter().filter_map(|it| Some((it.name, it.value?.trim().to_owned())));
+        described.insert(result.resource_name, values.collect());
     }
-    Ok(values)
+    Ok(described)
 }

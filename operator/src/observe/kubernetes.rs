@@ -6,13 +6,15 @@ use k8s_openapi::api::core::v1::{self as core, ContainerStatus, PersistentVolume
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kraftd_api::{Engine, KafkaCluster, ListenerType};
+use kraftd_config::Properties;
 use kraftd_wire::NodeId;
 use kube::api::ListParams;
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, Client, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 
 use super::{Exposure, Phase, Pod, Volume};
 use crate::engine::pod::{KAFKA_CONTAINER, LENDING_CONTAINER};
+use crate::layout::BOOTSTRAP_SERVERS;
 use crate::names::{Names, Pool, annotation, label};
 use crate::objects::pod::{MAIN_CONTAINER, VOLUME_CONTAINER};
 use crate::volume::{Finding, Order};
@@ -65,8 +67,8 @@ impl Objects {
         let mut pods = BTreeMap::new();
         for (&node, object) in &self.pods {
             let mut pod = digest_pod(object, now);
-            let waits = Pool::of(node) == Pool::Broker && !matches!(pod.order, Some(Order::Serve { .. }));
-            if let (true, Some(rack), Some(host)) = (waits, &cluster.spec.rack, &pod.host) {
+            let untold = Pool::of(node) == Pool::Controller || !matches!(pod.order, Some(Order::Serve { .. }));
+            if let (true, Some(rack), Some(host)) = (untold, &cluster.spec.rack, &pod.host) {
                 pod.host_rack = Some(rack_of(client, host, &rack.topology_key).await);
             }
             if Pool::of(node) == Pool::Broker
@@ -121,6 +123,9 @@ fn digest_claim(claim: &PersistentVolumeClaim) -> Volume {
     let owner = claim.owner_references().iter().find(|owner| owner.controller == Some(true));
     Volume {
         record: parsed(claim, annotation::RECORD),
+        ledger: parsed(claim, annotation::LEDGER),
+        recovery_asked: flagged(claim, annotation::RECOVER_QUORUM),
+        owned: owner.is_some_and(|owner| owner.kind == KafkaCluster::kind(&())),
         bound: spec.is_some_and(|spec| spec.volume_name.is_some()),
         terminating: claim.metadata.deletion_timestamp.is_some(),
         class: spec.and_then(|spec| spec.storage_class_name.clone()),
@@ -178,6 +183,8 @@ fn digest_pod(pod: &core::Pod, now: Timestamp) -> Pod {
         host_rack: None,
         host_address: None,
         voter: pod.labels().contains_key(label::VOTER),
+        bootstrap_servers: properties(pod).get(BOOTSTRAP_SERVERS).map(str::to_owned),
+        new_disk_asked: flagged(pod, annotation::REPLACE_DISK),
         restart_forced: flagged(pod, annotation::FORCE_RESTART),
         orphaned: pod.owner_references().is_empty(),
     }
@@ -193,6 +200,12 @@ fn node_container(pod: &core::Pod) -> &'static str {
 fn version(pod: &core::Pod) -> Option<String> {
     let image = pod.spec.as_ref()?.containers.iter().find(|it| it.name == node_container(pod))?.image.as_ref()?;
     Some(image.split('@').next()?.rsplit('/').next()?.split_once(':')?.1.to_owned())
+}
+
+/// A pod's `server.properties`; empty if they cannot be read.
+pub fn properties(pod: &core::Pod) -> Properties {
+    let text = pod.annotations().get(annotation::PROPERTIES);
+    text.and_then(|text| Properties::parse(text.as_bytes()).ok()).unwrap_or_default()
 }
 
 fn condition<'a>(pod: &'a core::Pod, kind: &str) -> Option<&'a core::PodCondition> {
@@ -216,8 +229,9 @@ fn last_end(container: &ContainerStatus) -> Option<&core::ContainerStateTerminat
 
 fn finding(pod: &core::Pod, order: Option<&Order>, phase: &Phase) -> Option<Finding> {
     let reporter = match order? {
-        Order::Serve { stamp, founding, .. } if *phase == Phase::Ready => {
-            return Some(Finding::Formatted { stamp: stamp.clone(), founding: Some(founding.clone()) });
+        Order::Serve { stamp, founding, ledger, .. } if *phase == Phase::Ready => {
+            let (stamp, founding, ledger) = (stamp.clone(), Some(founding.clone()), ledger.clone());
+            return Some(Finding::Formatted { stamp, founding, ledger });
         }
         Order::Serve { .. } => node_container(pod),
         Order::Inspect | Order::Format { .. } => VOLUME_CONTAINER,

@@ -1,5 +1,6 @@
 //! What is there: Kubernetes' objects and the cluster's own view, cut down to the facts that a plan needs.
 
+pub mod disks;
 pub mod kafka;
 pub mod kubernetes;
 
@@ -9,7 +10,7 @@ use kraftd_api::Engine;
 use kraftd_wire::{NodeId, Offset, TopicPartition};
 
 use crate::revision::Revision;
-use crate::volume::{Finding, Order, Record, State};
+use crate::volume::{Finding, Ledger, Order, Record, State};
 
 /// One look at a cluster. Kubernetes is asked before Kafka, so Kafka's answers are at least as new as the pods' states.
 #[derive(Clone, Debug)]
@@ -28,11 +29,15 @@ pub struct Observed {
 #[derive(Clone, Debug, Default)]
 pub struct Volume {
     pub record: Option<Record>,
+    pub ledger: Option<Ledger>,
     pub bound: bool,
     pub terminating: bool,
     pub class: Option<String>,
     pub requested_bytes: Option<u64>,
     pub data_loss_accepted: bool,
+    pub recovery_asked: bool,
+    /// Kubernetes deletes it with the KafkaCluster.
+    pub owned: bool,
     /// Who else lays claim to it.
     pub foreign_owner: Option<String>,
 }
@@ -43,7 +48,15 @@ impl Volume {
     }
 
     pub fn is_formed(&self) -> bool {
-        matches!(self.state(), Some(State::Formed { .. }))
+        self.directory_id().is_some()
+    }
+
+    /// That of a formed volume.
+    pub fn directory_id(&self) -> Option<&str> {
+        match self.state() {
+            Some(State::Formed { directory_id }) => Some(directory_id),
+            _ => None,
+        }
     }
 }
 
@@ -70,12 +83,15 @@ pub struct Pod {
     pub certificates_outdated: bool,
     /// The Kubernetes node that it is bound to.
     pub host: Option<String>,
-    /// That node's rack, or why it has none. Looked up only while the pod waits for it.
+    /// That node's rack, or why it has none. A broker's is looked up only while the pod waits for it.
     pub host_rack: Option<Result<String, String>>,
     /// That node's address. Looked up only for a NodePort listener.
     pub host_address: Option<String>,
     pub voter: bool,
+    /// The `controller.quorum.bootstrap.servers` that its next process would read.
+    pub bootstrap_servers: Option<String>,
     pub restart_forced: bool,
+    pub new_disk_asked: bool,
     /// It has no owner, as after a restore or a deletion that left dependents behind.
     pub orphaned: bool,
     /// It has been ready for longer than a follower should need to catch up.
@@ -108,11 +124,28 @@ pub struct Quorum {
     pub high_watermark: Offset,
     pub voters: BTreeMap<NodeId, Progress>,
     pub observers: BTreeMap<NodeId, Progress>,
+    /// The controllers that are registered, as far as is known.
+    pub registered: BTreeSet<NodeId>,
+}
+
+impl Quorum {
+    /// Whether `kraft.version` is 1.
+    pub fn is_dynamic(&self) -> bool {
+        self.voters.values().all(|voter| voter.directory_id.is_some())
+    }
+
+    /// Whether the leader's whole log is committed. Until then, its voters may be undone by the next leader.
+    pub fn is_committed(&self) -> bool {
+        let leader = self.voters.get(&self.leader).or(self.observers.get(&self.leader));
+        leader.is_some_and(|leader| leader.log_end <= self.high_watermark)
+    }
 }
 
 /// How much of the metadata log a node has.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Progress {
+    /// A static quorum does not know its voters'.
+    pub directory_id: Option<String>,
     pub log_end: Offset,
     pub caught_up: bool,
 }
@@ -122,10 +155,28 @@ pub struct Progress {
 pub struct Metadata {
     /// The broker that answered.
     pub source: NodeId,
-    /// The cluster-wide dynamic `min.insync.replicas`, which wins over every properties file.
-    pub default_min_isr: Option<usize>,
+    /// The level of `metadata.version`.
+    pub version: i16,
+    /// The cluster-wide dynamic settings, which win over every properties file.
+    pub defaults: BTreeMap<String, String>,
+    /// The brokers, with their racks. The partitions are at least as new as this.
+    pub registered: BTreeMap<NodeId, Option<String>>,
     pub unfenced: BTreeSet<NodeId>,
     pub partitions: Vec<Partition>,
+    /// Whether the controller said which partitions are moving.
+    pub moves_known: bool,
+    /// For each topic that has any, its throttled replicas, in the order of [`crate::settings::THROTTLED_REPLICAS`].
+    pub throttled: BTreeMap<String, [String; 2]>,
+    /// Those of the brokers that answered. They are asked only while partitions are to be moved.
+    pub disks: BTreeMap<NodeId, Disk>,
+}
+
+/// A broker's log directories.
+#[derive(Clone, Debug, Default)]
+pub struct Disk {
+    pub cordoned: bool,
+    pub free_bytes: Option<u64>,
+    pub sizes: BTreeMap<TopicPartition, u64>,
 }
 
 #[derive(Clone, Debug)]
@@ -136,15 +187,27 @@ pub struct Partition {
     pub isr: Vec<NodeId>,
     /// The topic's `min.insync.replicas`, but no more than the replicas, as Kafka applies it.
     pub min_isr: usize,
+    /// What a move that is under way adds and removes.
+    pub adding: Vec<NodeId>,
+    pub removing: Vec<NodeId>,
 }
 
 impl Partition {
+    /// A replica that a move is still filling is not missed.
     pub fn out_of_sync(&self) -> impl Iterator<Item = NodeId> {
-        self.replicas.iter().copied().filter(|replica| !self.isr.contains(replica))
+        self.replicas.iter().copied().filter(|replica| !self.isr.contains(replica) && !self.adding.contains(replica))
     }
 
     pub fn is_under_replicated(&self) -> bool {
-        self.isr.len() < self.replicas.len()
+        self.out_of_sync().next().is_some()
+    }
+
+    pub fn is_moving(&self) -> bool {
+        !self.adding.is_empty() || !self.removing.is_empty()
+    }
+
+    pub fn is_on(&self, broker: NodeId) -> bool {
+        self.replicas.contains(&broker) || self.adding.contains(&broker)
     }
 
     pub fn is_under_min_isr(&self) -> bool {
@@ -160,6 +223,10 @@ impl Observed {
     /// Whether the node's pod is ready, and not on its way out.
     pub fn is_ready(&self, node: NodeId) -> bool {
         self.pods.get(&node).is_some_and(|pod| pod.phase == Phase::Ready)
+    }
+
+    pub fn directory_id(&self, node: NodeId) -> Option<&str> {
+        self.volumes.get(&node)?.directory_id()
     }
 
     /// The partitions; none while they are unknown.

@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kraftd_api::{Bootstrap, KafkaCluster, KafkaClusterSpec};
-use kraftd_wire::NodeId;
+use kraftd_api::{Bootstrap, KafkaCluster};
 
-use super::{Action, Defaults, Note, Plan};
+use super::{Action, Defaults, Note, Plan, ledger, members, settings};
 use crate::layout::Layout;
-use crate::names::{Names, Pool, first_few};
+use crate::names::{Names, first_few};
 use crate::observe::Observed;
 use crate::volume::{Finding, Founding, State};
 
@@ -32,13 +31,22 @@ pub fn resolve(
         names: Names::of(cluster),
         spec: cluster.spec.clone(),
         config: founding.config(&cluster.spec),
+        ledger: ledger::newest(&founding, observed),
         nodes: BTreeSet::new(),
+        wanted_brokers: BTreeSet::new(),
+        wanted_voters: BTreeSet::new(),
         founding,
     };
-    layout.nodes = match stage {
-        Stage::Inspecting => observed.volumes.keys().copied().collect(),
-        Stage::Founding | Stage::Founded => members(&layout, observed, plan),
-    };
+    match stage {
+        Stage::Inspecting => layout.nodes = observed.volumes.keys().copied().collect(),
+        Stage::Founding | Stage::Founded => members::choose(&mut layout, observed, plan),
+    }
+    if let Err(note) = settings::wanted_version(&layout) {
+        plan.stalls.push(note);
+        if stage == Stage::Founding {
+            return None;
+        }
+    }
     match layout.check_config() {
         Ok(warnings) => plan.warnings.extend(warnings),
         Err(error) => {
@@ -74,7 +82,7 @@ fn identify(cluster: &KafkaCluster, observed: &Observed, defaults: &Defaults) ->
                 has_served |= record.state != State::Granted;
                 claims.push(record.founding.clone());
             }
-            (None, Some(Finding::Formatted { stamp, founding })) => {
+            (None, Some(Finding::Formatted { stamp, founding, .. })) => {
                 has_served = true;
                 let founding = founding.clone().unwrap_or_else(|| new.clone());
                 claims.push(Founding { cluster_id: stamp.cluster_id.clone(), ..founding });
@@ -125,47 +133,6 @@ fn choose(claims: Vec<Founding>, wanted: Option<&str>, known: Option<&str>) -> R
     Ok(Some(chosen.clone()))
 }
 
-/// The voters, every broker that may hold data, and the lowest free ids until there are `replicas` brokers.
-fn members(layout: &Layout, observed: &Observed, plan: &mut Plan) -> BTreeSet<NodeId> {
-    let wanted = usize::try_from(layout.spec.replicas).unwrap_or(0);
-    let assigned: BTreeSet<_> = observed.partitions().flat_map(|partition| &partition.replicas).collect();
-    let mut nodes: BTreeSet<_> = layout.founding.voters().collect();
-    let brokers = |nodes: &BTreeSet<NodeId>| nodes.iter().filter(|&&node| Pool::of(node) == Pool::Broker).count();
-
-    for (&node, volume) in observed.volumes.iter().filter(|(node, _)| Pool::of(**node) == Pool::Broker) {
-        let never_had_a_disk = !volume.bound && volume.state() == Some(&State::Granted) && !assigned.contains(&node);
-        if node.0 >= layout.spec.replicas && never_had_a_disk && !nodes.contains(&node) {
-            let why = format!("Removing {}, which never started and is no longer wanted", layout.names.pod(node));
-            if observed.pods.contains_key(&node) {
-                plan.step(node, Action::DeletePod, "Discarding", why);
-            } else if !volume.terminating {
-                plan.step(node, Action::DiscardVolume, "Discarding", why);
-            }
-        } else if !volume.terminating || observed.pods.contains_key(&node) {
-            nodes.insert(node);
-        }
-    }
-    let missing = wanted.saturating_sub(brokers(&nodes));
-    let free: Vec<_> =
-        (0..).map(NodeId).filter(|node| !nodes.contains(node) && !plan.touches(*node)).take(missing).collect();
-    nodes.extend(free);
-
-    let count = brokers(&nodes);
-    if count > wanted {
-        let message = format!(
-            "replicas is {wanted}, but the cluster has {count} brokers and the operator cannot remove any. \
-             Set replicas: {count}. Nothing was removed"
-        );
-        plan.stall("ScaleDownUnsupported", message);
-    }
-    nodes
-}
-
-fn quorum_differs(spec: &KafkaClusterSpec, founding: &Founding) -> bool {
-    spec.controllers.combined != founding.combined
-        || spec.controllers.replicas.is_some_and(|replicas| replicas != founding.controllers)
-}
-
 fn compare_with_founding(layout: &Layout, stage: Stage, observed: &Observed, defaults: &Defaults, plan: &mut Plan) {
     let Layout { spec, founding, .. } = layout;
     let fresh = Founding::resolve(spec, &founding.cluster_id, &founding.default_image);
@@ -178,13 +145,6 @@ fn compare_with_founding(layout: &Layout, stage: Stage, observed: &Observed, def
         for &node in observed.volumes.keys() {
             plan.step(node, Action::DiscardVolume, "Discarding", why());
         }
-    } else if quorum_differs(spec, founding) {
-        let message = format!(
-            "The operator cannot change the quorum. Set controllers back to {{replicas: {}, combined: {}}}. \
-             Nothing was changed",
-            founding.controllers, founding.combined
-        );
-        plan.stall("QuorumChangeUnsupported", message);
     }
     if fresh.replication_factor > founding.replication_factor && !spec.config.contains_key("default.replication.factor")
     {

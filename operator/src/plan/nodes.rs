@@ -1,5 +1,6 @@
 //! Brings each node its volume, and a pod with the right order for that volume.
 
+use kraftd_api::Fate;
 use kraftd_wire::NodeId;
 
 use super::identity::Stage;
@@ -7,11 +8,12 @@ use super::safety::{self, Hold};
 use super::{Action, Plan};
 use crate::layout::Layout;
 use crate::observe::kubernetes::bytes;
-use crate::observe::{Observed, Phase, Pod, Volume};
+use crate::observe::{Metadata, Observed, Phase, Pod, Volume};
 use crate::revision::Revision;
 use crate::volume::{Finding, Order, Stamp, State};
 
 pub const POD_ENDED: &str = "PodEnded";
+pub const REUSING: &str = "ReusingVolume";
 
 pub fn tend(layout: &Layout, stage: Stage, observed: &Observed, plan: &mut Plan) {
     // A founding is recorded on all the first volumes before any is used; after that, a missing volume is a lost one.
@@ -32,6 +34,7 @@ pub fn tend(layout: &Layout, stage: Stage, observed: &Observed, plan: &mut Plan)
             claim: layout.names.claim(id),
         };
         match observed.volumes.get(&id) {
+            _ if layout.ledger.retiring.contains(&id) => node.pod.into_iter().for_each(|pod| node.report_phase(pod)),
             None => node.create_volume(),
             Some(volume) => {
                 if let Some(order) = node.tend_volume(volume).filter(|_| may_start) {
@@ -126,7 +129,13 @@ impl Node<'_> {
                     rack: None,
                     advertised: None,
                     founding,
+                    ledger: Some(self.layout.ledger.for_disk()),
                 })
+            }
+            Some(State::Retired { directory_id }) => {
+                let state = State::Formed { directory_id: directory_id.clone() };
+                self.step(Action::RecordVolume(state), REUSING, format!("{} is used again", self.claim));
+                None
             }
             Some(State::Empty { .. }) => match self.may_format(volume) {
                 Ok(()) => {
@@ -149,6 +158,8 @@ impl Node<'_> {
         let (claim, name) = (&self.claim, &self.name);
         match self.pod {
             Some(pod @ Pod { phase: Phase::Terminating { .. }, .. }) => self.report_phase(pod),
+            // What holds that back has been said.
+            Some(Pod { new_disk_asked: true, .. }) => {}
             Some(Pod { host: Some(_), .. }) => self.plan.stall(
                 "VolumeDeleted",
                 format!(
@@ -164,6 +175,7 @@ impl Node<'_> {
     fn fit_volume(&mut self, volume: &Volume, state: Option<&State>) -> bool {
         let size = self.layout.volume_size(self.id);
         let other_class = self.layout.volume_class(self.id).is_some_and(|class| volume.class.as_deref() != Some(class));
+        let owned = self.layout.volume_fate(self.id, |retention| retention.when_deleted) == Some(Fate::Delete);
         match state {
             Some(State::Granted) if !volume.bound && (other_class || volume.requested_bytes != bytes(size)) => {
                 let why = format!("Replacing {}, which has no disk yet, since storage changed", self.claim);
@@ -172,6 +184,10 @@ impl Node<'_> {
             }
             Some(State::Formed { .. }) if volume.bound && volume.requested_bytes < bytes(size) => {
                 self.step(Action::GrowVolume, "GrowingVolume", format!("Growing {} to {size}", self.claim));
+            }
+            Some(State::Formed { .. }) if volume.owned != owned => {
+                let why = format!("{} {} the KafkaCluster", self.claim, if owned { "goes with" } else { "outlives" });
+                self.step(Action::OwnVolume(owned), "Retention", why);
             }
             _ => {}
         }
@@ -277,12 +293,26 @@ impl Node<'_> {
         self.step(Action::ReleasePod(order), "Starting", format!("Letting {} serve", self.name));
     }
 
+    /// How far the cluster has seen a starting node come.
+    fn progress(&self) -> &'static str {
+        let Ok(quorum) = &self.observed.quorum else { return "" };
+        let fenced = |it: &Metadata| it.registered.contains_key(&self.id) && !it.unfenced.contains(&self.id);
+        match quorum.observers.get(&self.id).or(quorum.voters.get(&self.id)) {
+            Some(progress) if progress.caught_up && self.observed.metadata.as_ref().is_ok_and(fenced) => {
+                ": it has the metadata, and is registering and recovering its logs"
+            }
+            Some(progress) if !progress.caught_up => ": it has yet to catch up with the metadata",
+            _ => "",
+        }
+    }
+
     fn report_phase(&mut self, pod: &Pod) {
         let name = &self.name;
         match &pod.phase {
             Phase::Unscheduled(why) => self.plan.wait("Unschedulable", format!("{name} cannot be scheduled: {why}")),
             Phase::Failing(why) => self.plan.stall("PodFailing", format!("{name} does not start: {why}")),
-            Phase::Starting | Phase::Running => self.plan.wait("Starting", format!("Waiting for {name} to be ready")),
+            Phase::Starting => self.plan.wait("Starting", format!("Waiting for {name} to be ready")),
+            Phase::Running => self.plan.wait("Starting", format!("Waiting for {name} to be ready{}", self.progress())),
             Phase::Terminating { overdue: false } => self.plan.wait("Stopping", format!("Waiting for {name} to stop")),
             // Deleting it by force could leave two processes with one node id.
             Phase::Terminating { overdue: true } => self.plan.stall(

@@ -3,7 +3,7 @@
 use kraftd_wire::NodeId;
 
 use super::safety::{self, Blocker};
-use super::{Action, Plan};
+use super::{Action, Plan, REBALANCING, Request};
 use crate::layout::Layout;
 use crate::names::{Names, annotation, first_few};
 use crate::observe::{Observed, Phase, Pod};
@@ -22,7 +22,31 @@ struct Outdated<'a> {
     subject: String,
 }
 
-pub fn roll(layout: &Layout, observed: &Observed, settled: &Result<(), Blocker>, plan: &mut Plan) {
+/// Says whether any pod is still to be restarted.
+pub fn roll(layout: &Layout, observed: &Observed, settled: &Result<(), Blocker>, plan: &mut Plan) -> bool {
+    let settled = settled.clone().and_then(|()| restore_leaders(layout, observed, plan));
+    let (outdated, new_spec_unproven) = outdated(layout, observed, plan);
+    let rolling = !outdated.is_empty();
+    restart_next(layout, observed, outdated, new_spec_unproven, &settled, plan);
+    rolling
+}
+
+/// Gives a broker that is back in its ISRs the partitions that it is to lead. Kafka would take minutes to.
+fn restore_leaders(layout: &Layout, observed: &Observed, plan: &mut Plan) -> Result<(), Blocker> {
+    let by_hand =
+        layout.config.get("auto.leader.rebalance.enable").is_some_and(|it| it.trim().eq_ignore_ascii_case("false"));
+    let displaced = super::moves::displaced_leaders(observed);
+    let Some(&(broker, _)) = displaced.first().filter(|_| !by_hand && !layout.spec.paused) else { return Ok(()) };
+    let reason =
+        if layout.ledger.uneven && layout.spec.rebalance.is_enabled() { REBALANCING } else { "ElectingLeaders" };
+    let partitions: Vec<_> = displaced.into_iter().map(|(_, partition)| partition).collect();
+    let why = format!("Giving {} back to their preferred leaders", first_few(&partitions));
+    plan.ask(broker, Request::ElectPreferred(partitions), reason, why);
+    Err(Blocker::NotLeading(broker))
+}
+
+/// The pods that differ from the spec, and whether one that does not has yet to run. Forced restarts are planned.
+fn outdated<'a>(layout: &Layout, observed: &'a Observed, plan: &mut Plan) -> (Vec<Outdated<'a>>, bool) {
     let mut outdated = Vec::new();
     let mut new_spec_unproven = false;
     for &node in &layout.nodes {
@@ -37,12 +61,26 @@ pub fn roll(layout: &Layout, observed: &Observed, settled: &Result<(), Blocker>,
             plan.step(node, Action::DeletePod, FORCED, format!("Restarting {name}, as its annotation demands"));
         } else if changes.is_empty() {
             new_spec_unproven |= !matches!(pod.phase, Phase::Running | Phase::Ready);
+        } else if layout.wishes(node).is_some_and(|wishes| wishes.hold) {
+            plan.warnings.push(format!("{name} is held, and keeps its old {}", first_few(changes)));
+        } else if layout.is_leaving(node) && pod.phase == Phase::Ready {
+            continue;
         } else if observed.volumes.get(&node).is_some_and(|volume| !volume.terminating) {
             let subject = format!("{name} ({} changed)", first_few(changes));
             outdated.push(Outdated { node, pod, subject });
         }
     }
+    (outdated, new_spec_unproven)
+}
 
+fn restart_next(
+    layout: &Layout,
+    observed: &Observed,
+    mut outdated: Vec<Outdated>,
+    new_spec_unproven: bool,
+    settled: &Result<(), Blocker>,
+    plan: &mut Plan,
+) {
     // A pod with no process has nothing to lose, and the new spec may be its cure.
     for dead in outdated.extract_if(.., |it| !matches!(it.pod.phase, Phase::Running | Phase::Ready)) {
         plan.step(dead.node, Action::DeletePod, ROLLING, format!("Replacing {}, which is not running", dead.subject));
@@ -78,7 +116,7 @@ pub fn roll(layout: &Layout, observed: &Observed, settled: &Result<(), Blocker>,
         }
         Err(blocker) => {
             let mut message = format!("Waiting to restart {}: {blocker}", next.subject);
-            if !matches!(blocker, Blocker::Down(_)) {
+            if !matches!(blocker, Blocker::Down(_) | Blocker::NotLeading(_) | Blocker::QuorumChanging) {
                 message += &format!(". To restart a pod regardless, annotate it {}=true", annotation::FORCE_RESTART);
             }
             plan.waits.insert(0, super::Note::new(ROLLING, message));

@@ -8,8 +8,9 @@ use kraftd_wire::{NodeId, Offset, TopicPartition};
 use super::Note;
 use crate::layout::Layout;
 use crate::names::{Pool, annotation, first_few};
-use crate::observe::{Observed, Partition, Volume};
-use crate::volume::State;
+use crate::observe::{Observed, Partition, Progress, Volume};
+use crate::volume::agent::{FILES, PROPERTIES_FILE};
+use crate::volume::{Seat, State};
 
 /// Why a node must keep running.
 #[derive(Clone, Debug, PartialEq)]
@@ -19,6 +20,8 @@ pub enum Blocker {
     MinIsr(TopicPartition),
     VolumeDeleted(NodeId),
     Down(NodeId),
+    QuorumChanging,
+    NotLeading(NodeId),
     LaggingVoter(NodeId),
     LaggingReplica(NodeId, TopicPartition),
 }
@@ -31,6 +34,8 @@ impl fmt::Display for Blocker {
             Self::MinIsr(partition) => write!(f, "{partition} would fall below its min.insync.replicas"),
             Self::VolumeDeleted(node) => write!(f, "the volume of node {node} would be deleted with its pod"),
             Self::Down(node) => write!(f, "node {node} is down"),
+            Self::QuorumChanging => f.write_str("the voters are being changed"),
+            Self::NotLeading(node) => write!(f, "broker {node} does not lead its partitions again yet"),
             Self::LaggingVoter(node) => write!(f, "voter {node} is behind the quorum's leader"),
             Self::LaggingReplica(node, partition) => write!(f, "broker {node} is not in the ISR of {partition}"),
         }
@@ -49,7 +54,8 @@ pub fn may_stop(node: NodeId, observed: &Observed) -> Result<(), Blocker> {
     // Kafka goes on counting a dead node for some seconds.
     let remains = |other: NodeId| other != node && observed.is_ready(other);
     let voters = &quorum.voters;
-    let remaining = voters.iter().filter(|(voter, progress)| progress.caught_up && remains(**voter)).count();
+    let remaining =
+        voters.iter().filter(|(voter, progress)| **voter != node && is_live(**voter, progress, observed)).count();
     if voters.contains_key(&node) && remaining < majority(voters.len()).min(voters.len() - 1) {
         return Err(Blocker::Quorum);
     }
@@ -58,6 +64,12 @@ pub fn may_stop(node: NodeId, observed: &Observed) -> Result<(), Blocker> {
         partition.isr.contains(&node) && remaining < partition.min_isr.min(partition.replicas.len().saturating_sub(1))
     };
     metadata.partitions.iter().find(needs_node).map_or(Ok(()), |partition| Err(Blocker::MinIsr(partition.name.clone())))
+}
+
+/// Whether a voter or an observer is up and caught up, on the very disk that the quorum's leader knows it by.
+pub fn is_live(node: NodeId, progress: &Progress, observed: &Observed) -> bool {
+    let same_disk = progress.directory_id.as_deref().is_none_or(|id| observed.directory_id(node) == Some(id));
+    progress.caught_up && same_disk && observed.is_ready(node)
 }
 
 /// Whether every node is up, caught up and may stop. Only then does the disruption budget let one go.
@@ -72,7 +84,7 @@ pub fn in_sync(node: NodeId, observed: &Observed) -> Result<(), Blocker> {
         return Err(Blocker::Down(node));
     }
     let quorum = observed.quorum.as_ref().map_err(|why| Blocker::Unknown(why.clone()))?;
-    if quorum.voters.get(&node).is_some_and(|progress| !progress.caught_up) {
+    if quorum.voters.get(&node).is_some_and(|progress| !is_live(node, progress, observed)) {
         return Err(Blocker::LaggingVoter(node));
     }
     if Pool::of(node) == Pool::Controller {
@@ -89,7 +101,7 @@ pub fn in_sync(node: NodeId, observed: &Observed) -> Result<(), Blocker> {
 /// Warnings about what goes down in every roll.
 pub fn never_spared(layout: &Layout, observed: &Observed) -> Vec<String> {
     let mut warnings = Vec::new();
-    if layout.founding.controllers == 1 {
+    if layout.wanted_voters.len() == 1 {
         warnings.push("The quorum has one voter: while it restarts, no leader can be elected".to_owned());
     }
     let tight = observed.partitions().filter(|partition| partition.replicas.len() <= partition.min_isr);
@@ -103,7 +115,7 @@ pub fn never_spared(layout: &Layout, observed: &Observed) -> Vec<String> {
     warnings
 }
 
-fn majority(voters: usize) -> usize {
+pub fn majority(voters: usize) -> usize {
     voters / 2 + 1
 }
 
@@ -120,7 +132,7 @@ pub enum Hold {
 /// Whether `node` can join a running cluster with an empty volume, and cost it nothing that it has acknowledged.
 pub fn may_format(node: NodeId, volume: &Volume, layout: &Layout, observed: &Observed) -> Result<(), Hold> {
     if layout.is_voter(node) {
-        may_forget_votes(volume, layout, observed)?;
+        may_forget_votes(node, volume, layout, observed)?;
     }
     if Pool::of(node) == Pool::Broker {
         may_forget_records(node, volume, layout, observed)?;
@@ -128,22 +140,48 @@ pub fn may_format(node: NodeId, volume: &Volume, layout: &Layout, observed: &Obs
     Ok(())
 }
 
-/// A static quorum cannot tell a wiped voter from its old self. Its forgotten votes and acknowledgements stop mattering
-/// once all the others follow one leader, and have committed a record written after the loss.
-fn may_forget_votes(volume: &Volume, layout: &Layout, observed: &Observed) -> Result<(), Hold> {
-    let is_lost = |voter: &NodeId| {
-        observed.volumes.get(voter).is_none_or(|volume| matches!(volume.state(), Some(State::Empty { .. })))
-    };
-    let (lost, survivors): (Vec<_>, Vec<_>) = layout.founding.voters().partition(is_lost);
-    if survivors.len() < majority(lost.len() + survivors.len()) {
-        let message = format!(
-            "The volumes {} are missing or empty, which leaves the quorum no majority. Restore them: a quorum with empty \
-             metadata would make the brokers discard every partition. Nothing was formatted",
-            first_few(lost.iter().map(|&voter| layout.names.claim(voter)))
-        );
-        return Err(Hold::Stall(Note::new("QuorumLost", message)));
+/// The voters whose volumes are gone, if that leaves the quorum no majority.
+pub fn lost_majority(layout: &Layout, observed: &Observed) -> Option<Vec<NodeId>> {
+    let is_lost =
+        |seat: &&Seat| match (observed.volumes.get(&NodeId(seat.node_id)).map(Volume::state), &seat.directory_id) {
+            (None | Some(Some(State::Empty { .. })), _) | (Some(Some(State::Granted)), Some(_)) => true,
+            (Some(Some(State::Formed { directory_id })), Some(voting)) => directory_id != voting,
+            _ => false,
+        };
+    let voters = &layout.ledger.voters;
+    let lost: Vec<_> = voters.iter().filter(is_lost).map(|seat| NodeId(seat.node_id)).collect();
+    (voters.len() - lost.len() < majority(voters.len())).then_some(lost)
+}
+
+pub fn quorum_lost(lost: &[NodeId], layout: &Layout) -> Note {
+    let message = format!(
+        "The volumes {} are missing or empty, which leaves the quorum no majority. Nothing was formatted: a quorum with \
+         empty metadata would make the brokers discard every partition. Restore them; or find the node with the most \
+         complete log by `kubectl exec POD -c kraftd -- kraftd storage recover-quorum --dry-run --config \
+         {FILES}/{PROPERTIES_FILE}`, and annotate its claim {}=true",
+        first_few(lost.iter().map(|&voter| layout.names.claim(voter))),
+        annotation::RECOVER_QUORUM
+    );
+    Note::new("QuorumLost", message)
+}
+
+/// A dynamic quorum takes a new disk for an observer. A static one cannot tell a wiped voter from its old self: its
+/// forgotten votes and acknowledgements stop mattering once all the others follow one leader, and have committed a
+/// record written after the loss.
+fn may_forget_votes(node: NodeId, volume: &Volume, layout: &Layout, observed: &Observed) -> Result<(), Hold> {
+    let dynamic = observed.quorum.as_ref().is_ok_and(|quorum| quorum.is_dynamic());
+    if let Some(lost) = lost_majority(layout, observed).filter(|_| !dynamic) {
+        return Err(Hold::Stall(quorum_lost(&lost, layout)));
     }
     let quorum = observed.quorum.as_ref().map_err(|why| Hold::Wait(format!("the quorum has a leader: {why}")))?;
+    match (dynamic, layout.ledger.dynamic) {
+        (true, true) => return Ok(()),
+        (false, false) => {}
+        _ => return Err(Hold::Wait("kraft.version 1 is recorded".to_owned())),
+    }
+    let is_empty = |volume: &Volume| matches!(volume.state(), Some(State::Empty { .. }));
+    let survives = |voter: &NodeId| *voter != node && observed.volumes.get(voter).is_some_and(|it| !is_empty(it));
+    let survivors: Vec<_> = layout.founding.voters().filter(survives).collect();
     let log_end = |voter: &NodeId| quorum.voters.get(voter).map_or(Offset::NONE, |progress| progress.log_end);
     let Some(&State::Empty { lost_at: Some(lost_at) }) = volume.state() else {
         return Err(Hold::Mark(log_end(&quorum.leader)));

@@ -52,8 +52,11 @@ impl Cluster {
             let message = format!("There is no KafkaCluster {} in this namespace.", names.cluster);
             return Err(Absent { obstacle: Obstacle::passing("ClusterNotFound", message), is_gone: true });
         };
-        let nodes =
-            resource.status.iter().flat_map(|status| &status.nodes).filter(|node| node.state == NodeState::Ready);
+        let nodes = resource
+            .status
+            .iter()
+            .flat_map(|status| &status.nodes)
+            .filter(|node| matches!(node.state, NodeState::Ready | NodeState::Leaving));
         let brokers = nodes.map(|node| NodeId(node.id)).filter(|&node| Pool::of(node) == Pool::Broker);
         let endpoints: Vec<_> = brokers.map(|node| names.endpoint(node, REPLICATION_PORT)).collect();
         let store = Store::new(client, names.clone());

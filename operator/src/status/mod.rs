@@ -14,7 +14,8 @@ use kraftd_wire::NodeId;
 use crate::layout::Layout;
 use crate::names::{Names, Pool, label};
 use crate::observe::{Observed, Partition, Phase};
-use crate::plan::{Action, Note, Plan, safety};
+use crate::plan::{Action, Note, Plan, REBALANCING, ROLLING, Request, Step, safety};
+use crate::settings;
 use crate::volume::Order;
 
 /// A condition's status, where `None` is Unknown, and its reason.
@@ -45,7 +46,7 @@ pub fn status(cluster: &KafkaCluster, observed: &Observed, plan: &Plan, now: Tim
             offline: partitions(Partition::is_offline),
         }),
         nodes: layout.map(|layout| nodes(layout, observed, plan, &before)).unwrap_or_default(),
-        effective: layout.map(effective).or(before.effective.clone()),
+        effective: layout.map(|layout| effective(layout, observed, &before)).or(before.effective.clone()),
         warnings: plan.warnings.clone(),
         conditions: Vec::new(),
     };
@@ -72,10 +73,13 @@ fn listeners(layout: &Layout, observed: &Observed) -> Vec<ListenerStatus> {
     layout.spec.listeners.iter().filter_map(describe).collect()
 }
 
-fn effective(layout: &Layout) -> Effective {
+fn effective(layout: &Layout, observed: &Observed, before: &KafkaClusterStatus) -> Effective {
+    let version = observed.metadata.as_ref().ok().map(|metadata| settings::name_of(metadata.version));
+    let voters = || layout.ledger.voters.iter().map(|seat| NodeId(seat.node_id));
     Effective {
-        controllers: layout.founding.controllers,
-        combined: layout.founding.combined,
+        controllers: count(voters()),
+        combined: voters().all(|voter| Pool::of(voter) == Pool::Broker),
+        metadata_version: version.or_else(|| before.effective.as_ref()?.metadata_version.clone()),
         image: layout.image().to_owned(),
         apache_kafka_image: layout.apache_kafka_image().to_owned(),
         config: layout.config.clone(),
@@ -95,7 +99,14 @@ fn nodes(layout: &Layout, observed: &Observed, plan: &Plan, before: &KafkaCluste
             },
             engine: observed.pods.get(&node).map(|pod| pod.engine),
             version: observed.pods.get(&node).and_then(|pod| pod.version.clone()),
-            state: if layout.spec.stopped { NodeState::Stopped } else { node_state(node, was, observed, plan) },
+            state: match node_state(node, was, observed, plan) {
+                _ if layout.spec.stopped => NodeState::Stopped,
+                _ if layout.ledger.retiring.contains(&node) => NodeState::Leaving,
+                NodeState::Ready if layout.ledger.draining.contains(&node) && layout.is_leaving(node) => {
+                    NodeState::Leaving
+                }
+                state => state,
+            },
         }
     };
     layout.nodes.iter().map(describe).collect()
@@ -105,32 +116,40 @@ fn node_state(node: NodeId, was: Option<NodeState>, observed: &Observed, plan: &
     let phase = observed.pods.get(&node).map(|pod| &pod.phase);
     let stopped_now =
         plan.steps.iter().any(|it| it.node == node && matches!(it.action, Action::EvictPod | Action::DeletePod));
+    let elected_now = |it: &Step| it.node == node && matches!(it.action, Action::Ask(Request::ElectPreferred(_)));
     match (phase, safety::in_sync(node, observed)) {
         (Some(Phase::Ready), _) if stopped_now => NodeState::Restarting,
+        (_, Ok(())) if was == Some(NodeState::Restarting) && plan.steps.iter().any(elected_now) => {
+            NodeState::Restarting
+        }
         (_, Ok(())) => NodeState::Ready,
         (Some(Phase::Failing(_) | Phase::Terminating { overdue: true }), _) => NodeState::Down,
         (Some(Phase::Unscheduled(_)), _) => NodeState::Pending,
-        // A planned restart lasts until the node is back in every ISR.
+        // A planned restart lasts until the node is back in every ISR, and leads again.
         _ if was == Some(NodeState::Restarting) => NodeState::Restarting,
         _ if health::serves(node, observed) => NodeState::CatchingUp,
-        _ if matches!(was, Some(NodeState::Ready | NodeState::CatchingUp | NodeState::Down)) => NodeState::Down,
+        _ if matches!(was, Some(NodeState::Ready | NodeState::CatchingUp | NodeState::Leaving | NodeState::Down)) => {
+            NodeState::Down
+        }
         (None, _) => NodeState::Pending,
         (Some(_), _) => NodeState::Starting,
     }
 }
 
 /// The conditions about the operator's own work.
-fn progress(plan: &Plan, status: &KafkaClusterStatus, available: &Verdict) -> [(&'static str, Verdict); 3] {
+fn progress(plan: &Plan, status: &KafkaClusterStatus, available: &Verdict) -> [(&'static str, Verdict); 4] {
     let with_state = |state| status.nodes.iter().find(|node| node.state == state);
     let restarting = with_state(NodeState::Restarting);
-    let restarting =
-        restarting.map(|node| Note::new("Rolling", format!("Waiting for {} to be back in sync", node.pod)));
-    let step = plan.steps.iter().map(|step| &step.why).next();
-    let mut work = step.or(plan.waits.first()).or(restarting.as_ref()).cloned();
+    let restarting = restarting.map(|node| Note::new(ROLLING, format!("Waiting for {} to be back in sync", node.pod)));
+    let (chores, steps): (Vec<_>, Vec<_>) = plan.steps.iter().partition(|step| step.action.is_bookkeeping());
+    let notes = steps.iter().map(|step| &step.why).chain(&plan.waits).chain(&restarting);
+    let mut work = notes.chain(chores.iter().map(|step| &step.why)).find(|note| note.reason != REBALANCING).cloned();
+    // A request that failed says more than the progress does.
+    let rebalancing = plan.waits.iter().find(|note| note.reason == REBALANCING).or(plan.rebalancing.as_ref()).cloned();
     // One word for a whole roll, and for a fault, reads better in a watch than each of their steps.
     if let Some(work) = &mut work {
         if restarting.is_some() {
-            work.reason = "Rolling";
+            work.reason = ROLLING;
         } else if with_state(NodeState::Down).is_some() && work.reason == "Starting" {
             work.reason = "NodeDown";
         }
@@ -149,7 +168,12 @@ fn progress(plan: &Plan, status: &KafkaClusterStatus, available: &Verdict) -> [(
     };
     // Tools that follow kstatus look at whichever of the two is true, so both must never be.
     let work = work.filter(|_| stall.is_none());
-    [("Ready", ready), ("Reconciling", flag(work, "Idle")), ("Stalled", flag(stall, "NotStalled"))]
+    [
+        ("Ready", ready),
+        ("Reconciling", flag(work, "Idle")),
+        ("Stalled", flag(stall, "NotStalled")),
+        ("Rebalancing", flag(rebalancing, "Idle")),
+    ]
 }
 
 fn condition(

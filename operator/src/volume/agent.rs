@@ -9,9 +9,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use kraftd_config::Properties;
-use tracing::info;
+use tracing::{info, warn};
 
-use super::{Finding, Founding, Order, Stamp};
+use super::{Finding, Founding, Ledger, Order, Stamp};
+use crate::layout::STATIC_VOTERS;
 
 /// Where a pod has its volume.
 pub const VOLUME: &str = "/var/lib/kraftd";
@@ -23,6 +24,7 @@ pub const PROPERTIES_FILE: &str = "server.properties";
 pub const ORDER_FILE: &str = "order.json";
 
 const FOUNDING_FILE: &str = "founding.json";
+const LEDGER_FILE: &str = "ledger.json";
 const TERMINATION_MESSAGE: &str = "/dev/termination-log";
 
 /// The init container: formats the volume if that is the order and it is empty, and reports what it then holds.
@@ -39,9 +41,9 @@ pub fn prepare() -> Result<()> {
 /// The main container: waits for the order to serve, checks the volume against it, and becomes the node.
 pub async fn serve(apache_kafka: bool) -> Result<()> {
     info!("waiting for the operator's order to serve; the KafkaCluster's status says what holds it back");
-    let (expected, overrides) = loop {
-        if let Order::Serve { stamp, rack, advertised, .. } = read_order()? {
-            break (stamp, [("broker.rack", rack), ("advertised.listeners", advertised)]);
+    let (expected, ledger, overrides) = loop {
+        if let Order::Serve { stamp, rack, advertised, ledger, .. } = read_order()? {
+            break (stamp, ledger, [("broker.rack", rack), ("advertised.listeners", advertised)]);
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
     };
@@ -50,12 +52,49 @@ pub async fn serve(apache_kafka: bool) -> Result<()> {
         report(&finding)?;
         bail!("the volume {objection}. Nothing was changed; the KafkaCluster's status has the way out");
     }
+    if let Some(ledger) = ledger {
+        follow(Path::new(VOLUME), &ledger, expected.node_id, || storage(&["recover-quorum".to_owned()]))?;
+    }
     let mut node = if apache_kafka { crate::engine::launch::command()? } else { Command::new("kraftd") };
     node.args((!apache_kafka).then_some("server")).arg(file(PROPERTIES_FILE));
     for (key, value) in overrides {
         node.args(value.iter().flat_map(|value| ["--override".to_owned(), format!("{key}={value}")]));
     }
     Err(node.exec()).with_context(|| format!("cannot run {}", node.get_program().display()))
+}
+
+/// Puts a newer ledger on the volume, after founding the quorum anew if it asks that of this node.
+fn follow(volume: &Path, ledger: &Ledger, node_id: i32, recover: impl FnOnce() -> Result<()>) -> Result<()> {
+    let followed = read_ledger(volume).map_or(0, |stored| stored.serial);
+    let write = || store(volume, LEDGER_FILE, ledger);
+    if ledger.recovery.is_some_and(|recovery| recovery.node_id == node_id && recovery.serial > followed) {
+        recover()?;
+        // Without this, a later start would found the quorum once more, and split it.
+        write()?;
+    } else if ledger.serial > followed
+        && let Err(error) = write()
+    {
+        // A node must be able to start on a full disk.
+        warn!("{error:#}");
+    }
+    Ok(())
+}
+
+fn read_ledger(volume: &Path) -> Option<Box<Ledger>> {
+    serde_json::from_slice(&fs::read(volume.join(LEDGER_FILE)).ok()?).ok()
+}
+
+/// Replaces a file in the volume's root, durably and at once.
+fn store(volume: &Path, name: &str, content: &impl serde::Serialize) -> Result<()> {
+    let write = || -> io::Result<()> {
+        let draft = volume.join(format!(".{name}"));
+        let mut file = File::create(&draft)?;
+        file.write_all(&serde_json::to_vec(content)?)?;
+        file.sync_all()?;
+        fs::rename(draft, volume.join(name))?;
+        File::open(volume)?.sync_all()
+    };
+    write().with_context(|| format!("cannot write {name} to {}", volume.display()))
 }
 
 fn objection(finding: &Finding, expected: &Stamp) -> Option<String> {
@@ -86,19 +125,21 @@ fn report(finding: &Finding) -> Result<()> {
 
 fn format(volume: &Path, founding: &Founding) -> Result<()> {
     // It goes first, so that every formatted volume has it. A restore may bring back claims without annotations.
-    let write_founding = || -> io::Result<()> {
-        let mut file = File::create(volume.join(FOUNDING_FILE))?;
-        file.write_all(&serde_json::to_vec(founding)?)?;
-        file.sync_all()?;
-        File::open(volume)?.sync_all()
-    };
-    write_founding().with_context(|| format!("cannot write to {VOLUME}"))?;
-    let status = Command::new("kraftd")
-        .args(["storage", "format", &format!("--cluster-id={}", founding.cluster_id), "--config"])
-        .arg(file(PROPERTIES_FILE))
-        .status()
-        .context("cannot run kraftd")?;
-    ensure!(status.success(), "kraftd storage format ended with {status}");
+    store(volume, FOUNDING_FILE, founding)?;
+    let properties = Properties::parse(&fs::read(file(PROPERTIES_FILE)).context("cannot read the node's settings")?)?;
+    let mut arguments = vec!["format".to_owned(), format!("--cluster-id={}", founding.cluster_id)];
+    match properties.get(STATIC_VOTERS) {
+        Some(_) => arguments.extend(founding.metadata_version.iter().map(|it| format!("--release-version={it}"))),
+        None => arguments.push("--no-initial-controllers".to_owned()),
+    }
+    storage(&arguments)
+}
+
+fn storage(arguments: &[String]) -> Result<()> {
+    let mut command = Command::new("kraftd");
+    command.arg("storage").args(arguments).arg("--config").arg(file(PROPERTIES_FILE));
+    let status = command.status().context("cannot run kraftd")?;
+    ensure!(status.success(), "kraftd storage {} ended with {status}", arguments.join(" "));
     Ok(())
 }
 
@@ -115,13 +156,15 @@ fn examine(volume: &Path) -> Result<Finding> {
             return Ok(Finding::Formatted {
                 stamp,
                 founding: founding.and_then(|text| serde_json::from_slice(&text).ok()),
+                ledger: read_ledger(volume),
             });
         }
         Err(error) if error.kind() == ErrorKind::NotFound => {}
         Err(error) => return Err(error).context("has a meta.properties that cannot be read"),
     }
-    let expected =
-        |name: &String| name.starts_with('.') || [LOG_DIRECTORY, FOUNDING_FILE, "lost+found"].contains(&&**name);
+    let expected = |name: &String| {
+        name.starts_with('.') || [LOG_DIRECTORY, FOUNDING_FILE, LEDGER_FILE, "lost+found"].contains(&&**name)
+    };
     if let Some(name) = names_in(volume)?.iter().find(|name| !expected(name)) {
         bail!("holds {name}, which kraftd did not put there");
     }
@@ -193,6 +236,26 @@ mod tests {
     fn damaged_meta_properties_is_not_empty() {
         let finding = found(&[("log/meta.properties", "")]);
         assert_eq!(finding, unusable("has a damaged meta.properties: cluster.id is missing"));
+    }
+
+    #[test]
+    fn the_quorum_is_recovered_once_and_only_by_the_node_that_was_named() {
+        let volume = tempfile::tempdir().unwrap();
+        let ledger = |serial, node_id| {
+            let recovery = Some(crate::volume::Recovery { node_id, serial });
+            Ledger { serial, recovery, ..Ledger::default() }
+        };
+        let recovers = |ledger: Ledger| {
+            let mut ran = false;
+            let recover = || {
+                ran = true;
+                Ok(())
+            };
+            follow(volume.path(), &ledger, 1, recover).unwrap();
+            ran
+        };
+        assert!(follow(volume.path(), &ledger(9, 1), 1, || bail!("the disk is full")).is_err());
+        assert_eq!([ledger(3, 2), ledger(5, 1), ledger(5, 1), ledger(4, 1)].map(recovers), [false, true, false, false]);
     }
 
     #[test]

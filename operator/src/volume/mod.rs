@@ -7,8 +7,11 @@
 //! These types are stored, and cross between versions of the operator and of the image: only add optional fields.
 
 pub mod agent;
+mod ledger;
 
 use serde::{Deserialize, Serialize};
+
+pub use ledger::{Ledger, Recovery, Seat};
 
 /// What is decided once, when a cluster is founded. Every claim and every volume holds a copy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,6 +25,9 @@ pub struct Founding {
     /// The image for as long as the spec names none.
     pub default_image: String,
     pub default_apache_kafka_image: String,
+    /// The first `metadata.version`; by default the newest that the image knows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metadata_version: Option<String>,
 }
 
 /// What the operator knows of a volume.
@@ -46,6 +52,8 @@ pub enum State {
     Granted,
     /// It is formatted, and its node may have served from it.
     Formed { directory_id: String },
+    /// Its node has left the cluster, and takes it up again if the id is used again.
+    Retired { directory_id: String },
 }
 
 /// The ids in a volume's `meta.properties`.
@@ -80,7 +88,13 @@ pub enum Order {
     /// Format it if it is empty, report, and wait.
     Format { founding: Founding },
     /// Run the node, if the volume bears this stamp. Its rack and addresses are known only once it is scheduled.
-    Serve { stamp: Stamp, rack: Option<String>, advertised: Option<String>, founding: Founding },
+    Serve {
+        stamp: Stamp,
+        rack: Option<String>,
+        advertised: Option<String>,
+        founding: Founding,
+        ledger: Option<Box<Ledger>>,
+    },
 }
 
 /// What a pod found on its volume. It travels as a container's termination message.
@@ -88,6 +102,6 @@ pub enum Order {
 #[serde(tag = "found")]
 pub enum Finding {
     Empty,
-    Formatted { stamp: Stamp, founding: Option<Founding> },
+    Formatted { stamp: Stamp, founding: Option<Founding>, ledger: Option<Box<Ledger>> },
     Unusable { reason: String },
 }

@@ -109,7 +109,8 @@ fn is_in_transaction(producer: Producer, state: Option<&State>) -> bool {
 
 fn find_original(header: Header<'_>, state: &State) -> Option<Remembered> {
     let sent = (header.last_sequence(), header.last_offset_delta());
-    let same = state.batches.iter().find(|batch| (batch.last_sequence, batch.offset_delta) == sent);
+    let same =
+        state.batches.iter().chain(&state.inherited).find(|batch| (batch.last_sequence, batch.offset_delta) == sent);
     same.copied().filter(|_| state.epoch == header.producer().epoch)
 }
 

@@ -7,13 +7,15 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use admission::Verification;
 pub use admission::{TransactionCheck, VerificationGuard};
-use kraftd_wire::Offset;
 use kraftd_wire::batch::{Header, Marker, Producer};
+use kraftd_wire::{LeaderEpoch, Offset};
 
 use crate::index::AbortedTransaction;
 
-/// A producer has at most this many batches in flight, so no older one can be retried.
+/// A producer has at most this many batches in flight to one leader.
 const REMEMBERED_BATCHES: usize = 5;
+/// How far a producer's sequence gets before an inherited batch is forgotten: long before sequences wrap onto it.
+const INHERITED_SEQUENCES: i32 = 1 << 24;
 
 /// A producer's state in one partition, for DescribeProducers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,9 +47,33 @@ struct State {
     last_timestamp: i64,
     transaction_start: Option<Offset>,
     batches: VecDeque<Remembered>,
+    /// That of the last batch, unless the state is from a snapshot.
+    leader_epoch: Option<LeaderEpoch>,
+    /// The last batches that the two leaders before wrote. A producer goes on sending to a new leader while these are
+    /// still unanswered by the old one, so their retries can come after any number of later batches.
+    inherited: VecDeque<Remembered>,
 }
 
 impl State {
+    fn remember(&mut self, header: Header<'_>) {
+        let last_sequence = header.last_sequence();
+        if self.leader_epoch.replace(header.leader_epoch()) != Some(header.leader_epoch()) {
+            self.inherited.retain(|old| self.batches.iter().all(|it| it.last_offset != old.last_offset));
+            self.inherited.extend(&self.batches);
+            self.inherited.drain(..self.inherited.len().saturating_sub(2 * REMEMBERED_BATCHES));
+        }
+        self.inherited.retain(|old| last_sequence.wrapping_sub(old.last_sequence) & i32::MAX < INHERITED_SEQUENCES);
+        if self.batches.len() == REMEMBERED_BATCHES {
+            self.batches.pop_front();
+        }
+        self.batches.push_back(Remembered {
+            last_sequence,
+            last_offset: header.last_offset(),
+            offset_delta: header.last_offset_delta(),
+            timestamp: header.max_timestamp(),
+        });
+    }
+
     fn last_sequence(&self) -> i32 {
         self.batches.back().map_or(-1, |batch| batch.last_sequence)
     }
@@ -83,23 +109,18 @@ impl Producers {
             last_timestamp: -1,
             transaction_start: None,
             batches: VecDeque::new(),
+            leader_epoch: None,
+            inherited: VecDeque::new(),
         });
         if state.epoch != epoch {
             state.epoch = epoch;
             state.batches.clear();
+            state.inherited.clear();
         }
         state.last_timestamp = header.max_timestamp();
 
         if !header.is_control() {
-            if state.batches.len() == REMEMBERED_BATCHES {
-                state.batches.pop_front();
-            }
-            state.batches.push_back(Remembered {
-                last_sequence: header.last_sequence(),
-                last_offset: header.last_offset(),
-                offset_delta: header.last_offset_delta(),
-                timestamp: header.max_timestamp(),
-            });
+            state.remember(header);
             if header.is_transactional() && state.transaction_start.is_none() {
                 state.transaction_start = Some(header.base_offset());
                 self.open.insert(header.base_offset());

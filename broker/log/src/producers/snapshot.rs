@@ -74,6 +74,8 @@ impl Producers {
                 last_timestamp: timestamp,
                 transaction_start: Some(entry.current_txn_first_offset).filter(|start| start.0 >= 0),
                 batches,
+                leader_epoch: None,
+                inherited: Default::default(),
             };
             producers.open.extend(state.transaction_start);
             producers.states.insert(entry.producer_id, state);

@@ -2,7 +2,7 @@
 
 use kraftd_log::{Bound, Checkpointed, TransactionCheck};
 use kraftd_wire::batch::ValidBatch;
-use kraftd_wire::{ErrorCode, Offset};
+use kraftd_wire::{ErrorCode, LeaderEpoch, Offset};
 
 use crate::fixture::*;
 
@@ -37,6 +37,17 @@ fn the_last_five_batches_are_answered_with_their_original_offsets() {
     );
     log.restart_cleanly();
     assert_eq!((send(&mut log, 0, 10), log.end_offset()), (Ok(10), Offset(12)));
+}
+
+#[test]
+fn a_former_leaders_last_batches_are_answered_however_many_have_followed() {
+    let mut log = Fixture::new(small());
+    for n in 0..30 {
+        log.epoch = LeaderEpoch(log.epoch.0 + i32::from(n == 6 || n == 8));
+        assert_eq!(send(&mut log, 0, 2 * n), Ok(2 * i64::from(n)));
+    }
+    assert_eq!([0, 2, 14, 16].map(|it| send(&mut log, 0, it)), [OUT_OF_ORDER, Ok(2), Ok(14), OUT_OF_ORDER]);
+    assert_eq!([0, 2].map(|it| send(&mut log, 1, it)), [Ok(60), Ok(62)], "a new epoch's batches are new");
 }
 
 #[test]

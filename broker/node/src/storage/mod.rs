@@ -5,6 +5,7 @@ mod format;
 mod identity;
 mod inspect;
 mod offline;
+mod recover;
 mod survey;
 mod takeover;
 #[cfg(test)]
@@ -14,5 +15,6 @@ pub use error::StorageError;
 pub use format::{Format, Formatted, InitialController, Quorum, format};
 pub use identity::Identity;
 pub use inspect::{Directory, Inspected, inspect};
+pub use recover::{metadata_log_end, recover_quorum};
 pub use survey::{Contents, check, check_formatted, contents};
 pub use takeover::obstacles;

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use kraftd_log::Disk;
 use kraftd_raft::{Checkpoint, METADATA_DIRECTORY, SnapshotId};
 use kraftd_wire::Offset;
-use kraftd_wire::batch::{self, Record, Scratch};
+use kraftd_wire::batch::{self, Batch, Record, Scratch};
 
 /// Larger than any batch of the metadata log, or of a coordinator.
 const WINDOW_BYTES: u64 = 9 << 20;
@@ -18,9 +18,9 @@ pub fn segments(disk: &dyn Disk, dir: &Path) -> io::Result<Vec<(PathBuf, u64)>> 
     Ok(files.map(|file| (dir.join(file.name), file.size)).collect())
 }
 
-/// Visits the data records of a partition's directory. A segment ends at its first damage, which recovery deals with.
-pub fn for_each_record(disk: &dyn Disk, dir: &Path, mut visit: impl FnMut(&Record)) -> io::Result<()> {
-    let (mut scratch, mut window) = (Scratch::default(), Vec::new());
+/// Visits the batches of a partition's directory. A segment ends at its first damage, which recovery deals with.
+pub fn for_each_batch(disk: &dyn Disk, dir: &Path, mut visit: impl FnMut(&Batch)) -> io::Result<()> {
+    let mut window = Vec::new();
     for (path, size) in segments(disk, dir)? {
         let (file, mut position) = (disk.open(&path)?, 0);
         loop {
@@ -29,8 +29,7 @@ pub fn for_each_record(disk: &dyn Disk, dir: &Path, mut visit: impl FnMut(&Recor
             let start = position;
             for batch in batch::batches(&window).map_while(Result::ok).take_while(|batch| batch.verify().is_ok()) {
                 position += batch.size() as u64;
-                let records = batch.records(&mut scratch).ok().filter(|_| !batch.is_control());
-                records.into_iter().flatten().map_while(Result::ok).for_each(|record| visit(&record));
+                visit(&batch);
             }
             if position == start {
                 break;
@@ -38,6 +37,15 @@ pub fn for_each_record(disk: &dyn Disk, dir: &Path, mut visit: impl FnMut(&Recor
         }
     }
     Ok(())
+}
+
+/// Visits the data records of a partition's directory.
+pub fn for_each_record(disk: &dyn Disk, dir: &Path, mut visit: impl FnMut(&Record)) -> io::Result<()> {
+    let mut scratch = Scratch::default();
+    for_each_batch(disk, dir, |batch| {
+        let records = batch.records(&mut scratch).ok().filter(|_| !batch.is_control());
+        records.into_iter().flatten().map_while(Result::ok).for_each(|record| visit(&record));
+    })
 }
 
 /// Visits the values of the latest metadata snapshot, and then those of the log after it, committed or not.

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::{TOPIC, assert_unharmed, combined, dedicated, rolled, steady_load};
 
 #[test]
-fn a_fourth_replica_adds_a_broker_and_restarts_none_and_fewer_remove_nothing() {
+fn a_fourth_broker_comes_and_goes_and_no_other_restarts() {
     let cluster = KafkaCluster::start(&combined());
     let clients = Clients::start(&cluster);
     let before = cluster.processes();
@@ -18,20 +18,21 @@ fn a_fourth_replica_adds_a_broker_and_restarts_none_and_fewer_remove_nothing() {
     let after = cluster.processes();
     assert!(after.len() == 4 && before.iter().all(|(pod, process)| after[pod] == *process), "{before:?} {after:?}");
     clients.topics(&format!("--create --topic {TOPIC} --replica-assignment 3:0:1"));
-    clients.produce(TOPIC, |load| load.records(1_000)).finish().check(&clients.read(TOPIC));
+    let written = clients.produce(TOPIC, |load| load.records(1_000)).finish();
     assert_eq!(clients.leader(TOPIC), 3);
     let status = cluster.status();
     assert_eq!((&status["readyReplicas"], &status["quorum"]["voters"]), (&json!(4), &json!([0, 1, 2])));
 
-    cluster.edit(&json!({"replicas": 3}));
-    assert!(cluster.wait_for("Stalled", "True", "ScaleDownUnsupported").contains("Set replicas: 4"));
-    cluster.edit(&json!({"replicas": 4, "controllers": {"combined": false}}));
-    assert!(cluster.wait_for("Stalled", "True", "QuorumChangeUnsupported").contains("combined: true"));
-    cluster.edit(&json!({"controllers": {"combined": true}, "config": {"log.retention.hours": "long"}}));
+    cluster.edit(&json!({"replicas": 2}));
+    assert!(cluster.wait_for("Stalled", "True", "TooFewBrokers").contains("Nothing was removed"));
+    cluster.edit(&json!({"replicas": 4, "config": {"log.retention.hours": "long"}}));
     assert!(cluster.wait_for("Stalled", "True", "InvalidConfig").contains("log.retention.hours"));
-    cluster.edit(&json!({"config": null}));
-    cluster.wait_until_ready();
     assert_eq!(cluster.processes(), after);
+
+    cluster.edit(&json!({"replicas": 3, "config": null}));
+    cluster.wait_until_ready();
+    assert_eq!(cluster.processes(), before);
+    written.check(&clients.read(TOPIC));
 }
 
 #[test]

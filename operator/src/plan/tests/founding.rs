@@ -7,10 +7,6 @@ use super::world::World;
 use crate::plan::Action;
 use crate::volume::State;
 
-fn node_ids(world: &World) -> Vec<i32> {
-    world.pods.keys().map(|node| node.0).collect()
-}
-
 #[test]
 fn the_size_picks_the_controllers() {
     for (spec, nodes) in [
@@ -21,7 +17,7 @@ fn the_size_picks_the_controllers() {
         let mut world = World::new(spec);
         world.settle();
         world.assert("Ready", "True Ready", "");
-        assert_eq!(node_ids(&world), nodes);
+        assert_eq!(world.node_ids(), nodes);
     }
 }
 
@@ -40,10 +36,10 @@ fn a_founding_is_on_every_volume_before_any_pod_starts_although_the_operator_kee
 #[test]
 fn an_idle_cluster_has_no_steps_and_keeps_its_status() {
     let mut world = World::dedicated();
-    let before = world.cluster.status.clone();
+    let before = (world.taken, world.cluster.status.clone());
     world.now += k8s_openapi::jiff::SignedDuration::from_hours(1);
     world.settle();
-    assert_eq!((world.history, world.cluster.status), (vec![], before));
+    assert_eq!((world.taken, world.cluster.status), before);
 }
 
 #[test]
@@ -52,25 +48,10 @@ fn scaling_up_keeps_the_quorum_and_the_defaults_and_says_that_they_are_outgrown(
     world.settle();
     world.edit(json!({"replicas": 3}));
     world.settle();
-    assert_eq!((node_ids(&world), world.nodes_with(&Action::EvictPod)), (vec![0, 1, 2, 9000], vec![]));
+    assert_eq!((world.node_ids(), world.nodes_with(&Action::EvictPod)), (vec![0, 1, 2, 9000], vec![]));
     let status = world.cluster.status.unwrap();
     assert_eq!(status.effective.unwrap().config["default.replication.factor"], "1");
     assert!(status.warnings[0].contains("outgrown"));
-}
-
-#[test]
-fn fewer_replicas_or_other_controllers_remove_nothing() {
-    for (edit, verdict) in [
-        (json!({"replicas": 2}), "True ScaleDownUnsupported"),
-        (json!({"controllers": {"replicas": 1}}), "True QuorumChangeUnsupported"),
-        (json!({"controllers": {"combined": true}}), "True QuorumChangeUnsupported"),
-    ] {
-        let mut world = World::dedicated();
-        world.edit(edit);
-        world.settle();
-        world.assert("Stalled", verdict, "Nothing was");
-        assert_eq!(world.history, []);
-    }
 }
 
 #[test]
@@ -97,7 +78,7 @@ fn a_cluster_that_never_had_a_disk_starts_over_from_the_corrected_spec() {
     world.schedulable = true;
     world.settle();
     world.assert("Ready", "True Ready", "");
-    assert_eq!((node_ids(&world), world.volumes.len()), (vec![0, 1, 2], 3));
+    assert_eq!((world.node_ids(), world.volumes.len()), (vec![0, 1, 2], 3));
     assert_eq!(world.volume(0).class.as_deref(), Some("fast"));
 }
 
@@ -107,7 +88,7 @@ fn restored_volumes_give_back_the_cluster_with_or_without_their_records() {
         let mut world = World::running(json!({"replicas": 3, "controllers": {"combined": true, "replicas": 1}}));
         let (before, disks) = (world.cluster.status.take().unwrap(), world.disks.clone());
         world.pods.clear();
-        world.volumes.values_mut().filter(|_| !keep_records).for_each(|volume| volume.record = None);
+        world.volumes.values_mut().filter(|_| !keep_records).for_each(|it| (it.record, it.ledger) = (None, None));
         world.edit(json!({"controllers": {"combined": true}, "bootstrap": "Never"}));
         world.settle();
         world.assert("Ready", "True Ready", "");
@@ -133,7 +114,7 @@ fn nothing_is_founded_under_bootstrap_never_or_in_place_of_a_cluster_that_ran() 
     assert_eq!(world.history, []);
 
     let mut world = World::dedicated();
-    node_ids(&world).into_iter().for_each(|node| world.lose_claim(node));
+    world.node_ids().into_iter().for_each(|node| world.lose_claim(node));
     world.settle();
     world.assert("Stalled", "True VolumesLost", "Restore the volumes");
     assert_eq!(world.history, []);

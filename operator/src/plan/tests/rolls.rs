@@ -26,14 +26,39 @@ fn only_the_pool_that_changed_is_rolled() {
 }
 
 #[test]
-fn min_isr_is_set_with_no_restart_and_reset_when_it_leaves_the_spec() {
+fn a_roll_goes_on_only_once_a_broker_leads_its_partitions_again() {
     let mut world = World::dedicated();
-    for config in [json!({"min.insync.replicas": 1}), json!(null)] {
-        world.edit(json!({"config": config}));
-        world.settle();
+    world.add_topic("spread", 6, &[0, 1, 2]);
+    world.edit(json!({"restartedAt": "now"}));
+    let leads_as_preferred = |world: &World| world.partitions.iter().all(|it| it.leader == Some(it.replicas[0]));
+    for _ in 0..6 {
+        world.run_until(|world| world.history.last().is_some_and(|step| step.action == Action::EvictPod));
+        let stopped = world.history.last().unwrap().node;
+        assert!(world.partitions.iter().all(|it| it.leader == Some(it.replicas[0]) || it.replicas[0] == stopped));
+        world.tick();
     }
-    let actions: Vec<_> = world.history.into_iter().map(|step| step.action).collect();
-    assert_eq!(actions, [Action::SetMinIsr(1), Action::SetMinIsr(2)]);
+    world.run_until(|world| world.condition("Ready").0 == "True Ready");
+    assert!(leads_as_preferred(&world) && world.nodes_with(&Action::EvictPod).len() == 6);
+}
+
+#[test]
+fn a_held_node_is_passed_over_and_named() {
+    let mut world = World::dedicated();
+    world.edit(json!({"restartedAt": "now", "nodes": [{"id": 1, "hold": true}]}));
+    world.settle();
+    assert_eq!(world.nodes_with(&Action::EvictPod), [9001, 9002, 0, 2, 9000]);
+    assert_eq!(world.cluster.status.unwrap().warnings, ["demo-broker-1 is held, and keeps its old restartedAt"]);
+}
+
+#[test]
+fn a_node_that_recovers_its_logs_for_hours_is_left_alone() {
+    let mut world = World::dedicated();
+    world.pod(1).phase = Phase::Running;
+    world.kafka.recovering.insert(NodeId(1));
+    world.now += k8s_openapi::jiff::SignedDuration::from_hours(5);
+    world.settle();
+    world.assert("Reconciling", "True NodeDown", "demo-broker-1 to be ready: it has the metadata, and is registering");
+    assert_eq!(world.history, []);
 }
 
 #[test]
@@ -118,7 +143,7 @@ fn a_new_operator_restarts_nothing() {
     assert!(world.cluster.status.as_ref().unwrap().warnings[0].contains("Set images.kraftd"));
 
     // If this changes, upgrading the operator rolls every cluster.
-    let released = json!({"config": "3a2f6a4407dcfd83", "controllers": "cd9016ab2b121879", "image": "e3b14f5a5c4275e0", "listeners": "c8dca8a50a43fc19"});
+    let released = json!({"config": "3a2f6a4407dcfd83", "roles": "dc02ce0171f9f814", "image": "e3b14f5a5c4275e0", "listeners": "c8dca8a50a43fc19"});
     assert_eq!(json!(Revision::of(&world.plan().layout.unwrap(), NodeId(0))), released);
 }
 

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::world::World;
 use crate::observe::Phase;
-use crate::plan::Action;
+use crate::plan::{Action, Request};
 use crate::volume::State;
 
 fn has_disk(world: &World, node: i32) -> bool {
@@ -26,9 +26,11 @@ fn a_lost_disk_or_claim_is_rebuilt_from_the_others() {
 }
 
 #[test]
-fn a_wiped_voter_stays_down_until_every_other_has_a_record_from_after_the_loss() {
-    let mut world = World::running(json!({"replicas": 3, "controllers": {"replicas": 5}}));
+fn a_wiped_voter_of_a_static_quorum_stays_down_until_every_other_has_a_record_from_after_the_loss() {
+    let mut world = World::new(json!({"replicas": 3, "controllers": {"replicas": 5}}));
     world.lagging.insert(NodeId(9004));
+    world.settle();
+    world.assert("Reconciling", "True ChangingQuorum", "kraft.version 1 needs every voter");
     world.wipe_disk(9000);
     world.settle();
     world.assert("Reconciling", "True WaitingToFormat", "the voters 9004 have a record committed after its loss");
@@ -143,4 +145,63 @@ fn a_paused_cluster_gets_lost_pods_back_but_formats_nothing() {
     world.assert("Stalled", "True Paused", "");
     assert_eq!((world.pod(0).phase.clone(), world.history.len()), (Phase::Ready, 2));
     assert!(matches!(world.volume(1).state(), Some(State::Formed { .. })));
+}
+
+#[test]
+fn an_annotated_pod_gets_a_new_disk_whether_it_serves_or_its_machine_is_gone() {
+    for (node, serves) in [(0, true), (9000, true), (1, false), (9001, false)] {
+        let mut world = World::dedicated();
+        let old = world.disks[&NodeId(node)].0.clone();
+        if !serves {
+            world.pods.remove(&NodeId(node));
+            world.schedulable = false;
+            world.settle();
+        }
+        world.pod(node).new_disk_asked = true;
+        world.reconcile(usize::MAX);
+        assert!(!world.evict(NodeId(2)));
+        world.tick();
+        world.schedulable = true;
+        world.settle();
+        world.assert("Ready", "True Ready", "");
+        assert_ne!(world.disks[&NodeId(node)].0, old);
+        assert!(world.history.iter().all(|step| step.node.0 == node));
+    }
+}
+
+#[test]
+fn a_disk_that_the_cluster_needs_is_not_replaced() {
+    let mut world = World::running(json!({"replicas": 3, "controllers": {"replicas": 1}}));
+    world.add_partition("lone", &[1], 1);
+    for (node, why) in [(9000, "no live majority"), (1, "no other broker has an in-sync copy of lone-0")] {
+        world.pod(node).new_disk_asked = true;
+        world.settle();
+        world.assert("Stalled", "True DiskNeeded", why);
+        assert_eq!(world.history, []);
+        world.pod(node).new_disk_asked = false;
+    }
+}
+
+#[test]
+fn disks_that_are_all_annotated_at_once_are_replaced_one_after_another() {
+    let mut world = World::dedicated();
+    world.pods.values_mut().for_each(|pod| pod.new_disk_asked = true);
+    world.run_until(|world| {
+        assert!(world.is_available());
+        world.nodes_with(&Action::DeleteVolume).len() == 6 && world.condition("Ready").0 == "True Ready"
+    });
+    assert_eq!(world.history.iter().filter(|it| matches!(it.action, Action::Ask(Request::AddVoter(_)))).count(), 3);
+}
+
+#[test]
+fn claims_go_with_the_cluster_only_while_retention_says_so() {
+    let mut world = World::dedicated();
+    let owned = |world: &World| world.volumes.values().filter(|volume| volume.owned).count();
+    let keep_controllers = json!({"storage": {"retention": {"whenDeleted": "Retain"}}});
+    world.edit(json!({"storage": {"retention": {"whenDeleted": "Delete"}}, "controllers": keep_controllers}));
+    world.settle();
+    assert_eq!(owned(&world), 3);
+    world.edit(json!({"storage": null, "paused": true}));
+    world.settle();
+    assert_eq!(owned(&world), 0);
 }

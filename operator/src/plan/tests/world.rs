@@ -1,20 +1,20 @@
-//! A model of Kubernetes and Kafka that carries out plans, and panics if one breaks a rule of safety.
+//! A model of Kubernetes, around one of Kafka, that carries out plans, and panics if one breaks a rule of safety.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::jiff::Timestamp;
 use kraftd_api::KafkaCluster;
-use kraftd_wire::{NodeId, Offset, TopicPartition};
+use kraftd_wire::{NodeId, TopicPartition};
 use serde_json::{Value, json};
 
-use crate::layout::Layout;
-use crate::names::Pool;
+use super::kafka::Kafka;
+use crate::layout::{BOOTSTRAP_SERVERS, Layout};
 use crate::observe::kubernetes::bytes;
-use crate::observe::{Exposure, Metadata, Observed, Partition, Phase, Pod, Progress, Quorum, Volume};
-use crate::plan::{Action, Defaults, Plan, Step, plan};
+use crate::observe::{Exposure, Observed, Partition, Phase, Pod, Volume};
+use crate::plan::{Action, Defaults, Plan, Request, Step, plan};
 use crate::revision::Revision;
 use crate::status::status;
-use crate::volume::{Finding, Founding, Order, Record, Stamp, State};
+use crate::volume::{Finding, Founding, Ledger, Order, Record, Stamp, State};
 
 /// A pod with this image never starts.
 pub const BAD_IMAGE: &str = "kraftd:bad";
@@ -30,16 +30,18 @@ pub struct World {
     /// Nodes that run, but do not catch up.
     pub lagging: BTreeSet<NodeId>,
     pub schedulable: bool,
+    /// Where a node's pods land, if not in a rack of their own.
+    pub racks: BTreeMap<NodeId, String>,
     pub now: Timestamp,
-    /// Every step taken.
+    /// Every step taken, but for bookkeeping and elections.
     pub history: Vec<Step>,
+    /// Counts those too.
+    pub taken: usize,
     pub min_available: usize,
     bad_pods: BTreeSet<NodeId>,
-    voters: Vec<NodeId>,
-    leader: Option<NodeId>,
-    log_ends: BTreeMap<NodeId, Offset>,
-    default_min_isr: Option<usize>,
-    ticks: i64,
+    ledgers_on_disks: BTreeMap<NodeId, Box<Ledger>>,
+    pub kafka: Kafka,
+    pub ticks: i64,
 }
 
 impl World {
@@ -55,14 +57,14 @@ impl World {
             partitions: Vec::new(),
             lagging: BTreeSet::new(),
             schedulable: true,
+            racks: BTreeMap::new(),
             now: Timestamp::UNIX_EPOCH,
             history: Vec::new(),
+            taken: 0,
             min_available: 0,
             bad_pods: BTreeSet::new(),
-            voters: Vec::new(),
-            leader: None,
-            log_ends: BTreeMap::new(),
-            default_min_isr: None,
+            ledgers_on_disks: BTreeMap::new(),
+            kafka: Kafka::default(),
             ticks: 0,
         }
     }
@@ -82,10 +84,41 @@ impl World {
         Self::running(json!({"replicas": 3}))
     }
 
+    /// Adds the topic's next partition.
     pub fn add_partition(&mut self, topic: &str, replicas: &[i32], min_isr: usize) {
         let replicas: Vec<_> = replicas.iter().copied().map(NodeId).collect();
-        let name = TopicPartition::new(topic, 0);
-        self.partitions.push(Partition { name, leader: Some(replicas[0]), isr: replicas.clone(), replicas, min_isr });
+        let index = self.partitions.iter().filter(|partition| *partition.name.topic == *topic).count();
+        let (name, leader, isr) = (TopicPartition::new(topic, index as i32), Some(replicas[0]), replicas.clone());
+        self.partitions.push(Partition { name, leader, isr, replicas, min_isr, adding: vec![], removing: vec![] });
+    }
+
+    /// Adds a topic of three replicas, striped over these brokers.
+    pub fn add_topic(&mut self, topic: &str, partitions: usize, brokers: &[i32]) {
+        for index in 0..partitions {
+            self.add_partition(topic, &[0, 1, 2].map(|step| brokers[(index + step) % brokers.len()]), 2);
+        }
+    }
+
+    pub fn node_ids(&self) -> Vec<i32> {
+        self.pods.keys().map(|node| node.0).collect()
+    }
+
+    /// The messages of the steps that had this reason, in order.
+    pub fn told(&self, reason: &str) -> Vec<&str> {
+        self.history.iter().filter(|step| step.why.reason == reason).map(|step| &*step.why.message).collect()
+    }
+
+    /// Reconciles and lets time pass, until `done`.
+    #[track_caller]
+    pub fn run_until(&mut self, done: impl Fn(&Self) -> bool) {
+        for _ in 0..500 {
+            self.reconcile(usize::MAX);
+            if done(self) {
+                return;
+            }
+            self.tick();
+        }
+        panic!("it never came to that: {:?}", self.condition("Ready"));
     }
 
     /// Replaces these fields of the spec; null removes one.
@@ -115,6 +148,7 @@ impl World {
 
     pub fn wipe_disk(&mut self, node: i32) {
         self.disks.remove(&NodeId(node));
+        self.ledgers_on_disks.remove(&NodeId(node));
         self.crash(node);
     }
 
@@ -154,15 +188,15 @@ impl World {
     pub fn settle(&mut self) {
         let mut idle_rounds = 0;
         for _ in 0..500 {
-            let steps = self.history.len();
+            let steps = self.taken;
             self.reconcile(usize::MAX);
             self.tick();
-            idle_rounds = if self.history.len() == steps { idle_rounds + 1 } else { 0 };
+            idle_rounds = if self.taken == steps { idle_rounds + 1 } else { 0 };
             if idle_rounds == 10 {
                 return;
             }
         }
-        panic!("the operator never comes to rest: {:#?}", self.history.last());
+        panic!("the operator never comes to rest: {:#?}", self.plan().steps);
     }
 
     pub fn plan(&self) -> Plan {
@@ -175,37 +209,26 @@ impl World {
         let (observed, plan) = (self.observe(), self.plan());
         if let Some(layout) = &plan.layout {
             self.min_available = plan.min_available;
-            self.voters = layout.founding.voters().collect();
+            self.kafka.found(&layout.founding);
         }
         for step in plan.steps.iter().take(steps) {
             self.take(step, plan.layout.as_ref());
-            self.history.push(step.clone());
+            self.taken += 1;
+            let is_minor =
+                step.action.is_bookkeeping() || matches!(step.action, Action::Ask(Request::ElectPreferred(_)));
+            self.history.extend((!is_minor).then(|| step.clone()));
         }
         if steps > plan.steps.len() {
             self.cluster.status = Some(status(&self.cluster, &observed, &plan, self.now));
         }
     }
 
-    fn is_ready(&self, node: NodeId) -> bool {
+    pub fn is_ready(&self, node: NodeId) -> bool {
         self.pods.get(&node).is_some_and(|pod| pod.phase == Phase::Ready)
     }
 
     fn observe(&self) -> Observed {
-        let progress = |&node: &NodeId| {
-            let log_end = self.log_ends.get(&node).copied().unwrap_or(Offset::NONE);
-            (node, Progress { log_end, caught_up: self.is_ready(node) && !self.lagging.contains(&node) })
-        };
-        let quorum = self.leader.ok_or("no leader".to_owned()).map(|leader| Quorum {
-            leader,
-            high_watermark: self.log_ends[&leader],
-            voters: self.voters.iter().map(progress).collect(),
-            observers: BTreeMap::new(),
-        });
-        let unfenced: BTreeSet<_> =
-            self.pods.keys().copied().filter(|&node| Pool::of(node) == Pool::Broker && self.is_ready(node)).collect();
-        let metadata = self.leader.and(unfenced.first().copied()).ok_or("no broker".to_owned()).map(|source| {
-            Metadata { source, default_min_isr: self.default_min_isr, unfenced, partitions: self.partitions.clone() }
-        });
+        let (quorum, metadata) = (self.quorum(), self.metadata());
         Observed {
             volumes: self.volumes.clone(),
             exposures: self.exposures.clone(),
@@ -223,10 +246,23 @@ impl World {
                 let layout = layout.unwrap();
                 let (class, requested_bytes) =
                     (layout.volume_class(node).map(Into::into), bytes(layout.volume_size(node)));
-                let volume = Volume { record: record(state), class, requested_bytes, ..Volume::default() };
+                let ledger = Some(layout.ledger.clone());
+                let volume = Volume { record: record(state), ledger, class, requested_bytes, ..Volume::default() };
                 assert!(self.volumes.insert(node, volume).is_none());
             }
             Action::RecordVolume(state) => self.volume(node.0).record = record(state),
+            Action::RecordLedger(ledger) => {
+                let volume = self.volume(node.0);
+                volume.recovery_asked &= ledger.recovery.is_none_or(|recovery| recovery.node_id != node.0);
+                volume.ledger = Some((**ledger).clone());
+            }
+            Action::OwnVolume(owned) => self.volume(node.0).owned = *owned,
+            Action::DeleteVolume => {
+                self.assert_disk_is_spare(node);
+                self.volume(node.0).terminating = true;
+            }
+            Action::RepointPod => self.pod(node.0).bootstrap_servers = Some(layout.unwrap().quorum_setting().1),
+            Action::Ask(request) => self.ask(node, request),
             Action::GrowVolume => self.volume(node.0).requested_bytes = bytes(layout.unwrap().volume_size(node)),
             Action::DiscardVolume => assert!(!self.volumes.remove(&node).unwrap().bound, "{step:?} deletes a disk"),
             Action::CreatePod(order) => self.create_pod(node, order, layout.unwrap()),
@@ -237,14 +273,17 @@ impl World {
             Action::EvictPod => assert!(self.evict(node), "the budget refuses {step:?}"),
             Action::DeletePod => {
                 let demanded = self.cluster.spec.stopped || self.pod(node.0).restart_forced;
-                assert!(demanded || !self.is_ready(node), "{step:?} goes round the budget");
+                let idle = !self.is_ready(node) || self.kafka.leader.is_none() || self.holds_nothing(node);
+                let spare = self.pod(node.0).new_disk_asked && self.pods.keys().all(|&other| self.is_ready(other));
+                assert!(demanded || idle || spare, "{step:?} goes round the budget");
                 self.stop(node);
             }
-            Action::SetMinIsr(value) => self.default_min_isr = Some(*value),
         }
     }
 
     fn create_pod(&mut self, node: NodeId, order: &Order, layout: &Layout) {
+        let votes = self.kafka.voters.contains_key(&node) && self.kafka.leader.is_some();
+        assert!(layout.is_voter(node) || !votes, "the voter {node} would start as a broker");
         self.bad_pods.remove(&node);
         self.bad_pods.extend((layout.image() == BAD_IMAGE).then_some(node));
         let pod = Pod {
@@ -260,7 +299,9 @@ impl World {
             host_rack: None,
             host_address: None,
             voter: layout.is_voter(node),
+            bootstrap_servers: layout.properties(node).get(BOOTSTRAP_SERVERS).map(str::to_owned),
             restart_forced: false,
+            new_disk_asked: false,
             orphaned: false,
             long_ready: false,
         };
@@ -276,21 +317,31 @@ impl World {
     pub fn tick(&mut self) {
         self.ticks += 1;
         self.pods.retain(|_, pod| pod.phase != Phase::Terminating { overdue: false });
+        let unused = |node: &NodeId| self.pods.get(node).is_none_or(|pod| pod.host.is_none());
+        let deleted = self.volumes.iter().filter(|(node, volume)| volume.terminating && unused(node));
+        for node in deleted.map(|(node, _)| *node).collect::<Vec<_>>() {
+            self.volumes.remove(&node);
+            self.wipe_disk(node.0);
+        }
         for node in self.pods.keys().copied().collect::<Vec<_>>() {
             let phase = match self.pods[&node].phase.clone() {
                 Phase::Unscheduled(_) if self.schedulable && self.volumes.contains_key(&node) => {
                     self.volume(node.0).bound = true;
                     self.pod(node.0).host = Some(format!("host-{node}"));
                     self.pod(node.0).host_address = Some(format!("192.0.2.{node}"));
-                    self.pod(node.0).host_rack = Some(Ok(format!("rack-{node}")));
+                    self.pod(node.0).host_rack =
+                        Some(Ok(self.racks.get(&node).cloned().unwrap_or(format!("rack-{node}"))));
                     Phase::Starting
                 }
                 Phase::Starting if self.bad_pods.contains(&node) => Phase::Failing("no such image".to_owned()),
+                Phase::Running if self.kafka.recovering.contains(&node) => Phase::Running,
                 Phase::Starting | Phase::Running => self.run_agent(node),
                 phase => phase,
             };
             self.pod(node.0).phase = phase;
         }
+        self.kafka.uncommitted = false;
+        self.copy();
         self.replicate();
     }
 
@@ -300,39 +351,33 @@ impl World {
             assert_eq!(self.volume(node.0).state(), Some(&State::Granted), "node {node} formats without a grant");
             let last_copy = self.partitions.iter().any(|partition| partition.isr == [node]);
             assert!(!last_copy || self.volume(node.0).data_loss_accepted, "node {node} would lead with no records");
+            let elects_itself = self.pods[&node].voter && self.pods[&node].bootstrap_servers.is_none();
+            assert!(!(elects_itself && self.kafka.is_dynamic()), "node {node} would start empty with static voters");
             let directory_id = format!("directory-{}", self.ticks);
             let stamp = Stamp { cluster_id: founding.cluster_id.clone(), node_id: node.0, directory_id };
             self.disks.insert(node, (stamp, founding.clone()));
         }
         let disk = self.disks.get(&node).cloned();
         let phase = match (&order, &disk) {
-            (Order::Serve { stamp, .. }, Some((found, _))) if found == stamp => Phase::Ready,
+            (Order::Serve { stamp, ledger, .. }, Some((found, _))) if found == stamp => {
+                let (ledger, followed) =
+                    (ledger.clone().unwrap(), self.ledgers_on_disks.get(&node).map_or(0, |it| it.serial));
+                if ledger.recovery.is_some_and(|it| it.node_id == node.0 && it.serial > followed) {
+                    assert!(
+                        self.kafka.leader.is_none() && self.pods[&node].voter,
+                        "node {node} would split the quorum"
+                    );
+                    self.kafka.voters = [(node, Some(stamp.directory_id.clone()))].into();
+                }
+                self.ledgers_on_disks.insert(node, ledger);
+                Phase::Ready
+            }
             (Order::Serve { .. }, _) => Phase::Failing("the volume is wrong".to_owned()),
             _ => Phase::Running,
         };
-        let formatted = |(stamp, founding)| Finding::Formatted { stamp, founding: Some(founding) };
+        let ledger = self.ledgers_on_disks.get(&node).cloned();
+        let formatted = |(stamp, founding)| Finding::Formatted { stamp, founding: Some(founding), ledger };
         self.pod(node.0).finding = Some(disk.map_or(Finding::Empty, formatted));
         phase
-    }
-
-    /// The quorum elects and appends; ISRs lose the nodes that are down, and regain one node at a time.
-    fn replicate(&mut self) {
-        let up: BTreeSet<_> =
-            self.pods.keys().copied().filter(|&it| self.is_ready(it) && !self.lagging.contains(&it)).collect();
-        let voting: Vec<_> = self.voters.iter().copied().filter(|voter| up.contains(voter)).collect();
-        let elected = self.leader.filter(|leader| voting.contains(leader)).or(voting.first().copied());
-        self.leader = elected.filter(|_| voting.len() > self.voters.len() / 2);
-        if self.leader.is_none() {
-            return;
-        }
-        self.log_ends.extend(voting.iter().map(|&voter| (voter, Offset(self.ticks))));
-        for partition in &mut self.partitions {
-            partition.leader = partition.isr.iter().copied().find(|replica| up.contains(replica));
-            if partition.leader.is_some() {
-                partition.isr.retain(|replica| up.contains(replica));
-                let returning = partition.out_of_sync().find(|replica| up.contains(replica) && self.ticks % 3 == 0);
-                partition.isr.extend(returning);
-            }
-        }
     }
 }

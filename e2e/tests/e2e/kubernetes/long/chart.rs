@@ -1,7 +1,10 @@
 //! Upgrading, narrowing and removing the operator.
 
+use std::fs;
+use std::process::Command;
+
 use kraftd_e2e::kubernetes::{KafkaCluster, Namespace, OPERATOR_NAMESPACE, RELEASE, helm, install_operator, kubectl};
-use kraftd_e2e::{attempt, eventually, run};
+use kraftd_e2e::{Scratch, attempt, e2e_dir, eventually, run};
 use serde_json::json;
 
 use crate::kubernetes::combined;
@@ -27,6 +30,27 @@ fn removing_the_chart_keeps_clusters_and_installing_it_again_restarts_nothing() 
     cluster.edit(&json!({"bootstrap": "Never"}));
     cluster.wait_until_ready();
     assert_eq!(cluster.processes(), before);
+}
+
+#[test]
+fn an_upgrade_of_the_chart_brings_new_fields_and_a_rollback_keeps_the_cluster() {
+    let cluster = KafkaCluster::start(&json!({"replicas": 1, "controllers": {"combined": true}}));
+    let before = cluster.processes();
+    let _restore = Reinstall;
+    let scratch = Scratch::create();
+    let (chart, newer) = (e2e_dir().with_file_name("charts").join("kraftd-operator"), scratch.path().join("chart"));
+    run(Command::new("cp").arg("-r").args([&chart, &newer]));
+    let definition = newer.join("files/kafkaclusters.yaml");
+    fs::write(&definition, fs::read_to_string(&definition).unwrap().replace(" restartedAt:", " newField:")).unwrap();
+    let knows_new_field = || attempt(&mut kubectl("explain kfc.spec.newField"), "").status.success();
+
+    run(helm("upgrade").arg(newer).args(["--wait", "--reuse-values"]));
+    eventually("the new field is there", knows_new_field);
+    run(helm("rollback").arg("--wait"));
+    eventually("it is gone again", || !knows_new_field());
+    cluster.edit(&json!({"bootstrap": "Never"}));
+    cluster.wait_until_ready();
+    assert_eq!((cluster.processes(), cluster.list("pvc").len()), (before, 1));
 }
 
 #[test]

@@ -3,6 +3,8 @@
 mod certificates;
 mod chart;
 mod controls;
+mod disks;
 mod engines;
 mod rolls;
+mod scaling;
 mod volumes;

@@ -42,7 +42,7 @@ fn a_bad_image_takes_one_pod_however_often_the_operator_restarts_and_reverting_h
 }
 
 /// Lets pods onto a Kubernetes node again when dropped.
-struct Cordon(String);
+pub struct Cordon(pub String);
 
 impl Drop for Cordon {
     fn drop(&mut self) {

@@ -6,19 +6,19 @@ use serde_json::json;
 
 use crate::kubernetes::{TOPIC, assert_unharmed, combined, dedicated, steady_load, write};
 
-fn lose_claim(cluster: &KafkaCluster, node: i64) {
+pub fn lose_claim(cluster: &KafkaCluster, node: i64) {
     let pod = cluster.pod(node);
     cluster.kubectl(&format!("delete pvc/data-{pod} pod/{pod}"));
 }
 
-fn record(cluster: &KafkaCluster, node: i64) -> String {
+pub fn record(cluster: &KafkaCluster, node: i64) -> String {
     cluster.kubectl(&format!(
         r"get pvc/data-{} --ignore-not-found -o jsonpath={{.metadata.annotations.kraftd\.io/record}}",
         cluster.pod(node)
     ))
 }
 
-fn wait_until_rebuilt(cluster: &KafkaCluster, node: i64, old_record: &str) {
+pub fn wait_until_rebuilt(cluster: &KafkaCluster, node: i64, old_record: &str) {
     in_time("the volume is formatted anew", || {
         let record = record(cluster, node);
         if record.contains("Formed") && record != old_record { Ok(()) } else { Err(record) }
@@ -49,7 +49,8 @@ fn a_brokers_wiped_disk_and_the_quorum_leaders_deleted_claim_are_rebuilt_under_l
     assert!(cluster.wait_for("Stalled", "True", "VolumeDeleted").contains("To go on, delete the pod"));
     cluster.kubectl(&format!("delete pod/{}", cluster.pod(voter)));
     wait_until_rebuilt(&cluster, voter, &old);
-    assert_eq!(cluster.events("WaitingToFormat").len(), 1);
+    let changes = cluster.events("ChangingQuorum");
+    assert_eq!(changes.last(), Some(&format!("Adding {} to the voters", cluster.pod(voter))), "{changes:?}");
     assert_unharmed(producer, &clients);
 }
 
@@ -133,7 +134,7 @@ fn a_cluster_that_is_applied_again_adopts_its_volumes_even_without_their_annotat
     for restored in [false, true] {
         cluster.kubectl("delete kfc/demo --cascade=foreground");
         if restored {
-            cluster.kubectl("annotate pvc --all kraftd.io/record-");
+            cluster.kubectl("annotate pvc --all kraftd.io/record- kraftd.io/ledger-");
             cluster.kubectl("label pvc --all kraftd.io/cluster- app.kubernetes.io/managed-by-");
         }
         let mut manifest = KafkaCluster::manifest("demo", &combined());

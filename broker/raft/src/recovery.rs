@@ -1,0 +1,29 @@
+//! Founds a quorum that has lost its majority anew, from one replica's log.
+
+use std::path::Path;
+
+use kraftd_log::Storage;
+use kraftd_wire::LeaderEpoch;
+use kraftd_wire::batch::BatchBuilder;
+
+use crate::error::Result;
+use crate::quorum_state::QuorumState;
+use crate::store::Store;
+use crate::{Limits, Voter, VoterSet, record};
+
+/// The old voters may have gone through epochs that this replica never heard of, and none may be used twice.
+const EPOCHS_SKIPPED: i32 = 1000;
+
+/// Ends the log in `log_dir` with a record that makes `voter` the only one, and gives that record's epoch. Everything
+/// before it will count as committed. The replica must not be running.
+pub fn found_anew(storage: &Storage, log_dir: &Path, voter: Voter, unix_ms: i64) -> Result<LeaderEpoch> {
+    let mut store = Store::open(storage, log_dir, VoterSet::default(), Limits::default(), unix_ms)?;
+    let last = QuorumState::load(&*store.disk, &store.dir)?.epoch.max(store.end().epoch);
+    let epoch = LeaderEpoch(last.0.saturating_add(EPOCHS_SKIPPED));
+    let mut batch = BatchBuilder::new(store.end().offset, epoch);
+    record::push_version_and_voters(&mut batch, &[voter].into_iter().collect(), unix_ms);
+    store.append(&batch.finish(), epoch, unix_ms)?;
+    store.flush(unix_ms)?;
+    store.close(unix_ms)?;
+    Ok(epoch)
+}

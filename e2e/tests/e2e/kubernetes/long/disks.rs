@@ -1,0 +1,75 @@
+//! Disks that are full, given up, or lost together.
+
+use kraftd_e2e::kubernetes::{Clients, KafkaCluster, in_time, kubectl, text};
+use kraftd_e2e::run;
+use serde_json::json;
+
+use super::rolls::Cordon;
+use super::volumes::{record, wait_until_rebuilt};
+use crate::kubernetes::{TOPIC, assert_unharmed, combined, dedicated, steady_load, write};
+
+#[test]
+fn a_cluster_whose_disks_are_all_full_recovers_once_they_grow() {
+    let cluster =
+        KafkaCluster::start(&json!({"replicas": 3, "controllers": {"combined": true}, "storage": {"size": "16Mi"}}));
+    let clients = Clients::start(&cluster);
+    clients.create_topic(TOPIC);
+    let mut producer = clients.produce(TOPIC, |load| load.rate(500).set("delivery.timeout.ms", 600_000));
+    producer.wait_for_more(500);
+
+    let fill = r#"s=x; for _ in 1 2 3 4 5 6 7 8; do s=$s$s$s$s; done; while printf %s "$s" >>.ballast; do :; done"#;
+    for node in 0..3 {
+        cluster.on_volume(node, fill);
+    }
+    cluster.wait_for("Available", "False", "NoQuorum");
+
+    cluster.edit(&json!({"storage": {"size": "64Mi"}}));
+    cluster.wait_for("Ready", "True", "Ready");
+    assert!(cluster.list("pvc").iter().all(|claim| claim["status"]["capacity"]["storage"] == "64Mi"));
+    assert_unharmed(producer, &clients);
+}
+
+#[test]
+fn an_annotation_moves_a_voter_off_a_machine_that_it_cannot_return_to() {
+    let cluster = KafkaCluster::start(&combined());
+    let (old, host) = (record(&cluster, 1), cluster.host(1));
+    let volume = text(&cluster.get("pvc/data-demo-broker-1"), "/spec/volumeName").to_owned();
+    let clients = Clients::start_on(&cluster, &cluster.host(0));
+    let producer = steady_load(&clients);
+    let cordon = Cordon(host);
+    run(&mut kubectl(&format!("cordon {}", cordon.0)));
+    cluster.kubectl("delete pod demo-broker-1");
+    cluster.wait_for("Reconciling", "True", "Unschedulable");
+
+    cluster.kubectl("annotate pod demo-broker-1 kraftd.io/replace-disk=true");
+    wait_until_rebuilt(&cluster, 1, &old);
+    assert_ne!(cluster.host(1), cordon.0);
+    cluster.kubectl(&format!("wait pv/{volume} --for delete --timeout 2m"));
+    assert_unharmed(producer, &clients);
+}
+
+#[test]
+fn a_quorum_that_lost_most_disks_is_founded_anew_from_the_most_complete_log() {
+    let cluster = KafkaCluster::start(&dedicated());
+    let clients = Clients::start(&cluster);
+    let written = write(&clients, 1_000);
+    let id = cluster.status()["clusterId"].take();
+    let lost = [9000, 9001].map(|voter| format!("pvc/data-{0} pod/{0}", cluster.pod(voter)));
+    cluster.kubectl(&format!("delete {}", lost.join(" ")));
+
+    let advice = cluster.wait_for("Stalled", "True", "QuorumLost");
+    let command = advice.split('`').nth(1).unwrap().strip_prefix("kubectl").unwrap();
+    let log_end = |node: &i64| {
+        let answer = cluster.kubectl(&command.replace("POD", &cluster.pod(*node)));
+        let numbers = answer.split([' ', ',', '.']).filter_map(|word| word.parse::<i64>().ok());
+        numbers.skip(1).collect::<Vec<_>>()
+    };
+    // Of logs that are as complete, a broker's is taken: that is the longer way back.
+    let founder = [9002, 0, 1, 2].into_iter().max_by_key(log_end).unwrap();
+    cluster.kubectl(&format!("annotate pvc data-{} kraftd.io/recover-quorum=true", cluster.pod(founder)));
+    in_time("the quorum is back", || cluster.status()["quorum"]["voters"] == json!([9000, 9001, 9002]));
+    cluster.wait_until_settled();
+    assert_eq!(cluster.status()["clusterId"], id);
+    written.check(&clients.read(TOPIC));
+    clients.create_topic("after");
+}

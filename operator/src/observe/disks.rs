@@ -1,0 +1,30 @@
+//! Asks the brokers how large their replicas are, and how much room they have.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kraftd_protocol::DescribeLogDirsRequest;
+use kraftd_wire::{NodeId, TopicPartition};
+
+use super::Disk;
+use super::kafka::Caller;
+use crate::names::REPLICATION_PORT;
+
+/// Asks all at once, and leaves out those that do not answer.
+pub async fn survey(caller: &Caller, brokers: &BTreeSet<NodeId>) -> BTreeMap<NodeId, Disk> {
+    let answers = brokers.iter().map(|&broker| async move { Some((broker, ask(caller, broker).await?)) });
+    futures::future::join_all(answers).await.into_iter().flatten().collect()
+}
+
+async fn ask(caller: &Caller, broker: NodeId) -> Option<Disk> {
+    let mut connection = caller.connect(broker, REPLICATION_PORT).await.ok()?;
+    let answer = connection.call(&DescribeLogDirsRequest { topics: None, ..Default::default() }).await.ok()?;
+    // A node has one directory.
+    let directory = answer.results.into_iter().find(|directory| directory.error_code.is_ok())?;
+    let sizes = directory.topics.iter().flat_map(|topic| {
+        topic.partitions.iter().map(|it| {
+            (TopicPartition::new(topic.name.as_str(), it.partition_index), it.partition_size.try_into().unwrap_or(0))
+        })
+    });
+    let free_bytes = directory.usable_bytes.try_into().ok();
+    Some(Disk { cordoned: directory.is_cordoned, free_bytes, sizes: sizes.collect() })
+}

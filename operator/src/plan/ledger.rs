@@ -1,0 +1,56 @@
+//! Finds the newest ledger, and keeps it on every claim.
+
+use kraftd_wire::NodeId;
+
+use super::{Action, Plan, REBALANCING};
+use crate::layout::Layout;
+use crate::observe::{Observed, Volume};
+use crate::volume::{Finding, Founding, Ledger, State};
+
+/// The claims' newest ledger, unless a restore has stripped them and a disk has a newer one.
+pub fn newest(founding: &Founding, observed: &Observed) -> Ledger {
+    let on_disks = observed.pods.values().filter_map(|pod| match &pod.finding {
+        Some(Finding::Formatted { ledger, .. }) => ledger.as_deref(),
+        _ => None,
+    });
+    let on_claims = observed.volumes.values().filter_map(|volume| volume.ledger.as_ref());
+    let own = on_disks.chain(on_claims).filter(|ledger| ledger.cluster_id == founding.cluster_id && ledger.serial > 0);
+    own.max_by_key(|ledger| ledger.serial).cloned().unwrap_or_else(|| Ledger::first(founding))
+}
+
+/// The ledger, while one plan is made.
+pub struct Book {
+    /// Whether every claim holds the layout's ledger, so that it may be acted on, and followed by another.
+    pub is_agreed: bool,
+    /// What the ledger should say.
+    pub next: Ledger,
+}
+
+fn keepers<'a>(layout: &'a Layout, observed: &'a Observed) -> impl Iterator<Item = (NodeId, &'a Volume)> {
+    let keeps = |volume: &Volume| {
+        let own = volume.record.as_ref().is_some_and(|it| it.founding.cluster_id == layout.founding.cluster_id);
+        own && !volume.terminating && !matches!(volume.state(), Some(State::Retired { .. }))
+    };
+    layout.nodes.iter().filter_map(move |&node| Some((node, observed.volumes.get(&node).filter(|it| keeps(it))?)))
+}
+
+impl Book {
+    pub fn open(layout: &Layout, observed: &Observed) -> Self {
+        let is_agreed = keepers(layout, observed).all(|(_, volume)| volume.ledger.as_ref() == Some(&layout.ledger));
+        Self { is_agreed, next: layout.ledger.clone() }
+    }
+
+    pub fn close(&self, layout: &Layout, observed: &Observed, plan: &mut Plan) {
+        let ledger = match self.is_agreed && self.next != layout.ledger {
+            true => Ledger { serial: layout.ledger.serial + 1, ..self.next.clone() },
+            false => layout.ledger.clone(),
+        };
+        let reason = if plan.rebalancing.is_some() { REBALANCING } else { "Recording" };
+        for (node, volume) in keepers(layout, observed) {
+            if volume.ledger.as_ref() != Some(&ledger) && !plan.touches(node) {
+                let why = format!("Recording the cluster's state on {}", layout.names.claim(node));
+                plan.step(node, Action::RecordLedger(Box::new(ledger.clone())), reason, why);
+            }
+        }
+    }
+}

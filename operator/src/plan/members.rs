@@ -1,0 +1,160 @@
+//! Works out which nodes there are, and which brokers and voters there should be.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kraftd_wire::NodeId;
+
+use super::{Action, Plan};
+use crate::layout::Layout;
+use crate::names::{FIRST_CONTROLLER_ID, Pool, first_few};
+use crate::observe::{Observed, Volume};
+use crate::volume::{Order, State};
+
+type Nodes = BTreeSet<NodeId>;
+
+pub fn choose(layout: &mut Layout, observed: &Observed, plan: &mut Plan) {
+    let present = present(layout, observed);
+    let may_stay = |node: &NodeId| !layout.ledger.retiring.contains(node) && !is_marked(layout, *node);
+    let (brokers, controllers): (Nodes, Nodes) =
+        present.iter().copied().filter(may_stay).partition(|&node| Pool::of(node) == Pool::Broker);
+    let voters = layout.spec.controllers.replicas.unwrap_or(layout.founding.controllers).clamp(1, 7) as usize;
+
+    let mut wanted_brokers = pick(layout, observed, brokers, 0, usize::try_from(layout.spec.replicas).unwrap_or(0));
+    let leaving = |node: &&NodeId| Pool::of(**node) == Pool::Broker && !wanted_brokers.contains(node);
+    let leaving: Nodes = present.iter().filter(leaving).copied().collect();
+    if let Err(message) = check_enough(layout, observed, wanted_brokers.len(), voters, &leaving) {
+        plan.stall("TooFewBrokers", message);
+        wanted_brokers.extend(leaving.difference(&layout.ledger.retiring));
+    }
+    layout.wanted_voters = match layout.spec.controllers.combined {
+        true if wanted_brokers.len() < voters => layout.ledger.controllers.clone(),
+        true => pick(layout, observed, wanted_brokers.clone(), 0, voters),
+        false => pick(layout, observed, controllers, FIRST_CONTROLLER_ID, voters),
+    };
+    layout.nodes = &present | &wanted_brokers;
+    layout.wanted_brokers = wanted_brokers;
+    discard_unborn(layout, observed, plan);
+    warn_of_factors(layout, plan);
+}
+
+fn is_marked(layout: &Layout, node: NodeId) -> bool {
+    layout.wishes(node).is_some_and(|wishes| wishes.retire)
+}
+
+/// Every node that the ledger, a volume or the cluster itself knows of.
+fn present(layout: &Layout, observed: &Observed) -> Nodes {
+    let ledger = &layout.ledger;
+    let counts = |(node, volume): &(&NodeId, &Volume)| {
+        let is_kept = !volume.terminating || observed.pods.contains_key(node);
+        let can_join = Pool::of(**node) == Pool::Broker || ledger.dynamic;
+        is_kept && can_join && !matches!(volume.state(), Some(State::Retired { .. }))
+    };
+    let claimed = observed.volumes.iter().filter(counts).map(|(node, _)| node);
+    let registered = observed.metadata.iter().flat_map(|metadata| metadata.registered.keys());
+    let known = registered.chain(observed.partitions().flat_map(|partition| &partition.replicas));
+    let known = known.filter(|&&node| Pool::of(node) == Pool::Broker);
+    claimed.chain(known).chain(&ledger.controllers).chain(&ledger.brokers).chain(&ledger.retiring).copied().collect()
+}
+
+fn rack(node: NodeId, observed: &Observed) -> Option<&str> {
+    let registered = observed.metadata.as_ref().ok().and_then(|metadata| metadata.registered.get(&node)?.as_deref());
+    let pod = observed.pods.get(&node);
+    registered.or_else(|| match (&pod?.order, &pod?.host_rack) {
+        (Some(Order::Serve { rack: Some(rack), .. }), _) | (_, Some(Ok(rack))) => Some(rack),
+        _ => None,
+    })
+}
+
+/// Picks `count` of `candidates`, and fills up with the lowest free ids from `first`. Voters come first, then nodes
+/// that have joined, then the racks that have fewest, and then the lowest ids.
+fn pick(layout: &Layout, observed: &Observed, mut candidates: Nodes, first: i32, count: usize) -> Nodes {
+    let ledger = &layout.ledger;
+    let (mut picked, mut in_rack) = (Nodes::new(), BTreeMap::<&str, usize>::new());
+    if candidates.len() <= count {
+        picked.append(&mut candidates);
+    }
+    let rank = |node: NodeId, in_rack: &BTreeMap<&str, usize>| {
+        let crowding = rack(node, observed).and_then(|rack| in_rack.get(rack)).copied();
+        (!ledger.has_voter(node), !ledger.controllers.contains(&node), !ledger.brokers.contains(&node), crowding, node)
+    };
+    while let Some(node) =
+        candidates.iter().copied().min_by_key(|&it| rank(it, &in_rack)).filter(|_| picked.len() < count)
+    {
+        candidates.remove(&node);
+        picked.insert(node);
+        if let Some(rack) = rack(node, observed) {
+            *in_rack.entry(rack).or_default() += 1;
+        }
+    }
+    let free = (first..).map(NodeId).filter(|&node| !picked.contains(&node) && !is_marked(layout, node));
+    let new: Vec<_> = free.take(count - picked.len()).collect();
+    picked.extend(new);
+    picked
+}
+
+fn check_enough(
+    layout: &Layout,
+    observed: &Observed,
+    brokers: usize,
+    voters: usize,
+    leaving: &Nodes,
+) -> Result<(), String> {
+    if layout.spec.controllers.combined && brokers < voters {
+        return Err(format!(
+            "replicas is {brokers}, but {voters} brokers are to be voters. Raise it, or lower controllers.replicas. \
+             Nothing was removed"
+        ));
+    }
+    // Once a drain has begun, a broker that lags can show a finished move as a partition with more replicas.
+    if leaving.iter().all(|node| layout.ledger.draining.contains(node) || layout.ledger.retiring.contains(node)) {
+        return Ok(());
+    }
+    let too_wide = observed.partitions().filter(|it| it.replicas.len().saturating_sub(it.removing.len()) > brokers);
+    let topics: BTreeSet<_> = too_wide.map(|partition| &partition.name.topic).collect();
+    match topics.is_empty() {
+        true => Ok(()),
+        false => Err(format!(
+            "replicas is {brokers}, but these topics have more replicas than that: {}. Raise it, or lower their \
+             replication factor. Nothing was removed",
+            first_few(topics)
+        )),
+    }
+}
+
+/// A leaving broker that never had a disk needs no drain, and no cluster to be asked.
+fn discard_unborn(layout: &mut Layout, observed: &Observed, plan: &mut Plan) {
+    for (&node, volume) in &observed.volumes {
+        let never_had_a_disk = !volume.bound && volume.state() == Some(&State::Granted);
+        if !never_had_a_disk || !layout.is_leaving(node) {
+            continue;
+        }
+        let is_known = layout.is_voter(node)
+            || layout.ledger.brokers.contains(&node)
+            || layout.ledger.retiring.contains(&node)
+            || observed.partitions().any(|partition| partition.is_on(node));
+        if !is_known {
+            let why = format!("Removing {}, which never started and is no longer wanted", layout.names.pod(node));
+            if observed.pods.contains_key(&node) {
+                plan.step(node, Action::DeletePod, "Discarding", why);
+            } else if !volume.terminating {
+                plan.step(node, Action::DiscardVolume, "Discarding", why);
+            }
+            layout.nodes.remove(&node);
+        }
+    }
+}
+
+fn warn_of_factors(layout: &Layout, plan: &mut Plan) {
+    let exceeds = |(key, value): &(&String, &String)| {
+        key.ends_with("replication.factor")
+            && value.trim().parse().is_ok_and(|it: usize| it > layout.wanted_brokers.len())
+    };
+    let keys: Vec<_> = layout.config.iter().filter(exceeds).map(|(key, _)| key).collect();
+    if !keys.is_empty() {
+        plan.warnings.push(format!(
+            "There are too few brokers to create topics with the replicas that these settings ask for: {}. Lower them in \
+             spec.config",
+            first_few(keys)
+        ));
+    }
+}

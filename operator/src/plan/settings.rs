@@ -1,0 +1,72 @@
+//! Applies the settings that Kafka can change at run time, and raises `metadata.version`.
+
+use std::collections::BTreeMap;
+
+use super::ledger::Book;
+use super::{Edits, Note, Plan, REBALANCING, Request};
+use crate::layout::{Layout, MIN_ISR};
+use crate::names::first_few;
+use crate::observe::Observed;
+use crate::settings::{METADATA_VERSION, METADATA_VERSIONS, THROTTLED_RATES, changes_at_run_time, level_of, name_of};
+
+/// `rate` is that of the throttles, while partitions move.
+pub fn configure(layout: &Layout, observed: &Observed, rate: Option<u64>, book: &mut Book, plan: &mut Plan) {
+    let Ok(metadata) = &observed.metadata else { return };
+    let from_spec = layout.config.iter().filter(|(key, _)| changes_at_run_time(key));
+    let mut wanted: BTreeMap<_, _> = from_spec.map(|(key, value)| (key.clone(), value.trim().to_owned())).collect();
+    wanted.extend(rate.into_iter().flat_map(|rate| THROTTLED_RATES.map(|key| (key.to_owned(), rate.to_string()))));
+
+    let managed = &layout.ledger.settings;
+    let dropped = managed.iter().filter(|key| !wanted.contains_key(*key) && metadata.defaults.contains_key(*key));
+    let differing = wanted.iter().filter(|(key, value)| metadata.defaults.get(*key) != Some(value));
+    let edits: Edits = differing
+        .map(|(key, value)| (key.clone(), Some(value.clone())))
+        .chain(dropped.map(|key| (key.clone(), None)))
+        .collect();
+    // The minimum ISR has a default in every cluster, so it is never removed, and needs no record.
+    book.next.settings = wanted.keys().chain(edits.keys()).filter(|key| *key != MIN_ISR).cloned().collect();
+    if edits.is_empty() {
+        return;
+    }
+
+    let only_rates = edits.keys().all(|key| THROTTLED_RATES.contains(&key.as_str()));
+    let reason = if only_rates { REBALANCING } else { "Configuring" };
+    let describe = |(key, value): (&String, &Option<String>)| match value {
+        Some(value) => format!("{key} to {value}"),
+        None => format!("{key} to its default"),
+    };
+    let why = format!("Setting {}", first_few(edits.iter().map(describe)));
+    if only_rates {
+        plan.rebalancing.get_or_insert_with(|| Note::new(REBALANCING, "Removing the throttles"));
+    }
+    // Only a key that is on record can be removed again.
+    if edits.keys().all(|key| key == MIN_ISR || book.is_agreed && managed.contains(key)) {
+        plan.ask(metadata.source, Request::Configure(edits), reason, why);
+    } else if !only_rates {
+        plan.wait(reason, why);
+    }
+}
+
+/// The level of `spec.metadataVersion`.
+pub fn wanted_version(layout: &Layout) -> Result<Option<i16>, Note> {
+    let Some(name) = &layout.spec.metadata_version else { return Ok(None) };
+    let known = METADATA_VERSIONS.map(|(_, name)| name).join(", ");
+    let unknown = || Note::new("InvalidSpec", format!("metadataVersion is {name}. Set it to one of {known}"));
+    level_of(name).map(Some).ok_or_else(unknown)
+}
+
+/// An upgrade cannot be undone, so it waits until the cluster is `calm`: every node is healthy on the spec's image.
+pub fn upgrade(layout: &Layout, observed: &Observed, calm: bool, plan: &mut Plan) {
+    let (Ok(metadata), Ok(Some(wanted))) = (&observed.metadata, wanted_version(layout)) else { return };
+    let (from, to) = (name_of(metadata.version), name_of(wanted));
+    if wanted < metadata.version {
+        let message =
+            format!("metadataVersion is {to}, but the cluster is at {from} and cannot go back. Set it to {from}");
+        plan.stall("InvalidSpec", message);
+    } else if wanted > metadata.version && calm {
+        let why = format!("Raising metadata.version from {from} to {to}");
+        plan.ask(metadata.source, Request::Upgrade(METADATA_VERSION, wanted), "Upgrading", why);
+    } else if wanted > metadata.version {
+        plan.wait("Upgrading", format!("metadata.version goes to {to} once every node is up to date and in sync"));
+    }
+}

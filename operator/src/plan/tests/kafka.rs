@@ -1,0 +1,276 @@
+//! The world's Kafka. It refuses what Kafka refuses, and panics at what Kafka would let an operator do to its harm.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kraftd_wire::{NodeId, Offset, TopicPartition};
+
+use super::world::World;
+use crate::names::Pool;
+use crate::observe::{Disk, Metadata, Partition, Progress, Quorum};
+use crate::plan::{Edits, Request};
+use crate::settings::{CORDONS_SINCE, KRAFT_VERSION, THROTTLED_RATES, THROTTLED_REPLICAS, level_of};
+use crate::volume::{Founding, Order};
+
+#[derive(Default)]
+pub struct Kafka {
+    /// With their directory ids, once the quorum is dynamic.
+    pub voters: BTreeMap<NodeId, Option<String>>,
+    pub leader: Option<NodeId>,
+    /// The voters have changed since the last tick.
+    pub uncommitted: bool,
+    log_ends: BTreeMap<NodeId, Offset>,
+    pub version: i16,
+    pub brokers: BTreeMap<NodeId, Option<String>>,
+    pub controllers: BTreeSet<NodeId>,
+    pub cordoned: BTreeSet<NodeId>,
+    /// Brokers that have registered, and do not get further.
+    pub recovering: BTreeSet<NodeId>,
+    pub defaults: BTreeMap<String, String>,
+    pub throttled: BTreeMap<String, [String; 2]>,
+    /// No move gets any further.
+    pub moves_stall: bool,
+    pub replica_bytes: u64,
+    pub free_bytes: Option<u64>,
+}
+
+impl Kafka {
+    /// A founding may start over until a quorum has formed.
+    pub fn found(&mut self, founding: &Founding) {
+        if self.log_ends.is_empty() {
+            self.voters = founding.voters().map(|voter| (voter, None)).collect();
+            self.version = founding.metadata_version.as_deref().map_or(Some(33), level_of).unwrap();
+        }
+    }
+
+    pub fn is_dynamic(&self) -> bool {
+        self.voters.values().any(Option::is_some)
+    }
+
+    pub fn voter_ids(&self) -> Vec<i32> {
+        self.voters.keys().map(|voter| voter.0).collect()
+    }
+}
+
+impl World {
+    fn is_up(&self, node: NodeId) -> bool {
+        self.is_ready(node) && !self.lagging.contains(&node)
+    }
+
+    fn directory(&self, node: NodeId) -> Option<String> {
+        self.disks.get(&node).map(|(stamp, _)| stamp.directory_id.clone())
+    }
+
+    fn is_voter(&self, node: NodeId) -> bool {
+        self.kafka.voters.get(&node).is_some_and(|listed| listed.is_none() || *listed == self.directory(node))
+    }
+
+    fn votes(&self, node: NodeId) -> bool {
+        self.is_up(node) && self.pods[&node].voter && self.is_voter(node)
+    }
+
+    fn has_majority(&self, counts: impl Fn(NodeId) -> bool) -> bool {
+        self.kafka.voters.keys().filter(|&&voter| counts(voter)).count() > self.kafka.voters.len() / 2
+    }
+
+    /// Whether every partition takes writes at acks=all, and could get a new leader.
+    pub fn is_available(&self) -> bool {
+        let takes_writes = |it: &Partition| it.isr.iter().filter(|&&id| self.is_ready(id)).count() >= it.min_isr;
+        self.has_majority(|voter| self.votes(voter)) && self.partitions.iter().all(takes_writes)
+    }
+
+    pub fn holds_nothing(&self, node: NodeId) -> bool {
+        !self.kafka.voters.contains_key(&node) && !self.partitions.iter().any(|partition| partition.is_on(node))
+    }
+
+    pub fn assert_disk_is_spare(&self, node: NodeId) {
+        let has_disk = |other: NodeId| other != node && self.volumes.get(&other).is_some_and(|it| !it.terminating);
+        let keeps = |other: NodeId| has_disk(other) && self.disks.contains_key(&other);
+        assert!(
+            self.has_majority(|voter| keeps(voter) && self.is_voter(voter)) || !self.is_voter(node),
+            "{node} votes"
+        );
+        for partition in self.partitions.iter().filter(|partition| partition.isr.contains(&node)) {
+            let spare = self.volumes[&node].data_loss_accepted || partition.isr.iter().any(|&other| keeps(other));
+            assert!(spare, "node {node} has the last copy of {partition:?}");
+        }
+    }
+
+    pub fn quorum(&self) -> Result<Quorum, String> {
+        let leader = self.kafka.leader.ok_or("no leader")?;
+        let progress = |node: NodeId, directory_id, caught_up| {
+            let log_end = self.kafka.log_ends.get(&node).copied().unwrap_or(Offset::NONE);
+            (node, Progress { directory_id, log_end, caught_up })
+        };
+        let fetches = |node: &NodeId| self.is_ready(*node) || self.kafka.recovering.contains(node);
+        let observers = self.pods.keys().copied().filter(|node| fetches(node) && !self.is_voter(*node));
+        Ok(Quorum {
+            leader,
+            high_watermark: self.kafka.log_ends[&leader] - i64::from(self.kafka.uncommitted),
+            voters: self
+                .kafka
+                .voters
+                .iter()
+                .map(|(&id, listed)| progress(id, listed.clone(), self.votes(id)))
+                .collect(),
+            observers: observers.map(|id| progress(id, self.directory(id), !self.lagging.contains(&id))).collect(),
+            registered: self.kafka.controllers.clone(),
+        })
+    }
+
+    pub fn metadata(&self) -> Result<Metadata, String> {
+        let kafka = &self.kafka;
+        let unfenced: BTreeSet<_> = kafka.brokers.keys().copied().filter(|&broker| self.is_ready(broker)).collect();
+        let disk = |&broker: &NodeId| {
+            let held = self.partitions.iter().filter(|partition| partition.isr.contains(&broker));
+            let sizes = held.map(|partition| (partition.name.clone(), kafka.replica_bytes)).collect();
+            (broker, Disk { cordoned: kafka.cordoned.contains(&broker), free_bytes: kafka.free_bytes, sizes })
+        };
+        let mut ledgers = self.volumes.values().filter_map(|volume| volume.ledger.as_ref());
+        let surveyed = ledgers.any(|ledger| ledger.moves_partitions(&self.cluster.spec.rebalance));
+        Ok(Metadata {
+            source: kafka.leader.and(unfenced.first().copied()).ok_or("no broker")?,
+            version: kafka.version,
+            defaults: kafka.defaults.clone(),
+            registered: kafka.brokers.clone(),
+            disks: unfenced.iter().filter(|_| surveyed).map(disk).collect(),
+            unfenced,
+            partitions: self.partitions.clone(),
+            moves_known: true,
+            throttled: kafka.throttled.clone(),
+        })
+    }
+
+    pub fn ask(&mut self, node: NodeId, request: &Request) {
+        if self.kafka.leader.is_none() {
+            return;
+        }
+        match request {
+            Request::Configure(edits) => {
+                assert!(edits.get("min.insync.replicas") != Some(&None), "Kafka does not remove that");
+                self.kafka.defaults.retain(|key, _| !edits.contains_key(key));
+                self.kafka.defaults.extend(edits.clone().into_iter().filter_map(|(key, value)| Some((key, value?))));
+            }
+            Request::Upgrade(KRAFT_VERSION, _) => {
+                self.kafka.voters = self.kafka.voters.keys().map(|&voter| (voter, self.directory(voter))).collect();
+                self.voters_changed();
+            }
+            Request::Upgrade(_, level) => self.kafka.version = *level,
+            Request::Move { throttles, moves } => {
+                throttles.iter().for_each(|(topic, edits)| self.throttle(topic, edits));
+                moves.iter().for_each(|(name, replicas)| self.reassign(name, replicas.as_deref()));
+            }
+            Request::ElectPreferred(names) => {
+                let named = self.partitions.iter_mut().filter(|it| names.contains(&it.name));
+                named.filter(|it| it.isr.contains(&it.replicas[0])).for_each(|it| it.leader = Some(it.replicas[0]));
+            }
+            Request::Cordon(cordons) => {
+                assert!(self.kafka.version >= CORDONS_SINCE);
+                self.kafka.cordoned.remove(&node);
+                self.kafka.cordoned.extend(cordons.then_some(node));
+            }
+            Request::UnregisterBroker => {
+                assert!(!self.pods.contains_key(&node) && self.holds_nothing(node), "broker {node} is in use");
+                self.kafka.brokers.remove(&node);
+                self.kafka.cordoned.remove(&node);
+            }
+            Request::UnregisterController => {
+                assert!(!self.kafka.voters.contains_key(&node) && self.kafka.version >= 33);
+                self.kafka.controllers.remove(&node);
+            }
+            Request::AddVoter(directory_id) => {
+                assert!(
+                    self.kafka.is_dynamic() && self.kafka.voters.insert(node, Some(directory_id.clone())).is_none()
+                );
+                assert!(self.votes(node), "node {node} cannot vote");
+                self.voters_changed();
+            }
+            Request::RemoveVoter(directory_id) => {
+                assert_eq!(self.kafka.voters.remove(&node), Some(Some(directory_id.clone())));
+                self.voters_changed();
+            }
+        }
+        self.replicate();
+    }
+
+    fn voters_changed(&mut self) {
+        assert!(!std::mem::replace(&mut self.kafka.uncommitted, true), "the last change is not committed");
+        assert!(self.has_majority(|voter| self.votes(voter)), "{:?} have no majority", self.kafka.voters);
+    }
+
+    fn throttle(&mut self, topic: &str, edits: &Edits) {
+        let lists = self.kafka.throttled.entry(topic.to_owned()).or_default();
+        for (list, edit) in lists.iter_mut().zip(THROTTLED_REPLICAS.map(|key| edits.get(key))) {
+            *list = edit.map_or(list.clone(), |value| value.clone().unwrap_or_default());
+        }
+        self.kafka.throttled.retain(|_, lists| lists.iter().any(|list| !list.is_empty()));
+    }
+
+    fn reassign(&mut self, name: &TopicPartition, wanted: Option<&[NodeId]>) {
+        let (kafka, partition) = (&self.kafka, self.partitions.iter_mut().find(|it| it.name == *name).unwrap());
+        let without =
+            |all: &[NodeId], some: &[NodeId]| Vec::from_iter(all.iter().copied().filter(|id| !some.contains(id)));
+        let Some(wanted) = wanted else {
+            partition.replicas = without(&partition.replicas, &partition.adding);
+            partition.isr = without(&partition.isr, &partition.adding);
+            assert!(!partition.isr.is_empty(), "cancelling drops the last copy of {name}");
+            (partition.adding, partition.removing) = Default::default();
+            return;
+        };
+        assert!(!partition.is_moving() && wanted.len() == partition.replicas.len(), "{wanted:?} for {partition:?}");
+        assert!(wanted.iter().all(|id| kafka.brokers.contains_key(id) && !kafka.cordoned.contains(id)), "{wanted:?}");
+        (partition.adding, partition.removing) =
+            (without(wanted, &partition.replicas), without(&partition.replicas, wanted));
+        partition.replicas = [wanted, &partition.removing].concat();
+        for broker in &partition.adding {
+            let entry = format!("{}:{broker}", name.partition);
+            let listed = kafka.throttled[&*name.topic][1].split(',').any(|listed| listed == entry || listed == "*");
+            assert!(
+                listed && THROTTLED_RATES.iter().all(|key| kafka.defaults.contains_key(*key)),
+                "{name} is not throttled"
+            );
+        }
+    }
+
+    /// Moves get further, a third of the partitions at a time.
+    pub fn copy(&mut self) {
+        let up: BTreeSet<_> = self.pods.keys().copied().filter(|&node| self.is_up(node)).collect();
+        let goes_on = self.kafka.leader.is_some() && !self.kafka.moves_stall;
+        for it in
+            self.partitions.iter_mut().filter(|it| goes_on && (i64::from(it.name.partition) + self.ticks) % 3 == 0)
+        {
+            let filled = it.adding.iter().find(|id| up.contains(id) && !it.isr.contains(id));
+            it.isr.extend(filled.filter(|_| it.leader.is_some_and(|leader| up.contains(&leader))));
+            if it.adding.iter().all(|id| it.isr.contains(id)) {
+                it.replicas.retain(|id| !it.removing.contains(id));
+                it.isr.retain(|id| !it.removing.contains(id));
+                (it.adding, it.removing) = Default::default();
+            }
+        }
+    }
+
+    /// The quorum elects and appends; nodes register; ISRs lose the nodes that are down, and regain one at a time.
+    pub fn replicate(&mut self) {
+        let up: BTreeSet<_> = self.pods.keys().copied().filter(|&node| self.is_up(node)).collect();
+        let voting: Vec<_> = up.iter().copied().filter(|&node| self.votes(node)).collect();
+        let elected = self.kafka.leader.filter(|leader| voting.contains(leader)).or(voting.first().copied());
+        self.kafka.leader = elected.filter(|_| voting.len() > self.kafka.voters.len() / 2);
+        if self.kafka.leader.is_none() {
+            return;
+        }
+        self.kafka.log_ends.extend(up.iter().map(|&node| (node, Offset(self.ticks))));
+        for node in &up {
+            let Some(Order::Serve { rack, .. }) = &self.pods[node].order else { unreachable!("it serves") };
+            self.kafka.brokers.extend((Pool::of(*node) == Pool::Broker).then(|| (*node, rack.clone())));
+            self.kafka.controllers.extend(self.pods[node].voter.then_some(node));
+        }
+        for partition in &mut self.partitions {
+            let can_lead = |replica: &NodeId| partition.isr.contains(replica) && up.contains(replica);
+            partition.leader = partition.leader.iter().chain(&partition.replicas).copied().find(can_lead);
+            if partition.leader.is_some() {
+                partition.isr.retain(|replica| up.contains(replica));
+                let returning = partition.out_of_sync().find(|replica| up.contains(replica) && self.ticks % 3 == 0);
+                partition.isr.extend(returning);
+            }
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! What the operator has decided or learnt since the founding, and could not ask a stopped cluster for.
+//!
+//! Every claim holds a copy, and the highest serial counts. A decision is acted on only once all claims have it, so it
+//! outlives the loss of any of them. A node also stores the ledger that it starts under, for restores that bring back
+//! claims without annotations.
+
+use std::collections::BTreeSet;
+
+use kraftd_api::Rebalance;
+use kraftd_wire::NodeId;
+use serde::{Deserialize, Serialize};
+
+use super::Founding;
+
+/// What the operator has decided or learnt since the founding.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Ledger {
+    pub cluster_id: String,
+    pub serial: u64,
+    /// `kraft.version` 1 is committed.
+    pub dynamic: bool,
+    /// The voters that were last seen committed.
+    pub voters: Vec<Seat>,
+    /// The nodes with the controller role. A node enters before it can be a voter, and leaves after it has been one.
+    #[serde(with = "ids")]
+    pub controllers: BTreeSet<NodeId>,
+    /// The brokers that have joined.
+    #[serde(with = "ids")]
+    pub brokers: BTreeSet<NodeId>,
+    /// The brokers that the operator may have cordoned.
+    #[serde(with = "ids")]
+    pub draining: BTreeSet<NodeId>,
+    /// The nodes that hold nothing any more, and are being removed.
+    #[serde(with = "ids")]
+    pub retiring: BTreeSet<NodeId>,
+    /// The brokers have changed since the partitions were last spread.
+    pub uneven: bool,
+    /// The cluster-wide settings that the operator may have set, and so may remove.
+    pub settings: BTreeSet<String>,
+    pub recovery: Option<Recovery>,
+}
+
+/// A voter.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Seat {
+    pub node_id: i32,
+    pub directory_id: Option<String>,
+}
+
+/// A person's decision to found a lost quorum anew from one node's log.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Recovery {
+    pub node_id: i32,
+    /// That of the first ledger to hold the decision.
+    pub serial: u64,
+}
+
+impl Ledger {
+    pub fn first(founding: &Founding) -> Self {
+        Self {
+            cluster_id: founding.cluster_id.clone(),
+            voters: founding.voters().map(|voter| Seat { node_id: voter.0, directory_id: None }).collect(),
+            controllers: founding.voters().collect(),
+            ..Self::default()
+        }
+    }
+
+    pub fn has_voter(&self, node: NodeId) -> bool {
+        self.voters.iter().any(|seat| seat.node_id == node.0)
+    }
+
+    /// Whether the operator has a reason to move partitions.
+    pub fn moves_partitions(&self, rebalance: &Rebalance) -> bool {
+        !self.draining.is_empty() || self.uneven && rebalance.is_enabled()
+    }
+
+    /// Without what grows with the brokers, since it comes back in a termination message of at most 4 KiB.
+    pub fn for_disk(&self) -> Box<Self> {
+        let (brokers, draining, retiring) = Default::default();
+        Box::new(Self { brokers, draining, retiring, uneven: false, ..self.clone() })
+    }
+}
+
+mod ids {
+    use serde::{Deserializer, Serializer};
+
+    use super::*;
+
+    pub fn serialize<S: Serializer>(ids: &BTreeSet<NodeId>, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(ids.iter().map(|id| id.0))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeSet<NodeId>, D::Error> {
+        Ok(Vec::deserialize(deserializer)?.into_iter().map(NodeId).collect())
+    }
+}
