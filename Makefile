@@ -28,6 +28,7 @@ test:
 install:
 	e2e/install cargo cc curl go java kcat mvn npm openssl shellcheck
 	e2e/apache-kafka libs
+	e2e/monitoring promtool --version
 
 format:
 	cargo fmt --all --check

@@ -1023,6 +1023,7 @@ spec:
                       nullable: true
                       type: string
                     name:
+                      description: 'Names it in status and on Services: at most 15 lower-case letters and digits.'
                       maxLength: 64
                       type: string
                       x-kubernetes-validations:
@@ -1092,6 +1093,7 @@ spec:
                         type: object
                       type: array
                     port:
+                      description: 'The port of the pods and of the Services: from 1024 up, but for 9090, 9091 and 9404.'
                       format: uint16
                       maximum: 65535.0
                       minimum: 0.0
@@ -2005,6 +2007,7 @@ spec:
                     format: int32
                     type: integer
                   image:
+                    description: The kraftd image that the nodes get.
                     type: string
                   metadataVersion:
                     description: The cluster's metadata.version, once it has been seen.
@@ -2026,6 +2029,7 @@ spec:
                       description: The value for a client's bootstrap.servers.
                       type: string
                     name:
+                      description: Its name in the spec.
                       type: string
                   required:
                   - bootstrapServers
@@ -2050,6 +2054,7 @@ spec:
                       format: int32
                       type: integer
                     pod:
+                      description: The name of its pod.
                       type: string
                     rack:
                       description: Its broker.rack.
@@ -2097,6 +2102,7 @@ spec:
                     format: int32
                     type: integer
                   total:
+                    description: Of all topics, the coordinators' own included.
                     format: int32
                     type: integer
                   underMinIsr:

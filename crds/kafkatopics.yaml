@@ -46,6 +46,7 @@ spec:
                 description: The KafkaCluster, in the same namespace, that a resource belongs to. It cannot change.
                 properties:
                   name:
+                    description: The name of a KafkaCluster in this namespace.
                     maxLength: 36
                     minLength: 1
                     type: string
@@ -144,6 +145,7 @@ spec:
                 format: int64
                 type: integer
               partitions:
+                description: How many partitions it has.
                 format: int32
                 nullable: true
                 type: integer

@@ -57,6 +57,7 @@ spec:
                       nullable: true
                       type: string
                     operations:
+                      description: What the rule allows or denies.
                       items:
                         description: Kafka's operations. The one that nodes use among themselves cannot be given by name.
                         enum:
@@ -118,6 +119,7 @@ spec:
                         nullable: true
                         type: string
                       name:
+                        description: The name of a Secret in this namespace.
                         maxLength: 253
                         minLength: 1
                         type: string
@@ -147,6 +149,7 @@ spec:
                 description: The KafkaCluster, in the same namespace, that a resource belongs to. It cannot change.
                 properties:
                   name:
+                    description: The name of a KafkaCluster in this namespace.
                     maxLength: 36
                     minLength: 1
                     type: string
@@ -233,6 +236,7 @@ spec:
                 nullable: true
                 type: string
               secretName:
+                description: The Secret that holds the user's credentials.
                 nullable: true
                 type: string
             required:

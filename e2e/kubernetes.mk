@@ -21,14 +21,16 @@ demo:
 demo-down:
 	$(KUBERNETES)/cluster demo down
 
-# Generate the CRDs from operator/api.
+# Generate the CRDs and docs/resources.md from operator/api.
 crds: build
 	for file in $(CRD_FILES); do $(TARGET)/debug/kraftd-operator crd $$(basename $$file .yaml) >$$file || exit 1; done
+	$(TARGET)/debug/kraftd-operator reference >docs/resources.md
 
 check-crds: build
 	for file in $(CRD_FILES); do \
 	  $(TARGET)/debug/kraftd-operator crd $$(basename $$file .yaml) | diff -u $$file - || { echo "$$file is out of date: run make crds"; exit 1; }; \
 	done
+	$(TARGET)/debug/kraftd-operator reference | diff -u docs/resources.md - || { echo "docs/resources.md is out of date: run make crds"; exit 1; }
 
 lint-chart:
 	$(KUBERNETES)/lint-chart

@@ -1,3 +1,4 @@
+# Dedicated controllers, a rack for each zone, and explicit sizes. secure.yaml adds TLS and logins.
 apiVersion: kraftd.io/v1alpha1
 kind: KafkaCluster
 metadata:

@@ -15,9 +15,9 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Context;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use kraftd_config::BrokerConfig;
-use kraftd_tools::{config_file, storage};
+use kraftd_tools::{Tool, config_file, storage};
 use kraftd_wire::Endpoint;
 
 use crate::host::{Limits, RealDisk};
@@ -46,6 +46,13 @@ enum Command {
     /// Prepare and inspect a node's directories
     #[command(subcommand)]
     Storage(storage::Command),
+    #[command(flatten)]
+    Tool(Box<Tool>),
+    /// Print the script that completes commands in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]
@@ -61,7 +68,8 @@ struct ServerFlags {
 }
 
 fn main() -> ExitCode {
-    let CommandLine { command, logging } = CommandLine::parse();
+    let arguments = kraftd_tools::with_actions_as_commands(&CommandLine::command(), std::env::args_os().collect());
+    let CommandLine { command, logging } = CommandLine::parse_from(arguments);
     logging.start(if matches!(command, Command::Dev(_)) { "WARN" } else { "INFO" });
     let result = match command {
         Command::Dev(flags) => dev::run(&flags),
@@ -70,11 +78,21 @@ fn main() -> ExitCode {
             let disk: Arc<dyn kraftd_log::Disk> = Arc::new(RealDisk);
             command.run(&disk, &mut fastrand::Rng::with_seed(host::seed()), host::unix_ms(), &mut std::io::stdout())
         }
+        Command::Tool(tool) => tool.run(tls::for_tool),
+        Command::Completions { shell } => print_completions(shell),
     };
     result.unwrap_or_else(|error| {
         logging.report(&error);
         ExitCode::FAILURE
     })
+}
+
+fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
+    // The generator panics on a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut CommandLine::command(), "kraftd", &mut script);
+    std::io::Write::write_all(&mut std::io::stdout(), &script)?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn serve(flags: &ServerFlags) -> anyhow::Result<ExitCode> {
@@ -92,4 +110,14 @@ fn serve(flags: &ServerFlags) -> anyhow::Result<ExitCode> {
     }
     Server::bind(config)?.run(limits, &status, stop)?;
     Ok(ExitCode::SUCCESS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_flags_of_a_command_collide() {
+        CommandLine::command().debug_assert();
+    }
 }

@@ -18,6 +18,21 @@ installCRDs: true
 
 # error, warn, info or debug.
 logLevel: info
+# text or json.
+logFormat: text
+
+# The first two need the Prometheus Operator's CRDs.
+monitoring:
+  # PodMonitors for the operator and for the nodes of the clusters that it runs.
+  podMonitor: false
+  # A PrometheusRule with the alerts.
+  rules: false
+  # A ConfigMap with the dashboard, labelled for Grafana's sidecar.
+  dashboard: false
+  # Further labels for all three, such as the one that your Prometheus selects by.
+  labels: {}
+  # Where the docs folder can be read. Each alert links to its section of the troubleshooting page there.
+  manualUrl: docs
 
 resources:
   requests: {cpu: 20m, memory: 64Mi}

@@ -12,6 +12,7 @@ pub mod kubernetes;
 pub mod numbered;
 mod port;
 mod process;
+pub mod prometheus;
 pub mod records;
 pub mod requests;
 pub mod sasl;

@@ -10,11 +10,13 @@ mod engine;
 mod events;
 mod layout;
 mod listeners;
+mod metrics;
 mod names;
 mod objects;
 mod observe;
 mod plan;
 mod reconcile;
+mod reference;
 mod resources;
 mod revision;
 mod settings;
@@ -22,11 +24,14 @@ mod status;
 mod volume;
 
 use std::io::{IsTerminal, Write};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use anyhow::{Context as _, Result, bail};
 use clap::{Args, Parser, Subcommand};
+use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
@@ -44,6 +49,8 @@ enum Command {
         #[arg(value_parser = ["kafkaclusters", "kafkatopics", "kafkausers"])]
         plural: String,
     },
+    /// Print the manual's page of the resources' fields
+    Reference,
     /// What a node's pod runs
     #[command(subcommand)]
     Volume(Volume),
@@ -66,6 +73,9 @@ struct Run {
     /// This replica's name, which no other may have
     #[arg(long, env = "POD_NAME")]
     identity: String,
+    /// Serve /metrics on this port
+    #[arg(long)]
+    http_port: Option<u16>,
 }
 
 #[derive(Subcommand)]
@@ -97,15 +107,18 @@ enum ApacheKafka {
 #[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
     let command = Command::parse();
-    tracing_subscriber::fmt()
+    let log = tracing_subscriber::fmt()
         .with_env_filter(EnvFilter::try_from_default_env().unwrap_or_else(|_| "warn,kraftd_operator=info".into()))
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .init();
+        .with_writer(std::io::stderr);
+    if std::env::var_os("KRAFTD_LOG_FORMAT").is_some_and(|format| format == "json") {
+        log.json().flatten_event(true).init();
+    } else {
+        log.with_ansi(std::io::stderr().is_terminal()).with_target(false).init();
+    }
     let outcome = match command {
         Command::Run(arguments) => run(arguments).await,
         Command::Crd { plural } => print_definition(&plural),
+        Command::Reference => write!(std::io::stdout(), "{}", reference::page()).map_err(Into::into),
         Command::Volume(Volume::Prepare) => volume::agent::prepare(),
         Command::Volume(Volume::Serve { apache_kafka }) => until_stopped(volume::agent::serve(apache_kafka)).await,
         Command::ApacheKafka(ApacheKafka::Lend) => engine::launch::lend(),
@@ -129,16 +142,25 @@ fn print_definition(plural: &str) -> Result<()> {
 }
 
 async fn run(arguments: Run) -> Result<()> {
-    let Run { default_image, namespaces, lease, identity } = arguments;
+    let Run { default_image, namespaces, lease, identity, http_port } = arguments;
+    let metrics = Arc::new(metrics::Metrics::default());
+    if let Some(port) = http_port {
+        // The first takes IPv4 too, and fails where there is no IPv6.
+        let addresses = [(Ipv6Addr::UNSPECIFIED, port).into(), SocketAddr::from((Ipv4Addr::UNSPECIFIED, port))];
+        let listener =
+            TcpListener::bind(&addresses[..]).await.with_context(|| format!("cannot serve on port {port}"))?;
+        tokio::spawn(kraftd_metrics::http::serve(listener, metrics.clone()));
+    }
     let mut config = kube::Config::infer().await.context("cannot find a Kubernetes cluster")?;
     // A refused eviction is a 429 too, and must come back to be planned again from a new look.
     config.default_retry = false;
     let client = kube::Client::try_from(config)?;
     let mut election = Election::new(client.clone(), lease, identity.clone());
-    let context = Arc::new(Context { client, default_image, identity });
+    let context = Arc::new(Context { client, default_image, identity, metrics });
 
     let lead = async {
         election.win().await;
+        context.metrics.leads.store(true, Ordering::Relaxed);
         let mut scopes: Vec<_> = namespaces.iter().map(|namespace| Some(namespace.as_str())).collect();
         scopes.sort();
         scopes.dedup();

@@ -36,6 +36,7 @@ pub struct Context {
     pub default_image: String,
     /// This replica's name.
     pub identity: String,
+    pub metrics: Arc<crate::metrics::Metrics>,
 }
 
 /// Reconciles the clusters of one namespace, or of all, for ever.
@@ -48,7 +49,9 @@ pub async fn watch(context: Arc<Context>, namespace: Option<&str>) {
     };
     let managed = Labels::default().with(label::MANAGED_BY, OPERATOR).query();
     let reconcile = |cluster: Arc<PartialObjectMeta<KafkaCluster>>, context: Arc<Context>| async move {
-        reconcile(&context, &cluster.namespace().unwrap_or_default(), &cluster.name_any()).await
+        let _stopwatch = context.metrics.reconciles.start();
+        let outcome = reconcile(&context, &cluster.namespace().unwrap_or_default(), &cluster.name_any()).await;
+        outcome.inspect_err(|_| context.metrics.failed_reconciles.inc())
     };
     Controller::new(clusters, watcher::Config::default())
         .owns(pods, watcher::Config::default().labels(&managed))
@@ -114,7 +117,7 @@ async fn report(
     status: KafkaClusterStatus,
 ) -> kube::Result<Action> {
     let name = &cluster.name_any();
-
+    context.metrics.note(&cluster.namespace().unwrap_or_default(), name, &status);
     if cluster.status.as_ref() != Some(&status) {
         object.data["status"] = json!(status);
         match api.replace_status(name, &PostParams::default(), &object).await {

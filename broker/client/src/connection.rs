@@ -14,7 +14,7 @@ use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use crate::{Cause, Error};
+use crate::{Cause, Error, Login};
 
 /// A stream of bytes to a node: TCP, or anything layered on it.
 pub trait Transport: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
@@ -31,6 +31,8 @@ pub struct Options {
     pub max_response_bytes: usize,
     /// With it, connections use TLS, and the node's certificate must name the endpoint's host.
     pub tls: Option<Arc<rustls::ClientConfig>>,
+    /// With it, a connection logs in by SASL before it is handed out.
+    pub login: Option<Login>,
 }
 
 impl Default for Options {
@@ -41,6 +43,7 @@ impl Default for Options {
             request_timeout: Duration::from_secs(30),
             max_response_bytes: 100 << 20,
             tls: None,
+            login: None,
         }
     }
 }
@@ -93,6 +96,9 @@ impl Connection {
             correlation_id: 0,
         };
         connection.negotiate().await?;
+        if let Some(login) = &options.login {
+            connection.log_in(login).await?;
+        }
         Ok(connection)
     }
 
@@ -182,7 +188,7 @@ impl Connection {
         self.error(Cause::Malformed { api, reason: reason.to_string() })
     }
 
-    fn error(&self, cause: Cause) -> Error {
+    pub(crate) fn error(&self, cause: Cause) -> Error {
         Error::new(&self.endpoint, cause)
     }
 }

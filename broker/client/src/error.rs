@@ -56,6 +56,8 @@ pub enum Cause {
     TooLarge { api: ApiKey, bytes: usize, limit: usize },
     #[error("the answer to {api} is malformed: {reason}")]
     Malformed { api: ApiKey, reason: String },
+    #[error("cannot log in as {user:?}: {reason}")]
+    Login { user: String, reason: String },
     #[error("{api} was refused: {error}")]
     Refused { api: ApiKey, error: ApiError },
 }

@@ -3,8 +3,10 @@
 mod admin;
 mod connection;
 mod error;
+mod login;
 #[cfg(test)]
 mod tests;
 
 pub use connection::{Connection, Options, Transport};
 pub use error::{Cause, Error};
+pub use login::Login;

@@ -44,7 +44,8 @@ impl SecurityProtocol {
         matches!(self, Self::SaslPlaintext | Self::SaslSsl)
     }
 
-    fn parse(name: &str) -> Option<Self> {
+    /// From a name such as `SASL_SSL`.
+    pub fn parse(name: &str) -> Option<Self> {
         match name.trim().to_uppercase().as_str() {
             "PLAINTEXT" => Some(Self::Plaintext),
             "SSL" => Some(Self::Ssl),

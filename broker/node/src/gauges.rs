@@ -1,49 +1,152 @@
-//! A node's health in numbers, read from its metadata so that a stalled partition cannot stall the reading.
+//! A node's health in numbers. Reading them waits for no partition's lock, so a stalled disk cannot stall it.
 
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use futures::future::join_all;
 use kraftd_config::topic::MIN_INSYNC_REPLICAS;
-use kraftd_metadata::ConfigResource;
-use kraftd_wire::{LeaderEpoch, NodeId, Offset};
+use kraftd_coordinator::group::OFFSETS_TOPIC;
+use kraftd_metadata::{ConfigResource, Image};
+use kraftd_wire::{LeaderEpoch, NodeId, Offset, TopicPartition};
 
+use crate::broker::Broker;
+use crate::replicas::{LogGauges, TopicCounters};
 use crate::shared::Shared;
 
-/// The counts of replicas are this broker's, and those of faults cover the partitions that it leads.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+/// The offsets of a coordinator's shard that takes longer, as while it cannot commit, are left out.
+const SHARD_PATIENCE: Duration = Duration::from_secs(1);
+
 pub struct Gauges {
-    pub partitions: usize,
-    pub leaders: usize,
-    pub under_replicated: usize,
-    pub under_min_isr: usize,
-    /// Partitions with no leader, in the whole cluster.
-    pub offline: usize,
     pub metadata_offset: Offset,
     pub quorum_leader: NodeId,
     pub quorum_epoch: LeaderEpoch,
+    pub quorum: QuorumGauges,
+    pub is_controller: bool,
+    pub leads_quorum: bool,
+    pub cluster: ClusterGauges,
+    /// Once its directories have been read.
+    pub broker: Option<BrokerGauges>,
+}
+
+/// This node's replica of the metadata log, as of the control lane's last turn.
+#[derive(Debug, Clone, Default)]
+pub struct QuorumGauges {
+    pub high_watermark: Offset,
+    pub log_end: Offset,
+    /// In records. Only the leader knows them.
+    pub voter_lags: Vec<(NodeId, i64)>,
+}
+
+/// The whole cluster, as this node's metadata has it.
+#[derive(Default)]
+pub struct ClusterGauges {
+    pub unfenced_brokers: usize,
+    pub fenced_brokers: usize,
+    pub topics: usize,
+    pub partitions: usize,
+    pub offline: usize,
+    pub not_preferred: usize,
+}
+
+pub struct BrokerGauges {
+    pub replicas: Vec<ReplicaGauges>,
+    pub topics: Vec<(Arc<str>, Arc<TopicCounters>)>,
+    pub isr_shrinks: u64,
+    pub isr_expands: u64,
+    pub offline_dirs: usize,
+    /// The offsets of the groups that this broker coordinates.
+    pub committed: Vec<(Arc<str>, TopicPartition, Offset)>,
+}
+
+/// A replica on this broker. Only the leader's shows faults, so that each is counted once.
+pub struct ReplicaGauges {
+    pub name: TopicPartition,
+    pub leads: bool,
+    pub is_under_replicated: bool,
+    pub is_under_min_isr: bool,
+    pub is_at_min_isr: bool,
+    pub is_reassigning: bool,
+    pub log: Option<LogGauges>,
 }
 
 impl Gauges {
-    pub(crate) fn of(shared: &Shared) -> Self {
-        let (metadata, quorum) = (shared.metadata.get(), shared.quorum.get());
-        let mut gauges = Self {
+    pub(crate) async fn of(shared: &Shared, broker: Option<Arc<Broker>>) -> Self {
+        let (metadata, view) = (shared.metadata.get(), shared.quorum.get());
+        let quorum_leader = view.leader.as_ref().map_or(NodeId::NONE, |(id, _)| *id);
+        let quorum = shared.quorum_gauges.lock().clone();
+        Self {
             metadata_offset: metadata.offset,
-            quorum_leader: quorum.leader.as_ref().map_or(NodeId::NONE, |(id, _)| *id),
-            quorum_epoch: quorum.epoch,
-            ..Self::default()
-        };
-        let settings = shared.settings(&metadata.image);
-        for topic in metadata.image.topics() {
-            let overrides = metadata.image.configs(&ConfigResource::topic(&topic.name));
-            let min_isr = usize::try_from(settings.topic(overrides.iter()).get(MIN_INSYNC_REPLICAS)).unwrap_or(1);
+            quorum_leader,
+            quorum_epoch: view.epoch,
+            quorum,
+            is_controller: shared.config.roles.is_controller(),
+            leads_quorum: quorum_leader == shared.id,
+            cluster: ClusterGauges::of(&metadata.image),
+            broker: match broker {
+                Some(broker) => Some(BrokerGauges::of(&broker, &metadata.image).await),
+                None => None,
+            },
+        }
+    }
+}
+
+impl ClusterGauges {
+    fn of(image: &Image) -> Self {
+        let fenced_brokers = image.brokers().filter(|broker| broker.is_fenced()).count();
+        let mut it =
+            Self { fenced_brokers, unfenced_brokers: image.brokers().count() - fenced_brokers, ..Self::default() };
+        for topic in image.topics() {
+            it.topics += 1;
             for (_, partition) in topic.partitions() {
-                gauges.partitions += usize::from(partition.replicas.contains(&shared.id));
-                gauges.offline += usize::from(partition.leader == NodeId::NONE);
-                if partition.leader == shared.id {
-                    let (in_sync, replicas) = (partition.isr.len(), partition.replicas.len());
-                    gauges.leaders += 1;
-                    gauges.under_replicated += usize::from(in_sync + partition.adding.len() < replicas);
-                    gauges.under_min_isr += usize::from(in_sync < min_isr.min(replicas));
-                }
+                it.partitions += 1;
+                it.offline += usize::from(partition.leader == NodeId::NONE);
+                it.not_preferred += usize::from(partition.replicas.first() != Some(&partition.leader));
             }
         }
-        gauges
+        it
     }
+}
+
+impl BrokerGauges {
+    async fn of(broker: &Broker, image: &Image) -> Self {
+        let counters = &broker.replicas.counters;
+        Self {
+            committed: committed(broker, image).await,
+            replicas: replicas(broker, image),
+            topics: counters.topics(),
+            isr_shrinks: counters.isr_shrinks.load(Relaxed),
+            isr_expands: counters.isr_expands.load(Relaxed),
+            offline_dirs: broker.shared.config.log_dirs.len().saturating_sub(broker.log_dirs.online_ids().len()),
+        }
+    }
+}
+
+fn replicas(broker: &Broker, image: &Image) -> Vec<ReplicaGauges> {
+    let (id, settings, mut replicas) = (broker.shared.id, broker.shared.settings(image), Vec::new());
+    for topic in image.topics() {
+        let overrides = image.configs(&ConfigResource::topic(&topic.name));
+        let min_isr = usize::try_from(settings.topic(overrides.iter()).get(MIN_INSYNC_REPLICAS)).unwrap_or(1);
+        for (index, state) in topic.partitions().filter(|(_, state)| state.replicas.contains(&id)) {
+            let (leads, in_sync, all) = (state.leader == id, state.isr.len(), state.replicas.len());
+            replicas.push(ReplicaGauges {
+                name: TopicPartition::new(topic.name.clone(), index),
+                leads,
+                is_under_replicated: leads && in_sync + state.adding.len() < all,
+                is_under_min_isr: leads && in_sync < min_isr.min(all),
+                is_at_min_isr: leads && in_sync == min_isr.min(all),
+                is_reassigning: leads && state.is_reassigning(),
+                log: broker.replicas.find(Some(topic), index).ok().and_then(|partition| partition.gauges()),
+            });
+        }
+    }
+    replicas
+}
+
+async fn committed(broker: &Broker, image: &Image) -> Vec<(Arc<str>, TopicPartition, Offset)> {
+    let (shared, shards) = (&broker.shared, image.topic(OFFSETS_TOPIC).map_or(0, |topic| topic.partition_count()));
+    let deadline = shared.after(SHARD_PATIENCE);
+    let of_shard = |index| shared.until(deadline, broker.groups.run_on(index, |shard, _| shard.committed_offsets()));
+    let answers = join_all(Vec::from_iter((0..shards as i32).map(of_shard))).await;
+    answers.into_iter().flatten().flatten().flatten().collect()
 }

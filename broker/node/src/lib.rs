@@ -31,9 +31,9 @@ mod transactions;
 
 pub use broker::{Broker, Phase};
 pub use call::{Call, Client, Principal, Reply, Response};
-pub use gauges::Gauges;
+pub use gauges::{BrokerGauges, ClusterGauges, Gauges, QuorumGauges, ReplicaGauges};
 pub use host::{Host, LOG_LEVELS, Lane, Link, Pool, ROOT_LOGGER};
 pub use node::Node;
-pub use replicas::Partition;
+pub use replicas::{LogGauges, Partition, TopicCounters};
 pub use shared::{Fatal, Metadata, QuorumView, Shared};
 pub use signal::Signal;

@@ -100,8 +100,8 @@ impl Node {
         }
     }
 
-    pub fn gauges(&self) -> Gauges {
-        Gauges::of(&self.0.shared)
+    pub async fn gauges(&self) -> Gauges {
+        Gauges::of(&self.0.shared, self.broker()).await
     }
 
     pub fn shared(&self) -> &Arc<Shared> {

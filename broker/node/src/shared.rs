@@ -9,7 +9,9 @@ use futures::future::{Either, select};
 use kraftd_config::{BrokerConfig, NodeConfig};
 use kraftd_metadata::{ConfigResource, Image};
 use kraftd_wire::{Endpoint, Instant, LeaderEpoch, NodeId, Now, Offset, Uuid};
+use parking_lot::Mutex;
 
+use crate::gauges::QuorumGauges;
 use crate::host::{Host, Lane, Pool};
 use crate::security::Security;
 use crate::signal::Signal;
@@ -55,6 +57,7 @@ pub struct Shared {
     /// Whether this node has known a leader and applied all that it had committed, at least once.
     pub(crate) caught_up: Signal<bool>,
     pub quorum: Signal<QuorumView>,
+    pub(crate) quorum_gauges: Mutex<QuorumGauges>,
     pub fatal: Signal<Option<Fatal>>,
 }
 
@@ -63,8 +66,20 @@ impl Shared {
         let security = Security::new(&config)?;
         let id = config.node_id;
         let incarnation_id = Uuid::random(&mut fastrand::Rng::with_seed(host.seed()));
-        let (metadata, caught_up, quorum, fatal) = Default::default();
-        Ok(Self { host, config, id, cluster_id, incarnation_id, security, metadata, caught_up, quorum, fatal })
+        let (metadata, caught_up, quorum, quorum_gauges, fatal) = Default::default();
+        Ok(Self {
+            host,
+            config,
+            id,
+            cluster_id,
+            incarnation_id,
+            security,
+            metadata,
+            caught_up,
+            quorum,
+            quorum_gauges,
+            fatal,
+        })
     }
 
     /// The node's settings, with the dynamic ones of `image` over those of its file.

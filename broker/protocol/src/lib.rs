@@ -13,7 +13,9 @@ mod header;
 mod message;
 #[cfg(test)]
 mod sample;
+mod tree;
 
 pub use generated::*;
 pub use header::{RequestHeader, decode_response, encode_request, encode_response};
 pub use message::{Message, Request, StoredRecord, Versions};
+pub use tree::{ToTree, Tree};

@@ -63,6 +63,24 @@ macro_rules! structure {
             }
         }
 
+        impl crate::ToTree for $name {
+            // Inline, so that it is compiled only for the few structures that a tool shows.
+            #[inline]
+            fn to_tree(&self, _version: i16) -> crate::Tree {
+                let mut _fields = Vec::new();
+                $(if let $versions = _version {
+                    _fields.push((stringify!($field), crate::ToTree::to_tree(&self.$field, _version)));
+                })*
+                $(
+                    let default: $t_type = structure!(@default $t_type $(, $t_default)?);
+                    if matches!(_version, $t_versions) && self.$t_field != default {
+                        _fields.push((stringify!($t_field), crate::ToTree::to_tree(&self.$t_field, _version)));
+                    }
+                )*
+                crate::Tree::Fields(_fields)
+            }
+        }
+
         #[cfg(test)]
         impl crate::sample::Sample for $name {
             fn sample(_rng: &mut fastrand::Rng, _version: i16) -> Self {
@@ -203,6 +221,14 @@ macro_rules! metadata_records {
                 match record_type {
                     $($type => crate::Message::read_at(reader, version).map(Self::$variant),)*
                     _ => Err(DecodeError::UnknownType { what: "metadata record", id: record_type.into() }),
+                }
+            }
+        }
+
+        impl crate::ToTree for MetadataRecord {
+            fn to_tree(&self, version: i16) -> crate::Tree {
+                match self {
+                    $(Self::$variant(record) => record.to_tree(version),)*
                 }
             }
         }

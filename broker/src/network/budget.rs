@@ -7,7 +7,7 @@
 use std::pin::pin;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use prometheus_client::metrics::gauge::Gauge;
+use kraftd_metrics::Gauge;
 use tokio::sync::{Mutex, MutexGuard, Notify};
 
 pub struct Budget {

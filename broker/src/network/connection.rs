@@ -69,12 +69,12 @@ impl From<io::Error> for Stop {
     }
 }
 
-async fn answer_next<S: Service>(
+async fn answer_next<'a, S: Service>(
     service: &S,
-    network: &Network,
+    network: &'a Network,
     client: &Arc<Client>,
     inbox: &mut Inbox<'_>,
-    outbox: &mut Outbox<'_>,
+    outbox: &mut Outbox<'a>,
 ) -> Result<(), Stop> {
     // A client that never lets the socket run dry must not keep its worker to itself.
     tokio::task::coop::consume_budget().await;
@@ -87,13 +87,13 @@ async fn answer_next<S: Service>(
     }
     outbox.room().await?;
     let Request { frame, charge } = outbox.behind(inbox.take()).await?;
-    network.traffic.count_request(&frame);
+    let stopwatch = network.traffic.time_request(&frame);
     let size = frame.len();
     let reply = outbox.behind(service.handle(client, frame)).await;
     drop(charge);
     match reply {
         Reply::Now(response) => outbox.push(Answer::Now(response), size),
-        Reply::Later(response) => outbox.push(Answer::Later(response), size),
+        Reply::Later(response) => outbox.push(Answer::Later(response, stopwatch), size),
         Reply::Nothing => {}
         Reply::Close(reason) => return Err(Stop::Receiving(End::Refused(reason))),
     }

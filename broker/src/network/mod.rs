@@ -69,7 +69,7 @@ pub struct Network {
     /// Send the file regions that may have left the page cache.
     cold_readers: Threads,
     complaints: Complaints,
-    traffic: Traffic,
+    traffic: Arc<Traffic>,
 }
 
 /// How much of the machine a lane's connections may take.
@@ -79,7 +79,7 @@ pub struct Allowance {
 }
 
 impl Network {
-    pub fn new(settings: &BrokerConfig, allowance: Allowance, traffic: Traffic) -> io::Result<Self> {
+    pub fn new(settings: &BrokerConfig, allowance: Allowance, traffic: Arc<Traffic>) -> io::Result<Self> {
         let queued = usize::try_from(settings.get(broker::QUEUED_MAX_REQUEST_BYTES)).ok().filter(|bytes| *bytes > 0);
         Ok(Self {
             max_request_bytes: settings.get(broker::SOCKET_REQUEST_MAX_BYTES).try_into().unwrap_or_default(),

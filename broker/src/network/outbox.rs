@@ -9,6 +9,7 @@ use std::task::{Context, Poll, ready};
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
+use kraftd_metrics::Stopwatch;
 use kraftd_node::Response;
 use kraftd_wire::{FileRegion, Records};
 use tokio::time::Instant;
@@ -27,16 +28,17 @@ const SHORTEST_SENDFILE: usize = 16 << 10;
 const MAX_COPIED_BYTES: usize = 256 << 10;
 
 /// An answer that is ready, or will be.
-pub enum Answer {
+pub enum Answer<'a> {
     Now(Response),
-    Later(BoxFuture<'static, Response>),
+    /// Its request's time runs until then.
+    Later(BoxFuture<'static, Response>, Option<Stopwatch<'a>>),
 }
 
 /// Its work goes on only while one of its futures is polled. Any of them may be dropped without loss.
 pub struct Outbox<'a> {
     writer: Writer<'a>,
     /// Each with the size of its request.
-    waiting: VecDeque<(Answer, usize)>,
+    waiting: VecDeque<(Answer<'a>, usize)>,
     waiting_bytes: usize,
     sending: Option<BoxFuture<'a, io::Result<()>>>,
     failure: Option<io::Error>,
@@ -56,7 +58,7 @@ impl<'a> Outbox<'a> {
         Self { writer, waiting: VecDeque::new(), waiting_bytes: 0, sending: None, failure: None, muted_until: None }
     }
 
-    pub fn push(&mut self, answer: Answer, request_bytes: usize) {
+    pub fn push(&mut self, answer: Answer<'a>, request_bytes: usize) {
         self.waiting_bytes += request_bytes;
         self.waiting.push_back((answer, request_bytes));
     }
@@ -129,10 +131,10 @@ impl<'a> Outbox<'a> {
         let (answer, request_bytes) = self.waiting.pop_front()?;
         let response = match answer {
             Answer::Now(response) => response,
-            Answer::Later(mut later) => match later.poll_unpin(context) {
+            Answer::Later(mut later, stopwatch) => match later.poll_unpin(context) {
                 Poll::Ready(response) => response,
                 Poll::Pending => {
-                    self.waiting.push_front((Answer::Later(later), request_bytes));
+                    self.waiting.push_front((Answer::Later(later, stopwatch), request_bytes));
                     return None;
                 }
             },

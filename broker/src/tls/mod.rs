@@ -91,6 +91,12 @@ impl Tls {
     }
 }
 
+/// What a tool connects with: the `ssl.*` of `settings`, as they apply to `listener`.
+pub fn for_tool(listener: &str, settings: &BrokerConfig) -> anyhow::Result<Arc<ClientConfig>> {
+    let uses = Uses { serves: false, calls: true, has_sasl: false };
+    Source::read(listener, uses, settings)?.load(uses)?.client.context("TLS is not set up for calls")
+}
+
 impl Credentials {
     fn load(listener: &str, uses: Uses, settings: &BrokerConfig) -> anyhow::Result<Self> {
         let loaded = Source::read(listener, uses, settings)?.load(uses)?;

@@ -33,12 +33,12 @@ pub fn load_leniently(path: &Path) -> anyhow::Result<(NodeConfig, Vec<String>)> 
     }
 }
 
-fn read(path: &Path) -> anyhow::Result<Properties> {
+pub(crate) fn read(path: &Path) -> anyhow::Result<Properties> {
     let name = path.display();
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES as u64).read_to_end(&mut bytes));
     read.with_context(|| format!("cannot read {name}"))?;
-    ensure!(bytes.len() < MAX_FILE_BYTES, "{name} is too large to be a server.properties.");
+    ensure!(bytes.len() < MAX_FILE_BYTES, "{name} is too large to be a properties file.");
     Properties::parse(&bytes).map_err(|error| in_file(path, &error))
 }
 

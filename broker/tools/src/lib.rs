@@ -1,5 +1,14 @@
 //! The command-line tools.
 
+mod command;
 pub mod config_file;
+mod doctor;
+mod everyday;
+mod files;
+mod output;
+mod remote;
 mod scram;
 pub mod storage;
+
+pub use command::{Tool, with_actions_as_commands};
+pub use remote::LoadTls;

@@ -33,6 +33,7 @@ spec:
             - kraftd-operator
             - run
             - --default-image={{ include "kraftd.image" . }}
+            - --http-port=9404
             - --lease={{ include "kraftd.name" . }}
             {{- with .Values.namespaces }}
             - --namespaces={{ join "," . }}
@@ -42,6 +43,10 @@ spec:
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
             - name: RUST_LOG
               value: warn,kraftd_operator={{ .Values.logLevel }}
+            - name: KRAFTD_LOG_FORMAT
+              value: {{ .Values.logFormat }}
+          ports:
+            - {name: http, containerPort: 9404}
           resources: {{ toJson .Values.resources }}
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:

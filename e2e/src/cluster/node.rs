@@ -92,6 +92,7 @@ pub struct Node {
     stem: PathBuf,
     broker_port: Port,
     controller_port: Port,
+    http: Option<Endpoint>,
 }
 
 impl Node {
@@ -107,6 +108,7 @@ impl Node {
             stem: directory.join(format!("node-{id}")),
             broker_port: Port::claim(),
             controller_port: Port::claim(),
+            http: None,
         };
         let broker = format!("PLAINTEXT://{}", node.endpoint());
         let controller = format!("CONTROLLER://{}", node.controller_endpoint());
@@ -196,6 +198,11 @@ impl Node {
         self.write_config()
     }
 
+    /// Has kraftd serve its probes and metrics there, from its next start.
+    pub fn serve_http(&mut self, port: &Port) {
+        self.http = Some(port.endpoint());
+    }
+
     /// Takes a key out of the node's properties file.
     pub fn unset(&mut self, key: &str) -> &mut Self {
         self.settings.remove(key);
@@ -247,7 +254,7 @@ impl Node {
     pub fn spawn(&mut self) {
         assert!(self.process.is_none(), "node {} is running already", self.id);
         let mut command = self.engine.command("server");
-        command.arg(self.config_file());
+        command.arg(self.config_file()).envs(self.http.iter().map(|it| ("KRAFTD_HTTP_ADDRESS", it.to_string())));
         if self.launch.production {
             command.env("KAFKA_JVM", "production");
         } else if self.engine != Engine::Kraftd {

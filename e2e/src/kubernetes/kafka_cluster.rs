@@ -31,6 +31,11 @@ impl KafkaCluster {
         Self(namespace)
     }
 
+    /// One that has been applied already.
+    pub fn adopt(namespace: Namespace) -> Self {
+        Self(namespace)
+    }
+
     /// Applies it in a new namespace, and waits until it is Ready.
     #[track_caller]
     pub fn start(spec: &Value) -> Self {

@@ -81,9 +81,11 @@ fn a_node_is_live_at_once_and_ready_when_it_has_a_quorum() {
     eventually("the node is ready", || get(&http, "/readyz?verbose").starts_with("HTTP/1.1 200 "));
     eventually("the broker answers", || Client::try_open(&cluster.node(FIRST).endpoint()));
     let metrics = get(&http, "/metrics");
-    for line in
-        ["kraftd_ready 1\n", "kraftd_partitions 0\n", "kraftd_requests_total{role=\"broker\",api=\"ApiVersions\"} "]
-    {
+    for line in [
+        "kraftd_ready 1\n",
+        "kafka_server_replicamanager_partitioncount 0\n",
+        "kafka_network_requestmetrics_requests_total{role=\"broker\",request=\"ApiVersions\"} ",
+    ] {
         assert!(metrics.contains(&format!("\n{line}")), "{line} is not in {metrics}");
     }
 }

@@ -27,6 +27,7 @@ use crate::spec::is_default;
     },
 ]))]
 pub struct Listener {
+    /// Names it in status and on Services: at most 15 lower-case letters and digits.
     #[schemars(length(max = 64), extend("x-kubernetes-validations" = [{
         "rule": "self.matches('^[a-z][a-z0-9]{0,14}$') && !(self in ['controller', 'replication', 'http'])",
         "message": "give the listener a name of at most 15 lower-case letters and digits, other than controller, \
@@ -34,6 +35,7 @@ pub struct Listener {
     }]))]
     pub name: String,
 
+    /// The port of the pods and of the Services: from 1024 up, but for 9090, 9091 and 9404.
     #[schemars(extend("x-kubernetes-validations" = [{
         "rule": "self >= 1024 && self <= 65535 && !(self in [9090, 9091, 9404])",
         "message": "choose a port from 1024 to 65535, other than 9090, 9091 and 9404",

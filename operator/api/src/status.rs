@@ -74,6 +74,7 @@ impl KafkaClusterStatus {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ListenerStatus {
+    /// Its name in the spec.
     pub name: String,
     /// The value for a client's bootstrap.servers.
     pub bootstrap_servers: String,
@@ -91,6 +92,7 @@ pub struct QuorumStatus {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PartitionCounts {
+    /// Of all topics, the coordinators' own included.
     pub total: i32,
     /// Those with a replica outside the ISR.
     pub under_replicated: i32,
@@ -107,6 +109,7 @@ pub struct NodeStatus {
     pub id: i32,
     /// Its process.roles.
     pub roles: Vec<String>,
+    /// The name of its pod.
     pub pod: String,
     /// Its broker.rack.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -141,6 +144,7 @@ pub struct Effective {
     pub controllers: i32,
     /// Whether brokers are the voters.
     pub combined: bool,
+    /// The kraftd image that the nodes get.
     pub image: String,
     /// The image of nodes whose engine is ApacheKafka.
     pub apache_kafka_image: String,

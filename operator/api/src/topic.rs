@@ -18,6 +18,7 @@ use crate::spec::{any_object, is_default};
     "message": "a resource cannot move to another cluster: create a new one there",
 }]))]
 pub struct ClusterReference {
+    /// The name of a KafkaCluster in this namespace.
     #[schemars(length(min = 1, max = 36))]
     pub name: String,
 }
@@ -96,6 +97,7 @@ pub struct KafkaTopicStatus {
     pub observed_generation: i64,
     /// Kafka's id of the topic, once this resource manages it.
     pub topic_id: Option<String>,
+    /// How many partitions it has.
     pub partitions: Option<i32>,
     /// The fewest replicas that a partition has.
     pub replicas: Option<i32>,

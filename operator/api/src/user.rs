@@ -80,6 +80,7 @@ pub enum UserCredential {
 /// One entry of a Secret in the same namespace.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SecretKey {
+    /// The name of a Secret in this namespace.
     #[schemars(length(min = 1, max = 253))]
     pub name: String,
     /// By default `password`.
@@ -91,6 +92,7 @@ pub struct SecretKey {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct AclRule {
     pub resource: AclResource,
+    /// What the rule allows or denies.
     #[schemars(length(min = 1, max = 16))]
     pub operations: Vec<AclOperation>,
     /// The client's address, or a network in CIDR notation. By default any.
@@ -170,6 +172,7 @@ pub struct KafkaUserStatus {
     pub observed_generation: i64,
     /// The user's name in ACLs and in a cluster's superUsers.
     pub principal: Option<String>,
+    /// The Secret that holds the user's credentials.
     pub secret_name: Option<String>,
     /// Ready: the Secret works, and the ACLs and quotas match the spec.
     #[serde(default)]

@@ -1,8 +1,10 @@
 //! Listing, describing and deleting groups.
 
+use std::sync::Arc;
+
 use kraftd_protocol::list_groups_response::ListedGroup;
 use kraftd_protocol::{ListGroupsRequest, consumer_group_describe_response, describe_groups_response};
-use kraftd_wire::{ApiError, ErrorCode, Now};
+use kraftd_wire::{ApiError, ErrorCode, Now, Offset, TopicPartition};
 
 use super::GroupShard;
 use super::embedded::CONSUMER;
@@ -29,6 +31,15 @@ impl GroupShard {
             })
         });
         listed.collect()
+    }
+
+    /// Every group's offsets, for the metrics.
+    pub fn committed_offsets(&self) -> Vec<(Arc<str>, TopicPartition, Offset)> {
+        let offsets = self.groups.iter().flat_map(|(group_id, group)| {
+            let group_id = Arc::<str>::from(group_id.as_str());
+            group.offsets.committed().map(move |(partition, offset)| (group_id.clone(), partition.clone(), offset))
+        });
+        offsets.collect()
     }
 
     /// One group of DescribeGroups.

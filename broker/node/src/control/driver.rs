@@ -22,6 +22,7 @@ use super::identity::Doubts;
 use super::links::Links;
 use super::ports::Ports;
 use super::replay::Replay;
+use crate::gauges::QuorumGauges;
 use crate::peer::Peer;
 use crate::shared::{Fatal, QuorumView, Shared, either};
 
@@ -195,6 +196,9 @@ impl Driver {
         if view != **self.shared.quorum.peek() {
             self.shared.quorum.set(view);
         }
+        let (high_watermark, log_end) = (self.raft.high_watermark(), self.raft.end_offset());
+        *self.shared.quorum_gauges.lock() =
+            QuorumGauges { high_watermark, log_end, voter_lags: self.raft.voter_lags() };
         if self.shared.config.roles.is_controller() && **self.shared.caught_up.peek() && !behind {
             self.ports.watch_unfenced(self.shared.metadata.get());
         }

@@ -127,8 +127,14 @@ impl Open {
 impl Partition {
     /// Gives `batch` its offsets and writes it: on this thread while the disk is fast.
     pub async fn append(self: &Arc<Self>, batch: ValidBatch, terms: Append) -> Result<Written, ApiError> {
-        let partition = self.clone();
-        self.dir().run_hot(move || partition.append_now(batch, terms)).await
+        let (partition, bytes, records) = (self.clone(), batch.header().size(), batch.header().record_count());
+        let written = self.dir().run_hot(move || partition.append_now(batch, terms)).await;
+        if written.is_ok() {
+            self.counters.note_append(bytes, records)
+        } else {
+            self.counters.note_refusal()
+        }
+        written
     }
 
     fn append_now(self: &Arc<Self>, batch: ValidBatch, terms: Append) -> Result<Written, ApiError> {

@@ -68,6 +68,9 @@ impl Applier {
             for partition in change.partitions() {
                 let (index, state) = (partition.index, partition.new.filter(|state| state.replicas.contains(&id)));
                 self.postponed.remove(&(topic.id, index));
+                if let Some((old, new)) = partition.old.zip(state).filter(|(_, new)| new.leader == id) {
+                    broker.replicas.counters.note_isr(&old.isr, &new.isr);
+                }
                 match (broker.replicas.hosted.load().get(&(topic.id, index)), state) {
                     (Some(Some(partition)), Some(state)) => self.assign(partition, state),
                     (Some(_), None) => gone.push((topic.id, index)),

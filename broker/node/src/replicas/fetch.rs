@@ -72,7 +72,7 @@ pub(crate) async fn fetch(broker: &Arc<Broker>, call: &Call, mut request: FetchR
     let bytes: usize = found.iter().map(|(_, found)| found.bytes()).sum();
     let charge = || call.throttle.max(security::charge(shared, call, Kind::FetchedBytes, bytes as f64));
     let throttle = if is_follower { Duration::ZERO } else { charge() };
-    let mut response = answer(broker, call, &mut lease, found);
+    let mut response = answer(broker, call, &mut lease, found, is_follower);
     if is_follower {
         // It learns addresses from the metadata log.
         response.node_endpoints.clear();
@@ -181,7 +181,13 @@ async fn look_at(broker: &Broker, watch: &Arc<Watch>, key: &SlotKey, slot: &mut 
 }
 
 /// Builds the response, and notes in the session what the reader now knows.
-fn answer(broker: &Broker, call: &Call, lease: &mut Lease, all: Vec<(SlotKey, Found)>) -> FetchResponse {
+fn answer(
+    broker: &Broker,
+    call: &Call,
+    lease: &mut Lease,
+    all: Vec<(SlotKey, Found)>,
+    is_follower: bool,
+) -> FetchResponse {
     let metadata = broker.shared.metadata.peek();
     let mut response = FetchResponse { session_id: lease.id, ..Default::default() };
     let mut last_topic = None;
@@ -191,6 +197,7 @@ fn answer(broker: &Broker, call: &Call, lease: &mut Lease, all: Vec<(SlotKey, Fo
         let changed = slot.told.replace(offsets(&found.data)) != Some(offsets(&found.data));
         if bytes > 0 {
             slot.turn = turn;
+            slot.watched.iter().for_each(|(partition, _)| partition.counters.note_read(bytes, is_follower));
         }
         if !found.unfinished {
             lease.interest.due.remove(&key);

@@ -2,6 +2,7 @@
 
 mod append;
 mod apply;
+mod counters;
 mod delete_records;
 mod describe_producers;
 mod fetch;
@@ -26,6 +27,7 @@ use kraftd_wire::{Endpoint, ErrorCode, Instant, LeaderEpoch, NodeId, Uuid};
 
 pub use append::{Ack, Append};
 pub(crate) use apply::Applier;
+pub use counters::{LogGauges, TopicCounters};
 pub(crate) use delete_records::delete_records;
 pub(crate) use describe_producers::describe_producers;
 pub(crate) use fetch::fetch;
@@ -52,6 +54,7 @@ pub struct Replicas {
     sessions: session::Cache,
     leader_throttle: throttle::Throttle,
     follower_throttle: throttle::Throttle,
+    pub(crate) counters: counters::Counters,
 }
 
 impl Replicas {
@@ -63,6 +66,7 @@ impl Replicas {
             sessions: session::Cache::new(shared),
             leader_throttle: throttle::Throttle::default(),
             follower_throttle: throttle::Throttle::default(),
+            counters: counters::Counters::default(),
         }
     }
 

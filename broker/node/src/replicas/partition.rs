@@ -11,6 +11,7 @@ use kraftd_wire::{ApiError, ErrorCode, LeaderEpoch, NodeId, Now, Offset, TopicPa
 use parking_lot::Mutex;
 
 use super::append::Waiters;
+use super::counters::{LogGauges, TopicCounters};
 use super::isr;
 use super::throttle::Throttled;
 use super::watch::{Change, Ticket};
@@ -27,6 +28,8 @@ pub struct Partition {
     /// Copies of what the lock guards, for the work that is done before it is taken.
     leads_in: AtomicI32,
     pub(super) batch_rules: ArcSwap<batch::Rules>,
+    pub(super) counters: Arc<TopicCounters>,
+    last_gauges: Mutex<Option<LogGauges>>,
     /// Once closed, the error that requests get.
     state: Mutex<Result<Open, ErrorCode>>,
 }
@@ -101,6 +104,8 @@ impl Partition {
             watchers: Vec::new(),
         };
         Arc::new(Self {
+            counters: replicas.counters.of_topic(&name.topic),
+            last_gauges: Mutex::default(),
             name,
             topic_id,
             shared: replicas.shared.clone(),
@@ -164,6 +169,16 @@ impl Partition {
     /// flush, so a simulation that looks behaves as one that does not.
     pub fn inspect<T>(&self, look: impl FnOnce(&Log) -> T) -> Option<T> {
         self.state.lock().as_ref().ok().map(|open| look(&open.log))
+    }
+
+    /// The log's figures. While the lock is taken, they are those of the last time that it was not.
+    pub(crate) fn gauges(&self) -> Option<LogGauges> {
+        let mut last = self.last_gauges.lock();
+        if let Some(state) = self.state.try_lock() {
+            let of = |Open { log, .. }: &Open| LogGauges { bytes: log.size(), high_watermark: log.high_watermark() };
+            *last = state.as_ref().ok().map(of);
+        }
+        *last
     }
 
     /// Lets `swap` replace the log by its copy in another directory, which it then returns.

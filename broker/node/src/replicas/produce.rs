@@ -185,7 +185,10 @@ async fn admit_all(
             match allowed.map_err(ApiError::from).and_then(|()| check_target(call, request.acks, topic, found)) {
                 Ok(partition) => match allowance.spend(|| validate(call, &partition, bytes_of(&records))) {
                     Ok(batch) => admitted.push(Admitted { place, partition, batch }),
-                    Err(rejection) => reject(&mut answer, rejection, &partition, &bytes_of(&records)),
+                    Err(rejection) => {
+                        partition.counters.note_refusal();
+                        reject(&mut answer, rejection, &partition, &bytes_of(&records));
+                    }
                 },
                 Err(error) => refuse(&mut answer, error, None),
             }

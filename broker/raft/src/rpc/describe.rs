@@ -2,7 +2,7 @@
 
 use kraftd_protocol::describe_quorum_response::{self as response, ReplicaState};
 use kraftd_protocol::{DescribeQuorumRequest, DescribeQuorumResponse};
-use kraftd_wire::{ErrorCode, Now, Offset};
+use kraftd_wire::{ErrorCode, NodeId, Now, Offset};
 
 use crate::role::{Leader, Progress, Role};
 use crate::voters::listeners_to;
@@ -34,6 +34,16 @@ impl Raft {
             nodes: self.voters().iter().map(node).collect(),
             ..Default::default()
         }
+    }
+
+    /// How many records each voter lacks, if this replica leads. One that has not fetched from it lacks all.
+    pub fn voter_lags(&self) -> Vec<(NodeId, i64)> {
+        let Role::Leader(leader) = &self.role else { return Vec::new() };
+        let end_of = |key: ReplicaKey| match key.names(self.config.local) {
+            true => self.end_offset(),
+            false => leader.replicas.of(key).and_then(|progress| progress.end_offset).unwrap_or_default(),
+        };
+        self.voters().iter().map(|voter| (voter.key.id, self.end_offset() - end_of(voter.key))).collect()
     }
 
     fn observer_states(&self, leader: &Leader, now: Now) -> Vec<ReplicaState> {

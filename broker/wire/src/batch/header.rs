@@ -114,7 +114,8 @@ impl<'a> Header<'a> {
         LeaderEpoch(i32::from_be_bytes(self.field(LEADER_EPOCH)))
     }
 
-    pub(super) fn crc(&self) -> u32 {
+    /// The checksum that the batch carries.
+    pub fn crc(&self) -> u32 {
         u32::from_be_bytes(self.field(CRC))
     }
 

@@ -7,6 +7,7 @@ mod long;
 mod manifests;
 mod resources;
 mod security;
+mod tools;
 
 use kraftd_e2e::kubernetes::{Clients, KafkaCluster};
 use kraftd_e2e::numbered::{Producer, Report};

@@ -7,7 +7,7 @@ mod fetch;
 use std::collections::{BTreeMap, BTreeSet};
 
 use kraftd_protocol::{OffsetCommitKey, OffsetCommitValue};
-use kraftd_wire::TopicPartition;
+use kraftd_wire::{Offset, TopicPartition};
 
 use crate::Record;
 
@@ -43,6 +43,10 @@ fn key(group_id: &str, partition: &TopicPartition) -> OffsetCommitKey {
 impl Offsets {
     pub fn is_empty(&self) -> bool {
         self.committed.is_empty() && self.pending.is_empty()
+    }
+
+    pub fn committed(&self) -> impl Iterator<Item = (&TopicPartition, Offset)> {
+        self.committed.iter().map(|(partition, stored)| (partition, stored.value.offset))
     }
 
     /// Stores an offset; with a producer id, as part of that producer's transaction.

@@ -1,7 +1,7 @@
 //! Slower scenarios, in which an operator could lose data or leave a cluster stuck.
 
 mod certificates;
-mod chart;
+pub mod chart;
 mod controls;
 mod disks;
 mod engines;

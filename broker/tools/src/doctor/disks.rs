@@ -1,0 +1,70 @@
+//! Whether a broker's directory has failed, or has little room left.
+
+use std::collections::BTreeMap;
+
+use futures::future::join_all;
+use kraftd_protocol::describe_log_dirs_response::DescribeLogDirsResult;
+use kraftd_wire::NodeId;
+
+use super::{Examination, Finding, Kind};
+use crate::output::size;
+
+pub async fn check(it: &Examination<'_>, threshold: u8) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (&broker, dirs) in
+        it.reachable.iter().zip(join_all(it.reachable.iter().map(|id| it.cluster.log_dirs(*id))).await)
+    {
+        match dirs {
+            Ok(dirs) => {
+                findings.extend(dirs.iter().filter_map(|dir| Some(judge(broker, dir, threshold)?.nodes([broker]))))
+            }
+            Err(error) => findings.push(Finding::not_checked(&format!("The disks of broker {broker}"), error)),
+        }
+    }
+    findings
+}
+
+fn judge(broker: NodeId, dir: &DescribeLogDirsResult, threshold: u8) -> Option<Finding> {
+    let path = &dir.log_dir;
+    if dir.error_code.is_error() {
+        return Some(Finding::new(
+            Kind::DiskOffline,
+            format!("The directory {path} of broker {broker} is offline, with every replica in it."),
+            format!("The broker reports {}. Its log has the first error.", dir.error_code),
+            format!("Repair or replace the disk, and restart broker {broker}."),
+        ));
+    }
+    let (total, usable) = (dir.total_bytes, dir.usable_bytes);
+    let percent = (total > 0 && usable >= 0).then(|| 100.0 * (1.0 - usable as f64 / total as f64));
+    let percent = percent.filter(|percent| *percent >= threshold.into())?;
+    let mut topics = BTreeMap::<_, i64>::new();
+    for topic in &dir.topics {
+        let bytes = topics.entry(&topic.name).or_default();
+        *bytes = topic.partitions.iter().fold(*bytes, |sum, it| sum.saturating_add(it.partition_size));
+    }
+    let logs = topics.values().fold(0i64, |sum, bytes| sum.saturating_add(*bytes));
+    let what = format!(
+        "The disk of {path} on broker {broker} is {percent:.0}% full, with {} left. Once it is full, writes fail.",
+        size(usable)
+    );
+    let (cause, next) = match topics.into_iter().max_by_key(|(_, bytes)| *bytes).filter(|_| logs > (total - usable) / 2)
+    {
+        Some((topic, bytes)) => (
+            format!(
+                "The logs take {} of {}. The largest topic there is {topic}, with {}.",
+                size(logs),
+                size(total),
+                size(bytes)
+            ),
+            format!(
+                "Grow the volume (spec.storage.size), move partitions away, or keep less: `kraftd configs alter --topic \
+                 {topic} --add-config retention.ms=MS`. Never delete segments by hand."
+            ),
+        ),
+        None => (
+            format!("The logs take only {} of {}, so most of it is other files.", size(logs), size(total)),
+            "Find what else uses that disk, or grow the volume (spec.storage.size).".to_owned(),
+        ),
+    };
+    Some(Finding::new(Kind::DiskNearlyFull, what, cause, next))
+}

@@ -1,0 +1,103 @@
+//! One thing that is wrong.
+
+use std::fmt;
+
+use kraftd_wire::{NodeId, TopicPartition};
+use serde_json::{Value, json};
+
+use crate::output::{first_few, ids, printable};
+
+const LINE_WIDTH: usize = 100;
+
+/// In the order of the report: the graver first, and a cause before what follows from it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    MixedClusters,
+    NoBrokerAnswers,
+    NoQuorumLeader,
+    AddressUnreachable,
+    DiskOffline,
+    PartitionsOffline,
+    UnderMinIsr,
+    BrokerDown,
+    DiskNearlyFull,
+    VoterLagging,
+    FollowerStuck,
+    FollowerSlow,
+    ConsumerStalled,
+    LeadersUnbalanced,
+    BootstrapUnreachable,
+    NotChecked,
+}
+
+impl Kind {
+    /// Whether clients fail now.
+    fn severity(self) -> &'static str {
+        if self <= Self::UnderMinIsr { "critical" } else { "warning" }
+    }
+}
+
+pub struct Finding {
+    pub kind: Kind,
+    what: String,
+    cause: String,
+    next: String,
+    nodes: Vec<NodeId>,
+    partitions: Vec<TopicPartition>,
+}
+
+impl Finding {
+    pub fn new(kind: Kind, what: impl Into<String>, cause: impl Into<String>, next: impl Into<String>) -> Self {
+        Self { kind, what: what.into(), cause: cause.into(), next: next.into(), nodes: vec![], partitions: vec![] }
+    }
+
+    /// The nodes at fault.
+    pub fn nodes(self, nodes: impl IntoIterator<Item = NodeId>) -> Self {
+        Self { nodes: nodes.into_iter().collect(), ..self }
+    }
+
+    pub fn partitions<'a>(self, names: impl IntoIterator<Item = &'a TopicPartition>) -> Self {
+        Self { partitions: names.into_iter().cloned().collect(), ..self }
+    }
+
+    pub fn not_checked(what: &str, why: impl fmt::Display) -> Self {
+        let next = "Mend the other findings first. If it was refused, run as a user who may Describe the cluster, its \
+                    topics and its groups, and DescribeConfigs.";
+        Self::new(Kind::NotChecked, format!("{what} could not be checked."), format!("{why:#}"), next)
+    }
+
+    pub fn json(&self) -> Value {
+        json!({
+            "kind": format!("{:?}", self.kind),
+            "severity": self.kind.severity(),
+            "what": self.what,
+            "cause": self.cause,
+            "next": self.next,
+            "nodes": ids(&self.nodes),
+            "partitions": Vec::from_iter(self.partitions.iter().map(ToString::to_string)),
+        })
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {:?}", self.kind.severity().to_uppercase(), self.kind)?;
+        let partitions = first_few(&self.partitions);
+        let lines = [("What", &self.what), ("Where", &partitions), ("Cause", &self.cause), ("Next", &self.next)];
+        for (label, text) in lines.into_iter().filter(|(_, text)| !text.is_empty()) {
+            write!(f, "\n  {label:6}")?;
+            let (mut column, mut in_command) = (8, false);
+            for word in printable(text).split(' ') {
+                // A command stays on one line, so that it can be copied.
+                if column > 8 && column + word.len() >= LINE_WIDTH && !in_command {
+                    write!(f, "\n{:8}", "")?;
+                    column = 8;
+                }
+                write!(f, " {word}")?;
+                column += word.len() + 1;
+                in_command ^= word.matches('`').count() % 2 == 1;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,183 @@
+//! Where a tool connects and as whom: from Kafka's flags or, beside a node, from that node's own settings.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use kraftd_auth::{Jaas, plain, scram};
+use kraftd_client::{Login, Options};
+use kraftd_config::{Broker, BrokerConfig, Key, NodeConfig, Properties, SecurityProtocol, broker as key};
+use kraftd_raft::METADATA_DIRECTORY;
+use kraftd_wire::Endpoint;
+
+use crate::config_file;
+use crate::files::metadata::Loaded;
+use crate::output::Output;
+
+/// Where the operator puts a node's settings.
+const POD_CONFIG: &str = "/etc/kraftd/server.properties";
+/// The operator's listener between brokers, which takes a controller's certificate too.
+const POD_LISTENER: &str = "REPLICATION";
+const SYSTEM_CAS: [&str; 3] =
+    ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"];
+/// The `ssl.*` of a client's file that mean something outside Java.
+const TLS_SETTINGS: [&str; 6] =
+    ["ssl.keystore.", "ssl.truststore.", "ssl.key.", "ssl.endpoint.", "ssl.enabled.protocols", "ssl.cipher.suites"];
+
+/// Turns a listener's `ssl.*` settings into a client's TLS. The binary has it, for the node's own calls.
+pub type LoadTls = fn(&str, &BrokerConfig) -> Result<Arc<rustls::ClientConfig>>;
+
+/// The flags that every tool for a running cluster has.
+#[derive(Args)]
+#[command(next_help_heading = "Connection and output")]
+pub struct Target {
+    /// Brokers to begin at. Not needed in a node's pod
+    #[arg(long, global = true, env = "KRAFTD_BOOTSTRAP_SERVER", value_name = "HOST:PORT,...", value_delimiter = ',')]
+    bootstrap_server: Vec<Endpoint>,
+    /// Controllers to ask directly, for doctor, quorum and api-versions
+    #[arg(long, global = true, value_name = "HOST:PORT,...", value_delimiter = ',')]
+    bootstrap_controller: Vec<Endpoint>,
+    /// A Kafka client's properties, for security.protocol, ssl.* and sasl.*
+    #[arg(long, global = true, env = "KRAFTD_COMMAND_CONFIG", value_name = "FILE")]
+    #[arg(aliases = ["producer.config", "consumer.config", "admin.config"])]
+    command_config: Option<PathBuf>,
+    #[command(flatten)]
+    node: NodeFile,
+    /// How long to wait for an answer, or for a leader
+    #[arg(long, global = true, value_name = "SECONDS", default_value_t = 15)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    pub(super) timeout: u32,
+    /// How the report is printed
+    #[arg(short, long, global = true, value_name = "FORMAT", default_value = "table")]
+    pub(crate) output: Output,
+}
+
+/// The node that a tool runs beside.
+#[derive(Args)]
+pub struct NodeFile {
+    /// A node's server.properties, whose addresses, credentials and directories are then used [default: the pod's]
+    #[arg(long, global = true, env = "KRAFTD_SERVER_CONFIG", value_name = "FILE")]
+    server_config: Option<PathBuf>,
+}
+
+impl NodeFile {
+    pub fn load(&self) -> Result<Option<NodeConfig>> {
+        let path = self.server_config.as_deref().or(Some(Path::new(POD_CONFIG)).filter(|path| path.exists()));
+        path.map(|path| config_file::load(path, &[])).transpose()
+    }
+}
+
+pub(super) struct Routes {
+    pub brokers: Option<Route>,
+    pub controllers: Option<Route>,
+}
+
+/// The way to one kind of node.
+pub struct Route {
+    pub endpoints: Vec<Endpoint>,
+    pub(super) options: Options,
+    /// A metadata log on this machine, and the listener whose addresses to take from it.
+    registrations: Option<(PathBuf, String)>,
+}
+
+impl Route {
+    /// Whether the addresses are the user's, and not a node's own.
+    pub fn was_given(&self) -> bool {
+        self.registrations.is_none()
+    }
+
+    /// The brokers that the local node knows of, for when it does not answer itself.
+    pub(super) fn others(&self) -> Vec<Endpoint> {
+        let Some((directory, listener)) = &self.registrations else { return Vec::new() };
+        match Loaded::from(directory) {
+            Ok(loaded) => loaded.image().brokers().filter_map(|broker| broker.endpoint(listener)).collect(),
+            Err(error) => {
+                tracing::warn!("The other brokers' addresses are not known: {error:#}");
+                Vec::new()
+            }
+        }
+    }
+}
+
+impl Target {
+    pub(super) fn routes(&self, tls: LoadTls) -> Result<Routes> {
+        if self.bootstrap_server.is_empty() && self.bootstrap_controller.is_empty() {
+            ensure!(self.command_config.is_none(), "--command-config needs --bootstrap-server.");
+            let node = self.node.load()?.context(
+                "Give --bootstrap-server HOST:PORT. A cluster of `kraftd dev` is at 127.0.0.1:9092. On Kubernetes, \
+                 `kubectl kraftd` runs this command in a pod, where it needs no address.",
+            )?;
+            return as_node(&node, tls);
+        }
+        let options = match &self.command_config {
+            Some(path) => as_client(&config_file::read(path)?, tls).with_context(|| path.display().to_string())?,
+            None => Options::default(),
+        };
+        let route = |endpoints: &Vec<Endpoint>| {
+            let route = Route { endpoints: endpoints.clone(), options: options.clone(), registrations: None };
+            (!endpoints.is_empty()).then_some(route)
+        };
+        Ok(Routes { brokers: route(&self.bootstrap_server), controllers: route(&self.bootstrap_controller) })
+    }
+}
+
+fn as_client(properties: &Properties, tls: LoadTls) -> Result<Options> {
+    let name = properties.get("security.protocol").unwrap_or("PLAINTEXT");
+    let protocol = SecurityProtocol::parse(name)
+        .with_context(|| format!("security.protocol is {name:?}. Use PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL."))?;
+    let mut options = Options::default();
+    options.client_id = properties.get("client.id").map_or(options.client_id, str::to_owned);
+    if protocol.has_tls() {
+        let is_used = |name: &str| TLS_SETTINGS.iter().any(|prefix| name.starts_with(prefix));
+        let mut pairs = Vec::from_iter(properties.iter().filter(|(name, _)| is_used(name)));
+        if ["ssl.truststore.location", "ssl.truststore.certificates"].iter().all(|it| properties.get(it).is_none()) {
+            let bundle = SYSTEM_CAS.into_iter().find(|path| Path::new(path).exists());
+            pairs.extend(bundle.map(|path| ("ssl.truststore.location", path)));
+        }
+        options.tls = Some(tls("client", &BrokerConfig::from_pairs(pairs)?)?);
+    }
+    if protocol.has_sasl() {
+        let mechanism = properties.get("sasl.mechanism").unwrap_or("GSSAPI").trim();
+        options.login = Some(login("sasl.mechanism", mechanism, properties.get("sasl.jaas.config"))?);
+    }
+    Ok(options)
+}
+
+fn login(setting: &str, mechanism: &str, jaas: Option<&str>) -> Result<Login> {
+    let scram = scram::Mechanism::from_name(mechanism);
+    if scram.is_none() && mechanism != plain::NAME {
+        bail!("{setting} is {mechanism}. Set it to PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.");
+    }
+    let jaas: Jaas = jaas.context("sasl.jaas.config is missing.")?.parse().context("sasl.jaas.config")?;
+    let option = |name| jaas.option(name).map(str::to_owned).with_context(|| format!("sasl.jaas.config has no {name}"));
+    Ok(Login { scram, user: option("username")?, password: option("password")? })
+}
+
+/// Calls the others as the node itself does.
+fn as_node(node: &NodeConfig, tls: LoadTls) -> Result<Routes> {
+    let options = |listener: &str, mechanism: Key<String, Broker>| -> Result<Options> {
+        let (protocol, setting, name) = (node.protocol(listener), mechanism.name(), node.settings.get(mechanism));
+        let jaas = || node.settings.for_mechanism(listener, &name, key::SASL_JAAS_CONFIG);
+        Ok(Options {
+            tls: protocol.has_tls().then(|| tls(listener, &node.settings)).transpose()?,
+            login: protocol.has_sasl().then(|| login(setting, &name, jaas().as_deref())).transpose()?,
+            ..Options::default()
+        })
+    };
+    let to_controllers = options(&node.controller_listener_name, key::SASL_MECHANISM_CONTROLLER_PROTOCOL)?;
+    let between_brokers = node.inter_broker_listener_name.as_str();
+    let is_in_pod = node.protocol(&node.controller_listener_name).has_tls()
+        && !node.settings.is_set(key::INTER_BROKER_LISTENER_NAME);
+    let (listener, to_brokers) = match !node.roles.is_broker() && is_in_pod {
+        true => (POD_LISTENER, to_controllers.clone()),
+        false => (between_brokers, options(between_brokers, key::SASL_MECHANISM_INTER_BROKER_PROTOCOL)?),
+    };
+    let own = node.broker_listeners.iter().filter(|it| it.name == listener).filter_map(|it| it.advertised.clone());
+    let registrations = Some((node.metadata_log_dir.join(METADATA_DIRECTORY), listener.to_owned()));
+    let voters = node.voters.values().chain(&node.bootstrap_servers).cloned().collect();
+    Ok(Routes {
+        brokers: Some(Route { endpoints: own.collect(), options: to_brokers, registrations }),
+        controllers: Some(Route { endpoints: voters, options: to_controllers, registrations: None }),
+    })
+}

@@ -1,0 +1,111 @@
+//! `kubectl kraftd`. It does everything through kubectl, and so with the user's own context, login and rights.
+
+mod cluster;
+mod kubectl;
+mod restart;
+mod status;
+mod tool;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, CommandFactory, Parser, Subcommand};
+
+use cluster::Cluster;
+use kubectl::Kubectl;
+
+const TOOLS: &str = "\
+These run in one of the cluster's pods, with no address and no credentials. Each has a --help of its own:
+  doctor          Say what is wrong, why, and what to do next
+  topics, configs, groups, reassign, elect, quorum, api-versions, produce, consume
+  dump-log, metadata-shell    On the files of --node
+
+The cluster's name may follow the command, as in: kubectl kraftd topics demo list";
+
+/// Look after a KafkaCluster
+#[derive(Parser)]
+#[command(name = "kubectl-kraftd", bin_name = "kubectl kraftd", version, after_help = TOOLS)]
+struct CommandLine {
+    #[command(flatten)]
+    scope: Scope,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Args)]
+struct Scope {
+    /// The KafkaCluster [default: the only one in the namespace]
+    #[arg(short, long, global = true, value_name = "NAME")]
+    cluster: Option<String>,
+    /// The node to restart, or in whose pod to run
+    #[arg(long, global = true, value_name = "ID")]
+    node: Option<i64>,
+    #[command(flatten)]
+    kubectl: Kubectl,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Show the nodes, the quorum, the partitions, and what the operator waits for
+    Status(status::Flags),
+    /// Roll every node, one at a time, or restart the one that --node names
+    Restart(restart::Flags),
+    #[command(external_subcommand)]
+    Tool(Vec<String>),
+}
+
+fn main() -> ExitCode {
+    let CommandLine { scope, command } = CommandLine::parse_from(own_flags_first(std::env::args_os()));
+    run(&scope, command).unwrap_or_else(|error| {
+        _ = writeln!(std::io::stderr(), "error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run(scope: &Scope, command: Command) -> Result<ExitCode> {
+    let all = Cluster::all(&scope.kubectl)?;
+    let choose = |all, name: Option<&str>| Cluster::choose(all, name.or(scope.cluster.as_deref()));
+    match command {
+        Command::Status(flags) => flags.run(&choose(all, flags.name.as_deref())?),
+        Command::Restart(flags) => flags.run(&choose(all, flags.name.as_deref())?, scope.node),
+        Command::Tool(mut words) => {
+            let is_name = |word: &String| scope.cluster.is_none() && all.iter().any(|cluster| cluster.name() == word);
+            let name = words.get(1).is_some_and(is_name).then(|| words.remove(1));
+            tool::run(&choose(all, name.as_deref())?, scope.node, words)
+        }
+    }
+}
+
+/// All that follows a tool's name is the tool's, so the plugin's flags are moved before it.
+fn own_flags_first(arguments: impl Iterator<Item = std::ffi::OsString>) -> Vec<String> {
+    let program = CommandLine::command();
+    let flags = program.get_arguments().flat_map(|flag| {
+        [flag.get_long().map(|long| format!("--{long}")), flag.get_short().map(|short| format!("-{short}"))]
+    });
+    let flags = Vec::from_iter(flags.flatten());
+    let mut words = arguments.map(|word| word.to_string_lossy().into_owned());
+    let (mut own, mut rest) = (Vec::from_iter(words.next()), Vec::new());
+    while let Some(word) = words.next() {
+        match word.split_once('=') {
+            Some((flag, _)) if flags.iter().any(|own| own == flag) => own.push(word),
+            None if flags.contains(&word) => own.extend([word].into_iter().chain(words.next())),
+            _ => rest.push(word),
+        }
+    }
+    [own, rest].concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_plugins_flags_may_stand_among_a_tools() {
+        let line = "kubectl-kraftd topics create -n kafka --topic t --cluster=demo --config a=b";
+        let CommandLine { scope, command } = CommandLine::parse_from(own_flags_first(line.split(' ').map(Into::into)));
+        let Command::Tool(words) = command else { panic!("topics is a tool") };
+        assert_eq!(words.join(" "), "topics create --topic t --config a=b");
+        assert_eq!((scope.cluster.as_deref(), scope.kubectl.namespace.as_deref()), (Some("demo"), Some("kafka")));
+    }
+}

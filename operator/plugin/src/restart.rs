@@ -1,0 +1,98 @@
+//! `kubectl kraftd restart`.
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use serde_json::{Value, json};
+
+use crate::cluster::{Cluster, RESOURCE, condition, holds, pod_state};
+use crate::kubectl::text;
+use crate::status::describe;
+
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Args)]
+pub struct Flags {
+    /// The KafkaCluster
+    pub name: Option<String>,
+    /// With --node: restart it even if that costs the quorum, or partitions their writes
+    #[arg(long)]
+    force: bool,
+    /// Begin, and do not follow the progress
+    #[arg(long)]
+    no_wait: bool,
+}
+
+fn say(line: &str) {
+    _ = writeln!(std::io::stdout(), "{line}");
+}
+
+impl Flags {
+    pub fn run(&self, cluster: &Cluster, node: Option<i64>) -> Result<ExitCode> {
+        ensure!(node.is_some() || !self.force, "--force needs --node.");
+        ensure!(cluster.object["spec"]["stopped"] != true, "{} is stopped. Set spec.stopped to false.", cluster.name());
+        if let Some(why) = cluster.staleness().filter(|_| cluster.is_current()) {
+            bail!("{why} Nothing was restarted.");
+        }
+        let old = node.map(|node| cluster.pod(node)).transpose()?;
+        match &old {
+            Some(pod) => self.restart_one(cluster, pod)?,
+            None => {
+                let patch = json!({"spec": {"restartedAt": jiff::Timestamp::now().to_string()}}).to_string();
+                cluster.kubectl.run(&["patch", RESOURCE, cluster.name(), "--type=merge", "--patch", &patch], "")?;
+                say(&format!("Rolling {}. The operator goes on if this command is ended.", cluster.name()));
+            }
+        }
+        if !self.no_wait {
+            follow(cluster, old.as_ref())?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    /// By eviction, which the cluster's disruption budget refuses unless the node can be spared.
+    fn restart_one(&self, cluster: &Cluster, pod: &Value) -> Result<()> {
+        let (name, namespace) = (text(pod, "/metadata/name"), text(pod, "/metadata/namespace"));
+        if self.force {
+            cluster.kubectl.run(&["annotate", "--overwrite", "pod", name, "kraftd.io/force-restart=true"], "")?;
+        } else {
+            let path = format!("/api/v1/namespaces/{namespace}/pods/{name}/eviction");
+            let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}});
+            let evicted = cluster.kubectl.run(&["create", "--raw", &path, "--filename=-"], &eviction.to_string());
+            evicted.with_context(|| format!("{name} was not restarted. If the cluster cannot spare it, see `kubectl kraftd status`, or add --force"))?;
+        }
+        say(&format!("Restarting {name}."));
+        Ok(())
+    }
+}
+
+/// Prints each step, until the cluster is ready or `old` has a ready successor.
+fn follow(cluster: &Cluster, old: Option<&Value>) -> Result<()> {
+    let mut last = String::new();
+    loop {
+        std::thread::sleep(POLL_INTERVAL);
+        let now = cluster.again()?;
+        let (is_done, step) = match old {
+            None => (now.is_current() && holds(&now.object, "Ready"), describe(condition(&now.object, "Ready"))),
+            Some(old) => {
+                let pod = now.pods()?.into_iter().find(|pod| pod["metadata"]["name"] == old["metadata"]["name"]);
+                let is_done =
+                    pod.iter().any(|it| it["metadata"]["uid"] != old["metadata"]["uid"] && holds(it, "Ready"));
+                (is_done, format!("The pod is {}.", pod.as_ref().map_or("gone", pod_state)))
+            }
+        };
+        if is_done {
+            say("Done.");
+            return Ok(());
+        }
+        if now.is_current() && holds(&now.object, "Stalled") {
+            bail!("The operator needs a person. {}", describe(condition(&now.object, "Stalled")));
+        }
+        if now.is_current() && step != last {
+            say(&step);
+            last = step;
+        }
+    }
+}
