@@ -13,9 +13,9 @@ CARGO_TEST := cargo test --workspace --locked
 E2E := $(CARGO_TEST) --test e2e --
 
 STAGES := install format lint-shell lint-go lint-java lint-js lint-python lint-chart clippy build check-protocol check-crds \
-	test-unit test-simulator test-process test-franz-go test-bench test-kubernetes
+	test-unit test-simulator test-process test-franz-go test-chaos test-bench test-kubernetes
 
-.PHONY: test $(STAGES) e2e conformance bench bench-quick build-load build-logins
+.PHONY: test $(STAGES) e2e conformance chaos planted-bugs fuzz bench bench-quick build-load build-logins
 
 build:
 	cargo build --workspace --locked --all-targets
@@ -34,7 +34,7 @@ format:
 	cargo fmt --all --check
 
 clippy:
-	cargo clippy --workspace --locked --all-targets -- --deny warnings
+	cargo clippy --workspace --locked --all-targets --all-features -- --deny warnings
 
 lint-shell:
 	grep --recursive --files-with-matches --null --extended-regexp '^#!.*\b(ba)?sh$$' .ci e2e | \
@@ -74,6 +74,9 @@ test-process: build
 test-franz-go: build
 	$(E2E) --show-output conformance::franz_go::the_short
 
+test-chaos:
+	$(MAKE) chaos FAULTS=6
+
 test-bench: build build-load
 	$(TARGET)/debug/bench --kraftd-only --seconds 1 --repeats 1
 
@@ -85,6 +88,31 @@ e2e: install build
 conformance: install build build-logins $(TARGET)/e2e/node
 	cd e2e && go build -o $(TARGET)/e2e/sarama ./clients/sarama
 	$(E2E) --test-threads 1 conformance::$(TEST)
+
+# TEST selects one kind of fault.
+chaos: FAULTS ?= 200
+chaos: SEED ?= 1
+chaos: build
+	PATH=$$PATH:/usr/sbin e2e/install ip nft
+	cd e2e && go test ./chaos && go build -o $(TARGET)/e2e/chaos-run ./chaos
+	PATH=$$PATH:/usr/sbin $(TARGET)/e2e/chaos-run -kraftd $(TARGET)/debug/kraftd -directory $(TARGET)/e2e/chaos \
+		-faults $(FAULTS) -seed $(SEED) -only '$(TEST)'
+
+planted-bugs:
+	e2e/planted-bugs $(TEST)
+
+# libFuzzer learns from these counters. Naming the host as the target keeps them out of build scripts.
+COVERAGE := -Cpasses=sancov-module $(addprefix -Cllvm-args=-sanitizer-coverage-,level=3 inline-8bit-counters pc-table trace-compares)
+
+# TEST selects targets. An input that fails is kept in target/fuzzing.
+fuzz: FUZZ_SECONDS ?= 600
+fuzz:
+	RUSTFLAGS='$(COVERAGE)' cargo build --locked --profile sim --target host-tuple -p kraftd-fuzz --features libfuzzer-sys
+	for name in $(or $(TEST),broker controller files batches texts); do \
+		mkdir -p $(TARGET)/fuzzing/$$name; \
+		KRAFTD_FUZZ_TARGET=$$name $(TARGET)/$$(rustc --print host-tuple)/sim/kraftd-fuzz $(TARGET)/fuzzing/$$name \
+			-max_total_time=$(FUZZ_SECONDS) -timeout=30 -rss_limit_mb=1024 -artifact_prefix=$(TARGET)/fuzzing/$$name-; \
+	done
 
 # ROWS selects rows by name. BENCH has further options, such as "--warm-up 60 --repeats 1".
 bench: install build-load

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use anyhow::Context;
 use clap::{Args, CommandFactory, Parser, Subcommand};
-use kraftd_config::BrokerConfig;
+use kraftd_config::{BrokerConfig, NodeConfig};
 use kraftd_tools::{Tool, config_file, storage};
 use kraftd_wire::Endpoint;
 
@@ -65,6 +65,9 @@ struct ServerFlags {
     /// Serve /livez, /readyz and /metrics there, as in :9404
     #[arg(long, env = "KRAFTD_HTTP_ADDRESS", value_name = "HOST:PORT")]
     http_address: Option<Endpoint>,
+    /// How fast to check each log directory for damage; 0 turns that off
+    #[arg(long, env = "KRAFTD_SCRUB_RATE", value_name = "BYTES_A_SECOND", default_value_t = NodeConfig::SCRUB_BYTES_PER_SECOND)]
+    scrub_rate: u64,
 }
 
 fn main() -> ExitCode {
@@ -98,7 +101,8 @@ fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
 fn serve(flags: &ServerFlags) -> anyhow::Result<ExitCode> {
     let stop = signals::watch()?;
     let limits = Limits::claim();
-    let config = config_file::load(&flags.file, &flags.overrides)?;
+    let config =
+        NodeConfig { scrub_bytes_per_second: flags.scrub_rate, ..config_file::load(&flags.file, &flags.overrides)? };
     let (version, node_id, cpus) = (env!("CARGO_PKG_VERSION"), config.node_id, limits.cpus);
     tracing::info!(%version, %node_id, roles = ?config.roles, cpus, "Starting");
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));

@@ -32,6 +32,8 @@ pub struct NodeConfig {
     pub log_dirs: Vec<PathBuf>,
     pub metadata_log_dir: PathBuf,
     pub settings: BrokerConfig,
+    /// How fast each log directory is checked for damage, or 0. Kafka has no such key, so it is not in the file.
+    pub scrub_bytes_per_second: u64,
     /// To be shown once, at the start.
     pub warnings: Vec<Warning>,
 }
@@ -55,6 +57,9 @@ impl Roles {
 }
 
 impl NodeConfig {
+    /// The default: a terabyte in six days.
+    pub const SCRUB_BYTES_PER_SECOND: u64 = 2 << 20;
+
     /// Checks a whole file. `host_name` is advertised for listeners that name no host.
     pub fn new(properties: &Properties, host_name: &str) -> Result<Self, ConfigError> {
         let warnings = crate::file::check_all(properties.iter())?;
@@ -93,6 +98,7 @@ impl NodeConfig {
             metadata_log_dir: metadata_log_dir.expect("the table lets neither log.dirs nor log.dir be empty"),
             log_dirs,
             settings,
+            scrub_bytes_per_second: Self::SCRUB_BYTES_PER_SECOND,
             warnings: warnings.to_vec(),
         };
         config.check_quorum()?;

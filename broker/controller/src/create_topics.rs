@@ -45,13 +45,16 @@ impl ControllerRequest for CreateTopicsRequest {
                 draft.image().topics().filter_map(|topic| Some((collision_key(&topic.name)?, topic.name.clone()))),
             );
         }
-        let topics = draft.unless_validating(self.validate_only, |draft| {
+        let topics: Vec<_> = draft.unless_validating(self.validate_only, |draft| {
             let results = first_of_each(&self.topics, |topic| &topic.name).map(|(topic, repeated)| match repeated {
                 true => failure(topic, ErrorCode::INVALID_REQUEST.with("Duplicate topic name.")),
                 false => create(draft, topic, &mut lookalikes).unwrap_or_else(|error| failure(topic, error)),
             });
             results.collect()
         });
+        for topic in topics.iter().filter(|topic| topic.error_code.is_ok() && !self.validate_only) {
+            tracing::info!(topic = %topic.name, id = %topic.topic_id, partitions = topic.num_partitions, "Created a topic");
+        }
         Ok(CreateTopicsResponse { topics, ..Default::default() })
     }
 }

@@ -1,8 +1,10 @@
 //! Walking through the batches of a segment's file with few, large reads.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use kraftd_wire::batch::{Batch, BatchError, HEADER_LEN, Header, is_legacy_message};
+use kraftd_wire::Offset;
+use kraftd_wire::batch::{Batch, BatchError, Checksum, HEADER_LEN, Header, is_legacy_message};
 
 use crate::error::{LogError, Result};
 use crate::storage::LazyFile;
@@ -11,6 +13,8 @@ use crate::storage::LazyFile;
 pub(crate) const LOOKUP_BYTES: usize = 4096 + 2 * HEADER_LEN;
 /// For reading a segment from end to end.
 pub(crate) const SCAN_BYTES: usize = 256 << 10;
+/// A greater length may be a damaged one, so it gets no memory until the checksum has confirmed it.
+const TRUSTED_BYTES: usize = 8 << 20;
 
 pub(crate) struct Cursor {
     file: Arc<LazyFile>,
@@ -46,10 +50,39 @@ impl Cursor {
 
     /// The current batch with its checksum verified, or `None` at the end.
     pub fn batch(&mut self) -> Result<Option<Batch<'_>>> {
-        let Some(size) = self.header()?.map(|header| header.size()) else { return Ok(None) };
+        let Some((size, crc)) = self.header()?.map(|header| (header.size(), header.crc())) else { return Ok(None) };
+        if size > TRUSTED_BYTES {
+            self.verify_in_pieces(size, crc)?;
+        }
         self.load(size)?;
         let batch = Batch::parse(self.loaded()).and_then(|batch| batch.verify().map(|()| Some(batch)));
         batch.map_err(|error| self.corrupt(error))
+    }
+
+    fn verify_in_pieces(&self, size: usize, crc: u32) -> Result<()> {
+        let (mut checksum, mut buffer) = (Checksum::default(), vec![0; SCAN_BYTES]);
+        for at in (Checksum::FROM..size).step_by(SCAN_BYTES) {
+            let piece = &mut buffer[..SCAN_BYTES.min(size - at)];
+            self.file.read(piece, self.position + at as u64)?;
+            checksum.update(piece);
+        }
+        checksum.verify(crc).map_err(|error| self.corrupt(error))
+    }
+
+    /// Moves from damage to the next sound batch that starts within `offsets`, and gives its base offset; or else to the end.
+    pub fn skip_damage(&mut self, offsets: RangeInclusive<Offset>) -> Result<Option<Offset>> {
+        let fits = |header: Header<'_>| offsets.contains(&header.base_offset());
+        while self.position < self.end {
+            self.position += 1;
+            self.load(HEADER_LEN)?;
+            if Header::parse(self.loaded()).is_ok_and(fits) {
+                match self.batch() {
+                    Err(LogError::Corrupt { .. }) => {}
+                    other => return Ok(other?.map(|batch| batch.base_offset())),
+                }
+            }
+        }
+        Ok(None)
     }
 
     /// Moves to the next batch.
@@ -63,7 +96,7 @@ impl Cursor {
         self.load(HEADER_LEN)?;
         let Some(&[.., a, b, c, d, _, _, _, _, 0 | 1]) = self.loaded().first_chunk::<17>() else { return Ok(false) };
         let size = u32::from_be_bytes([a, b, c, d]) as usize + 12;
-        if size as u64 > self.end - self.position {
+        if size > TRUSTED_BYTES || size as u64 > self.end - self.position {
             return Ok(false);
         }
         self.load(size)?;

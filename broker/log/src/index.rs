@@ -1,10 +1,11 @@
 //! A segment's three indexes: sorted files of fixed-size entries, of which the newest wait in memory.
 
+use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 
 use kraftd_wire::Offset;
 
-use crate::error::Result;
+use crate::error::{LogError, Result};
 use crate::storage::LazyFile;
 
 /// Entries are written and read about this many bytes at a time.
@@ -190,5 +191,32 @@ impl<E: Entry> Index<E> {
     fn cut_file(&mut self, len: usize) -> Result<()> {
         (self.stored, self.last_stored) = (len, OnceLock::new());
         self.file.truncate((len * E::LEN) as u64)
+    }
+}
+
+/// An index's entries, in order.
+pub(crate) struct Entries<E> {
+    index: Index<E>,
+    taken: usize,
+    block: VecDeque<E>,
+}
+
+impl<E: Entry> Entries<E> {
+    pub fn of(index: &Index<E>) -> Self {
+        Self { index: index.clone(), taken: 0, block: VecDeque::new() }
+    }
+
+    pub fn next_if(&mut self, wanted: impl Fn(&E) -> bool) -> Result<Option<E>> {
+        if self.block.is_empty() {
+            self.block = self.index.block(self.taken)?.into();
+        }
+        let entry = self.block.pop_front_if(|entry| wanted(entry));
+        self.taken += usize::from(entry.is_some());
+        Ok(entry)
+    }
+
+    /// Says what is wrong with the last entry that was taken.
+    pub fn fault(&self, cause: &str) -> LogError {
+        self.index.file.corrupt((self.taken.saturating_sub(1) * E::LEN) as u64, cause)
     }
 }

@@ -10,7 +10,7 @@ use kraftd_wire::batch::{Header, NO_TIMESTAMP};
 use crate::cursor::{Cursor, LOOKUP_BYTES, SCAN_BYTES};
 use crate::error::Result;
 use crate::folder::{self, Folder, Name};
-use crate::index::{AbortedTransaction, Entry, Index, OffsetEntry, TimeEntry};
+use crate::index::{AbortedTransaction, Entries, Entry, Index, OffsetEntry, TimeEntry};
 use crate::settings::LogSettings;
 use crate::storage::LazyFile;
 
@@ -104,6 +104,10 @@ impl Segment {
         Cursor::new(&self.data, 0, self.size, SCAN_BYTES)
     }
 
+    pub fn entries(&self) -> (Entries<OffsetEntry>, Entries<TimeEntry>) {
+        (Entries::of(&self.offsets), Entries::of(&self.times))
+    }
+
     /// A cursor at the first batch that ends at `offset` or later.
     pub fn seek(&self, offset: Offset, read_ahead: usize) -> Result<Cursor> {
         let entry = self.offsets.floor(|entry| self.absolute(entry.offset) <= offset)?;
@@ -112,7 +116,7 @@ impl Segment {
         if let Some(entry) = entry
             && cursor.header()?.is_none_or(|header| header.base_offset() > self.absolute(entry.offset))
         {
-            return Err(self.offsets.file.corrupt(0, "it points past its batch; delete it and restart to rebuild it"));
+            return Err(self.offsets.file.corrupt(0, "it points past its batch"));
         }
         while cursor.header()?.is_some_and(|header| header.last_offset() < offset) {
             cursor.advance()?;
@@ -229,6 +233,31 @@ impl Segment {
         Ok(cursor)
     }
 
+    /// Works the offset and time indexes out anew. The old ones stay if the batches cannot be read.
+    pub fn reindex(&mut self, settings: &LogSettings, is_closed: bool) -> Result<()> {
+        let (offsets, times) = (Index::new(self.offsets.file.clone(), 0), Index::new(self.times.file.clone(), 0));
+        let mut rebuilt = Self { size: 0, offsets, times, peak: None, indexed: (0, NO_TIMESTAMP), ..self.clone() };
+        let mut cursor = self.scan();
+        while let Some(header) = cursor.header()? {
+            rebuilt.note(header, settings);
+            cursor.advance()?;
+        }
+        if is_closed {
+            rebuilt.index_peak();
+        }
+        *self = rebuilt;
+        self.offsets.file.truncate(0).and(self.times.file.truncate(0))
+    }
+
+    /// Counts the damaged bytes up to `position` in. An index entry leads readers past them to `next_offset`.
+    pub fn step_over(&mut self, position: u64, next_offset: Option<Offset>) {
+        self.size = position;
+        if let Some(offset) = next_offset {
+            self.indexed.0 = position;
+            self.offsets.push(OffsetEntry { offset: (offset - self.base) as u32, position: position as u32 });
+        }
+    }
+
     /// Gets ready for appends by reading what follows the last index entry. Returns the offset after the last batch.
     pub fn resume(&mut self) -> Result<Offset> {
         let last = self.offsets.last()?;
@@ -238,6 +267,9 @@ impl Segment {
         self.peak = self.times.last()?;
         self.indexed = (last.map_or(0, |last| last.position.into()), self.max_timestamp()?);
         let mut cursor = self.seek(self.absolute(last.map_or(0, |last| last.offset)), LOOKUP_BYTES)?;
+        if last.is_some() && cursor.header()?.is_none() {
+            return Err(self.offsets.file.corrupt(0, "it points past the last batch"));
+        }
         let mut end = self.base;
         while let Some(header) = cursor.header()? {
             if header.base_offset() < end || header.last_offset() - self.base > MAX_SPAN {
@@ -252,6 +284,12 @@ impl Segment {
 
     /// Removes the batches that end at `offset` or later. Returns the offset after the last one that remains.
     pub fn truncate(&mut self, offset: Offset) -> Result<Offset> {
+        if offset <= self.base {
+            // Without a look at the files, which may be damaged.
+            (self.size, self.peak, self.indexed) = (0, None, (0, NO_TIMESTAMP));
+            self.data.truncate(0)?;
+            return self.offsets.clear().and(self.times.clear()).and(self.aborted.clear()).map(|()| self.base);
+        }
         if let Some(place) = self.locate(offset)? {
             self.size = place.position.into();
             self.data.truncate(self.size)?;

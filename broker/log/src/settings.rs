@@ -28,6 +28,8 @@ pub struct LogSettings {
     pub producer_id_expiration_ms: i64,
     /// What produced batches are validated against.
     pub rules: Rules,
+    /// No setting: whether recovery must keep a copy of any sound records that it cuts off.
+    pub may_be_last_copy: bool,
 }
 
 impl Default for LogSettings {
@@ -49,6 +51,7 @@ impl Default for LogSettings {
             min_cleanable_dirty_ratio: 0.5,
             producer_id_expiration_ms: DAY_MS,
             rules: Rules::default(),
+            may_be_last_copy: false,
         }
     }
 }

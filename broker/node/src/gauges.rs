@@ -55,6 +55,7 @@ pub struct BrokerGauges {
     pub isr_shrinks: u64,
     pub isr_expands: u64,
     pub offline_dirs: usize,
+    pub damaged_replicas: usize,
     /// The offsets of the groups that this broker coordinates.
     pub committed: Vec<(Arc<str>, TopicPartition, Offset)>,
 }
@@ -117,6 +118,7 @@ impl BrokerGauges {
             topics: counters.topics(),
             isr_shrinks: counters.isr_shrinks.load(Relaxed),
             isr_expands: counters.isr_expands.load(Relaxed),
+            damaged_replicas: broker.replicas.all().iter().filter(|partition| partition.is_damaged()).count(),
             offline_dirs: broker.shared.config.log_dirs.len().saturating_sub(broker.log_dirs.online_ids().len()),
         }
     }

@@ -11,11 +11,11 @@ mod schema;
 mod generated;
 mod header;
 mod message;
-#[cfg(test)]
 mod sample;
 mod tree;
 
 pub use generated::*;
 pub use header::{RequestHeader, decode_response, encode_request, encode_response};
 pub use message::{Message, Request, StoredRecord, Versions};
+pub use sample::Source;
 pub use tree::{ToTree, Tree};

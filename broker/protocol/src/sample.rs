@@ -1,57 +1,100 @@
-//! Random messages, and the check that every message's table gets.
+//! Messages of every shape, for tests and fuzzing. The code is generic, so the broker itself compiles none of it.
 
-use fastrand::Rng;
-
-use crate::Message;
 use crate::schema::prelude::*;
 
+/// Where a sample's values come from.
+pub trait Source {
+    /// Narrower fields take its low bits.
+    fn number(&mut self) -> i64;
+    fn text(&mut self) -> String;
+    fn bytes(&mut self) -> Bytes;
+    fn records(&mut self) -> Bytes;
+    fn id(&mut self) -> Uuid;
+    fn length(&mut self) -> usize;
+    fn is_null(&mut self) -> bool;
+}
+
 pub(crate) trait Sample {
-    fn sample(rng: &mut Rng, version: i16) -> Self;
+    fn sample(source: &mut impl Source, version: i16) -> Self;
 }
 
 macro_rules! samples {
-    ($rng:ident; $($type:ty => $value:expr,)*) => {$(
+    ($source:ident; $($type:ty => $value:expr,)*) => {$(
         impl Sample for $type {
-            fn sample($rng: &mut Rng, _: i16) -> Self {
+            fn sample($source: &mut impl Source, _: i16) -> Self {
                 $value
             }
         }
     )*};
 }
 
-samples! { rng;
-    bool => rng.bool(),
-    i8 => rng.i8(..),
-    i16 => rng.i16(..),
-    u16 => rng.u16(..),
-    i32 => rng.i32(..),
-    u32 => rng.u32(..),
-    i64 => rng.i64(..),
-    f64 => rng.i32(..).into(),
-    ErrorCode => ErrorCode(rng.i16(..)),
-    LeaderEpoch => LeaderEpoch(rng.i32(..)),
-    NodeId => NodeId(rng.i32(..)),
-    Offset => Offset(rng.i64(..)),
-    Uuid => Uuid(rng.u128(..)),
-    String => (0..rng.usize(..4)).map(|_| rng.char(..)).collect(),
-    Bytes => (0..rng.usize(..4)).map(|_| rng.u8(..)).collect(),
-    Records => Bytes::sample(rng, 0).into(),
+samples! { source;
+    bool => source.number() & 1 == 1,
+    i8 => source.number() as i8,
+    i16 => source.number() as i16,
+    u16 => source.number() as u16,
+    i32 => source.number() as i32,
+    u32 => source.number() as u32,
+    i64 => source.number(),
+    f64 => source.number() as f64,
+    ErrorCode => ErrorCode(source.number() as i16),
+    LeaderEpoch => LeaderEpoch(source.number() as i32),
+    NodeId => NodeId(source.number() as i32),
+    Offset => Offset(source.number()),
+    Uuid => source.id(),
+    String => source.text(),
+    Bytes => source.bytes(),
+    Records => source.records().into(),
 }
 
 impl<T: Sample> Sample for Option<T> {
-    fn sample(rng: &mut Rng, version: i16) -> Self {
-        Some(T::sample(rng, version))
+    fn sample(source: &mut impl Source, version: i16) -> Self {
+        (!source.is_null()).then(|| T::sample(source, version))
     }
 }
 
 impl<T: Sample> Sample for Vec<T> {
-    fn sample(rng: &mut Rng, version: i16) -> Self {
-        (0..rng.usize(1..3)).map(|_| T::sample(rng, version)).collect()
+    fn sample(source: &mut impl Source, version: i16) -> Self {
+        (0..source.length()).map(|_| T::sample(source, version)).collect()
     }
 }
 
-pub(crate) fn check<M: Message + Sample>() {
-    let mut rng = Rng::with_seed(1);
+/// Leaves no field out.
+#[cfg(test)]
+impl Source for fastrand::Rng {
+    fn number(&mut self) -> i64 {
+        self.i64(..)
+    }
+
+    fn text(&mut self) -> String {
+        (0..self.usize(..4)).map(|_| self.char(..)).collect()
+    }
+
+    fn bytes(&mut self) -> Bytes {
+        (0..self.usize(..4)).map(|_| self.u8(..)).collect()
+    }
+
+    fn records(&mut self) -> Bytes {
+        self.bytes()
+    }
+
+    fn id(&mut self) -> Uuid {
+        Uuid(self.u128(..))
+    }
+
+    fn length(&mut self) -> usize {
+        self.usize(1..3)
+    }
+
+    fn is_null(&mut self) -> bool {
+        false
+    }
+}
+
+/// The check that every message's table gets.
+#[cfg(test)]
+pub(crate) fn check<M: crate::Message + Sample>() {
+    let mut rng = fastrand::Rng::with_seed(1);
     for version in M::VERSIONS.min..=M::VERSIONS.max {
         let message = M::sample(&mut rng, version);
         let bytes = message.encode(version);

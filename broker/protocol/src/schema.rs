@@ -81,12 +81,11 @@ macro_rules! structure {
             }
         }
 
-        #[cfg(test)]
         impl crate::sample::Sample for $name {
-            fn sample(_rng: &mut fastrand::Rng, _version: i16) -> Self {
+            fn sample(_source: &mut impl crate::Source, _version: i16) -> Self {
                 Self {
-                    $($field: structure!(@sample _rng, _version, $versions, $type $(, $default)?),)*
-                    $($t_field: structure!(@sample _rng, _version, $t_versions, $t_type $(, $t_default)?),)*
+                    $($field: structure!(@sample _source, _version, $versions, $type $(, $default)?),)*
+                    $($t_field: structure!(@sample _source, _version, $t_versions, $t_type $(, $t_default)?),)*
                     unknown_tags: Vec::new(),
                 }
             }
@@ -102,9 +101,9 @@ macro_rules! structure {
     (@write $writer:ident, $value:expr, $tagged:literal, $null:pat) => {
         crate::schema::write_optional($value.as_ref(), $writer, matches!($writer.version, $null), $tagged)
     };
-    (@sample $rng:ident, $version:ident, $versions:pat, $type:ty $(, $default:expr)?) => {
+    (@sample $source:ident, $version:ident, $versions:pat, $type:ty $(, $default:expr)?) => {
         if let $versions = $version {
-            crate::sample::Sample::sample($rng, $version)
+            crate::sample::Sample::sample($source, $version)
         } else {
             structure!(@default $type $(, $default)?)
         }
@@ -170,6 +169,14 @@ macro_rules! apis {
             pub const fn versions(self) -> crate::Versions {
                 match self {
                     $(Self::$name => <$request as crate::Message>::VERSIONS,)*
+                }
+            }
+
+            /// The frame of a request whose fields come from `source`.
+            pub fn sample_request(self, source: &mut impl crate::Source, version: i16) -> bytes::Bytes {
+                use crate::sample::Sample;
+                match self {
+                    $(Self::$name => crate::encode_request(&$request::sample(source, version), version, 0, None),)*
                 }
             }
 

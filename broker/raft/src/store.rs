@@ -75,7 +75,8 @@ impl Store {
     pub fn open(storage: &Storage, log_dir: &Path, configured: VoterSet, limits: Limits, now_ms: i64) -> Result<Self> {
         let dir = log_dir.join(METADATA_DIRECTORY);
         let Limits { segment_bytes, segment_ms, .. } = limits;
-        let settings = LogSettings { segment_bytes, segment_ms, delete: false, ..LogSettings::default() };
+        let settings =
+            LogSettings { segment_bytes, segment_ms, delete: false, may_be_last_copy: true, ..LogSettings::default() };
         let mut log = Log::open(storage, &dir, settings, Checkpointed::default(), now_ms)?;
         if log.topic_id().is_none() {
             log.set_topic_id(kraftd_wire::Uuid::METADATA_TOPIC)?;

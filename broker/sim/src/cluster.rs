@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kraftd_config::NodeConfig;
-use kraftd_log::MemoryDisk;
+use kraftd_log::{Disk, MemoryDisk};
 use kraftd_node::storage::{self, Format};
 use kraftd_node::{Lane, Node};
 use kraftd_wire::{NodeId, Uuid};
@@ -49,6 +49,7 @@ impl Machine {
 /// Everything in one run.
 pub struct Cluster {
     pub plan: Plan,
+    format: Format,
     pub executor: Executor,
     pub network: Arc<Network>,
     pub machines: BTreeMap<NodeId, Machine>,
@@ -78,6 +79,7 @@ impl Cluster {
             logs: Mutex::default(),
             history: Mutex::default(),
             plan,
+            format,
             executor,
         })
     }
@@ -166,6 +168,13 @@ impl Cluster {
         machine.disk.kill();
         self.executor.thaw(id, Freeze::Process);
         self.logs.lock().recheck(id);
+    }
+
+    /// Gives a stopped node a new disk.
+    pub fn wipe(&self, id: NodeId) {
+        let Machine { config, disk, .. } = &self.machines[&id];
+        config.directories().into_iter().for_each(|dir| disk.remove_dir_all(dir).expect("the directory exists"));
+        storage::format(disk, config, &self.format, &mut self.executor.rng(), EPOCH_MS).expect("the disk is empty");
     }
 
     /// Drops every task, since they hold the cluster that holds them.

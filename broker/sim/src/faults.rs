@@ -2,8 +2,8 @@
 //!
 //! Kafka does not sync records by default, so it promises to keep them through one lossy shutdown at a time
 //! (`min.insync.replicas` - 1), and only with eligible leader replicas (KIP-966). It cannot tell a killed process from
-//! a lossy one, so no other broker stops until that one is back in every ISR. With synced writes there is no bound,
-//! nor is there ever one for the quorum.
+//! a lossy one, so no other broker stops until that one is back in every ISR. A wiped disk and a flipped bit count as
+//! that one loss. With synced writes there is no bound on power losses, nor is there ever one for the quorum.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -20,6 +20,7 @@ use crate::cluster::Cluster;
 use crate::executor::Freeze;
 use crate::network::{Effect, Impairment};
 use crate::plan::{CLIENT_MACHINES, Sabotage};
+use crate::rot;
 
 /// A controlled shutdown gives up on its own well before this.
 const STOP_LIMIT: Duration = Duration::from_secs(120);
@@ -41,6 +42,8 @@ enum Stop {
     Clean,
     Kill,
     PowerLoss,
+    /// Of a node that is no voter.
+    Wipe,
 }
 
 #[derive(Debug)]
@@ -48,6 +51,7 @@ enum Fault {
     Network(Impairment),
     Freeze(NodeId, Freeze),
     FullDisk(NodeId),
+    FlipBit(NodeId),
     Stop(Vec<NodeId>, Stop),
 }
 
@@ -104,7 +108,7 @@ pub async fn stall_data(cluster: &Arc<Cluster>) {
 }
 
 /// The arms of the match in [`draw`], counted by their weight.
-const KINDS: u8 = 24;
+const KINDS: u8 = 28;
 
 fn draw(cluster: &Cluster, kinds: &[u8], rng: &mut Rng) -> Fault {
     let nodes = cluster.plan.nodes();
@@ -133,6 +137,8 @@ fn draw(cluster: &Cluster, kinds: &[u8], rng: &mut Rng) -> Fault {
         16..19 => Fault::Stop(vec![victim], Stop::PowerLoss),
         19 => Fault::FullDisk(victim),
         20 | 21 => Fault::Freeze(victim, Freeze::Disk),
+        22..25 => Fault::FlipBit(victim),
+        25 => Fault::Stop(vec![victim], Stop::Wipe),
         _ => {
             let group = if rng.bool() { nodes.clone() } else { cluster.plan.controllers.clone() };
             Fault::Stop(group, if rng.u8(..4) == 0 { Stop::Kill } else { Stop::PowerLoss })
@@ -162,7 +168,7 @@ impl Fault {
     fn nodes(&self) -> &[NodeId] {
         match self {
             Self::Network(_) => &[],
-            Self::Freeze(node, _) | Self::FullDisk(node) => std::slice::from_ref(node),
+            Self::Freeze(node, _) | Self::FullDisk(node) | Self::FlipBit(node) => std::slice::from_ref(node),
             Self::Stop(nodes, _) => nodes,
         }
     }
@@ -174,17 +180,28 @@ impl Ledger {
         if fault.nodes().iter().any(|node| self.held.contains(node)) {
             return false;
         }
-        if let Fault::Stop(nodes, how) = fault
-            && !cluster.plan.synced_writes
-        {
-            self.recovering
-                .retain(|broker| self.held.contains(broker) || checks::is_in_sync(cluster, *broker).is_err());
+        let plan = &cluster.plan;
+        let may_lose = match fault {
+            Fault::Stop(nodes, Stop::Wipe) if plan.synced_writes || plan.controllers.contains(&nodes[0]) => {
+                return false;
+            }
+            Fault::FlipBit(node) if plan.synced_writes || !plan.brokers.contains(node) => return false,
+            Fault::Stop(_, how) => Some(matches!(how, Stop::PowerLoss | Stop::Wipe)),
+            Fault::FlipBit(_) => Some(true),
+            _ => None,
+        };
+        if let Some(may_lose) = may_lose.filter(|_| !plan.synced_writes) {
+            let image = cluster.quorum.lock().image();
+            self.recovering.retain(|&broker| {
+                self.held.contains(&broker)
+                    || checks::is_in_sync(cluster, broker).is_err()
+                    || cluster.logs.lock().is_rotten(broker, &image)
+            });
             self.lossy = self.lossy.filter(|broker| self.recovering.contains(broker));
-            let brokers: Vec<NodeId> =
-                nodes.iter().copied().filter(|node| cluster.plan.brokers.contains(node)).collect();
+            let brokers: Vec<NodeId> = fault.nodes().iter().copied().filter(|it| plan.brokers.contains(it)).collect();
             let lossy = match brokers[..] {
-                [broker] if *how == Stop::PowerLoss && cluster.plan.has_eligible_leader_replicas() => Some(broker),
-                [_, ..] if *how == Stop::PowerLoss => return false,
+                [broker] if may_lose && plan.has_eligible_leader_replicas() => Some(broker),
+                [_, ..] if may_lose => return false,
                 _ => None,
             };
             let lossy = self.lossy.or(lossy);
@@ -217,6 +234,9 @@ async fn apply(cluster: &Arc<Cluster>, fault: &Fault, duration: Duration) {
             cluster.machines[node].set_disk_full(true);
             cluster.executor.sleep(duration).await;
             cluster.machines[node].set_disk_full(false);
+        }
+        Fault::FlipBit(node) => {
+            rot::flip_bit(cluster, *node, &mut cluster.executor.rng());
         }
         Fault::Stop(nodes, how) => {
             let mut rng = cluster.executor.rng();
@@ -261,6 +281,11 @@ async fn restart(cluster: &Arc<Cluster>, id: NodeId, how: Stop, moment: Moment, 
         }
     }
     cluster.kill(id);
+    if how == Stop::Wipe {
+        cluster.findings.reach(Event::DiskWiped);
+        cluster.wipe(id);
+        cluster.logs.lock().forget_tails(id);
+    }
     if how == Stop::PowerLoss {
         cluster.findings.reach(Event::PowerLoss);
         machine.disk.crash();

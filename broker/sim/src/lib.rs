@@ -11,12 +11,15 @@ mod disk;
 mod executor;
 mod faults;
 mod host;
+mod lone;
 mod network;
 mod plan;
+mod rot;
 mod run;
 mod server;
 mod workload;
 
 pub use checks::{Event, Invariant, Reached, Violation};
+pub use lone::{Listener, Mishap, endure};
 pub use plan::{Chore, Faults, Plan, Sabotage};
 pub use run::{Outcome, run, run_many, run_with_log};

@@ -14,6 +14,8 @@ pub(crate) const BROKER_PORT: u16 = 9092;
 pub(crate) const CONTROLLER_PORT: u16 = 9090;
 pub(crate) const BROKER_LISTENER: &str = "PLAINTEXT";
 pub(crate) const CONTROLLER_LISTENER: &str = "CONTROLLER";
+/// A pass every eight seconds.
+const SCRUB_BYTES_PER_SECOND: u64 = 512 << 20;
 /// The machines that clients run on.
 pub(crate) const CLIENT_MACHINES: [NodeId; 3] = [NodeId(100), NodeId(101), NodeId(102)];
 
@@ -178,7 +180,8 @@ impl Plan {
         for (key, value) in self.common_settings() {
             file.set(key, value);
         }
-        NodeConfig::new(&file, "localhost").expect("the simulator writes valid settings")
+        let config = NodeConfig::new(&file, "localhost").expect("the simulator writes valid settings");
+        NodeConfig { scrub_bytes_per_second: SCRUB_BYTES_PER_SECOND, ..config }
     }
 
     fn common_settings(&self) -> Vec<(&'static str, &'static str)> {

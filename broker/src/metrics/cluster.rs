@@ -74,6 +74,7 @@ fn replication(page: &mut Page, it: &BrokerGauges) {
         "Entries of log.dirs that have failed",
         it.offline_dirs,
     );
+    page.gauge("kraftd_damaged_replicas", "Replicas with damaged records that wait for repair", it.damaged_replicas);
 }
 
 fn topics(page: &mut Page, it: &BrokerGauges) {

@@ -85,6 +85,15 @@ groups:
           summary: "A log directory of {{ $labels.namespace }}/{{ $labels.pod }} has failed"
           runbook_url: docs/troubleshooting.md#a-disk-is-full-or-has-failed
 
+      - alert: KafkaReplicaDamaged
+        expr: |
+          kraftd_damaged_replicas{kafka_cluster!=""} > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} replicas on {{ $labels.namespace }}/{{ $labels.pod }} are damaged, and have not been repaired"
+          runbook_url: docs/troubleshooting.md#a-replica-is-damaged
+
       - alert: KafkaConsumerStalled
         expr: |
           count by (namespace, kafka_cluster, consumergroup) (

@@ -92,7 +92,7 @@ pub struct Node {
     stem: PathBuf,
     broker_port: Port,
     controller_port: Port,
-    http: Option<Endpoint>,
+    variables: BTreeMap<&'static str, String>,
 }
 
 impl Node {
@@ -108,7 +108,7 @@ impl Node {
             stem: directory.join(format!("node-{id}")),
             broker_port: Port::claim(),
             controller_port: Port::claim(),
-            http: None,
+            variables: BTreeMap::new(),
         };
         let broker = format!("PLAINTEXT://{}", node.endpoint());
         let controller = format!("CONTROLLER://{}", node.controller_endpoint());
@@ -200,7 +200,12 @@ impl Node {
 
     /// Has kraftd serve its probes and metrics there, from its next start.
     pub fn serve_http(&mut self, port: &Port) {
-        self.http = Some(port.endpoint());
+        self.set_variable("KRAFTD_HTTP_ADDRESS", port.endpoint());
+    }
+
+    /// Sets a variable of the environment, for the node's next start.
+    pub fn set_variable(&mut self, name: &'static str, value: impl Display) {
+        self.variables.insert(name, value.to_string());
     }
 
     /// Takes a key out of the node's properties file.
@@ -254,7 +259,7 @@ impl Node {
     pub fn spawn(&mut self) {
         assert!(self.process.is_none(), "node {} is running already", self.id);
         let mut command = self.engine.command("server");
-        command.arg(self.config_file()).envs(self.http.iter().map(|it| ("KRAFTD_HTTP_ADDRESS", it.to_string())));
+        command.arg(self.config_file()).envs(&self.variables);
         if self.launch.production {
             command.env("KAFKA_JVM", "production");
         } else if self.engine != Engine::Kraftd {

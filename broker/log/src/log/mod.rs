@@ -3,11 +3,13 @@
 
 mod append;
 mod compaction;
+mod damage;
 mod flush;
 mod read;
 mod recovery;
 mod relocation;
 mod retention;
+mod salvage;
 mod snapshots;
 mod truncation;
 
@@ -25,6 +27,7 @@ pub use recovery::Checkpointed;
 use snapshots::Snapshots;
 
 use crate::epochs::Epochs;
+use crate::error::LogError;
 use crate::folder::Folder;
 use crate::producers::{ActiveProducer, Producers};
 use crate::segment::{Place, Segment};
@@ -68,6 +71,8 @@ pub struct Log {
     producers: Producers,
     snapshots: Snapshots,
     unflushed: Unflushed,
+    /// What recovery stepped over.
+    damage: Vec<LogError>,
 }
 
 /// What is known of the active segment alone.

@@ -65,6 +65,7 @@ impl Log {
                 last_flush_ms: now_ms,
                 ..Unflushed::default()
             },
+            damage: Vec::new(),
             folder,
         };
         if log.segments.is_empty() {
@@ -78,8 +79,12 @@ impl Log {
             // Below the cleaner's checkpoint, records were durable before they were compacted.
             let durable_to =
                 if known.clean_shutdown { log.active().base } else { known.recovery_point.max(known.cleaned_to) };
-            let durable_to = log.unflushed.truncations.first().map_or(durable_to, |&cut| cut.min(durable_to));
-            log.recover(intact_to.map_or(durable_to, |offset| offset.min(durable_to)), durable_to, now_ms)?;
+            let uncut = |offset: Offset| log.unflushed.truncations.first().map_or(offset, |&cut| cut.min(offset));
+            let durable_to = uncut(durable_to);
+            // A recovery point can outlive a truncation, and a snapshot cannot.
+            let proof = log.snapshots.stored.range(..=uncut(known.recovery_point).max(durable_to)).next_back();
+            let synced_to = proof.copied().unwrap_or_default();
+            log.recover(intact_to.map_or(durable_to, |offset| offset.min(durable_to)), durable_to, synced_to, now_ms)?;
         }
         log.settle(known, now_ms)?;
         Ok(log)
@@ -104,7 +109,8 @@ impl Log {
 
     /// Reads every batch from the last snapshot that is at a segment's base and not above `trusted_to`, and rebuilds the
     /// indexes, the epochs and the producers from there. The log ends at the first batch that is torn or missing.
-    fn recover(&mut self, trusted_to: Offset, durable_to: Offset, now_ms: i64) -> Result<()> {
+    /// Below `synced_to` no write can have been torn, so damage there is left in place, and costs no record after it.
+    fn recover(&mut self, trusted_to: Offset, durable_to: Offset, synced_to: Offset, now_ms: i64) -> Result<()> {
         let is_base = |offset| self.segments[self.segment_at(offset)].base == offset;
         let snapshot = self.snapshots.latest(&self.folder, |offset| offset <= trusted_to && is_base(offset))?;
         // Kafka's compaction leaves gaps between segments. Anywhere else, a gap is a tail that was lost.
@@ -126,37 +132,48 @@ impl Log {
             }
             self.segments.push(segment);
             (self.end, self.tail) = (base, Tail::new(base, now_ms));
-            is_whole = self.replay_active(next_base, durable_to)?;
+            is_whole = self.replay_active(next_base, synced_to)?;
         }
         let kept = self.segments.len();
         if let Some(next) = later.peek() {
             tracing::warn!("Dropping the segments of {self:?} from offset {}, which follow lost records", next.base);
         }
         self.segments.extend(later);
+        self.segments[kept..].iter().for_each(|segment| self.keep_aside(segment, 0..segment.size, segment.base));
         self.discard_from(kept)?;
+        // So that no later recovery reads the damage again, with less to go by.
+        if !self.damage.is_empty() && self.end > self.active().base {
+            self.roll(self.end, now_ms)?;
+        }
         self.unflushed.is_new = true;
         self.folder.names_dirty.store(true, SeqCst);
         Ok(())
     }
 
     /// Takes in the last segment's batches and cuts off whatever follows them. Returns whether the log can go on.
-    fn replay_active(&mut self, next_base: Option<Offset>, durable_to: Offset) -> Result<bool> {
+    fn replay_active(&mut self, next_base: Option<Offset>, synced_to: Offset) -> Result<bool> {
         let active = self.active_mut();
         let (file_size, modified_ms) = (active.size, active.modified_ms);
         let mut cursor = active.start_reindexing()?;
         active.aborted.clear()?;
         // What was only in the page cache when the process died is still not durable.
         active.data.mark_dirty();
-        let damage = match self.replay(&mut cursor, next_base, modified_ms) {
-            Err(LogError::Corrupt { .. }) if cursor.is_at_legacy_message()? => {
-                return Err(LogError::LegacyFormat { path: self.active().data.path.clone() });
+        let synced_to = next_base.map_or(synced_to, |next_base| next_base.min(synced_to));
+        let damage = loop {
+            match self.replay(&mut cursor, next_base, synced_to, modified_ms) {
+                Err(LogError::Corrupt { .. }) if cursor.is_at_legacy_message()? => {
+                    return Err(LogError::LegacyFormat { path: self.active().data.path.clone() });
+                }
+                Err(error @ LogError::Corrupt { .. }) if self.end < synced_to => {
+                    self.step_over(error, &mut cursor, synced_to)?;
+                }
+                Err(error @ LogError::Corrupt { .. }) => break Some(error),
+                other => break other.map(|()| None)?,
             }
-            Err(error @ LogError::Corrupt { .. }) => Some(error),
-            other => other.map(|()| None)?,
         };
         if let Some(damage) = &damage {
-            let what = if self.end < durable_to { "records that had been synced" } else { "an unfinished write" };
-            tracing::warn!("Cutting off {what} from offset {}: {damage}", self.end);
+            tracing::warn!("Cutting off what may be an unfinished write, from offset {}: {damage}", self.end);
+            self.keep_sound_remains(&mut cursor, file_size)?;
         }
         self.unflushed.wanted |= self.active().size < file_size;
         let active = self.active_mut();
@@ -169,11 +186,19 @@ impl Log {
         Ok(damage.is_none() || next_base == Some(self.end))
     }
 
-    fn replay(&mut self, cursor: &mut Cursor, next_base: Option<Offset>, modified_ms: i64) -> Result<()> {
+    fn replay(
+        &mut self,
+        cursor: &mut Cursor,
+        next_base: Option<Offset>,
+        synced_to: Offset,
+        modified_ms: i64,
+    ) -> Result<()> {
         while let Some(batch) = cursor.batch()? {
             let active = self.active();
             // The checksum leaves out the base offset and the epoch, which a torn write may have zeroed.
-            let is_in_order = batch.base_offset() >= self.end && batch.last_offset() - active.base <= MAX_SPAN;
+            let leaps = self.end < synced_to && batch.last_offset() >= synced_to;
+            let is_in_order =
+                batch.base_offset() >= self.end && batch.last_offset() - active.base <= MAX_SPAN && !leaps;
             let epoch_falls = batch.leader_epoch().known().is_some_and(|epoch| Some(epoch) < self.epochs.latest());
             if !is_in_order || (epoch_falls && batch.leader_epoch().0 == 0) {
                 return Err(active.data.corrupt(active.size, "the batch's offsets or epoch are out of order"));

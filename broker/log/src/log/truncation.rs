@@ -25,6 +25,7 @@ impl Log {
         if offset < self.segments[0].base {
             return self.truncate_fully(offset, now_ms);
         }
+        self.check_can_truncate(offset)?;
         self.cut(offset, |log| {
             let kept = log.segment_at(offset) + 1;
             log.snapshots.remove(&log.folder, |snapshot| snapshot > offset)?;

@@ -4,6 +4,7 @@
 
 mod compaction;
 mod crashes;
+mod damage;
 mod fixture;
 mod producers;
 mod reading;

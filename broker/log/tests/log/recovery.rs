@@ -48,9 +48,9 @@ fn after_a_clean_stop_no_record_is_read_and_after_a_crash_only_those_past_the_re
     log.close(NOW).unwrap();
     overwrite(&log, 10, "log", 65, b"damage");
     log.restart_cleanly();
-    assert_eq!(log.end_offset(), Offset(13));
+    assert_eq!((log.end_offset(), log.take_damage().len()), (Offset(13), 0));
     log.reopen(log.checkpoint());
-    assert_eq!(log.end_offset(), Offset(10));
+    assert_eq!((log.end_offset(), log.take_damage().len()), (Offset(13), 1));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Compacting the logs that need it, the dirtiest first and one at a time, so that one table of keys is enough.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,10 +13,12 @@ use crate::host::Pool;
 use crate::replicas::Partition;
 
 const SHORTEST_BACKOFF: Duration = Duration::from_millis(10);
+/// Long enough for most repairs.
+const DAMAGE_BACKOFF: Duration = Duration::from_secs(600);
 
 pub(super) async fn compact_logs(broker: Arc<Broker>) {
     let shared = &broker.shared;
-    let mut damaged = BTreeSet::new();
+    let mut damaged = BTreeMap::new();
     let key_of = |partition: &Partition| (partition.topic_id, partition.name.partition);
     let mut progressed = false;
     loop {
@@ -26,13 +28,15 @@ pub(super) async fn compact_logs(broker: Arc<Broker>) {
             shared.sleep(backoff.max(SHORTEST_BACKOFF)).await;
         }
         let (mut candidates, now_ms) = (broker.replicas.all(), shared.now().unix_ms);
-        candidates.retain(|partition| !damaged.contains(&key_of(partition)));
+        damaged.retain(|_, until| *until > shared.now().instant);
+        candidates.retain(|partition| !partition.is_damaged() && !damaged.contains_key(&key_of(partition)));
         for partition in shared.blocking(Pool::Background, move || by_urgency(candidates, now_ms)).await {
             match compact(&broker, &partition).await {
                 Ok(advanced) => progressed |= advanced,
                 Err(error @ LogError::Corrupt { .. }) => {
-                    tracing::error!("{} is not compacted again until the next start: {error}", partition.name);
-                    damaged.insert(key_of(&partition));
+                    tracing::error!("{} is not compacted for {DAMAGE_BACKOFF:?}: {error}", partition.name);
+                    damaged.insert(key_of(&partition), shared.after(DAMAGE_BACKOFF));
+                    partition.dir().report(&error);
                 }
                 Err(error) => partition.dir().report(&error),
             }

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use super::ledger::Ledger;
 use super::names::{self, Aside};
+use super::scrub::Suspects;
 use crate::host::Pool;
 use crate::replicas::Partition;
 use crate::shared::Shared;
@@ -32,6 +33,7 @@ pub struct LogDir {
     pub(super) shared: Arc<Shared>,
     pub(super) storage: Storage,
     pub(super) ledger: Ledger,
+    pub(super) suspects: Suspects,
     /// Why the directory went offline. It stays so until the node restarts.
     pub(super) failure: Signal<Option<String>>,
     pool: Pool,
@@ -57,6 +59,7 @@ impl LogDir {
             shared: shared.clone(),
             storage: storage.clone(),
             ledger: Ledger::default(),
+            suspects: Suspects::default(),
             failure: Signal::default(),
             pool: Pool::Directory(position.unwrap_or(0)),
             flushes: Mutex::default(),
@@ -143,7 +146,8 @@ impl LogDir {
         });
     }
 
-    /// Takes the directory offline if `error` says that its disk has failed. It may be called under a partition's lock.
+    /// Takes the directory offline if `error` says that its disk has failed, and has a damaged file looked into. It may
+    /// be called under a partition's lock.
     pub fn report(&self, error: &LogError) {
         let path = self.path.display();
         if error.is_disk_failure() && self.is_online() {
@@ -153,8 +157,11 @@ impl LogDir {
             tracing::warn!(
                 "The disk of {path} is full, so writes to it are refused. Free some space or lower retention."
             );
-        } else if matches!(error, LogError::Corrupt { .. }) && self.may_warn() {
-            tracing::error!("{error}");
+        } else if let LogError::Corrupt { path, .. } = error {
+            self.suspects.add(path);
+            if self.may_warn() {
+                tracing::error!("{error}");
+            }
         }
     }
 
@@ -231,6 +238,7 @@ impl LogDir {
         self.ledger.record(name, Checkpointed { clean_shutdown: false, ..known });
         let mut log = Log::open(&self.storage, &path, settings, known, self.now_ms())?;
         log.set_topic_id(topic_id)?;
+        log.take_damage().iter().for_each(|error| self.report(error));
         self.ledger.record(name, log.checkpoint());
         Ok(log)
     }

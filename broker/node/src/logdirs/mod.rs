@@ -8,6 +8,7 @@ mod ledger;
 mod moves;
 mod names;
 mod requests;
+mod scrub;
 mod settings;
 mod upkeep;
 
@@ -109,6 +110,11 @@ impl LogDirs {
             self.assignments.announce(topic_id, name.partition, actual);
         }
         Ok((dir, opened?))
+    }
+
+    /// Tells the controller that the replica is in `directory`.
+    pub(crate) fn announce(&self, partition: &Partition, directory: Uuid) {
+        self.assignments.announce(partition.topic_id, partition.name.partition, directory);
     }
 
     /// The directory that has the partition, or else the one that gets it.

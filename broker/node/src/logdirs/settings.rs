@@ -47,5 +47,6 @@ pub fn log_settings(shared: &Shared, image: &Image, name: &str) -> LogSettings {
             compression,
             compression_level,
         },
+        may_be_last_copy: false,
     }
 }

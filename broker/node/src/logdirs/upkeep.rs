@@ -8,7 +8,7 @@ use kraftd_log::checkpoint::OffsetFile;
 use kraftd_log::{Log, LogError};
 use kraftd_wire::{ErrorCode, millis};
 
-use super::{LogDir, assignments, cleaner, moves};
+use super::{LogDir, assignments, cleaner, moves, scrub};
 use crate::broker::Broker;
 use crate::host::Lane;
 use crate::replicas::Partition;
@@ -43,6 +43,8 @@ pub(crate) fn start(broker: &Arc<Broker>) {
             let interval = millis(interval_ms).max(SHORTEST_INTERVAL);
             shared.spawn(Lane::Data, repeat(broker.clone(), dir.clone(), interval, chore, files));
         }
+        shared.spawn(Lane::Data, scrub::patrol(broker.clone(), dir.clone()));
+        shared.spawn(Lane::Data, scrub::examine_suspects(broker.clone(), dir.clone()));
         shared.spawn(Lane::Data, await_failure(broker.clone(), dir.clone()));
     }
     shared.spawn(Lane::Data, assignments::send_assignments(broker.clone()));

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use kraftd_config::{BrokerConfig, broker, topic};
-use kraftd_log::LogError;
+use kraftd_log::{LogError, LogSettings};
 use kraftd_metadata::{ConfigResource, Image, ResourceKind, Topic};
 use kraftd_replication::Rules;
-use kraftd_wire::{ErrorCode, Instant, LeaderEpoch, NodeId, TopicPartition, millis};
+use kraftd_wire::{ErrorCode, Instant, LeaderEpoch, NodeId, TopicPartition, Uuid, millis};
 
 use super::fetcher::Inbox;
 use super::partition::Settings;
@@ -99,6 +99,10 @@ impl Applier {
 
     fn assign(&mut self, partition: &Arc<Partition>, state: &kraftd_metadata::Partition) {
         partition.assign(state, &self.image);
+        // A request from a repair that has ended can still be on its way.
+        if state.directory(self.broker.shared.id) == Some(Uuid::DIRECTORY_LOST) && !partition.is_damaged() {
+            self.broker.log_dirs.announce(partition, partition.dir().id);
+        }
         let leader = state.leader.known().filter(|&leader| leader != self.broker.shared.id);
         self.follow(partition, leader.map(|leader| (leader, state.leader_epoch)));
     }
@@ -108,14 +112,15 @@ impl Applier {
         if self.following.get(&key) == leader.as_ref() {
             return;
         }
-        if let Some(inbox) = self.following.remove(&key).and_then(|(old, _)| self.fetchers.get(&old)) {
-            inbox.order(key, None);
-        }
-        if let Some((leader, epoch)) = leader {
-            self.following.insert(key, (leader, epoch));
+        let order = leader.map(|(leader, epoch)| {
             let inbox = self.fetchers.entry(leader).or_insert_with(|| Inbox::open(&self.broker, leader));
-            inbox.order(key, Some((partition.clone(), epoch)));
-        }
+            (Arc::downgrade(inbox), epoch)
+        });
+        match leader {
+            Some(leader) => self.following.insert(key, leader),
+            None => self.following.remove(&key),
+        };
+        partition.set_fetcher(order);
     }
 
     /// A follower that caught up while it was fenced can join the ISR now, and its parked fetch must be told so.
@@ -202,7 +207,8 @@ async fn open_one(broker: &Broker, assigned: &Assigned<'_>, settings: Settings) 
     let Assigned { topic, index, state } = assigned;
     let name = TopicPartition::new(topic.name.clone(), *index);
     let directory = state.directory(broker.shared.id).unwrap_or_default();
-    match broker.log_dirs.open(&name, topic.id, directory, settings.log).await {
+    let may_be_last_copy = state.isr.iter().all(|&id| id == broker.shared.id);
+    match broker.log_dirs.open(&name, topic.id, directory, LogSettings { may_be_last_copy, ..settings.log }).await {
         Ok(stored) => Ok(Partition::new(&broker.replicas, (name, topic.id), stored, &settings)),
         // Its directory has said that it is full.
         Err(error) if error.is_disk_full() => Err(error),

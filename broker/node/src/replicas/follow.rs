@@ -1,6 +1,7 @@
 //! What a follower does to its log with its leader's answers.
 
-use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Weak};
 
 use kraftd_log::{Log, LogError};
 use kraftd_protocol::fetch_request::FetchPartition;
@@ -10,6 +11,7 @@ use kraftd_wire::batch::Batch;
 use kraftd_wire::{ApiError, ErrorCode, LeaderEpoch, Offset, Records};
 
 use super::append::Until;
+use super::fetcher::Inbox;
 use super::partition::{Open, Role};
 use super::{Ack, Partition};
 
@@ -43,6 +45,25 @@ impl Open {
 }
 
 impl Partition {
+    /// Hands the partition to the fetcher that is to follow it in that epoch, if any.
+    pub(super) fn set_fetcher(self: &Arc<Self>, next: Option<(Weak<Inbox>, LeaderEpoch)>) {
+        let mut fetcher = self.fetcher.lock();
+        if let Some(inbox) = std::mem::replace(&mut *fetcher, next).and_then(|(inbox, _)| inbox.upgrade()) {
+            inbox.order(self.key(), None);
+        }
+        drop(fetcher);
+        self.remind_fetcher();
+    }
+
+    /// Has the fetcher follow the partition from where its log now ends, or leave it alone while it is paused.
+    pub(super) fn remind_fetcher(self: &Arc<Self>) {
+        if let Some((inbox, epoch)) = &*self.fetcher.lock()
+            && let Some(inbox) = inbox.upgrade()
+        {
+            inbox.order(self.key(), (!self.paused.load(SeqCst)).then(|| (self.clone(), *epoch)));
+        }
+    }
+
     /// What to ask the leader of `epoch` for, unless this replica no longer follows it.
     ///
     /// A fetch vouches for all below its offset, so there is none while that must still be synced, as after a change of

@@ -13,6 +13,7 @@ mod offsets;
 mod partition;
 mod produce;
 mod read;
+mod repair;
 mod session;
 mod throttle;
 mod watch;
@@ -35,6 +36,7 @@ pub(crate) use isr::maintain_isrs;
 pub(crate) use offsets::{list_offsets, offset_for_leader_epoch};
 pub use partition::Partition;
 pub(crate) use produce::produce;
+pub(crate) use repair::{check_for_stuck_followers, repair};
 
 use crate::broker::Broker;
 use crate::shared::Shared;

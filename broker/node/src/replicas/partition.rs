@@ -1,6 +1,6 @@
 //! One partition: its log and its role behind one lock, and the waking of whoever waits for it to change.
 
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 
 use arc_swap::ArcSwap;
@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use super::append::Waiters;
 use super::counters::{LogGauges, TopicCounters};
+use super::fetcher::Inbox;
 use super::isr;
 use super::throttle::Throttled;
 use super::watch::{Change, Ticket};
@@ -28,6 +29,12 @@ pub struct Partition {
     /// Copies of what the lock guards, for the work that is done before it is taken.
     leads_in: AtomicI32,
     pub(super) batch_rules: ArcSwap<batch::Rules>,
+    pub(super) min_isr: AtomicUsize,
+    pub(super) fetcher: Mutex<Option<(Weak<Inbox>, LeaderEpoch)>>,
+    /// Set from when damaged records are found until they are gone.
+    pub(super) damaged: AtomicBool,
+    /// Set while a repair keeps the replica from fetching.
+    pub(super) paused: AtomicBool,
     pub(super) counters: Arc<TopicCounters>,
     last_gauges: Mutex<Option<LogGauges>>,
     /// Once closed, the error that requests get.
@@ -113,6 +120,10 @@ impl Partition {
             dir: ArcSwap::new(dir),
             leads_in: AtomicI32::new(LeaderEpoch::NONE.0),
             batch_rules: ArcSwap::from_pointee(settings.log.rules),
+            min_isr: settings.rules.min_isr.into(),
+            fetcher: Mutex::default(),
+            damaged: false.into(),
+            paused: false.into(),
             state: Mutex::new(Ok(open)),
         })
     }
@@ -128,6 +139,11 @@ impl Partition {
     /// The epoch in which this broker leads the partition, if it does.
     pub fn leader_epoch(&self) -> Option<LeaderEpoch> {
         LeaderEpoch(self.leads_in.load(Ordering::Acquire)).known()
+    }
+
+    /// Whether the log has damaged records that wait for repair.
+    pub fn is_damaged(&self) -> bool {
+        self.damaged.load(Ordering::SeqCst)
     }
 
     /// Runs `work` under the lock, and then wakes whoever waits for what it changed.
@@ -208,6 +224,7 @@ impl Partition {
 
     pub(super) fn configure(self: &Arc<Self>, settings: &Settings, image: &Image) {
         self.batch_rules.store(Arc::new(settings.log.rules));
+        self.min_isr.store(settings.rules.min_isr, Ordering::SeqCst);
         let _closed: Result<(), ErrorCode> = self.change(|open, now| {
             open.log.set_settings(settings.log);
             (open.rules, open.throttled) = (settings.rules, settings.throttled);

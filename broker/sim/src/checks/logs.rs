@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kraftd_log::{Bound, Log};
-
+use kraftd_log::{Bound, Log, Verdict};
+use kraftd_metadata::Image;
 use kraftd_wire::batch::{Batch, batches, crc32c};
 use kraftd_wire::{LeaderEpoch, NodeId, Offset, TopicPartition, Uuid};
 
@@ -13,6 +13,8 @@ use super::{Checked, Event, Findings, Invariant};
 use crate::cluster::Cluster;
 
 const INTERVAL: Duration = Duration::from_millis(25);
+/// A damaged replica is read whole, so only at every so many looks.
+const SCRUBBED_EVERY: u32 = 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 struct Fingerprint {
@@ -56,6 +58,8 @@ struct Replica {
     checked_to: Offset,
     /// The last offset and its epoch, as last seen.
     tail: Option<(Offset, LeaderEpoch)>,
+    /// While it has a flipped bit, how often it has been looked at.
+    rotten: Option<u32>,
 }
 
 #[derive(Default)]
@@ -68,9 +72,31 @@ struct Partition {
 }
 
 #[derive(Default)]
-pub struct Logs(BTreeMap<(Uuid, i32), Partition>);
+pub struct Logs {
+    partitions: BTreeMap<(Uuid, i32), Partition>,
+    flipped_bits: u64,
+}
 
 impl Logs {
+    /// Excuses a replica from every comparison until it is sound again.
+    pub fn rot(&mut self, node: NodeId, topic_id: Uuid, index: i32) {
+        self.partitions.entry((topic_id, index)).or_default().replicas.entry(node).or_default().rotten = Some(0);
+        self.flipped_bits += 1;
+    }
+
+    /// Whether a replica that `image` gives to the node has a flipped bit.
+    pub fn is_rotten(&self, node: NodeId, image: &Image) -> bool {
+        self.partitions.iter().any(|(&(topic_id, index), partition)| {
+            let state = || image.topic_by_id(topic_id)?.partition(index);
+            let is_rotten = partition.replicas.get(&node).is_some_and(|replica| replica.rotten.is_some());
+            is_rotten && state().is_some_and(|state| state.replicas.contains(&node))
+        })
+    }
+
+    pub fn flipped_bits(&self) -> u64 {
+        self.flipped_bits
+    }
+
     /// Has the node's logs read again from their start, to see what its recovery made of them.
     pub fn recheck(&mut self, node: NodeId) {
         self.replicas_of(node).for_each(|replica| replica.checked_to = Offset(0));
@@ -82,7 +108,7 @@ impl Logs {
     }
 
     fn replicas_of(&mut self, node: NodeId) -> impl Iterator<Item = &mut Replica> {
-        self.0.values_mut().filter_map(move |partition| partition.replicas.get_mut(&node))
+        self.partitions.values_mut().filter_map(move |partition| partition.replicas.get_mut(&node))
     }
 }
 
@@ -109,6 +135,14 @@ impl Partition {
 
     fn see_log(&mut self, node: NodeId, name: &TopicPartition, log: &Log, findings: &Findings) -> Checked {
         let replica = self.replicas.entry(node).or_default();
+        if let Some(looks) = &mut replica.rotten {
+            *looks += 1;
+            if *looks % SCRUBBED_EVERY != 0 || !is_sound(log) {
+                return Ok(());
+            }
+            findings.reach(Event::DamageMended);
+            *replica = Replica::default();
+        }
         let last = log.end_offset() - 1;
         let tail = log.epoch_at(last).map(|epoch| (last, epoch));
         if let Some((offset, epoch)) = std::mem::replace(&mut replica.tail, tail)
@@ -140,12 +174,17 @@ impl Partition {
     }
 }
 
+fn is_sound(log: &Log) -> bool {
+    let mut jobs = log.segments().filter_map(|segment| log.begin_scrub(segment.base_offset));
+    jobs.all(|mut job| matches!(std::iter::repeat_with(|| job.step().1).find_map(|it| it), Some(Verdict::Sound)))
+}
+
 fn inspect(cluster: &Cluster) {
     let mut logs = cluster.logs.lock();
     for (id, machine) in cluster.machines.iter().filter(|(_, machine)| !machine.disk.has_stopped()) {
         let Some(broker) = machine.node().and_then(|node| node.broker()) else { continue };
         for replica in broker.replicas.all() {
-            let partition = logs.0.entry((replica.topic_id, replica.name.partition)).or_default();
+            let partition = logs.partitions.entry((replica.topic_id, replica.name.partition)).or_default();
             replica.inspect(|log| {
                 if let Some(epoch) = replica.leader_epoch() {
                     cluster.findings.note(partition.see_leader(*id, epoch, &replica.name, log));
@@ -170,10 +209,13 @@ pub fn have_converged(cluster: &Cluster) -> Result<(), String> {
     for topic in image.topics() {
         for (index, partition) in topic.partitions() {
             let name = TopicPartition::new(topic.name.clone(), index);
-            let seen = logs.0.get(&(topic.id, index)).ok_or_else(|| format!("no broker has {name}"))?;
+            let seen = logs.partitions.get(&(topic.id, index)).ok_or_else(|| format!("no broker has {name}"))?;
             let end = seen.committed.batches.keys().next_back().map_or(Offset(0), |last| *last + 1);
             for id in &partition.replicas {
                 let replica = seen.replicas.get(id).ok_or_else(|| format!("broker {id} lacks {name}"))?;
+                if replica.rotten.is_some() {
+                    return Err(format!("{name} on broker {id} is still damaged"));
+                }
                 if replica.checked_to != end || replica.tail.is_some_and(|(last, _)| last >= end) {
                     let (reached, tail) = (replica.checked_to, replica.tail);
                     return Err(format!(

@@ -90,6 +90,10 @@ macro_rules! events {
 events! {
     Fault,
     PowerLoss,
+    DiskWiped,
+    BitFlipped,
+    /// A replica with a flipped bit is sound again.
+    DamageMended,
     /// A write that a full disk refused.
     DiskFull,
     /// A quorum leader after the first.

@@ -88,7 +88,12 @@ impl Consumer {
         let topics = vec![FetchTopic { topic: self.partition.topic.to_string(), partitions, ..Default::default() }];
         let isolation_level = self.read_committed.into();
         let request = FetchRequest { isolation_level, max_wait_ms: 1000, min_bytes: 1, topics, ..Default::default() };
+        let cluster = self.client.cluster.clone();
+        let flipped_bits = cluster.logs.lock().flipped_bits();
+        let was_rotten = cluster.logs.lock().is_rotten(leader.node, &cluster.quorum.lock().image());
         let response = self.client.call(leader.node, &request, 12).await;
+        // A leader sends its files unread, and a real client would fail on the checksum.
+        let response = response.filter(|_| !was_rotten && flipped_bits == cluster.logs.lock().flipped_bits());
         let answer = response.and_then(|mut response| response.responses.pop()?.partitions.pop());
         let Some(answer) = self.accept(answer, |answer| answer.error_code, "Fetch").await else { return };
         let shown = (leader.epoch, answer.high_watermark);

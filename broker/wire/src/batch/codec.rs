@@ -32,7 +32,7 @@ impl Compression {
     /// Every codec, in the order of their ids.
     pub const ALL: [Self; 5] = [Self::None, Self::Gzip, Self::Snappy, Self::Lz4, Self::Zstd];
 
-    pub(super) fn from_id(id: u8) -> Result<Self, BatchError> {
+    pub fn from_id(id: u8) -> Result<Self, BatchError> {
         Self::ALL.get(usize::from(id)).copied().ok_or(BatchError::UnknownCodec(id))
     }
 

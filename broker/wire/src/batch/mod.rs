@@ -61,6 +61,30 @@ pub fn crc32c(bytes: &[u8]) -> u32 {
     crc_fast::crc32_iscsi(bytes)
 }
 
+/// A batch's checksum, for a batch that is read in pieces.
+pub struct Checksum(crc_fast::Digest);
+
+impl Checksum {
+    /// Where in a batch the bytes that count begin.
+    pub const FROM: usize = header::ATTRIBUTES;
+
+    pub fn update(&mut self, piece: &[u8]) {
+        self.0.update(piece);
+    }
+
+    /// Compares the pieces so far with the CRC in the batch's header.
+    pub fn verify(&self, stored: u32) -> Result<(), BatchError> {
+        let computed = self.0.finalize() as u32;
+        if stored == computed { Ok(()) } else { Err(BatchError::Checksum { stored, computed }) }
+    }
+}
+
+impl Default for Checksum {
+    fn default() -> Self {
+        Self(crc_fast::Digest::new(crc_fast::CrcAlgorithm::Crc32Iscsi))
+    }
+}
+
 /// Whether `entry` is an intact message of format v0 or v1, which tells old data from a torn write.
 pub fn is_legacy_message(entry: &[u8]) -> bool {
     match entry.get(header::LENGTH_PREFIX..).and_then(|message| message.split_first_chunk()) {

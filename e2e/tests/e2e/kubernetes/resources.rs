@@ -152,7 +152,7 @@ fn users_get_working_secrets_and_their_rights_and_lose_both_with_their_resource(
 
     // As after a restore of the disks alone: the cluster comes back, and its resources do not.
     let kept = secret(&cluster, "bob", "client.properties");
-    cluster.kubectl("delete kfc demo --cascade foreground");
+    cluster.kubectl("delete kfc demo --cascade=foreground");
     cluster.kubectl("delete kfu,kft --all --timeout 60s");
     cluster.apply(&KafkaCluster::manifest("demo", &guarded()));
     cluster.wait_until_ready();

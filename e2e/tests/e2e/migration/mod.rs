@@ -1,7 +1,7 @@
 //! Moving nodes between Apache Kafka and kraftd.
 
 mod long;
-mod state;
+pub mod state;
 
 use kraftd_e2e::Engine::{ApacheKafka, Kraftd};
 use kraftd_e2e::Roles::Combined;

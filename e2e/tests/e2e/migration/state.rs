@@ -35,7 +35,7 @@ pub struct State {
 }
 
 /// Waits out a coordinator that is loading or busy.
-fn until_ok<R: Request>(client: &mut Client, version: i16, request: &R, code: impl Fn(&R::Response) -> ErrorCode) {
+pub fn until_ok<R: Request>(client: &mut Client, version: i16, request: &R, code: impl Fn(&R::Response) -> ErrorCode) {
     eventually("the coordinator accepts the request", || code(&client.call_at(version, request)).into_result());
 }
 
@@ -53,7 +53,7 @@ fn features(client: &mut Client) -> Vec<(String, i16)> {
     levels
 }
 
-fn configs(client: &mut Client, (resource_type, name): (i8, &str), key: &str) -> Option<String> {
+pub fn configs(client: &mut Client, (resource_type, name): (i8, &str), key: &str) -> Option<String> {
     let resource = DescribeConfigsResource {
         resource_type,
         resource_name: name.to_owned(),
@@ -62,6 +62,109 @@ fn configs(client: &mut Client, (resource_type, name): (i8, &str), key: &str) ->
     };
     let request = DescribeConfigsRequest { resources: vec![resource], ..Default::default() };
     client.call(&request).results.remove(0).configs.pop()?.value
+}
+
+/// Writes in a new transaction, and gives the request that commits it.
+pub fn begin(client: &mut Client, topic: &Topic, name: &str, is_version_2: bool) -> EndTxnRequest {
+    let transactional_id = Some(name.to_owned());
+    let init = InitProducerIdRequest {
+        transactional_id: transactional_id.clone(),
+        transaction_timeout_ms: 600_000,
+        ..Default::default()
+    };
+    let (producer_id, producer_epoch) = eventually("the coordinator is ready", || {
+        client.call(&groups::find(name, 1));
+        let given = client.call(&init);
+        given.error_code.into_result().map(|()| (given.producer_id, given.producer_epoch))
+    });
+    let added = AddPartitionsToTxnTopic { name: topic.name.clone(), partitions: vec![0], ..Default::default() };
+    let add = AddPartitionsToTxnRequest {
+        v3_and_below_transactional_id: name.to_owned(),
+        v3_and_below_producer_id: producer_id,
+        v3_and_below_producer_epoch: producer_epoch,
+        v3_and_below_topics: vec![added],
+        ..Default::default()
+    };
+    if !is_version_2 {
+        until_ok(client, 3, &add, |it| {
+            it.results_by_topic_v3_and_below[0].results_by_partition[0].partition_error_code
+        });
+    }
+    let batch = Batch::of([name]).producer(producer_id, producer_epoch, 0).transactional().encode();
+    let write = ProduceRequest { transactional_id, ..requests::produce(topic, 0, -1, batch) };
+    until_ok(client, if is_version_2 { 12 } else { 11 }, &write, |it| {
+        it.responses[0].partition_responses[0].error_code
+    });
+    EndTxnRequest {
+        transactional_id: name.to_owned(),
+        producer_id,
+        producer_epoch,
+        committed: true,
+        ..Default::default()
+    }
+}
+
+/// Gives a user an ACL, a SCRAM credential and a quota.
+pub fn add_user(client: &mut Client, user: &str, iterations: i32) {
+    let acl = AclCreation {
+        resource_type: TOPIC.0,
+        resource_name: TOPIC.1.to_owned(),
+        principal: format!("User:{user}"),
+        host: "*".to_owned(),
+        operation: 3,
+        permission_type: 3,
+        ..Default::default()
+    };
+    let acls = client.call(&CreateAclsRequest { creations: vec![acl], ..Default::default() });
+    let credential = ScramCredentialUpsertion {
+        name: user.to_owned(),
+        mechanism: 1,
+        iterations,
+        salt: vec![1; 16].into(),
+        salted_password: vec![2; 32].into(),
+        ..Default::default()
+    };
+    let users = client.call(&AlterUserScramCredentialsRequest { upsertions: vec![credential], ..Default::default() });
+    let quota = EntryData {
+        entity: vec![EntityData {
+            entity_type: "user".to_owned(),
+            entity_name: Some(user.to_owned()),
+            ..Default::default()
+        }],
+        ops: vec![OpData { key: "producer_byte_rate".to_owned(), value: 1e6, ..Default::default() }],
+        ..Default::default()
+    };
+    let quotas = client.call(&AlterClientQuotasRequest { entries: vec![quota], ..Default::default() });
+    assert_eq!(
+        [acls.results[0].error_code, users.results[0].error_code, quotas.entries[0].error_code],
+        [ErrorCode::NONE; 3]
+    );
+}
+
+/// Every ACL, every SCRAM user and every quota.
+pub fn security(client: &mut Client) -> [Vec<String>; 3] {
+    let every_acl = DescribeAclsRequest {
+        resource_type_filter: 1,
+        resource_name_filter: None,
+        pattern_type_filter: 1,
+        principal_filter: None,
+        host_filter: None,
+        operation: 1,
+        permission_type: 1,
+        ..Default::default()
+    };
+    let every_user = DescribeUserScramCredentialsRequest { users: None, ..Default::default() };
+    [
+        client.call(&every_acl).resources[0].acls.iter().map(|it| format!("{it:?}")).collect(),
+        client.call(&every_user).results.iter().map(|it| format!("{:?}", (&it.user, &it.credential_infos))).collect(),
+        client
+            .call(&DescribeClientQuotasRequest::default())
+            .entries
+            .iter()
+            .flatten()
+            .map(|it| format!("{it:?}"))
+            .collect(),
+    ]
 }
 
 impl State {
@@ -82,17 +185,15 @@ impl State {
         self.features.contains(&(feature.to_owned(), level))
     }
 
-    /// The versions of Produce and EndTxn that the Java client would use.
-    fn transaction_versions(&self) -> (i16, i16) {
-        if self.has("transaction.version", 2) { (12, 5) } else { (11, 4) }
-    }
-
     /// Ends what the last turn left open, and adds more of each kind.
     pub fn add(&mut self, cluster: &Cluster, engine: Engine) {
         let (client, turn) = (&mut cluster.client(), self.turns);
         self.turns += 1;
+        let is_version_2 = self.has("transaction.version", 2);
+        // As the Java client would.
+        let end_version = if is_version_2 { 5 } else { 4 };
         if let Some(commit) = self.open.take() {
-            until_ok(client, self.transaction_versions().1, &commit, |it| it.error_code);
+            until_ok(client, end_version, &commit, |it| it.error_code);
         }
         if let Some((batch, offset)) = &self.last_write {
             assert_eq!(cluster.write_batch(&self.topic, 0, batch), *offset, "{engine:?} takes a retry for new");
@@ -104,50 +205,12 @@ impl State {
             let offset = cluster.write_batch(&self.topic, 0, &batch);
             self.last_write = Some((batch, offset));
         }
-        let abort = EndTxnRequest { committed: false, ..self.begin(client, &format!("aborted-{turn}")) };
-        until_ok(client, self.transaction_versions().1, &abort, |it| it.error_code);
-        self.open = Some(self.begin(client, &format!("open-{turn}")));
+        let abort =
+            EndTxnRequest { committed: false, ..begin(client, &self.topic, &format!("aborted-{turn}"), is_version_2) };
+        until_ok(client, end_version, &abort, |it| it.error_code);
+        self.open = Some(begin(client, &self.topic, &format!("open-{turn}"), is_version_2));
         self.add_groups(cluster, turn);
         self.add_metadata(client, engine, turn);
-    }
-
-    /// Writes in a new transaction, and gives the request that commits it.
-    fn begin(&self, client: &mut Client, name: &str) -> EndTxnRequest {
-        let transactional_id = Some(name.to_owned());
-        let init = InitProducerIdRequest {
-            transactional_id: transactional_id.clone(),
-            transaction_timeout_ms: 600_000,
-            ..Default::default()
-        };
-        let (producer_id, producer_epoch) = eventually("the coordinator is ready", || {
-            client.call(&groups::find(name, 1));
-            let given = client.call(&init);
-            given.error_code.into_result().map(|()| (given.producer_id, given.producer_epoch))
-        });
-        let topic =
-            AddPartitionsToTxnTopic { name: self.topic.name.clone(), partitions: vec![0], ..Default::default() };
-        let add = AddPartitionsToTxnRequest {
-            v3_and_below_transactional_id: name.to_owned(),
-            v3_and_below_producer_id: producer_id,
-            v3_and_below_producer_epoch: producer_epoch,
-            v3_and_below_topics: vec![topic],
-            ..Default::default()
-        };
-        if !self.has("transaction.version", 2) {
-            until_ok(client, 3, &add, |it| {
-                it.results_by_topic_v3_and_below[0].results_by_partition[0].partition_error_code
-            });
-        }
-        let batch = Batch::of([name]).producer(producer_id, producer_epoch, 0).transactional().encode();
-        let write = ProduceRequest { transactional_id, ..requests::produce(&self.topic, 0, -1, batch) };
-        until_ok(client, self.transaction_versions().0, &write, |it| it.responses[0].partition_responses[0].error_code);
-        EndTxnRequest {
-            transactional_id: name.to_owned(),
-            producer_id,
-            producer_epoch,
-            committed: true,
-            ..Default::default()
-        }
     }
 
     fn add_groups(&self, cluster: &Cluster, turn: i32) {
@@ -176,36 +239,7 @@ impl State {
         if engine != Engine::Kraftd && !std::mem::replace(&mut self.has_subscription, true) {
             set(CLIENT_METRICS, "interval.ms", "1234");
         }
-        let acl = AclCreation {
-            resource_type: TOPIC.0,
-            resource_name: TOPIC.1.to_owned(),
-            principal: format!("User:{user}"),
-            host: "*".to_owned(),
-            operation: 3,
-            permission_type: 3,
-            ..Default::default()
-        };
-        let acls = client.call(&CreateAclsRequest { creations: vec![acl], ..Default::default() });
-        let credential = ScramCredentialUpsertion {
-            name: user.clone(),
-            mechanism: 1,
-            iterations: 4096 + turn,
-            salt: vec![1; 16].into(),
-            salted_password: vec![2; 32].into(),
-            ..Default::default()
-        };
-        let users =
-            client.call(&AlterUserScramCredentialsRequest { upsertions: vec![credential], ..Default::default() });
-        let quota = EntryData {
-            entity: vec![EntityData { entity_type: "user".to_owned(), entity_name: Some(user), ..Default::default() }],
-            ops: vec![OpData { key: "producer_byte_rate".to_owned(), value: 1e6, ..Default::default() }],
-            ..Default::default()
-        };
-        let quotas = client.call(&AlterClientQuotasRequest { entries: vec![quota], ..Default::default() });
-        assert_eq!(
-            [acls.results[0].error_code, users.results[0].error_code, quotas.entries[0].error_code],
-            [ErrorCode::NONE; 3]
-        );
+        add_user(client, &user, 4096 + turn);
         // It comes last, so the broker has the rest when it has this.
         client.call(&incremental(TOPIC, &[(SET, "retention.ms", Some(&number))]));
         eventually("the broker has the metadata", || configs(client, TOPIC, "retention.ms") == Some(number.clone()));
@@ -282,34 +316,7 @@ impl State {
         note("topic config", &configs(client, TOPIC, "retention.ms"));
         note("broker config", &configs(client, ALL_BROKERS, "log.retention.ms"));
         note("subscriptions", &client.call_at(0, &ListConfigResourcesRequest::default()).config_resources);
-        let every_acl = DescribeAclsRequest {
-            resource_type_filter: 1,
-            resource_name_filter: None,
-            pattern_type_filter: 1,
-            principal_filter: None,
-            host_filter: None,
-            operation: 1,
-            permission_type: 1,
-            ..Default::default()
-        };
-        let every_user = DescribeUserScramCredentialsRequest { users: None, ..Default::default() };
-        let lists: [Vec<_>; 3] = [
-            client.call(&every_acl).resources[0].acls.iter().map(|it| format!("{it:?}")).collect(),
-            client
-                .call(&every_user)
-                .results
-                .iter()
-                .map(|it| format!("{:?}", (&it.user, &it.credential_infos)))
-                .collect(),
-            client
-                .call(&DescribeClientQuotasRequest::default())
-                .entries
-                .iter()
-                .flatten()
-                .map(|it| format!("{it:?}"))
-                .collect(),
-        ];
-        for mut list in lists {
+        for mut list in security(client) {
             assert_eq!(list.len(), self.turns as usize, "{list:?}");
             list.sort();
             note("security", &list);

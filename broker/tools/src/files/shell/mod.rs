@@ -45,8 +45,8 @@ impl Flags {
                     }
                 }
             }
-            [line] => drop(shell.run_line(line, out)?),
-            words => drop(shell.run(words, out)?),
+            [line] => _ = shell.run_line(line, out)?,
+            words => _ = shell.run(words, out)?,
         }
         Ok(())
     }

@@ -1,0 +1,56 @@
+//! What recovery does for the sound records that follow damage.
+
+use std::ops::Range;
+
+use kraftd_wire::Offset;
+
+use super::{Log, Tail};
+use crate::cursor::{Cursor, SCAN_BYTES};
+use crate::error::{LogError, Result};
+use crate::segment::{MAX_SPAN, Segment};
+use crate::storage::LazyFile;
+
+impl Log {
+    /// Leaves damage in the active segment, and goes on at the next sound batch, or else at `synced_to`.
+    pub(super) fn step_over(&mut self, damage: LogError, cursor: &mut Cursor, synced_to: Offset) -> Result<()> {
+        let last = Offset(self.active().base.0.saturating_add(MAX_SPAN));
+        let next = cursor.skip_damage(self.end..=synced_to.min(last))?;
+        self.active_mut().step_over(cursor.position(), next);
+        let end = next.unwrap_or(synced_to);
+        tracing::error!("Offsets {} up to {end} cannot be read, and those after them are kept: {damage}", self.end);
+        self.tail = Tail { first_timestamp: self.tail.first_timestamp, ..Tail::new(end, self.tail.began_ms) };
+        self.end = end;
+        self.damage.push(damage);
+        Ok(())
+    }
+
+    /// Keeps what is about to be cut from the active segment, if there is a sound batch in it.
+    pub(super) fn keep_sound_remains(&self, cursor: &mut Cursor, file_size: u64) -> Result<()> {
+        if self.settings.may_be_last_copy && cursor.skip_damage(self.end..=Offset(i64::MAX))?.is_some() {
+            self.keep_aside(self.active(), self.active().size..file_size, self.end);
+        }
+        Ok(())
+    }
+
+    /// Copies bytes that no other replica may have to a file that neither program reads. A failure, as of a full disk,
+    /// must not keep the partition offline.
+    pub(super) fn keep_aside(&self, segment: &Segment, bytes: Range<u64>, offset: Offset) {
+        if !self.settings.may_be_last_copy || bytes.is_empty() {
+            return;
+        }
+        let file = LazyFile::new(&self.folder.storage, self.dir().join(format!("{:020}.cut", offset.0)), false);
+        let copy = || {
+            let mut buffer = vec![0; SCAN_BYTES];
+            for at in bytes.clone().step_by(SCAN_BYTES) {
+                let piece = &mut buffer[..SCAN_BYTES.min((bytes.end - at) as usize)];
+                segment.data.read(piece, at)?;
+                file.append(&[piece], at - bytes.start)?;
+            }
+            file.sync()?.and_then(|()| self.folder.sync_dir(self.dir()))
+        };
+        match copy() {
+            Ok(()) => tracing::error!("This may be the last copy, so what is cut is kept in {}", file.path.display()),
+            Err(error) => tracing::error!("This may be the last copy, and what is cut could not be kept: {error}"),
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Flipped bits: what finds them, and what recovery and truncation do about them.
+
+use std::path::Path;
+
+use kraftd_log::{Bound, Checkpointed, Disk, LogError, LogSettings, Verdict};
+use kraftd_wire::Offset;
+use kraftd_wire::batch::batches;
+
+use crate::fixture::*;
+
+/// Segments at 0, 5 and 10, and two batches in the last.
+fn closed(settings: LogSettings) -> Fixture {
+    let mut log = Fixture::new(settings);
+    for time in 0..12 {
+        log.append(batch_of(builder(), NOW + time, &["k=v"])).unwrap();
+    }
+    log.commit();
+    log.restart_cleanly();
+    assert_eq!(log.bases(), [0, 5, 10]);
+    log
+}
+
+fn contents(log: &Fixture, base: i64, kind: &str) -> Vec<u8> {
+    log.disk.read(&path(base, kind)).unwrap().unwrap()
+}
+
+fn flip(log: &Fixture, base: i64, kind: &str, bit: usize) {
+    let (byte, file) = (contents(log, base, kind)[bit / 8] ^ 1 << (bit % 8), log.disk.open(&path(base, kind)).unwrap());
+    file.write_all_at(&[&[byte]], bit as u64 / 8).and_then(|()| file.sync()).unwrap();
+}
+
+fn scrub(log: &Fixture, base: i64) -> Verdict {
+    let mut job = log.begin_scrub(Offset(base)).unwrap();
+    std::iter::repeat_with(|| job.step().1).find_map(|verdict| verdict).unwrap()
+}
+
+fn batch_size(log: &Fixture) -> usize {
+    contents(log, 0, "log").len() / 5
+}
+
+/// The bits of a segment, but for the batches' leader epochs, which nothing covers.
+fn checked_bits(log: &Fixture, base: i64) -> Vec<usize> {
+    let size = batch_size(log);
+    Vec::from_iter((0..8 * contents(log, base, "log").len()).filter(|bit| !(12..16).contains(&(bit / 8 % size))))
+}
+
+#[test]
+fn a_scrub_finds_every_flipped_bit_of_the_records() {
+    let log = closed(small());
+    for bit in checked_bits(&log, 5) {
+        flip(&log, 5, "log", bit);
+        assert!(matches!(scrub(&log, 5), Verdict::BadRecords(_)), "bit {bit}");
+        flip(&log, 5, "log", bit);
+    }
+    assert!([0, 5, 10].into_iter().all(|base| matches!(scrub(&log, base), Verdict::Sound)));
+}
+
+#[test]
+fn a_flipped_bit_of_an_index_is_mended_or_leads_no_lookup_astray() {
+    for kind in ["index", "timeindex"] {
+        let (original, mut mended) = (contents(&closed(small()), 5, kind), 0);
+        for bit in 0..8 * original.len() {
+            let mut log = closed(small());
+            flip(&log, 5, kind, bit);
+            log.restart_cleanly();
+            if let Verdict::BadIndex(_) = scrub(&log, 5) {
+                log.reindex(Offset(5)).unwrap();
+                assert_eq!(contents(&log, 5, kind), original, "{kind}, bit {bit}");
+                mended += 1;
+            }
+            for offset in (0..12).map(Offset) {
+                let read = log.read_bytes(offset, Bound::LogEnd, 1).unwrap();
+                assert_eq!(batches(&read).next().unwrap().unwrap().base_offset(), offset, "{kind}, bit {bit}");
+                assert_eq!(log.offset_for_timestamp(NOW + offset.0).unwrap().unwrap().offset, offset);
+            }
+        }
+        assert!(mended > 7 * original.len(), "{kind}: {mended}");
+    }
+}
+
+#[test]
+fn a_flipped_bit_of_the_active_index_costs_no_record_at_a_clean_start() {
+    for bit in 0..64 {
+        let mut log = Fixture::new(small());
+        log.fill(4);
+        log.restart_cleanly();
+        flip(&log, 0, "index", bit);
+        log.restart_cleanly();
+        assert_eq!(log.end_offset(), Offset(4), "bit {bit}");
+    }
+}
+
+#[test]
+fn a_scrub_of_a_segment_that_is_cut_meanwhile_blames_nothing() {
+    let mut log = closed(small());
+    let mut job = log.begin_scrub(Offset(5)).unwrap();
+    log.truncate_to(Offset(6), NOW).unwrap();
+    assert!(matches!(job.step().1, Some(Verdict::Unknown)));
+}
+
+#[test]
+fn recovery_keeps_every_other_synced_batch_and_the_logs_end() {
+    for base in [5, 10] {
+        let (sound, size) = (closed(small()), batch_size(&closed(small())));
+        for bit in checked_bits(&sound, base).into_iter().filter(|bit| bit / 8 % size >= 8).step_by(5) {
+            let mut log = closed(small());
+            flip(&log, base, "log", bit);
+            log.disk.remove_file(&path(0, "index")).and_then(|()| log.disk.sync_dir(Path::new(DIR))).unwrap();
+            log.restart_cleanly();
+            assert_eq!((log.take_damage().len(), log.end_offset()), (1, Offset(12)), "{base}, bit {bit}");
+            log.fill(1);
+            log.flush(NOW).unwrap();
+            log.disk.crash();
+            log.reopen(log.checkpoint());
+            for offset in (0..13).filter(|&offset| offset != base + (bit / 8 / size) as i64).map(Offset) {
+                let read = log.read_bytes(offset, Bound::LogEnd, 1).unwrap();
+                assert_eq!(batches(&read).next().unwrap().unwrap().base_offset(), offset, "{base}, bit {bit}");
+            }
+            assert!(matches!(scrub(&log, base), Verdict::BadRecords(_)));
+        }
+    }
+}
+
+#[test]
+fn sound_records_after_what_may_be_a_torn_write_are_kept_aside_by_the_last_copy_alone() {
+    for may_be_last_copy in [false, true] {
+        let mut log = closed(LogSettings { may_be_last_copy, ..small() });
+        let size = batch_size(&log);
+        flip(&log, 5, "log", 8 * (size + 40));
+        let (cut, dropped) = (contents(&log, 5, "log").split_off(size), contents(&log, 10, "log"));
+        log.reopen(Checkpointed::default());
+        assert_eq!(log.end_offset(), Offset(6));
+        let kept = [6, 10].map(|offset| log.disk.read(&path(offset, "cut")).unwrap());
+        assert_eq!(kept, [cut, dropped].map(|bytes| may_be_last_copy.then_some(bytes)));
+    }
+}
+
+#[test]
+fn a_truncation_that_would_meet_damage_changes_nothing_and_one_to_the_segments_base_removes_it() {
+    let mut log = closed(small());
+    flip(&log, 5, "log", 8 * 16);
+    let refused = log.truncate_to(Offset(6), NOW).unwrap_err();
+    assert!(matches!(&refused, LogError::Corrupt { path, .. } if log.segment_of(path) == Some(Offset(5))));
+    assert_eq!((log.end_offset(), log.segment_of(Path::new("00000000000000000006.log"))), (Offset(12), None));
+    log.truncate_to(Offset(5), NOW).unwrap();
+    log.fill(3);
+    assert_eq!(log.batches().len(), 8);
+}
