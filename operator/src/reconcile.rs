@@ -149,7 +149,9 @@ async fn observe(
     now: Timestamp,
 ) -> Observed {
     let pods = objects.pods(client, cluster, now).await;
+    let was_led = cluster.status.as_ref().is_some_and(|status| status.quorum.is_some()) && !cluster.spec.stopped;
     let quorum = match caller {
+        Ok(caller) if was_led => kafka::quorum_after_election(caller, &pods).await,
         Ok(caller) => kafka::quorum(caller, &pods).await,
         Err(why) => Err(why.clone()),
     };

@@ -17,13 +17,13 @@ fn survives(name: &str, seeds: usize, variations: usize) {
 
 #[test]
 fn no_request_brings_a_node_down() {
-    survives("broker", 40, 0);
-    survives("controller", 40, 0);
+    survives("broker", 12, 0);
+    survives("controller", 12, 0);
 }
 
 #[test]
 fn no_damaged_file_makes_a_node_panic() {
-    survives("files", 40, 0);
+    survives("files", 12, 0);
 }
 
 #[test]

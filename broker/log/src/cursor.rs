@@ -50,23 +50,25 @@ impl Cursor {
 
     /// The current batch with its checksum verified, or `None` at the end.
     pub fn batch(&mut self) -> Result<Option<Batch<'_>>> {
-        let Some((size, crc)) = self.header()?.map(|header| (header.size(), header.crc())) else { return Ok(None) };
-        if size > TRUSTED_BYTES {
-            self.verify_in_pieces(size, crc)?;
-        }
+        let Some(size) = self.check_length()? else { return Ok(None) };
         self.load(size)?;
         let batch = Batch::parse(self.loaded()).and_then(|batch| batch.verify().map(|()| Some(batch)));
         batch.map_err(|error| self.corrupt(error))
     }
 
-    fn verify_in_pieces(&self, size: usize, crc: u32) -> Result<()> {
+    /// The current batch's size, if it can be relied on to allocate.
+    pub fn check_length(&mut self) -> Result<Option<usize>> {
+        let Some((size, crc)) = self.header()?.map(|header| (header.size(), header.crc())) else { return Ok(None) };
+        if size <= TRUSTED_BYTES {
+            return Ok(Some(size));
+        }
         let (mut checksum, mut buffer) = (Checksum::default(), vec![0; SCAN_BYTES]);
         for at in (Checksum::FROM..size).step_by(SCAN_BYTES) {
             let piece = &mut buffer[..SCAN_BYTES.min(size - at)];
             self.file.read(piece, self.position + at as u64)?;
             checksum.update(piece);
         }
-        checksum.verify(crc).map_err(|error| self.corrupt(error))
+        checksum.verify(crc).map(|()| Some(size)).map_err(|error| self.corrupt(error))
     }
 
     /// Moves from damage to the next sound batch that starts within `offsets`, and gives its base offset; or else to the end.

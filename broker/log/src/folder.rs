@@ -26,6 +26,8 @@ pub(crate) const STAGED: &str = ".tmp";
 /// An empty file which says that the log was cut at this offset, so that a higher recovery point is out of date. It goes
 /// once a snapshot says as much.
 pub(crate) const TRUNCATED: &str = ".truncated";
+/// An empty file which says that all below this offset was synced, in place of a snapshot that recovery has removed.
+pub(crate) const SYNCED: &str = ".synced";
 
 pub(crate) const LEADER_EPOCHS: &str = "leader-epoch-checkpoint";
 pub(crate) const PARTITION_METADATA: &str = "partition.metadata";
@@ -52,8 +54,9 @@ impl Name {
         let (digits, rest) =
             name.split_at_checked(20).filter(|(digits, _)| digits.bytes().all(|b| b.is_ascii_digit()))?;
         let kind = SEGMENT_FILES.into_iter().chain([SNAPSHOT]).find(|kind| rest.starts_with(kind))?;
-        let stage =
-            ["", CLEANED, SWAP, DELETED, STAGED, TRUNCATED].into_iter().find(|stage| rest[kind.len()..] == **stage)?;
+        let stage = ["", CLEANED, SWAP, DELETED, STAGED, TRUNCATED, SYNCED]
+            .into_iter()
+            .find(|stage| rest[kind.len()..] == **stage)?;
         Some(Self { offset: Offset(digits.parse().ok()?), kind, stage })
     }
 }

@@ -7,7 +7,7 @@ use kraftd_wire::Offset;
 use crate::cursor::{Cursor, SCAN_BYTES};
 use crate::disk::DirEntry;
 use crate::error::{LogError, Result};
-use crate::folder::{self, CLEANED, Folder, LOG, Name, SEGMENT_FILES, SNAPSHOT, SWAP, TRUNCATED};
+use crate::folder::{self, CLEANED, Folder, LOG, Name, SEGMENT_FILES, SNAPSHOT, SWAP, SYNCED, TRUNCATED};
 use crate::index::{AbortedTransaction, Entry, OffsetEntry, TimeEntry};
 use crate::segment::Segment;
 use crate::storage::LazyFile;
@@ -24,7 +24,9 @@ impl Listing {
         }
         let bases = BTreeSet::from_iter(listing.offsets(LOG));
         let is_orphan = |name: &Name| name.kind != SNAPSHOT && !bases.contains(&name.offset);
-        listing.remove(folder, |name| name.stage != TRUNCATED && (!name.stage.is_empty() || is_orphan(name)))?;
+        listing.remove(folder, |name| {
+            ![TRUNCATED, SYNCED].contains(&name.stage) && (!name.stage.is_empty() || is_orphan(name))
+        })?;
         Ok(listing)
     }
 
@@ -62,9 +64,9 @@ impl Listing {
         self.0.keys().filter(move |name| name.kind == kind && name.stage.is_empty()).map(|name| name.offset)
     }
 
-    /// Where the log was cut since its last flush.
-    pub fn truncations(&self) -> BTreeSet<Offset> {
-        self.0.keys().filter(|name| name.stage == TRUNCATED).map(|name| name.offset).collect()
+    /// The offsets that have a marker of this stage.
+    pub fn markers(&self, stage: &str) -> BTreeSet<Offset> {
+        self.0.keys().filter(|name| name.stage == stage).map(|name| name.offset).collect()
     }
 
     pub fn segment(&self, folder: &Folder, base: Offset, now_ms: i64) -> Segment {

@@ -128,6 +128,11 @@ impl ScrubJob {
     }
 
     fn finish(&mut self) -> Verdict {
+        // Compaction leaves gaps too, but no entries for what is gone.
+        if self.next < self.end && self.segment.is_indexed_past_its_end(self.next).is_ok_and(|is| is) {
+            let cause = format!("offsets {} up to {} are missing", self.next, self.end);
+            return Verdict::BadRecords(self.segment.data.corrupt(self.segment.size, cause));
+        }
         match self.index_fault.take().map_or_else(|| self.check_ends(), Err) {
             Ok(()) => Verdict::Sound,
             Err(error) => self.blame(error).map_or(Verdict::Unknown, Verdict::BadIndex),

@@ -108,6 +108,13 @@ impl Segment {
         (Entries::of(&self.offsets), Entries::of(&self.times))
     }
 
+    /// Whether an index knows of a batch from `end` on, where the file has none.
+    pub fn is_indexed_past_its_end(&self, end: Offset) -> Result<bool> {
+        let by_offset = self.offsets.last()?.is_some_and(|it| u64::from(it.position) >= self.size && it.position > 0);
+        let by_time = self.times.last()?.is_some_and(|it| self.absolute(it.offset) >= end && it.timestamp > 0);
+        Ok(by_offset || by_time)
+    }
+
     /// A cursor at the first batch that ends at `offset` or later.
     pub fn seek(&self, offset: Offset, read_ahead: usize) -> Result<Cursor> {
         let entry = self.offsets.floor(|entry| self.absolute(entry.offset) <= offset)?;
@@ -128,6 +135,7 @@ impl Segment {
     pub fn locate(&self, offset: Offset) -> Result<Option<Place>> {
         let mut cursor = self.seek(offset, LOOKUP_BYTES)?;
         let position = cursor.position() as u32;
+        cursor.check_length()?;
         Ok(cursor.header()?.map(|header| Place {
             last_offset: header.last_offset(),
             position,

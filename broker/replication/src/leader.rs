@@ -138,6 +138,10 @@ impl Leader {
     /// Notes a fetch whose offset has been checked against the log, and proposes the follower if it has earned it.
     pub fn on_fetch(&mut self, fetch: Fetch, log: LogEnds, brokers: &impl Brokers, now: Instant) -> Option<Proposal> {
         let follower = self.followers.iter_mut().find(|follower| follower.id == fetch.follower)?;
+        if fetch.log_end < follower.log_end() && !self.committed.isr.contains(&fetch.follower) {
+            // It has cut its log, and writes must not wait until it has fetched all that again.
+            *follower = Progress::new(fetch.follower, false, now);
+        }
         follower.on_fetch(fetch, log.end, now);
         // Below the epoch's start may lie records that an earlier leader committed, unknown to this high watermark.
         let has_everything_committed = fetch.log_end >= log.high_watermark.max(self.epoch_start);

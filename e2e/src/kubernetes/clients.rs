@@ -98,9 +98,10 @@ impl<'a> Clients<'a> {
     /// Reads a whole topic with kcat.
     #[track_caller]
     pub fn read(&self, topic: &str) -> Vec<Read> {
+        // For half a minute, cluster DNS can give the address that a Service had before it was made again.
         Read::parse_all(&run(self
             .cluster
-            .command("exec clients -- kcat")
+            .command("exec clients -- kcat -m 90 -X socket.connection.setup.timeout.ms=5000")
             .args(kcat::read_arguments(&self.bootstrap, topic))))
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::StreamExt;
@@ -31,6 +31,8 @@ pub const TOPIC_RESOURCE: i8 = 2;
 pub const BROKER_RESOURCE: i8 = 4;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// Enough for a second round, with Kafka's timeouts.
+const ELECTION_TIME: Duration = Duration::from_secs(3);
 
 /// Calls one cluster's nodes as the operator.
 pub struct Caller {
@@ -60,6 +62,17 @@ impl Caller {
             stream.get_ref().1.peer_certificates()?.first().cloned()
         };
         tokio::time::timeout(CONNECT_TIMEOUT, handshake).await.ok()?
+    }
+}
+
+/// A leader that stops hands over in a moment, which is no outage to report.
+pub async fn quorum_after_election(caller: &Caller, pods: &BTreeMap<NodeId, Pod>) -> Result<Quorum, String> {
+    let deadline = Instant::now() + ELECTION_TIME;
+    loop {
+        match quorum(caller, pods).await {
+            Err(_) if Instant::now() < deadline => tokio::time::sleep(ELECTION_TIME / 20).await,
+            outcome => return outcome,
+        }
     }
 }
 

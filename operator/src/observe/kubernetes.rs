@@ -266,7 +266,9 @@ fn failure(container: &ContainerStatus) -> Option<String> {
         Some("ErrImagePull" | "ImagePullBackOff") => Some(format!("the image {} cannot be pulled", container.image)),
         Some("CrashLoopBackOff") | None => {
             let end = last_end(container).filter(|end| end.exit_code != 0 && container.restart_count > 0)?;
-            let last_line = end.message.as_deref().and_then(|message| message.trim_end().lines().last());
+            // The frames of a Java stack trace are indented.
+            let says_why = |line: &&str| line.starts_with(|first: char| !first.is_whitespace());
+            let last_line = end.message.as_deref().and_then(|message| message.lines().rfind(says_why));
             let detail = last_line.filter(|_| end.reason.as_deref() != Some("OOMKilled")).or(end.reason.as_deref());
             Some(format!("it ended with code {}: {}", end.exit_code, detail.unwrap_or_default()))
         }
@@ -298,7 +300,7 @@ mod tests {
 
     #[test]
     fn one_crash_is_a_restart_and_a_second_is_a_failure() {
-        let state = json!({"terminated": {"exitCode": 1, "message": "starting\nthe disk is full\n"}});
+        let state = json!({"terminated": {"exitCode": 1, "message": "starting\nthe disk is full\n\t... 14 more\n"}});
         assert_eq!(phase_with(json!({"restartCount": 0, "state": state})), Phase::Starting);
         assert_eq!(
             phase_with(

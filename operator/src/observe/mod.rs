@@ -225,6 +225,11 @@ impl Observed {
         self.pods.get(&node).is_some_and(|pod| pod.phase == Phase::Ready)
     }
 
+    /// A claim that is being deleted lasts only as long as its pod, so nothing may come to depend on it.
+    pub fn keeps_volume(&self, node: NodeId) -> bool {
+        self.volumes.get(&node).is_some_and(|volume| !volume.terminating)
+    }
+
     pub fn directory_id(&self, node: NodeId) -> Option<&str> {
         self.volumes.get(&node)?.directory_id()
     }

@@ -43,7 +43,7 @@ pub fn replace(layout: &Layout, observed: &Observed, plan: &mut Plan) {
 
 fn check(node: NodeId, pod: &Pod, volume: &Volume, layout: &Layout, observed: &Observed) -> Result<(), String> {
     let quorum = observed.quorum.as_ref().map_err(Clone::clone)?;
-    let stays = |other: NodeId| other != node && observed.volumes.get(&other).is_some_and(|volume| !volume.terminating);
+    let stays = |other: NodeId| other != node && observed.keeps_volume(other);
     let others = quorum.voters.iter().filter(|(voter, it)| stays(**voter) && is_live(**voter, it, observed));
     if quorum.voters.contains_key(&node) && others.count() < majority(quorum.voters.len()) {
         return Err("the other voters are no live majority".to_owned());

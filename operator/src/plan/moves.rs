@@ -178,7 +178,8 @@ impl<'a> Mover<'a> {
         let (Self { layout, metadata, .. }, mut brokers) = (self, Vec::new());
         for &id in &layout.wanted_brokers {
             let name = layout.names.pod(id);
-            let serves = self.observed.is_ready(id) && metadata.unfenced.contains(&id);
+            let serves =
+                self.observed.is_ready(id) && self.observed.keeps_volume(id) && metadata.unfenced.contains(&id);
             match metadata.disks.get(&id).filter(|_| serves && !layout.ledger.draining.contains(&id)) {
                 None => return Err(Halt::Wait(format!("waiting for {name}"))),
                 Some(disk) if disk.cordoned => {

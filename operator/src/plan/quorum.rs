@@ -33,7 +33,8 @@ pub fn reshape(layout: &Layout, observed: &Observed, book: &mut Book, plan: &mut
         Ok(Some((node, request, why))) => {
             // An image that cannot upgrade must not hold up the roll to one that can.
             let changes_voters = !matches!(request, Request::Upgrade(..));
-            match book.is_agreed && quorum.is_committed() {
+            let loses_disk = plan.steps.iter().any(|step| step.action == Action::DeleteVolume);
+            match book.is_agreed && quorum.is_committed() && !loses_disk {
                 true => plan.ask(node, request, CHANGING, why),
                 false => plan.wait(CHANGING, "Waiting for the last change to be committed and recorded".to_owned()),
             }
@@ -63,7 +64,8 @@ fn note(layout: &Layout, quorum: &Quorum, next: &mut Ledger) {
 
 /// `Err` completes a sentence on what the next change waits for.
 fn next_change(layout: &Layout, observed: &Observed, quorum: &Quorum) -> Result<Option<Change>, String> {
-    let live = |node: &NodeId| quorum.voters.get(node).is_some_and(|voter| is_live(*node, voter, observed));
+    let lasts = |node: NodeId, progress: &Progress| is_live(node, progress, observed) && observed.keeps_volume(node);
+    let live = |node: &NodeId| quorum.voters.get(node).is_some_and(|voter| lasts(*node, voter));
     let down: Vec<_> = quorum.voters.keys().copied().filter(|voter| !live(voter)).collect();
     if !quorum.is_dynamic() {
         if !down.is_empty() {
@@ -91,7 +93,7 @@ fn next_change(layout: &Layout, observed: &Observed, quorum: &Quorum) -> Result<
     let missing: Vec<_> = layout.wanted_voters.iter().copied().filter(|node| !live(node)).collect();
     let stands_by = |node: &NodeId| {
         let has_role = layout.ledger.controllers.contains(node) && observed.pods.get(node).is_some_and(|pod| pod.voter);
-        let observer = quorum.observers.get(node).filter(|it| has_role && is_live(*node, it, observed))?;
+        let observer = quorum.observers.get(node).filter(|it| has_role && lasts(*node, it))?;
         // A node that was removed a moment ago can be listed as both.
         let is_listed = quorum.voters.get(node).is_some_and(|voter| voter.directory_id == observer.directory_id);
         Some((*node, observer.directory_id.clone().filter(|_| !is_listed)?))

@@ -5,7 +5,7 @@ use std::path::Path;
 use kraftd_wire::Offset;
 
 use super::Log;
-use crate::cursor::{LOOKUP_BYTES, SCAN_BYTES};
+use crate::cursor::SCAN_BYTES;
 use crate::error::{LogError, Result};
 use crate::folder::Name;
 use crate::scrub::ScrubJob;
@@ -50,20 +50,29 @@ impl Log {
         self.segments[at].write_indexes(&self.folder)
     }
 
+    /// Starts a new segment if the one at `base` is active. A recovery could take damage in that for a torn write.
+    pub fn close_segment(&mut self, base: Offset, now_ms: i64) -> Result<()> {
+        self.folder.check_sound()?;
+        if self.active().base == base && self.end > base { self.roll(self.end, now_ms) } else { Ok(()) }
+    }
+
     /// Reads what a truncation to `offset` will, since one that meets damage halfway leaves the log unusable.
     pub(super) fn check_can_truncate(&self, offset: Offset) -> Result<()> {
-        let segment = &self.segments[self.segment_at(offset)];
-        if offset <= segment.base {
-            return Ok(());
+        let (first, at) = (self.segments[0].base, self.segment_at(offset));
+        let mut from = self.segments[at].base.max(offset - 1);
+        if self.producers.depends_on(offset) {
+            let snapshot = self.snapshots.latest(&self.folder, |snapshot| (first..=offset).contains(&snapshot))?;
+            from = from.min(snapshot.map_or(first, |(snapshot, _)| snapshot));
         }
-        let replays = self.producers.depends_on(offset);
-        let mut cursor = if replays { segment.scan() } else { segment.seek(offset - 1, LOOKUP_BYTES)? };
-        while let Some(header) = cursor.header()?.filter(|header| header.last_offset() < offset) {
-            if header.is_control() {
-                cursor.batch()?;
+        for segment in self.segments[self.segment_at(from)..=at].iter().filter(|segment| segment.base < offset) {
+            let mut cursor = segment.seek(from, SCAN_BYTES)?;
+            while let Some(header) = cursor.header()?.filter(|header| header.last_offset() < offset) {
+                if header.is_control() {
+                    cursor.batch()?;
+                }
+                cursor.advance()?;
             }
-            cursor.advance()?;
         }
-        segment.locate(offset).map(drop)
+        if offset > self.segments[at].base { self.segments[at].locate(offset).map(drop) } else { Ok(()) }
     }
 }

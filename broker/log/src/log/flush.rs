@@ -12,7 +12,7 @@ use super::Log;
 use crate::checkpoint::encode_topic_id;
 use crate::disk::{parent, unless_missing, with_suffix};
 use crate::error::{LogError, Result};
-use crate::folder::{Folder, LEADER_EPOCHS, LOG, Name, PARTITION_METADATA, SNAPSHOT, STAGED, TRUNCATED};
+use crate::folder::{Folder, LEADER_EPOCHS, LOG, Name, PARTITION_METADATA, SNAPSHOT, STAGED, SYNCED, TRUNCATED};
 use crate::storage::LazyFile;
 
 /// How long a flush that found no room or no descriptor waits before it asks again.
@@ -27,6 +27,8 @@ pub(super) struct Unflushed {
     pub garbage: Vec<PathBuf>,
     /// The offsets that have a `.truncated` file.
     pub truncations: BTreeSet<Offset>,
+    /// Those that have a `.synced` file.
+    pub synced: BTreeSet<Offset>,
     /// The directory's own name and `partition.metadata` may not be durable. An empty log can do without them.
     pub is_new: bool,
     /// The epochs in `leader-epoch-checkpoint`.
@@ -171,8 +173,10 @@ impl Log {
                 self.folder.remove(&staged)?;
             }
         }
-        while let Some(offset) = self.unflushed.truncations.pop_last() {
-            self.folder.remove(&self.folder.path(Name::new(offset, LOG).at_stage(TRUNCATED)))?;
+        for (markers, stage) in [(&mut self.unflushed.synced, SYNCED), (&mut self.unflushed.truncations, TRUNCATED)] {
+            while let Some(offset) = markers.pop_last() {
+                self.folder.remove(&self.folder.path(Name::new(offset, LOG).at_stage(stage)))?;
+            }
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use crate::checkpoint::read_topic_id;
 use crate::cursor::Cursor;
 use crate::epochs::Epochs;
 use crate::error::{LogError, Result};
-use crate::folder::{Folder, LEADER_EPOCHS, LOG, SNAPSHOT};
+use crate::folder::{Folder, LEADER_EPOCHS, LOG, Name, SNAPSHOT, SYNCED, TRUNCATED};
 use crate::listing::Listing;
 use crate::producers::Producers;
 use crate::segment::{MAX_SPAN, Segment};
@@ -61,7 +61,8 @@ impl Log {
             snapshots: Snapshots { stored: listing.offsets(SNAPSHOT).collect(), ..Snapshots::default() },
             unflushed: Unflushed {
                 stored_epochs,
-                truncations: listing.truncations(),
+                truncations: listing.markers(TRUNCATED),
+                synced: listing.markers(SYNCED),
                 last_flush_ms: now_ms,
                 ..Unflushed::default()
             },
@@ -82,8 +83,9 @@ impl Log {
             let uncut = |offset: Offset| log.unflushed.truncations.first().map_or(offset, |&cut| cut.min(offset));
             let durable_to = uncut(durable_to);
             // A recovery point can outlive a truncation, and a snapshot cannot.
-            let proof = log.snapshots.stored.range(..=uncut(known.recovery_point).max(durable_to)).next_back();
-            let synced_to = proof.copied().unwrap_or_default();
+            let proofs = log.snapshots.stored.union(&log.unflushed.synced).copied();
+            let most = uncut(known.recovery_point).max(durable_to);
+            let synced_to = proofs.filter(|&offset| offset <= most).max().unwrap_or_default();
             log.recover(intact_to.map_or(durable_to, |offset| offset.min(durable_to)), durable_to, synced_to, now_ms)?;
         }
         log.settle(known, now_ms)?;
@@ -117,6 +119,9 @@ impl Log {
         let vouched = self.snapshots.stored.range(..=durable_to).rfind(|&&offset| is_base(offset));
         let gaps_below = vouched.map_or(durable_to, |&offset| offset.max(self.cleaned_to.min(durable_to)));
         let from = snapshot.as_ref().map_or(self.segments[0].base, |&(offset, _)| offset);
+        if from < synced_to {
+            self.mark_synced(synced_to)?;
+        }
         self.epochs.truncate_end(if from > self.segments[0].base { from } else { Offset(0) });
         self.snapshots.remove(&self.folder, |offset| offset > from || (offset == from && snapshot.is_none()))?;
         self.producers = snapshot.map(|(_, producers)| producers).unwrap_or_default();
@@ -141,12 +146,23 @@ impl Log {
         self.segments.extend(later);
         self.segments[kept..].iter().for_each(|segment| self.keep_aside(segment, 0..segment.size, segment.base));
         self.discard_from(kept)?;
-        // So that no later recovery reads the damage again, with less to go by.
-        if !self.damage.is_empty() && self.end > self.active().base {
-            self.roll(self.end, now_ms)?;
+        if !self.damage.is_empty() {
+            self.close_segment(self.active().base, now_ms)?;
         }
         self.unflushed.is_new = true;
         self.folder.names_dirty.store(true, SeqCst);
+        Ok(())
+    }
+
+    /// Keeps the proof for the next recovery, should this one be cut short.
+    fn mark_synced(&mut self, offset: Offset) -> Result<()> {
+        let path = self.folder.path(Name::new(offset, LOG).at_stage(SYNCED));
+        match self.folder.disk().create(&path).map_err(LogError::at(&path)) {
+            Err(error) if !error.is_disk_full() => return Err(error),
+            Err(_) => {}
+            Ok(_) => self.unflushed.synced.extend([offset]),
+        }
+        self.unflushed.wanted = true;
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use kraftd_log::{Bound, Checkpointed, Disk, LogError, LogSettings, Verdict};
 use kraftd_wire::Offset;
-use kraftd_wire::batch::batches;
+use kraftd_wire::batch::{ValidBatch, batches};
 
 use crate::fixture::*;
 
@@ -88,6 +88,43 @@ fn a_flipped_bit_of_the_active_index_costs_no_record_at_a_clean_start() {
         log.restart_cleanly();
         assert_eq!(log.end_offset(), Offset(4), "bit {bit}");
     }
+}
+
+#[test]
+fn a_segment_that_has_lost_whole_batches_is_not_taken_for_a_bad_index() {
+    for kept in 0..5 {
+        let mut log = closed(small());
+        let file = log.disk.open(&path(5, "log")).unwrap();
+        file.truncate((kept * batch_size(&log)) as u64).and_then(|()| file.sync()).unwrap();
+        log.restart_cleanly();
+        assert!(matches!(scrub(&log, 5), Verdict::BadRecords(_)), "{kept}");
+    }
+}
+
+#[test]
+fn a_recovery_that_is_cut_short_leaves_the_next_as_much_to_go_by() {
+    for operations in 0..60 {
+        let mut log = closed(small());
+        flip(&log, 5, "log", 8 * 16);
+        log.disk.remove_file(&path(0, "index")).unwrap();
+        log.disk.crash_after(operations);
+        drop(open(&log.disk, small(), Checkpointed { clean_shutdown: true, ..log.checkpoint() }));
+        log.disk.kill();
+        log.reopen(log.checkpoint());
+        assert_eq!(log.end_offset(), Offset(12), "after {operations} operations");
+    }
+}
+
+#[test]
+fn a_batch_of_any_size_is_read_once_its_checksum_has_confirmed_its_length() {
+    let mut log = Fixture::new(LogSettings::default());
+    let mut batch = builder();
+    batch.push(NOW, None, Some(&vec![7; 9 << 20]));
+    log.append(ValidBatch::trusted(batch.finish()).unwrap()).unwrap();
+    log.restart_cleanly();
+    assert!(log.read(Offset(0), Bound::LogEnd, 1, true).unwrap().region.unwrap().len > 9 << 20);
+    flip(&log, 0, "log", 8 << 20);
+    assert!(matches!(log.read(Offset(0), Bound::LogEnd, 1, true), Err(LogError::Corrupt { .. })));
 }
 
 #[test]

@@ -98,9 +98,9 @@ async fn examine(broker: &Arc<Broker>, dir: &LogDir, file: &Path) -> Option<()> 
     Some(())
 }
 
-/// The job for the next segment, unless the replica is known to be damaged already.
+/// The job for the next segment, unless a repair will fetch it again anyway.
 async fn begin(partition: &Arc<Partition>, from: Offset) -> Option<ScrubJob> {
-    let owned = Some(partition.clone()).filter(|partition| !partition.is_damaged())?;
+    let owned = Some(partition.clone()).filter(|partition| !partition.is_damaged_at(from))?;
     partition.dir().run(move || owned.inspect(|log| log.begin_scrub(from))).await?
 }
 

@@ -15,6 +15,7 @@ mod produce;
 mod read;
 mod repair;
 mod session;
+mod stuck;
 mod throttle;
 mod watch;
 
@@ -36,7 +37,8 @@ pub(crate) use isr::maintain_isrs;
 pub(crate) use offsets::{list_offsets, offset_for_leader_epoch};
 pub use partition::Partition;
 pub(crate) use produce::produce;
-pub(crate) use repair::{check_for_stuck_followers, repair};
+pub(crate) use repair::repair;
+pub(crate) use stuck::check_for_stuck_followers;
 
 use crate::broker::Broker;
 use crate::shared::Shared;

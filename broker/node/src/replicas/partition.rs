@@ -31,8 +31,8 @@ pub struct Partition {
     pub(super) batch_rules: ArcSwap<batch::Rules>,
     pub(super) min_isr: AtomicUsize,
     pub(super) fetcher: Mutex<Option<(Weak<Inbox>, LeaderEpoch)>>,
-    /// Set from when damaged records are found until they are gone.
-    pub(super) damaged: AtomicBool,
+    /// The base of the first segment that is known to have damaged records.
+    pub(super) damaged_from: Mutex<Option<Offset>>,
     /// Set while a repair keeps the replica from fetching.
     pub(super) paused: AtomicBool,
     pub(super) counters: Arc<TopicCounters>,
@@ -122,7 +122,7 @@ impl Partition {
             batch_rules: ArcSwap::from_pointee(settings.log.rules),
             min_isr: settings.rules.min_isr.into(),
             fetcher: Mutex::default(),
-            damaged: false.into(),
+            damaged_from: Mutex::default(),
             paused: false.into(),
             state: Mutex::new(Ok(open)),
         })
@@ -143,7 +143,12 @@ impl Partition {
 
     /// Whether the log has damaged records that wait for repair.
     pub fn is_damaged(&self) -> bool {
-        self.damaged.load(Ordering::SeqCst)
+        self.damaged_from.lock().is_some()
+    }
+
+    /// Whether the repair that is due covers the segment at `base`.
+    pub(crate) fn is_damaged_at(&self, base: Offset) -> bool {
+        self.damaged_from.lock().is_some_and(|from| from <= base)
     }
 
     /// Runs `work` under the lock, and then wakes whoever waits for what it changed.

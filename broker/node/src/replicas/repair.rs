@@ -13,7 +13,7 @@ use kraftd_metadata::Partition as State;
 use kraftd_protocol::FetchRequest;
 use kraftd_protocol::fetch_request::{FetchPartition, FetchTopic, ReplicaState};
 use kraftd_wire::batch::batches;
-use kraftd_wire::{ApiError, ErrorCode, Offset, Uuid, millis};
+use kraftd_wire::{ApiError, ErrorCode, NodeId, Offset, Uuid, millis};
 
 use super::Partition;
 use crate::broker::Broker;
@@ -29,34 +29,36 @@ const POLL: Duration = Duration::from_secs(1);
 const FETCH_BYTES: i32 = 4 << 20;
 const NO_CONTROLLER: &str = "the controller does not answer";
 
-/// Starts to repair the partition from the segment at `base` on, unless a repair is under way.
+/// Has the partition repaired from the segment at `base` on.
 pub(crate) fn repair(broker: &Arc<Broker>, partition: &Arc<Partition>, base: Offset, cause: &LogError) {
-    if !partition.damaged.swap(true, SeqCst) {
+    let mut from = partition.damaged_from.lock();
+    if from.is_none() {
         tracing::error!("The replica of {} on this broker needs repair: {cause}", partition.name);
-        broker.shared.spawn(Lane::Data, Repair { broker: broker.clone(), partition: partition.clone(), base }.run());
+        broker.shared.spawn(Lane::Data, Repair { broker: broker.clone(), partition: partition.clone() }.run());
     }
+    *from = Some(from.map_or(base, |from| from.min(base)));
 }
 
 struct Repair {
     broker: Arc<Broker>,
     partition: Arc<Partition>,
-    base: Offset,
 }
 
 impl Repair {
     async fn run(self) {
         let (shared, name) = (&self.broker.shared, &self.partition.name);
         let (mut backoff, mut next_attempt, mut said) = (FIRST_BACKOFF, shared.now().instant, "");
-        while self.is_still_damaged().await
+        while let Some(base) = self.damaged_segment().await
             && let Some(state) = self.state()
         {
             let obstacle = self.obstacle(&state);
             if let Some(obstacle) = obstacle.filter(|obstacle| std::mem::replace(&mut said, obstacle) != *obstacle) {
                 tracing::error!("The damaged replica of {name} is left as it is for now: {obstacle}");
             }
-            let can_hand_over = state.leader == shared.id && state.isr.len() > 1;
-            if (obstacle.is_none() || can_hand_over) && shared.now().instant >= next_attempt {
-                let outcome = if obstacle.is_none() { self.attempt().await } else { self.hand_over().await };
+            let can_hand_over = state.leader == shared.id && state.isr.len() > 1 && state.elr.is_empty();
+            let is_due = (obstacle.is_none() || can_hand_over) && shared.now().instant >= next_attempt;
+            if is_due && self.another_member_answers(&state).await {
+                let outcome = if obstacle.is_none() { self.attempt(base).await } else { self.hand_over().await };
                 self.set_paused(false);
                 self.announce(self.partition.dir().id);
                 match outcome {
@@ -70,14 +72,36 @@ impl Repair {
             }
             shared.sleep(POLL).await;
         }
-        self.partition.damaged.store(false, SeqCst);
+        *self.partition.damaged_from.lock() = None;
     }
 
-    /// Retention can remove the segment, and the partition can go.
-    async fn is_still_damaged(&self) -> bool {
-        let (partition, base) = (self.partition.clone(), self.base);
-        let has_segment = move || partition.inspect(|log| log.segments().any(|segment| segment.base_offset == base));
-        self.partition.dir().run(has_segment).await == Some(true)
+    /// The base of the segment, which is closed if it was active. Retention can remove it, and the partition can go.
+    async fn damaged_segment(&self) -> Option<Offset> {
+        let (partition, base) = (self.partition.clone(), (*self.partition.damaged_from.lock())?);
+        let find = move || {
+            partition.change(|open, now| {
+                open.log.close_segment(base, now.unix_ms).unwrap_or_else(|error| partition.dir().report(&error));
+                Ok::<_, ErrorCode>(open.log.segments().map(|it| it.base_offset).find(|&it| it == base))
+            })
+        };
+        self.partition.dir().run(find).await.ok()?
+    }
+
+    fn peer(&self, id: NodeId) -> Option<Peer> {
+        let (shared, metadata) = (&self.broker.shared, self.broker.applied.peek());
+        let endpoint = metadata.image.broker(id)?.endpoint(&shared.config.inter_broker_listener_name)?;
+        Some(Peer::broker(shared, endpoint, "repair"))
+    }
+
+    /// The ISR can still list a broker that has died, which must not be left as its only member.
+    async fn another_member_answers(&self, state: &State) -> bool {
+        let shared = &self.broker.shared;
+        for mut peer in state.isr.iter().filter(|&&id| id != shared.id).filter_map(|&id| self.peer(id)) {
+            if peer.connect(shared.after(POLL * 2)).await.is_ok() {
+                return true;
+            }
+        }
+        false
     }
 
     fn state(&self) -> Option<State> {
@@ -93,6 +117,9 @@ impl Repair {
             Some("no other replica is in sync, so it may be the last copy")
         } else if others < state.isr.len() && others < min_isr {
             Some("without it, fewer replicas would be in sync than min.insync.replicas asks for")
+        } else if state.elr.iter().any(|&id| id != self.broker.shared.id) {
+            // Apache Kafka's controller may forget them when a directory changes.
+            Some("the partition relies on eligible leader replicas")
         } else {
             None
         }
@@ -125,7 +152,7 @@ impl Repair {
         moved.map(drop).ok_or_else(|| "the controller has not elected another leader".to_owned())
     }
 
-    async fn attempt(&self) -> Result<(), String> {
+    async fn attempt(&self, base: Offset) -> Result<(), String> {
         let (shared, id) = (&self.broker.shared, self.broker.shared.id);
         // While it is in the ISR, a pause holds up every write. So the controller must first show that it answers.
         self.announce(Uuid::DIRECTORY_LOST);
@@ -138,7 +165,7 @@ impl Repair {
             shared.sleep(parked).await;
             state = self.leave().await?;
         }
-        self.check_leaders_copy(&state).await?;
+        self.check_leaders_copy(&state, base).await?;
 
         // This raises the partition epoch, which voids any proposal to add the replica that is still on its way.
         let directory = self.partition.dir().id;
@@ -148,7 +175,7 @@ impl Repair {
         if now.leader_epoch != state.leader_epoch || now.isr.contains(&id) || now.elr.contains(&id) {
             return Err("the partition has changed its leader, or may still need this replica".to_owned());
         }
-        self.cut().await.map_err(|error| error.to_string())
+        self.cut(base).await.map_err(|error| error.to_string())
     }
 
     fn set_paused(&self, paused: bool) {
@@ -158,14 +185,12 @@ impl Repair {
     }
 
     /// Reads the leader's copy of all that is committed from the damaged segment on, and keeps none of it.
-    async fn check_leaders_copy(&self, state: &State) -> Result<(), String> {
+    async fn check_leaders_copy(&self, state: &State, base: Offset) -> Result<(), String> {
         let (shared, partition, leader) = (&self.broker.shared, self.partition.clone(), state.leader);
         let ends = move || partition.inspect(|log| (log.start_offset(), log.high_watermark()));
         let (start, committed) = self.partition.dir().run(ends).await.ok_or("it has been closed")?;
-        let listener = &shared.config.inter_broker_listener_name;
-        let endpoint = self.broker.applied.peek().image.broker(leader).and_then(|broker| broker.endpoint(listener));
-        let mut peer = Peer::broker(shared, endpoint.ok_or("the partition has no leader")?, "repair");
-        let (mut offset, mut deadline) = (self.base.max(start), shared.after(PATIENCE));
+        let mut peer = self.peer(leader).ok_or("the partition has no leader")?;
+        let (mut offset, mut deadline) = (base.max(start), shared.after(PATIENCE));
         while offset < committed {
             let trouble = |cause: String| format!("broker {leader} shows no sound copy of offset {offset}: {cause}");
             let answer = peer.call(&self.request(state, start, offset), deadline).await;
@@ -208,8 +233,8 @@ impl Repair {
         }
     }
 
-    async fn cut(&self) -> Result<(), ApiError> {
-        let (partition, base) = (self.partition.clone(), self.base);
+    async fn cut(&self, base: Offset) -> Result<(), ApiError> {
+        let partition = self.partition.clone();
         let cut = move || {
             partition.change(|open, now| {
                 if open.leader().is_ok() {
@@ -222,31 +247,5 @@ impl Repair {
             })
         };
         self.partition.dir().run(cut).await
-    }
-}
-
-/// A follower refuses a batch that fails its checksum, and asks for it again for ever. The leader sends files unread,
-/// so it looks at what those followers ask for that fetch and do not catch up.
-pub(crate) async fn check_for_stuck_followers(broker: Arc<Broker>) {
-    let (shared, settings) = (&broker.shared, &broker.shared.config.settings);
-    let interval = (millis(settings.get(key::REPLICA_LAG_TIME_MAX_MS)) / 4).max(POLL);
-    let max_bytes = usize::try_from(settings.get(key::REPLICA_FETCH_MAX_BYTES)).unwrap_or(0).max(1);
-    loop {
-        shared.sleep(interval).await;
-        for partition in broker.replicas.all().into_iter().filter(|it| it.leader_epoch().is_some() && !it.is_damaged())
-        {
-            let stuck = partition.change(|open, now| {
-                let (end, followers) = (open.log.end_offset(), open.leader()?.followers().iter());
-                let stuck = followers.filter(|follower| follower.fetches_in_vain(end, interval, now.instant));
-                Ok::<_, ErrorCode>(stuck.map(|follower| follower.log_end()).min())
-            });
-            if let Ok(Some(offset)) = stuck {
-                let dir = partition.dir();
-                if let Some(Err(error)) = dir.run(move || partition.inspect(|log| log.verify(offset, max_bytes))).await
-                {
-                    dir.report(&error);
-                }
-            }
-        }
     }
 }

@@ -95,6 +95,15 @@ fn no_voter_leaves_while_a_node_that_stays_is_down() {
 }
 
 #[test]
+fn the_quorum_does_not_shrink_onto_a_claim_that_is_being_deleted() {
+    let mut world = World::dedicated();
+    world.volume(9000).terminating = true;
+    world.edit(json!({"controllers": {"replicas": 1}}));
+    world.settle();
+    assert_eq!(world.kafka.voter_ids(), [9000, 9001, 9002]);
+}
+
+#[test]
 fn a_dead_voter_can_be_retired() {
     let mut world = World::dedicated();
     world.pod(9001).phase = Phase::Failing("broken".to_owned());

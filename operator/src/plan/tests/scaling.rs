@@ -240,6 +240,16 @@ fn other_peoples_throttles_outlast_the_operators() {
 }
 
 #[test]
+fn nothing_is_drained_onto_a_claim_that_is_being_deleted() {
+    let mut world = loaded(json!({"replicas": 4}));
+    world.volume(0).terminating = true;
+    world.edit(json!({"replicas": 3}));
+    world.settle();
+    assert!(world.told("Draining").iter().all(|step| step.starts_with("Cordoning")));
+    assert!(world.volumes.contains_key(&NodeId(3)));
+}
+
+#[test]
 fn a_paused_cluster_moves_and_removes_nothing() {
     let mut world = loaded(json!({"replicas": 4}));
     world.edit(json!({"replicas": 3, "controllers": {"combined": true}, "paused": true}));
