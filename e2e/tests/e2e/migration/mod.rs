@@ -35,6 +35,8 @@ fn prepare(formatter: Engine, version: &str, dynamic: bool) -> Cluster {
         "advertised.listeners",
         format!("PLAINTEXT://{},CONTROLLER://{}", node.endpoint(), node.controller_endpoint()),
     );
+    // Many passes a second.
+    node.set_variable("KRAFTD_SCRUB_RATE", 64_u64 << 30);
     node.format();
     cluster
 }
@@ -57,6 +59,7 @@ fn take_turns(mut cluster: Cluster, turns: &[Engine], killed: bool) {
         shown = state.show(&cluster);
         if killed { cluster.kill(NODE) } else { cluster.stop(NODE) }
     }
+    assert!(!cluster.node(NODE).log().contains("is damaged"), "the scrub found fault with sound files");
 }
 
 #[test]
