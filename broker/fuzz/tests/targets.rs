@@ -3,7 +3,8 @@
 use kraftd_fuzz::TARGETS;
 
 fn survives(name: &str, seeds: usize, variations: usize) {
-    let (target, mut rng) = (TARGETS.iter().find(|it| it.name == name).unwrap(), fastrand::Rng::with_seed(1));
+    let target = TARGETS.iter().find(|it| it.name == name).expect("a target of that name");
+    let mut rng = fastrand::Rng::with_seed(1);
     for mut input in (target.seeds)().into_iter().take(seeds).filter(|seed| !seed.is_empty()) {
         (target.run)(&input);
         for _ in 0..variations {
