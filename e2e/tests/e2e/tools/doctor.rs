@@ -54,7 +54,9 @@ fn fill(cluster: &Cluster, topic: &Topic, batches: usize) {
 #[test]
 fn a_healthy_cluster_has_no_finding_and_a_stopped_voter_has_its_own() {
     let mut cluster = Cluster::of(3, Kraftd, Combined).start();
-    let topic = cluster.create_topic("t", 6, 3, &[("min.insync.replicas", "3")]);
+    // The group's partition keeps its leader. Below min ISR a new one may not know the end, which is a further finding.
+    let replicas: [&[i32]; 3] = [&[1, 2, 3], &[2, 3, 1], &[3, 1, 2]];
+    let topic = cluster.create_topic_on("t", &replicas.repeat(2), &[("min.insync.replicas", "3")]);
     cluster.write(&topic, 0, &["a", "b", "c"]);
     cluster.connect(groups::coordinator(&cluster, "g")).call(&groups::commit("g", &topic, 0, 3));
     diagnose(&cluster, &[]);
