@@ -17,6 +17,8 @@ const SLOW: Duration = Duration::from_secs(180);
 fn committed_counts(cluster: &Cluster) -> [Vec<u64>; 10] {
     let mut kcat = Command::new("kcat");
     kcat.args(["-C", "-b", &cluster.bootstrap(), "-t", "counts", "-e", "-E", "-q", "-f", r"%k %s\n"]);
+    // kcat takes only an empty answer for the end, and the application commits every 100 ms.
+    kcat.args(["-X", "fetch.wait.max.ms=5"]);
     let mut counts = <[Vec<u64>; 10]>::default();
     for line in run(kcat.args(["-X", "isolation.level=read_committed"])).lines() {
         let (digit, count) = line.split_once(' ').unwrap();
