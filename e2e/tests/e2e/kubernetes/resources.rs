@@ -150,14 +150,25 @@ fn users_get_working_secrets_and_their_rights_and_lose_both_with_their_resource(
     let acls = clients.tool("AclCommand", "--list");
     assert!(acls.contains("bob") && !acls.contains("User:ann"), "{acls}");
 
+    // The cluster is applied again, and its users keep their passwords.
+    user("eve", spec(json!({"type": "Scram"})), "Ready");
+    let before = secret(&cluster, "eve", "client.properties");
+    cluster.kubectl("delete kfc demo --cascade=foreground");
+    cluster.apply(&KafkaCluster::manifest("demo", &guarded()));
+    cluster.wait_until_ready();
+    wait_for(&cluster, "kfu/eve", "Ready");
+    assert_eq!(secret(&cluster, "eve", "client.properties"), before);
+    works(&before);
+
     // As after a restore of the disks alone: the cluster comes back, and its resources do not.
     let kept = secret(&cluster, "bob", "client.properties");
     cluster.kubectl("delete kfc demo --cascade=foreground");
     cluster.kubectl("delete kfu,kft --all --timeout 60s");
     cluster.apply(&KafkaCluster::manifest("demo", &guarded()));
     cluster.wait_until_ready();
-    user("eve", spec(json!({"type": "Scram"})), "Ready");
+    user("ida", spec(json!({"type": "Scram"})), "Ready");
     works(&kept);
+    works(&before);
 }
 
 mod long {
