@@ -24,6 +24,8 @@ use crate::peer::Peer;
 const PATIENCE: Duration = Duration::from_secs(15);
 /// An attempt costs the partition a replica for a while, so they become rare.
 const FIRST_BACKOFF: Duration = Duration::from_secs(5);
+/// Between the backoffs of a partition's replicas. Damaged ones that retried in step would leave it no leader to ask.
+const STAGGER: Duration = Duration::from_secs(3);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
 const POLL: Duration = Duration::from_secs(1);
 const FETCH_BYTES: i32 = 4 << 20;
@@ -47,7 +49,9 @@ struct Repair {
 impl Repair {
     async fn run(self) {
         let (shared, name) = (&self.broker.shared, &self.partition.name);
-        let (mut backoff, mut next_attempt, mut said) = (FIRST_BACKOFF, shared.now().instant, "");
+        let ahead = self.state().into_iter().flat_map(|state| state.replicas).filter(|&id| id < shared.id);
+        let mut backoff = ahead.fold(FIRST_BACKOFF, |backoff, _| backoff + STAGGER);
+        let (mut next_attempt, mut said) = (shared.now().instant, "");
         while let Some(base) = self.damaged_segment().await
             && let Some(state) = self.state()
         {
