@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fastrand::Rng;
 use kraftd_config::NodeConfig;
 use kraftd_log::{Disk, MemoryDisk};
 use kraftd_node::storage::{self, Format};
@@ -31,12 +32,22 @@ struct Process {
 pub struct Machine {
     pub config: NodeConfig,
     pub disk: MemoryDisk,
-    /// That of its metadata directory.
-    pub directory_id: Uuid,
+    directory_id: Mutex<Uuid>,
     process: Mutex<Option<Process>>,
 }
 
 impl Machine {
+    /// That of its metadata directory.
+    pub fn directory_id(&self) -> Uuid {
+        *self.directory_id.lock()
+    }
+
+    fn format(&self, format: &Format, rng: &mut Rng) {
+        let Self { config, disk, .. } = self;
+        storage::format(disk, config, format, rng, EPOCH_MS).expect("an empty disk can be formatted");
+        *self.directory_id.lock() = storage::inspect(disk, config, rng).expect("it has been formatted").metadata.id;
+    }
+
     pub fn set_disk_full(&self, is_full: bool) {
         self.process.lock().iter().for_each(|process| process.host.disk.set_full(is_full));
     }
@@ -67,9 +78,9 @@ impl Cluster {
         let format = Format { release, ..Format::new(Uuid::random(&mut rng).to_string()) };
         let machines = plan.nodes().into_iter().map(|id| {
             let (config, disk) = (plan.config(id), MemoryDisk::new(rng.u64(..)));
-            storage::format(&disk, &config, &format, &mut rng, EPOCH_MS).expect("an empty disk can be formatted");
-            let directory_id = storage::inspect(&disk, &config, &mut rng).expect("it has been formatted").metadata.id;
-            (id, Machine { config, disk, directory_id, process: Mutex::default() })
+            let machine = Machine { config, disk, directory_id: Mutex::default(), process: Mutex::default() };
+            machine.format(&format, &mut rng);
+            (id, machine)
         });
         Arc::new(Self {
             machines: machines.collect(),
@@ -174,7 +185,7 @@ impl Cluster {
     pub fn wipe(&self, id: NodeId) {
         let Machine { config, disk, .. } = &self.machines[&id];
         config.directories().into_iter().for_each(|dir| disk.remove_dir_all(dir).expect("the directory exists"));
-        storage::format(disk, config, &self.format, &mut self.executor.rng(), EPOCH_MS).expect("the disk is empty");
+        self.machines[&id].format(&self.format, &mut self.executor.rng());
     }
 
     /// Drops every task, since they hold the cluster that holds them.

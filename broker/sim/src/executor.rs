@@ -215,8 +215,8 @@ impl Executor {
         drop(cancelled);
     }
 
-    /// Polls one task that is ready, or else moves the clock to the next timer.
-    pub fn step(&self) -> Result<(), Stuck> {
+    /// Polls one task that is ready and gives its seat, or else moves the clock to the next timer.
+    pub fn step(&self) -> Result<Option<Seat>, Stuck> {
         let mut state = self.state.lock();
         let picked = {
             let mut ready = self.ready.lock();
@@ -231,12 +231,12 @@ impl Executor {
             }
             drop(state);
             waker.wake();
-            return Ok(());
+            return Ok(None);
         };
-        let Some(seat) = state.tasks[index].as_ref().map(|task| task.seat) else { return Ok(()) };
+        let Some(seat) = state.tasks[index].as_ref().map(|task| task.seat) else { return Ok(None) };
         if state.is_frozen(seat) {
             state.parked.push(index);
-            return Ok(());
+            return Ok(None);
         }
         state.current = seat;
         state.mix(index as u64);
@@ -247,7 +247,7 @@ impl Executor {
         let task = state.tasks[index].as_mut().expect("it was there a moment ago");
         let (future, wakeup) = (task.future.take().expect("steps do not nest"), task.wakeup.clone());
         drop(state);
-        self.poll(future, wakeup)
+        self.poll(future, wakeup).map(|()| Some(seat))
     }
 
     fn poll(&self, mut future: BoxFuture<'static, ()>, wakeup: Arc<Wakeup>) -> Result<(), Stuck> {

@@ -4,6 +4,7 @@
 //! (`min.insync.replicas` - 1), and only with eligible leader replicas (KIP-966). It cannot tell a killed process from
 //! a lossy one, so no other broker stops until that one is back in every ISR. A wiped disk and a flipped bit count as
 //! that one loss. With synced writes there is no bound on power losses, nor is there ever one for the quorum.
+//! One voter at a time may lose its disk, once the quorum is dynamic.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -20,10 +21,15 @@ use crate::cluster::Cluster;
 use crate::executor::Freeze;
 use crate::network::{Effect, Impairment};
 use crate::plan::{CLIENT_MACHINES, Sabotage};
-use crate::rot;
+use crate::{rot, workload};
 
 /// A controlled shutdown gives up on its own well before this.
 const STOP_LIMIT: Duration = Duration::from_secs(120);
+
+/// The faults of a whole run may stand in the way of replacing a voter's disk.
+const REPLACEMENT_LIMIT: Duration = Duration::from_secs(180);
+/// A run has at least this many faults, however long that takes.
+const FEWEST_FAULTS: u64 = 5;
 
 /// Half of the faults wait for one of these and strike within milliseconds, which chance alone would seldom do.
 const DELICATE_MOMENTS: [Event; 8] = [
@@ -42,7 +48,6 @@ enum Stop {
     Clean,
     Kill,
     PowerLoss,
-    /// Of a node that is no voter.
     Wipe,
 }
 
@@ -65,6 +70,8 @@ struct Ledger {
     recovering: BTreeSet<NodeId>,
     /// The one among them that may have lost records.
     lossy: Option<NodeId>,
+    /// A voter whose new disk is not in the quorum yet.
+    wiped_voter: Option<NodeId>,
 }
 
 /// Injects random faults for the plan's duration, and ends when the last has healed.
@@ -75,7 +82,7 @@ pub async fn inject(cluster: &Arc<Cluster>) {
     // Leaving kinds out makes the rest frequent enough to meet each other.
     let one_in = rng.u8(1..=4);
     let kinds: Vec<u8> = (0..KINDS).filter(|kind| *kind == 0 || rng.u8(..one_in) == 0).collect();
-    while cluster.executor.now() < end {
+    while cluster.executor.now() < end || cluster.findings.reached().count(Event::Fault) < FEWEST_FAULTS {
         let fault = std::iter::repeat_with(|| draw(cluster, &kinds, &mut rng))
             .find(|fault| ledger.lock().admit(cluster, fault))
             .expect("a network fault is always admitted");
@@ -108,7 +115,7 @@ pub async fn stall_data(cluster: &Arc<Cluster>) {
 }
 
 /// The arms of the match in [`draw`], counted by their weight.
-const KINDS: u8 = 28;
+const KINDS: u8 = 29;
 
 fn draw(cluster: &Cluster, kinds: &[u8], rng: &mut Rng) -> Fault {
     let nodes = cluster.plan.nodes();
@@ -138,7 +145,7 @@ fn draw(cluster: &Cluster, kinds: &[u8], rng: &mut Rng) -> Fault {
         19 => Fault::FullDisk(victim),
         20 | 21 => Fault::Freeze(victim, Freeze::Disk),
         22..25 => Fault::FlipBit(victim),
-        25 => Fault::Stop(vec![victim], Stop::Wipe),
+        25 | 26 => Fault::Stop(vec![victim], Stop::Wipe),
         _ => {
             let group = if rng.bool() { nodes.clone() } else { cluster.plan.controllers.clone() };
             Fault::Stop(group, if rng.u8(..4) == 0 { Stop::Kill } else { Stop::PowerLoss })
@@ -181,8 +188,15 @@ impl Ledger {
             return false;
         }
         let plan = &cluster.plan;
+        let wiped_voter = match fault {
+            Fault::Stop(nodes, Stop::Wipe) => Some(nodes[0]).filter(|node| plan.controllers.contains(node)),
+            _ => None,
+        };
+        if wiped_voter.is_some() && (!plan.wipes_voters || self.wiped_voter.is_some()) {
+            return false;
+        }
         let may_lose = match fault {
-            Fault::Stop(nodes, Stop::Wipe) if plan.synced_writes || plan.controllers.contains(&nodes[0]) => {
+            Fault::Stop(nodes, Stop::Wipe) if plan.synced_writes && plan.brokers.contains(&nodes[0]) => {
                 return false;
             }
             Fault::FlipBit(node) if plan.synced_writes || !plan.brokers.contains(node) => return false,
@@ -211,6 +225,7 @@ impl Ledger {
             self.lossy = lossy;
             self.recovering.extend(brokers);
         }
+        self.wiped_voter = self.wiped_voter.or(wiped_voter);
         self.held.extend(fault.nodes());
         self.active += 1;
         true
@@ -218,6 +233,7 @@ impl Ledger {
 
     fn release(&mut self, fault: &Fault) {
         self.held.retain(|node| !fault.nodes().contains(node));
+        self.wiped_voter.take_if(|voter| fault.nodes().contains(voter));
         self.active -= 1;
     }
 }
@@ -281,6 +297,7 @@ async fn restart(cluster: &Arc<Cluster>, id: NodeId, how: Stop, moment: Moment, 
         }
     }
     cluster.kill(id);
+    let directory_id = machine.directory_id();
     if how == Stop::Wipe {
         cluster.findings.reach(Event::DiskWiped);
         cluster.wipe(id);
@@ -297,6 +314,12 @@ async fn restart(cluster: &Arc<Cluster>, id: NodeId, how: Stop, moment: Moment, 
         cluster.executor.sleep(downtime).await;
     }
     cluster.start(id);
+    if how == Stop::Wipe && cluster.plan.controllers.contains(&id) {
+        let replacing = workload::replace_disk(cluster, id, directory_id);
+        if cluster.executor.within(REPLACEMENT_LIMIT, replacing).await.is_none() {
+            cluster.findings.violate(Invariant::Recovers, format!("the new disk of voter {id} is not let in"));
+        }
+    }
 }
 
 async fn stop_cleanly(cluster: &Cluster, id: NodeId) {

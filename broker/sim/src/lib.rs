@@ -21,5 +21,5 @@ mod workload;
 
 pub use checks::{Event, Invariant, Reached, Violation};
 pub use lone::{Listener, Mishap, endure};
-pub use plan::{Chore, Faults, Plan, Sabotage};
+pub use plan::{Chore, Faults, Plan, Protocol, Sabotage};
 pub use run::{Outcome, run, run_many, run_with_log};

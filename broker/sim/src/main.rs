@@ -6,6 +6,9 @@ use clap::Parser;
 use kraftd_sim::{Outcome, Plan, Reached, Sabotage, run_many, run_with_log};
 use tracing_subscriber::EnvFilter;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Fewer seeds than this may miss a rare event by chance.
 const SEEDS_THAT_REACH_EVERYTHING: u64 = 200;
 const PROGRESS_EVERY: u64 = 1000;

@@ -16,6 +16,7 @@ pub(crate) const BROKER_LISTENER: &str = "PLAINTEXT";
 pub(crate) const CONTROLLER_LISTENER: &str = "CONTROLLER";
 /// A pass every eight seconds.
 const SCRUB_BYTES_PER_SECOND: u64 = 512 << 20;
+pub(crate) const GROUP_SESSION_TIMEOUT_MS: i32 = 6000;
 /// The machines that clients run on.
 pub(crate) const CLIENT_MACHINES: [NodeId; 3] = [NodeId(100), NodeId(101), NodeId(102)];
 
@@ -37,6 +38,14 @@ pub enum Chore {
     DeleteRecords,
     RecreateTopic,
     ChangeVoters,
+}
+
+/// How a consumer takes part in its group.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Protocol {
+    Classic,
+    /// That of KIP-848.
+    Consumer,
 }
 
 /// A fault outside Kafka's bounds, planted to show that the checks catch it.
@@ -71,6 +80,10 @@ pub struct Plan {
     /// How many transactional producers there are.
     pub transactors: usize,
     pub commits_offsets: bool,
+    /// The members of one consumer group.
+    pub members: Vec<Protocol>,
+    /// Whether the quorum is dynamic before the faults begin, so that a voter may lose its disk.
+    pub wipes_voters: bool,
     /// What the administrator does.
     pub chores: Vec<Chore>,
     pub faults: Faults,
@@ -110,27 +123,37 @@ impl Plan {
             ("log.flush.offset.checkpoint.interval.ms", pick(rng, &[3000, 60_000]).to_string()),
             ("log.retention.check.interval.ms", pick(rng, &[3000, 300_000]).to_string()),
             ("log.cleaner.backoff.ms", pick(rng, &[2000, 15_000]).to_string()),
+            ("group.initial.rebalance.delay.ms", pick(rng, &[0, 1000]).to_string()),
+            ("group.consumer.session.timeout.ms", GROUP_SESSION_TIMEOUT_MS.to_string()),
+            ("group.consumer.min.session.timeout.ms", GROUP_SESSION_TIMEOUT_MS.to_string()),
         ];
         let transactors = pick(rng, &[0, 0, 1, 2]);
+        let release = pick(rng, &[None, None, None, Some("3.9")]);
+        let protocols = [Protocol::Classic, if release.is_none() { Protocol::Consumer } else { Protocol::Classic }];
+        let members = (0..pick(rng, &[0, 0, 0, 0, 2, 3])).map(|_| pick(rng, &protocols)).collect();
+        let wipes_voters = controllers.len() > 1 && rng.u8(..4) == 0;
         let chores = [
             (Chore::Reassign, true),
             (Chore::MoveDirectory, log_dirs.len() > 1),
             // Atomicity is checked on whole logs.
             (Chore::DeleteRecords, transactors == 0),
             (Chore::RecreateTopic, true),
-            (Chore::ChangeVoters, controllers.len() > 1),
+            // Removing one voter while another has lost its disk would leave no majority.
+            (Chore::ChangeVoters, controllers.len() > 1 && !wipes_voters),
         ];
         Self {
             seed,
             brokers,
             controllers,
-            release: pick(rng, &[None, None, None, Some("3.9")]),
+            release,
             synced_writes: rng.u8(..4) == 0,
             short_timeouts: rng.u8(..4) != 0,
             settings: settings.into(),
             topics: (0..rng.u8(1..=2)).map(|index| (format!("topic{index}"), rng.i32(1..=2))).collect(),
             transactors,
             commits_offsets: rng.bool(),
+            members,
+            wipes_voters,
             chores: chores.into_iter().filter(|(_, fits)| *fits && rng.u8(..3) == 0).map(|(chore, _)| chore).collect(),
             faults: Faults::Random,
             duration: Duration::from_secs(60),

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::channel::oneshot;
+use kraftd_node::Lane;
 use parking_lot::Mutex;
 use tracing::info;
 use tracing_subscriber::EnvFilter;
@@ -15,7 +16,7 @@ use tracing_subscriber::fmt::time::FormatTime;
 
 use crate::checks::{self, Event, Invariant, Reached, Violation};
 use crate::cluster::Cluster;
-use crate::executor::{Executor, Stuck};
+use crate::executor::{Executor, Seat, Stuck, Thread};
 use crate::faults;
 use crate::plan::{Faults, Plan};
 use crate::workload::{self, Workload};
@@ -97,7 +98,12 @@ fn run_on(plan: Plan, executor: Executor) -> Outcome {
     });
     while cluster.findings.violation().is_none() && is_done.try_recv() == Ok(None) {
         let what = match executor.step() {
-            Ok(()) => continue,
+            Ok(Some(Seat { node, thread: Thread::Lane(Lane::Data) | Thread::Pool(_) })) => {
+                checks::inspect_replicas(&cluster, node);
+                continue;
+            }
+            // No other thread may touch a partition, which is an invariant too.
+            Ok(_) => continue,
             Err(Stuck::Panicked(message)) => format!("panicked: {message}"),
             Err(Stuck::Spinning) => "is one of tasks that wake each other without end".to_owned(),
             Err(Stuck::Idle) => "was the last to run".to_owned(),
@@ -113,7 +119,6 @@ fn run_on(plan: Plan, executor: Executor) -> Outcome {
 async fn direct(cluster: &Arc<Cluster>) -> Result<(), String> {
     let all_in_sync = || cluster.plan.brokers.iter().try_for_each(|broker| checks::is_in_sync(cluster, *broker));
     cluster.machines.keys().for_each(|id| cluster.start(*id));
-    cluster.spawn(checks::watch_replicas(cluster.clone()));
     cluster.eventually(RECOVERY_LIMIT, all_in_sync).await?;
     let starting = cluster.executor.within(RECOVERY_LIMIT, Workload::start(cluster));
     let workload = starting.await.ok_or("the topics cannot be created")?;

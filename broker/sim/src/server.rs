@@ -11,7 +11,7 @@ use futures::future::{BoxFuture, Either, ready, select};
 use kraftd_node::{Client, Node, Principal, Reply, Response};
 use kraftd_protocol::ApiKey;
 use kraftd_wire::Records;
-use tracing::debug;
+use tracing::{debug, trace};
 
 use crate::checks::Event;
 use crate::cluster::Cluster;
@@ -33,6 +33,7 @@ pub async fn serve(cluster: Arc<Cluster>, node: Node, listener: &str, socket: So
         if !Node::may_pipeline(&frame) {
             connection.settle().await?;
         }
+        trace!(listener, from = %connection.socket.peer(), api = frame.get(1), "A request");
         if frame.starts_with(&ApiKey::FetchSnapshot.code().to_be_bytes()) {
             connection.cluster.findings.reach(Event::SnapshotFetch);
         }

@@ -82,6 +82,10 @@ impl Replicas {
         self.hosted.load().values().flatten().cloned().collect()
     }
 
+    pub fn for_each(&self, visit: impl FnMut(&Arc<Partition>)) {
+        self.hosted.load().values().flatten().for_each(visit);
+    }
+
     /// The partition, or the error that a request for it gets.
     pub fn find(&self, topic: Option<&Topic>, index: i32) -> Result<Arc<Partition>, ErrorCode> {
         let topic = topic.filter(|topic| topic.partition(index).is_some());

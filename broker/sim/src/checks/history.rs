@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use kraftd_wire::{Offset, TopicPartition};
 
+use super::members::Members;
 use super::transactions::Transactions;
 use super::{Checked, Invariant};
 
@@ -40,6 +41,7 @@ struct Partition {
 pub struct History {
     partitions: BTreeMap<TopicPartition, Partition>,
     pub transactions: Transactions,
+    pub members: Members,
     /// The groups whose offset was acknowledged outside any transaction.
     pub groups: Vec<String>,
 }

@@ -1,7 +1,6 @@
-//! Checks on the replicas of every partition, made by looking into the brokers forty times a second.
+//! Checks on the replicas of every partition, made by looking into a broker after each step that it takes.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use kraftd_log::{Bound, Log, Verdict};
@@ -12,9 +11,8 @@ use kraftd_wire::{LeaderEpoch, NodeId, Offset, TopicPartition, Uuid};
 use super::{Checked, Event, Findings, Invariant};
 use crate::cluster::Cluster;
 
-const INTERVAL: Duration = Duration::from_millis(25);
-/// A damaged replica is read whole, so only at every so many looks.
-const SCRUBBED_EVERY: u32 = 20;
+/// A damaged replica is read whole, so only this often.
+const SCRUB_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 struct Fingerprint {
@@ -58,8 +56,10 @@ struct Replica {
     checked_to: Offset,
     /// The last offset and its epoch, as last seen.
     tail: Option<(Offset, LeaderEpoch)>,
-    /// While it has a flipped bit, how often it has been looked at.
-    rotten: Option<u32>,
+    /// While it has a flipped bit, when it is next read.
+    rotten: Option<Duration>,
+    /// All that the checks depend on, as last seen.
+    marks: Option<(Option<LeaderEpoch>, [Offset; 4])>,
 }
 
 #[derive(Default)]
@@ -80,7 +80,8 @@ pub struct Logs {
 impl Logs {
     /// Excuses a replica from every comparison until it is sound again.
     pub fn rot(&mut self, node: NodeId, topic_id: Uuid, index: i32) {
-        self.partitions.entry((topic_id, index)).or_default().replicas.entry(node).or_default().rotten = Some(0);
+        self.partitions.entry((topic_id, index)).or_default().replicas.entry(node).or_default().rotten =
+            Some(Duration::ZERO);
         self.flipped_bits += 1;
     }
 
@@ -99,7 +100,7 @@ impl Logs {
 
     /// Has the node's logs read again from their start, to see what its recovery made of them.
     pub fn recheck(&mut self, node: NodeId) {
-        self.replicas_of(node).for_each(|replica| replica.checked_to = Offset(0));
+        self.replicas_of(node).for_each(|replica| (replica.checked_to, replica.marks) = (Offset(0), None));
     }
 
     /// Keeps what a power loss took from being counted as a truncation.
@@ -109,6 +110,21 @@ impl Logs {
 
     fn replicas_of(&mut self, node: NodeId) -> impl Iterator<Item = &mut Replica> {
         self.partitions.values_mut().filter_map(move |partition| partition.replicas.get_mut(&node))
+    }
+}
+
+impl Replica {
+    /// Whether there is anything new to check.
+    fn has_changed(&mut self, leads_in: Option<LeaderEpoch>, log: &Log, cluster: &Cluster) -> bool {
+        if let Some(due) = self.rotten.as_mut().filter(|due| **due <= cluster.executor.elapsed()) {
+            *due = cluster.executor.elapsed() + SCRUB_INTERVAL;
+            if is_sound(log) {
+                cluster.findings.reach(Event::DamageMended);
+                *self = Self::default();
+            }
+        }
+        let marks = (leads_in, [log.start_offset(), log.recovery_point(), log.high_watermark(), log.end_offset()]);
+        self.marks.replace(marks) != Some(marks)
     }
 }
 
@@ -135,13 +151,8 @@ impl Partition {
 
     fn see_log(&mut self, node: NodeId, name: &TopicPartition, log: &Log, findings: &Findings) -> Checked {
         let replica = self.replicas.entry(node).or_default();
-        if let Some(looks) = &mut replica.rotten {
-            *looks += 1;
-            if *looks % SCRUBBED_EVERY != 0 || !is_sound(log) {
-                return Ok(());
-            }
-            findings.reach(Event::DamageMended);
-            *replica = Replica::default();
+        if replica.rotten.is_some() {
+            return Ok(());
         }
         let last = log.end_offset() - 1;
         let tail = log.epoch_at(last).map(|epoch| (last, epoch));
@@ -179,32 +190,27 @@ fn is_sound(log: &Log) -> bool {
     jobs.all(|mut job| matches!(std::iter::repeat_with(|| job.step().1).find_map(|it| it), Some(Verdict::Sound)))
 }
 
-fn inspect(cluster: &Cluster) {
+pub fn inspect_replicas(cluster: &Cluster, id: NodeId) {
+    let machine = cluster.machines.get(&id).filter(|machine| !machine.disk.has_stopped());
+    let Some(broker) = machine.and_then(|machine| machine.node()?.broker()) else { return };
     let mut logs = cluster.logs.lock();
-    for (id, machine) in cluster.machines.iter().filter(|(_, machine)| !machine.disk.has_stopped()) {
-        let Some(broker) = machine.node().and_then(|node| node.broker()) else { continue };
-        for replica in broker.replicas.all() {
-            let partition = logs.partitions.entry((replica.topic_id, replica.name.partition)).or_default();
-            replica.inspect(|log| {
-                if let Some(epoch) = replica.leader_epoch() {
-                    cluster.findings.note(partition.see_leader(*id, epoch, &replica.name, log));
+    broker.replicas.for_each(|replica| {
+        let partition = logs.partitions.entry((replica.topic_id, replica.name.partition)).or_default();
+        let leads_in = replica.leader_epoch();
+        replica.inspect(|log| {
+            if partition.replicas.entry(id).or_default().has_changed(leads_in, log, cluster) {
+                if let Some(epoch) = leads_in {
+                    cluster.findings.note(partition.see_leader(id, epoch, &replica.name, log));
                 }
-                cluster.findings.note(partition.see_log(*id, &replica.name, log, &cluster.findings));
-            });
-        }
-    }
-}
-
-pub async fn watch_replicas(cluster: Arc<Cluster>) {
-    loop {
-        inspect(&cluster);
-        cluster.executor.sleep(INTERVAL).await;
-    }
+                cluster.findings.note(partition.see_log(id, &replica.name, log, &cluster.findings));
+            }
+        });
+    });
 }
 
 /// Whether every assigned replica has been compared up to its end, and all those of a partition end alike.
 pub fn have_converged(cluster: &Cluster) -> Result<(), String> {
-    inspect(cluster);
+    cluster.machines.keys().for_each(|id| inspect_replicas(cluster, *id));
     let (image, logs) = (cluster.quorum.lock().image(), cluster.logs.lock());
     for topic in image.topics() {
         for (index, partition) in topic.partitions() {

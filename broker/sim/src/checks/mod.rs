@@ -2,6 +2,7 @@
 
 mod history;
 mod logs;
+mod members;
 mod quorum;
 mod transactions;
 
@@ -15,7 +16,8 @@ use parking_lot::Mutex;
 use tracing::error;
 
 pub(crate) use history::{History, RecordId};
-pub(crate) use logs::{Logs, have_converged, watch_replicas};
+pub(crate) use logs::{Logs, have_converged, inspect_replicas};
+pub(crate) use members::Holding;
 pub(crate) use quorum::{Quorum, is_in_sync, watch_leader, watch_metadata};
 pub(crate) use transactions::{Fate, TransactionId, Write};
 
@@ -42,6 +44,8 @@ pub enum Invariant {
     TransactionsAreAtomic,
     /// A committed offset stays committed.
     NoCommittedOffsetLost,
+    /// In a consumer group, a partition has one owner an epoch, and a former owner cannot commit for it.
+    OneOwnerAPartition,
     /// A client that follows leader epochs never sees the end of a partition go back, nor a record beyond it.
     HighWatermarkNeverGoesBack,
     /// A client that keeps to the protocol gets answers that it can read, and no error that it cannot recover from.
@@ -101,6 +105,7 @@ events! {
     QuorumTruncation,
     SnapshotFetch,
     VoterChange,
+    VoterDiskReplaced,
     BrokerFenced,
     PartitionElection,
     /// A partition's leader that came from outside its ISR.
@@ -116,6 +121,10 @@ events! {
     TopicDeleted,
     RecordAcknowledged,
     OffsetCommitted,
+    /// To a member of a consumer group.
+    PartitionAssigned,
+    /// From a member whose partition had passed to another.
+    StaleCommitRefused,
     TransactionCommitted,
     TransactionAborted,
 }

@@ -85,6 +85,11 @@ impl Client {
         self.pipeline(broker, std::slice::from_ref(request), version).await.pop()
     }
 
+    pub async fn call_any<R: Request>(&mut self, request: &R, version: i16) -> Option<R::Response> {
+        let broker = self.any_broker();
+        self.call(broker, request, version).await
+    }
+
     /// Sends all the requests at once, and gives the answers that came.
     pub async fn pipeline<R: Request>(&mut self, broker: NodeId, requests: &[R], version: i16) -> Vec<R::Response> {
         let (cluster, mut responses) = (self.cluster.clone(), Vec::new());

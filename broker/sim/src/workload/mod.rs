@@ -4,9 +4,11 @@ mod admin;
 mod client;
 mod consumer;
 mod coordinator;
+mod member;
 mod offsets;
 mod producer;
 mod transactions;
+mod voters;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -19,7 +21,9 @@ use crate::checks::{Invariant, Write};
 use crate::cluster::Cluster;
 use client::Client;
 use consumer::Consumer;
+use member::Member;
 use transactions::Transactor;
+pub use voters::replace_disk;
 
 /// Numbers the transactional writers apart from the others.
 const FIRST_TRANSACTOR: u32 = 100;
@@ -62,6 +66,9 @@ impl Workload {
         for (name, partitions) in &cluster.plan.topics {
             admin::create_topic(&mut administrator, name, *partitions).await;
         }
+        if cluster.plan.wipes_voters {
+            voters::make_dynamic(&mut administrator).await;
+        }
         let workload = Arc::new(Self::default());
         let partitions = cluster.plan.partitions();
         // The first partition has two producers, so that their batches interleave.
@@ -81,6 +88,10 @@ impl Workload {
         if cluster.plan.commits_offsets {
             let (client, shift) = workload.hire(cluster, "committer".to_owned());
             cluster.spawn(offsets::commit(client, shift));
+        }
+        for (number, protocol) in cluster.plan.members.iter().enumerate() {
+            let (client, shift) = workload.hire(cluster, format!("member-{number}"));
+            cluster.spawn(Member::new(client, number, *protocol).run(shift));
         }
         if !cluster.plan.chores.is_empty() {
             let (client, shift) = workload.hire(cluster, "administrator".to_owned());
