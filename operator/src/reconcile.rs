@@ -1,19 +1,23 @@
 //! Watches KafkaClusters and reconciles each by itself: observe, plan, apply, report. A reconcile never waits.
 
+use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use futures::StreamExt;
+use futures::channel::mpsc;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::jiff::Timestamp;
 use kraftd_api::{KafkaCluster, KafkaClusterStatus};
 use kraftd_wire::Uuid;
 use kube::api::{ApiResource, DynamicObject, PartialObjectMeta, PostParams};
 use kube::runtime::controller::{self, Action, Controller};
+use kube::runtime::reflector::ObjectRef;
 use kube::runtime::watcher;
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
+use tokio::task::AbortHandle;
 use tracing::{debug, warn};
 
 use crate::apply::Writer;
@@ -22,6 +26,7 @@ use crate::certificates::{Authority, Keeper, Kept, Side};
 use crate::names::{Labels, Names, OPERATOR, label};
 use crate::observe::kafka::{self, Caller};
 use crate::observe::kubernetes::Objects;
+use crate::observe::lookout::Lookout;
 use crate::observe::{Observed, disks};
 use crate::plan::{Defaults, Note, Plan, plan};
 use crate::{apply, engine, events, status};
@@ -39,6 +44,28 @@ pub struct Context {
     pub metrics: Arc<crate::metrics::Metrics>,
 }
 
+type Cluster = ObjectRef<PartialObjectMeta<KafkaCluster>>;
+
+/// One [`Lookout`] for each cluster, which asks for a reconcile when it sees a change.
+struct Lookouts {
+    posted: Mutex<HashMap<Cluster, AbortHandle>>,
+    alarms: mpsc::UnboundedSender<Cluster>,
+}
+
+impl Lookouts {
+    fn post(&self, cluster: Cluster, lookout: Lookout) {
+        let (alarms, alarm) = (self.alarms.clone(), cluster.clone());
+        let task = tokio::spawn(async move {
+            if lookout.sees_a_change(IDLE_INTERVAL).await {
+                alarms.unbounded_send(alarm).ok();
+            }
+        });
+        let mut posted = self.posted.lock().unwrap_or_else(PoisonError::into_inner);
+        posted.retain(|_, task| !task.is_finished());
+        posted.insert(cluster, task.abort_handle()).inspect(AbortHandle::abort);
+    }
+}
+
 /// Reconciles the clusters of one namespace, or of all, for ever.
 pub async fn watch(context: Arc<Context>, namespace: Option<&str>) {
     let client = context.client.clone();
@@ -48,13 +75,19 @@ pub async fn watch(context: Arc<Context>, namespace: Option<&str>) {
         None => (Api::all(client.clone()), Api::all(client)),
     };
     let managed = Labels::default().with(label::MANAGED_BY, OPERATOR).query();
-    let reconcile = |cluster: Arc<PartialObjectMeta<KafkaCluster>>, context: Arc<Context>| async move {
-        let _stopwatch = context.metrics.reconciles.start();
-        let outcome = reconcile(&context, &cluster.namespace().unwrap_or_default(), &cluster.name_any()).await;
-        outcome.inspect_err(|_| context.metrics.failed_reconciles.inc())
+    let (alarms, alarmed) = mpsc::unbounded();
+    let lookouts = Arc::new(Lookouts { posted: Mutex::default(), alarms });
+    let reconcile = |cluster: Arc<PartialObjectMeta<KafkaCluster>>, context: Arc<Context>| {
+        let lookouts = lookouts.clone();
+        async move {
+            let _stopwatch = context.metrics.reconciles.start();
+            let outcome = reconcile(&context, &lookouts, &ObjectRef::from_obj(&cluster)).await;
+            outcome.inspect_err(|_| context.metrics.failed_reconciles.inc())
+        }
     };
     Controller::new(clusters, watcher::Config::default())
         .owns(pods, watcher::Config::default().labels(&managed))
+        .reconcile_on(alarmed)
         .with_config(controller::Config::default().debounce(Duration::from_millis(100)))
         .run(reconcile, |_, _, _| Action::requeue(IDLE_INTERVAL), context)
         .for_each(async |outcome| match outcome {
@@ -64,8 +97,8 @@ pub async fn watch(context: Arc<Context>, namespace: Option<&str>) {
         .await;
 }
 
-async fn reconcile(context: &Context, namespace: &str, name: &str) -> kube::Result<Action> {
-    let client = &context.client;
+async fn reconcile(context: &Context, lookouts: &Lookouts, key: &Cluster) -> kube::Result<Action> {
+    let (client, namespace, name) = (&context.client, key.namespace.as_deref().unwrap_or_default(), &key.name);
     let api =
         Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &ApiResource::erase::<KafkaCluster>(&()));
     let Some(object) = api.get_opt(name).await?.filter(|object| object.metadata.deletion_timestamp.is_none()) else {
@@ -80,6 +113,9 @@ async fn reconcile(context: &Context, namespace: &str, name: &str) -> kube::Resu
     let caller = tls.map(|tls| Caller { names: Names::of(&cluster), tls });
     let mut observed = observe(client, &cluster, &objects, &caller, now).await;
     if let Ok(caller) = &caller {
+        if let Ok(metadata) = &observed.metadata {
+            lookouts.post(key.clone(), Lookout::new(caller.clone(), metadata));
+        }
         engine::mark_outdated_certificates(&mut observed.pods, &store, caller).await;
     }
 

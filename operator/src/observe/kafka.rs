@@ -35,6 +35,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const ELECTION_TIME: Duration = Duration::from_secs(3);
 
 /// Calls one cluster's nodes as the operator.
+#[derive(Clone)]
 pub struct Caller {
     pub names: Names,
     pub tls: Arc<ClientConfig>,

@@ -3,6 +3,7 @@
 pub mod disks;
 pub mod kafka;
 pub mod kubernetes;
+pub mod lookout;
 
 use std::collections::{BTreeMap, BTreeSet};
 
