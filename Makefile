@@ -15,7 +15,7 @@ E2E := $(CARGO_TEST) --test e2e --
 STAGES := install format lint-shell lint-go lint-java lint-js lint-python lint-chart clippy build check-protocol check-crds \
 	test-unit test-simulator test-process test-franz-go test-chaos test-bench test-kubernetes
 
-.PHONY: test $(STAGES) e2e conformance chaos planted-bugs fuzz bench bench-quick build-load build-logins
+.PHONY: test $(STAGES) e2e conformance chaos planted-bugs fuzz bench bench-quick bench-growth bench-operator build-load build-logins
 
 build:
 	cargo build --workspace --locked --all-targets
@@ -78,7 +78,8 @@ test-chaos:
 	$(MAKE) chaos FAULTS=6
 
 test-bench: build build-load
-	$(TARGET)/debug/bench --kraftd-only --seconds 1 --repeats 1
+	$(TARGET)/debug/bench brokers --kraftd-only --seconds 1 --repeats 1 --partitions 100
+	$(TARGET)/debug/bench growth --size 4 --repeats 1
 
 # TEST selects tests by a part of their name.
 e2e: install build
@@ -115,12 +116,19 @@ fuzz:
 	done
 
 # ROWS selects rows by name. BENCH has further options, such as "--warm-up 60 --repeats 1".
-bench: install build-load
+bench: install build build-load
 	cargo build --release --locked --package kraftd
-	KRAFTD_BIN=$(TARGET)/release/kraftd cargo run --locked --package kraftd-e2e --bin bench -- $(BENCH) $(ROWS)
+	KRAFTD_BIN=$(TARGET)/release/kraftd $(TARGET)/debug/bench $(or $(SUBJECT),brokers) $(BENCH) $(ROWS)
 
+bench-quick: ROWS ?= cpu lz4 throughput small-writes latency memory start-up failover roll
 bench-quick:
-	$(MAKE) bench BENCH="--kraftd-only --seconds 5 $(BENCH)"
+	$(MAKE) bench BENCH="--kraftd-only --seconds 5 $(BENCH)" ROWS="$(ROWS)"
+
+bench-growth:
+	$(MAKE) bench SUBJECT=growth
+
+bench-operator: build image
+	BINARIES=$(TARGET)/release $(KUBERNETES)/test $(TARGET)/debug/bench operator $(BENCH)
 
 build-load:
 	cd e2e && go build -o $(TARGET)/e2e/load ./load

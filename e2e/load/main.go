@@ -4,6 +4,8 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -21,7 +23,7 @@ import (
 
 var (
 	brokers     = flag.String("brokers", "127.0.0.1:9092", "bootstrap servers")
-	topic       = flag.String("topic", "load", "an empty topic")
+	topic       = flag.String("topic", "load", "an empty topic, unless it is only read")
 	partitions  = flag.Int("partitions", 12, "the topic's number of partitions")
 	recordBytes = flag.Int("record-bytes", 1024, "the size of a value, 12 or more")
 	batchBytes  = flag.Int("batch-bytes", 0, "fill batches of this size; 0 sends each record at once")
@@ -29,6 +31,11 @@ var (
 	clients     = flag.Int("clients", 1, "producers, each with connections of its own")
 	inFlight    = flag.Int("in-flight", 8192, "the most unacknowledged records of a client")
 	duration    = flag.Duration("duration", 0, "how long to write; 0 is until standard input ends")
+	records     = flag.Int("records", 0, "how many records each client writes, in place of a duration")
+	readOnly    = flag.Bool("read-only", false, "only read the records that an earlier run wrote")
+	lz4         = flag.Bool("lz4", false, "compress the batches")
+	authority   = flag.String("ca", "", "use TLS, and trust the certificate in this file")
+	timeout     = flag.Duration("timeout", 0, "give up on a broker that is silent for twice this long; 0 is franz-go's default")
 )
 
 // How long after the end of the load its last records may take.
@@ -37,6 +44,7 @@ const patience = 2 * time.Minute
 type result struct {
 	Records        int     `json:"records"`
 	Batches        int64   `json:"batches"`
+	SentBytes      int64   `json:"sent_bytes"`
 	Seconds        float64 `json:"seconds"`
 	P99Seconds     float64 `json:"p99_seconds"`
 	LongestSeconds float64 `json:"longest_seconds"`
@@ -48,6 +56,10 @@ func main() {
 	if *recordBytes < labelBytes || *partitions < 1 || *clients < 1 || *inFlight < 1 {
 		check(errors.New("-record-bytes must be 12 or more; -partitions, -clients and -in-flight 1 or more"))
 	}
+	if *readOnly {
+		readAgain()
+		return
+	}
 	reader := startReader()
 	writers := make([]*writer, *clients)
 	for id := range writers {
@@ -56,8 +68,10 @@ func main() {
 
 	ctx, stop := context.WithCancel(context.Background())
 	go func() {
-		awaitEnd()
-		stop()
+		if *records == 0 {
+			awaitEnd()
+			stop()
+		}
 		time.Sleep(patience)
 		check(fmt.Errorf("records are unacknowledged or unread %v after the load ended", patience))
 	}()
@@ -71,6 +85,13 @@ func main() {
 	check(json.NewEncoder(os.Stdout).Encode(summarize(writers, time.Since(start))))
 }
 
+func readAgain() {
+	time.AfterFunc(patience, func() { check(fmt.Errorf("records are unread after %v", patience)) })
+	start := time.Now()
+	startReader().await(int64(*clients * *records))
+	check(json.NewEncoder(os.Stdout).Encode(result{Records: *clients * *records, Seconds: time.Since(start).Seconds()}))
+}
+
 func awaitEnd() {
 	if *duration > 0 {
 		time.Sleep(*duration)
@@ -82,10 +103,11 @@ func awaitEnd() {
 
 func summarize(writers []*writer, elapsed time.Duration) result {
 	var waits []time.Duration
-	var batches int64
+	var batches, sentBytes int64
 	for _, w := range writers {
 		waits = append(waits, w.waits...)
 		batches += w.batches.Load()
+		sentBytes += w.sentBytes.Load()
 	}
 	if len(waits) == 0 {
 		check(errors.New("nothing was written"))
@@ -96,6 +118,7 @@ func summarize(writers []*writer, elapsed time.Duration) result {
 	return result{
 		Records:        len(waits),
 		Batches:        batches,
+		SentBytes:      sentBytes,
 		Seconds:        elapsed.Seconds(),
 		P99Seconds:     waits[len(waits)*99/100].Seconds(),
 		LongestSeconds: waits[len(waits)-1].Seconds(),
@@ -106,6 +129,16 @@ func summarize(writers []*writer, elapsed time.Duration) result {
 // connect makes a client whose own pauses are short, so that a stall that is measured is the brokers'.
 func connect(options ...kgo.Opt) *kgo.Client {
 	const pause = 20 * time.Millisecond
+	if *authority != "" {
+		pem, err := os.ReadFile(*authority)
+		check(err)
+		roots := x509.NewCertPool()
+		roots.AppendCertsFromPEM(pem)
+		options = append(options, kgo.DialTLSConfig(&tls.Config{RootCAs: roots}))
+	}
+	if *timeout > 0 {
+		options = append(options, kgo.ProduceRequestTimeout(*timeout), kgo.RequestTimeoutOverhead(*timeout))
+	}
 	client, err := kgo.NewClient(append(options,
 		kgo.SeedBrokers(strings.Split(*brokers, ",")...),
 		kgo.RetryBackoffFn(func(int) time.Duration { return pause }),

@@ -56,17 +56,22 @@ func (r *reader) note(record *kgo.Record) error {
 	return nil
 }
 
+// await stops the reader once that many records have arrived.
+func (r *reader) await(records int64) {
+	for r.count.Load() < records {
+		time.Sleep(time.Millisecond)
+	}
+	r.stop()
+	<-r.done
+}
+
 // awaitAll returns once every record that the finished writers had acknowledged has arrived.
 func (r *reader) awaitAll(writers []*writer) {
 	var acknowledged int64
 	for _, w := range writers {
 		acknowledged += int64(len(w.waits))
 	}
-	for r.count.Load() < acknowledged {
-		time.Sleep(time.Millisecond)
-	}
-	r.stop()
-	<-r.done
+	r.await(acknowledged)
 	// As many arrived as were acknowledged and none twice, so none is missing unless one lies beyond the last.
 	for id, w := range writers {
 		if len(r.seen[id]) != len(w.waits) {

@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"encoding/binary"
+	"fmt"
+	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
@@ -17,9 +19,10 @@ type writer struct {
 	id     int
 	client *kgo.Client
 	// Records that are not in flight. They are reused, so that the load allocates little.
-	idle    chan *slot
-	waits   []time.Duration
-	batches atomic.Int64
+	idle      chan *slot
+	waits     []time.Duration
+	batches   atomic.Int64
+	sentBytes atomic.Int64
 }
 
 type slot struct {
@@ -40,12 +43,16 @@ func newWriter(id int) *writer {
 	if *batchBytes > 0 {
 		options = append(options, kgo.ProducerBatchMaxBytes(int32(*batchBytes)), kgo.ProducerLinger(50*time.Millisecond))
 	}
+	if *lz4 {
+		options = append(options, kgo.ProducerBatchCompression(kgo.Lz4Compression()))
+	}
 	w.client = connect(options...)
 	check(w.client.EnsureProduceConnectionIsOpen(context.Background()))
 	_, _, err := w.client.ProducerID(context.Background())
 	check(err)
+	random := rand.New(rand.NewPCG(uint64(id), 0))
 	for range *inFlight {
-		s := &slot{record: kgo.Record{Value: make([]byte, *recordBytes)}}
+		s := &slot{record: kgo.Record{Value: events(random)}}
 		// A client calls these one at a time.
 		s.acknowledged = func(_ *kgo.Record, err error) {
 			check(err)
@@ -57,17 +64,30 @@ func newWriter(id int) *writer {
 	return w
 }
 
-// OnProduceBatchWritten counts batches, which shows whether they were as full as intended.
-func (w *writer) OnProduceBatchWritten(kgo.BrokerMetadata, string, int32, kgo.ProduceBatchMetrics) {
-	w.batches.Add(1)
+// events makes a value of JSON, in which the names repeat and the numbers do not.
+func events(random *rand.Rand) []byte {
+	const event = `{"time":%d,"user":"%08x","action":%q,"item":%d,"price":%.2f}`
+	actions := []string{"view", "search", "add-to-cart", "purchase"}
+	var value []byte
+	for len(value) < *recordBytes {
+		action := actions[random.IntN(len(actions))]
+		value = fmt.Appendf(value, event, 1_800_000_000_000+random.Int64N(1e6), random.Uint32(), action, random.IntN(1e5), 100*random.Float64())
+	}
+	return value[:*recordBytes]
 }
 
-// run writes until ctx ends. At a fixed rate a wait counts from when the record was due, however late it was sent.
+// OnProduceBatchWritten counts batches, which shows whether they were as full as intended.
+func (w *writer) OnProduceBatchWritten(_ kgo.BrokerMetadata, _ string, _ int32, batch kgo.ProduceBatchMetrics) {
+	w.batches.Add(1)
+	w.sentBytes.Add(int64(batch.CompressedBytes))
+}
+
+// run writes until ctx ends, or its records do. At a fixed rate a wait counts from when the record was due, however late it was sent.
 func (w *writer) run(ctx context.Context) {
 	const batchOverhead, recordOverhead = 70, 10
 	perTurn := max(1, (*batchBytes-batchOverhead)/(*recordBytes+recordOverhead))
 	start := time.Now()
-	for number := 0; ctx.Err() == nil; number++ {
+	for number := 0; ctx.Err() == nil && (*records == 0 || number < *records); number++ {
 		s := <-w.idle
 		s.due = time.Now()
 		if *rate > 0 {

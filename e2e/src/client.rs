@@ -1,11 +1,17 @@
 //! A blocking connection to one node, which retries nothing.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
 use bytes::Bytes;
 use kraftd_client::{Connection, Error, Options};
 use kraftd_protocol::list_offsets_response::ListOffsetsPartitionResponse;
 use kraftd_protocol::produce_response::PartitionProduceResponse;
-use kraftd_protocol::{MetadataResponse, Request, describe_quorum_response, fetch_response};
+use kraftd_protocol::{
+    ApiVersionsRequest, MetadataResponse, Request, describe_quorum_response, encode_request, fetch_response,
+};
 use kraftd_wire::{Endpoint, Offset};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::{PATIENCE, Topic, requests};
@@ -28,6 +34,22 @@ fn answered<T>(result: Result<T, Error>) -> T {
 fn only<T>(items: Vec<T>) -> T {
     assert_eq!(items.len(), 1, "one was asked about, so the answer must have one");
     items.into_iter().next().expect("the length is one")
+}
+
+/// A connection that has had one answer. Unlike a [`Client`] it takes one descriptor, so there can be thousands.
+pub fn idle_connection(endpoint: &Endpoint) -> TcpStream {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let open = || {
+        setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
+        let mut stream = TcpStream::connect((endpoint.host.as_str(), endpoint.port))?;
+        stream.set_read_timeout(Some(PATIENCE))?;
+        let request = encode_request(&ApiVersionsRequest::default(), 0, 0, None);
+        stream.write_all(&[&(request.len() as u32).to_be_bytes(), &request[..]].concat())?;
+        let mut size = [0; 4];
+        stream.read_exact(&mut size)?;
+        stream.read_exact(&mut vec![0; u32::from_be_bytes(size) as usize]).map(|()| stream)
+    };
+    open().unwrap_or_else(|error: std::io::Error| panic!("cannot talk to {endpoint}: {error}"))
 }
 
 impl Client {

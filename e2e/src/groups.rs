@@ -1,5 +1,7 @@
 //! Requests of consumer groups, for tests to send as they are or to alter.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
 use kraftd_protocol::join_group_request::JoinGroupRequestProtocol;
 use kraftd_protocol::offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
@@ -11,9 +13,9 @@ use kraftd_protocol::{
     ConsumerGroupHeartbeatRequest, ConsumerProtocolSubscription, FindCoordinatorRequest, HeartbeatRequest,
     JoinGroupRequest, JoinGroupResponse, Message, OffsetCommitRequest, OffsetFetchRequest, SyncGroupRequest,
 };
-use kraftd_wire::{LeaderEpoch, NodeId, Offset};
+use kraftd_wire::{ErrorCode, LeaderEpoch, NodeId, Offset};
 
-use crate::{Cluster, Topic, eventually};
+use crate::{Client, Cluster, Topic, eventually};
 
 /// The running broker that has loaded `group`.
 #[track_caller]
@@ -34,6 +36,53 @@ pub fn committed(cluster: &Cluster, group: &str, topic: &Topic, partitions: i32)
         let topic = cluster.connect(coordinator(cluster, group)).call(&request).groups.pop()?.topics.pop()?;
         Some(topic.partitions.iter().map(|partition| partition.committed_offset.0).collect())
     })
+}
+
+/// A connection to each broker, for a test that has many groups. Each has one member, under KIP-848.
+pub struct Brokers(BTreeMap<NodeId, Client>);
+
+impl Brokers {
+    const MEMBER: &str = "member";
+
+    pub fn connect(cluster: &Cluster) -> Self {
+        Self(cluster.brokers().into_iter().map(|id| (id, cluster.connect(id))).collect())
+    }
+
+    /// Asks the group's coordinator until it agrees.
+    #[track_caller]
+    pub fn ask<T>(&mut self, group: &str, mut ask: impl FnMut(&mut Client) -> (ErrorCode, T)) -> T {
+        eventually(&format!("the coordinator of {group} agrees"), || {
+            let found = self.0.values_mut().next().expect("there is a broker").call(&find(group, 0)).coordinators;
+            let (error, answer) = ask(self.0.get_mut(&found[0].node_id).ok_or(found[0].error_code)?);
+            error.into_result().map(|()| answer)
+        })
+    }
+
+    /// Gives the member's epoch.
+    #[track_caller]
+    pub fn join(&mut self, group: &str, topic: &Topic) -> i32 {
+        self.heartbeat(&consumer_join(group, Self::MEMBER, topic))
+    }
+
+    #[track_caller]
+    pub fn leave(&mut self, group: &str) {
+        self.heartbeat(&consumer_heartbeat(group, Self::MEMBER, -1));
+    }
+
+    #[track_caller]
+    fn heartbeat(&mut self, request: &ConsumerGroupHeartbeatRequest) -> i32 {
+        self.ask(&request.group_id, |client| {
+            let answer = client.call(request);
+            (answer.error_code, answer.member_epoch)
+        })
+    }
+
+    #[track_caller]
+    pub fn commit(&mut self, group: &str, generation_id_or_member_epoch: i32, topic: &Topic) {
+        let member_id = Self::MEMBER.to_owned();
+        let request = OffsetCommitRequest { generation_id_or_member_epoch, member_id, ..commit(group, topic, 0, 0) };
+        self.ask(group, |client| (client.call(&request).topics[0].partitions[0].error_code, ()));
+    }
 }
 
 pub fn find(key: &str, key_type: i8) -> FindCoordinatorRequest {

@@ -17,6 +17,7 @@ pub mod records;
 pub mod requests;
 pub mod sasl;
 mod scratch;
+mod usage;
 mod wait;
 
 use std::env;
@@ -24,13 +25,14 @@ use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-pub use client::Client;
+pub use client::{Client, idle_connection};
 pub use cluster::{Builder, Cluster, Engine, Node, Roles, Topic};
 pub use port::Port;
 pub use process::{Outcome, Process, attempt, run};
 pub use records::Batch;
 pub use rustix::process::Signal;
 pub use scratch::Scratch;
+pub use usage::Usage;
 pub use wait::{Observation, PATIENCE, eventually, within};
 
 /// The kraftd binary: `KRAFTD_BIN`, or the debug build.

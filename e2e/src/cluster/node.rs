@@ -10,7 +10,7 @@ use kraftd_wire::{Endpoint, NodeId};
 use rustix::process::Signal;
 
 use crate::scratch::read_text;
-use crate::{Client, Port, Process, apache_kafka};
+use crate::{Client, Port, Process, Usage, apache_kafka};
 
 /// The program that a node runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -185,6 +185,11 @@ impl Node {
     #[track_caller]
     pub fn pid(&self) -> u32 {
         self.process().pid()
+    }
+
+    #[track_caller]
+    pub fn usage(&self) -> Usage {
+        Usage(self.pid())
     }
 
     #[track_caller]

@@ -1,13 +1,16 @@
 //! A cluster's topics: creating them, watching their partitions, and a small driver that writes and reads them.
 
+use std::time::Duration;
+
 use kraftd_protocol::create_topics_request::{CreatableReplicaAssignment, CreatableTopic};
+use kraftd_protocol::delete_topics_request::DeleteTopicState;
 use kraftd_protocol::metadata_request::MetadataRequestTopic;
 use kraftd_protocol::metadata_response::{MetadataResponsePartition, MetadataResponseTopic};
-use kraftd_protocol::{CreateTopicsRequest, InitProducerIdRequest, MetadataRequest};
+use kraftd_protocol::{CreateTopicsRequest, DeleteTopicsRequest, InitProducerIdRequest, MetadataRequest};
 use kraftd_wire::{ErrorCode, NodeId, Offset, Uuid};
 
 use crate::requests::{self, EARLIEST, LATEST};
-use crate::{Batch, Client, Cluster, eventually, records};
+use crate::{Batch, Client, Cluster, eventually, records, within};
 
 /// A topic, by both of the names that requests use.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -57,6 +60,27 @@ impl Cluster {
             self.offset(&topic, partition, LATEST);
         }
         topic
+    }
+
+    #[track_caller]
+    pub fn delete_topic(&self, topic: &Topic) {
+        let topics = vec![DeleteTopicState { name: Some(topic.name.clone()), ..Default::default() }];
+        let answer = self.client().call(&DeleteTopicsRequest { topics, timeout_ms: 30_000, ..Default::default() });
+        assert!(answer.responses[0].error_code.is_ok(), "cannot delete a topic: {answer:?}");
+    }
+
+    /// Waits until every running broker says that every replica of every topic is in sync.
+    #[track_caller]
+    pub fn wait_until_in_sync(&self, limit: Duration) {
+        for node in self.running(self.brokers()) {
+            let mut client = self.connect(node.id());
+            within(limit, &format!("node {} sees every replica in sync", node.id()), || {
+                let topics = client.try_metadata().map_err(|error| error.to_string())?.topics;
+                let mut partitions = topics.into_iter().flat_map(|topic| topic.partitions);
+                let lagging = partitions.find(|it| it.isr_nodes.len() < it.replica_nodes.len());
+                lagging.map_or(Ok(()), |partition| Err(format!("{partition:?}")))
+            });
+        }
     }
 
     /// Waits until every running broker knows a topic of this name.

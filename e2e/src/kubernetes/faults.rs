@@ -1,6 +1,6 @@
 //! Faults of a Kubernetes node, caused from a pod on it, and so in the same way on every kind of cluster.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{KafkaCluster, Namespace, text};
 use crate::{attempt, run};
@@ -32,18 +32,31 @@ impl Machine {
         Self { namespace, cut_off: false }
     }
 
-    fn shell(&self, script: &str) {
-        run(self.namespace.command("exec shell -- sh -ec").arg(script));
+    fn shell(&self, script: &str) -> String {
+        run(self.namespace.command("exec shell -- sh -ec").arg(script))
     }
 
     /// Sends SIGKILL to the process of one of the cluster's nodes, which must be on this machine.
     pub fn kill(&self, cluster: &KafkaCluster, node: i64) {
-        let pod = cluster.get(&format!("pod/{}", cluster.pod(node)));
-        let container = text(&pod, "/status/containerStatuses/0/containerID").split_once("://");
+        self.signal(&cluster.get(&format!("pod/{}", cluster.pod(node))), "KILL");
+    }
+
+    pub fn signal(&self, pod: &Value, signal: &str) {
+        self.with_process(pod, &format!("kill -{signal} $pid"));
+    }
+
+    /// The file `/proc/PID/status`.
+    pub fn process_status(&self, pod: &Value) -> String {
+        self.with_process(pod, "grep . /proc/$pid/status")
+    }
+
+    /// Runs `script` with `$pid` as the process of a pod on this machine.
+    fn with_process(&self, pod: &Value, script: &str) -> String {
+        let container = text(pod, "/status/containerStatuses/0/containerID").split_once("://");
         let (_, id) = container.expect("the pod is running");
         self.shell(&format!(
-            "found=$(grep -ls {id} /proc/[0-9]*/cgroup || true); found=${{found#/proc/}}; kill -KILL ${{found%%/*}}"
-        ));
+            "pid=$(grep -ls {id} /proc/[0-9]*/cgroup || true); pid=${{pid#/proc/}}; pid=${{pid%%/*}}; {script}"
+        ))
     }
 
     /// Drops all packets to and from the machine and its pods, without a sign to either side.

@@ -5,30 +5,46 @@ use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use kraftd_e2e::{Cluster, Process, Topic, eventually, target_dir};
-use kraftd_protocol::DeleteTopicsRequest;
-use kraftd_protocol::delete_topics_request::DeleteTopicState;
+use kraftd_e2e::{Builder, Cluster, Engine, Process, Roles, Topic, target_dir, within};
+
+use crate::tls;
 
 pub const PARTITIONS: i32 = 12;
+pub const MIB: f64 = 1024.0 * 1024.0;
+pub const GIB: f64 = 1024.0 * MIB;
+/// Bounds a wait for Apache Kafka with thousands of partitions.
+pub const SLOW: Duration = Duration::from_secs(300);
 
 /// The shape of a load.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Workload {
-    record_bytes: u32,
-    flags: &'static str,
+    pub record_bytes: u32,
+    pub flags: &'static str,
 }
 
 /// 40 MiB a second.
 pub const STREAM: Workload = Workload { record_bytes: 1024, flags: "-batch-bytes 65536 -rate 40960" };
-pub const FLOOD: Workload = Workload { record_bytes: 1024, flags: "-batch-bytes 65536" };
+pub const LZ4_STREAM: Workload = Workload { flags: "-batch-bytes 65536 -rate 40960 -lz4", ..STREAM };
+pub const FLOOD: Workload = Workload { flags: "-batch-bytes 65536", ..STREAM };
 pub const SMALL_WRITES: Workload = Workload { record_bytes: 200, flags: "-clients 32 -in-flight 1" };
 pub const TRICKLE: Workload = Workload { record_bytes: 200, flags: "-rate 1000" };
+
+/// When a run stops writing.
+#[derive(Debug, Clone, Copy)]
+pub enum Until {
+    Elapsed(Duration),
+    Records(u64),
+    /// [`Run::finish`] is called.
+    Told,
+}
 
 /// What a run did. Times are in seconds.
 #[derive(Debug)]
 pub struct Outcome {
     pub records: f64,
     pub bytes: f64,
+    /// After compression.
+    pub sent_bytes: f64,
     pub batches: f64,
     pub elapsed: f64,
     pub p99_wait: f64,
@@ -38,22 +54,36 @@ pub struct Outcome {
 
 /// A load that is being written and read back.
 pub struct Run {
-    pub topic: Topic,
     workload: Workload,
     process: Process,
 }
 
+fn unique(prefix: &str) -> String {
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    format!("{prefix}-{}", COUNT.fetch_add(1, Ordering::Relaxed))
+}
+
 impl Run {
-    pub fn start(cluster: &Cluster, workload: Workload, topic: Topic, duration: Option<Duration>) -> Self {
-        let mut command = Command::new(target_dir().join("e2e/load"));
-        command.args(["-brokers", &cluster.bootstrap(), "-topic", &topic.name, "-partitions", &PARTITIONS.to_string()]);
-        command.args(["-record-bytes", &workload.record_bytes.to_string()]).args(workload.flags.split(' '));
-        command.args(["-duration", &format!("{}ms", duration.unwrap_or_default().as_millis())]);
-        let process = Process::spawn(&mut command, &cluster.directory().join(format!("{}.log", topic.name)));
-        Self { topic, workload, process }
+    pub fn start(cluster: &Cluster, workload: Workload, topic: &Topic, until: Until) -> Self {
+        Self::start_with(cluster, workload, topic, until, "")
     }
 
-    /// Ends a run that has no duration, and waits until every record has been read back.
+    /// `flags` are further ones of the load program.
+    pub fn start_with(cluster: &Cluster, workload: Workload, topic: &Topic, until: Until, flags: &str) -> Self {
+        let mut command = Command::new(target_dir().join("e2e/load"));
+        command.args(tls::arguments(cluster).unwrap_or_else(|| vec![format!("-brokers={}", cluster.bootstrap())]));
+        command.args(["-topic", &topic.name, "-partitions", &PARTITIONS.to_string()]);
+        command.args(["-record-bytes", &workload.record_bytes.to_string()]);
+        command.args([workload.flags, flags].into_iter().flat_map(str::split_whitespace));
+        command.args(match until {
+            Until::Elapsed(duration) => Some(format!("-duration={}ms", duration.as_millis())),
+            Until::Records(count) => Some(format!("-records={count}")),
+            Until::Told => None,
+        });
+        Self { workload, process: Process::spawn(&mut command, &cluster.directory().join(unique("load") + ".log")) }
+    }
+
+    /// Waits until every record has been read back.
     pub fn finish(&self) -> Outcome {
         self.process.close_input();
         // The program bounds its own time.
@@ -65,6 +95,7 @@ impl Run {
         Outcome {
             records: field("records"),
             bytes: field("records") * f64::from(self.workload.record_bytes),
+            sent_bytes: field("sent_bytes"),
             batches: field("batches"),
             elapsed: field("seconds"),
             p99_wait: field("p99_seconds"),
@@ -74,21 +105,25 @@ impl Run {
     }
 }
 
+/// The cluster that every load runs on.
+pub fn three_nodes(engine: Engine) -> Builder {
+    Cluster::of(3, engine, Roles::Combined)
+        .production()
+        .set("min.insync.replicas", 2)
+        .set("log.segment.delete.delay.ms", 1000)
+}
+
 /// Runs `workload` on a new topic, and returns the CPU seconds of all nodes beside the outcome.
 pub fn run(cluster: &Cluster, workload: Workload, duration: Duration) -> (Outcome, f64) {
     let topic = new_topic(cluster);
-    let before = cpu_seconds(cluster);
-    let run = Run::start(cluster, workload, topic, Some(duration));
-    let measured = (run.finish(), cpu_seconds(cluster) - before);
-    delete(cluster, &run.topic);
+    let measured = with_cpu(cluster, || Run::start(cluster, workload, &topic, Until::Elapsed(duration)).finish());
+    delete(cluster, &topic);
     measured
 }
 
 /// A topic whose followers are all fetching.
 pub fn new_topic(cluster: &Cluster) -> Topic {
-    static TOPICS: AtomicUsize = AtomicUsize::new(0);
-    let name = format!("load-{}", TOPICS.fetch_add(1, Ordering::Relaxed));
-    let topic = cluster.create_topic(&name, PARTITIONS, 3, &[]);
+    let topic = cluster.create_topic(&unique("load"), PARTITIONS, 3, &[]);
     // A follower adds a new partition to its next fetch, and the one that is waiting may wait for half a second.
     std::thread::sleep(Duration::from_secs(1));
     topic
@@ -96,38 +131,24 @@ pub fn new_topic(cluster: &Cluster) -> Topic {
 
 /// Waits until the files are gone, so that the disk does not fill and the next run does not pay for this one.
 pub fn delete(cluster: &Cluster, topic: &Topic) {
-    let topics = vec![DeleteTopicState { name: Some(topic.name.clone()), ..Default::default() }];
-    let answer = cluster.client().call(&DeleteTopicsRequest { topics, timeout_ms: 30_000, ..Default::default() });
-    assert!(answer.responses[0].error_code.is_ok(), "cannot delete a topic: {answer:?}");
+    cluster.delete_topic(topic);
     let prefix = format!("{}-", topic.name);
     for node in cluster.brokers() {
-        eventually(&format!("node {node} has removed {}", topic.name), || {
+        within(SLOW, &format!("node {node} has removed {}", topic.name), || {
             let mut entries = fs::read_dir(cluster.node(node).data_dir()).into_iter().flatten().flatten();
             !entries.any(|entry| entry.file_name().to_string_lossy().starts_with(&prefix))
         });
     }
 }
 
-fn of_each_node(cluster: &Cluster, file: &str) -> impl Iterator<Item = String> {
-    let paths = cluster.brokers().into_iter().map(move |id| format!("/proc/{}/{file}", cluster.node(id).pid()));
-    paths.map(|path| fs::read_to_string(&path).unwrap_or_else(|error| panic!("cannot read {path}: {error}")))
-}
-
-/// User and system time, which Linux reports in hundredths of a second.
-fn cpu_seconds(cluster: &Cluster) -> f64 {
-    let ticks = |stat: String| -> f64 {
-        let after_name = stat.rsplit(')').next().unwrap_or_default();
-        after_name.split_whitespace().skip(11).take(2).map(number).sum()
-    };
-    of_each_node(cluster, "stat").map(ticks).sum::<f64>() / 100.0
+/// What `work` gives, and the CPU seconds that all nodes took meanwhile.
+pub fn with_cpu<T>(cluster: &Cluster, work: impl FnOnce() -> T) -> (T, f64) {
+    let total = || cluster.brokers().into_iter().map(|id| cluster.node(id).usage().cpu_seconds()).sum::<f64>();
+    let before = total();
+    (work(), total() - before)
 }
 
 /// The largest of the nodes' `VmRSS` or `VmHWM`, in MiB.
 pub fn memory_mib(cluster: &Cluster, field: &str) -> f64 {
-    let kib = |status: String| number(status.split_whitespace().skip_while(|word| *word != field).nth(1).unwrap_or(""));
-    of_each_node(cluster, "status").map(kib).fold(0.0, f64::max) / 1024.0
-}
-
-fn number(text: &str) -> f64 {
-    text.parse().unwrap_or_else(|_| panic!("/proc has {text:?} in place of a number"))
+    cluster.brokers().into_iter().map(|id| cluster.node(id).usage().memory_mib(field)).fold(0.0, f64::max)
 }

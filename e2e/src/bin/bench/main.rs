@@ -1,19 +1,55 @@
 //! `make bench`: the same measurements of Apache Kafka and of kraftd, one after the other, and a table of ratios.
 
+mod chart;
+mod cold;
+mod faults;
+mod growth;
 mod load;
+mod operator;
+mod partitions;
+mod relay;
 mod rows;
 mod table;
+mod tls;
 
+use std::fs;
 use std::time::Duration;
 
-use clap::Parser;
-use kraftd_e2e::Engine;
+use clap::{Args, Parser, Subcommand};
+use kraftd_e2e::{Engine, target_dir};
 
 use rows::{Plan, Row};
 
 /// Measures kraftd beside Apache Kafka. docs/performance.md has the method.
 #[derive(Parser)]
 struct Arguments {
+    #[command(subcommand)]
+    bench: Bench,
+    /// Runs of each row. The table shows their median and their range.
+    #[arg(long, global = true, default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..=100))]
+    repeats: u64,
+}
+
+#[derive(Subcommand)]
+enum Bench {
+    /// Three nodes of Apache Kafka, and then three of kraftd.
+    Brokers(Brokers),
+    /// What kraftd's costs come to at ten times the partitions, connections, groups and log size.
+    Growth {
+        /// The lesser number of partitions and connections. There are twice as many groups, and half as many MiB.
+        #[arg(long, default_value_t = 500, value_parser = clap::value_parser!(u16).range(2..=1000))]
+        size: u16,
+    },
+    /// The operator, under e2e/kubernetes/test.
+    Operator {
+        /// How many clusters it has when its memory is measured.
+        #[arg(long, default_value_t = 20)]
+        clusters: usize,
+    },
+}
+
+#[derive(Args)]
+struct Brokers {
     /// The rows to measure; all of them if none is named.
     rows: Vec<Row>,
     /// Leaves Apache Kafka out.
@@ -25,20 +61,33 @@ struct Arguments {
     /// Seconds that each run of a load lasts.
     #[arg(long, default_value_t = 15, value_parser = clap::value_parser!(u64).range(1..=3600))]
     seconds: u64,
-    /// Runs of each row. The table shows their median and their range.
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..=100))]
-    repeats: u64,
+    /// The size of the row `partitions`.
+    #[arg(long, default_value_t = 5000, value_parser = clap::value_parser!(i32).range(1..=10_000))]
+    partitions: i32,
 }
 
 fn main() {
-    let arguments = Arguments::parse();
-    let plan = Plan {
-        rows: if arguments.rows.is_empty() { clap::ValueEnum::value_variants().to_vec() } else { arguments.rows },
-        run: Duration::from_secs(arguments.seconds),
-        repeats: arguments.repeats,
+    let Arguments { bench, repeats } = Arguments::parse();
+    let table = match bench {
+        Bench::Brokers(arguments) => brokers(arguments, repeats),
+        Bench::Growth { size } => {
+            let [small, large] = [size, 10 * size].map(|size| growth::measure(size, repeats));
+            table::compare([(&format!("N = {size}"), &small), (&format!("N = {}", 10 * size), &large)])
+        }
+        Bench::Operator { clusters } => table::list(&operator::measure(clusters, repeats)),
     };
-    let warm_up = Duration::from_secs(arguments.warm_up);
-    let kafka = (!arguments.kraftd_only).then(|| rows::measure(Engine::ApacheKafka, &plan, warm_up));
+    print!("\n{table}");
+}
+
+fn brokers(arguments: Brokers, repeats: u64) -> String {
+    let Brokers { rows, kraftd_only, warm_up, seconds, partitions } = arguments;
+    let rows = if rows.is_empty() { clap::ValueEnum::value_variants().to_vec() } else { rows };
+    let plan = Plan { rows, run: Duration::from_secs(seconds), repeats, partitions };
+    let kafka = (!kraftd_only).then(|| rows::measure(Engine::ApacheKafka, &plan, Duration::from_secs(warm_up)));
     let kraftd = rows::measure(Engine::Kraftd, &plan, Duration::ZERO);
-    print!("\n{}", table::render(kafka.as_ref(), &kraftd));
+    let Some(kafka) = kafka else { return table::list(&kraftd) };
+    let path = target_dir().join("bench.svg");
+    fs::write(&path, chart::render(&kafka, &kraftd)).expect("the target directory can be written");
+    eprintln!("The chart is {}", path.display());
+    table::compare([("Apache Kafka", &kafka), ("kraftd", &kraftd)])
 }

@@ -1,30 +1,37 @@
-//! What is measured, and in which order.
+//! What is measured of the brokers, and in which order.
 
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use kraftd_e2e::{Cluster, Engine, Roles};
+use kraftd_e2e::{Cluster, Engine};
 
-use crate::load::{self, PARTITIONS, Run, Workload};
+use crate::faults::{self, Fault};
+use crate::load::{self, GIB, MIB, Workload};
 use crate::table::{Figures, Measure};
-
-const MIB: f64 = 1024.0 * 1024.0;
-const GIB: f64 = 1024.0 * MIB;
+use crate::{cold, partitions, relay, tls};
 
 /// A measurement that can be asked for by name. Each gives one line of the table, or a few.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Row {
     Cpu,
+    Relay,
+    Lz4,
+    Tls,
     Throughput,
     SmallWrites,
     Latency,
+    ColdReader,
     Memory,
     StartUp,
     Failover,
+    Silence,
+    Roll,
+    Partitions,
 }
 
-const LOADS: [(Row, Workload); 4] = [
+const LOADS: [(Row, Workload); 5] = [
     (Row::Cpu, load::STREAM),
+    (Row::Lz4, load::LZ4_STREAM),
     (Row::Throughput, load::FLOOD),
     (Row::SmallWrites, load::SMALL_WRITES),
     (Row::Latency, load::TRICKLE),
@@ -34,49 +41,79 @@ pub struct Plan {
     pub rows: Vec<Row>,
     pub run: Duration,
     pub repeats: u64,
+    pub partitions: i32,
 }
 
 impl Plan {
     fn has(&self, row: Row) -> bool {
         self.rows.contains(&row)
     }
+
+    /// How often `row` is measured.
+    fn runs(&self, row: Row) -> std::ops::Range<u64> {
+        0..if self.has(row) { self.repeats } else { 0 }
+    }
 }
 
-/// Failover comes last, because it leaves a cold JVM behind.
 pub fn measure(engine: Engine, plan: &Plan, warm_up: Duration) -> Figures {
     eprintln!("{engine:?}");
     let mut figures = Figures::default();
-    let mut cluster = start(engine, plan, &mut figures);
-    if plan.has(Row::StartUp) || plan.has(Row::Memory) {
-        for _ in 1..plan.repeats {
-            drop(cluster);
-            cluster = start(engine, plan, &mut figures);
-        }
+    if plan.rows.iter().any(|row| ![Row::Tls, Row::Relay].contains(row)) {
+        measure_plain(engine, plan, warm_up, &mut figures);
     }
-    warm(&cluster, plan, warm_up);
-    for _ in 0..plan.repeats {
-        for (row, workload) in LOADS.into_iter().filter(|&(row, _)| plan.has(row)) {
-            under_load(&cluster, row, workload, plan.run, &mut figures);
-        }
-    }
-    if plan.has(Row::Memory) {
-        figures.add(Measure::PeakMemory, load::memory_mib(&cluster, "VmHWM:"));
-    }
-    if plan.has(Row::Failover) {
-        for _ in 0..plan.repeats {
-            figures.add(Measure::KilledNode, wait_after_kill(&mut cluster, false));
-            figures.add(Measure::KilledQuorumLeader, wait_after_kill(&mut cluster, true));
-        }
+    if plan.has(Row::Tls) {
+        let (cluster, _ports) = tls::start(engine);
+        warm(&cluster, &[(Row::Tls, load::STREAM)], plan.run, warm_up);
+        plan.runs(Row::Tls).for_each(|_| under_load(&cluster, Row::Tls, load::STREAM, plan.run, &mut figures));
     }
     figures
 }
 
+/// Whatever restarts a node comes last, because it leaves a cold JVM behind.
+fn measure_plain(engine: Engine, plan: &Plan, warm_up: Duration, figures: &mut Figures) {
+    let mut cluster = start(engine, plan, figures);
+    if plan.has(Row::StartUp) || plan.has(Row::Memory) {
+        for _ in 1..plan.repeats {
+            drop(cluster);
+            cluster = start(engine, plan, figures);
+        }
+    }
+    // Peak memory is that under all of the loads.
+    let needs_all = [Row::Memory, Row::ColdReader, Row::Partitions].into_iter().any(|row| plan.has(row));
+    let loads: Vec<_> = LOADS.into_iter().filter(|&(row, _)| plan.has(row) || needs_all).collect();
+    warm(&cluster, &loads, plan.run, warm_up);
+    for _ in 0..plan.repeats {
+        if engine == Engine::Kraftd && plan.has(Row::Relay) {
+            figures.add(Measure::RelayCpu, relay::cpu_for_gib(plan.run));
+        }
+        for (row, workload) in LOADS.into_iter().filter(|&(row, _)| plan.has(row)) {
+            under_load(&cluster, row, workload, plan.run, figures);
+        }
+    }
+    if plan.has(Row::ColdReader) {
+        cold::measure(&cluster, plan, figures);
+    }
+    if plan.has(Row::Memory) {
+        figures.add(Measure::PeakMemory, load::memory_mib(&cluster, "VmHWM"));
+    }
+    if plan.has(Row::Partitions) {
+        partitions::measure(&mut cluster, plan, figures);
+    }
+    for _ in plan.runs(Row::Silence) {
+        figures.add(Measure::SilentNode, faults::longest_wait(&mut cluster, Fault::Pause, false));
+        figures.add(Measure::SilentQuorumLeader, faults::longest_wait(&mut cluster, Fault::Pause, true));
+    }
+    for _ in plan.runs(Row::Failover) {
+        figures.add(Measure::KilledNode, faults::longest_wait(&mut cluster, Fault::Kill, false));
+        figures.add(Measure::KilledQuorumLeader, faults::longest_wait(&mut cluster, Fault::Kill, true));
+    }
+    for _ in plan.runs(Row::Roll) {
+        faults::roll(&mut cluster, figures);
+    }
+}
+
 fn start(engine: Engine, plan: &Plan, figures: &mut Figures) -> Cluster {
-    let mut cluster = Cluster::of(3, engine, Roles::Combined)
-        .production()
-        .set("min.insync.replicas", 2)
-        .set("log.segment.delete.delay.ms", 1000)
-        .prepare();
+    let mut cluster = load::three_nodes(engine).prepare();
     cluster.brokers().into_iter().for_each(|id| cluster.node(id).format());
     let began = Instant::now();
     cluster.start_all();
@@ -85,34 +122,38 @@ fn start(engine: Engine, plan: &Plan, figures: &mut Figures) -> Cluster {
     }
     if plan.has(Row::Memory) {
         sleep(Duration::from_secs(5));
-        figures.add(Measure::IdleMemory, load::memory_mib(&cluster, "VmRSS:"));
+        figures.add(Measure::IdleMemory, load::memory_mib(&cluster, "VmRSS"));
     }
     cluster
 }
 
-/// Takes turns with the loads that will be measured, each at least once. Peak memory is that under all of them.
-fn warm(cluster: &Cluster, plan: &Plan, warm_up: Duration) {
-    let loads: Vec<_> = LOADS.into_iter().filter(|&(row, _)| plan.has(row) || plan.has(Row::Memory)).collect();
+/// Takes turns with the loads, each at least once.
+fn warm(cluster: &Cluster, loads: &[(Row, Workload)], run: Duration, warm_up: Duration) {
     let mut loaded = Duration::ZERO;
     for (turn, &(row, workload)) in loads.iter().cycle().enumerate() {
         if turn >= loads.len() && loaded >= warm_up {
             break;
         }
-        let (outcome, cpu) = load::run(cluster, workload, plan.run);
+        let (outcome, cpu) = load::run(cluster, workload, run);
         eprintln!("  warming up with {row:?}: {:.1} µs of broker CPU for a record", cpu * 1e6 / outcome.records);
-        loaded += plan.run;
+        loaded += run;
     }
 }
 
 fn under_load(cluster: &Cluster, row: Row, workload: Workload, duration: Duration, figures: &mut Figures) {
     let (outcome, cpu) = load::run(cluster, workload, duration);
-    let mib_per_second = outcome.bytes / MIB / outcome.elapsed;
+    let (mib_per_second, cpu_for_gib) = (outcome.bytes / MIB / outcome.elapsed, cpu / (outcome.bytes / GIB));
     match row {
         Row::Cpu => {
-            figures.add(Measure::CpuForGib, cpu / (outcome.bytes / GIB));
+            figures.add(Measure::CpuForGib, cpu_for_gib);
             figures.add(Measure::StreamRate, mib_per_second);
             figures.add(Measure::StreamBatch, outcome.bytes / outcome.batches / 1024.0);
         }
+        Row::Lz4 => {
+            figures.add(Measure::Lz4Cpu, cpu_for_gib);
+            figures.add(Measure::Lz4Share, outcome.sent_bytes / outcome.bytes);
+        }
+        Row::Tls => figures.add(Measure::TlsCpu, cpu_for_gib),
         Row::Throughput => {
             figures.add(Measure::Throughput, mib_per_second);
             figures.add(Measure::FloodOwnCpu, outcome.load_cpu / outcome.elapsed);
@@ -124,27 +165,4 @@ fn under_load(cluster: &Cluster, row: Row, workload: Workload, duration: Duratio
         }
         _ => figures.add(Measure::P99, outcome.p99_wait * 1e3),
     }
-}
-
-/// The longest wait for an acknowledgement. Every node leads a third of the new topic's partitions.
-fn wait_after_kill(cluster: &mut Cluster, of_quorum_leader: bool) -> f64 {
-    let margin = Duration::from_secs(2);
-    let run = Run::start(cluster, load::TRICKLE, load::new_topic(cluster), None);
-    sleep(margin);
-    let leader = cluster.quorum_leader();
-    let victim = cluster.brokers().into_iter().find(|&id| (id == leader) == of_quorum_leader);
-    let victim = victim.expect("one of three nodes leads");
-    cluster.kill(victim);
-    for partition in 0..PARTITIONS {
-        cluster.leader(&run.topic, partition);
-    }
-    sleep(margin);
-    let outcome = run.finish();
-
-    cluster.start(victim);
-    for partition in 0..PARTITIONS {
-        cluster.wait_for_isr(&run.topic, partition, &cluster.brokers());
-    }
-    load::delete(cluster, &run.topic);
-    outcome.longest_wait
 }

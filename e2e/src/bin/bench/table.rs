@@ -2,46 +2,71 @@
 
 use std::collections::BTreeMap;
 
-/// A line of the table, in the table's order.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Measure {
-    CpuForGib,
-    StreamRate,
-    StreamBatch,
-    Throughput,
-    FloodOwnCpu,
-    SmallWrites,
-    CpuForSmallWrite,
-    SmallWritesOwnCpu,
-    P99,
-    IdleMemory,
-    PeakMemory,
-    StartUp,
-    KilledNode,
-    KilledQuorumLeader,
-}
+macro_rules! measures {
+    ($($name:ident: $title:literal,)*) => {
+        /// A line of a table, in the table's order.
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Measure { $($name,)* }
 
-impl Measure {
-    fn title(self) -> &'static str {
-        match self {
-            Self::CpuForGib => "Broker CPU for a GiB, offered at 40 MiB/s (s)",
-            Self::StreamRate => "... the rate reached (MiB/s)",
-            Self::StreamBatch => "... the mean batch (KiB)",
-            Self::Throughput => "Peak throughput (MiB/s)",
-            Self::FloodOwnCpu | Self::SmallWritesOwnCpu => "... the load program's own CPU (cores)",
-            Self::SmallWrites => "Small writes from 32 clients (a second)",
-            Self::CpuForSmallWrite => "... broker CPU for each (µs)",
-            Self::P99 => "p99 time to an acknowledgement, at 1,000 writes a second (ms)",
-            Self::IdleMemory => "Resident memory of a node, idle (MiB)",
-            Self::PeakMemory => "Resident memory of a node, the most under load (MiB)",
-            Self::StartUp => "From starting three nodes until all answer (s)",
-            Self::KilledNode => "Longest wait after `kill -9` of a node (s)",
-            Self::KilledQuorumLeader => "Longest wait after `kill -9` of the quorum's leader (s)",
+        impl Measure {
+            fn title(self) -> &'static str {
+                match self { $(Self::$name => $title,)* }
+            }
         }
-    }
+    };
 }
 
-/// Every run's value of each measure, for one engine.
+measures! {
+    CpuForGib: "Broker CPU for a GiB, offered at 40 MiB/s (s)",
+    StreamRate: "... the rate reached (MiB/s)",
+    StreamBatch: "... the mean batch (KiB)",
+    RelayCpu: "... a bare relay's CPU for the same bytes (s)",
+    Lz4Cpu: "The same with lz4 (s)",
+    Lz4Share: "... the share of the bytes that lz4 leaves",
+    TlsCpu: "The same with TLS (s)",
+    Throughput: "Peak throughput (MiB/s)",
+    FloodOwnCpu: "... the load program's own CPU (cores)",
+    SmallWrites: "Small writes from 32 clients (a second)",
+    CpuForSmallWrite: "... broker CPU for each (µs)",
+    SmallWritesOwnCpu: "... the load program's own CPU (cores)",
+    P99: "p99 time to an acknowledgement, at 1,000 writes a second (ms)",
+    ColdP99: "The same while another reader catches up from a cold disk (ms)",
+    ColdRate: "... that reader's rate (MiB/s)",
+    IdleMemory: "Resident memory of a node, idle (MiB)",
+    PeakMemory: "Resident memory of a node, the most under load (MiB)",
+    StartUp: "From starting three nodes until all answer (s)",
+    KilledNode: "Longest wait after `kill -9` of a node (s)",
+    KilledQuorumLeader: "Longest wait after `kill -9` of the quorum's leader (s)",
+    SilentNode: "Longest wait after SIGSTOP of a node (s)",
+    SilentQuorumLeader: "Longest wait after SIGSTOP of the quorum's leader (s)",
+    Roll: "A rolling restart under load (s)",
+    RollWait: "... the longest wait during it (s)",
+    ManyCreated: "Many partitions: create them and write to all (s)",
+    ManyIdle: "... CPU of the three nodes when idle (cores)",
+    ManyRestart: "... restart of a node until it is in sync (s)",
+
+    CreationEach: "N partitions: CPU to create one and write to it (µs)",
+    IdleEach: "... idle CPU for each (µs a second)",
+    PartitionMemory: "... memory for each (KiB)",
+    WriteBesidePartitions: "... CPU for a small write to another topic (µs)",
+    ConnectionMemory: "N idle connections to each node: memory for each (KiB)",
+    WriteBesideConnections: "... CPU for a small write beside them (µs)",
+    GroupEach: "2N groups: CPU for one to form and commit (µs)",
+    GroupMemory: "... memory for each (KiB)",
+    WrittenEach: "N/2 MiB of log: CPU to write a MiB (ms)",
+    ReadEach: "... CPU to read a MiB (ms)",
+    Recovery: "... restart after `kill -9` until in sync, for each MiB (ms)",
+
+    ImageSize: "The image, uncompressed (MB)",
+    Ready: "From `kubectl apply` of three nodes to `Ready` (s)",
+    BareReady: "... three bare pods with volumes (s)",
+    PodRoll: "A roll of three nodes (s)",
+    BareRoll: "... three bare pods replaced in turn (s)",
+    StatusDelay: "From the fencing of a silent broker until status shows it (s)",
+    OperatorMemory: "The most resident memory of the operator, with all its clusters (MiB)",
+}
+
+/// Every run's value of each measure, for one subject.
 #[derive(Debug, Default)]
 pub struct Figures(BTreeMap<Measure, Vec<f64>>);
 
@@ -52,6 +77,10 @@ impl Figures {
         values.push(value);
         values.sort_by(f64::total_cmp);
     }
+
+    pub fn median(&self, measure: Measure) -> Option<f64> {
+        self.0.get(&measure).map(|sorted| median(sorted))
+    }
 }
 
 fn median(sorted: &[f64]) -> f64 {
@@ -59,8 +88,8 @@ fn median(sorted: &[f64]) -> f64 {
 }
 
 /// Three significant digits, or all before the point.
-fn rounded(value: f64) -> String {
-    let decimals = (2.0 - value.log10().floor()).clamp(0.0, 4.0) as usize;
+pub fn rounded(value: f64) -> String {
+    let decimals = (2.0 - value.abs().log10().floor()).clamp(0.0, 4.0) as usize;
     format!("{value:.decimals$}")
 }
 
@@ -71,19 +100,19 @@ fn cell(sorted: &[f64]) -> String {
     }
 }
 
-pub fn render(kafka: Option<&Figures>, kraftd: &Figures) -> String {
-    let header = match kafka {
-        Some(_) => "| Measure | Apache Kafka | kraftd | kraftd / Kafka |\n|---|---|---|---|\n",
-        None => "| Measure | kraftd |\n|---|---|\n",
-    };
-    let lines = kraftd.0.iter().map(|(measure, ours)| match kafka.and_then(|kafka| kafka.0.get(measure)) {
-        Some(theirs) => {
-            let ratio = rounded(median(ours) / median(theirs));
-            format!("| {} | {} | {} | {ratio}x |\n", measure.title(), cell(theirs), cell(ours))
-        }
-        None => format!("| {} | {} |\n", measure.title(), cell(ours)),
+pub fn list(figures: &Figures) -> String {
+    let lines = figures.0.iter().map(|(measure, values)| format!("| {} | {} |\n", measure.title(), cell(values)));
+    "| Measure | kraftd |\n|---|---|\n".to_owned() + &lines.collect::<String>()
+}
+
+/// The ratio is of the second to the first.
+pub fn compare([(first_name, first), (second_name, second)]: [(&str, &Figures); 2]) -> String {
+    let lines = second.0.iter().map(|(measure, values)| {
+        let versus = |base: &Vec<f64>| (cell(base), rounded(median(values) / median(base)) + "x");
+        let (base, ratio) = first.0.get(measure).map(versus).unwrap_or_default();
+        format!("| {} | {base} | {} | {ratio} |\n", measure.title(), cell(values))
     });
-    header.to_owned() + &lines.collect::<String>()
+    format!("| Measure | {first_name} | {second_name} | Ratio |\n|---|---|---|---|\n{}", lines.collect::<String>())
 }
 
 #[cfg(test)]
@@ -95,7 +124,7 @@ mod tests {
         let (mut kafka, mut kraftd) = (Figures::default(), Figures::default());
         [1300.0, 900.0, 1000.0].into_iter().for_each(|value| kafka.add(Measure::Throughput, value));
         [3.0, 2.0].into_iter().for_each(|value| kraftd.add(Measure::Throughput, value));
-        let table = render(Some(&kafka), &kraftd);
+        let table = compare([("Apache Kafka", &kafka), ("kraftd", &kraftd)]);
         assert!(table.ends_with("| 1000 (900 to 1300) | 2.50 (2.00 to 3.00) | 0.0025x |\n"), "{table}");
     }
 }

@@ -1,0 +1,40 @@
+//! What a process uses, as Linux's `/proc` has it.
+
+use std::fs;
+
+/// A process, by its id.
+#[derive(Debug, Clone, Copy)]
+pub struct Usage(pub u32);
+
+impl Usage {
+    fn read(self, file: &str) -> String {
+        let path = format!("/proc/{}/{file}", self.0);
+        fs::read_to_string(&path).unwrap_or_else(|error| panic!("cannot read {path}: {error}"))
+    }
+
+    /// User and system time, which Linux reports in hundredths of a second.
+    pub fn cpu_seconds(self) -> f64 {
+        let stat = self.read("stat");
+        let after_name = stat.rsplit(')').next().unwrap_or_default();
+        after_name.split_whitespace().skip(11).take(2).map(number).sum::<f64>() / 100.0
+    }
+
+    /// `field` is `VmRSS`, `VmHWM` or the like.
+    pub fn memory_mib(self, field: &str) -> f64 {
+        Self::memory_mib_in(&self.read("status"), field)
+    }
+
+    /// The same from the text of a `status` file.
+    pub fn memory_mib_in(status: &str, field: &str) -> f64 {
+        let mut words = status.split_whitespace().skip_while(|word| word.strip_suffix(':') != Some(field));
+        number(words.nth(1).unwrap_or_default()) / 1024.0
+    }
+
+    pub fn descriptors(self) -> usize {
+        fs::read_dir(format!("/proc/{}/fd", self.0)).expect("the process runs").count()
+    }
+}
+
+fn number(text: &str) -> f64 {
+    text.parse().unwrap_or_else(|_| panic!("/proc has {text:?} in place of a number"))
+}
