@@ -26,6 +26,10 @@ impl ControllerRequest for AlterPartitionRequest {
         if !self.topics.is_empty() {
             draft.broker_at(self.broker_id, self.broker_epoch)?;
         }
+        let mut proposals = self.topics.iter().flat_map(|topic| &topic.partitions);
+        if proposals.any(|proposal| !matches!(proposal.leader_recovery_state, 0 | 1)) {
+            return Err(ErrorCode::UNKNOWN_SERVER_ERROR.with("A leader recovery state must be 0 or 1."));
+        }
         let topics = self.topics.iter().map(|topic| {
             let partitions = topic.partitions.iter().map(|proposal| {
                 let altered = alter(draft, self.broker_id, topic.topic_id, proposal);
@@ -85,11 +89,7 @@ fn checked_isr(image: &Image, partition: &Partition, proposal: &Proposal) -> Res
     let well_formed = isr.iter().all(|id| partition.replicas.contains(id))
         && BTreeSet::from_iter(&isr).len() == isr.len()
         && isr.contains(&partition.leader);
-    let state_allowed = match proposal.leader_recovery_state {
-        0 => true,
-        1 => partition.recovering && isr.len() == 1,
-        _ => false,
-    };
+    let state_allowed = proposal.leader_recovery_state == 0 || (partition.recovering && isr.len() == 1);
     if !well_formed || !state_allowed {
         return Err(ErrorCode::INVALID_REQUEST);
     }

@@ -60,7 +60,7 @@ impl ConfigEdits<'_> {
                 SET => edit.value.map(str::to_owned),
                 DELETE => None,
                 APPEND | SUBTRACT => Some(self.edited_list(edit, configs.get(edit.key))?),
-                other => return Err(ErrorCode::INVALID_REQUEST.with(format!("Unknown config operation {other}."))),
+                other => return Err(ErrorCode::UNKNOWN_SERVER_ERROR.with(format!("Unknown config operation {other}."))),
             };
             match value {
                 Some(value) => configs.insert(edit.key.to_owned(), value),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use kraftd_protocol::{self as protocol, ApiKey, Message, Request, RequestHeader};
-use kraftd_wire::ErrorCode;
+use kraftd_wire::{ErrorCode, Reader};
 
 use crate::admin;
 use crate::broker::Broker;
@@ -18,6 +18,9 @@ use crate::replicas;
 use crate::security::{self, Guarded, Ruling};
 use crate::shared::Shared;
 use crate::transactions;
+
+/// The most topics, partitions and other entries of lists in one request. It bounds the work and the answer.
+const MAX_ENTRIES: usize = 500_000;
 
 /// Decodes a request's body, and answers it.
 pub(crate) type Handler<R> = for<'a> fn(&'a R, &'a Call, Bytes) -> BoxFuture<'a, Reply>;
@@ -51,7 +54,8 @@ macro_rules! handler {
     ($request:ident, |$role:ident, $call:ident, $decoded:ident| $reply:expr) => {
         Some(|$role, $call, body| {
             Box::pin(async move {
-                match protocol::$request::decode(body, $call.version()) {
+                match protocol::$request::read_at(&mut Reader::new(body).with_max_entries(MAX_ENTRIES), $call.version())
+                {
                     Ok($decoded) => $reply,
                     Err(error) => malformed($call, &error),
                 }
@@ -151,7 +155,7 @@ apis! {
     VoteRequest, controller control::serve_quorum;
     BeginQuorumEpochRequest, controller control::serve_quorum;
     EndQuorumEpochRequest, controller control::serve_quorum;
-    FetchSnapshotRequest, controller control::serve_quorum;
+    FetchSnapshotRequest, controller control::fetch_snapshot;
     DescribeQuorumRequest, forwarded admin::forward, controller control::serve_quorum;
     AddRaftVoterRequest, forwarded admin::forward, controller control::serve_quorum;
     RemoveRaftVoterRequest, forwarded admin::forward, controller control::serve_quorum;

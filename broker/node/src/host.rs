@@ -33,6 +33,8 @@ pub enum Pool {
     Background,
     /// One for writing metadata snapshots.
     Metadata,
+    /// One for every two CPUs, for produced batches that unpack to far more than was sent.
+    Unpacking,
 }
 
 /// A node's clock, tasks, sockets and disk. Timers and connections belong to the lane that asked for them.

@@ -32,6 +32,7 @@ pub struct RealHost {
     directories: Vec<Threads>,
     background: Threads,
     metadata: Threads,
+    unpacking: Threads,
     limits: Limits,
     tls: Arc<Tls>,
 }
@@ -46,6 +47,7 @@ impl RealHost {
             directories: (0..directories).map(directory).collect::<io::Result<_>>()?,
             background: Threads::start("background", 1)?,
             metadata: Threads::start("snapshots", 1)?,
+            unpacking: Threads::start("unpacking", limits.cpus.div_ceil(2))?,
             limits,
             tls,
         })
@@ -101,6 +103,7 @@ impl Host for RealHost {
             Pool::Directory(index) => self.directories[index].run(job),
             Pool::Background => self.background.run(job),
             Pool::Metadata => self.metadata.run(job),
+            Pool::Unpacking => self.unpacking.run(job),
         }
     }
 }

@@ -6,6 +6,7 @@ mod connection;
 mod inbox;
 mod listener;
 mod outbox;
+mod page_cache;
 mod port;
 #[cfg(test)]
 mod tests;

@@ -14,15 +14,15 @@ use kraftd_node::Response;
 use kraftd_wire::{FileRegion, Records};
 use tokio::time::Instant;
 
-use super::Network;
 use super::connection::Activity;
 use super::transport::Sender;
+use super::{Network, page_cache};
 
 /// No further request is read while this many answers wait, or answers to this many bytes of requests. That bounds
 /// what a client that never reads can make the node hold.
 pub const MAX_WAITING: usize = 128;
 const MAX_WAITING_BYTES: usize = 16 << 20;
-/// Copying a shorter file region costs less than a system call and a packet of its own.
+/// Copying a shorter file region costs less than the system calls that send it apart.
 const SHORTEST_SENDFILE: usize = 16 << 10;
 /// The most of one answer's regions that is copied before it is sent.
 const MAX_COPIED_BYTES: usize = 256 << 10;
@@ -149,34 +149,44 @@ impl<'a> Outbox<'a> {
 
 impl Writer<'_> {
     async fn send(self, responses: Vec<Response>) -> io::Result<()> {
-        let mut gathered = Vec::new();
+        let (mut gathered, mut is_corked) = (Vec::new(), false);
+        let longest_copy = if self.sender.encrypts() { MAX_COPIED_BYTES } else { SHORTEST_SENDFILE };
         for Response { frame, cold, .. } in responses {
             let size = i32::try_from(frame.len()).map_err(|_| io::Error::other("an answer is larger than 2 GiB"))?;
             gathered.push(Bytes::copy_from_slice(&size.to_be_bytes()));
             let mut copied = 0;
             for part in frame.parts.into_iter().filter(|part| !part.is_empty()) {
-                match part {
-                    Records::Memory(bytes) => gathered.push(bytes),
-                    Records::File(region) if !cold && region.len < SHORTEST_SENDFILE => {
-                        copied += region.len;
-                        if copied > MAX_COPIED_BYTES {
-                            self.send_gathered(&mut gathered, true).await?;
-                            copied = region.len;
-                        }
-                        gathered.push(region.read()?);
+                let region = match part {
+                    Records::Memory(bytes) => {
+                        gathered.push(bytes);
+                        continue;
                     }
-                    Records::File(region) => {
-                        self.send_gathered(&mut gathered, true).await?;
-                        self.send_file(region, cold).await?;
+                    Records::File(region) => region,
+                };
+                let is_short = !cold && region.len < longest_copy;
+                if is_short && let Some(bytes) = page_cache::read(&region)? {
+                    copied += region.len;
+                    if copied > MAX_COPIED_BYTES {
+                        self.send_gathered(&mut gathered).await?;
+                        copied = region.len;
                     }
+                    gathered.push(bytes);
+                    continue;
                 }
+                if !std::mem::replace(&mut is_corked, true) {
+                    self.sender.cork(true)?;
+                }
+                self.send_gathered(&mut gathered).await?;
+                let cold = cold || is_short || !page_cache::holds(&region);
+                self.send_file(region, cold).await?;
             }
         }
-        self.send_gathered(&mut gathered, false).await
+        self.send_gathered(&mut gathered).await?;
+        if is_corked { self.sender.cork(false) } else { Ok(()) }
     }
 
-    async fn send_gathered(&self, gathered: &mut Vec<Bytes>, more: bool) -> io::Result<()> {
-        self.sender.send_bytes(gathered, more).await?;
+    async fn send_gathered(&self, gathered: &mut Vec<Bytes>) -> io::Result<()> {
+        self.sender.send_bytes(gathered).await?;
         self.count(gathered.drain(..).map(|bytes| bytes.len()).sum());
         Ok(())
     }

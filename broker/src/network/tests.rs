@@ -224,6 +224,15 @@ async fn file_regions_arrive_in_place_whether_hot_or_cold() {
 }
 
 #[tokio::test]
+async fn regions_that_were_taken_for_hot_arrive_after_they_have_left_the_page_cache() {
+    let (bench, file) = (Bench::start(&[]), file_contents());
+    bench.service.file.sync().unwrap();
+    rustix::fs::fadvise(bench.service.file.descriptor().unwrap(), 0, None, rustix::fs::Advice::DontNeed).unwrap();
+    let answer = answer(&mut bench.send(&frames(["hot"])).await).await.unwrap();
+    assert!(answer == [&file[1..11], b"hot", &file, &file[2..5]].concat());
+}
+
+#[tokio::test]
 async fn a_region_that_was_truncated_closes_the_connection() {
     let bench = Bench::start(&[]);
     bench.service.file.truncate(100).unwrap();

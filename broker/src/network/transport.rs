@@ -57,22 +57,32 @@ impl Receiver {
 }
 
 impl Sender {
-    /// Sends `parts` with as few system calls as possible. With `more`, a last small packet may wait for what follows.
-    pub async fn send_bytes(&self, parts: &[Bytes], more: bool) -> io::Result<()> {
+    pub fn encrypts(&self) -> bool {
+        matches!(self, Self::Tls(_))
+    }
+
+    /// While corked, only full packets leave. An answer of many pieces then wakes its reader once, and not for each.
+    pub fn cork(&self, is_corked: bool) -> io::Result<()> {
+        let Self::Plain(socket) = self else { return Ok(()) };
+        Ok(rustix::net::sockopt::set_tcp_cork::<&TcpStream>((**socket).as_ref(), is_corked)?)
+    }
+
+    /// Sends `parts` with as few system calls as possible.
+    pub async fn send_bytes(&self, parts: &[Bytes]) -> io::Result<()> {
         let mut slices: Vec<IoSlice> = parts.iter().filter(|part| !part.is_empty()).map(|p| IoSlice::new(p)).collect();
         let mut rest = slices.as_mut_slice();
         while !rest.is_empty() {
-            let sent = self.send_some(&rest[..rest.len().min(MAX_SLICES)], more).await?;
+            let sent = self.send_some(&rest[..rest.len().min(MAX_SLICES)]).await?;
             IoSlice::advance_slices(&mut rest, sent);
         }
         Ok(())
     }
 
-    async fn send_some(&self, slices: &[IoSlice<'_>], more: bool) -> io::Result<usize> {
+    async fn send_some(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
         match self {
             Self::Plain(socket) => {
                 let socket: &TcpStream = (**socket).as_ref();
-                let flags = SendFlags::NOSIGNAL | if more { SendFlags::MORE } else { SendFlags::empty() };
+                let flags = SendFlags::NOSIGNAL;
                 let send = || Ok(rustix::net::sendmsg(socket, slices, &mut SendAncillaryBuffer::default(), flags)?);
                 socket.async_io(Interest::WRITABLE, send).await
             }
@@ -91,7 +101,7 @@ impl Sender {
         let Self::Plain(socket) = self else {
             let chunk = FileRegion { len: region.len.min(TLS_CHUNK_BYTES), ..region.clone() };
             let chunk = [on(cold_readers, move || chunk.read()).await?];
-            return self.send_bytes(&chunk, false).await.map(|()| chunk[0].len());
+            return self.send_bytes(&chunk).await.map(|()| chunk[0].len());
         };
         loop {
             socket.writable().await?;

@@ -15,6 +15,8 @@ pub enum DecodeError {
     StringTooLong(usize),
     #[error("it would take far more memory than any real message of its size")]
     TooManyElements,
+    #[error("its lists have more than {0} entries in all; ask for fewer at a time")]
+    TooManyEntries(usize),
     #[error("{0} bytes follow its last field")]
     TrailingBytes(usize),
     #[error("{name} has no version {version}")]
@@ -33,6 +35,8 @@ const BUDGET_CEILING_BYTES: usize = 256 << 20;
 pub struct Reader {
     bytes: Bytes,
     budget_bytes: usize,
+    entries: usize,
+    max_entries: usize,
     pub version: i16,
     /// Whether lengths are compact and structures end in tagged fields (KIP-482).
     pub flexible: bool,
@@ -43,7 +47,12 @@ impl Reader {
     pub fn new(bytes: Bytes) -> Self {
         let budget_bytes =
             bytes.len().saturating_mul(BUDGET_FOR_EACH_BYTE).clamp(BUDGET_FLOOR_BYTES, BUDGET_CEILING_BYTES);
-        Self { bytes, budget_bytes, version: 0, flexible: false }
+        Self { bytes, budget_bytes, entries: 0, max_entries: usize::MAX, version: 0, flexible: false }
+    }
+
+    /// Refuses a message whose arrays together have more entries than this.
+    pub fn with_max_entries(self, max_entries: usize) -> Self {
+        Self { max_entries, ..self }
     }
 
     pub fn remaining(&self) -> usize {
@@ -118,6 +127,10 @@ impl Reader {
     pub(crate) fn reserve(&mut self, count: usize, element_bytes: usize) -> Result<(), DecodeError> {
         if count > self.bytes.len() {
             return Err(self.truncated(count));
+        }
+        self.entries = self.entries.saturating_add(count);
+        if self.entries > self.max_entries {
+            return Err(DecodeError::TooManyEntries(self.max_entries));
         }
         self.budget_bytes =
             self.budget_bytes.checked_sub(count.saturating_mul(element_bytes)).ok_or(DecodeError::TooManyElements)?;

@@ -15,6 +15,7 @@ mod directories;
 mod failover;
 mod forwarding;
 mod kubernetes;
+mod limits;
 mod logs;
 mod manual;
 mod migration;

@@ -207,7 +207,7 @@ impl Log {
 
     /// Forgets producers that have been silent for `producer.id.expiration.ms`, unless they are in a transaction.
     pub fn expire_producers(&mut self, now_ms: i64) {
-        self.producers.expire(now_ms.saturating_sub(self.settings.producer_id_expiration_ms));
+        self.producers.expire(self.settings.producer_id_expiration_ms, now_ms);
     }
 
     /// Cancels the jobs that are out and waits for any that is running, so that the directory can be moved or removed.

@@ -3,7 +3,7 @@
 use kraftd_wire::ErrorCode;
 use kraftd_wire::batch::{Header, Marker, Producer, ValidBatch};
 
-use super::{Producers, Remembered, State};
+use super::{MAX_PRODUCERS, Producers, Remembered, State};
 use crate::error::{LogError, Result};
 
 /// Proof that no marker for a producer has landed since its coordinator was asked about its transaction.
@@ -46,6 +46,7 @@ impl Producers {
         if is_in_transaction(producer, state) {
             return Ok(None);
         }
+        self.check_room(producer)?;
         self.guards_issued += 1;
         let (guard, epoch) = (VerificationGuard(self.guards_issued), producer.epoch);
         let fresh = Verification { guard, epoch, lowest_sequence: sequence, epoch_bumps, began_ms: now_ms };
@@ -54,6 +55,18 @@ impl Producers {
             (verification.epoch, verification.lowest_sequence) = (epoch, sequence);
         }
         Ok(Some(verification.guard))
+    }
+
+    fn check_room(&self, Producer { id, .. }: Producer) -> Result<()> {
+        let is_known = || self.states.contains_key(&id) || self.verifications.contains_key(&id);
+        if self.states.len() + self.verifications.len() < MAX_PRODUCERS || is_known() {
+            return Ok(());
+        }
+        let message = format!(
+            "The partition has {MAX_PRODUCERS} recent producers, and takes no new one. Reuse producers, or turn off \
+             enable.idempotence in those that write once."
+        );
+        Err(LogError::refused(ErrorCode::POLICY_VIOLATION, message))
     }
 
     pub(super) fn end_verification(&mut self, header: Header<'_>) {
@@ -93,6 +106,7 @@ impl Producers {
             return Err(LogError::refused(ErrorCode::INVALID_TXN_STATE, message));
         }
         if batch.is_from_client() {
+            self.check_room(producer)?;
             check_sequence(header, state, verification)?;
         }
         if !header.is_transactional() && state.is_some_and(|state| state.transaction_start.is_some()) {

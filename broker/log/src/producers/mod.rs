@@ -17,6 +17,11 @@ const REMEMBERED_BATCHES: usize = 5;
 /// How far a producer's sequence gets before an inherited batch is forgotten: long before sequences wrap onto it.
 const INHERITED_SEQUENCES: i32 = 1 << 24;
 
+/// A partition takes no further producer while it remembers this many.
+const MAX_PRODUCERS: usize = 100_000;
+/// From half as many, it forgets those that have been silent for this long, which is far longer than clients retry.
+const CROWDED_EXPIRATION_MS: i64 = 15 * 60 * 1000;
+
 /// A producer's state in one partition, for DescribeProducers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ActiveProducer {
@@ -174,8 +179,11 @@ impl Producers {
         *self = Self { guards_issued: self.guards_issued, ..other };
     }
 
-    /// Forgets producers that were last heard of at `cutoff_ms` or before, unless they are in a transaction.
-    pub fn expire(&mut self, cutoff_ms: i64) {
+    /// Forgets producers that have been silent for `expiration_ms`, unless they are in a transaction.
+    pub fn expire(&mut self, expiration_ms: i64, now_ms: i64) {
+        let is_crowded = self.states.len() + self.verifications.len() >= MAX_PRODUCERS / 2;
+        let cutoff_ms =
+            now_ms.saturating_sub(if is_crowded { expiration_ms.min(CROWDED_EXPIRATION_MS) } else { expiration_ms });
         self.states.retain(|_, state| state.transaction_start.is_some() || state.last_timestamp > cutoff_ms);
         self.verifications.retain(|_, verification| verification.began_ms > cutoff_ms);
     }

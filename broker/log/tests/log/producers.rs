@@ -152,3 +152,21 @@ fn under_version_2_a_transaction_starts_at_zero_and_its_marker_raises_the_epoch(
     assert_eq!(offer(&mut log, transactional(1, 0), next), Ok(3));
     assert_eq!(end(&mut log, 1, 5), STALE_EPOCH, "a late retry must not end the next transaction");
 }
+
+#[test]
+fn a_crowded_partition_refuses_new_producers_until_it_has_forgotten_the_silent_ones() {
+    let mut log = Fixture::new(kraftd_log::LogSettings::default());
+    let send_as = |log: &mut Fixture, id, sequence| {
+        offer(log, batch_of(builder().producer(producer(id, 0), sequence), NOW, &["a=1"]), TransactionCheck::None)
+    };
+    assert!((0..100_000).all(|id| send_as(&mut log, id, 0) == Ok(id)));
+    assert_eq!(
+        (send_as(&mut log, 100_000, 0), send_as(&mut log, 7, 1)),
+        (Err(ErrorCode::POLICY_VIOLATION), Ok(100_000))
+    );
+    assert!(log.begin_verification(producer(100_000, 0), 0, true, NOW).is_err());
+    log.expire_producers(NOW + 14 * 60_000);
+    assert_eq!(log.active_producers().count(), 100_000);
+    log.expire_producers(NOW + 15 * 60_000);
+    assert_eq!(send_as(&mut log, 100_000, 0), Ok(100_001));
+}

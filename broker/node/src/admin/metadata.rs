@@ -28,7 +28,7 @@ pub async fn metadata(broker: &Arc<Broker>, call: &Call, request: MetadataReques
     let mut topics = match request.topics.as_deref() {
         None => view.all(),
         Some([]) if view.version == 0 => view.all(),
-        Some(asked) if !is_well_formed(asked, view.version) => return malformed(asked),
+        Some(asked) if !is_well_formed(asked, view.version) => return malformed(asked, view.version),
         Some(asked) => view.some(asked),
     };
     if request.allow_auto_topic_creation && shared.config.settings.get(AUTO_CREATE_TOPICS_ENABLE) {
@@ -76,8 +76,10 @@ fn is_well_formed(asked: &[MetadataRequestTopic], version: i16) -> bool {
     }
 }
 
-fn malformed(asked: &[MetadataRequestTopic]) -> MetadataResponse {
-    let error_code = ErrorCode::INVALID_REQUEST;
+/// Kafka checks only the versions without topic ids, and fails on the others.
+fn malformed(asked: &[MetadataRequestTopic], version: i16) -> MetadataResponse {
+    let error_code =
+        if version < FIRST_WITH_TOPIC_IDS { ErrorCode::INVALID_REQUEST } else { ErrorCode::UNKNOWN_SERVER_ERROR };
     let topics = asked.iter().map(|topic| MetadataResponseTopic {
         error_code,
         name: Some(topic.name.clone().unwrap_or_default()),

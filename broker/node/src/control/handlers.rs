@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::channel::oneshot;
 use kraftd_controller::ControllerRequest;
-use kraftd_protocol::{DefaultPrincipalData, EnvelopeRequest, EnvelopeResponse, Message};
+use kraftd_protocol::{
+    DefaultPrincipalData, EnvelopeRequest, EnvelopeResponse, FetchSnapshotRequest, FetchSnapshotResponse, Message,
+};
 use kraftd_raft::{QuorumApi, QuorumResponse};
 use kraftd_wire::ErrorCode;
 
@@ -25,6 +27,16 @@ pub async fn serve_quorum<R: QuorumApi>(control: &Control, call: &Call, request:
     }
     // The replica is not open yet, or no longer. Kafka's replicas retry on this code, and stop on most others.
     response.and_then(R::unwrap_response).unwrap_or_else(|| R::refusal(ErrorCode::BROKER_NOT_AVAILABLE))
+}
+
+/// Apache Kafka 4.4 gives one code for the whole request in place of any for the partition. A replica then drops the
+/// download, and its next Fetch tells it of the leader and of the snapshot to take.
+pub async fn fetch_snapshot(control: &Control, call: &Call, request: FetchSnapshotRequest) -> FetchSnapshotResponse {
+    let names_one = matches!(&request.topics[..], [topic] if topic.partitions.len() == 1);
+    let response = serve_quorum(control, call, request).await;
+    let has_failed = (names_one && response.error_code == ErrorCode::INVALID_REQUEST)
+        || response.topics.iter().flat_map(|topic| &topic.partitions).any(|it| it.error_code.is_error());
+    if has_failed { FetchSnapshotRequest::refusal(ErrorCode::UNKNOWN_SERVER_ERROR) } else { response }
 }
 
 /// A request for the active controller. It is answered once all that it wrote, or could see, is committed.

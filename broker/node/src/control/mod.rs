@@ -19,7 +19,7 @@ use std::sync::atomic::AtomicBool;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
-pub use handlers::{decide, envelope, serve_quorum};
+pub use handlers::{decide, envelope, fetch_snapshot, serve_quorum};
 
 use crate::host::Lane;
 use crate::shared::{Fatal, Shared};

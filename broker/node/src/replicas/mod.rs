@@ -17,6 +17,7 @@ mod repair;
 mod session;
 mod stuck;
 mod throttle;
+mod validate;
 mod watch;
 
 use std::sync::Arc;

@@ -1,6 +1,5 @@
 //! The Produce request: validate, append, and answer once the replicas have the records.
 
-use std::cell::RefCell;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -13,9 +12,10 @@ use kraftd_protocol::produce_response::{
     BatchIndexAndErrorMessage, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
 };
 use kraftd_protocol::{ProduceRequest, ProduceResponse};
-use kraftd_wire::batch::{self, Compression, Rejection, Scratch, ValidBatch};
+use kraftd_wire::batch::{self, Compression, Rejection, ValidBatch};
 use kraftd_wire::{ApiError, ErrorCode, Offset, Records, millis};
 
+use super::validate::Allowance;
 use super::{Ack, Append, Finder, Partition, Redirect, is_internal};
 use crate::broker::Broker;
 use crate::call::{Call, Reply};
@@ -29,13 +29,6 @@ const ADDS_PARTITIONS_VERSION: i16 = 12;
 const TOPIC_IDS_VERSION: i16 = 13;
 /// The one client that Kafka lets write to its internal topics.
 const ADMIN_CLIENT_ID: &str = "__admin_client";
-/// How much more memory than its own size a request may take. A small compressed batch can be stored far larger, or
-/// have a thousand records refused, and every batch of a request is checked before the first is appended.
-const MAX_GROWTH_BYTES: usize = 256 << 20;
-
-thread_local! {
-    static SCRATCH: RefCell<Scratch> = RefCell::default();
-}
 
 /// A partition's place in the response: the positions of its topic and of itself.
 type Place = (usize, usize);
@@ -45,25 +38,6 @@ struct Admitted {
     place: Place,
     partition: Arc<Partition>,
     batch: ValidBatch,
-}
-
-/// The bytes that the verdicts on a request's batches may still take.
-struct Allowance(usize);
-
-impl Allowance {
-    /// Runs `validate` and counts what it gives, unless nothing is left.
-    fn spend(&mut self, validate: impl FnOnce() -> Result<ValidBatch, Rejection>) -> Result<ValidBatch, Rejection> {
-        if self.0 == 0 {
-            let message = "The request's batches grow too large once they are unpacked. Send fewer at a time.".into();
-            return Err(Rejection { code: ErrorCode::MESSAGE_TOO_LARGE, message, record_errors: Vec::new() });
-        }
-        let verdict = validate();
-        self.0 = self.0.saturating_sub(match &verdict {
-            Ok(batch) => batch.header().size(),
-            Err(rejection) => rejection.record_errors.iter().map(|it| size_of_val(it) + it.message.len()).sum(),
-        });
-        verdict
-    }
 }
 
 pub(crate) async fn produce(broker: &Arc<Broker>, call: &Call, mut request: ProduceRequest) -> Reply {
@@ -168,7 +142,7 @@ async fn admit_all(
         None => Err(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED),
     };
     let mut finder = Finder::new(broker, &metadata);
-    let mut allowance = Allowance(call.frame.len() + MAX_GROWTH_BYTES);
+    let mut allowance = Allowance::new(call.frame.len());
     let (mut response, mut admitted) = (ProduceResponse::default(), Vec::new());
     for TopicProduceData { name, topic_id, partition_data, .. } in topics {
         let mut answers = TopicProduceResponse { name, topic_id, ..Default::default() };
@@ -183,7 +157,7 @@ async fn admit_all(
             let place = (response.responses.len(), answers.partition_responses.len());
             let found = finder.find(topic, index).await;
             match allowed.map_err(ApiError::from).and_then(|()| check_target(call, request.acks, topic, found)) {
-                Ok(partition) => match allowance.spend(|| validate(call, &partition, bytes_of(&records))) {
+                Ok(partition) => match validate(call, &partition, bytes_of(&records), &mut allowance).await {
                     Ok(batch) => admitted.push(Admitted { place, partition, batch }),
                     Err(rejection) => {
                         partition.counters.note_refusal();
@@ -229,15 +203,20 @@ fn has_transactional_batch(topics: &[TopicProduceData]) -> bool {
     partitions.any(|it| batch::Batch::parse(&bytes_of(&it.records)).is_ok_and(|batch| batch.is_transactional()))
 }
 
-fn validate(call: &Call, partition: &Partition, bytes: Bytes) -> Result<ValidBatch, Rejection> {
-    let (rules, now_ms) = (partition.batch_rules.load(), partition.shared.now().unix_ms);
+async fn validate(
+    call: &Call,
+    partition: &Partition,
+    bytes: Bytes,
+    allowance: &mut Allowance,
+) -> Result<ValidBatch, Rejection> {
     let is_zstd =
         || batch::Batch::parse(&bytes).is_ok_and(|batch| matches!(batch.compression(), Ok(Compression::Zstd)));
     if call.version() < ZSTD_VERSION && is_zstd() {
         let message = format!("zstd needs Produce version {ZSTD_VERSION}, and this is version {}", call.version());
         return Err(Rejection { code: ErrorCode::UNSUPPORTED_COMPRESSION_TYPE, message, record_errors: Vec::new() });
     }
-    SCRATCH.with_borrow_mut(|scratch| batch::validate(bytes, &rules, now_ms, scratch))
+    let rules = **partition.batch_rules.load();
+    allowance.validate(&partition.shared, bytes, rules).await
 }
 
 /// Kafka gives the log start only for a fault inside one whole, intact batch that it could have taken.
@@ -288,29 +267,6 @@ fn add_redirects(response: &mut ProduceResponse, call: &Call, image: &Image) {
                 let (host, port) = (endpoint.host, endpoint.port.into());
                 nodes.push(NodeEndpoint { node_id: leader, host, port, rack, ..Default::default() });
             }
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use kraftd_wire::LeaderEpoch;
-    use kraftd_wire::batch::{BatchBuilder, Rules};
-
-    use super::*;
-
-    #[test]
-    fn small_batches_that_unpack_to_much_use_up_a_requests_allowance() {
-        let mut builder = BatchBuilder::new(Offset(0), LeaderEpoch::NONE).compression(Compression::Zstd);
-        (0..1000).for_each(|_| builder.push(0, None, Some(&[0; 70])));
-        let sent = builder.finish();
-        let uncompressed = Rules { compression: Some(Compression::None), ..Rules::default() };
-        let needs_keys = Rules { compacted: true, ..Rules::default() };
-        for (rules, usual) in [(uncompressed, None), (needs_keys, Some(ErrorCode::INVALID_RECORD))] {
-            let mut allowance = Allowance(100_000);
-            let mut offer = || allowance.spend(|| batch::validate(sent.clone(), &rules, 0, &mut Scratch::default()));
-            let codes = [(); 3].map(|()| offer().err().map(|rejection| rejection.code));
-            assert_eq!(codes, [usual, usual, Some(ErrorCode::MESSAGE_TOO_LARGE)]);
         }
     }
 }

@@ -12,7 +12,6 @@ const XERIAL_HEADER: &[u8; 16] = b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01";
 const XERIAL_MAGIC_LEN: usize = 8;
 const XERIAL_BLOCK: usize = 32 << 10;
 
-const DEFAULT_LIMIT: usize = 128 << 20;
 /// A buffer that one unusual batch grew beyond this is given back.
 const RETAINED_BYTES: usize = 8 << 20;
 const MIN_GROWTH: usize = 16 << 10;
@@ -63,11 +62,12 @@ impl fmt::Display for Compression {
 pub struct Scratch {
     output: Output,
     zstd: Option<DCtx<'static>>,
+    unpacked: usize,
 }
 
 impl Default for Scratch {
     fn default() -> Self {
-        Self::with_limit(DEFAULT_LIMIT)
+        Self::with_limit(Self::LIMIT)
     }
 }
 
@@ -78,9 +78,22 @@ impl fmt::Debug for Scratch {
 }
 
 impl Scratch {
+    /// The most that a batch may decompress to.
+    pub const LIMIT: usize = 128 << 20;
+
     /// Refuses batches that decompress to more than `limit` bytes. It allocates nothing until it is used.
     pub fn with_limit(limit: usize) -> Self {
-        Self { output: Output { bytes: Vec::new(), filled: 0, limit: limit.min(1 << 30) }, zstd: None }
+        Self { output: Output { bytes: Vec::new(), filled: 0, limit: limit.min(1 << 30) }, zstd: None, unpacked: 0 }
+    }
+
+    /// Takes a new limit, and counts [`Scratch::unpacked`] from zero.
+    pub fn start_over(&mut self, limit: usize) {
+        (self.output.limit, self.unpacked) = (limit.min(Self::LIMIT), 0);
+    }
+
+    /// The bytes decompressed so far. A batch that was too large counts as one more than the limit.
+    pub fn unpacked(&self) -> usize {
+        self.unpacked
     }
 
     /// Gives back the memory that an unusually large batch took.
@@ -104,9 +117,12 @@ impl Scratch {
                 self.output.drain(zstd::stream::read::Decoder::with_context(input, context))
             }
         };
+        let is_oversized = result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::OutOfMemory);
+        let unpacked = if is_oversized { self.output.limit + 1 } else { self.output.filled };
+        self.unpacked = self.unpacked.saturating_add(unpacked);
         match result {
             Ok(()) => Ok(self.output.filled()),
-            Err(error) if error.kind() == io::ErrorKind::OutOfMemory => Err(BatchError::Oversized(self.output.limit)),
+            Err(_) if is_oversized => Err(BatchError::Oversized(self.output.limit)),
             Err(error) => Err(BatchError::Undecodable { codec, cause: error.to_string() }),
         }
     }

@@ -34,10 +34,11 @@ pub fn create_and_write(cluster: &Cluster, name: &str, partitions: i32) -> Topic
     topic
 }
 
-/// After half as long again, for what the last load left to do.
+/// Both programs sync new logs in the background, so this first waits for a quiet second, for three times as long.
 pub fn idle_cores(cluster: &Cluster, duration: Duration) -> f64 {
     cluster.wait_until_in_sync(SLOW);
-    sleep(duration / 2);
+    let is_quiet = || load::with_cpu(cluster, || sleep(Duration::from_secs(1))).1 < 0.05;
+    (0..3 * duration.as_secs()).find(|_| is_quiet());
     load::with_cpu(cluster, || sleep(duration)).1 / duration.as_secs_f64()
 }
 

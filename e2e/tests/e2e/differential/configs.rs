@@ -237,6 +237,7 @@ fn edits_that_are_refused() {
             mixed.resources.extend(incremental(other, &[valid]).resources);
         }
         side.call(1, &mixed);
+        side.call(1, &incremental(topic, &[(9, "retention.ms", Some("1"))]));
     });
 }
 

@@ -161,11 +161,14 @@ impl Stage {
         }
     }
 
-    fn propose(&mut self, version: i16, broker_id: NodeId, proposal: alter::PartitionData) -> ErrorCode {
+    fn request_for(&self, broker_id: NodeId, proposal: alter::PartitionData) -> AlterPartitionRequest {
         let topics =
             vec![alter::TopicData { topic_id: self.topic_id, partitions: vec![proposal], ..Default::default() }];
-        let request =
-            AlterPartitionRequest { broker_id, broker_epoch: self.epochs[&broker_id], topics, ..Default::default() };
+        AlterPartitionRequest { broker_id, broker_epoch: self.epochs[&broker_id], topics, ..Default::default() }
+    }
+
+    fn propose(&mut self, version: i16, broker_id: NodeId, proposal: alter::PartitionData) -> ErrorCode {
+        let request = self.request_for(broker_id, proposal);
         let answer = self.controller.call_at(version, &request).topics.remove(0).partitions.remove(0);
         self.note("AlterPartition", &answer);
         answer.error_code
@@ -243,6 +246,18 @@ fn good_and_bad_requests_of_brokers() {
         isr_changes(stage);
         directory_assignments(stage);
         unregistrations(stage);
+    });
+}
+
+/// On a stage of its own, since Apache Kafka's controller resigns over it.
+#[test]
+fn a_leader_recovery_state_that_does_not_exist() {
+    compare_on_stage("4.4", ENDLESS_SESSION_MS, |stage| {
+        let now = stage.look();
+        let proposal = alter::PartitionData { leader_recovery_state: 9, ..stage.proposal(&now, &now.isr_nodes) };
+        let request = stage.request_for(now.leader_id, proposal);
+        let answer = stage.controller.call(&request);
+        stage.note("AlterPartition", &answer);
     });
 }
 

@@ -65,7 +65,9 @@ fn metadata_by_id() {
             side.call(version, &asking([(None, topic.id), (None, unknown_topic().id)]));
             side.call(version, &asking([(Some(String::new()), topic.id), (Some(other.name.clone()), Uuid::ZERO)]));
         }
-        side.call(10, &asking([(None, Uuid::ZERO)]));
+        for version in [10, LATEST] {
+            side.call(version, &asking([(None, Uuid::ZERO)]));
+        }
     });
 }
 

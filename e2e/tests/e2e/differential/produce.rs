@@ -138,6 +138,7 @@ fn a_topics_settings_bound_what_it_takes() {
 fn a_topic_can_impose_its_own_time_and_codec() {
     compare(|side| {
         let topic = side.topic(1, &[("message.timestamp.type", "LogAppendTime"), ("compression.type", "zstd")]);
+        let began = records::now();
         for version in versions::<ProduceRequest>() {
             side.call(version, &produce(&topic, 0, -1, Batch::of(["a", "b"]).times([1, 2]).encode()));
         }
@@ -145,7 +146,7 @@ fn a_topic_can_impose_its_own_time_and_codec() {
         side.note("attributes", &records::bytes(&fetched)[22]);
         side.time_field("timestamp");
         side.note("records", &records::decode(&fetched));
-        side.note("stamped by the broker", &records::decode(&fetched).iter().all(|r| r.timestamp >= recent_time()));
+        side.note("stamped by the broker", &records::decode(&fetched).iter().all(|r| r.timestamp >= began));
     });
 }
 

@@ -114,11 +114,22 @@ fn fetches_of_the_metadata_log_that_are_refused() {
     });
 }
 
-/// Apache Kafka 4.4 answers UNKNOWN_SERVER_ERROR in place of any error for the partition, so those are not compared.
 #[test]
 fn snapshots_that_cannot_be_fetched() {
     let foreign = FetchSnapshotRequest { cluster_id: Some("other".into()), ..Default::default() };
-    compare(|side| ask_controller(side, &[foreign.clone(), FetchSnapshotRequest::default()]));
+    let missing = |name: &str, partition, epoch| {
+        use fetch_snapshot_request::{PartitionSnapshot, SnapshotId, TopicSnapshot};
+        let snapshot_id = SnapshotId { end_offset: Offset(7), epoch: LeaderEpoch(1), ..Default::default() };
+        let current_leader_epoch = LeaderEpoch(epoch);
+        let partitions = vec![PartitionSnapshot { partition, current_leader_epoch, snapshot_id, ..Default::default() }];
+        let topics = vec![TopicSnapshot { name: name.into(), partitions, ..Default::default() }];
+        FetchSnapshotRequest { topics, ..Default::default() }
+    };
+    let of_partition = [missing(TOPIC, 0, 0), missing(TOPIC, 0, 1), missing(TOPIC, 0, 2), missing(TOPIC, 1, 1)];
+    compare(|side| {
+        ask_controller(side, &[foreign.clone(), FetchSnapshotRequest::default(), missing("other", 0, 1)]);
+        ask_controller(side, &of_partition);
+    });
 }
 
 #[test]
