@@ -143,6 +143,18 @@ impl Segment {
         }))
     }
 
+    /// Where the last of the batches that end before `offset` ends.
+    pub fn end_before(&self, offset: Offset) -> Result<Option<Offset>> {
+        let entry = self.offsets.floor(|entry| self.absolute(entry.offset) < offset)?;
+        let mut cursor = Cursor::new(&self.data, entry.map_or(0, |it| it.position.into()), self.size, LOOKUP_BYTES);
+        let mut end = None;
+        while let Some(next) = cursor.header()?.map(|header| header.next_offset()).filter(|next| *next <= offset) {
+            end = Some(next);
+            cursor.advance()?;
+        }
+        Ok(end)
+    }
+
     /// An offset above every batch that starts before `position`, if the index knows one.
     pub fn offset_beyond(&self, position: u64) -> Result<Option<Offset>> {
         let at = self.offsets.partition_point(|entry| u64::from(entry.position) < position)?;

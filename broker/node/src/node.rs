@@ -73,9 +73,10 @@ impl Node {
     }
 
     /// Ends when the broker's listeners should open. Until then, refusing a connection sends clients elsewhere.
+    /// One that is stopped before that has no metadata to answer from, so it never listens.
     pub async fn broker_may_listen(&self) {
         if let Some(broker) = self.0.broker.wait_until(|broker| broker.is_some()).await.as_ref() {
-            broker.phase.wait_until(|phase| **phase >= Phase::Serving).await;
+            broker.phase.wait_until(|phase| **phase == Phase::Serving).await;
         }
     }
 

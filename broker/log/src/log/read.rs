@@ -77,6 +77,23 @@ impl Log {
         Ok(bytes.slice(..whole))
     }
 
+    /// How much of a replica's log, which ends at `theirs` within an epoch that ends here at `epoch_end`, this one can
+    /// vouch for. Where compaction has removed the batches around a change of leader, epochs that were rebuilt from the
+    /// rest put the change too late, and the replica's last records may be ones that were never committed.
+    pub fn vouched_to(&self, theirs: Offset, epoch_end: Offset) -> Result<Offset> {
+        let end = theirs.min(epoch_end);
+        let may_have_gap = self.settings.rules.compacted && self.start < end && epoch_end < self.end;
+        if !may_have_gap || self.locate(end - 1)?.is_some_and(|(_, batch)| batch.last_offset < epoch_end) {
+            return Ok(end);
+        }
+        for segment in self.segments[..=self.segment_at(end - 1)].iter().rev() {
+            if let Some(before) = segment.end_before(end)? {
+                return Ok(before.max(self.start));
+            }
+        }
+        Ok(self.start)
+    }
+
     /// The first batch that ends at `offset` or later. Compaction may have emptied the rest of that offset's segment.
     fn locate(&self, offset: Offset) -> Result<Option<(usize, Place)>> {
         for at in self.segment_at(offset)..self.segments.len() {

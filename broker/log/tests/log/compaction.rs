@@ -27,6 +27,23 @@ fn markers(log: &Fixture) -> usize {
 }
 
 #[test]
+fn a_log_does_not_vouch_for_records_in_a_gap_before_a_change_of_leader() {
+    let mut leader = Fixture::new(compacted());
+    for (epoch, records) in [(1, ["a=1", "k=1"]), (2, ["k=2", "k=3"])] {
+        leader.epoch.0 = epoch;
+        records.iter().for_each(|record| leader.write(&[record]));
+    }
+    seal(&mut leader);
+    leader.compact(NOW, PLENTY).unwrap();
+    let mut copy = Fixture::new(compacted());
+    copy.append_as_follower(&leader.batches().concat(), leader.epoch, NOW).unwrap();
+    let (_, epoch_end) = copy.end_of_epoch(kraftd_wire::LeaderEpoch(1)).unwrap();
+    assert_eq!(epoch_end, Offset(3), "the copy cannot know that offset 2 was of the second epoch");
+    assert_eq!([1, 2, 3, 9].map(|theirs| copy.vouched_to(Offset(theirs), epoch_end).unwrap().0), [1; 4]);
+    assert_eq!(copy.vouched_to(Offset(3), copy.end_offset()).unwrap(), Offset(3));
+}
+
+#[test]
 fn each_key_keeps_its_latest_value_at_its_offset_and_small_segments_merge() {
     let mut log = Fixture::new(compacted());
     log.append(batch_of(builder().compression(Compression::Snappy), NOW, &["a=1", "b=1", "k=old"])).unwrap();

@@ -141,7 +141,8 @@ impl Partition {
 
     fn truncate(&self, log: &mut Log, to: Offset, now_ms: i64) -> Result<(), LogError> {
         let (partition, from, high_watermark) = (&self.name, log.end_offset(), log.high_watermark());
-        if to < high_watermark {
+        // In a compacted log the leader may have dropped them for later ones.
+        if to < high_watermark && !log.settings().rules.compacted {
             tracing::warn!(%partition, %from, %to, %high_watermark, "truncating committed records that the leader lacks");
         } else {
             tracing::info!(%partition, %from, %to, "truncating records that the leader lacks");

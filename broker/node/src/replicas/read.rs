@@ -42,6 +42,15 @@ pub(super) struct Query {
     pub ticket: Option<Arc<Ticket>>,
 }
 
+impl Query {
+    fn needs_no_disk(&self, log: &Log) -> bool {
+        let (offset, epoch) = (self.wanted.fetch_offset, self.wanted.last_fetched_epoch);
+        let looks_back =
+            log.settings().rules.compacted && log.end_of_epoch(epoch).is_some_and(|(_, end)| end < log.end_offset());
+        log.is_recent(if looks_back { offset - 1 } else { offset })
+    }
+}
+
 /// What a look found.
 pub(super) struct Found {
     pub data: PartitionData,
@@ -88,8 +97,8 @@ impl Found {
 impl Partition {
     /// Reads on this thread if that needs no disk, and otherwise on the directory's pool.
     pub(super) async fn read(self: &Arc<Self>, query: Query) -> Result<Found, ErrorCode> {
-        let offset = query.wanted.fetch_offset;
-        let hot = |open: &mut Open, now| open.log.is_recent(offset).then(|| self.look(open, &query, now)).transpose();
+        let hot =
+            |open: &mut Open, now| query.needs_no_disk(&open.log).then(|| self.look(open, &query, now)).transpose();
         if let Some(found) = self.change(hot)? {
             return Ok(found);
         }
@@ -104,7 +113,7 @@ impl Partition {
         open.check_epoch(wanted.current_leader_epoch)?;
         check_fetcher(open, fetcher, wanted, &metadata.image)?;
         let mut found = Found::error(wanted.partition, ErrorCode::NONE);
-        if let Some((epoch, end_offset)) = divergence(&open.log, wanted)? {
+        if let Some((epoch, end_offset)) = self.divergence(&open.log, query)? {
             found.data.diverging_epoch = EpochEndOffset { epoch, end_offset, ..Default::default() };
         } else {
             match fetcher {
@@ -134,6 +143,21 @@ impl Partition {
             open.watch(ticket);
         }
         Ok(found)
+    }
+
+    /// Where this log's copy of the reader's last epoch ends, if the reader has records beyond that.
+    fn divergence(&self, log: &Log, query: &Query) -> Result<Option<(LeaderEpoch, Offset)>, ErrorCode> {
+        let Query { fetcher, wanted, .. } = query;
+        if wanted.last_fetched_epoch.known().is_none() {
+            return Ok(None);
+        }
+        let known = log.end_of_epoch(wanted.last_fetched_epoch).filter(|_| wanted.fetch_offset >= log.start_offset());
+        let (epoch, mut end) = known.ok_or(ErrorCode::OFFSET_OUT_OF_RANGE)?;
+        if matches!(fetcher, Fetcher::Follower { .. }) {
+            let vouched = log.vouched_to(wanted.fetch_offset, end).map_err(|error| self.report(error).code)?;
+            end = if vouched < wanted.fetch_offset { vouched } else { end };
+        }
+        Ok((epoch < wanted.last_fetched_epoch || end < wanted.fetch_offset).then_some((epoch, end)))
     }
 
     fn fill(
@@ -208,14 +232,4 @@ fn check_fetcher(open: &Open, fetcher: &Fetcher, wanted: &FetchPartition, image:
             if restarted { Err(ErrorCode::NOT_LEADER_OR_FOLLOWER) } else { Ok(()) }
         }
     }
-}
-
-/// Where this log's copy of the reader's last epoch ends, if the reader has records beyond that.
-fn divergence(log: &Log, wanted: &FetchPartition) -> Result<Option<(LeaderEpoch, Offset)>, ErrorCode> {
-    if wanted.last_fetched_epoch.known().is_none() {
-        return Ok(None);
-    }
-    let known = log.end_of_epoch(wanted.last_fetched_epoch).filter(|_| wanted.fetch_offset >= log.start_offset());
-    let (epoch, end) = known.ok_or(ErrorCode::OFFSET_OUT_OF_RANGE)?;
-    Ok((epoch < wanted.last_fetched_epoch || end < wanted.fetch_offset).then_some((epoch, end)))
 }

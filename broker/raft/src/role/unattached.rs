@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use kraftd_wire::{Endpoint, Now};
+use kraftd_wire::{Endpoint, Instant, Now};
 
 use super::Role;
 use crate::Raft;
@@ -13,7 +13,7 @@ impl Raft {
     pub(crate) fn become_unattached(&mut self, now: Now) {
         let stand_at = match self.role {
             // Otherwise a candidate that cannot win could put off for ever, epoch by epoch, one that can.
-            Role::Unattached { stand_at } => stand_at,
+            Role::Unattached { stand_at } if stand_at != Instant::NEVER => stand_at,
             _ => self.election_deadline(now),
         };
         self.enter(Role::Unattached { stand_at });

@@ -43,6 +43,18 @@ fn a_leader_that_removes_itself_answers_and_then_only_observes() {
 }
 
 #[test]
+fn voters_that_restart_after_their_leader_has_removed_itself_elect_another() {
+    let mut net = Net::of_dynamic(3, 0);
+    let old = net.settle();
+    let others = net.others(old);
+    net.tell(old, net.removal(old));
+    net.run_until("the others know of the removal", |net| others.iter().all(|&id| net.voter_ids(id) == others));
+    net.running().into_iter().for_each(|id| net.kill(id));
+    others.iter().for_each(|&id| net.start(id));
+    assert!(others.contains(&net.settle()));
+}
+
+#[test]
 fn a_leader_that_crashes_while_removing_itself_leaves_no_deadlock() {
     let mut net = Net::of_dynamic(2, 0);
     let old = net.settle();
