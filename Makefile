@@ -15,7 +15,7 @@ E2E := $(CARGO_TEST) --test e2e --
 STAGES := install format lint-shell lint-go lint-java lint-js lint-python lint-chart clippy build check-protocol check-crds \
 	test-unit test-simulator test-process test-franz-go test-chaos test-bench test-kubernetes
 
-.PHONY: test $(STAGES) e2e conformance chaos planted-bugs fuzz bench bench-quick bench-growth bench-operator build-load build-logins
+.PHONY: test $(STAGES) e2e conformance seeds chaos planted-bugs fuzz bench bench-quick bench-growth bench-operator build-load build-logins
 
 build:
 	cargo build --workspace --locked --all-targets
@@ -98,6 +98,12 @@ chaos: build
 	cd e2e && go test ./chaos && go build -o $(TARGET)/e2e/chaos-run ./chaos
 	PATH=$$PATH:/usr/sbin $(TARGET)/e2e/chaos-run -kraftd $(TARGET)/debug/kraftd -directory $(TARGET)/e2e/chaos \
 		-faults $(FAULTS) -seed $(SEED) -only '$(TEST)'
+
+# A run that is cut short prints where to go on from.
+seeds: FROM ?= 0
+seeds: COUNT ?= 100000
+seeds:
+	cargo run --locked --profile seeds --package kraftd-sim -- $(FROM) --count $(COUNT)
 
 planted-bugs:
 	e2e/planted-bugs $(TEST)

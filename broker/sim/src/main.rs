@@ -11,7 +11,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Fewer seeds than this may miss a rare event by chance.
 const SEEDS_THAT_REACH_EVERYTHING: u64 = 200;
-const PROGRESS_EVERY: u64 = 1000;
+const RANGE: u64 = 1000;
 
 /// Runs clusters of kraftd nodes in virtual time, under faults that a seed picks.
 #[derive(Parser)]
@@ -43,13 +43,19 @@ fn main() -> ExitCode {
             failed += 1;
             println!("{outcome}");
         }
-        if ran % PROGRESS_EVERY == 0 {
-            eprintln!("{ran} of {count} seeds run");
-        }
     };
     match log {
         Some(filter) => take(run_with_log(plan(seed), filter)),
-        None => run_many(seed..seed.saturating_add(count), plan, take),
+        None => {
+            let end = seed.saturating_add(count);
+            for from in (seed..end).step_by(RANGE as usize) {
+                let to = end.min(from.saturating_add(RANGE));
+                run_many(from..to, plan, &mut take);
+                if to < end {
+                    eprintln!("Seeds {seed} to {} have run. To go on: {to} --count {}", to - 1, end - to);
+                }
+            }
+        }
     }
     println!("Reached: {reached}\n{failed} of {ran} seeds failed");
     let missing = reached.missing();

@@ -40,7 +40,7 @@ impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Plan { seed, faults, sabotage, .. } = &self.plan;
         let Some(violation) = &self.violation else { return write!(f, "seed {seed} passed") };
-        write!(f, "seed {seed}: {violation}\n  replay: cargo run --profile sim -p kraftd-sim -- {seed} --log info")?;
+        write!(f, "seed {seed}: {violation}\n  replay: cargo run --profile seeds -p kraftd-sim -- {seed} --log info")?;
         if *faults == Faults::DataStall {
             f.write_str(" --data-stall")?;
         }
