@@ -149,12 +149,11 @@ impl<'a> Outbox<'a> {
 
 impl Writer<'_> {
     async fn send(self, responses: Vec<Response>) -> io::Result<()> {
-        let (mut gathered, mut is_corked) = (Vec::new(), false);
+        let (mut gathered, mut copied, mut is_corked) = (Vec::new(), 0, false);
         let longest_copy = if self.sender.encrypts() { MAX_COPIED_BYTES } else { SHORTEST_SENDFILE };
         for Response { frame, cold, .. } in responses {
             let size = i32::try_from(frame.len()).map_err(|_| io::Error::other("an answer is larger than 2 GiB"))?;
             gathered.push(Bytes::copy_from_slice(&size.to_be_bytes()));
-            let mut copied = 0;
             for part in frame.parts.into_iter().filter(|part| !part.is_empty()) {
                 let region = match part {
                     Records::Memory(bytes) => {

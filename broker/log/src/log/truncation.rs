@@ -36,6 +36,7 @@ impl Log {
             log.epochs.truncate_end(end);
             if log.producers.depends_on(end) {
                 log.reload_producers(end)?;
+                log.expire_producers(now_ms);
             }
             if log.active().size > 0 {
                 // One left by a clean stop would come to lie at a base, and vouch for a cut that is not durable yet.

@@ -50,6 +50,8 @@ struct State {
     epoch: i16,
     coordinator_epoch: i32,
     last_timestamp: i64,
+    /// The first check for expiry since its last batch, whose own timestamp may be any age.
+    silent_since_ms: Option<i64>,
     transaction_start: Option<Offset>,
     batches: VecDeque<Remembered>,
     /// That of the last batch, unless the state is from a snapshot.
@@ -112,6 +114,7 @@ impl Producers {
             epoch,
             coordinator_epoch: -1,
             last_timestamp: -1,
+            silent_since_ms: None,
             transaction_start: None,
             batches: VecDeque::new(),
             leader_epoch: None,
@@ -122,7 +125,7 @@ impl Producers {
             state.batches.clear();
             state.inherited.clear();
         }
-        state.last_timestamp = header.max_timestamp();
+        (state.last_timestamp, state.silent_since_ms) = (header.max_timestamp(), None);
 
         if !header.is_control() {
             state.remember(header);
@@ -182,10 +185,13 @@ impl Producers {
     /// Forgets producers that have been silent for `expiration_ms`, unless they are in a transaction.
     pub fn expire(&mut self, expiration_ms: i64, now_ms: i64) {
         let is_crowded = self.states.len() + self.verifications.len() >= MAX_PRODUCERS / 2;
-        let cutoff_ms =
-            now_ms.saturating_sub(if is_crowded { expiration_ms.min(CROWDED_EXPIRATION_MS) } else { expiration_ms });
-        self.states.retain(|_, state| state.transaction_start.is_some() || state.last_timestamp > cutoff_ms);
-        self.verifications.retain(|_, verification| verification.began_ms > cutoff_ms);
+        let is_kept = |since_ms: i64| !is_crowded || now_ms.saturating_sub(since_ms) < CROWDED_EXPIRATION_MS;
+        let cutoff_ms = now_ms.saturating_sub(expiration_ms);
+        self.states.retain(|_, state| {
+            let is_recent = state.last_timestamp > cutoff_ms && is_kept(*state.silent_since_ms.get_or_insert(now_ms));
+            is_recent || state.transaction_start.is_some()
+        });
+        self.verifications.retain(|_, it| it.began_ms > cutoff_ms && is_kept(it.began_ms));
     }
 
     pub fn active(&self) -> impl Iterator<Item = ActiveProducer> {

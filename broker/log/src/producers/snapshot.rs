@@ -72,6 +72,7 @@ impl Producers {
                 epoch: entry.epoch,
                 coordinator_epoch: entry.coordinator_epoch,
                 last_timestamp: timestamp,
+                silent_since_ms: None,
                 transaction_start: Some(entry.current_txn_first_offset).filter(|start| start.0 >= 0),
                 batches,
                 leader_epoch: None,

@@ -165,8 +165,10 @@ fn a_crowded_partition_refuses_new_producers_until_it_has_forgotten_the_silent_o
         (Err(ErrorCode::POLICY_VIOLATION), Ok(100_000))
     );
     assert!(log.begin_verification(producer(100_000, 0), 0, true, NOW).is_err());
-    log.expire_producers(NOW + 14 * 60_000);
-    assert_eq!(log.active_producers().count(), 100_000);
-    log.expire_producers(NOW + 15 * 60_000);
-    assert_eq!(send_as(&mut log, 100_000, 0), Ok(100_001));
+    // The records' own timestamps do not count.
+    let minute = |number: i64| NOW + (60 + number) * 60_000;
+    [0, 14].into_iter().for_each(|number| log.expire_producers(minute(number)));
+    assert_eq!((log.active_producers().count(), send_as(&mut log, 7, 2)), (100_000, Ok(100_001)));
+    log.expire_producers(minute(15));
+    assert_eq!((send_as(&mut log, 7, 2), send_as(&mut log, 100_000, 0)), (Ok(100_001), Ok(100_002)));
 }

@@ -29,8 +29,8 @@ pub async fn serve_quorum<R: QuorumApi>(control: &Control, call: &Call, request:
     response.and_then(R::unwrap_response).unwrap_or_else(|| R::refusal(ErrorCode::BROKER_NOT_AVAILABLE))
 }
 
-/// Apache Kafka 4.4 gives one code for the whole request in place of any for the partition. A replica then drops the
-/// download, and its next Fetch tells it of the leader and of the snapshot to take.
+/// Apache Kafka 4.4 gives one code for the whole request in place of any for the partition. kraftd's replica then drops
+/// the download, and its next Fetch tells it of the leader and of the snapshot to take.
 pub async fn fetch_snapshot(control: &Control, call: &Call, request: FetchSnapshotRequest) -> FetchSnapshotResponse {
     let names_one = matches!(&request.topics[..], [topic] if topic.partitions.len() == 1);
     let response = serve_quorum(control, call, request).await;

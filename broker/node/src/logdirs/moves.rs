@@ -235,6 +235,9 @@ impl Copier {
         if lag > 0 || !may_finish {
             return Ok(Step::Copied { bytes, is_close: lag == 0 });
         }
+        if copy.must_flush_before_ack() {
+            copy.flush(to.now_ms())?;
+        }
         copy.take_over(source, &to.path_of(name))?;
         to.ledger.record(name, source.checkpoint());
         Ok(Step::TookOver(from))

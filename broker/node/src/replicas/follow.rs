@@ -15,6 +15,9 @@ use super::fetcher::Inbox;
 use super::partition::{Open, Role};
 use super::{Ack, Partition};
 
+/// The high watermark in a fetch that gives none.
+pub(super) const UNTOLD: Offset = Offset(i64::MAX);
+
 /// What a fetch was sent from. Its answer counts only while both still hold.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Position {
@@ -82,6 +85,7 @@ impl Partition {
                 fetch_offset: end,
                 last_fetched_epoch: open.log.epoch_at(end - 1).filter(|_| end > start).unwrap_or(LeaderEpoch::NONE),
                 log_start_offset: start,
+                high_watermark: if open.log.settings().rules.compacted { open.log.high_watermark() } else { UNTOLD },
                 partition_max_bytes: max_bytes,
                 ..Default::default()
             }))
@@ -141,8 +145,7 @@ impl Partition {
 
     fn truncate(&self, log: &mut Log, to: Offset, now_ms: i64) -> Result<(), LogError> {
         let (partition, from, high_watermark) = (&self.name, log.end_offset(), log.high_watermark());
-        // In a compacted log the leader may have dropped them for later ones.
-        if to < high_watermark && !log.settings().rules.compacted {
+        if to < high_watermark {
             tracing::warn!(%partition, %from, %to, %high_watermark, "truncating committed records that the leader lacks");
         } else {
             tracing::info!(%partition, %from, %to, "truncating records that the leader lacks");

@@ -9,6 +9,7 @@ use kraftd_protocol::fetch_response::{AbortedTransaction, EpochEndOffset, Partit
 use kraftd_replication::{Fetch, Leader, LogEnds};
 use kraftd_wire::{ErrorCode, LeaderEpoch, NodeId, Now, Offset, Records};
 
+use super::follow::UNTOLD;
 use super::partition::{Open, Partition, Registered};
 use super::watch::{Change, Ticket};
 
@@ -45,9 +46,9 @@ pub(super) struct Query {
 impl Query {
     fn needs_no_disk(&self, log: &Log) -> bool {
         let (offset, epoch) = (self.wanted.fetch_offset, self.wanted.last_fetched_epoch);
-        let looks_back =
-            log.settings().rules.compacted && log.end_of_epoch(epoch).is_some_and(|(_, end)| end < log.end_offset());
-        log.is_recent(if looks_back { offset - 1 } else { offset })
+        let ended = log.settings().rules.compacted.then(|| log.end_of_epoch(epoch)).flatten();
+        let ended = ended.map(|(_, end)| end).filter(|end| *end < log.end_offset());
+        log.is_recent(ended.map_or(offset, |end| offset.min(end) - 1))
     }
 }
 
@@ -155,7 +156,9 @@ impl Partition {
         let (epoch, mut end) = known.ok_or(ErrorCode::OFFSET_OUT_OF_RANGE)?;
         if matches!(fetcher, Fetcher::Follower { .. }) {
             let vouched = log.vouched_to(wanted.fetch_offset, end).map_err(|error| self.report(error).code)?;
-            end = if vouched < wanted.fetch_offset { vouched } else { end };
+            // What the follower knows to be committed needs no proof, and may hold a tombstone that is gone here.
+            let vouched = if wanted.high_watermark == UNTOLD { vouched } else { vouched.max(wanted.high_watermark) };
+            end = if vouched < end && vouched < wanted.fetch_offset { vouched } else { end };
         }
         Ok((epoch < wanted.last_fetched_epoch || end < wanted.fetch_offset).then_some((epoch, end)))
     }

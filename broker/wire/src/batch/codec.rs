@@ -118,7 +118,12 @@ impl Scratch {
             }
         };
         let is_oversized = result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::OutOfMemory);
-        let unpacked = if is_oversized { self.output.limit + 1 } else { self.output.filled };
+        let unpacked = match result {
+            Ok(()) => self.output.filled,
+            Err(_) if is_oversized => self.output.limit + 1,
+            // A decoder does not say how much of the room it had filled when it failed.
+            Err(_) => self.output.bytes.len(),
+        };
         self.unpacked = self.unpacked.saturating_add(unpacked);
         match result {
             Ok(()) => Ok(self.output.filled()),
@@ -219,4 +224,21 @@ pub(super) fn take_array<const N: usize>(bytes: &mut &[u8]) -> io::Result<[u8; N
     let mut array = [0; N];
     bytes.read_exact(&mut array)?;
     Ok(array)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_was_unpacked_before_a_failure_is_counted() {
+        let (mut scratch, mut packed, size) = (Scratch::default(), Vec::new(), 1 << 20);
+        Compression::Gzip.compress(&vec![0; size], None, &mut packed);
+        scratch.decompress(Compression::Gzip, &packed).unwrap();
+        let checksum = packed.len() - 8;
+        packed[checksum] ^= 1;
+        scratch.start_over(Scratch::LIMIT);
+        assert!(scratch.decompress(Compression::Gzip, &packed).is_err());
+        assert!(scratch.unpacked() >= size);
+    }
 }
