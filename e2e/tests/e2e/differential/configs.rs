@@ -9,7 +9,7 @@ use kraftd_wire::{ErrorCode, NodeId};
 use super::metadata::by_names;
 use super::unknown_topic;
 
-const TOPIC: i8 = 2;
+pub const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
 const LOGGER: i8 = 8;
 pub const GROUP: i8 = 32;
@@ -237,7 +237,6 @@ fn edits_that_are_refused() {
             mixed.resources.extend(incremental(other, &[valid]).resources);
         }
         side.call(1, &mixed);
-        side.call(1, &incremental(topic, &[(9, "retention.ms", Some("1"))]));
     });
 }
 

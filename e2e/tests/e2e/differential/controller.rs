@@ -15,7 +15,7 @@ use kraftd_protocol::elect_leaders_request::TopicPartitions;
 use kraftd_protocol::*;
 use kraftd_wire::{ErrorCode, NodeId, Offset, Uuid};
 
-use super::configs::{GROUP, SET, await_value, incremental};
+use super::configs::{GROUP, SET, TOPIC, await_value, incremental};
 
 /// So that a played broker is fenced only when a case says so.
 const ENDLESS_SESSION_MS: u32 = 3_600_000;
@@ -246,6 +246,16 @@ fn good_and_bad_requests_of_brokers() {
         isr_changes(stage);
         directory_assignments(stage);
         unregistrations(stage);
+    });
+}
+
+/// Not beside the other cases of configs, since Apache Kafka's controller resigns over it.
+#[test]
+fn an_operation_on_a_config_that_does_not_exist() {
+    compare_on_stage("4.4", ENDLESS_SESSION_MS, |stage| {
+        let answer = stage.broker.call(&incremental((TOPIC, "t"), &[(9, "retention.ms", Some("1"))]));
+        let codes: Vec<_> = answer.responses.iter().map(|response| response.error_code).collect();
+        stage.note("IncrementalAlterConfigs", &codes);
     });
 }
 
