@@ -200,12 +200,13 @@ impl Controller {
 
     /// Fences a broker whose port was reached at `epoch` and now refuses connections.
     ///
-    /// A refusal does not prove death, so the session stays: no other process can take the id, and the broker's next
-    /// heartbeat unfences it.
+    /// A refusal does not prove death, so the session stays: only a process on the broker's own disks can take the id,
+    /// and the broker's next heartbeat unfences it.
     pub fn handle_refusal(&mut self, broker: NodeId, epoch: i64) -> Vec<Batch> {
         let records = self.write(|draft| {
             if draft.broker_at(broker, epoch).is_ok() {
                 draft.fence(broker, "its port refuses connections");
+                draft.soft.sessions.note_refusal(broker);
             }
         });
         into_batches(records)

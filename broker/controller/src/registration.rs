@@ -36,7 +36,10 @@ impl ControllerRequest for BrokerRegistrationRequest {
         let known = draft.image().broker(id).cloned();
         let same_process = known.as_ref().filter(|broker| broker.incarnation_id() == self.incarnation_id);
         let clean_stop = known.as_ref().is_some_and(|broker| follows_clean_stop(self, broker));
-        if same_process.is_none() && !clean_stop && draft.soft.sessions.is_live(id, call.now) {
+        // A directory is locked while its process lives, so with the refusal this does prove death.
+        let has_died = draft.soft.sessions.get(id).is_some_and(|session| session.refused)
+            && known.as_ref().is_some_and(|broker| has_disk_of(self, broker));
+        if same_process.is_none() && !clean_stop && !has_died && draft.soft.sessions.is_live(id, call.now) {
             let message = format!("Another process is registered as broker {id}, until its session expires.");
             return Err(ErrorCode::DUPLICATE_BROKER_REGISTRATION.with(message));
         }
@@ -67,8 +70,11 @@ impl ControllerRequest for BrokerRegistrationRequest {
 
 /// The epoch comes from a marker that `previous` wrote last of all, so it has ended and this is its disk.
 fn follows_clean_stop(request: &BrokerRegistrationRequest, previous: &Broker) -> bool {
-    request.previous_broker_epoch == previous.epoch()
-        && request.log_dirs.iter().any(|dir| previous.log_dirs().contains(dir))
+    request.previous_broker_epoch == previous.epoch() && has_disk_of(request, previous)
+}
+
+fn has_disk_of(request: &BrokerRegistrationRequest, previous: &Broker) -> bool {
+    request.log_dirs.iter().any(|dir| previous.log_dirs().contains(dir))
 }
 
 fn check_size(record: MetadataRecord) -> Result<(), ApiError> {

@@ -12,6 +12,8 @@ pub(crate) struct Session {
     pub applied: Offset,
     /// In a controlled shutdown, the last record that moved leadership away from the broker.
     pub handover: Option<Offset>,
+    /// Its port has refused connections since its last heartbeat.
+    pub refused: bool,
 }
 
 #[derive(Debug)]
@@ -27,7 +29,7 @@ impl Sessions {
 
     pub fn renew(&mut self, broker: NodeId, applied: Offset, now: Instant) {
         let handover = self.get(broker).and_then(|session| session.handover);
-        self.by_broker.insert(broker, Session { expires: now + self.timeout, applied, handover });
+        self.by_broker.insert(broker, Session { expires: now + self.timeout, applied, handover, refused: false });
     }
 
     pub fn get(&self, broker: NodeId) -> Option<&Session> {
@@ -37,6 +39,12 @@ impl Sessions {
     pub fn note_handover(&mut self, broker: NodeId, offset: Offset) {
         if let Some(session) = self.by_broker.get_mut(&broker) {
             session.handover = Some(offset);
+        }
+    }
+
+    pub fn note_refusal(&mut self, broker: NodeId) {
+        if let Some(session) = self.by_broker.get_mut(&broker) {
+            session.refused = true;
         }
     }
 

@@ -1,6 +1,7 @@
 //! The controller quorum: failing over, snapshots, and voters that change, alone and beside Apache Kafka.
 
 use std::fs;
+use std::time::Duration;
 
 use kraftd_e2e::Engine::{ApacheKafka, Kraftd};
 use kraftd_e2e::Roles::{Broker, Combined, Controller};
@@ -74,7 +75,7 @@ fn replace_disk(cluster: &mut Cluster, id: NodeId) {
 }
 
 #[test]
-fn a_killed_node_is_replaced_as_controller_and_as_leader_without_any_timeout_passing() {
+fn a_killed_node_is_replaced_and_comes_back_without_any_timeout_passing() {
     let patient = Cluster::of(3, Kraftd, Combined).set("controller.quorum.fetch.timeout.ms", AN_HOUR_MS);
     let mut cluster = patient.set("broker.session.timeout.ms", AN_HOUR_MS).start();
     let victim = cluster.quorum_leader();
@@ -90,6 +91,18 @@ fn a_killed_node_is_replaced_as_controller_and_as_leader_without_any_timeout_pas
     cluster.kill(victim);
     cluster.write(&topic, 0, &["after"]);
     assert_eq!(cluster.read(&topic, 0), ["before", "after"]);
+    cluster.start(victim);
+    cluster.wait_until_in_sync(Duration::from_secs(60));
+}
+
+#[test]
+fn a_lone_node_that_was_killed_does_not_wait_for_its_own_session() {
+    let mut cluster = Cluster::of(1, Kraftd, Combined).set("broker.session.timeout.ms", AN_HOUR_MS).start();
+    let topic = cluster.create_topic("t", 1, 1, &[]);
+    cluster.write(&topic, 0, &["before"]);
+    cluster.kill(NodeId(1));
+    cluster.start(NodeId(1));
+    assert_eq!(cluster.read(&topic, 0), ["before"]);
 }
 
 #[test]

@@ -98,9 +98,15 @@ fn a_refused_port_fences_that_epoch_and_keeps_its_session() {
     let batches = cluster.controller.handle_refusal(NodeId(1), cluster.epoch(1));
     cluster.append(batches);
     assert_eq!(cluster.state(), "leader 2 isr [2]");
-    let impostor = cluster.registration(1);
+    let restarted = cluster.registration(1);
+    let impostor = BrokerRegistrationRequest { log_dirs: vec![Uuid(1 << 100)], ..restarted.clone() };
     assert_eq!(cluster.call(&impostor).error_code, ErrorCode::DUPLICATE_BROKER_REGISTRATION);
     cluster.unfence(1);
+    assert_eq!(cluster.call(&restarted).error_code, ErrorCode::DUPLICATE_BROKER_REGISTRATION, "it was heard since");
+
+    let batches = cluster.controller.handle_refusal(NodeId(1), cluster.epoch(1));
+    cluster.append(batches);
+    assert_eq!(cluster.call(&restarted).error_code, ErrorCode::NONE);
 }
 
 #[test]

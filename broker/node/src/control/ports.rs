@@ -10,24 +10,26 @@ use std::time::Duration;
 
 use futures::channel::oneshot;
 use kraftd_metadata::Broker;
-use kraftd_wire::{Endpoint, LeaderEpoch, NodeId};
+use kraftd_wire::{Endpoint, Instant, LeaderEpoch, NodeId};
 
 use super::Events;
 use super::driver::Event;
 use crate::host::Lane;
 use crate::shared::{Metadata, Shared, either};
 
-const SHORTEST_PAUSE: Duration = Duration::from_millis(10);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// A refusal counts for this long after the port has opened again: a node can restart before a controller is elected.
+const MEMORY: Duration = Duration::from_secs(5);
 
 /// A watch ends when its broker is fenced. So a live broker behind a port that refuses is fenced once, not again
 /// after each of its heartbeats.
 struct Watch {
-    refuses: bool,
+    refuses_until: Instant,
     /// The controller that has been told of the refusal. A later one may find that its records were lost.
     told_in: Option<LeaderEpoch>,
-    _cancel_on_drop: oneshot::Sender<()>,
+    _cancel_on_drop: Option<oneshot::Sender<()>>,
 }
 
 pub(super) struct Ports {
@@ -49,7 +51,7 @@ impl Ports {
             return;
         }
         let mut former = std::mem::take(&mut self.watches);
-        for broker in metadata.image.brokers().filter(|broker| !broker.is_fenced() && broker.id() != self.shared.id) {
+        for broker in metadata.image.brokers().filter(|broker| !broker.is_fenced()) {
             let key = (broker.id(), broker.epoch());
             if let Some(watch) = former.remove(&key).or_else(|| self.begin_watch(broker)) {
                 self.watches.insert(key, watch);
@@ -59,6 +61,14 @@ impl Ports {
     }
 
     fn begin_watch(&self, broker: &Broker) -> Option<Watch> {
+        if broker.id() == self.shared.id {
+            let is_former_self = broker.incarnation_id() != self.shared.incarnation_id;
+            return is_former_self.then_some(Watch {
+                refuses_until: Instant::NEVER,
+                told_in: None,
+                _cancel_on_drop: None,
+            });
+        }
         let internal = broker.endpoint(&self.shared.config.inter_broker_listener_name);
         let endpoint = internal.or_else(|| broker.listeners().map(|(_, endpoint)| endpoint).next())?;
         let (events, epoch, broker) = (self.events.clone(), broker.epoch(), broker.id());
@@ -73,18 +83,22 @@ impl Ports {
         self.shared.spawn(Lane::Control, async move {
             either(cancelled, watching).await.ok();
         });
-        Some(Watch { refuses: false, told_in: None, _cancel_on_drop: cancel })
+        Some(Watch { refuses_until: Instant::ZERO, told_in: None, _cancel_on_drop: Some(cancel) })
     }
 
     pub fn note(&mut self, broker: NodeId, epoch: i64, refuses: bool) {
-        if let Some(watch) = self.watches.get_mut(&(broker, epoch)) {
-            (watch.refuses, watch.told_in) = (refuses, None);
+        let Some(watch) = self.watches.get_mut(&(broker, epoch)) else { return };
+        if refuses {
+            (watch.refuses_until, watch.told_in) = (Instant::NEVER, None);
+        } else {
+            watch.refuses_until = watch.refuses_until.min(self.shared.after(MEMORY));
         }
     }
 
     /// The brokers, with their epochs, whose refusal the controller of `epoch` has not heard of.
     pub fn take_refusals(&mut self, epoch: LeaderEpoch) -> Vec<(NodeId, i64)> {
-        let refusing = self.watches.iter_mut().filter(|(_, watch)| watch.refuses);
+        let now = self.shared.now().instant;
+        let refusing = self.watches.iter_mut().filter(|(_, watch)| now < watch.refuses_until);
         refusing.filter_map(|(key, watch)| (watch.told_in.replace(epoch) != Some(epoch)).then_some(*key)).collect()
     }
 }
