@@ -137,7 +137,8 @@ func connect(options ...kgo.Opt) *kgo.Client {
 		options = append(options, kgo.DialTLSConfig(&tls.Config{RootCAs: roots}))
 	}
 	if *timeout > 0 {
-		options = append(options, kgo.ProduceRequestTimeout(*timeout), kgo.RequestTimeoutOverhead(*timeout))
+		// Dials too: the retries soon fill a paused broker's listen backlog, and a dial then hangs.
+		options = append(options, kgo.ProduceRequestTimeout(*timeout), kgo.RequestTimeoutOverhead(*timeout), kgo.DialTimeout(*timeout))
 	}
 	client, err := kgo.NewClient(append(options,
 		kgo.SeedBrokers(strings.Split(*brokers, ",")...),
