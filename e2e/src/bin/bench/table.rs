@@ -100,6 +100,11 @@ fn cell(sorted: &[f64]) -> String {
     }
 }
 
+/// Empty where the base was too small to measure.
+fn ratio(value: f64, base: f64) -> String {
+    if base > 0.0 { rounded(value / base) + "x" } else { String::new() }
+}
+
 pub fn list(figures: &Figures) -> String {
     let lines = figures.0.iter().map(|(measure, values)| format!("| {} | {} |\n", measure.title(), cell(values)));
     "| Measure | kraftd |\n|---|---|\n".to_owned() + &lines.collect::<String>()
@@ -108,7 +113,7 @@ pub fn list(figures: &Figures) -> String {
 /// The ratio is of the second to the first.
 pub fn compare([(first_name, first), (second_name, second)]: [(&str, &Figures); 2]) -> String {
     let lines = second.0.iter().map(|(measure, values)| {
-        let versus = |base: &Vec<f64>| (cell(base), rounded(median(values) / median(base)) + "x");
+        let versus = |base: &Vec<f64>| (cell(base), ratio(median(values), median(base)));
         let (base, ratio) = first.0.get(measure).map(versus).unwrap_or_default();
         format!("| {} | {base} | {} | {ratio} |\n", measure.title(), cell(values))
     });
@@ -126,5 +131,10 @@ mod tests {
         [3.0, 2.0].into_iter().for_each(|value| kraftd.add(Measure::Throughput, value));
         let table = compare([("Apache Kafka", &kafka), ("kraftd", &kraftd)]);
         assert!(table.ends_with("| 1000 (900 to 1300) | 2.50 (2.00 to 3.00) | 0.0025x |\n"), "{table}");
+    }
+
+    #[test]
+    fn a_base_of_zero_has_no_ratio() {
+        assert_eq!(ratio(1.0, 0.0), "");
     }
 }
