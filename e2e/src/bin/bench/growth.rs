@@ -37,7 +37,7 @@ fn of_partitions(cluster: &mut Cluster, size: u16, figures: &mut Figures) {
     let count = f64::from(size);
     let ((cpu, idle), memory) = with_memory(cluster, || {
         let (_, cpu) = load::with_cpu(cluster, || partitions::create_and_write(cluster, "many", size.into()));
-        (cpu, partitions::idle_cores(cluster, 2 * RUN))
+        (cpu, partitions::idle_cores(cluster, Duration::from_millis(20) * size.into(), 2 * RUN))
     });
     figures.add(Measure::CreationEach, cpu * 1e6 / count);
     figures.add(Measure::IdleEach, idle * 1e6 / count);

@@ -15,7 +15,7 @@ pub fn measure(cluster: &mut Cluster, plan: &Plan, figures: &mut Figures) {
         let began = Instant::now();
         let topic = create_and_write(cluster, &format!("many-{repeat}"), plan.partitions);
         figures.add(Measure::ManyCreated, began.elapsed().as_secs_f64());
-        figures.add(Measure::ManyIdle, idle_cores(cluster, plan.run));
+        figures.add(Measure::ManyIdle, idle_cores(cluster, 3 * plan.run, plan.run));
         if repeat == plan.repeats {
             (0..plan.repeats).for_each(|_| figures.add(Measure::ManyRestart, restart(cluster)));
         }
@@ -34,11 +34,11 @@ pub fn create_and_write(cluster: &Cluster, name: &str, partitions: i32) -> Topic
     topic
 }
 
-/// Both programs sync new logs in the background, so this first waits for a quiet second, for three times as long.
-pub fn idle_cores(cluster: &Cluster, duration: Duration) -> f64 {
+/// Both programs sync new logs in the background, so this first waits for a quiet second, for at most `patience`.
+pub fn idle_cores(cluster: &Cluster, patience: Duration, duration: Duration) -> f64 {
     cluster.wait_until_in_sync(SLOW);
     let is_quiet = || load::with_cpu(cluster, || sleep(Duration::from_secs(1))).1 < 0.05;
-    (0..3 * duration.as_secs()).find(|_| is_quiet());
+    (0..patience.as_secs()).find(|_| is_quiet());
     load::with_cpu(cluster, || sleep(duration)).1 / duration.as_secs_f64()
 }
 
