@@ -54,19 +54,23 @@ fn write_to_all(cluster: &Cluster, topic: &Topic, partitions: i32, expected: Off
 
 #[test]
 fn five_thousand_connections_and_ten_thousand_partitions_fit_in_512_mib() {
-    const PARTITIONS: i32 = 10_000;
+    // One request cannot create them all, as on Apache Kafka.
+    const TOPICS: [&str; 2] = ["a", "b"];
+    const PARTITIONS: i32 = 5000;
     let cap = MemoryCap::create(512);
     let mut cluster = Cluster::of(1, Kraftd, Combined).prepare();
     cluster.node(NODE).format();
     for round in 0..2 {
         cap.start(&mut cluster);
-        if round == 0 {
-            let topics = vec![requests::creatable_topic("t", PARTITIONS, 1, &[])];
+        for name in TOPICS.iter().filter(|_| round == 0) {
+            let topics = vec![requests::creatable_topic(name, PARTITIONS, 1, &[])];
             let created = cluster.client().call(&CreateTopicsRequest { topics, ..Default::default() });
             assert_eq!(created.topics[0].error_code, ErrorCode::NONE);
         }
         let idle: Vec<_> = (0..5000).map(|_| idle_connection(&cluster.node(NODE).endpoint())).collect();
-        write_to_all(&cluster, &cluster.topic("t"), PARTITIONS, Offset(round));
+        for name in TOPICS {
+            write_to_all(&cluster, &cluster.topic(name), PARTITIONS, Offset(round));
+        }
         for connection in &idle {
             connection.set_nonblocking(true).unwrap();
             assert_eq!(connection.peek(&mut [0]).unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
