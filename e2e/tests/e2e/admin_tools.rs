@@ -190,3 +190,27 @@ fn kafka_cluster_shows_the_id_and_the_endpoints_and_unregisters_a_broker() {
     let remaining = endpoints(&cluster);
     assert!(remaining.contains(" unfenced broker") && !remaining.contains(" fenced broker"), "{remaining}");
 }
+
+#[test]
+fn kafka_broker_api_versions_lists_what_is_served_and_what_is_not() {
+    let cluster = Cluster::of(1, Kraftd, Combined).start();
+    assert_shows(
+        &tool(&cluster, "broker-api-versions"),
+        &["(id: 1 ", "Fetch(1): 4 to 18 [usable: 18]", "ShareFetch(78): UNSUPPORTED"],
+    );
+}
+
+#[test]
+fn kafka_delete_records_moves_the_start_that_kafka_get_offsets_shows() {
+    let cluster = Cluster::of(1, Kraftd, Combined).start();
+    let topic = cluster.create_topic("t", 1, 1, &[]);
+    cluster.write(&topic, 0, &["a", "b", "c"]);
+    let offsets = || ["earliest", "latest"].map(|time| tool(&cluster, &format!("get-offsets --topic t --time {time}")));
+    assert_eq!(offsets(), ["t:0:0", "t:0:3"]);
+
+    let file = cluster.directory().join("offsets.json");
+    std::fs::write(&file, r#"{"version": 1, "partitions": [{"topic": "t", "partition": 0, "offset": 2}]}"#).unwrap();
+    let deleted = tool(&cluster, &format!("delete-records --offset-json-file {}", file.display()));
+    assert_shows(&deleted, &["partition: t-0 low_watermark: 2"]);
+    assert_eq!(offsets(), ["t:0:2", "t:0:3"]);
+}
