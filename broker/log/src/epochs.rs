@@ -37,7 +37,12 @@ impl Epochs {
             _ if epoch.0 < 0 => return offset,
             _ => {}
         }
-        self.starts.retain(|&(earlier, start)| earlier < epoch && start < offset);
+        // An epoch in which this replica led and wrote nothing may interrupt one that goes on in its leader's log.
+        self.truncate_end(offset);
+        if let Some(&(_, start)) = self.starts.last().filter(|(latest, _)| *latest == epoch) {
+            return start;
+        }
+        self.starts.retain(|&(earlier, _)| earlier < epoch);
         self.starts.push((epoch, offset));
         offset
     }

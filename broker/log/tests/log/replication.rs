@@ -62,6 +62,16 @@ fn an_epoch_ends_where_the_next_begins() {
 }
 
 #[test]
+fn an_epoch_keeps_its_start_when_it_goes_on_after_one_that_wrote_nothing() {
+    let (batches, mut follower) = (leader().batches(), Fixture::new(small()));
+    follower.append_as_follower(&batches[..12].concat(), LeaderEpoch(3), NOW).unwrap();
+    follower.begin_epoch(LeaderEpoch(4));
+    follower.append_as_follower(&batches[12..].concat(), LeaderEpoch(5), NOW).unwrap();
+    assert_eq!(follower.end_of_epoch(LeaderEpoch(1)), Some((LeaderEpoch(1), Offset(10))));
+    assert_eq!(follower.end_of_epoch(LeaderEpoch(3)), Some((LeaderEpoch(3), Offset(20))));
+}
+
+#[test]
 fn a_region_that_was_handed_out_never_shows_newer_records() {
     for cut in 0..20 {
         let mut log = leader();

@@ -26,6 +26,7 @@ struct Fingerprint {
 #[derive(Default)]
 pub struct Committed {
     batches: BTreeMap<Offset, Fingerprint>,
+    epoch_starts: BTreeMap<LeaderEpoch, Offset>,
     is_compacted: bool,
 }
 
@@ -45,9 +46,19 @@ impl Committed {
             Some(_) => Ok(()),
             None => {
                 self.batches.insert(batch.last_offset(), found);
+                let first = self.epoch_starts.entry(found.epoch).or_insert(found.base_offset);
+                *first = found.base_offset.min(*first);
                 Ok(())
             }
         }
+    }
+
+    /// Whether the history that followers truncate by has each epoch's first batch, below `end`, in that epoch.
+    fn check_epochs(&self, log: &Log, end: Offset) -> Result<(), String> {
+        let held = |start: &Offset| !self.is_compacted && (log.start_offset()..end).contains(start);
+        let wrong =
+            self.epoch_starts.iter().find(|(epoch, start)| held(start) && log.epoch_at(**start) != Some(**epoch));
+        wrong.map_or(Ok(()), |(epoch, start)| Err(format!(" does not know that epoch {epoch} starts at {start}")))
     }
 }
 
@@ -181,7 +192,7 @@ impl Partition {
                 break;
             }
         }
-        Ok(())
+        self.committed.check_epochs(log, replica.checked_to).map_err(|detail| (Invariant::LogsMatch, owner() + &detail))
     }
 }
 
