@@ -14,7 +14,7 @@ pub const IP: &str = "ip";
 const BURST: Duration = Duration::from_secs(1);
 
 /// What a quota limits.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     ProducedBytes,
     FetchedBytes,
@@ -45,7 +45,7 @@ enum Selector {
 }
 
 /// Those who share one quota.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Account {
     kind: Kind,
     user: Option<String>,

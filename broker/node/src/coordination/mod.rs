@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwap;
 use bytes::Bytes;
 use futures::channel::oneshot;
 use kraftd_config::broker::OFFSETS_COMMIT_TIMEOUT_MS;
@@ -15,7 +16,6 @@ use kraftd_coordinator::{Shard, partition_for};
 use kraftd_log::TransactionCheck;
 use kraftd_metadata::Image;
 use kraftd_wire::{ErrorCode, LeaderEpoch, Now, Uuid, millis};
-use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use crate::broker::Broker;
@@ -73,13 +73,14 @@ struct Running<C: Coordinator> {
 pub struct Shards<C: Coordinator> {
     shared: Arc<Shared>,
     commit_timeout: Duration,
-    running: Mutex<BTreeMap<i32, Running<C>>>,
+    /// Replaced only by the task that follows the metadata.
+    running: ArcSwap<BTreeMap<i32, Arc<Running<C>>>>,
 }
 
 impl<C: Coordinator> Shards<C> {
     pub fn new(shared: &Arc<Shared>) -> Self {
         let commit_timeout = millis(shared.config.settings.get(OFFSETS_COMMIT_TIMEOUT_MS));
-        Self { shared: shared.clone(), commit_timeout, running: Mutex::default() }
+        Self { shared: shared.clone(), commit_timeout, running: ArcSwap::default() }
     }
 
     /// From now on, loads a shard when the broker comes to lead its partition, and drops it when that ends.
@@ -104,13 +105,14 @@ impl<C: Coordinator> Shards<C> {
             led.map(|(index, it)| (index, Term { topic_id: topic.id, partition: index, leader_epoch: it.leader_epoch }))
         });
         let led: BTreeMap<i32, Term> = led.collect();
-        let mut running = self.running.lock();
+        let mut running = BTreeMap::clone(&self.running.load());
         running.retain(|index, shard| led.get(index) == Some(&shard.term));
         for (index, term) in led {
-            let shard = running.entry(index).or_insert_with(|| Self::spawn(broker, term));
+            let shard = running.entry(index).or_insert_with(|| Arc::new(Self::spawn(broker, term)));
             // A shard looks at the image before each job, so one with a full queue needs no call.
             _ = shard.jobs.try_send(Box::new(|_, _| None));
         }
+        self.running.store(Arc::new(running));
     }
 
     fn spawn(broker: &Arc<Broker>, term: Term) -> Running<C> {
@@ -154,7 +156,7 @@ impl<C: Coordinator> Shards<C> {
         &self,
         operation: impl FnOnce(&mut C::Shard, Now) -> R + Clone + Send + 'static,
     ) -> Result<Vec<R>, ErrorCode> {
-        let partitions: Vec<i32> = self.running.lock().keys().copied().collect();
+        let partitions: Vec<i32> = self.running.load().keys().copied().collect();
         let runs = partitions.into_iter().map(|partition| self.run_on(partition, operation.clone()));
         let results = futures::future::join_all(runs).await;
         results.into_iter().filter(|result| !matches!(result, Err(ErrorCode::NOT_COORDINATOR))).collect()
@@ -179,7 +181,7 @@ impl<C: Coordinator> Shards<C> {
         partition: i32,
         operation: impl FnOnce(&mut C::Shard, Now) -> (R, Option<ProducerWrite>) + Send + 'static,
     ) -> Result<R, ErrorCode> {
-        let shard = self.running.lock().get(&partition).map(|shard| (shard.jobs.clone(), shard.is_loaded.clone()));
+        let shard = self.running.load().get(&partition).map(|shard| (shard.jobs.clone(), shard.is_loaded.clone()));
         let (jobs, is_loaded) = shard.ok_or(ErrorCode::NOT_COORDINATOR)?;
         let loaded = self.shared.until(self.shared.after(LOAD_PATIENCE), is_loaded.wait_until(|is_loaded| **is_loaded));
         loaded.await.ok_or(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS)?;

@@ -14,7 +14,8 @@ use kraftd_wire::{ErrorCode, millis};
 
 use super::Redirect;
 use super::read::{Fetcher, Found, Query};
-use super::session::{Interest, Lease, Slot, SlotKey, TopicKey};
+use super::session::{Interest, Slot, SlotKey, TopicKey};
+use super::session_cache::Lease;
 use super::watch::{Ticket, Watch};
 use crate::broker::Broker;
 use crate::call::{Call, Reply, Response};

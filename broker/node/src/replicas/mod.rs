@@ -15,6 +15,7 @@ mod produce;
 mod read;
 mod repair;
 mod session;
+mod session_cache;
 mod stuck;
 mod throttle;
 mod validate;
@@ -56,7 +57,7 @@ pub struct Replicas {
     /// `None` for a partition whose log could not be opened.
     hosted: ArcSwap<OrdMap<Key, Option<Arc<Partition>>>>,
     isr_changes: Arc<isr::Queue>,
-    sessions: session::Cache,
+    sessions: session_cache::Cache,
     leader_throttle: throttle::Throttle,
     follower_throttle: throttle::Throttle,
     pub(crate) counters: counters::Counters,
@@ -68,7 +69,7 @@ impl Replicas {
             shared: shared.clone(),
             hosted: ArcSwap::default(),
             isr_changes: Arc::default(),
-            sessions: session::Cache::new(shared),
+            sessions: session_cache::Cache::new(shared),
             leader_throttle: throttle::Throttle::default(),
             follower_throttle: throttle::Throttle::default(),
             counters: counters::Counters::default(),

@@ -4,7 +4,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use kraftd_wire::{Instant, NodeId};
-use parking_lot::Mutex;
 
 /// How much unused rate can be saved up.
 const BURST: Duration = Duration::from_secs(1);
@@ -30,7 +29,8 @@ pub(super) fn names_replica(entries: &[String], index: i32, broker: NodeId) -> b
 pub(super) struct Throttle {
     /// 0 for no limit.
     bytes_per_second: AtomicU64,
-    paid_until: Mutex<Instant>,
+    /// In microseconds of the host's clock.
+    paid_until: AtomicU64,
 }
 
 impl Throttle {
@@ -38,21 +38,23 @@ impl Throttle {
     pub fn set_rate(&self, bytes_per_second: i64) {
         let rate = if bytes_per_second == i64::MAX { 0 } else { bytes_per_second.max(1).unsigned_abs() };
         if self.bytes_per_second.swap(rate, Ordering::Relaxed) != rate {
-            *self.paid_until.lock() = Instant::ZERO;
+            self.paid_until.store(0, Ordering::Relaxed);
         }
     }
 
     /// When more may be sent, if not now.
     pub fn blocked_until(&self, now: Instant) -> Option<Instant> {
         let limited = self.bytes_per_second.load(Ordering::Relaxed) > 0;
-        limited.then(|| *self.paid_until.lock()).filter(|until| *until > now)
+        let until = Instant::ZERO + Duration::from_micros(self.paid_until.load(Ordering::Relaxed));
+        (limited && until > now).then_some(until)
     }
 
     pub fn charge(&self, bytes: usize, now: Instant) {
         let rate = self.bytes_per_second.load(Ordering::Relaxed);
         if let Some(micros) = (bytes as u64).saturating_mul(1_000_000).checked_div(rate) {
-            let mut paid_until = self.paid_until.lock();
-            *paid_until = (*paid_until).max(now - BURST) + Duration::from_micros(micros);
+            let saved_since = (now - BURST - Instant::ZERO).as_micros().try_into().unwrap_or(u64::MAX);
+            let pay = |paid_until: u64| Some(paid_until.max(saved_since).saturating_add(micros));
+            _ = self.paid_until.fetch_update(Ordering::Relaxed, Ordering::Relaxed, pay);
         }
     }
 }

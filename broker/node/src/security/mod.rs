@@ -7,6 +7,7 @@ mod login;
 mod sasl;
 
 use std::collections::BTreeSet;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,13 +28,16 @@ pub(crate) use sasl::{SASL_APIS, Session, authenticate};
 use crate::call::{Call, Reply};
 use crate::shared::{Fatal, Shared};
 
+const LEDGERS: usize = 32;
+
 /// A node's security settings, and its view of the cluster's ACLs and quotas.
 pub struct Security {
     /// `None` if no authorizer is configured, and so everyone may do everything.
     authorizer: Option<Authorizer>,
     sasl: sasl::Listeners,
     policy: ArcSwap<Policy>,
-    ledger: Mutex<Ledger>,
+    /// An account's hash picks its ledger, so that clients seldom wait for each other.
+    ledgers: [Mutex<Ledger>; LEDGERS],
 }
 
 struct Authorizer {
@@ -62,7 +66,7 @@ impl Security {
             authorizer,
             sasl: sasl::Listeners::new(config)?,
             policy: ArcSwap::default(),
-            ledger: Mutex::default(),
+            ledgers: Default::default(),
         })
     }
 
@@ -72,7 +76,7 @@ impl Security {
             return known;
         }
         if !known.source.quotas().eq(image.quotas()) {
-            self.ledger.lock().clear();
+            self.ledgers.iter().for_each(|ledger| ledger.lock().clear());
         }
         let policy =
             Arc::new(Policy { source: image.clone(), acls: image.acls().collect(), quotas: image.quotas().collect() });
@@ -112,5 +116,6 @@ pub(crate) fn charge(shared: &Shared, call: &Call, kind: Kind, amount: f64) -> D
     let quota =
         (!policy.quotas.is_empty()).then(|| policy.quotas.find(kind, &call.client.principal.name, call.client_id()));
     let Some((account, rate)) = quota.flatten() else { return Duration::ZERO };
-    shared.security.ledger.lock().charge(account, amount, rate, shared.now().instant)
+    let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(&account);
+    shared.security.ledgers[hash as usize % LEDGERS].lock().charge(account, amount, rate, shared.now().instant)
 }
