@@ -1,3 +1,4 @@
 mod dynamic;
 mod file;
+mod samples;
 mod table;

@@ -7,6 +7,7 @@ mod fetch;
 mod groups;
 mod log_dirs;
 mod metadata;
+mod nearest;
 mod offsets;
 mod produce;
 mod quorum;
