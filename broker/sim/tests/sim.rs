@@ -27,6 +27,17 @@ fn two_hundred_seeds_pass_and_reach_every_event() {
 }
 
 #[test]
+fn seeds_that_reach_rare_states_pass() {
+    for (seed, state) in [
+        (1490, "an epoch goes on after one that wrote nothing"),
+        (5175, "a coordinator's write fails after a load that waited long for followers"),
+    ] {
+        let outcome = run(Plan::new(seed));
+        assert!(outcome.violation.is_none(), "{state}: {outcome}");
+    }
+}
+
+#[test]
 fn a_seed_run_twice_gives_the_same_trace() {
     let trace = |seed| run(Plan { transactors: 2, commits_offsets: true, ..Plan::new(seed) }).trace;
     let traces = [0, 1, 2].map(trace);

@@ -26,6 +26,8 @@ use super::{Coordinator, ProducerWrite, Term};
 const JOBS_PER_APPEND: usize = 256;
 /// The shortest pause before a shard is loaded again.
 const RELOAD_PAUSE: Duration = Duration::from_millis(200);
+/// A load may have been slow only because it waited for a disk or for followers.
+const LONGEST_RELOAD_PAUSE: Duration = Duration::from_secs(3);
 
 /// An operation. It gives `None` if no one waits for it.
 pub(super) type Job<S> = Box<dyn FnOnce(&mut S, Now) -> Option<Done> + Send>;
@@ -73,7 +75,7 @@ impl<C: Coordinator> Driver<C> {
             match Self::load(&broker, term).await {
                 Ok(mut driver) => {
                     // While writes keep failing, a large shard must not spend all its time loading.
-                    pause = RELOAD_PAUSE.max((shared.now().instant - started) * 4);
+                    pause = ((shared.now().instant - started) * 4).clamp(RELOAD_PAUSE, LONGEST_RELOAD_PAUSE);
                     is_loaded.set(true);
                     let Err(code) = driver.serve(&mut jobs).await;
                     is_loaded.set(false);
