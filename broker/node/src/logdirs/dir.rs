@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use kraftd_log::checkpoint::{self, OffsetFile};
@@ -45,7 +45,8 @@ pub struct LogDir {
 /// A partition waits here at most once, so one flush serves every append that came before it began.
 #[derive(Default)]
 struct Flushes {
-    waiting: VecDeque<Arc<Partition>>,
+    /// Weak, since a partition holds its directory.
+    waiting: VecDeque<((Uuid, i32), Weak<Partition>)>,
     keys: BTreeSet<(Uuid, i32)>,
     running: usize,
 }
@@ -107,10 +108,10 @@ impl LogDir {
     }
 
     /// Has the partition's log flushed soon. It may be called under the partition's lock.
-    pub fn request_flush(self: &Arc<Self>, partition: Arc<Partition>) {
-        let mut flushes = self.flushes.lock();
-        if flushes.keys.insert((partition.topic_id, partition.name.partition)) {
-            flushes.waiting.push_back(partition);
+    pub fn request_flush(self: &Arc<Self>, partition: &Arc<Partition>) {
+        let (key, mut flushes) = ((partition.topic_id, partition.name.partition), self.flushes.lock());
+        if flushes.keys.insert(key) {
+            flushes.waiting.push_back((key, Arc::downgrade(partition)));
             if flushes.running < PARALLEL_FLUSHES {
                 flushes.running += 1;
                 drop(flushes);
@@ -124,13 +125,15 @@ impl LogDir {
         let dir = self.clone();
         let job = move || {
             let mut flushes = dir.flushes.lock();
-            let Some(partition) = flushes.waiting.pop_front() else {
+            let Some((key, partition)) = flushes.waiting.pop_front() else {
                 flushes.running -= 1;
                 return;
             };
-            flushes.keys.remove(&(partition.topic_id, partition.name.partition));
+            flushes.keys.remove(&key);
             drop(flushes);
-            dir.flush(&partition);
+            if let Some(partition) = partition.upgrade() {
+                dir.flush(&partition);
+            }
             dir.queue_flush();
         };
         self.shared.host.run_blocking(self.pool, Box::new(job));

@@ -176,7 +176,7 @@ impl Partition {
             open.settle_waiters(&self.shared);
         }
         if open.log.wants_flush(now.unix_ms) {
-            self.dir.load().request_flush(self.clone());
+            self.dir.load().request_flush(self);
         }
         result
     }
