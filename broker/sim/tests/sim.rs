@@ -31,6 +31,7 @@ fn seeds_that_reach_rare_states_pass() {
     for (seed, state) in [
         (1490, "an epoch goes on after one that wrote nothing"),
         (5175, "a coordinator's write fails after a load that waited long for followers"),
+        (11856, "a follower's uncommitted records end where its leader's log starts"),
     ] {
         let outcome = run(Plan::new(seed));
         assert!(outcome.violation.is_none(), "{state}: {outcome}");

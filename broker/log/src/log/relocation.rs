@@ -18,6 +18,7 @@ impl Log {
         if self.has_diverged_from(source) || self.end < source.start || self.start > source.start {
             self.truncate_fully(source.start, now_ms)?;
         }
+        self.drop_unprovable(source.start, now_ms)?;
         let records = source.read_bytes(self.end, Bound::LogEnd, max_bytes)?;
         let copied = self.append_as_follower(&records, LeaderEpoch(i32::MAX), now_ms)?;
         if copied == 0 && self.end < source.end {

@@ -68,6 +68,14 @@ impl Log {
         })
     }
 
+    /// Goes on empty where the log that this one copies starts, if this one ends just there with records that may never
+    /// have been committed. Nothing is left to compare them with, and they would stay in the producers' state, and show
+    /// again if a crash took the log's start back.
+    pub fn drop_unprovable(&mut self, source_start: Offset, now_ms: i64) -> Result<()> {
+        let is_unprovable = self.high_watermark < self.end && self.end == source_start;
+        if is_unprovable { self.truncate_fully(source_start, now_ms) } else { Ok(()) }
+    }
+
     /// Runs a change of several steps, which leaves the log unusable if it stops halfway.
     fn cut(&mut self, offset: Offset, change: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         self.folder.check_sound()?;

@@ -72,6 +72,16 @@ fn an_epoch_keeps_its_start_when_it_goes_on_after_one_that_wrote_nothing() {
 }
 
 #[test]
+fn records_that_end_where_their_source_starts_are_kept_only_if_known_to_be_committed() {
+    for (high_watermark, source_start, start) in [(19, 20, 20), (20, 20, 0), (0, 19, 0)] {
+        let mut log = leader();
+        log.set_high_watermark(Offset(high_watermark));
+        log.drop_unprovable(Offset(source_start), NOW).unwrap();
+        assert_eq!((log.start_offset(), log.end_offset()), (Offset(start), Offset(20)));
+    }
+}
+
+#[test]
 fn a_region_that_was_handed_out_never_shows_newer_records() {
     for cut in 0..20 {
         let mut log = leader();

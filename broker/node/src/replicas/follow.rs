@@ -156,6 +156,9 @@ impl Partition {
 
 fn append(log: &mut Log, data: &PartitionData, epoch: LeaderEpoch, now_ms: i64) -> Result<usize, LogError> {
     let mut bytes = 0;
+    if data.log_start_offset == log.end_offset() && log.epoch_at(log.end_offset() - 1) != Some(epoch) {
+        log.drop_unprovable(data.log_start_offset, now_ms)?;
+    }
     if let Some(Records::Memory(records)) = data.records.as_ref().filter(|records| !records.is_empty()) {
         // DeleteRecords can leave the leader's start inside a batch, and an empty log must then take all of it.
         let base = Batch::parse(records).map(|batch| batch.base_offset()).ok();
