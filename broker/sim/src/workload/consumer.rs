@@ -113,6 +113,8 @@ impl Consumer {
         match answer.as_ref().map(error) {
             Some(ErrorCode::NONE) => return answer,
             Some(ErrorCode::OFFSET_OUT_OF_RANGE) if self.position < start => self.position = start,
+            // No broker has shown the start that it skipped to, and a deposed leader may end before that.
+            Some(ErrorCode::OFFSET_OUT_OF_RANGE) if self.position > self.end => {}
             Some(ErrorCode::OFFSET_OUT_OF_RANGE) => {
                 let detail = format!("{} no longer reaches offset {}", self.partition, self.position);
                 self.client.violate(Invariant::NoAcknowledgedRecordLost, detail);
