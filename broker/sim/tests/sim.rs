@@ -32,6 +32,7 @@ fn seeds_that_reach_rare_states_pass() {
         (1490, "an epoch goes on after one that wrote nothing"),
         (5175, "a coordinator's write fails after a load that waited long for followers"),
         (11856, "a follower's uncommitted records end where its leader's log starts"),
+        (14318, "a log is cut and grows again just after its move"),
     ] {
         let outcome = run(Plan::new(seed));
         assert!(outcome.violation.is_none(), "{state}: {outcome}");

@@ -178,7 +178,11 @@ async fn retire(broker: &Broker, partition: &Arc<Partition>, from: Arc<LogDir>, 
         let is_durable =
             move || owned.with_log(|log| log.is_named_durably() && log.recovery_point() >= end.min(log.end_offset()));
         match partition.dir().run(is_durable).await {
-            Some(false) => broker.shared.sleep(FLUSH_POLL).await,
+            Some(false) => {
+                // The takeover's own flush can fall short, if the log was cut before it and has grown again.
+                partition.dir().request_flush(partition);
+                broker.shared.sleep(FLUSH_POLL).await;
+            }
             // The next start keeps the longer of the two.
             None if is_assigned(broker, partition) => return Ok(()),
             _ => return from.try_run(move |from| from.delete_log(old)).await,
