@@ -60,7 +60,7 @@ impl Lifecycle {
         loop {
             let (phase, sent_at) = (broker.phase.get(), broker.shared.now().instant);
             let fenced = self.beat(false, sent_at + self.interval * 2).await.is_none_or(|it| it.is_fenced);
-            self.check_not_replaced()?;
+            self.defend_registration().await?;
             let waits_for_unfencing = fenced && *phase == Phase::Serving && self.last_error.is_ok();
             let next = sent_at + if waits_for_unfencing { EAGER_INTERVAL * 5 } else { self.interval };
             let news = broker.applied.wait_until(|applied| self.is_awaited(applied));
@@ -81,17 +81,32 @@ impl Lifecycle {
         metadata.offset > self.reported && metadata.image.brokers().any(waits)
     }
 
-    fn check_not_replaced(&self) -> Result<(), Fatal> {
-        let Broker { shared, epoch, .. } = &*self.broker;
-        let metadata = shared.metadata.peek();
-        let me = metadata.image.broker(shared.id);
-        if me.is_some_and(|me| me.epoch() > **epoch.peek() && me.incarnation_id() != shared.incarnation_id) {
+    /// Gives way to another process that serves under this id. One that has only registered may be this one's dead
+    /// predecessor, whose request came late; the controller refuses to replace it for as long as it has a session.
+    async fn defend_registration(&mut self) -> Result<(), Fatal> {
+        let broker = self.broker.clone();
+        let Broker { shared, epoch, .. } = &*broker;
+        let metadata = shared.metadata.get();
+        let Some(newer) = metadata.image.broker(shared.id).filter(|it| it.epoch() > **epoch.peek()) else {
+            return Ok(());
+        };
+        if newer.incarnation_id() != shared.incarnation_id && !newer.is_fenced() {
             return Err(Fatal(format!(
                 "Another process has registered as broker {}, so this one stops. Give each node its own node.id.",
                 shared.id
             )));
         }
+        if let Ok(registered) = self.ask_to_register(self.interval).await {
+            tracing::warn!("Registered again, in place of a process with this node.id that never served");
+            epoch.set(registered);
+        }
         Ok(())
+    }
+
+    async fn ask_to_register(&mut self, limit: Duration) -> Result<i64, ErrorCode> {
+        let (request, deadline) = (registration(&self.broker), self.broker.shared.after(limit));
+        let response = self.controller.call(&request, deadline, |it| it.error_code).await?;
+        response.error_code.into_result().map(|()| response.broker_epoch)
     }
 
     /// Waits for a controller for as long as it takes, but not for one that keeps refusing.
@@ -100,9 +115,7 @@ impl Lifecycle {
         let patience = millis(shared.config.settings.get(key::INITIAL_BROKER_REGISTRATION_TIMEOUT_MS));
         let mut give_up_at = None;
         loop {
-            let request = registration(&self.broker);
-            let response = self.controller.call(&request, shared.after(self.interval * 5), |it| it.error_code).await;
-            match response.and_then(|it| it.error_code.into_result().map(|()| it.broker_epoch)) {
+            match self.ask_to_register(self.interval * 5).await {
                 Ok(epoch) => return Ok(epoch),
                 Err(ErrorCode::REQUEST_TIMED_OUT) => tracing::warn!("no active controller has answered yet; waiting"),
                 Err(code) => {

@@ -33,6 +33,7 @@ fn seeds_that_reach_rare_states_pass() {
         (5175, "a coordinator's write fails after a load that waited long for followers"),
         (11856, "a follower's uncommitted records end where its leader's log starts"),
         (14318, "a log is cut and grows again just after its move"),
+        (16212, "a dead process's registration arrives after its successor's"),
     ] {
         let outcome = run(Plan::new(seed));
         assert!(outcome.violation.is_none(), "{state}: {outcome}");
