@@ -8,7 +8,7 @@ use kraftd_wire::Offset;
 use kraftd_wire::batch::{Header, NO_TIMESTAMP};
 
 use crate::cursor::{Cursor, LOOKUP_BYTES, SCAN_BYTES};
-use crate::error::Result;
+use crate::error::{LogError, Result};
 use crate::folder::{self, Folder, Name};
 use crate::index::{AbortedTransaction, Entries, Entry, Index, OffsetEntry, TimeEntry};
 use crate::settings::LogSettings;
@@ -178,6 +178,38 @@ impl Segment {
             timestamp => Some(timestamp),
         };
         Ok(latest.filter(|&timestamp| timestamp >= 0).unwrap_or(self.modified_ms))
+    }
+
+    /// Whether all its records are from before `time`. The time index has no checksum, so two places that would
+    /// contradict it are read: the batch that it names as the latest, and the last ones.
+    pub fn is_older_than(&self, time: i64) -> Result<bool> {
+        if self.age_basis_ms()? >= time {
+            return Ok(false);
+        }
+        let latest = self.peak.or(self.times.last()?).map_or(0, |entry| entry.offset);
+        let last = self.offsets.last()?.map_or(0, |entry| entry.offset);
+        for (offset, batches) in [(latest, 1), (last, usize::MAX)] {
+            match self.reaches(time, self.absolute(offset), batches) {
+                Ok(true) => return Ok(false),
+                // Damaged records must not keep a disk from being freed.
+                Ok(false) | Err(LogError::Corrupt { .. }) => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(true)
+    }
+
+    /// Whether one of so many batches from `offset` on has a record at `time` or later.
+    fn reaches(&self, time: i64, offset: Offset, batches: usize) -> Result<bool> {
+        let mut cursor = self.seek(offset, LOOKUP_BYTES)?;
+        for _ in 0..batches {
+            let Some(header) = cursor.header()? else { break };
+            if header.record_count() > 0 && header.max_timestamp() >= time.max(0) {
+                return cursor.batch().map(|_| true);
+            }
+            cursor.advance()?;
+        }
+        Ok(false)
     }
 
     /// The max timestamp of the first batch.

@@ -34,6 +34,7 @@ fn seeds_that_reach_rare_states_pass() {
         (11856, "a follower's uncommitted records end where its leader's log starts"),
         (14318, "a log is cut and grows again just after its move"),
         (16212, "a dead process's registration arrives after its successor's"),
+        (22956, "a flipped bit ages a segment in its time index"),
     ] {
         let outcome = run(Plan::new(seed));
         assert!(outcome.violation.is_none(), "{state}: {outcome}");

@@ -61,7 +61,7 @@ impl Log {
             let surplus = settings.delete && settings.retention_bytes.is_some_and(|kept| size >= kept);
             let expired = match settings.retention_ms.filter(|_| settings.delete) {
                 _ if hidden || surplus => true,
-                Some(kept) => now_ms.saturating_sub(segment.age_basis_ms()?) > kept,
+                Some(kept) => segment.is_older_than(now_ms.saturating_sub(kept))?,
                 None => false,
             };
             if !expired {

@@ -79,6 +79,22 @@ fn a_flipped_bit_of_an_index_is_mended_or_leads_no_lookup_astray() {
 }
 
 #[test]
+fn no_flipped_bit_or_lost_entry_of_a_time_index_makes_records_expire_early() {
+    let settings = LogSettings { retention_ms: Some(100), ..small() };
+    let bytes = contents(&closed(settings), 0, "timeindex").len();
+    for damage in 0..8 * bytes + bytes / 12 {
+        let mut log = closed(settings);
+        match damage.checked_sub(8 * bytes) {
+            None => flip(&log, 0, "timeindex", damage),
+            Some(entries) => log.disk.open(&path(0, "timeindex")).unwrap().truncate(12 * entries as u64).unwrap(),
+        }
+        log.restart_cleanly();
+        assert_eq!(log.enforce_retention(NOW + 104).unwrap(), 0, "damage {damage}");
+    }
+    assert_eq!(closed(settings).enforce_retention(NOW + 105).unwrap(), 1);
+}
+
+#[test]
 fn a_flipped_bit_of_the_active_index_costs_no_record_at_a_clean_start() {
     for bit in 0..64 {
         let mut log = Fixture::new(small());
