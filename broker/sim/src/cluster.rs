@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -68,6 +69,8 @@ pub struct Cluster {
     pub quorum: Mutex<Quorum>,
     pub logs: Mutex<Logs>,
     pub history: Mutex<History>,
+    /// The faults have ended.
+    pub is_recovering: AtomicBool,
 }
 
 impl Cluster {
@@ -89,6 +92,7 @@ impl Cluster {
             quorum: Mutex::default(),
             logs: Mutex::default(),
             history: Mutex::default(),
+            is_recovering: false.into(),
             plan,
             format,
             executor,

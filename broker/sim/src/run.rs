@@ -4,6 +4,7 @@ use std::fmt;
 use std::num::NonZero;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures::channel::oneshot;
@@ -127,6 +128,7 @@ async fn direct(cluster: &Arc<Cluster>) -> Result<(), String> {
         Faults::DataStall => stall(cluster).await,
     }
     info!("The faults have ended");
+    cluster.is_recovering.store(true, Relaxed);
     cluster.eventually(RECOVERY_LIMIT, all_in_sync).await?;
     workload.end();
     cluster.eventually(RECOVERY_LIMIT, || workload.has_ended()).await?;

@@ -1,5 +1,7 @@
 //! An administrator, who creates the topics and then does chores whatever state the cluster is in.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use kraftd_protocol::alter_partition_reassignments_request::{ReassignablePartition, ReassignableTopic};
 use kraftd_protocol::alter_replica_log_dirs_request::{AlterReplicaLogDir, AlterReplicaLogDirTopic};
 use kraftd_protocol::create_topics_request::CreatableTopic;
@@ -43,6 +45,8 @@ pub async fn do_chores(mut client: Client, shift: Shift) {
     let mut removed_voter = None;
     while shift.goes_on(&mut client, 5000).await {
         match client.pick(&chores) {
+            // One after another, they could keep some ISR short for ever.
+            Chore::Reassign if client.cluster.is_recovering.load(Relaxed) => {}
             Chore::Reassign => reassign(&mut client).await,
             Chore::MoveDirectory => move_directory(&mut client).await,
             Chore::DeleteRecords => delete_records(&mut client).await,
