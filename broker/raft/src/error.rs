@@ -31,6 +31,13 @@ pub enum RaftError {
     )]
     MissingSnapshot { dir: PathBuf, start: Offset },
     #[error(
+        "the metadata log in {} is damaged at offset {offset}, and this node is the only voter. Nothing was cut. \
+         Restore the directory from a copy, or run `kraftd storage recover-quorum`: on a broker, whose log may be \
+         whole, or here, which gives up the metadata from that offset on.",
+        dir.display()
+    )]
+    Damaged { dir: PathBuf, offset: Offset },
+    #[error(
         "the quorum's leader lacks the metadata from offset {diverges_at} on, although this node knows that all below \
          {committed} was committed. A majority of the controllers must have lost their disks. This node's copy was \
          left as it is; keep it, and restore the controllers' disks."

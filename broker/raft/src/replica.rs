@@ -46,7 +46,12 @@ pub struct Raft {
 impl Raft {
     /// Recovers the replica in the metadata log directory `log_dir`, or creates it.
     pub fn open(config: RaftConfig, storage: &Storage, log_dir: &Path, seed: u64, now: Now) -> Result<Self> {
-        let store = Store::open(storage, log_dir, config.static_voters.clone(), config.limits, now.unix_ms)?;
+        let voters = config.static_voters.clone();
+        let store = if config.may_vote {
+            Store::open_as_controller(storage, log_dir, config.local.id, voters, config.limits, now.unix_ms)?
+        } else {
+            Store::open(storage, log_dir, voters, config.limits, now.unix_ms)?
+        };
         let stored = QuorumState::load(&*store.disk, &store.dir)?;
         let last_epoch = store.end().epoch;
         let mut raft = Self {

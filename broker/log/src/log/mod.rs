@@ -165,6 +165,7 @@ impl Log {
             log_start: self.start,
             high_watermark: self.high_watermark,
             cleaned_to: self.cleaned_to,
+            synced_to: None,
         }
     }
 

@@ -26,6 +26,9 @@ pub struct Checkpointed {
     pub log_start: Offset,
     pub high_watermark: Offset,
     pub cleaned_to: Offset,
+    /// For a log that is read whole because it has no recovery point: an offset up to which it was synced. If this is
+    /// set, every producer snapshot proves as much of its own offset.
+    pub synced_to: Option<Offset>,
 }
 
 impl Log {
@@ -84,8 +87,8 @@ impl Log {
             let durable_to = uncut(durable_to);
             // A recovery point can outlive a truncation, and a snapshot cannot.
             let proofs = log.snapshots.stored.union(&log.unflushed.synced).copied();
-            let most = uncut(known.recovery_point).max(durable_to);
-            let synced_to = proofs.filter(|&offset| offset <= most).max().unwrap_or_default();
+            let most = uncut(known.synced_to.map_or(known.recovery_point, |_| Offset(i64::MAX))).max(durable_to);
+            let synced_to = proofs.chain(known.synced_to).filter(|&offset| offset <= most).max().unwrap_or_default();
             log.recover(intact_to.map_or(durable_to, |offset| offset.min(durable_to)), durable_to, synced_to, now_ms)?;
         }
         log.settle(known, now_ms)?;

@@ -93,7 +93,7 @@ impl Raft {
 
     /// Whether `asker`, whose log ends at `theirs`, could have this replica's vote in the next epoch.
     pub(crate) fn grant_pre_vote(&mut self, asker: NodeId, theirs: LogEnd) -> bool {
-        let ours = self.store.end();
+        let ours = self.store.promised_end();
         match &mut self.role {
             Role::Leader(_) => false,
             Role::Follower(follower) if follower.in_touch => false,
@@ -111,7 +111,7 @@ impl Raft {
         if let Some(voted) = self.state.voted {
             return Ok(voted.names(candidate) && candidate.id != self.config.local.id);
         }
-        if self.state.leader.is_some() || theirs < self.store.end() {
+        if self.state.leader.is_some() || theirs < self.store.promised_end() {
             return Ok(false);
         }
         self.remember(QuorumState { voted: Some(candidate), ..self.state })?;

@@ -179,7 +179,8 @@ impl Raft {
         let uncommitted = history.changed_at().filter(|at| *at > self.high_watermark());
         let leaving = uncommitted.and_then(|at| history.stored_at(at - 1));
         let member = self.is_voter() || leaving.is_some_and(|voters| voters.contains(self.config.local));
-        member && self.config.may_vote && !self.stopping && self.state.epoch.next() > self.state.epoch
+        let is_whole = self.store.end() == self.store.promised_end();
+        member && is_whole && self.config.may_vote && !self.stopping && self.state.epoch.next() > self.state.epoch
     }
 
     pub(crate) fn other_voters(&self) -> Vec<ReplicaKey> {

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod damage;
 mod elections;
 mod faults;
 mod net;

@@ -1,11 +1,13 @@
 //! `__cluster_metadata-0`: the log, the snapshots that stand for its deleted beginning, and the voters that both hold.
 
+mod open;
+
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use kraftd_log::{Bound, Checkpointed, Disk, DiskFile, Log, LogError, LogSettings, Storage};
+use kraftd_log::{Bound, Disk, DiskFile, Log, LogError};
 use kraftd_wire::batch::{self, Batch};
 use kraftd_wire::{LeaderEpoch, Offset};
 use tracing::{info, warn};
@@ -14,7 +16,7 @@ use crate::error::{RaftError, Result};
 use crate::record::{self, Control, RecordError};
 use crate::snapshot::PartFile;
 use crate::voters::VoterHistory;
-use crate::{Limits, SnapshotId, SnapshotReader, SnapshotWriter, VoterSet};
+use crate::{Limits, SnapshotId, SnapshotReader, SnapshotWriter};
 
 /// The partition's folder in the metadata log directory.
 pub const METADATA_DIRECTORY: &str = "__cluster_metadata-0";
@@ -69,70 +71,11 @@ pub(crate) struct Store {
     log: Log,
     snapshots: BTreeMap<SnapshotId, Stored>,
     limits: Limits,
+    /// Where the log ended before damage was cut from it.
+    lost_end: Option<LogEnd>,
 }
 
 impl Store {
-    pub fn open(storage: &Storage, log_dir: &Path, configured: VoterSet, limits: Limits, now_ms: i64) -> Result<Self> {
-        let dir = log_dir.join(METADATA_DIRECTORY);
-        let Limits { segment_bytes, segment_ms, .. } = limits;
-        let settings =
-            LogSettings { segment_bytes, segment_ms, delete: false, may_be_last_copy: true, ..LogSettings::default() };
-        let mut log = Log::open(storage, &dir, settings, Checkpointed::default(), now_ms)?;
-        if log.topic_id().is_none() {
-            log.set_topic_id(kraftd_wire::Uuid::METADATA_TOPIC)?;
-        }
-        let (disk, voters) = (storage.disk().clone(), VoterHistory::new(configured));
-        let mut store = Self { disk, dir, voters, log, snapshots: BTreeMap::new(), limits };
-        store.find_snapshots()?;
-        store.recover(now_ms)?;
-        Ok(store)
-    }
-
-    fn find_snapshots(&mut self) -> Result<()> {
-        let entries = self.disk.list(&self.dir).map_err(RaftError::at(&self.dir))?;
-        for entry in entries {
-            if entry.name.ends_with(".checkpoint.part") || entry.name.ends_with(".checkpoint.deleted") {
-                let path = self.dir.join(&entry.name);
-                self.disk.remove_file(&path).map_err(RaftError::at(&path))?;
-            } else if let Some(id) = SnapshotId::from_file_name(&entry.name) {
-                self.add_snapshot(id)?;
-            }
-        }
-        // After a kill, a snapshot's name may be in the page cache alone, and the log is about to rely on it.
-        self.disk.sync_dir(&self.dir).map_err(RaftError::at(&self.dir))
-    }
-
-    fn recover(&mut self, now_ms: i64) -> Result<()> {
-        let latest = self.snapshots.keys().next_back().copied();
-        let (start, covered) = (self.log.start_offset(), latest.map_or(Offset(0), |id| id.end_offset));
-        if covered < start {
-            return Err(RaftError::MissingSnapshot { dir: self.dir.clone(), start });
-        }
-        if let Some(id) = latest {
-            self.start_from(id, now_ms)?;
-        }
-        let mut offset = covered;
-        while offset < self.log.end_offset() {
-            let bytes = self.log.read_bytes(offset, Bound::LogEnd, READ_BYTES)?;
-            offset = self.track_voters(&bytes, offset)?.max(offset + 1);
-        }
-        self.flush(now_ms)
-    }
-
-    /// Takes the voters of the snapshot `id`, and drops the log unless it carries on from there.
-    fn start_from(&mut self, id: SnapshotId, now_ms: i64) -> Result<()> {
-        let mut reader = self.read_snapshot(id)?;
-        reader.next_batch().map_err(|source| RaftError::Snapshot { path: self.path(id), source })?;
-        self.voters.reset(id.end_offset, reader.into_voters());
-        let continues = id.end_offset == self.log.start_offset() || self.epoch_at(id.end_offset - 1) == Some(id.epoch);
-        if !continues {
-            self.log.truncate_fully(id.end_offset, now_ms)?;
-            self.flush(now_ms)?;
-        }
-        self.commit(id.end_offset);
-        self.delete_snapshots_before(self.log.start_offset())
-    }
-
     /// Notes the voter sets in `batches`, which follow `offset`, and returns where they end.
     fn track_voters(&mut self, batches: &[u8], mut offset: Offset) -> Result<Offset> {
         for batch in batch::batches(batches) {
@@ -155,6 +98,11 @@ impl Store {
     pub fn end(&self) -> LogEnd {
         let offset = self.log.end_offset();
         LogEnd { offset, epoch: self.epoch_before(offset).unwrap_or_default() }
+    }
+
+    /// How far this replica may have told a leader that its log is durable. A candidate must have as much.
+    pub fn promised_end(&self) -> LogEnd {
+        self.lost_end.map_or(self.end(), |lost| lost.max(self.end()))
     }
 
     /// All below this is known to be committed.
