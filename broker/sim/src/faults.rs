@@ -4,7 +4,7 @@
 //! (`min.insync.replicas` - 1), and only with eligible leader replicas (KIP-966). It cannot tell a killed process from
 //! a lossy one, so no other broker stops until that one is back in every ISR. A wiped disk and a flipped bit count as
 //! that one loss. With synced writes there is no bound on power losses, nor is there ever one for the quorum.
-//! One voter at a time may lose its disk, once the quorum is dynamic.
+//! One voter at a time may lose its disk, once the quorum is dynamic, or a bit of its metadata log.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -46,6 +46,8 @@ const DELICATE_MOMENTS: [Event; 8] = [
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Stop {
     Clean,
+    /// Clean, and then a bit flips in the metadata log.
+    Rot,
     Kill,
     PowerLoss,
     Wipe,
@@ -70,8 +72,8 @@ struct Ledger {
     recovering: BTreeSet<NodeId>,
     /// The one among them that may have lost records.
     lossy: Option<NodeId>,
-    /// A voter whose new disk is not in the quorum yet.
-    wiped_voter: Option<NodeId>,
+    /// A voter whose new disk is not in the quorum yet, or whose damaged log is not whole again.
+    lossy_voter: Option<NodeId>,
 }
 
 /// Injects random faults for the plan's duration, and ends when the last has healed.
@@ -139,6 +141,9 @@ fn draw(cluster: &Cluster, kinds: &[u8], rng: &mut Rng) -> Fault {
         }
         10 => Fault::Freeze(victim, Freeze::Process),
         11 => Fault::Freeze(victim, Freeze::Data),
+        12 | 13 if cluster.plan.damages_metadata && cluster.plan.controllers.contains(&victim) => {
+            Fault::Stop(vec![victim], Stop::Rot)
+        }
         12 | 13 => Fault::Stop(vec![victim], Stop::Clean),
         14 | 15 => Fault::Stop(vec![victim], Stop::Kill),
         16..19 => Fault::Stop(vec![victim], Stop::PowerLoss),
@@ -188,11 +193,14 @@ impl Ledger {
             return false;
         }
         let plan = &cluster.plan;
-        let wiped_voter = match fault {
-            Fault::Stop(nodes, Stop::Wipe) => Some(nodes[0]).filter(|node| plan.controllers.contains(node)),
+        let lossy_voter = match fault {
+            Fault::Stop(nodes, Stop::Wipe) if plan.controllers.contains(&nodes[0]) && !plan.wipes_voters => {
+                return false;
+            }
+            Fault::Stop(nodes, Stop::Wipe | Stop::Rot) => Some(nodes[0]).filter(|node| plan.controllers.contains(node)),
             _ => None,
         };
-        if wiped_voter.is_some() && (!plan.wipes_voters || self.wiped_voter.is_some()) {
+        if lossy_voter.is_some() && self.lossy_voter.is_some() {
             return false;
         }
         let may_lose = match fault {
@@ -225,7 +233,7 @@ impl Ledger {
             self.lossy = lossy;
             self.recovering.extend(brokers);
         }
-        self.wiped_voter = self.wiped_voter.or(wiped_voter);
+        self.lossy_voter = self.lossy_voter.or(lossy_voter);
         self.held.extend(fault.nodes());
         self.active += 1;
         true
@@ -233,7 +241,7 @@ impl Ledger {
 
     fn release(&mut self, fault: &Fault) {
         self.held.retain(|node| !fault.nodes().contains(node));
-        self.wiped_voter.take_if(|voter| fault.nodes().contains(voter));
+        self.lossy_voter.take_if(|voter| fault.nodes().contains(voter));
         self.active -= 1;
     }
 }
@@ -278,7 +286,7 @@ enum Moment {
 async fn restart(cluster: &Arc<Cluster>, id: NodeId, how: Stop, moment: Moment, downtime: Duration) {
     let (machine, mut rng) = (&cluster.machines[&id], cluster.executor.rng());
     match moment {
-        _ if how == Stop::Clean => stop_cleanly(cluster, id).await,
+        _ if matches!(how, Stop::Clean | Stop::Rot) => stop_cleanly(cluster, id).await,
         Moment::Now => {}
         Moment::BetweenDiskOperations => {
             machine.disk.crash_after(rng.u64(..30));
@@ -303,6 +311,7 @@ async fn restart(cluster: &Arc<Cluster>, id: NodeId, how: Stop, moment: Moment, 
         cluster.wipe(id);
         cluster.logs.lock().forget_tails(id);
     }
+    let damaged_to = if how == Stop::Rot { rot::flip_metadata_bit(cluster, id, &mut rng) } else { None };
     if how == Stop::PowerLoss {
         cluster.findings.reach(Event::PowerLoss);
         machine.disk.crash();
@@ -314,6 +323,13 @@ async fn restart(cluster: &Arc<Cluster>, id: NodeId, how: Stop, moment: Moment, 
         cluster.executor.sleep(downtime).await;
     }
     cluster.start(id);
+    if let Some(last) = damaged_to {
+        let is_whole = || machine.node().is_some_and(|node| node.shared().metadata.get().offset >= last);
+        let check = || if is_whole() { Ok(()) } else { Err(format!("voter {id} does not get its metadata back")) };
+        cluster
+            .findings
+            .note(cluster.eventually(REPLACEMENT_LIMIT, check).await.map_err(|it| (Invariant::Recovers, it)));
+    }
     if how == Stop::Wipe && cluster.plan.controllers.contains(&id) {
         let replacing = workload::replace_disk(cluster, id, directory_id);
         if cluster.executor.within(REPLACEMENT_LIMIT, replacing).await.is_none() {

@@ -86,6 +86,8 @@ pub struct Plan {
     pub wipes_voters: bool,
     /// What the administrator does.
     pub chores: Vec<Chore>,
+    /// Whether a bit may flip in the metadata log of a stopped voter.
+    pub damages_metadata: bool,
     pub faults: Faults,
     /// How long the faults go on.
     pub duration: Duration,
@@ -132,6 +134,7 @@ impl Plan {
         let protocols = [Protocol::Classic, if release.is_none() { Protocol::Consumer } else { Protocol::Classic }];
         let members = (0..pick(rng, &[0, 0, 0, 0, 2, 3])).map(|_| pick(rng, &protocols)).collect();
         let wipes_voters = controllers.len() > 1 && rng.u8(..4) == 0;
+        let keeps_voters = controllers.len() > 1 && !wipes_voters;
         let chores = [
             (Chore::Reassign, true),
             (Chore::MoveDirectory, log_dirs.len() > 1),
@@ -139,9 +142,9 @@ impl Plan {
             (Chore::DeleteRecords, transactors == 0),
             (Chore::RecreateTopic, true),
             // Removing one voter while another has lost its disk would leave no majority.
-            (Chore::ChangeVoters, controllers.len() > 1 && !wipes_voters),
+            (Chore::ChangeVoters, keeps_voters),
         ];
-        Self {
+        let plan = Self {
             seed,
             brokers,
             controllers,
@@ -155,10 +158,13 @@ impl Plan {
             members,
             wipes_voters,
             chores: chores.into_iter().filter(|(_, fits)| *fits && rng.u8(..3) == 0).map(|(chore, _)| chore).collect(),
+            damages_metadata: false,
             faults: Faults::Random,
             duration: Duration::from_secs(60),
             sabotage: None,
-        }
+        };
+        let damages_metadata = keeps_voters && !plan.chores.contains(&Chore::ChangeVoters) && rng.u8(..4) == 0;
+        Self { damages_metadata, ..plan }
     }
 
     /// The seed's cluster at Kafka's own timeouts, with data I/O stalled for 30 seconds.

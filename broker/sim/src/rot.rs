@@ -1,6 +1,6 @@
-//! Flipping a bit in what a broker has stored.
+//! Flipping a bit in what a node has stored.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use fastrand::Rng;
 use kraftd_log::Disk;
@@ -9,7 +9,8 @@ use kraftd_wire::{NodeId, Offset};
 use tracing::info;
 
 use crate::checks::Event;
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Machine};
+use crate::disk::METADATA_PARTITION;
 
 /// A batch's base offset and leader epoch, which no checksum covers.
 const UNCHECKED: [std::ops::Range<usize>; 2] = [0..8, 12..16];
@@ -26,11 +27,31 @@ pub fn flip_bit(cluster: &Cluster, node: NodeId, rng: &mut Rng) -> Option<()> {
     let bytes = machine.disk.read(&path).ok()??;
     let position = pick(rng, positions(&path, &bytes, committed))?;
 
-    let file = machine.disk.open(&path).ok()?;
     cluster.logs.lock().rot(node, replica.topic_id, name.partition);
+    flip(machine, &path, &bytes, position, rng)?;
+    cluster.findings.reach(Event::BitFlipped);
+    Some(())
+}
+
+/// Damages a batch in the metadata log of a stopped node, if it has any. Gives the log's last offset.
+pub fn flip_metadata_bit(cluster: &Cluster, node: NodeId, rng: &mut Rng) -> Option<Offset> {
+    let machine = &cluster.machines[&node];
+    let dir = machine.config.metadata_log_dir.join(METADATA_PARTITION);
+    let names = machine.disk.list(&dir).ok()?.into_iter().filter(|entry| entry.name.ends_with(".log"));
+    let read = |path: PathBuf| Some((machine.disk.read(&path).ok()??, path));
+    let segments = Vec::from_iter(names.filter_map(|entry| read(dir.join(entry.name))));
+    let stored = segments.iter().flat_map(|(bytes, _)| batches(bytes).map_while(Result::ok));
+    let last = stored.filter(|batch| batch.verify().is_ok()).map(|batch| batch.last_offset()).max()?;
+    let (bytes, path) = pick(rng, segments)?;
+    flip(machine, &path, &bytes, pick(rng, positions(&path, &bytes, last + 1))?, rng)?;
+    cluster.findings.reach(Event::MetadataBitFlipped);
+    Some(last)
+}
+
+fn flip(machine: &Machine, path: &Path, bytes: &[u8], position: usize, rng: &mut Rng) -> Option<()> {
+    let file = machine.disk.open(path).ok()?;
     file.write_all_at(&[&[bytes[position] ^ 1 << rng.u8(..8)]], position as u64).and_then(|()| file.sync()).ok()?;
     info!("Flipped a bit in byte {position} of {}", path.display());
-    cluster.findings.reach(Event::BitFlipped);
     Some(())
 }
 

@@ -96,6 +96,7 @@ events! {
     PowerLoss,
     DiskWiped,
     BitFlipped,
+    MetadataBitFlipped,
     /// A replica with a flipped bit is sound again.
     DamageMended,
     /// A write that a full disk refused.

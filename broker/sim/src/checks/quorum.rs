@@ -61,7 +61,7 @@ impl Quorum {
     }
 
     /// Compares the node's files with what others have applied, from `from` up to and including `last`.
-    fn see_log(&mut self, machine: &Machine, from: Offset, last: Offset) -> Checked {
+    fn see_log(&mut self, machine: &Machine, may_be_damaged: bool, from: Offset, last: Offset) -> Checked {
         let directory = machine.config.metadata_log_dir.join(METADATA_PARTITION);
         let owner = || format!("the metadata log of node {}", machine.config.node_id);
         // A disk that has stopped for a crash cannot be read.
@@ -70,7 +70,7 @@ impl Quorum {
             let Some(base) = name.strip_suffix(".log").and_then(|base| base.parse().ok()).map(Offset) else { continue };
             let segment = machine.disk.read(&directory.join(name)).ok().flatten().unwrap_or_default();
             for batch in batches(&segment).map_while(Result::ok) {
-                if (from..=last).contains(&batch.last_offset()) {
+                if (from..=last).contains(&batch.last_offset()) && (!may_be_damaged || batch.verify().is_ok()) {
                     self.log.admit(batch, owner)?;
                 }
             }
@@ -121,7 +121,8 @@ pub async fn watch_metadata(cluster: Arc<Cluster>, node: Node) {
             cluster.findings.violate(Invariant::NoCommittedRecordLost, detail);
         }
         let mut quorum = cluster.quorum.lock();
-        cluster.findings.note(quorum.see_log(&cluster.machines[&id], checked_to + 1, seen.offset));
+        let (machine, may_be_damaged) = (&cluster.machines[&id], cluster.plan.damages_metadata);
+        cluster.findings.note(quorum.see_log(machine, may_be_damaged, checked_to + 1, seen.offset));
         cluster.findings.note(quorum.see_image(id, seen.offset, &seen.image, &cluster.findings));
         checked_to = seen.offset;
     }
