@@ -215,7 +215,7 @@ impl Log {
         while let Some(batch) = cursor.batch()? {
             let active = self.active();
             // The checksum leaves out the base offset and the epoch, which a torn write may have zeroed.
-            let leaps = self.end < synced_to && batch.last_offset() >= synced_to;
+            let leaps = self.end < synced_to.min(batch.base_offset()) && batch.last_offset() >= synced_to;
             let is_in_order =
                 batch.base_offset() >= self.end && batch.last_offset() - active.base <= MAX_SPAN && !leaps;
             let epoch_falls = batch.leader_epoch().known().is_some_and(|epoch| Some(epoch) < self.epochs.latest());

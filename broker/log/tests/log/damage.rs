@@ -132,6 +132,15 @@ fn a_recovery_that_is_cut_short_leaves_the_next_as_much_to_go_by() {
 }
 
 #[test]
+fn a_batch_that_spans_the_offset_known_to_be_synced_is_no_damage() {
+    let mut log = Fixture::new(small());
+    log.write(&["a=1", "b=2", "c=3"]);
+    log.flush(NOW).unwrap();
+    log.reopen(Checkpointed { synced_to: Some(Offset(2)), ..Checkpointed::default() });
+    assert_eq!((log.take_damage().len(), log.end_offset()), (0, Offset(3)));
+}
+
+#[test]
 fn a_batch_of_any_size_is_read_once_its_checksum_has_confirmed_its_length() {
     let mut log = Fixture::new(LogSettings::default());
     let mut batch = builder();

@@ -36,7 +36,7 @@ impl Store {
         let known = Checkpointed { synced_to, ..Checkpointed::default() };
         let mut store = Self::load(storage, log_dir, configured.clone(), limits, known, now_ms)?;
         if let Some(id) = covered.filter(|_| !store.log.take_damage().is_empty()) {
-            store.skip_to(id)?;
+            store.skip_to(id, now_ms)?;
         }
         match store.recover(now_ms) {
             Err(RaftError::Damaged { offset, .. }) if store.voters.latest().ids().any(|id| id != local) => {
@@ -90,9 +90,10 @@ impl Store {
     }
 
     /// Starts the log at the snapshot `id`, so that nobody reads the damage before it.
-    fn skip_to(&mut self, id: SnapshotId) -> Result<()> {
-        if self.epoch_at(id.end_offset).is_some_and(|epoch| epoch >= id.epoch) || self.log.end_offset() == id.end_offset
-        {
+    fn skip_to(&mut self, id: SnapshotId, now_ms: i64) -> Result<()> {
+        if self.log.end_offset() <= id.end_offset {
+            self.log.truncate_fully(id.end_offset, now_ms)?;
+        } else if self.epoch_at(id.end_offset).is_none_or(|epoch| epoch >= id.epoch) {
             self.commit(id.end_offset);
             self.log.advance_start_offset(id.end_offset)?;
         }
