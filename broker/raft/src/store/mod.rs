@@ -158,6 +158,8 @@ impl Store {
         let offset = self.first_offset_after(other.epoch);
         match (self.epoch_before(offset).filter(|epoch| *epoch <= other.epoch), self.latest_snapshot()) {
             (None, Some(id)) => Comparison::NeedsSnapshot(id),
+            // It ends at this log's start, in an epoch that goes on here.
+            (Some(epoch), _) if epoch == other.epoch && other.offset <= offset => Comparison::Prefix,
             (epoch, _) => Comparison::Diverges(LogEnd { epoch: epoch.unwrap_or_default(), offset }),
         }
     }

@@ -83,6 +83,25 @@ fn a_replica_behind_the_trimmed_log_catches_up_from_a_snapshot() {
     assert_eq!(net.node(behind).applied.len(), 85);
 }
 
+/// After a restart the log starts at a segment's base, for which no snapshot names the epoch.
+#[test]
+fn a_replica_that_ends_where_its_restarted_leaders_log_starts_catches_up() {
+    for fetched in 15..30 {
+        let mut net = Net::of_static(1, 0);
+        net.add(9, false);
+        net.start(9);
+        net.commit(fetched);
+        net.kill(9);
+        net.commit(30 - fetched);
+        net.snapshot(1);
+        net.kill(1);
+        net.node(1).config.limits.retention_bytes = None;
+        [1, 9].into_iter().for_each(|id| net.start(id));
+        net.settle();
+        assert_eq!(net.node(9).applied.len(), 30);
+    }
+}
+
 #[test]
 fn a_download_starts_again_when_its_snapshot_is_deleted() {
     let mut net = Net::of_static(1, 0);
