@@ -33,7 +33,7 @@ pub fn flip_bit(cluster: &Cluster, node: NodeId, rng: &mut Rng) -> Option<()> {
     Some(())
 }
 
-/// Damages a batch in the metadata log of a stopped node, if it has any. Gives the log's last offset.
+/// Damages a batch in the metadata log of a node that has closed it. Gives the log's last offset.
 pub fn flip_metadata_bit(cluster: &Cluster, node: NodeId, rng: &mut Rng) -> Option<Offset> {
     let machine = &cluster.machines[&node];
     let dir = machine.config.metadata_log_dir.join(METADATA_PARTITION);
@@ -42,6 +42,8 @@ pub fn flip_metadata_bit(cluster: &Cluster, node: NodeId, rng: &mut Rng) -> Opti
     let segments = Vec::from_iter(names.filter_map(|entry| read(dir.join(entry.name))));
     let stored = segments.iter().flat_map(|(bytes, _)| batches(bytes).map_while(Result::ok));
     let last = stored.filter(|batch| batch.verify().is_ok()).map(|batch| batch.last_offset()).max()?;
+    // A node that is stopped before it has opened its log leaves no such proof that the last crash tore nothing.
+    machine.disk.open(&dir.join(format!("{:020}.snapshot", last.0 + 1))).ok()?;
     let (bytes, path) = pick(rng, segments)?;
     flip(machine, &path, &bytes, pick(rng, positions(&path, &bytes, last + 1))?, rng)?;
     cluster.findings.reach(Event::MetadataBitFlipped);
