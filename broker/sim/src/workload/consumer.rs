@@ -90,7 +90,10 @@ impl Consumer {
         let request = FetchRequest { isolation_level, max_wait_ms: 1000, min_bytes: 1, topics, ..Default::default() };
         let cluster = self.client.cluster.clone();
         let flipped_bits = cluster.logs.lock().flipped_bits();
-        let was_rotten = cluster.logs.lock().is_rotten(leader.node, &cluster.quorum.lock().image());
+        // A leader that is cut off may not know that its replica has been reassigned.
+        let its_image = cluster.machines[&leader.node].node().map(|node| node.shared().metadata.get().image.clone());
+        let images = [Some(cluster.quorum.lock().image()), its_image];
+        let was_rotten = images.iter().flatten().any(|image| cluster.logs.lock().is_rotten(leader.node, image));
         let response = self.client.call(leader.node, &request, 12).await;
         // A leader sends its files unread, and a real client would fail on the checksum.
         let response = response.filter(|_| !was_rotten && flipped_bits == cluster.logs.lock().flipped_bits());
