@@ -36,6 +36,13 @@ impl Process {
         Self::spawn_logging_errors(command.stdin(Stdio::piped()).stdout(append_to(log_file)), log_file)
     }
 
+    /// As [`Process::spawn`], with standard error in a file of its own, where it cannot break into a line of output.
+    pub fn spawn_with_errors_apart(command: &mut Command, log_file: &Path) -> Self {
+        command.stdin(Stdio::piped()).stdout(append_to(log_file));
+        let process = Self::spawn_logging_errors(command, &log_file.with_extension("errors.log"));
+        Self { log_file: log_file.to_owned(), ..process }
+    }
+
     /// As [`Process::spawn`], for a command that has its own standard input and output.
     pub(crate) fn spawn_logging_errors(command: &mut Command, log_file: &Path) -> Self {
         let name = format!("{command:?}");

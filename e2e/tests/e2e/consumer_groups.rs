@@ -62,7 +62,7 @@ fn java_consumer(cluster: &Cluster, name: &str, selection: [&str; 2], settings: 
     for setting in settings.iter().chain(&["auto.commit.interval.ms=100"]) {
         command.args(["--command-property", setting]);
     }
-    Process::spawn(&mut command, &cluster.directory().join(format!("{name}.log")))
+    Process::spawn_with_errors_apart(&mut command, &cluster.directory().join(format!("{name}.log")))
 }
 
 fn describe_consumer_group(cluster: &Cluster, group: &str) -> DescribedGroup {

@@ -68,7 +68,7 @@ fn carries_on(commands: impl Fn(&str) -> [Command; 2]) {
     let [mut producer, mut consumer] = commands(&cluster.bootstrap());
     let mut pair = Pair {
         producer: Process::spawn(&mut producer, &cluster.directory().join("producer.log")),
-        consumer: Process::spawn(&mut consumer, &cluster.directory().join("consumer.log")),
+        consumer: Process::spawn_with_errors_apart(&mut consumer, &cluster.directory().join("consumer.log")),
         sent: 0,
     };
     pair.pass_lines();
