@@ -12,6 +12,9 @@ use kraftd_wire::NodeId;
 const LEFT_OUT: &str =
     "TestShareGroup|TestConsumeRegexShareSkipsInternal|TestOAuthAuth|TestIssueProduceBrokerTooOldFailsRecords";
 
+/// It stops reading too early if records of `__consumer_offsets` come first, and so fails now and then on Kafka too.
+const RACY: &str = "Test848RegexBrokerResolves";
+
 /// Three nodes, each with a second listener for SCRAM.
 fn start() -> (Cluster, [Port; 3]) {
     let user = ["--add-scram", "SCRAM-SHA-256=[name=ann,password=ann-secret]"];
@@ -41,7 +44,7 @@ fn passes(run: &str, skip: &str) {
 
 #[test]
 fn the_short_tests_pass() {
-    passes("^Test", &format!("{LEFT_OUT}|TestGroupETL|TestTxnEtl"));
+    passes("^Test", &format!("{LEFT_OUT}|{RACY}|TestGroupETL|TestTxnEtl"));
 }
 
 #[test]
