@@ -43,13 +43,21 @@ impl Log {
         if offset >= limit || (max_bytes == 0 && !at_least_one) {
             return Ok(Fetched::default());
         }
-        let Some((at, first)) = self.locate(offset)?.filter(|(_, first)| first.last_offset < limit) else {
+        let Some((at, first)) = self.locate(offset)? else { return Ok(Fetched::default()) };
+        let segment = &self.segments[at];
+        // Callers take an empty answer for a gap up to the bound, so a damaged last offset must not give one.
+        if first.last_offset >= self.segment_end(at) {
+            return Err(segment.data.corrupt(first.position.into(), "the batch's offsets lie beyond its segment"));
+        }
+        if first.last_offset >= limit {
+            if !self.is_recent(offset) {
+                segment.seek(offset, LOOKUP_BYTES)?.batch()?;
+            }
             return Ok(Fetched::default());
-        };
+        }
         if first.size as usize > max_bytes && !at_least_one {
             return Ok(Fetched::default());
         }
-        let segment = &self.segments[at];
         let beyond = if limit < self.segment_end(at) { self.locate_in(at, limit)? } else { None };
         let position = u64::from(first.position);
         let available = beyond.map_or(segment.size, |place| place.position.into()).saturating_sub(position);

@@ -132,6 +132,21 @@ fn a_recovery_that_is_cut_short_leaves_the_next_as_much_to_go_by() {
 }
 
 #[test]
+fn a_copy_of_a_damaged_log_fails_or_is_whole() {
+    let size = batch_size(&closed(small()));
+    for base in [0, 5, 10] {
+        for bit in checked_bits(&closed(small()), base).into_iter().filter(|bit| bit / 8 % size >= 8) {
+            let (log, mut copy) = (closed(small()), Fixture::new(small()));
+            flip(&log, base, "log", bit);
+            let mut steps = std::iter::repeat_with(|| copy.copy_from(&log, 1 << 20, NOW));
+            if steps.find(|step| !matches!(step, Ok(1..))).unwrap().is_ok() {
+                assert_eq!(copy.batches().len(), 12, "{base}, bit {bit}");
+            }
+        }
+    }
+}
+
+#[test]
 fn a_batch_that_spans_the_offset_known_to_be_synced_is_no_damage() {
     let mut log = Fixture::new(small());
     log.write(&["a=1", "b=2", "c=3"]);
