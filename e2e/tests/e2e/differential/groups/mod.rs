@@ -25,9 +25,16 @@ fn found(side: &mut Side, group: &str, topic: &Topic) -> JoinGroupResponse {
     member
 }
 
+/// Apache Kafka may answer a join before the group's first record is committed, and describes only what is committed.
+/// A stable fetch is answered after every earlier write.
+fn settle(side: &mut Side, group: &str) {
+    side.client().call(&OffsetFetchRequest { require_stable: true, ..groups::fetch(group, None) });
+}
+
 /// Records the group as all three views show it.
 #[track_caller]
 fn look_at(side: &mut Side, group: &str) {
+    settle(side, group);
     for version in versions::<DescribeGroupsRequest>() {
         let groups = vec![group.to_owned()];
         side.call(
