@@ -68,6 +68,9 @@ struct ServerFlags {
     /// How fast to check each log directory for damage; 0 turns that off
     #[arg(long, env = "KRAFTD_SCRUB_RATE", value_name = "BYTES_A_SECOND", default_value_t = NodeConfig::SCRUB_BYTES_PER_SECOND)]
     scrub_rate: u64,
+    /// Recognise a producer's retry of a former leader's batch even after five later batches, unlike Apache Kafka
+    #[arg(long, env = "KRAFTD_LATE_RETRIES")]
+    late_retries: bool,
 }
 
 fn main() -> ExitCode {
@@ -101,8 +104,8 @@ fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
 fn serve(flags: &ServerFlags) -> anyhow::Result<ExitCode> {
     let stop = signals::watch()?;
     let limits = Limits::claim();
-    let config =
-        NodeConfig { scrub_bytes_per_second: flags.scrub_rate, ..config_file::load(&flags.file, &flags.overrides)? };
+    let file = config_file::load(&flags.file, &flags.overrides)?;
+    let config = NodeConfig { scrub_bytes_per_second: flags.scrub_rate, late_retries: flags.late_retries, ..file };
     let (version, node_id, cpus) = (env!("CARGO_PKG_VERSION"), config.node_id, limits.cpus);
     tracing::info!(%version, %node_id, roles = ?config.roles, cpus, "Starting");
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));

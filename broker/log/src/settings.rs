@@ -30,6 +30,8 @@ pub struct LogSettings {
     pub rules: Rules,
     /// No setting: whether recovery must keep a copy of any sound records that it cuts off.
     pub may_be_last_copy: bool,
+    /// No setting: whether a retry of a former leader's last batches is recognised however many have followed.
+    pub late_retries: bool,
 }
 
 impl Default for LogSettings {
@@ -52,6 +54,7 @@ impl Default for LogSettings {
             producer_id_expiration_ms: DAY_MS,
             rules: Rules::default(),
             may_be_last_copy: false,
+            late_retries: false,
         }
     }
 }

@@ -88,6 +88,8 @@ pub struct Plan {
     pub chores: Vec<Chore>,
     /// Whether a bit may flip in the metadata log of a stopped voter.
     pub damages_metadata: bool,
+    /// Whether the nodes run with `--late-retries`.
+    pub late_retries: bool,
     pub faults: Faults,
     /// How long the faults go on.
     pub duration: Duration,
@@ -159,12 +161,13 @@ impl Plan {
             wipes_voters,
             chores: chores.into_iter().filter(|(_, fits)| *fits && rng.u8(..3) == 0).map(|(chore, _)| chore).collect(),
             damages_metadata: false,
+            late_retries: false,
             faults: Faults::Random,
             duration: Duration::from_secs(60),
             sabotage: None,
         };
         let damages_metadata = keeps_voters && !plan.chores.contains(&Chore::ChangeVoters) && rng.u8(..4) == 0;
-        Self { damages_metadata, ..plan }
+        Self { damages_metadata, late_retries: rng.bool(), ..plan }
     }
 
     /// The seed's cluster at Kafka's own timeouts, with data I/O stalled for 30 seconds.
@@ -210,7 +213,7 @@ impl Plan {
             file.set(key, value);
         }
         let config = NodeConfig::new(&file, "localhost").expect("the simulator writes valid settings");
-        NodeConfig { scrub_bytes_per_second: SCRUB_BYTES_PER_SECOND, ..config }
+        NodeConfig { scrub_bytes_per_second: SCRUB_BYTES_PER_SECOND, late_retries: self.late_retries, ..config }
     }
 
     fn common_settings(&self) -> Vec<(&'static str, &'static str)> {

@@ -1,5 +1,6 @@
 //! A node's pod.
 
+use k8s_openapi::api::core::v1::EnvVar;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kraftd_api::Engine;
 use kraftd_wire::NodeId;
@@ -14,6 +15,8 @@ use crate::volume::agent::{FILES, ORDER_FILE, PROPERTIES_FILE, VOLUME};
 
 pub const MAIN_CONTAINER: &str = "kraftd";
 pub const VOLUME_CONTAINER: &str = "volume";
+
+const LATE_RETRIES: &str = "KRAFTD_LATE_RETRIES";
 
 /// The pod passes the `restricted` Pod Security level.
 pub fn pod(layout: &Layout, node: NodeId, order: &Order, owner: &OwnerReference) -> Value {
@@ -111,14 +114,20 @@ fn main_container(layout: &Layout, node: NodeId) -> Value {
     };
     let ports = layout.ports(node).into_iter().chain([("http", HTTP_PORT)]);
     let mut container = container(layout, node, MAIN_CONTAINER, "serve");
-    let http = json!({"name": "KRAFTD_HTTP_ADDRESS", "value": format!(":{HTTP_PORT}")});
-    container["env"] = layout.template(node).env.iter().map(|variable| json!(variable)).chain([http]).collect();
+    container["env"] = variables(&layout.template(node).env);
     container["ports"] = ports.map(|(name, port)| json!({"name": name, "containerPort": port})).collect();
     // A pod may wait for its order without end, and a restart would not shorten the wait.
     container["startupProbe"] = probe("/livez", 1, i32::MAX);
     container["livenessProbe"] = probe("/livez", 10, 6);
     container["readinessProbe"] = probe("/readyz", 2, 3);
     container
+}
+
+fn variables(own: &[EnvVar]) -> Value {
+    let http = json!({"name": "KRAFTD_HTTP_ADDRESS", "value": format!(":{HTTP_PORT}")});
+    // Without it, a roll or a move can fail a send that is in the log.
+    let retries = own.iter().all(|it| it.name != LATE_RETRIES).then(|| json!({"name": LATE_RETRIES, "value": "true"}));
+    own.iter().map(|variable| json!(variable)).chain([http]).chain(retries).collect()
 }
 
 /// Brokers are spread among brokers and voters among voters: strictly over racks, and otherwise as far as there is room.
@@ -139,4 +148,22 @@ fn spread(layout: &Layout, node: NodeId) -> Vec<Value> {
         constraints.push(over(&rack.topology_key, "DoNotSchedule"));
     }
     constraints
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn late_retries_are_on_unless_the_manifest_names_them() {
+        let values = |own: &[EnvVar]| {
+            let all: Vec<EnvVar> = serde_json::from_value(variables(own)).unwrap();
+            Vec::from_iter(all.into_iter().filter(|it| it.name == LATE_RETRIES).filter_map(|it| it.value))
+        };
+        assert_eq!(values(&[]), ["true"]);
+        assert_eq!(
+            values(&[EnvVar { name: LATE_RETRIES.into(), value: Some("false".into()), value_from: None }]),
+            ["false"]
+        );
+    }
 }

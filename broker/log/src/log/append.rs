@@ -44,7 +44,7 @@ impl Log {
     ) -> Result<Appended> {
         self.folder.check_sound()?;
         self.check_fits(&batch)?;
-        if let Some(original) = self.producers.admit(&batch, transaction)? {
+        if let Some(original) = self.producers.admit(&batch, transaction, self.settings.late_retries)? {
             let (last_offset, log_append_time) = (original.last_offset, original.timestamp);
             let first_offset = last_offset - i64::from(original.offset_delta);
             return Ok(Appended { first_offset, last_offset, log_append_time, duplicate: true });

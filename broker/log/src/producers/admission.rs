@@ -79,7 +79,7 @@ impl Producers {
     }
 
     /// Checks a batch without changing anything. If it is a retry, returns the original.
-    pub fn admit(&self, batch: &ValidBatch, check: TransactionCheck) -> Result<Option<Remembered>> {
+    pub fn admit(&self, batch: &ValidBatch, check: TransactionCheck, late_retries: bool) -> Result<Option<Remembered>> {
         let header = batch.header();
         if !header.has_producer() {
             return Ok(None);
@@ -87,7 +87,7 @@ impl Producers {
         let producer = header.producer();
         let state = self.states.get(&producer.id);
         if batch.is_from_client()
-            && let Some(original) = state.and_then(|state| find_original(header, state))
+            && let Some(original) = state.and_then(|state| find_original(header, state, late_retries))
         {
             return Ok(Some(original));
         }
@@ -121,10 +121,10 @@ fn is_in_transaction(producer: Producer, state: Option<&State>) -> bool {
     state.is_some_and(|state| state.epoch == producer.epoch && state.transaction_start.is_some())
 }
 
-fn find_original(header: Header<'_>, state: &State) -> Option<Remembered> {
+fn find_original(header: Header<'_>, state: &State, late_retries: bool) -> Option<Remembered> {
     let sent = (header.last_sequence(), header.last_offset_delta());
-    let same =
-        state.batches.iter().chain(&state.inherited).find(|batch| (batch.last_sequence, batch.offset_delta) == sent);
+    let inherited = state.inherited.iter().filter(|_| late_retries);
+    let same = state.batches.iter().chain(inherited).find(|batch| (batch.last_sequence, batch.offset_delta) == sent);
     same.copied().filter(|_| state.epoch == header.producer().epoch)
 }
 

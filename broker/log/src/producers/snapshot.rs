@@ -110,7 +110,7 @@ mod tests {
         let loaded = Producers::decode(producers.encode(), Offset(7)).unwrap();
         for sequence in 2..7 {
             let retry = validate(batch(0, sequence), &Rules::default(), 1000, &mut Scratch::default()).unwrap();
-            let original = loaded.admit(&retry, TransactionCheck::None).unwrap();
+            let original = loaded.admit(&retry, TransactionCheck::None, false).unwrap();
             assert_eq!(original.map(|batch| batch.last_offset), Some(Offset(sequence.into())));
         }
     }

@@ -1,6 +1,6 @@
 //! Idempotence and transactions.
 
-use kraftd_log::{Bound, Checkpointed, TransactionCheck};
+use kraftd_log::{Bound, Checkpointed, LogSettings, TransactionCheck};
 use kraftd_wire::batch::ValidBatch;
 use kraftd_wire::{ErrorCode, LeaderEpoch, Offset};
 
@@ -40,14 +40,16 @@ fn the_last_five_batches_are_answered_with_their_original_offsets() {
 }
 
 #[test]
-fn a_former_leaders_last_batches_are_answered_however_many_have_followed() {
-    let mut log = Fixture::new(small());
-    for n in 0..30 {
-        log.epoch = LeaderEpoch(log.epoch.0 + i32::from(n == 6 || n == 8));
-        assert_eq!(send(&mut log, 0, 2 * n), Ok(2 * i64::from(n)));
+fn a_former_leaders_last_batches_are_answered_however_many_have_followed_only_with_late_retries() {
+    for (late_retries, answers) in [(false, [OUT_OF_ORDER; 4]), (true, [OUT_OF_ORDER, Ok(2), Ok(14), OUT_OF_ORDER])] {
+        let mut log = Fixture::new(LogSettings { late_retries, ..small() });
+        for n in 0..30 {
+            log.epoch = LeaderEpoch(log.epoch.0 + i32::from(n == 6 || n == 8));
+            assert_eq!(send(&mut log, 0, 2 * n), Ok(2 * i64::from(n)));
+        }
+        assert_eq!([0, 2, 14, 16].map(|it| send(&mut log, 0, it)), answers);
+        assert_eq!([0, 2].map(|it| send(&mut log, 1, it)), [Ok(60), Ok(62)], "a new epoch's batches are new");
     }
-    assert_eq!([0, 2, 14, 16].map(|it| send(&mut log, 0, it)), [OUT_OF_ORDER, Ok(2), Ok(14), OUT_OF_ORDER]);
-    assert_eq!([0, 2].map(|it| send(&mut log, 1, it)), [Ok(60), Ok(62)], "a new epoch's batches are new");
 }
 
 #[test]

@@ -48,5 +48,6 @@ pub fn log_settings(shared: &Shared, image: &Image, name: &str) -> LogSettings {
             compression_level,
         },
         may_be_last_copy: false,
+        late_retries: shared.config.late_retries,
     }
 }

@@ -11,6 +11,7 @@ mod nearest;
 mod offsets;
 mod produce;
 mod quorum;
+mod retries;
 mod settings;
 mod topics;
 mod transactions;
