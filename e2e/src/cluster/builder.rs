@@ -17,6 +17,7 @@ pub struct Builder {
     settings: Vec<(Option<NodeId>, String, String)>,
     format_arguments: Vec<String>,
     production: bool,
+    late_retries: bool,
 }
 
 impl Builder {
@@ -47,6 +48,11 @@ impl Builder {
         Self { production: true, ..self }
     }
 
+    /// Runs kraftd as the operator does, so that a change of leader cannot fail a send of the Java producer.
+    pub fn late_retries(self) -> Self {
+        Self { late_retries: true, ..self }
+    }
+
     /// Formats and starts every node, and waits until each broker lists all the others.
     #[track_caller]
     pub fn start(self) -> Cluster {
@@ -72,6 +78,9 @@ impl Builder {
         let voters: Vec<_> = voters.map(|node| format!("{}@{}", node.id(), node.controller_endpoint())).collect();
         for (id, node) in &mut nodes {
             node.set("controller.quorum.voters", voters.join(","));
+            if self.late_retries {
+                node.set_variable("KRAFTD_LATE_RETRIES", true);
+            }
             if !self.production {
                 self.make_small(node);
             }

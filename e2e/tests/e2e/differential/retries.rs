@@ -9,11 +9,8 @@ const SECOND: NodeId = NodeId(1);
 
 /// The answers to retries of batches 0 to 7, of which the first leader wrote two.
 fn retries(engine: Engine, late_retries: bool) -> Vec<Result<i64, ErrorCode>> {
-    let mut cluster = Cluster::of(1, engine, Roles::Combined).nodes(1, engine, Roles::Broker).prepare();
-    if late_retries {
-        cluster.node_mut(SECOND).set_variable("KRAFTD_LATE_RETRIES", true);
-    }
-    cluster.start_all();
+    let builder = Cluster::of(1, engine, Roles::Combined).nodes(1, engine, Roles::Broker);
+    let mut cluster = if late_retries { builder.late_retries() } else { builder }.start();
     let (topic, id) = (cluster.create_topic_on("t", &[&[FIRST.0, SECOND.0]], &[]), cluster.producer_id());
     let send = |cluster: &Cluster, leader, sequence| {
         let request = produce(&topic, 0, -1, Batch::of(["a"]).producer(id, 0, sequence).encode());
