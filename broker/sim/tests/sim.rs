@@ -37,6 +37,7 @@ fn seeds_that_reach_rare_states_pass() {
         (22956, "a flipped bit ages a segment in its time index"),
         (52553, "a voter is killed between fetching a snapshot and dropping its log, which diverges"),
         (52899, "a voter's log ends where that of its restarted leader starts"),
+        (68740, "an eligible leader replica cannot fetch past damage in the only replica in sync"),
         (93776, "a log is moved after a flipped bit has put a batch's last offset beyond its end"),
     ] {
         let outcome = run(Plan::new(seed));

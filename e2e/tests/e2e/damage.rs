@@ -118,3 +118,47 @@ fn the_last_copy_is_reported_and_kept_and_its_index_is_rebuilt() {
     assert_eq!(cluster.node(node).stored_batches("t", 0), damaged);
     assert_eq!(cluster.write(&topic, 0, &["more"]).0, 25);
 }
+
+mod long {
+    use std::time::Duration;
+
+    use kraftd_e2e::Roles::{Broker, Controller};
+    use kraftd_e2e::requests::produce;
+    use kraftd_e2e::{Batch, within};
+
+    use super::*;
+
+    fn an_eligible_replica_that_cannot_fetch_past_damage_takes_over_under(controller: Engine) {
+        let (damaged, eligible) = (ALL[0], ALL[1]);
+        let mut cluster = Cluster::of(2, Kraftd, Broker).nodes(1, controller, Controller).prepare();
+        cluster.node_mut(damaged).set_variable("KRAFTD_SCRUB_RATE", EAGER);
+        cluster.start_all();
+        let topic = cluster.create_topic_on("t", &[&[1, 2]], &[("min.insync.replicas", "2")]);
+        cluster.write(&topic, 0, &["committed"]);
+        cluster.stop(eligible);
+        cluster.wait_for_isr(&topic, 0, &[damaged]);
+        let sound = cluster.node(damaged).stored_batches("t", 0);
+        cluster.connect(damaged).call(&produce(&topic, 0, 1, Batch::of(["on the leader alone"]).encode()));
+        // The first batch's last offset, at which every lookup of a later one then ends.
+        flip(&cluster.node(damaged).segments("t", 0)[0], 24);
+        logs(&cluster, damaged, "it may be the last copy");
+        cluster.start(eligible);
+        logs(&cluster, eligible, "cannot replicate a partition");
+
+        within(Duration::from_secs(90), "the sound replica leads", || cluster.leader(&topic, 0) == eligible);
+        cluster.wait_for_isr(&topic, 0, &[damaged, eligible]);
+        eventually("the damage is gone", || cluster.node(damaged).stored_batches("t", 0) == sound);
+        cluster.write(&topic, 0, &["more"]);
+        assert_eq!(cluster.read(&topic, 0), ["committed", "more"]);
+    }
+
+    #[test]
+    fn an_eligible_replica_takes_over_from_a_damaged_leader() {
+        an_eligible_replica_that_cannot_fetch_past_damage_takes_over_under(Kraftd);
+    }
+
+    #[test]
+    fn an_eligible_replica_takes_over_from_a_damaged_leader_under_apache_kafkas_controller() {
+        an_eligible_replica_that_cannot_fetch_past_damage_takes_over_under(ApacheKafka);
+    }
+}

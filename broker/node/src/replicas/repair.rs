@@ -27,6 +27,8 @@ const FIRST_BACKOFF: Duration = Duration::from_secs(5);
 /// Between the backoffs of a partition's replicas. Damaged ones that retried in step would leave it no leader to ask.
 const STAGGER: Duration = Duration::from_secs(3);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
+/// An eligible leader replica that runs for this long without rejoining the ISR cannot fetch past the damage.
+const STUCK: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_secs(1);
 const FETCH_BYTES: i32 = 4 << 20;
 const NO_CONTROLLER: &str = "the controller does not answer";
@@ -52,6 +54,7 @@ impl Repair {
         let ahead = self.state().into_iter().flat_map(|state| state.replicas).filter(|&id| id < shared.id);
         let mut backoff = ahead.fold(FIRST_BACKOFF, |backoff, _| backoff + STAGGER);
         let (mut next_attempt, mut said) = (shared.now().instant, "");
+        let mut stuck_at = None;
         while let Some(base) = self.damaged_segment().await
             && let Some(state) = self.state()
         {
@@ -59,9 +62,13 @@ impl Repair {
             if let Some(obstacle) = obstacle.filter(|obstacle| std::mem::replace(&mut said, obstacle) != *obstacle) {
                 tracing::error!("The damaged replica of {name} is left as it is for now: {obstacle}");
             }
-            let can_hand_over = state.leader == shared.id && state.isr.len() > 1 && state.elr.is_empty();
+            let (leads, eligible) = (state.leader == shared.id, self.running_eligible(&state));
+            stuck_at = (leads && !eligible.is_empty()).then(|| stuck_at.unwrap_or(shared.after(STUCK)));
+            let is_stuck = stuck_at.is_some_and(|at| shared.now().instant >= at);
+            let can_hand_over = is_stuck || (leads && state.isr.len() > 1 && state.elr.is_empty());
             let is_due = (obstacle.is_none() || can_hand_over) && shared.now().instant >= next_attempt;
-            if is_due && self.another_member_answers(&state).await {
+            let successors = if is_stuck && state.isr.len() == 1 { &eligible } else { &state.isr };
+            if is_due && self.another_answers(successors).await {
                 let outcome = if obstacle.is_none() { self.attempt(base).await } else { self.hand_over().await };
                 self.set_paused(false);
                 self.announce(self.partition.dir().id);
@@ -97,10 +104,20 @@ impl Repair {
         Some(Peer::broker(shared, endpoint, "repair"))
     }
 
-    /// The ISR can still list a broker that has died, which must not be left as its only member.
-    async fn another_member_answers(&self, state: &State) -> bool {
+    /// The eligible leader replicas that the controller could elect. Each has all that is committed.
+    fn running_eligible(&self, state: &State) -> Vec<NodeId> {
+        let metadata = self.broker.applied.peek();
+        let runs = |&id: &NodeId| {
+            let replica = metadata.image.broker(id).zip(state.directory(id));
+            replica.is_some_and(|(broker, directory)| broker.is_active() && broker.has_online_dir(directory))
+        };
+        state.elr.iter().copied().filter(runs).collect()
+    }
+
+    /// The metadata can still list a broker that has died, which must not be left as the only one in sync.
+    async fn another_answers(&self, brokers: &[NodeId]) -> bool {
         let shared = &self.broker.shared;
-        for mut peer in state.isr.iter().filter(|&&id| id != shared.id).filter_map(|&id| self.peer(id)) {
+        for mut peer in brokers.iter().filter(|&&id| id != shared.id).filter_map(|&id| self.peer(id)) {
             if peer.connect(shared.after(POLL * 2)).await.is_ok() {
                 return true;
             }
@@ -148,7 +165,7 @@ impl Repair {
         self.wait(PATIENCE, has_left).await.ok_or_else(|| "the controller has not taken it out of the ISR".to_owned())
     }
 
-    /// Lets a sound replica serve clients and followers. This one is back in the ISR a moment later.
+    /// Lets a sound replica serve clients and followers. This one follows it, and is back in the ISR a moment later.
     async fn hand_over(&self) -> Result<(), String> {
         let id = self.broker.shared.id;
         self.announce(Uuid::DIRECTORY_LOST);
