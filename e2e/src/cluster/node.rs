@@ -151,7 +151,11 @@ impl Node {
 
     /// The partition's `.log` files, oldest first.
     pub fn segments(&self, topic: &str, partition: i32) -> Vec<PathBuf> {
-        let files = fs::read_dir(self.partition_dir(topic, partition)).into_iter().flatten().flatten();
+        Self::segments_in(&self.partition_dir(topic, partition))
+    }
+
+    fn segments_in(directory: &Path) -> Vec<PathBuf> {
+        let files = fs::read_dir(directory).into_iter().flatten().flatten();
         let mut segments: Vec<_> = files.map(|entry| entry.path()).collect();
         segments.retain(|path| path.extension().is_some_and(|suffix| suffix == "log"));
         segments.sort();
@@ -160,7 +164,12 @@ impl Node {
 
     /// The bytes of all the partition's segments.
     pub fn stored_batches(&self, topic: &str, partition: i32) -> Vec<u8> {
-        self.segments(topic, partition).iter().flat_map(|path| fs::read(path).unwrap_or_default()).collect()
+        Self::batches_in(&self.partition_dir(topic, partition))
+    }
+
+    /// The same for a partition's directory, wherever it is.
+    pub fn batches_in(directory: &Path) -> Vec<u8> {
+        Self::segments_in(directory).iter().flat_map(|path| fs::read(path).unwrap_or_default()).collect()
     }
 
     /// The metadata snapshots that stand for any records, oldest first.

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 
 use kraftd_e2e::Roles::{Broker, Controller};
-use kraftd_e2e::{Batch, eventually, requests};
+use kraftd_e2e::{Batch, Node, eventually, requests};
 use kraftd_protocol::alter_replica_log_dirs_request::{AlterReplicaLogDir, AlterReplicaLogDirTopic};
 use kraftd_protocol::{AlterReplicaLogDirsRequest, DescribeLogDirsRequest};
 
@@ -176,10 +176,7 @@ fn a_failed_directory_costs_only_its_own_replicas_until_it_is_repaired_or_given_
     fs::rename(b.with_extension("broken"), &b).unwrap();
     cluster.start(NODE);
     cluster.wait_for_isr(&topic, 1, &[NODE, NodeId(2)]);
-    assert_eq!(
-        fs::read(b.join("t-1/00000000000000000000.log")).unwrap(),
-        cluster.node(NodeId(2)).stored_batches("t", 1)
-    );
+    assert_eq!(Node::batches_in(&b.join("t-1")), cluster.node(NodeId(2)).stored_batches("t", 1));
 
     cluster.stop(NODE);
     let remaining = cluster.node(NODE).data_dir();
