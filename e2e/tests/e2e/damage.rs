@@ -161,4 +161,32 @@ mod long {
     fn an_eligible_replica_takes_over_from_a_damaged_leader_under_apache_kafkas_controller() {
         an_eligible_replica_that_cannot_fetch_past_damage_takes_over_under(ApacheKafka);
     }
+
+    #[test]
+    fn a_damaged_leader_waits_for_an_eligible_replica_that_is_only_slow() {
+        let (damaged, slow) = (ALL[0], ALL[1]);
+        let builder = Cluster::of(2, Kraftd, Broker).nodes(1, Kraftd, Controller);
+        let mut cluster = builder.set("replica.fetch.max.bytes", 11_000).prepare();
+        cluster.node_mut(damaged).set_variable("KRAFTD_SCRUB_RATE", EAGER);
+        cluster.start_all();
+        let configs = [("min.insync.replicas", "2"), ("leader.replication.throttled.replicas", "*")];
+        let topic = cluster.create_topic_on("t", &[&[1, 2]], &configs);
+        let throttle = "--alter --broker 1 --add-config leader.replication.throttled.rate=10000";
+        cluster.tool("configs", &Vec::from_iter(throttle.split(' ')));
+        cluster.write(&topic, 0, &["committed"]);
+        cluster.stop(slow);
+        cluster.wait_for_isr(&topic, 0, &[damaged]);
+        // A minute's worth. After the restart they lie below the leader's epoch, so the follower needs them all.
+        let request = produce(&topic, 0, 1, Batch::of(["x".repeat(10_000)]).encode());
+        (0..70).for_each(|_| _ = cluster.connect(damaged).call(&request));
+        cluster.restart(damaged);
+        // The first record's value, which the follower has.
+        flip(&cluster.node(damaged).segments("t", 0)[0], 70);
+        logs(&cluster, damaged, "it may be the last copy");
+        cluster.start(slow);
+
+        within(Duration::from_secs(180), "the sound replica leads", || cluster.leader(&topic, 0) == slow);
+        cluster.wait_for_isr(&topic, 0, &[damaged, slow]);
+        assert_eq!(cluster.read(&topic, 0).len(), 71);
+    }
 }

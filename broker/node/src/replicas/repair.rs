@@ -27,7 +27,7 @@ const FIRST_BACKOFF: Duration = Duration::from_secs(5);
 /// Between the backoffs of a partition's replicas. Damaged ones that retried in step would leave it no leader to ask.
 const STAGGER: Duration = Duration::from_secs(3);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
-/// An eligible leader replica that runs for this long without rejoining the ISR cannot fetch past the damage.
+/// An eligible leader replica that runs for this long without getting any further cannot fetch past the damage.
 const STUCK: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_secs(1);
 const FETCH_BYTES: i32 = 4 << 20;
@@ -54,7 +54,7 @@ impl Repair {
         let ahead = self.state().into_iter().flat_map(|state| state.replicas).filter(|&id| id < shared.id);
         let mut backoff = ahead.fold(FIRST_BACKOFF, |backoff, _| backoff + STAGGER);
         let (mut next_attempt, mut said) = (shared.now().instant, "");
-        let mut stuck_at = None;
+        let mut waiting = None;
         while let Some(base) = self.damaged_segment().await
             && let Some(state) = self.state()
         {
@@ -63,8 +63,13 @@ impl Repair {
                 tracing::error!("The damaged replica of {name} is left as it is for now: {obstacle}");
             }
             let (leads, eligible) = (state.leader == shared.id, self.running_eligible(&state));
-            stuck_at = (leads && !eligible.is_empty()).then(|| stuck_at.unwrap_or(shared.after(STUCK)));
-            let is_stuck = stuck_at.is_some_and(|at| shared.now().instant >= at);
+            waiting = if leads && !eligible.is_empty() {
+                let fetched = self.fetched_by(eligible.clone()).await;
+                waiting.filter(|&(most, _)| fetched <= most).or(Some((fetched, shared.after(STUCK))))
+            } else {
+                None
+            };
+            let is_stuck = waiting.is_some_and(|(_, stuck_at)| shared.now().instant >= stuck_at);
             let can_hand_over = is_stuck || (leads && state.isr.len() > 1 && state.elr.is_empty());
             let is_due = (obstacle.is_none() || can_hand_over) && shared.now().instant >= next_attempt;
             let successors = if is_stuck && state.isr.len() == 1 { &eligible } else { &state.isr };
@@ -112,6 +117,18 @@ impl Repair {
             replica.is_some_and(|(broker, directory)| broker.is_active() && broker.has_online_dir(directory))
         };
         state.elr.iter().copied().filter(runs).collect()
+    }
+
+    /// The sum of these followers' log ends, which grows for as long as one of them catches up.
+    async fn fetched_by(&self, followers: Vec<NodeId>) -> i64 {
+        let partition = self.partition.clone();
+        let sum = move || {
+            partition.change(|open, _| {
+                let known = open.leader()?.followers().iter().filter(|it| followers.contains(&it.id));
+                Ok::<_, ErrorCode>(known.map(|it| it.log_end().0).fold(0, i64::saturating_add))
+            })
+        };
+        self.partition.dir().run(sum).await.unwrap_or_default()
     }
 
     /// The metadata can still list a broker that has died, which must not be left as the only one in sync.
@@ -170,7 +187,10 @@ impl Repair {
         let id = self.broker.shared.id;
         self.announce(Uuid::DIRECTORY_LOST);
         let moved = self.wait(PATIENCE, |state| state.leader != id).await;
-        moved.map(drop).ok_or_else(|| "the controller has not elected another leader".to_owned())
+        moved
+            .and_then(|state| state.leader.known())
+            .map(drop)
+            .ok_or_else(|| "the controller has not elected another leader".to_owned())
     }
 
     async fn attempt(&self, base: Offset) -> Result<(), String> {
