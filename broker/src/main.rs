@@ -68,7 +68,7 @@ struct ServerFlags {
     /// How fast to check each log directory for damage; 0 turns that off
     #[arg(long, env = "KRAFTD_SCRUB_RATE", value_name = "BYTES_A_SECOND", default_value_t = NodeConfig::SCRUB_BYTES_PER_SECOND)]
     scrub_rate: u64,
-    /// Recognise a producer's retry of a former leader's batch even after five later batches, unlike Apache Kafka
+    /// Recognise the retries that Apache Kafka refuses after a restart or a change of leader
     #[arg(long, env = "KRAFTD_LATE_RETRIES")]
     late_retries: bool,
 }

@@ -34,7 +34,7 @@ pub struct NodeConfig {
     pub settings: BrokerConfig,
     /// How fast each log directory is checked for damage, or 0. Kafka has no such key, so it is not in the file.
     pub scrub_bytes_per_second: u64,
-    /// Whether a retry of a former leader's batch is recognised after five later ones. Not in the file either.
+    /// Whether to recognise retries that Apache Kafka has forgotten. Not in the file either.
     pub late_retries: bool,
     /// To be shown once, at the start.
     pub warnings: Vec<Warning>,

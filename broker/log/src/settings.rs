@@ -30,7 +30,7 @@ pub struct LogSettings {
     pub rules: Rules,
     /// No setting: whether recovery must keep a copy of any sound records that it cuts off.
     pub may_be_last_copy: bool,
-    /// No setting: whether a retry of a former leader's last batches is recognised however many have followed.
+    /// No setting: whether to recognise the retries that Apache Kafka refuses after a restart or a change of leader.
     pub late_retries: bool,
 }
 

@@ -247,6 +247,7 @@ impl Log {
         self.unflushed.decided_to = self.decided_to().min(self.recovery_point);
         self.producers.replicated_to(self.high_watermark);
         self.expire_producers(now_ms);
+        self.producers.mark_earlier_batches_late();
         let (segments, end) = (&self.segments, self.end);
         let is_base = |offset| segments.binary_search_by_key(&offset, |segment| segment.base).is_ok();
         self.snapshots.remove(&self.folder, |offset| offset != end && !is_base(offset))?;

@@ -123,8 +123,9 @@ fn is_in_transaction(producer: Producer, state: Option<&State>) -> bool {
 
 fn find_original(header: Header<'_>, state: &State, late_retries: bool) -> Option<Remembered> {
     let sent = (header.last_sequence(), header.last_offset_delta());
+    let recent = state.batches.iter().filter(|batch| late_retries || !batch.is_late);
     let inherited = state.inherited.iter().filter(|_| late_retries);
-    let same = state.batches.iter().chain(inherited).find(|batch| (batch.last_sequence, batch.offset_delta) == sent);
+    let same = recent.chain(inherited).find(|batch| (batch.last_sequence, batch.offset_delta) == sent);
     same.copied().filter(|_| state.epoch == header.producer().epoch)
 }
 

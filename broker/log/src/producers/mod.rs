@@ -43,6 +43,8 @@ pub(crate) struct Remembered {
     pub last_offset: Offset,
     pub offset_delta: i32,
     pub timestamp: i64,
+    /// Apache Kafka would no longer know it, so only `late_retries` recognises its retry.
+    is_late: bool,
 }
 
 #[derive(Debug)]
@@ -78,6 +80,7 @@ impl State {
             last_offset: header.last_offset(),
             offset_delta: header.last_offset_delta(),
             timestamp: header.max_timestamp(),
+            is_late: false,
         });
     }
 
@@ -148,6 +151,12 @@ impl Producers {
             last_offset: header.last_offset(),
             last_stable_offset: self.open.first().copied().unwrap_or(header.next_offset()),
         })
+    }
+
+    /// Leaves each producer with what Apache Kafka knows after a snapshot or a restart: its last batch.
+    pub fn mark_earlier_batches_late(&mut self) {
+        let earlier = self.states.values_mut().flat_map(|state| state.batches.iter_mut().rev().skip(1));
+        earlier.for_each(|batch| batch.is_late = true);
     }
 
     /// Lets go of the transactions whose markers are below `high_watermark`.

@@ -1,8 +1,9 @@
 //! The `.snapshot` file, which holds the producers' state at one offset.
 //!
 //! Apache Kafka writes only the last batch of each producer. A replica that has loaded such a file takes the retry of
-//! an earlier batch for a gap, and the producer then sends it again under a new epoch: a duplicate. So each remembered
-//! batch gets an entry here, oldest first. Apache Kafka reads that file too, and keeps each producer's last entry.
+//! an earlier batch for a gap, and the producer then sends it again under a new epoch: a duplicate. For `late_retries`,
+//! which the next start may turn on, each remembered batch gets an entry here, oldest first. Apache Kafka reads that file
+//! too, and keeps each producer's last entry.
 
 use bytes::Bytes;
 use kraftd_protocol::Message;
@@ -30,7 +31,7 @@ impl State {
             ..Default::default()
         };
         // Kafka skips expired entries, so none may be newer than the last.
-        let entry = |&Remembered { last_sequence, last_offset, offset_delta, timestamp }: &Remembered| {
+        let entry = |&Remembered { last_sequence, last_offset, offset_delta, timestamp, .. }: &Remembered| {
             let timestamp = timestamp.min(self.last_timestamp);
             ProducerEntry { last_sequence, last_offset, offset_delta, timestamp, ..idle.clone() }
         };
@@ -63,7 +64,7 @@ impl Producers {
         let mut producers = Self::default();
         for entry in snapshot.producer_entries {
             let ProducerEntry { last_sequence, last_offset, offset_delta, timestamp, .. } = entry;
-            let batch = Remembered { last_sequence, last_offset, offset_delta, timestamp };
+            let batch = Remembered { last_sequence, last_offset, offset_delta, timestamp, is_late: false };
             let mut batches =
                 producers.states.remove(&entry.producer_id).map(|state| state.batches).unwrap_or_default();
             batches.extend((last_offset.0 >= 0).then_some(batch));
@@ -82,6 +83,7 @@ impl Producers {
             producers.states.insert(entry.producer_id, state);
             producers.settled_from = offset;
         }
+        producers.mark_earlier_batches_late();
         Some(producers)
     }
 }
@@ -102,7 +104,7 @@ mod tests {
     }
 
     #[test]
-    fn a_retry_of_any_batch_in_flight_is_known_after_loading_a_snapshot() {
+    fn after_loading_a_snapshot_only_late_retries_know_every_batch_in_flight() {
         let mut producers = Producers::default();
         for sequence in 0..7 {
             producers.apply(*Batch::parse(&batch(sequence.into(), sequence)).unwrap(), None);
@@ -110,7 +112,8 @@ mod tests {
         let loaded = Producers::decode(producers.encode(), Offset(7)).unwrap();
         for sequence in 2..7 {
             let retry = validate(batch(0, sequence), &Rules::default(), 1000, &mut Scratch::default()).unwrap();
-            let original = loaded.admit(&retry, TransactionCheck::None, false).unwrap();
+            assert_eq!(loaded.admit(&retry, TransactionCheck::None, false).is_ok(), sequence == 6);
+            let original = loaded.admit(&retry, TransactionCheck::None, true).unwrap();
             assert_eq!(original.map(|batch| batch.last_offset), Some(Offset(sequence.into())));
         }
     }

@@ -1,6 +1,6 @@
 //! Checks on what clients were told, which know nothing of the brokers' insides.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kraftd_wire::{Offset, TopicPartition};
 
@@ -31,6 +31,8 @@ impl RecordId {
 struct Partition {
     by_offset: BTreeMap<Offset, RecordId>,
     by_id: BTreeMap<RecordId, Offset>,
+    /// Records that are known to be in the log, but not where.
+    implied: Vec<RecordId>,
     /// Where each writer's last acknowledged batch begins.
     kept_from: BTreeMap<u32, Offset>,
     /// Records below this may have been deleted.
@@ -60,6 +62,11 @@ impl History {
         Ok(())
     }
 
+    /// Takes a record whose retry was refused as forgotten, and which its writer therefore holds for written.
+    pub fn imply(&mut self, name: &TopicPartition, id: RecordId) {
+        self.partitions.entry(name.clone()).or_default().implied.push(id);
+    }
+
     /// Keeps a writer's batch from deletion. A replica that had none of its batches could not tell a retry.
     pub fn keep_from(&mut self, name: &TopicPartition, writer: u32, offset: Offset) {
         self.partitions.entry(name.clone()).or_default().kept_from.insert(writer, offset);
@@ -84,6 +91,14 @@ impl History {
             if last_numbers.insert(id.writer, id.number).is_some_and(|last| last > id.number) {
                 return Err((Invariant::ProducerOrder, format!("{id:?} comes late, at offset {offset} of {name}")));
             }
+        }
+        let read = BTreeSet::from_iter(records.values().copied());
+        // DeleteRecords may have taken it, but then also all of its writer's earlier ones.
+        let leaves_gap = |id: &&RecordId| {
+            !read.contains(id) && read.range(..**id).next_back().is_some_and(|earlier| earlier.writer == id.writer)
+        };
+        if let Some(id) = self.partitions.get(name).and_then(|it| it.implied.iter().find(leaves_gap)) {
+            return Err((Invariant::ProducerOrder, format!("{name} skips {id:?}")));
         }
         let mut seen = self.partitions.get(name).into_iter().flat_map(|it| it.by_offset.range(it.start..));
         match seen.find(|(offset, _)| !records.contains_key(offset)) {
@@ -116,5 +131,16 @@ mod tests {
         assert_eq!(verdict(&[(0, 0)], &[(0, 1)]), Err(Invariant::NoAcknowledgedRecordLost));
         assert_eq!(verdict(&[(1, 0)], &[(0, 0), (1, 0)]), Err(Invariant::NoDuplicates));
         assert_eq!(verdict(&[], &[(0, 1), (1, 0)]), Err(Invariant::ProducerOrder));
+    }
+
+    #[test]
+    fn an_implied_record_may_be_deleted_but_not_skipped() {
+        let (name, record) = (TopicPartition::new("t", 0), |number| RecordId { writer: 1, number });
+        let passes = |numbers: &[u32]| {
+            let mut history = History::default();
+            history.imply(&name, record(1));
+            history.see_all(&name, &(0..).map(Offset).zip(numbers.iter().copied().map(record)).collect()).is_ok()
+        };
+        assert_eq!([&[0, 1, 2][..], &[2], &[0, 2]].map(passes), [true, true, false]);
     }
 }

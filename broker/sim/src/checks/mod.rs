@@ -121,6 +121,8 @@ events! {
     RecordsDeleted,
     TopicDeleted,
     RecordAcknowledged,
+    /// A batch that is in the log was refused as out of order, as by Apache Kafka after a restart.
+    RetryForgotten,
     OffsetCommitted,
     /// To a member of a consumer group.
     PartitionAssigned,

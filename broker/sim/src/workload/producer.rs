@@ -97,22 +97,34 @@ async fn deliver(
     mut unsent: VecDeque<(ProduceRequest, Range<u32>)>,
     version: i16,
 ) {
+    let mut is_retry = false;
     while !unsent.is_empty() {
         let leader = client.leader(partition).await;
         let (requests, numbers): (Vec<_>, Vec<_>) = unsent.iter().cloned().unzip();
-        let mut has_failed = false;
-        for (response, numbers) in client.pipeline(leader.node, &requests, version).await.into_iter().zip(numbers) {
+        let responses = client.pipeline(leader.node, &requests, version).await;
+        let (mut has_failed, mut delivered) = (false, 0);
+        for ((count, response), numbers) in (1..).zip(responses).zip(numbers) {
             let Some(answer) = answer(client, response) else { return };
+            // After a restart a broker knows only the last batch. The answer for that one settles those before it.
+            let may_be_forgotten = is_retry && !client.cluster.plan.late_retries && count < requests.len();
             match answer.error_code {
                 ErrorCode::NONE => acknowledge(client, partition, answer.base_offset, writer, numbers),
                 ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER if has_failed => {}
+                ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER if may_be_forgotten => {
+                    client.cluster.findings.reach(Event::RetryForgotten);
+                    let mut history = client.cluster.history.lock();
+                    numbers.for_each(|number| history.imply(partition, RecordId { writer, number }));
+                    continue;
+                }
                 error => client.tolerate(error, "Produce"),
             }
             has_failed |= answer.error_code.is_error();
             if !has_failed {
-                unsent.pop_front();
+                delivered = count;
             }
         }
+        unsent.drain(..delivered);
+        is_retry = true;
         if !unsent.is_empty() {
             client.doubt_leader(partition).await;
         }
