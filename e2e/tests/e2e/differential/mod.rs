@@ -1,6 +1,7 @@
 //! The same requests to kraftd and to Apache Kafka, with a file of cases for each family of APIs.
 
 mod api_versions;
+mod balance;
 pub mod configs;
 mod controller;
 mod fetch;
