@@ -3,8 +3,8 @@
 //! A shard is the state of one partition of an internal topic, on that partition's leader. An operation changes the
 //! state at once and leaves records and effects in the [`Outbox`]. The runtime appends the records, and releases the
 //! operation's answer and its effects only when everything written so far is committed. So no one sees a state that
-//! could be lost, reads included. When a write fails or leadership moves, the shard is dropped and loaded anew from
-//! the log: there is nothing to roll back.
+//! could be lost, reads included; only a refusal may leave at once. When a disk fails a write or leadership moves, the
+//! shard is dropped and loaded anew from the log: there is nothing to roll back.
 
 use kraftd_metadata::Image;
 use kraftd_wire::{DecodeError, Instant, Now};
@@ -55,6 +55,10 @@ pub trait Shard: Send + 'static {
 
     /// Takes a newer image of the cluster.
     fn update_image(&mut self, image: &Image, now: Now);
+
+    /// Says whether the log has fewer replicas in sync than its minimum. Records are appended even then, and wait for
+    /// the replicas, so a shard that would rather refuse must leave none.
+    fn set_under_min_isr(&mut self, _is_under: bool, _now: Now) {}
 
     /// When [`Shard::expire`] has work to do next.
     fn next_deadline(&self) -> Option<Instant>;

@@ -2,6 +2,7 @@
 
 mod fields;
 
+use std::borrow::Borrow;
 use std::collections::BTreeSet;
 use std::fmt::{Debug, Write};
 use std::panic::Location;
@@ -40,12 +41,29 @@ pub fn compare_on(apache_kafka: &'static Cluster, kraftd: &'static Cluster, case
         case(&mut side);
         side
     });
+    assert_same(&expected, &actual);
+}
+
+/// As [`compare`], for a case that stops nodes, and so has a cluster of each engine to itself.
+#[track_caller]
+pub fn compare_alone(start: impl Fn(Engine) -> Cluster, case: impl Fn(&mut Side<Cluster>)) {
+    let [expected, actual] = [Engine::ApacheKafka, Engine::Kraftd].map(|engine| {
+        eprintln!("asking {engine:?}");
+        let mut side = Side::new(start(engine), 0);
+        case(&mut side);
+        side
+    });
+    assert_same(&expected, &actual);
+}
+
+#[track_caller]
+fn assert_same<C>(expected: &Side<C>, actual: &Side<C>) {
     assert!(!expected.recorded.is_empty(), "the case recorded nothing to compare");
-    let differences = differences(&expected, &actual);
+    let differences = differences(expected, actual);
     assert!(differences.is_empty(), "kraftd differs from Apache Kafka:\n{differences}");
 }
 
-fn differences(expected: &Side, actual: &Side) -> String {
+fn differences<C>(expected: &Side<C>, actual: &Side<C>) -> String {
     let mut report = String::new();
     let (mut expected_ids, mut actual_ids) = (Normaliser::new(&expected.rules), Normaliser::new(&actual.rules));
     for ((what, expected), (_, actual)) in expected.recorded.iter().zip(&actual.recorded) {
@@ -65,8 +83,8 @@ fn differences(expected: &Side, actual: &Side) -> String {
 }
 
 /// One engine's run of a case. Cases run side by side on the same node, so each keeps to the names that this gives.
-pub struct Side {
-    cluster: &'static Cluster,
+pub struct Side<C = &'static Cluster> {
+    cluster: C,
     client: Client,
     case: usize,
     names: usize,
@@ -75,13 +93,28 @@ pub struct Side {
 }
 
 impl Side {
-    fn new(cluster: &'static Cluster, case: usize) -> Self {
-        Self { cluster, client: cluster.client(), case, names: 0, rules: Rules::default(), recorded: Vec::new() }
-    }
-
     /// The cluster, for a case's set-up. Nothing done through it is recorded.
     pub fn cluster(&self) -> &'static Cluster {
         self.cluster
+    }
+}
+
+impl Side<Cluster> {
+    pub fn cluster(&mut self) -> &mut Cluster {
+        &mut self.cluster
+    }
+}
+
+impl<C: Borrow<Cluster>> Side<C> {
+    fn new(cluster: C, case: usize) -> Self {
+        Self {
+            client: cluster.borrow().client(),
+            cluster,
+            case,
+            names: 0,
+            rules: Rules::default(),
+            recorded: Vec::new(),
+        }
     }
 
     /// The connection, for set-up and for waiting. Nothing sent through it is recorded.
@@ -98,7 +131,8 @@ impl Side {
     /// A new topic.
     #[track_caller]
     pub fn topic(&mut self, partitions: i32, configs: &[(&str, &str)]) -> Topic {
-        self.cluster.create_topic(&self.name("topic"), partitions, 1, configs)
+        let name = self.name("topic");
+        self.cluster.borrow().create_topic(&name, partitions, 1, configs)
     }
 
     /// Sends `request`, and records the answer.
@@ -112,7 +146,7 @@ impl Side {
     /// Sends `request` on a connection of its own, and records whether the node closes it instead of answering.
     #[track_caller]
     pub fn expect_close<R: Request>(&mut self, version: i16, request: &R) {
-        let answer = self.cluster.client().try_call_at(version, request);
+        let answer = self.cluster.borrow().client().try_call_at(version, request);
         let closed = answer.is_err_and(|error| matches!(error.cause, Cause::Closed { .. }));
         self.note(&format!("{} v{version} closes the connection", R::KEY), &closed);
     }

@@ -167,7 +167,7 @@ fn acknowledged_offsets_and_members_survive_the_death_of_one_coordinator_after_a
 }
 
 #[test]
-fn a_commit_that_too_few_replicas_could_take_is_refused_and_never_shown() {
+fn a_commit_that_too_few_replicas_have_fails_and_is_not_shown() {
     let mut cluster = Cluster::of(3, Kraftd, Combined).set("min.insync.replicas", 3).start();
     let topic = cluster.create_topic("events", 1, 3, &[]);
     let coordinator = groups::coordinator(&cluster, GROUP);

@@ -11,7 +11,7 @@ use kraftd_wire::{ApiError, ErrorCode, Now};
 
 use super::classic::{ClassicGroup, refused_join, refused_sync};
 use super::membership::Membership;
-use super::{Answer, Caller, GroupShard, Waiter};
+use super::{Caller, GroupShard, Waiter};
 
 /// From this version LeaveGroup names any number of members.
 const BATCHED_LEAVE_VERSION: i16 = 3;
@@ -20,7 +20,7 @@ impl GroupShard {
     /// JoinGroup. The waiter is answered when the group has gathered its members.
     pub fn join(&mut self, request: &JoinGroupRequest, caller: &Caller, waiter: Waiter<JoinGroupResponse>, now: Now) {
         if let Err(code) = self.check_join(request) {
-            return self.outbox.effects.push(Answer::new(waiter, refused_join(&request.member_id, code)));
+            return waiter.answer(refused_join(&request.member_id, code));
         }
         let is_new = self.ensure_group(&request.group_id);
         self.with_group(&request.group_id, now, |group, step| {
@@ -35,10 +35,10 @@ impl GroupShard {
             }
             match &mut group.membership {
                 Membership::Classic(group) => group.join(request, caller, waiter, step),
-                Membership::Consumer(group) => {
-                    let response = group.classic_join(request, caller, step);
-                    step.answer(waiter, response.unwrap_or_else(|code| refused_join("", code)));
-                }
+                Membership::Consumer(group) => match group.classic_join(request, caller, step) {
+                    Ok(response) if response.error_code.is_ok() => step.answer_once_committed(waiter, response),
+                    refusal => waiter.answer(refusal.unwrap_or_else(|code| refused_join("", code))),
+                },
             }
         });
     }
@@ -61,14 +61,14 @@ impl GroupShard {
     /// SyncGroup. The waiter is answered when the leader has sent the assignment.
     pub fn sync(&mut self, request: &SyncGroupRequest, waiter: Waiter<SyncGroupResponse>, now: Now) {
         if self.groups.get(&request.group_id).is_none_or(|group| group.membership.is_empty()) {
-            return self.outbox.effects.push(Answer::new(waiter, refused_sync(ErrorCode::UNKNOWN_MEMBER_ID)));
+            return waiter.answer(refused_sync(ErrorCode::UNKNOWN_MEMBER_ID));
         }
         self.with_group(&request.group_id, now, |group, step| match &mut group.membership {
             Membership::Classic(group) => group.sync(request, waiter, step),
-            Membership::Consumer(group) => {
-                let response = group.classic_sync(request, step);
-                step.answer(waiter, response.unwrap_or_else(refused_sync));
-            }
+            Membership::Consumer(group) => match group.classic_sync(request, step) {
+                Ok(response) => step.answer_once_committed(waiter, response),
+                Err(code) => waiter.answer(refused_sync(code)),
+            },
         });
     }
 

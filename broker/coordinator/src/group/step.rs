@@ -22,11 +22,24 @@ pub struct Caller {
 }
 
 /// A request that waits for other members. It is dropped unanswered when the shard is.
-pub struct Waiter<Response>(Box<dyn FnOnce(Response) + Send>);
+pub struct Waiter<Response> {
+    deliver: Box<dyn FnOnce(Response) + Send>,
+    on_hold: Option<Box<dyn FnOnce() + Send>>,
+}
 
 impl<Response> Waiter<Response> {
     pub fn new(deliver: impl FnOnce(Response) + Send + 'static) -> Self {
-        Self(Box::new(deliver))
+        Self { deliver: Box::new(deliver), on_hold: None }
+    }
+
+    /// `tell` is called once the response waits no longer for other members, but for the log.
+    pub fn on_hold(self, tell: impl FnOnce() + Send + 'static) -> Self {
+        Self { on_hold: Some(Box::new(tell)), ..self }
+    }
+
+    /// For a response that rests on no record: a refusal, or a step of a classic rebalance, which is not stored.
+    pub(super) fn answer(self, response: Response) {
+        (self.deliver)(response);
     }
 }
 
@@ -34,10 +47,6 @@ impl<Response> Waiter<Response> {
 pub struct Answer(Box<dyn FnOnce() + Send>);
 
 impl Answer {
-    pub(super) fn new<Response: Send + 'static>(waiter: Waiter<Response>, response: Response) -> Self {
-        Self(Box::new(move || (waiter.0)(response)))
-    }
-
     pub fn deliver(self) {
         (self.0)();
     }
@@ -100,8 +109,12 @@ impl Step<'_> {
         self.outbox.records.push(record);
     }
 
-    pub fn answer<Response: Send + 'static>(&mut self, waiter: Waiter<Response>, response: Response) {
-        self.outbox.effects.push(Answer::new(waiter, response));
+    pub fn answer_once_committed<Response: Send + 'static>(&mut self, waiter: Waiter<Response>, response: Response) {
+        let Waiter { deliver, on_hold } = waiter;
+        if let Some(tell) = on_hold {
+            tell();
+        }
+        self.outbox.effects.push(Answer(Box::new(move || deliver(response))));
     }
 
     /// A deadline for a table of timers.

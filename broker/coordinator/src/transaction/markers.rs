@@ -42,17 +42,27 @@ impl TransactionShard {
             transaction.partitions.remove(partition);
         }
         if transaction.partitions.is_empty() {
-            let completed = transaction.completed();
             self.awaited.remove(id);
-            self.store(id, completed, now);
+            self.send_markers(id, now);
         }
     }
 
-    /// Orders the markers of a prepared transaction. As an effect, the order leaves only once the decision is committed.
+    /// Takes up the prepared transactions that have no markers out.
+    pub(super) fn resume_endings(&mut self, now: Now) {
+        for id in self.ids_where(|transaction| matches!(transaction.phase, Phase::Prepare { .. })) {
+            if !self.awaited.contains_key(&id) {
+                self.send_markers(&id, now);
+            }
+        }
+    }
+
+    /// Orders the markers that a prepared transaction lacks, or completes it. As an effect, the order leaves only once
+    /// the decision is committed.
     pub(super) fn send_markers(&mut self, id: &str, now: Now) {
         let Some(transaction) = self.transactions.get(id) else { return };
         if transaction.partitions.is_empty() {
-            return self.store(id, transaction.completed(), now);
+            let _resumed_later = self.store(id, transaction.completed(), now);
+            return;
         }
         let awaited = Awaited(Arc::new(()));
         self.outbox.effects.push(Markers {

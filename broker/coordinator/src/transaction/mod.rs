@@ -67,6 +67,8 @@ pub struct TransactionShard {
     transactions: BTreeMap<String, Transaction>,
     /// The transactions whose markers are out.
     awaited: BTreeMap<String, Awaited>,
+    /// Nothing is stored meanwhile. Requests are refused, and the shard's own writes are put off.
+    is_under_min_isr: bool,
     next_abort: Instant,
     next_expiration: Instant,
     outbox: Outbox<Markers>,
@@ -80,6 +82,7 @@ impl TransactionShard {
             feature_level: 0,
             transactions: BTreeMap::new(),
             awaited: BTreeMap::new(),
+            is_under_min_isr: false,
             next_abort: Instant::NEVER,
             next_expiration: Instant::NEVER,
             outbox: Outbox::default(),
@@ -113,7 +116,7 @@ impl TransactionShard {
             },
         };
         let producer = next.producer;
-        self.store(id, Transaction { timeout_ms, ..next }, now);
+        self.store(id, Transaction { timeout_ms, ..next }, now)?;
         Ok(producer)
     }
 
@@ -131,7 +134,7 @@ impl TransactionShard {
         known.check_not_ending()?;
         known.check_producer(producer)?;
         if known.phase != Phase::Ongoing || !partitions.is_subset(&known.partitions) {
-            self.store(id, known.extended(partitions, protocol, now.unix_ms), now);
+            self.store(id, known.extended(partitions, protocol, now.unix_ms), now)?;
         }
         Ok(())
     }
@@ -159,7 +162,7 @@ impl TransactionShard {
         }
         let prepared = known.prepared(commit, protocol, &mut self.producer_ids, now.unix_ms)?;
         let successor = prepared.successor();
-        self.store(id, prepared, now);
+        self.store(id, prepared, now)?;
         self.send_markers(id, now);
         Ok(successor)
     }
@@ -169,15 +172,19 @@ impl TransactionShard {
         let known = self.transactions.get(id).ok_or(ErrorCode::INVALID_PRODUCER_ID_MAPPING)?;
         let protocol = Protocol::from_transaction_version(self.feature_level);
         let fenced = known.fenced(protocol, &mut self.producer_ids, now.unix_ms)?;
-        self.store(id, fenced, now);
+        self.store(id, fenced, now)?;
         self.send_markers(id, now);
         Ok(())
     }
 
-    fn store(&mut self, id: &str, mut transaction: Transaction, now: Now) {
+    fn store(&mut self, id: &str, mut transaction: Transaction, now: Now) -> Result<(), ErrorCode> {
+        if self.is_under_min_isr {
+            return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE);
+        }
         transaction.updated_ms = now.unix_ms;
         self.outbox.records.push(record::encode(id, &transaction, self.feature_level));
         self.transactions.insert(id.to_owned(), transaction);
+        Ok(())
     }
 
     fn ids_where(&self, matches: impl Fn(&Transaction) -> bool) -> Vec<String> {
@@ -219,13 +226,17 @@ impl Shard for TransactionShard {
         self.update_image(image, now);
         self.next_abort = now.instant + self.settings.abort_interval;
         self.next_expiration = now.instant + self.settings.expiration_interval;
-        for id in self.ids_where(|transaction| matches!(transaction.phase, Phase::Prepare { .. })) {
-            self.send_markers(&id, now);
-        }
+        self.resume_endings(now);
     }
 
     fn update_image(&mut self, image: &Image, _: Now) {
         self.feature_level = image.feature_level(feature::TRANSACTION_VERSION);
+    }
+
+    fn set_under_min_isr(&mut self, is_under: bool, now: Now) {
+        if std::mem::replace(&mut self.is_under_min_isr, is_under) && !is_under {
+            self.resume_endings(now);
+        }
     }
 
     fn next_deadline(&self) -> Option<Instant> {
@@ -236,11 +247,15 @@ impl Shard for TransactionShard {
         const LEAST_INTERVAL: Duration = Duration::from_millis(1);
         if self.next_abort <= now.instant {
             self.next_abort = now.instant + self.settings.abort_interval.max(LEAST_INTERVAL);
-            self.abort_timed_out(now);
+            if !self.is_under_min_isr {
+                self.abort_timed_out(now);
+            }
         }
         if self.next_expiration <= now.instant {
             self.next_expiration = now.instant + self.settings.expiration_interval.max(LEAST_INTERVAL);
-            self.remove_expired(now);
+            if !self.is_under_min_isr {
+                self.remove_expired(now);
+            }
         }
     }
 

@@ -13,6 +13,7 @@ const ID: &str = "orders";
 const TIMEOUT_MS: i32 = 60_000;
 const FENCED: ErrorCode = ErrorCode::PRODUCER_FENCED;
 const CONCURRENT: ErrorCode = ErrorCode::CONCURRENT_TRANSACTIONS;
+const UNAVAILABLE: ErrorCode = ErrorCode::COORDINATOR_NOT_AVAILABLE;
 const INVALID_STATE: ErrorCode = ErrorCode::INVALID_TXN_STATE;
 
 fn producer(id: i64, epoch: i16) -> Producer {
@@ -382,4 +383,26 @@ fn a_listing_applies_every_filter() {
     assert_eq!(list(|r| r.duration_filter = 5000).unwrap(), "orders-2");
     assert_eq!(list(|r| r.transactional_id_pattern = Some("ord.rs".into())).unwrap(), "orders");
     assert_eq!(list(|r| r.transactional_id_pattern = Some("a)(b".into())), Err(ErrorCode::INVALID_REGULAR_EXPRESSION));
+}
+
+#[test]
+fn below_the_minimum_isr_nothing_ends_and_afterwards_it_does() {
+    let mut c = Coordinator::new(2);
+    let producer = c.begin(EpochBump);
+    let without_writes = |c: &mut Coordinator, meanwhile: &dyn Fn(&mut Coordinator)| {
+        let (written, state) = (c.log.len(), c.state());
+        c.run(|shard, now| shard.set_under_min_isr(true, now));
+        meanwhile(c);
+        assert_eq!((c.log.len(), c.state()), (written, state));
+        c.run(|shard, now| shard.set_under_min_isr(false, now));
+    };
+    without_writes(&mut c, &|c| {
+        assert_eq!((c.init(None), c.end(producer, true, EpochBump)), (Err(UNAVAILABLE), Err(UNAVAILABLE)));
+        assert_eq!(c.add(producer, &[2], EpochBump), Err(UNAVAILABLE));
+        c.wait(3600);
+    });
+    c.wait(10);
+    assert_eq!(c.state(), "PrepareAbort");
+    without_writes(&mut c, &|c| _ = c.write_markers());
+    assert_eq!((c.state().as_str(), c.markers.len()), ("CompleteAbort", 0));
 }

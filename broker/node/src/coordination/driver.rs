@@ -1,9 +1,8 @@
 //! The task of one shard: it runs operations in turn, appends their records, and releases what is committed.
 //!
 //! Operations that queue up during one append share the next, and appends do not wait for earlier ones to commit.
+//! The minimum ISR never refuses an append: a shard is told of it beforehand, so that nothing needs undoing.
 
-use std::collections::VecDeque;
-use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,35 +14,38 @@ use kraftd_wire::{ErrorCode, Instant, LeaderEpoch, Now, Offset};
 use tokio::sync::mpsc;
 
 use crate::broker::Broker;
-use crate::replicas::{Ack, Append, Partition};
+use crate::replicas::{Acks, Append, Partition};
 use crate::shared::{Metadata, either};
 use crate::signal::Signal;
 
+use super::backlog::{Backlog, Held, Reply};
 use super::load::{load, replay};
 use super::{Coordinator, ProducerWrite, Term};
 
 /// The most operations whose records go into one append.
 const JOBS_PER_APPEND: usize = 256;
+/// How long an append waits before the shard counts as stalled.
+const STALL: Duration = Duration::from_millis(500);
 /// The shortest pause before a shard is loaded again.
 const RELOAD_PAUSE: Duration = Duration::from_millis(200);
 /// A load may have been slow only because it waited for a disk or for followers.
 const LONGEST_RELOAD_PAUSE: Duration = Duration::from_secs(3);
 
-/// An operation. It gives `None` if no one waits for it.
+/// An operation. It gives `None` if it leaves no one waiting.
 pub(super) type Job<S> = Box<dyn FnOnce(&mut S, Now) -> Option<Done> + Send>;
-type Reply = Box<dyn FnOnce(Result<(), ErrorCode>) + Send>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Status {
+    Loading,
+    Serving,
+    /// An append has waited so long for its replicas that reads should not wait behind it.
+    Stalled,
+}
 
 /// An operation that has run.
 pub(super) struct Done {
     pub write: Option<ProducerWrite>,
     pub reply: Reply,
-}
-
-/// What waits, in order, for the log to be committed.
-enum Held<Effect> {
-    Append(Ack),
-    Reply(Reply),
-    Effect(Effect),
 }
 
 pub(super) struct Driver<C: Coordinator> {
@@ -57,16 +59,16 @@ pub(super) struct Driver<C: Coordinator> {
     unwritten: Vec<Vec<Record>>,
     /// What those operations have left.
     unheld: Vec<Held<<C::Shard as Shard>::Effect>>,
-    held: VecDeque<Held<<C::Shard as Shard>::Effect>>,
+    held: Backlog<<C::Shard as Shard>::Effect>,
 }
 
 impl<C: Coordinator> Driver<C> {
-    /// Serves the shard, loading it anew whenever a write fails. It runs until it is dropped.
+    /// Serves the shard, loading it anew whenever the log refuses its records. It runs until it is dropped.
     pub async fn run(
         broker: Arc<Broker>,
         term: Term,
         mut jobs: mpsc::Receiver<Job<C::Shard>>,
-        is_loaded: Arc<Signal<bool>>,
+        status: Arc<Signal<Status>>,
     ) {
         let shared = &broker.shared;
         let mut pause = RELOAD_PAUSE;
@@ -76,9 +78,9 @@ impl<C: Coordinator> Driver<C> {
                 Ok(mut driver) => {
                     // While writes keep failing, a large shard must not spend all its time loading.
                     pause = ((shared.now().instant - started) * 4).clamp(RELOAD_PAUSE, LONGEST_RELOAD_PAUSE);
-                    is_loaded.set(true);
-                    let Err(code) = driver.serve(&mut jobs).await;
-                    is_loaded.set(false);
+                    status.set(Status::Serving);
+                    let Err(code) = driver.serve(&mut jobs, &status).await;
+                    status.set(Status::Loading);
                     tracing::info!(topic = C::TOPIC, term.partition, %code, "a write failed; loading the shard again");
                     driver.fail(code);
                 }
@@ -95,13 +97,20 @@ impl<C: Coordinator> Driver<C> {
         let partition = broker.replicas.get(C::TOPIC, term.partition).ok_or("its log is offline")?;
         let (mut shard, max_batch_bytes) = load(&broker.shared, &partition, C::new_shard(broker)).await?;
         let metadata = broker.applied.get();
+        shard.set_under_min_isr(partition.is_under_min_isr(), broker.shared.now());
         shard.activate(&metadata.image, broker.shared.now());
         tracing::debug!(topic = C::TOPIC, term.partition, epoch = %term.leader_epoch, "loaded the coordinator's shard");
-        let (unwritten, unheld, held) = Default::default();
-        Ok(Self { broker: broker.clone(), term, partition, shard, metadata, max_batch_bytes, unwritten, unheld, held })
+        let patience = C::shards(broker).commit_timeout() * 2;
+        let (broker, held) = (broker.clone(), Backlog::new(patience, C::EFFECTS_ARE_ANSWERS));
+        let (unwritten, unheld) = Default::default();
+        Ok(Self { broker, term, partition, shard, metadata, max_batch_bytes, unwritten, unheld, held })
     }
 
-    async fn serve(&mut self, jobs: &mut mpsc::Receiver<Job<C::Shard>>) -> Result<std::convert::Infallible, ErrorCode> {
+    async fn serve(
+        &mut self,
+        jobs: &mut mpsc::Receiver<Job<C::Shard>>,
+        status: &Signal<Status>,
+    ) -> Result<std::convert::Infallible, ErrorCode> {
         let shared = self.broker.shared.clone();
         let mut arrived = Vec::new();
         loop {
@@ -111,22 +120,23 @@ impl<C: Coordinator> Driver<C> {
             // After the jobs, so that a heartbeat that has been waiting here saves its session.
             let now = shared.now();
             if self.shard.next_deadline().is_some_and(|deadline| deadline <= now.instant) {
+                self.shard.set_under_min_isr(self.partition.is_under_min_isr(), now);
                 self.shard.expire(now);
             }
             self.flush().await?;
             self.release();
 
-            let deadline = self.shard.next_deadline().unwrap_or(Instant::NEVER);
-            let commit = async {
-                match self.held.front_mut() {
-                    Some(Held::Append(ack)) => ack.await,
-                    _ => pending().await,
-                }
-            };
-            match shared.until(deadline, either(commit, jobs.recv_many(&mut arrived, JOBS_PER_APPEND))).await {
+            let stalls_at = self.held.waiting_since().map_or(Instant::NEVER, |since| since + STALL);
+            let (current, changes_at) =
+                if stalls_at <= now.instant { (Status::Stalled, Instant::NEVER) } else { (Status::Serving, stalls_at) };
+            if **status.peek() != current {
+                status.set(current);
+            }
+            let deadline = self.shard.next_deadline().unwrap_or(Instant::NEVER).min(changes_at);
+            let event = either(self.held.next_commit(), jobs.recv_many(&mut arrived, JOBS_PER_APPEND));
+            match shared.until(deadline, event).await {
                 Some(Ok(code)) => {
                     code.into_result()?;
-                    self.held.pop_front();
                     self.release();
                 }
                 // The queue is closed: leadership has moved.
@@ -139,6 +149,7 @@ impl<C: Coordinator> Driver<C> {
     async fn run_job(&mut self, job: Job<C::Shard>) -> Result<(), ErrorCode> {
         let now = self.broker.shared.now();
         let metadata = self.broker.applied.get();
+        self.shard.set_under_min_isr(self.partition.is_under_min_isr(), now);
         if !Arc::ptr_eq(&metadata, &self.metadata) {
             self.shard.update_image(&metadata.image, now);
             self.metadata = metadata;
@@ -153,7 +164,7 @@ impl<C: Coordinator> Driver<C> {
         self.flush().await?;
         match self.append(batch.clone(), check).await {
             Ok(()) => {
-                self.held.push_back(Held::Reply(reply));
+                self.held.extend([Held::Reply(reply)], now.instant);
                 replay(&mut self.shard, &batch, &mut Scratch::default()).map_err(|_| ErrorCode::CORRUPT_MESSAGE)?;
             }
             Err(code) => reply(Err(coordinator_error(code).unwrap_or(code))),
@@ -171,38 +182,29 @@ impl<C: Coordinator> Driver<C> {
     async fn flush(&mut self) -> Result<(), ErrorCode> {
         self.collect();
         let operations = std::mem::take(&mut self.unwritten);
-        for batch in pack(&operations, self.max_batch_bytes, self.broker.shared.now().unix_ms) {
+        let now = self.broker.shared.now();
+        for batch in pack(&operations, self.max_batch_bytes, now.unix_ms) {
             self.append(batch, TransactionCheck::None).await?;
         }
-        self.held.extend(self.unheld.drain(..));
+        self.held.extend(self.unheld.drain(..), now.instant);
         Ok(())
     }
 
     async fn append(&mut self, batch: Bytes, transaction: TransactionCheck) -> Result<(), ErrorCode> {
         let batch = ValidBatch::trusted(batch).map_err(|error| error.code())?;
-        let how = Append { acks_all: true, transaction, leader_epoch: Some(self.term.leader_epoch) };
+        let how = Append { acks: Acks::Committed, transaction, leader_epoch: Some(self.term.leader_epoch) };
         let written = self.partition.append(batch, how).await.map_err(|error| error.code)?;
-        self.held.push_back(Held::Append(written.ack));
+        self.held.extend([Held::Append(written.ack)], self.broker.shared.now().instant);
         Ok(())
     }
 
-    /// Lets go of all that no append stands before.
     fn release(&mut self) {
-        while let Some(held) = self.held.pop_front() {
-            match held {
-                Held::Append(_) => return self.held.push_front(held),
-                Held::Reply(reply) => reply(Ok(())),
-                Held::Effect(effect) => C::release(&self.broker, self.term, effect),
-            }
-        }
+        self.held.release(|effect| C::release(&self.broker, self.term, effect));
     }
 
-    fn fail(self, code: ErrorCode) {
-        for held in self.held.into_iter().chain(self.unheld) {
-            if let Held::Reply(reply) = held {
-                reply(Err(coordinator_error(code).unwrap_or(ErrorCode::COORDINATOR_NOT_AVAILABLE)));
-            }
-        }
+    fn fail(mut self, code: ErrorCode) {
+        self.held.extend(self.unheld, self.broker.shared.now().instant);
+        self.held.fail(coordinator_error(code).unwrap_or(ErrorCode::COORDINATOR_NOT_AVAILABLE));
     }
 }
 
@@ -213,9 +215,7 @@ fn coordinator_error(code: ErrorCode) -> Option<ErrorCode> {
         | ErrorCode::FENCED_LEADER_EPOCH
         | ErrorCode::UNKNOWN_LEADER_EPOCH
         | ErrorCode::KAFKA_STORAGE_ERROR => Some(ErrorCode::NOT_COORDINATOR),
-        ErrorCode::NOT_ENOUGH_REPLICAS
-        | ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND
-        | ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => Some(ErrorCode::COORDINATOR_NOT_AVAILABLE),
+        ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => Some(ErrorCode::COORDINATOR_NOT_AVAILABLE),
         _ => None,
     }
 }

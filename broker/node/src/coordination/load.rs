@@ -22,23 +22,48 @@ const COMMIT_POLL: Duration = Duration::from_millis(20);
 pub(super) async fn load<S: Shard>(
     shared: &Shared,
     partition: &Arc<Partition>,
-    mut shard: S,
+    shard: S,
 ) -> Result<(S, usize), String> {
     let extent = |log: &mut Log| (log.start_offset(), log.end_offset(), log.settings().rules.max_batch_bytes);
-    let (mut next, end, max_batch_bytes) = with_log(partition, extent).await?;
-    while next < end {
-        let read = with_log(partition, move |log| log.read_bytes(next, Bound::LogEnd, CHUNK_BYTES));
-        let chunk = read.await?.map_err(|error| error.to_string())?;
-        let replayed = partition
-            .dir()
-            .run(move || replay(&mut shard, &chunk, &mut Scratch::default()).map(|next| (shard, next)))
-            .await?;
-        (shard, next) = (replayed.0, replayed.1.unwrap_or(end));
-    }
+    let (next, end, max_batch_bytes) = with_log(partition, extent).await?;
+    let Replayed { shard, .. } = Replayed { shard, next }.read_to(end, Bound::LogEnd, partition).await?;
     while with_log(partition, |log| log.high_watermark()).await? < end {
         shared.sleep(COMMIT_POLL).await;
     }
     Ok((shard, max_batch_bytes))
+}
+
+/// A shard that has replayed its log up to `next`.
+pub(super) struct Replayed<S> {
+    pub shard: S,
+    next: Offset,
+}
+
+impl<S: Shard> Replayed<S> {
+    pub fn new(shard: S) -> Self {
+        Self { shard, next: Offset(0) }
+    }
+
+    /// Replays all that is committed, and no more.
+    pub async fn catch_up(mut self, partition: &Arc<Partition>) -> Result<Self, String> {
+        let (start, end) = with_log(partition, |log| (log.start_offset(), log.high_watermark())).await?;
+        self.next = self.next.max(start);
+        self.read_to(end, Bound::HighWatermark, partition).await
+    }
+
+    async fn read_to(self, end: Offset, bound: Bound, partition: &Arc<Partition>) -> Result<Self, String> {
+        let Self { mut shard, mut next } = self;
+        while next < end {
+            let read = with_log(partition, move |log| log.read_bytes(next, bound, CHUNK_BYTES));
+            let chunk = read.await?.map_err(|error| error.to_string())?;
+            let replayed = partition
+                .dir()
+                .run(move || replay(&mut shard, &chunk, &mut Scratch::default()).map(|next| (shard, next)))
+                .await?;
+            (shard, next) = (replayed.0, replayed.1.unwrap_or(end));
+        }
+        Ok(Self { shard, next })
+    }
 }
 
 async fn with_log<T: Send + 'static>(

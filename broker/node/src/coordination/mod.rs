@@ -1,10 +1,13 @@
 //! Runs the shards of a coordinator: one task for each partition of its internal topic that this broker leads.
 
+mod backlog;
+mod committed;
 mod driver;
 mod find;
 mod load;
 
 use std::collections::BTreeMap;
+use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,7 +28,8 @@ use crate::signal::Signal;
 
 pub use find::find_coordinator;
 
-use driver::{Done, Driver, Job};
+use committed::Read;
+use driver::{Done, Driver, Job, Status};
 
 /// How many operations may wait for one shard.
 const QUEUE_LENGTH: usize = 1024;
@@ -36,6 +40,8 @@ const LOAD_PATIENCE: Duration = Duration::from_millis(500);
 pub trait Coordinator: Sized + 'static {
     type Shard: Shard;
     const TOPIC: &'static str;
+    /// Whether an effect is of no use once its client has given up.
+    const EFFECTS_ARE_ANSWERS: bool;
 
     /// The broker's shards of this kind.
     fn shards(broker: &Broker) -> &Shards<Self>;
@@ -61,11 +67,19 @@ pub struct ProducerWrite {
     pub check: TransactionCheck,
 }
 
+/// What an operation asks of the driver, besides its result.
+enum Then {
+    AwaitCommit,
+    ReplyAtOnce,
+    Append(ProducerWrite),
+}
+
 /// A shard's task, which ends when this is dropped.
 struct Running<C: Coordinator> {
     term: Term,
     jobs: mpsc::Sender<Job<C::Shard>>,
-    is_loaded: Arc<Signal<bool>>,
+    reads: mpsc::Sender<Read<C::Shard>>,
+    status: Arc<Signal<Status>>,
     _stop: oneshot::Sender<()>,
 }
 
@@ -91,7 +105,10 @@ impl<C: Coordinator> Shards<C> {
             C::shards(&broker).follow(&broker, &seen.image);
             loop {
                 let next = broker.applied.changed_from(&seen).await;
-                if next.image.topics_changed_since(&seen.image).next().is_some() {
+                // A change of the minimum ISR can let a shard write again.
+                if next.image.topics_changed_since(&seen.image).next().is_some()
+                    || next.image.configs_changed_since(&seen.image).next().is_some()
+                {
                     C::shards(&broker).follow(&broker, &next.image);
                 }
                 seen = next;
@@ -118,10 +135,17 @@ impl<C: Coordinator> Shards<C> {
     fn spawn(broker: &Arc<Broker>, term: Term) -> Running<C> {
         let (jobs, queue) = mpsc::channel(QUEUE_LENGTH);
         let (stop, stopped) = oneshot::channel();
-        let is_loaded = Arc::new(Signal::new(false));
-        let run = Driver::<C>::run(broker.clone(), term, queue, is_loaded.clone());
+        let (reads, read_queue) = mpsc::channel(QUEUE_LENGTH);
+        let status = Arc::new(Signal::new(Status::Loading));
+        let driver = Driver::<C>::run(broker.clone(), term, queue, status.clone());
+        let run = futures::future::join(driver, committed::serve::<C>(broker.clone(), term, read_queue));
         broker.shared.spawn(Lane::Data, async { _ = either(stopped, run).await });
-        Running { term, jobs, is_loaded, _stop: stop }
+        Running { term, jobs, reads, status, _stop: stop }
+    }
+
+    /// How long an answer may wait for the log.
+    pub fn commit_timeout(&self) -> Duration {
+        self.commit_timeout
     }
 
     /// The partition that holds `key`, if the topic exists.
@@ -148,16 +172,61 @@ impl<C: Coordinator> Shards<C> {
         partition: i32,
         operation: impl FnOnce(&mut C::Shard, Now) -> R + Send + 'static,
     ) -> Result<R, ErrorCode> {
-        self.submit(partition, |shard, now| (operation(shard, now), None)).await
+        self.submit(partition, |shard, now| (operation(shard, now), Then::AwaitCommit)).await
     }
 
-    /// Runs `operation` on every shard of this broker. Shards that leave it meanwhile are left out.
-    pub async fn run_on_all<R: Send + 'static>(
+    /// As [`Shards::run`], but a refusal is given at once.
+    pub async fn try_run<R: Send + 'static, E: From<ErrorCode> + Send + 'static>(
         &self,
-        operation: impl FnOnce(&mut C::Shard, Now) -> R + Clone + Send + 'static,
+        key: &str,
+        operation: impl FnOnce(&mut C::Shard, Now) -> Result<R, E> + Send + 'static,
+    ) -> Result<R, E> {
+        let tried = self.submit(self.partition_of(key)?, |shard, now| match operation(shard, now) {
+            Ok(result) => (Ok(result), Then::AwaitCommit),
+            Err(refusal) => (Err(refusal), Then::ReplyAtOnce),
+        });
+        tried.await?
+    }
+
+    /// Looks at what is committed in the shard that holds `key`. Writes that lack replicas do not hold this up.
+    pub async fn read<R: Send + 'static>(
+        &self,
+        key: &str,
+        look: impl Fn(&C::Shard, Now) -> R + Send + Sync + 'static,
+    ) -> Result<R, ErrorCode> {
+        self.read_on(self.partition_of(key)?, look).await
+    }
+
+    async fn read_on<R: Send + 'static>(
+        &self,
+        partition: i32,
+        look: impl Fn(&C::Shard, Now) -> R + Send + Sync + 'static,
+    ) -> Result<R, ErrorCode> {
+        let shard = self.running.load().get(&partition).map(|shard| (shard.reads.clone(), shard.status.clone()));
+        let (reads, status) = shard.ok_or(ErrorCode::NOT_COORDINATOR)?;
+        let look = Arc::new(look);
+        let live = look.clone();
+        let in_turn = self.run_on(partition, move |shard, now| live(shard, now));
+        // The stall may end before the second shard has loaded, so the two race.
+        let around_a_stall = async {
+            status.wait_until(|status| **status == Status::Stalled).await;
+            let (reply, result) = oneshot::channel();
+            let read: Read<C::Shard> = Box::new(move |shard, now| _ = reply.send(Ok(look(shard, now))));
+            match self.ask(&reads, read, result).await {
+                Ok(seen) => seen,
+                Err(_) => pending().await,
+            }
+        };
+        either(in_turn, around_a_stall).await.unwrap_or_else(Ok)
+    }
+
+    /// Reads every shard of this broker. Shards that leave it meanwhile are left out.
+    pub async fn read_all<R: Send + 'static>(
+        &self,
+        look: impl Fn(&C::Shard, Now) -> R + Clone + Send + Sync + 'static,
     ) -> Result<Vec<R>, ErrorCode> {
         let partitions: Vec<i32> = self.running.load().keys().copied().collect();
-        let runs = partitions.into_iter().map(|partition| self.run_on(partition, operation.clone()));
+        let runs = partitions.into_iter().map(|partition| self.read_on(partition, look.clone()));
         let results = futures::future::join_all(runs).await;
         results.into_iter().filter(|result| !matches!(result, Err(ErrorCode::NOT_COORDINATOR))).collect()
     }
@@ -170,8 +239,8 @@ impl<C: Coordinator> Shards<C> {
         prepare: impl FnOnce(&mut C::Shard, Now) -> Result<Option<ProducerWrite>, ErrorCode> + Send + 'static,
     ) -> Result<(), ErrorCode> {
         let prepared = self.submit(partition, |shard, now| match prepare(shard, now) {
-            Ok(write) => (Ok(()), write),
-            Err(code) => (Err(code), None),
+            Ok(write) => (Ok(()), write.map_or(Then::AwaitCommit, Then::Append)),
+            Err(code) => (Err(code), Then::ReplyAtOnce),
         });
         prepared.await?
     }
@@ -179,11 +248,12 @@ impl<C: Coordinator> Shards<C> {
     async fn submit<R: Send + 'static>(
         &self,
         partition: i32,
-        operation: impl FnOnce(&mut C::Shard, Now) -> (R, Option<ProducerWrite>) + Send + 'static,
+        operation: impl FnOnce(&mut C::Shard, Now) -> (R, Then) + Send + 'static,
     ) -> Result<R, ErrorCode> {
-        let shard = self.running.load().get(&partition).map(|shard| (shard.jobs.clone(), shard.is_loaded.clone()));
-        let (jobs, is_loaded) = shard.ok_or(ErrorCode::NOT_COORDINATOR)?;
-        let loaded = self.shared.until(self.shared.after(LOAD_PATIENCE), is_loaded.wait_until(|is_loaded| **is_loaded));
+        let shard = self.running.load().get(&partition).map(|shard| (shard.jobs.clone(), shard.status.clone()));
+        let (jobs, status) = shard.ok_or(ErrorCode::NOT_COORDINATOR)?;
+        let loaded =
+            self.shared.until(self.shared.after(LOAD_PATIENCE), status.wait_until(|it| **it != Status::Loading));
         loaded.await.ok_or(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS)?;
 
         let (reply, result) = oneshot::channel();
@@ -192,11 +262,27 @@ impl<C: Coordinator> Shards<C> {
             if reply.is_canceled() {
                 return None;
             }
-            let (value, write) = operation(shard, now);
+            let (value, write) = match operation(shard, now) {
+                (value, Then::AwaitCommit) => (value, None),
+                (value, Then::Append(write)) => (value, Some(write)),
+                (value, Then::ReplyAtOnce) => {
+                    _ = reply.send(Ok(value));
+                    return None;
+                }
+            };
             Some(Done { write, reply: Box::new(move |outcome| _ = reply.send(outcome.map(|()| value))) })
         });
+        self.ask(&jobs, job, result).await
+    }
+
+    async fn ask<Q, R>(
+        &self,
+        queue: &mpsc::Sender<Q>,
+        question: Q,
+        result: oneshot::Receiver<Result<R, ErrorCode>>,
+    ) -> Result<R, ErrorCode> {
         let answered = async {
-            jobs.send(job).await.map_err(|_| ErrorCode::NOT_COORDINATOR)?;
+            queue.send(question).await.map_err(|_| ErrorCode::NOT_COORDINATOR)?;
             result.await.unwrap_or(Err(ErrorCode::NOT_COORDINATOR))
         };
         let answered = self.shared.until(self.shared.after(self.commit_timeout), answered).await;

@@ -16,14 +16,14 @@ use kraftd_wire::ApiError;
 use crate::broker::Broker;
 use crate::call::Call;
 
-use super::run_named;
+use super::named;
 
 /// From this version DescribeGroups has an error for a missing group. Before, such a group is merely dead (KIP-1043).
 const NOT_FOUND_VERSION: i16 = 6;
 
 pub async fn list_groups(broker: &Arc<Broker>, _: &Call, request: ListGroupsRequest) -> ListGroupsResponse {
     let request = Arc::new(request);
-    match broker.groups.run_on_all(move |shard, _| shard.list(&request)).await {
+    match broker.groups.read_all(move |shard, _| shard.list(&request)).await {
         Ok(lists) => ListGroupsResponse { groups: lists.into_iter().flatten().collect(), ..Default::default() },
         Err(error_code) => ListGroupsResponse { error_code, ..Default::default() },
     }
@@ -46,7 +46,7 @@ pub async fn describe_groups(
     let mut groups = Vec::new();
     for group_id in distinct(request.groups) {
         let id = group_id.clone();
-        let mut group = match broker.groups.run(&group_id, move |shard, _| shard.describe_classic(&id)).await {
+        let mut group = match broker.groups.read(&group_id, move |shard, _| shard.describe_classic(&id)).await {
             Ok(Ok(group)) => group,
             Ok(Err(missing)) => {
                 let error = if call.version() >= NOT_FOUND_VERSION { missing } else { ApiError::default() };
@@ -81,7 +81,7 @@ pub async fn consumer_group_describe(
         let described = async {
             check_consumer_protocol(&broker.shared.config.settings, &broker.applied.get().image)?;
             let id = group_id.clone();
-            run_named(broker, group_id.clone(), move |shard, _| shard.describe_consumer(&id)).await?
+            broker.groups.read(named(&group_id)?, move |shard, _| shard.describe_consumer(&id)).await?
         };
         groups.push(match described.await {
             Ok(group) if request.include_authorized_operations => {
@@ -100,6 +100,7 @@ pub async fn delete_groups(broker: &Arc<Broker>, _: &Call, request: DeleteGroups
     let mut results = Vec::new();
     for group_id in distinct(request.groups_names) {
         let id = group_id.clone();
+        // A refusal waits for the log too: a retry must not hear that the group is gone before that is committed.
         let outcome = broker.groups.run(&group_id, move |shard, now| shard.delete(&id, now)).await.flatten();
         results.push(DeletableGroupResult {
             group_id,

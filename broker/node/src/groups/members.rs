@@ -1,5 +1,6 @@
 //! The requests with which members join a group, stay in it and leave it.
 
+use std::future::pending;
 use std::sync::Arc;
 
 use futures::channel::oneshot;
@@ -13,6 +14,7 @@ use kraftd_wire::{ApiError, ErrorCode, Now};
 
 use crate::broker::Broker;
 use crate::call::Call;
+use crate::shared::either;
 
 use super::run_named;
 
@@ -32,10 +34,23 @@ async fn park<Response: Send + 'static>(
     group_id: String,
     operation: impl FnOnce(&mut GroupShard, Waiter<Response>, Now) + Send + 'static,
 ) -> Result<Response, ErrorCode> {
-    let (deliver, response) = oneshot::channel();
-    let waiter = Waiter::new(|response| _ = deliver.send(response));
-    run_named(broker, group_id, |shard, now| operation(shard, waiter, now)).await?;
-    response.await.map_err(|oneshot::Canceled| ErrorCode::NOT_COORDINATOR)
+    let ((deliver, response), (hold, held)) = (oneshot::channel(), oneshot::channel());
+    let waiter = Waiter::new(|response| _ = deliver.send(response)).on_hold(|| _ = hold.send(()));
+    let failure = async {
+        let ran = run_named(broker, group_id, |shard, now| {
+            operation(shard, waiter, now);
+            Ok(())
+        });
+        if let Err(code) = ran.await {
+            return code;
+        }
+        if held.await.is_err() {
+            return pending().await;
+        }
+        broker.shared.sleep(broker.groups.commit_timeout()).await;
+        ErrorCode::COORDINATOR_NOT_AVAILABLE
+    };
+    either(response, failure).await?.map_err(|oneshot::Canceled| ErrorCode::NOT_COORDINATOR)
 }
 
 pub async fn join_group(broker: &Arc<Broker>, call: &Call, request: JoinGroupRequest) -> JoinGroupResponse {
@@ -67,15 +82,18 @@ pub async fn sync_group(broker: &Arc<Broker>, call: &Call, request: SyncGroupReq
 }
 
 pub async fn heartbeat(broker: &Arc<Broker>, _: &Call, request: HeartbeatRequest) -> HeartbeatResponse {
-    let outcome = run_named(broker, request.group_id.clone(), move |shard, now| shard.heartbeat(&request, now)).await;
+    let outcome = run_named(broker, request.group_id.clone(), move |shard, now| match shard.heartbeat(&request, now) {
+        news @ (Ok(()) | Err(ErrorCode::REBALANCE_IN_PROGRESS)) => Ok(news),
+        Err(refusal) => Err(refusal),
+    });
     // Every session starts anew when a load ends, so the member can carry on.
-    let error = outcome.flatten().err().filter(|code| *code != ErrorCode::COORDINATOR_LOAD_IN_PROGRESS);
+    let error = outcome.await.flatten().err().filter(|code| *code != ErrorCode::COORDINATOR_LOAD_IN_PROGRESS);
     HeartbeatResponse { error_code: error.unwrap_or_default(), ..Default::default() }
 }
 
 pub async fn leave_group(broker: &Arc<Broker>, call: &Call, request: LeaveGroupRequest) -> LeaveGroupResponse {
     let version = call.version();
-    run_named(broker, request.group_id.clone(), move |shard, now| shard.leave(&request, version, now))
+    run_named(broker, request.group_id.clone(), move |shard, now| Ok(shard.leave(&request, version, now)))
         .await
         .unwrap_or_else(|error_code| LeaveGroupResponse { error_code, ..Default::default() })
 }
@@ -89,7 +107,7 @@ pub async fn consumer_group_heartbeat(
     let outcome = async {
         validate_heartbeat(&request, call.version(), &broker.shared.config.settings, &broker.applied.get().image)?;
         let group_id = request.group_id.clone();
-        broker.groups.run(&group_id, move |shard, now| shard.consumer_heartbeat(&request, &caller, now)).await?
+        broker.groups.try_run(&group_id, move |shard, now| shard.consumer_heartbeat(&request, &caller, now)).await
     };
     outcome.await.unwrap_or_else(|error: ApiError| ConsumerGroupHeartbeatResponse {
         error_code: error.code,

@@ -24,6 +24,7 @@ pub struct Groups;
 impl Coordinator for Groups {
     type Shard = GroupShard;
     const TOPIC: &'static str = OFFSETS_TOPIC;
+    const EFFECTS_ARE_ANSWERS: bool = true;
 
     fn shards(broker: &Broker) -> &Shards<Self> {
         &broker.groups
@@ -43,10 +44,11 @@ impl Coordinator for Groups {
 async fn run_named<R: Send + 'static>(
     broker: &Broker,
     group_id: String,
-    operation: impl FnOnce(&mut GroupShard, Now) -> R + Send + 'static,
+    operation: impl FnOnce(&mut GroupShard, Now) -> Result<R, ErrorCode> + Send + 'static,
 ) -> Result<R, ErrorCode> {
-    if group_id.is_empty() {
-        return Err(ErrorCode::INVALID_GROUP_ID);
-    }
-    broker.groups.run(&group_id, operation).await
+    broker.groups.try_run(named(&group_id)?, operation).await
+}
+
+fn named(group_id: &str) -> Result<&str, ErrorCode> {
+    if group_id.is_empty() { Err(ErrorCode::INVALID_GROUP_ID) } else { Ok(group_id) }
 }

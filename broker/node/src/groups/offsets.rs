@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use kraftd_coordinator::group::Commit;
+use kraftd_coordinator::group::{Commit, GroupShard};
 use kraftd_protocol::offset_fetch_request::{OffsetFetchRequestGroup, OffsetFetchRequestTopics};
 use kraftd_protocol::offset_fetch_response::{
     OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions, OffsetFetchResponseTopic,
@@ -32,13 +32,13 @@ pub async fn offset_commit(broker: &Arc<Broker>, call: &Call, request: OffsetCom
         return commit.response(Ok(()));
     }
     let sent = commit.clone();
-    commit.response(broker.groups.run(commit.group_id(), move |shard, now| shard.commit(&sent, now)).await.flatten())
+    commit.response(broker.groups.try_run(commit.group_id(), move |shard, now| shard.commit(&sent, now)).await)
 }
 
 pub async fn offset_delete(broker: &Arc<Broker>, _: &Call, request: OffsetDeleteRequest) -> OffsetDeleteResponse {
     let outcome =
         run_named(broker, request.group_id.clone(), move |shard, now| shard.delete_offsets(&request, now)).await;
-    outcome.flatten().unwrap_or_else(|error_code| OffsetDeleteResponse { error_code, ..Default::default() })
+    outcome.unwrap_or_else(|error_code| OffsetDeleteResponse { error_code, ..Default::default() })
 }
 
 pub async fn offset_fetch(broker: &Arc<Broker>, call: &Call, request: OffsetFetchRequest) -> OffsetFetchResponse {
@@ -64,10 +64,15 @@ async fn fetch(
     require_stable: bool,
 ) -> Result<Vec<OffsetFetchResponseTopics>, ErrorCode> {
     let (group_id, version) = (group.group_id.clone(), call.version());
-    let fetched = broker.groups.run(&group_id, move |shard, _| shard.fetch_offsets(&group, require_stable, version));
+    let look = move |shard: &GroupShard, _| shard.fetch_offsets(&group, require_stable, version);
+    let fetched = if require_stable {
+        broker.groups.try_run(&group_id, move |shard, now| look(shard, now)).await
+    } else {
+        broker.groups.read(&group_id, look).await.flatten()
+    };
     // Older consumers treat COORDINATOR_NOT_AVAILABLE as fatal in this API.
     let is_unavailable = |code| code == ErrorCode::COORDINATOR_NOT_AVAILABLE;
-    fetched.await.map_err(|code| if is_unavailable(code) { ErrorCode::NOT_COORDINATOR } else { code })?
+    fetched.map_err(|code| if is_unavailable(code) { ErrorCode::NOT_COORDINATOR } else { code })
 }
 
 /// The older versions ask for one group, in structures of their own.

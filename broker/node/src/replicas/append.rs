@@ -16,11 +16,20 @@ use kraftd_wire::{ApiError, ErrorCode, LeaderEpoch, Offset};
 use super::partition::{Open, Partition, Role};
 use crate::shared::Shared;
 
+/// When an append is acknowledged.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Acks {
+    /// Once this broker has it.
+    Local,
+    /// Once the ISR has it. Below the minimum ISR it is refused.
+    All,
+    /// Once it is committed, however long the ISR stays below its minimum.
+    Committed,
+}
+
 /// The terms of an append.
-#[derive(Default)]
 pub struct Append {
-    /// Refuse it below the minimum ISR, and acknowledge it only once the ISR has it.
-    pub acks_all: bool,
+    pub acks: Acks,
     pub transaction: TransactionCheck,
     /// Refuse it unless this broker still leads in this epoch.
     pub leader_epoch: Option<LeaderEpoch>,
@@ -59,7 +68,7 @@ impl Future for Ack {
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Until {
     /// All below `end` is on every member of the ISR, on this broker's disk, or both.
-    Safe { end: Offset, replicated: bool, flushed: bool },
+    Safe { end: Offset, acks: Acks, flushed: bool },
     /// Every live replica has deleted all below this offset.
     Deleted(Offset),
 }
@@ -68,10 +77,10 @@ impl Until {
     fn outcome(self, log: &Log, role: &Role, shared: &Shared) -> Option<ErrorCode> {
         match (self, role) {
             (Self::Safe { end, flushed: true, .. }, _) if log.recovery_point() < end => None,
-            (Self::Safe { replicated: false, .. }, _) => Some(ErrorCode::NONE),
+            (Self::Safe { acks: Acks::Local, .. }, _) => Some(ErrorCode::NONE),
             (_, Role::Follower(_)) => Some(ErrorCode::NOT_LEADER_OR_FOLLOWER),
             (Self::Safe { end, .. }, _) if log.high_watermark() < end => None,
-            (Self::Safe { .. }, Role::Leader(leader)) if leader.is_under_min_isr() => {
+            (Self::Safe { acks: Acks::All, .. }, Role::Leader(leader)) if leader.is_under_min_isr() => {
                 Some(ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND)
             }
             (Self::Safe { .. }, _) => Some(ErrorCode::NONE),
@@ -144,7 +153,7 @@ impl Partition {
             if terms.leader_epoch.is_some_and(|expected| expected != epoch) {
                 return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.into());
             }
-            if terms.acks_all && leader.is_under_min_isr() {
+            if terms.acks == Acks::All && leader.is_under_min_isr() {
                 return Err(ErrorCode::NOT_ENOUGH_REPLICAS.with(format!(
                     "{} has the in-sync replicas {:?}, but min.insync.replicas asks for {}",
                     self.name,
@@ -158,7 +167,7 @@ impl Partition {
             open.leader_mut()?.on_append(previous_end, now.instant);
             open.advance_high_watermark(&self.shared.metadata.peek().image, now);
             let flushed = open.log.must_flush_before_ack();
-            let until = Until::Safe { end: appended.last_offset + 1, replicated: terms.acks_all, flushed };
+            let until = Until::Safe { end: appended.last_offset + 1, acks: terms.acks, flushed };
             Ok(Written { appended, log_start: open.log.start_offset(), ack: open.ack(until, &self.shared) })
         })
     }

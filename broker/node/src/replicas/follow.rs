@@ -10,7 +10,7 @@ use kraftd_replication::{OutOfRange, recover_out_of_range, truncation_point};
 use kraftd_wire::batch::Batch;
 use kraftd_wire::{ApiError, ErrorCode, LeaderEpoch, Offset, Records};
 
-use super::append::Until;
+use super::append::{Acks, Until};
 use super::fetcher::Inbox;
 use super::partition::{Open, Role};
 use super::{Ack, Partition};
@@ -118,7 +118,7 @@ impl Partition {
             Ok(Taken {
                 throttled_bytes: if throttled { bytes } else { 0 },
                 may_be_held: throttled && end < data.high_watermark,
-                flushed: open.ack(Until::Safe { end, replicated: false, flushed }, &self.shared),
+                flushed: open.ack(Until::Safe { end, acks: Acks::Local, flushed }, &self.shared),
             })
         })
     }

@@ -29,7 +29,7 @@ use imbl::OrdMap;
 use kraftd_metadata::{Image, Topic};
 use kraftd_wire::{Endpoint, ErrorCode, Instant, LeaderEpoch, NodeId, Uuid};
 
-pub use append::{Ack, Append};
+pub use append::{Ack, Acks, Append};
 pub(crate) use apply::Applier;
 pub use counters::{LogGauges, TopicCounters};
 pub(crate) use delete_records::delete_records;

@@ -28,6 +28,7 @@ pub struct Partition {
     dir: ArcSwap<LogDir>,
     /// Copies of what the lock guards, for the work that is done before it is taken.
     leads_in: AtomicI32,
+    is_under_min_isr: AtomicBool,
     pub(super) batch_rules: ArcSwap<batch::Rules>,
     pub(super) min_isr: AtomicUsize,
     pub(super) fetcher: Mutex<Option<(Weak<Inbox>, LeaderEpoch)>>,
@@ -119,6 +120,7 @@ impl Partition {
             isr_changes: Arc::downgrade(&replicas.isr_changes),
             dir: ArcSwap::new(dir),
             leads_in: AtomicI32::new(LeaderEpoch::NONE.0),
+            is_under_min_isr: false.into(),
             batch_rules: ArcSwap::from_pointee(settings.log.rules),
             min_isr: settings.rules.min_isr.into(),
             fetcher: Mutex::default(),
@@ -141,6 +143,11 @@ impl Partition {
         LeaderEpoch(self.leads_in.load(Ordering::Acquire)).known()
     }
 
+    /// Whether this broker leads the partition with fewer replicas in sync than the minimum.
+    pub fn is_under_min_isr(&self) -> bool {
+        self.is_under_min_isr.load(Ordering::Relaxed)
+    }
+
     /// Whether the log has damaged records that wait for repair.
     pub fn is_damaged(&self) -> bool {
         self.damaged_from.lock().is_some()
@@ -161,6 +168,8 @@ impl Partition {
         let now = self.shared.now();
         let before = Marks::of(&open.log);
         let result = work(open, now);
+        let is_under_min_isr = matches!(&open.role, Role::Leader(leader) if leader.is_under_min_isr());
+        self.is_under_min_isr.store(is_under_min_isr, Ordering::Relaxed);
         if open.log.recovery_point() > before.flushed {
             open.advance_high_watermark(&self.shared.metadata.peek().image, now);
         }

@@ -16,7 +16,7 @@ use kraftd_wire::batch::{self, Compression, Rejection, ValidBatch};
 use kraftd_wire::{ApiError, ErrorCode, Offset, Records, millis};
 
 use super::validate::Allowance;
-use super::{Ack, Append, Finder, Partition, Redirect, is_internal};
+use super::{Ack, Acks, Append, Finder, Partition, Redirect, is_internal};
 use crate::broker::Broker;
 use crate::call::{Call, Reply};
 use crate::security;
@@ -58,7 +58,8 @@ pub(crate) async fn produce(broker: &Arc<Broker>, call: &Call, mut request: Prod
                 continue;
             }
         };
-        match partition.append(batch, Append { acks_all: request.acks == -1, transaction, leader_epoch: None }).await {
+        let acks = if request.acks == -1 { Acks::All } else { Acks::Local };
+        match partition.append(batch, Append { acks, transaction, leader_epoch: None }).await {
             Ok(written) => {
                 answer.base_offset = written.appended.first_offset;
                 answer.log_append_time_ms = written.appended.log_append_time;

@@ -21,7 +21,7 @@ use crate::broker::Broker;
 use crate::call::Call;
 use crate::coordination::{Coordinator, ProducerWrite};
 use crate::groups::Groups;
-use crate::replicas::Append;
+use crate::replicas::{Acks, Append};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(5);
 const LONGEST_BACKOFF: Duration = Duration::from_millis(500);
@@ -162,6 +162,6 @@ async fn write_to(broker: &Arc<Broker>, topic: &str, index: i32, order: &Writabl
         };
     }
     let batch = ValidBatch::trusted(batch).map_err(|error| error.code())?;
-    let terms = Append { acks_all: true, transaction: check, leader_epoch: None };
+    let terms = Append { acks: Acks::All, transaction: check, leader_epoch: None };
     partition.append(batch, terms).await.map_err(|error| error.code)?.ack.await.into_result()
 }

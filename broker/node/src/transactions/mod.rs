@@ -67,6 +67,7 @@ impl Transactions {
 impl Coordinator for Transactions {
     type Shard = TransactionShard;
     const TOPIC: &str = "__transaction_state";
+    const EFFECTS_ARE_ANSWERS: bool = false;
 
     fn shards(broker: &Broker) -> &Shards<Self> {
         &broker.transactions.shards
@@ -140,7 +141,12 @@ pub(crate) async fn describe_transactions(
 ) -> DescribeTransactionsResponse {
     let mut response = DescribeTransactionsResponse::default();
     for transactional_id in request.transactional_ids {
-        let described = broker.transactions.run(&transactional_id, |shard, id, _| shard.describe(id)).await;
+        let id = transactional_id.clone();
+        let described = if id.is_empty() {
+            Err(ErrorCode::INVALID_REQUEST)
+        } else {
+            broker.transactions.shards.read(&transactional_id, move |shard, _| shard.describe(&id)).await.flatten()
+        };
         let refusal = |error_code| TransactionState { error_code, transactional_id, ..Default::default() };
         response.transaction_states.push(described.unwrap_or_else(refusal));
     }
@@ -160,6 +166,6 @@ pub(crate) async fn list_transactions(
 async fn list(broker: &Broker, request: &ListTransactionsRequest) -> Result<ListTransactionsResponse, ErrorCode> {
     let filter = Arc::new(ListFilter::new(request)?);
     let unknown_state_filters = filter.unknown_states().to_vec();
-    let listed = broker.transactions.shards.run_on_all(move |shard, now| shard.list(&filter, now)).await?;
+    let listed = broker.transactions.shards.read_all(move |shard, now| shard.list(&filter, now)).await?;
     Ok(ListTransactionsResponse { unknown_state_filters, transaction_states: listed.concat(), ..Default::default() })
 }

@@ -124,6 +124,7 @@ events! {
     /// A batch that is in the log was refused as out of order, as by Apache Kafka after a restart.
     RetryForgotten,
     OffsetCommitted,
+    OffsetReadBack,
     /// To a member of a consumer group.
     PartitionAssigned,
     /// From a member whose partition had passed to another.

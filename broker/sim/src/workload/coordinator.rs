@@ -9,7 +9,7 @@ use super::client::Client;
 pub struct Coordinator {
     pub key: String,
     key_type: i8,
-    broker: Option<NodeId>,
+    pub broker: Option<NodeId>,
 }
 
 impl Coordinator {

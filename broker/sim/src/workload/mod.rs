@@ -87,7 +87,10 @@ impl Workload {
         }
         if cluster.plan.commits_offsets {
             let (client, shift) = workload.hire(cluster, "committer".to_owned());
-            cluster.spawn(offsets::commit(client, shift));
+            let last = offsets::LastCommit::default();
+            cluster.spawn(offsets::commit(client, shift, last.clone()));
+            let (client, shift) = workload.hire(cluster, "onlooker".to_owned());
+            cluster.spawn(offsets::read_back(client, shift, last));
         }
         for (number, protocol) in cluster.plan.members.iter().enumerate() {
             let (client, shift) = workload.hire(cluster, format!("member-{number}"));

@@ -14,6 +14,7 @@ mod produce;
 mod quorum;
 mod retries;
 mod settings;
+mod too_few_replicas;
 mod topics;
 mod transactions;
 

@@ -1,7 +1,9 @@
 //! The transaction coordinator, transactional writes, and markers.
 
+use std::borrow::Borrow;
+
 use kraftd_e2e::differential::{Side, compare, versions};
-use kraftd_e2e::{Batch, Topic, eventually, groups, records, requests};
+use kraftd_e2e::{Batch, Cluster, Topic, eventually, groups, records, requests};
 use kraftd_protocol::add_partitions_to_txn_request::{AddPartitionsToTxnTopic, AddPartitionsToTxnTransaction};
 use kraftd_protocol::write_txn_markers_request::{WritableTxnMarker, WritableTxnMarkerTopic};
 use kraftd_protocol::*;
@@ -9,13 +11,13 @@ use kraftd_wire::{ErrorCode, Offset};
 
 /// A transactional producer.
 #[derive(Clone)]
-struct Owner {
-    name: String,
+pub struct Owner {
+    pub name: String,
     id: i64,
     epoch: i16,
 }
 
-fn init(name: &str) -> InitProducerIdRequest {
+pub fn init(name: &str) -> InitProducerIdRequest {
     InitProducerIdRequest {
         transactional_id: Some(name.to_owned()),
         transaction_timeout_ms: 60_000,
@@ -25,7 +27,7 @@ fn init(name: &str) -> InitProducerIdRequest {
 
 impl Owner {
     /// A new producer at epoch 1, so that there is an older epoch to try.
-    fn new(side: &mut Side) -> Self {
+    pub fn new(side: &mut Side<impl Borrow<Cluster>>) -> Self {
         side.time_field("transaction_start_time_ms");
         let name = side.name("transactions");
         let first = eventually("the coordinator is ready", || {
@@ -36,7 +38,7 @@ impl Owner {
         Self { name, id: first.producer_id, epoch }
     }
 
-    fn at(&self, epoch: i16) -> Self {
+    pub fn at(&self, epoch: i16) -> Self {
         Self { epoch, ..self.clone() }
     }
 
@@ -53,7 +55,7 @@ impl Owner {
     }
 
     /// In the forms of both clients and brokers.
-    fn add(&self, topic: &Topic, partitions: &[i32], verify_only: bool) -> AddPartitionsToTxnRequest {
+    pub fn add(&self, topic: &Topic, partitions: &[i32], verify_only: bool) -> AddPartitionsToTxnRequest {
         let topics = vec![AddPartitionsToTxnTopic {
             name: topic.name.clone(),
             partitions: partitions.to_vec(),
@@ -81,14 +83,14 @@ impl Owner {
         ProduceRequest { transactional_id: Some(self.name.clone()), ..requests::produce(topic, 0, -1, batch) }
     }
 
-    fn end(&self, committed: bool) -> EndTxnRequest {
+    pub fn end(&self, committed: bool) -> EndTxnRequest {
         let (transactional_id, producer_id, producer_epoch) = (self.name.clone(), self.id, self.epoch);
         EndTxnRequest { transactional_id, producer_id, producer_epoch, committed, ..Default::default() }
     }
 
     /// Records the transaction's state, once no markers are out.
     #[track_caller]
-    fn look(&self, side: &mut Side) {
+    pub fn look(&self, side: &mut Side<impl Borrow<Cluster>>) {
         let request = DescribeTransactionsRequest { transactional_ids: vec![self.name.clone()], ..Default::default() };
         eventually("the markers are written", || {
             !side.client().call(&request).transaction_states[0].transaction_state.starts_with("Prepare")

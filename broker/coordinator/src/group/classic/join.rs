@@ -65,12 +65,12 @@ impl ClassicGroup {
         let member_id = request.member_id.as_str();
         let seat = Seat::requested(request, caller);
         if !self.has_room_for(request, step) {
-            self.remove(member_id, ErrorCode::GROUP_MAX_SIZE_REACHED, step);
-            step.answer(waiter, refused_join("", ErrorCode::GROUP_MAX_SIZE_REACHED));
+            self.remove(member_id, ErrorCode::GROUP_MAX_SIZE_REACHED);
+            waiter.answer(refused_join("", ErrorCode::GROUP_MAX_SIZE_REACHED));
             return self.end_join_if_all_joined(step);
         }
         if !self.accepts(&request.protocol_type, &seat.protocols) {
-            return step.answer(waiter, refused_join(member_id, ErrorCode::INCONSISTENT_GROUP_PROTOCOL));
+            return waiter.answer(refused_join(member_id, ErrorCode::INCONSISTENT_GROUP_PROTOCOL));
         }
         if member_id.is_empty() {
             let new_id = new_member_id(seat.instance_id.as_ref().unwrap_or(&caller.client_id), step.rng);
@@ -84,7 +84,7 @@ impl ClassicGroup {
         } else {
             match self.check_member(member_id, seat.instance_id.as_deref()) {
                 Ok(()) => self.rejoin(member_id, seat, waiter, step),
-                Err(code) => step.answer(waiter, refused_join(member_id, code)),
+                Err(code) => waiter.answer(refused_join(member_id, code)),
             }
         }
     }
@@ -109,8 +109,8 @@ impl ClassicGroup {
         self.seats().map(|(_, seat)| seat.protocols.as_slice())
     }
 
-    fn invite(&mut self, member_id: String, seat: &Seat, waiter: Waiter<JoinGroupResponse>, step: &mut Step) {
-        step.answer(waiter, refused_join(&member_id, ErrorCode::MEMBER_ID_REQUIRED));
+    fn invite(&mut self, member_id: String, seat: &Seat, waiter: Waiter<JoinGroupResponse>, step: &Step) {
+        waiter.answer(refused_join(&member_id, ErrorCode::MEMBER_ID_REQUIRED));
         self.timers.set(Timeout::Session(member_id.clone()), step.after(millis(seat.session_timeout_ms)));
         self.invited.insert(member_id);
     }
@@ -138,13 +138,13 @@ impl ClassicGroup {
         // A member that missed its answer gets it again. The leader of a stable group joins to have a rebalance.
         let is_repeat = self.state == State::Syncing || (self.state == State::Stable && !is_leader);
         if is_repeat && member.seat.protocols == offered.protocols {
-            return step.answer(waiter, self.join_response(member_id));
+            return waiter.answer(self.join_response(member_id));
         }
         member.seat.session_timeout_ms = offered.session_timeout_ms;
         member.seat.rebalance_timeout_ms = offered.rebalance_timeout_ms;
         member.seat.protocols = offered.protocols;
         if let Some(superseded) = member.joining.replace(waiter) {
-            step.answer(superseded, refused_join(member_id, ErrorCode::REBALANCE_IN_PROGRESS));
+            superseded.answer(refused_join(member_id, ErrorCode::REBALANCE_IN_PROGRESS));
         }
         self.rebalance(step, "a member joined again");
     }
@@ -160,7 +160,7 @@ impl ClassicGroup {
         step: &mut Step,
     ) {
         let old_leader = self.leader.clone();
-        let assignment = self.remove(old_id, ErrorCode::FENCED_INSTANCE_ID, step).map(|old| old.seat.assignment);
+        let assignment = self.remove(old_id, ErrorCode::FENCED_INSTANCE_ID).map(|old| old.seat.assignment);
         self.insert(new_id.clone(), Seat { assignment: assignment.unwrap_or_default(), ..seat }.into());
         let is_leader = old_leader.as_deref() == Some(old_id);
         if is_leader {
@@ -183,7 +183,7 @@ impl ClassicGroup {
             response.leader = old_leader.unwrap_or_default();
             response.members.clear();
         }
-        step.answer(waiter, response);
+        step.answer_once_committed(waiter, response);
     }
 
     /// Starts a rebalance, or moves the one under way along.
@@ -233,7 +233,7 @@ impl ClassicGroup {
             self.members.iter().filter(|(_, member)| member.joining.is_none() && member.seat.instance_id.is_none());
         for member_id in absent.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
             tracing::info!(group = step.group_id, member = member_id, "the member did not join in time");
-            self.remove(&member_id, ErrorCode::UNKNOWN_MEMBER_ID, step);
+            self.remove(&member_id, ErrorCode::UNKNOWN_MEMBER_ID);
         }
         let has_joined = |id: &&String| self.members.get(*id).is_some_and(|member| member.joining.is_some());
         let leader = self.leader.iter().chain(self.members.keys()).find(has_joined).cloned();
@@ -258,7 +258,7 @@ impl ClassicGroup {
             let Some(member) = self.members.get_mut(&member_id) else { continue };
             member.is_new = false;
             if let Some(waiter) = member.joining.take() {
-                step.answer(waiter, self.join_response(&member_id));
+                waiter.answer(self.join_response(&member_id));
             }
         }
     }

@@ -194,14 +194,14 @@ impl ClassicGroup {
     }
 
     pub fn leave(&mut self, leavers: &[MemberIdentity], step: &mut Step) -> Vec<ErrorCode> {
-        let codes: Vec<_> = leavers.iter().map(|leaver| self.let_go(leaver, step).err().unwrap_or_default()).collect();
+        let codes: Vec<_> = leavers.iter().map(|leaver| self.let_go(leaver).err().unwrap_or_default()).collect();
         if codes.contains(&ErrorCode::NONE) && !self.is_empty() {
             self.rebalance(step, "a member left");
         }
         codes
     }
 
-    fn let_go(&mut self, leaver: &MemberIdentity, step: &mut Step) -> Result<(), ErrorCode> {
+    fn let_go(&mut self, leaver: &MemberIdentity) -> Result<(), ErrorCode> {
         let instance_id = leaver.group_instance_id.as_deref();
         let member_id = if leaver.member_id.is_empty() {
             // An administrator removes a static member by its instance id alone.
@@ -212,7 +212,7 @@ impl ClassicGroup {
         if !self.invited.contains(&member_id) {
             self.check_member(&member_id, instance_id)?;
         }
-        self.remove(&member_id, ErrorCode::UNKNOWN_MEMBER_ID, step);
+        self.remove(&member_id, ErrorCode::UNKNOWN_MEMBER_ID);
         Ok(())
     }
 
@@ -238,7 +238,7 @@ impl ClassicGroup {
         // A member cannot send heartbeats while its request is held. The answer starts its session anew.
         if member.is_new || (member.joining.is_none() && member.syncing.is_none()) {
             tracing::info!(group = step.group_id, member = member_id, "the member's session has expired");
-            self.remove(member_id, ErrorCode::UNKNOWN_MEMBER_ID, step);
+            self.remove(member_id, ErrorCode::UNKNOWN_MEMBER_ID);
             self.rebalance(step, "a member's session expired");
         }
     }
@@ -281,7 +281,7 @@ impl ClassicGroup {
     }
 
     /// Removes a member or an invitation. The member's held requests get `code`.
-    fn remove(&mut self, member_id: &str, code: ErrorCode, step: &mut Step) -> Option<Member> {
+    fn remove(&mut self, member_id: &str, code: ErrorCode) -> Option<Member> {
         self.timers.set(Timeout::Session(member_id.to_owned()), None);
         self.invited.remove(member_id);
         self.unsynced.remove(member_id);
@@ -294,10 +294,10 @@ impl ClassicGroup {
         }
         if let Some(waiter) = member.joining.take() {
             let shown_id = if code == ErrorCode::UNKNOWN_MEMBER_ID { "" } else { member_id };
-            step.answer(waiter, refused_join(shown_id, code));
+            waiter.answer(refused_join(shown_id, code));
         }
         if let Some(waiter) = member.syncing.take() {
-            step.answer(waiter, refused_sync(code));
+            waiter.answer(refused_sync(code));
         }
         Some(member)
     }

@@ -88,7 +88,7 @@ impl ClassicGroup {
     /// Writes the group's tombstone. Members whose requests are held are told to join whatever takes its place.
     pub fn erase(mut self, step: &mut Step) {
         while let Some(member_id) = self.members.keys().next().cloned() {
-            self.remove(&member_id, ErrorCode::REBALANCE_IN_PROGRESS, step);
+            self.remove(&member_id, ErrorCode::REBALANCE_IN_PROGRESS);
         }
         step.write(Record::tombstone(&key(step.group_id)));
     }

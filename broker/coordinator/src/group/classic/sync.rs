@@ -17,7 +17,7 @@ pub(in crate::group) fn refused_sync(error_code: ErrorCode) -> SyncGroupResponse
 impl ClassicGroup {
     pub fn sync(&mut self, request: &SyncGroupRequest, waiter: Waiter<SyncGroupResponse>, step: &mut Step) {
         if let Err(code) = self.check_sync(request) {
-            return step.answer(waiter, refused_sync(code));
+            return waiter.answer(refused_sync(code));
         }
         let member_id = &request.member_id;
         self.unsynced.remove(member_id);
@@ -25,10 +25,10 @@ impl ClassicGroup {
             self.timers.set(Timeout::Sync, None);
         }
         if self.state == State::Stable {
-            return step.answer(waiter, self.sync_response(member_id));
+            return step.answer_once_committed(waiter, self.sync_response(member_id));
         }
         if let Some(superseded) = self.members.get_mut(member_id).and_then(|member| member.syncing.replace(waiter)) {
-            step.answer(superseded, refused_sync(ErrorCode::REBALANCE_IN_PROGRESS));
+            superseded.answer(refused_sync(ErrorCode::REBALANCE_IN_PROGRESS));
         }
         if self.leader.as_ref() == Some(member_id) {
             self.assign(request, step);
@@ -73,15 +73,15 @@ impl ClassicGroup {
             "the group is stable"
         );
         for (member_id, waiter) in self.take_syncing(step) {
-            step.answer(waiter, self.sync_response(&member_id));
+            step.answer_once_committed(waiter, self.sync_response(&member_id));
         }
     }
 
     /// Gives the generation up before its assignment is out.
-    pub(super) fn abandon_sync(&mut self, code: ErrorCode, step: &mut Step) {
+    pub(super) fn abandon_sync(&mut self, code: ErrorCode, step: &Step) {
         self.members.values_mut().for_each(|member| member.seat.assignment = Bytes::new());
         for (_, waiter) in self.take_syncing(step) {
-            step.answer(waiter, refused_sync(code));
+            waiter.answer(refused_sync(code));
         }
     }
 
@@ -97,7 +97,7 @@ impl ClassicGroup {
     pub(super) fn expire_sync(&mut self, step: &mut Step) {
         let unsynced = std::mem::take(&mut self.unsynced);
         for member_id in &unsynced {
-            self.remove(member_id, ErrorCode::UNKNOWN_MEMBER_ID, step);
+            self.remove(member_id, ErrorCode::UNKNOWN_MEMBER_ID);
         }
         if !unsynced.is_empty() {
             self.rebalance(step, "a member did not send SyncGroup in time");

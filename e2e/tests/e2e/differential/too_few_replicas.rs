@@ -1,0 +1,198 @@
+//! Both coordinators, while their internal topics lack a replica that `min.insync.replicas` asks for.
+
+use std::thread;
+
+use kraftd_e2e::differential::compare_alone;
+use kraftd_e2e::groups::{self, commit, consumer_heartbeat, consumer_join, fetch, heartbeat, join, sync};
+use kraftd_e2e::{Client, Cluster, Engine, Roles, Topic, eventually};
+use kraftd_protocol::leave_group_request::MemberIdentity;
+use kraftd_protocol::*;
+use kraftd_wire::{ErrorCode, NodeId};
+
+use super::transactions::{Owner, init};
+
+type Side = kraftd_e2e::differential::Side<Cluster>;
+
+const LEADER: NodeId = NodeId(1);
+const FOLLOWER: NodeId = NodeId(2);
+const INTERNAL_TOPICS: [&str; 2] = ["__consumer_offsets", "__transaction_state"];
+
+/// A silent follower stays in the ISR for `patience_ms`.
+fn start(engine: Engine, patience_ms: u32) -> Cluster {
+    let cluster = Cluster::of(1, engine, Roles::Combined)
+        .nodes(1, engine, Roles::Broker)
+        .set("broker.session.timeout.ms", patience_ms)
+        .set("replica.lag.time.max.ms", 120_000)
+        .set("offsets.topic.num.partitions", 1)
+        .set("transaction.state.log.num.partitions", 1)
+        .set("group.consumer.assignment.interval.ms", 0)
+        .set("group.consumer.max.session.timeout.ms", 600_000)
+        .set("group.consumer.session.timeout.ms", 600_000)
+        .start();
+    for name in INTERNAL_TOPICS {
+        let configs = [("min.insync.replicas", "2"), ("cleanup.policy", "compact")];
+        cluster.create_topic_on(name, &[&[LEADER.0, FOLLOWER.0]], &configs);
+    }
+    cluster
+}
+
+fn wait_for_isr(side: &mut Side, isr: &[NodeId]) {
+    let later = side.name("later");
+    let cluster = side.cluster();
+    INTERNAL_TOPICS.iter().for_each(|name| cluster.wait_for_isr(&cluster.topic(name), 0, isr));
+    // A broker shows a change before its replicas have taken it, and takes changes in order.
+    cluster.create_topic_on(&later, &[&[LEADER.0]], &[]);
+}
+
+fn stable_fetch(group: &str) -> OffsetFetchRequest {
+    OffsetFetchRequest { require_stable: true, ..fetch(group, None) }
+}
+
+/// What there is before the follower goes.
+struct Scene {
+    topic: Topic,
+    classic: JoinGroupResponse,
+    fixed: JoinGroupResponse,
+    leaver: JoinGroupResponse,
+    epoch: i32,
+    idle: Owner,
+    busy: Owner,
+}
+
+fn static_join(topic: &Topic) -> JoinGroupRequest {
+    JoinGroupRequest { group_instance_id: Some("instance".to_owned()), ..join("static", topic) }
+}
+
+impl Scene {
+    fn set(side: &mut Side) -> Self {
+        ["member_id", "leader", "producer_id"].into_iter().for_each(|name| side.id_field(name));
+        ["groups", "transaction_states"].into_iter().for_each(|name| side.unordered(name));
+        let topic = side.cluster().create_topic_on("t", &[&[LEADER.0]], &[]);
+        assert_eq!(groups::coordinator(side.cluster(), "offsets"), LEADER);
+        eventually("the follower fetches", || {
+            side.client().call(&commit("offsets", &topic, 0, 5)).topics[0].partitions[0].error_code.into_result()
+        });
+        let mut found = |version, request: JoinGroupRequest| {
+            let member = side.call(version, &request);
+            side.call(5, &sync(&request.group_id, &member, "mine"));
+            member
+        };
+        let (classic, leaver) = (found(3, join("classic", &topic)), found(3, join("leaver", &topic)));
+        let fixed = found(9, static_join(&topic));
+        let epoch = side.call(1, &consumer_join("consumer", "a", &topic)).member_epoch;
+        let (idle, busy) = (Owner::new(side), Owner::new(side));
+        let lasting = InitProducerIdRequest { transaction_timeout_ms: 900_000, ..init(&busy.name) };
+        let busy = busy.at(side.call(5, &lasting).producer_epoch);
+        side.call(3, &busy.add(&topic, &[0], false));
+        Self { topic, classic, fixed, leaver, epoch, idle, busy }
+    }
+
+    /// These get their own errors, whatever the state of the log.
+    fn misbehave(&self, side: &mut Side) {
+        side.call(9, &commit("classic", &self.topic, 0, 1));
+        side.call(4, &heartbeat("classic", &self.fixed));
+        side.call(5, &sync("classic", &self.fixed, ""));
+        side.call(1, &consumer_heartbeat("consumer", "a", self.epoch + 7));
+    }
+
+    /// Writes to groups time out, and are not shown. A rebalance goes on as far as it can without one.
+    fn use_groups(&self, side: &mut Side) {
+        let rejoin = JoinGroupRequest { member_id: self.classic.member_id.clone(), ..join("classic", &self.topic) };
+        let (first, newcomer) = (side.call(9, &rejoin), in_vain(side, consumer_join("consumer", "b", &self.topic)));
+        let timed_out = side.call(9, &commit("offsets", &self.topic, 0, 6));
+        assert_eq!(timed_out.topics[0].partitions[0].error_code, ErrorCode::COORDINATOR_NOT_AVAILABLE);
+        newcomer(side);
+        self.misbehave(side);
+        side.call(9, &fetch("offsets", None));
+        side.call(1, &ConsumerGroupDescribeRequest { group_ids: vec!["consumer".into()], ..Default::default() });
+        side.call(6, &DescribeGroupsRequest { groups: vec!["static".into()], ..Default::default() });
+        side.call(5, &ListGroupsRequest { types_filter: vec!["consumer".into()], ..Default::default() });
+        side.call(9, &rejoin);
+        side.call(9, &join("new", &self.topic));
+
+        let member_id = self.leaver.member_id.clone();
+        let answers = [
+            in_vain(side, sync("classic", &first, "next")),
+            in_vain(side, heartbeat("static", &self.fixed)),
+            in_vain(side, consumer_heartbeat("consumer", "a", self.epoch)),
+            in_vain(side, stable_fetch("offsets")),
+            in_vain(side, DeleteGroupsRequest { groups_names: vec!["none".into()], ..Default::default() }),
+            in_vain(
+                side,
+                LeaveGroupRequest {
+                    group_id: "leaver".into(),
+                    members: vec![MemberIdentity { member_id, ..Default::default() }],
+                    ..Default::default()
+                },
+            ),
+        ];
+        answers.into_iter().for_each(|note| note(side));
+    }
+
+    /// The writes that timed out have taken effect.
+    fn look_at_groups(&self, side: &mut Side) {
+        eventually("the writes are committed", || {
+            side.client().call(&stable_fetch("offsets")).groups[0].error_code.is_ok()
+        });
+        let fetched = side.call(9, &fetch("offsets", None));
+        assert_eq!(fetched.groups[0].topics[0].partitions[0].committed_offset.0, 6);
+        side.call(4, &heartbeat("leaver", &self.leaver));
+        side.call(1, &consumer_heartbeat("consumer", "b", -1));
+    }
+
+    fn look_at_transactions(&self, side: &mut Side) {
+        [&self.idle, &self.busy].iter().for_each(|owner| owner.look(side));
+        side.call(2, &ListTransactionsRequest::default());
+    }
+
+    fn use_transactions(&self, side: &mut Side) {
+        side.call(3, &self.busy.add(&self.topic, &[0], false));
+        side.call(5, &init(&self.idle.name));
+        side.call(3, &self.idle.add(&self.topic, &[0], false));
+        side.call(4, &self.busy.end(true));
+        self.look_at_transactions(side);
+    }
+}
+
+/// Sends a request that is going to time out on a connection of its own, so that the waits overlap. What it gives
+/// records the answer.
+fn in_vain<R: Request + Send + 'static>(side: &mut Side, request: R) -> Box<dyn FnOnce(&mut Side)>
+where
+    R::Response: Send,
+{
+    let endpoint = side.cluster().node(LEADER).endpoint();
+    let asking = thread::spawn(move || Client::open(&endpoint).call(&request));
+    Box::new(|side| side.note(R::NAME, &asking.join().unwrap()))
+}
+
+#[test]
+fn below_the_minimum_isr_writes_of_groups_wait_and_those_of_transactions_are_refused() {
+    let start = |engine| start(engine, 9000);
+    compare_alone(start, |side| {
+        let scene = Scene::set(side);
+        side.cluster().stop(FOLLOWER);
+        wait_for_isr(side, &[LEADER]);
+        scene.use_transactions(side);
+        scene.use_groups(side);
+        side.cluster().start(FOLLOWER);
+        wait_for_isr(side, &[LEADER, FOLLOWER]);
+        scene.look_at_groups(side);
+        scene.use_transactions(side);
+    });
+}
+
+#[test]
+fn while_a_write_waits_for_a_silent_replica_what_is_committed_can_be_read() {
+    let start = |engine| start(engine, 120_000);
+    compare_alone(start, |side| {
+        let scene = Scene::set(side);
+        side.cluster().pause(FOLLOWER);
+        // Apache Kafka waits for the replicas as long as the transaction may last.
+        let init = in_vain(side, InitProducerIdRequest { transaction_timeout_ms: 3000, ..init(&scene.idle.name) });
+        scene.use_groups(side);
+        init(side);
+        scene.look_at_transactions(side);
+        side.cluster().resume(FOLLOWER);
+        scene.look_at_groups(side);
+    });
+}
