@@ -142,12 +142,14 @@ async fn stall(cluster: &Arc<Cluster>) {
     let state = || (epochs(), cluster.findings.reached().count(Event::BrokerFenced));
     cluster.executor.sleep(AFTERMATH).await;
     let before = state();
-    // A stall that let writes through would prove nothing. The first second is for answers that were on their way.
+    // A stall that let writes through would prove nothing. A client counts the answers that it has had only once it
+    // gives up on the rest of its pipeline.
+    let (grace, margin) = (workload::PATIENCE, Duration::from_secs(1));
     let acknowledged = || cluster.findings.reached().count(Event::RecordAcknowledged);
     let watch = async {
-        cluster.executor.sleep(Duration::from_secs(1)).await;
+        cluster.executor.sleep(grace + margin).await;
         let at_first = acknowledged();
-        cluster.executor.sleep(cluster.plan.duration - Duration::from_secs(2)).await;
+        cluster.executor.sleep(cluster.plan.duration - grace - margin * 2).await;
         assert_eq!(acknowledged(), at_first, "records were acknowledged during the stall");
     };
     futures::future::join(faults::stall_data(cluster), watch).await;

@@ -18,7 +18,8 @@ use crate::plan::{BROKER_PORT, CLIENT_MACHINES};
 
 /// How long a broker may hold a request.
 pub const REQUEST_TIMEOUT_MS: i32 = 3000;
-const PATIENCE: Duration = Duration::from_secs(4);
+/// How long a client waits for its answers.
+pub const PATIENCE: Duration = Duration::from_secs(4);
 
 #[derive(Debug, Clone, Copy)]
 pub struct Leader {

@@ -20,6 +20,7 @@ use parking_lot::Mutex;
 use crate::checks::{Invariant, Write};
 use crate::cluster::Cluster;
 use client::Client;
+pub use client::PATIENCE;
 use consumer::Consumer;
 use member::Member;
 use transactions::Transactor;
