@@ -31,6 +31,7 @@ fn seeds_that_reach_rare_states_pass() {
     for (seed, state) in [
         (1490, "an epoch goes on after one that wrote nothing"),
         (5175, "a coordinator's write fails after a load that waited long for followers"),
+        (7757, "a producer is sent back to a deposed leader, which lacks its last batches"),
         (11856, "a follower's uncommitted records end where its leader's log starts"),
         (14318, "a log is cut and grows again just after its move"),
         (16212, "a dead process's registration arrives after its successor's"),

@@ -75,6 +75,7 @@ struct Replica {
 
 #[derive(Default)]
 struct Partition {
+    name: Option<TopicPartition>,
     committed: Committed,
     leaders: BTreeMap<LeaderEpoch, NodeId>,
     /// The highest high watermark that the leader of each epoch has had.
@@ -103,6 +104,12 @@ impl Logs {
             let is_rotten = partition.replicas.get(&node).is_some_and(|replica| replica.rotten.is_some());
             is_rotten && state().is_some_and(|state| state.replicas.contains(&node))
         })
+    }
+
+    /// Whether the partition's latest leader is another than `node`.
+    pub fn is_deposed(&self, node: NodeId, name: &TopicPartition) -> bool {
+        let partition = self.partitions.values().find(|partition| partition.name.as_ref() == Some(name));
+        partition.and_then(|it| it.leaders.last_key_value()).is_some_and(|(_, leader)| *leader != node)
     }
 
     pub fn flipped_bits(&self) -> u64 {
@@ -207,6 +214,7 @@ pub fn inspect_replicas(cluster: &Cluster, id: NodeId) {
     let mut logs = cluster.logs.lock();
     broker.replicas.for_each(|replica| {
         let partition = logs.partitions.entry((replica.topic_id, replica.name.partition)).or_default();
+        partition.name.get_or_insert_with(|| replica.name.clone());
         let leads_in = replica.leader_epoch();
         replica.inspect(|log| {
             if partition.replicas.entry(id).or_default().has_changed(leads_in, log, cluster) {
