@@ -9,4 +9,4 @@ mod timers;
 pub mod transaction;
 
 pub use record::{Record, partition_for};
-pub use shard::{Entry, Outbox, Shard};
+pub use shard::{Entry, LogState, Outbox, Round, STALL, Shard};

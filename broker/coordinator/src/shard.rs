@@ -2,9 +2,11 @@
 //!
 //! A shard is the state of one partition of an internal topic, on that partition's leader. An operation changes the
 //! state at once and leaves records and effects in the [`Outbox`]. The runtime appends the records, and releases the
-//! operation's answer and its effects only when everything written so far is committed. So no one sees a state that
-//! could be lost, reads included; only a refusal may leave at once. When a disk fails a write or leadership moves, the
-//! shard is dropped and loaded anew from the log: there is nothing to roll back.
+//! operation's answer and its effects only when everything written so far is committed. Only a refusal, or an answer
+//! that rests on no uncommitted record, may leave at once. When a disk fails a write or leadership moves, the shard is
+//! dropped and loaded anew from the log.
+
+use std::time::Duration;
 
 use kraftd_metadata::Image;
 use kraftd_wire::{DecodeError, Instant, Now};
@@ -25,6 +27,33 @@ pub enum Entry {
         producer_id: i64,
         commit: bool,
     },
+}
+
+/// How long a record waits for its replicas before others should stop waiting behind it.
+pub const STALL: Duration = Duration::from_millis(500);
+
+/// Numbers a shard's appends, which are committed in order. The default stands for what was committed before the load.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Round(u64);
+
+impl Round {
+    /// What the load found beyond the high watermark.
+    pub const INHERITED: Self = Self(1);
+
+    pub fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+}
+
+/// How far a shard's log has come.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct LogState {
+    /// The round of the records that are replayed, or left in the outbox, from now on.
+    pub open: Round,
+    pub committed: Round,
+    /// Whether fewer replicas are in sync than the minimum. Records are appended even then, and wait for the replicas,
+    /// so a shard that would rather refuse must leave none.
+    pub is_under_min_isr: bool,
 }
 
 /// What a shard has left for the runtime.
@@ -56,9 +85,8 @@ pub trait Shard: Send + 'static {
     /// Takes a newer image of the cluster.
     fn update_image(&mut self, image: &Image, now: Now);
 
-    /// Says whether the log has fewer replicas in sync than its minimum. Records are appended even then, and wait for
-    /// the replicas, so a shard that would rather refuse must leave none.
-    fn set_under_min_isr(&mut self, _is_under: bool, _now: Now) {}
+    /// Takes the log's state. The runtime calls it after each commit, and before any call that may write.
+    fn update_log(&mut self, log: LogState, now: Now);
 
     /// When [`Shard::expire`] has work to do next.
     fn next_deadline(&self) -> Option<Instant>;

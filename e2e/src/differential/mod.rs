@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use kraftd_client::Cause;
 use kraftd_protocol::Request;
+use kraftd_wire::NodeId;
 
 use crate::{Client, Cluster, Engine, Roles, Topic};
 use fields::{Normaliser, Rules, Tree};
@@ -102,6 +103,12 @@ impl Side {
 impl Side<Cluster> {
     pub fn cluster(&mut self) -> &mut Cluster {
         &mut self.cluster
+    }
+
+    /// Stops the node, starts it again, and connects to it.
+    pub fn restart(&mut self, node: NodeId) {
+        self.cluster.restart(node);
+        self.client = self.cluster.connect(node);
     }
 }
 

@@ -11,26 +11,53 @@ use super::embedded::CONSUMER;
 use super::membership::Membership;
 use super::requests::{not_found, wrong_type};
 
+/// Whether ListGroups asks for `group`.
+pub fn passes_filters(group: &ListedGroup, request: &ListGroupsRequest) -> bool {
+    let passes = |filter: &[String], value: &str| {
+        filter.is_empty() || filter.iter().any(|wanted| wanted.trim().eq_ignore_ascii_case(value))
+    };
+    passes(&request.states_filter, &group.group_state) && passes(&request.types_filter, &group.group_type)
+}
+
+fn listed(group_id: &str, membership: &Membership) -> ListedGroup {
+    let (group_type, protocol_type, state) = match membership {
+        Membership::Classic(group) => ("classic", group.protocol_type(), group.state_name()),
+        Membership::Consumer(group) => ("consumer", CONSUMER, group.state_name()),
+    };
+    ListedGroup {
+        group_id: group_id.to_owned(),
+        protocol_type: protocol_type.to_owned(),
+        group_state: state.to_owned(),
+        group_type: group_type.to_owned(),
+        ..Default::default()
+    }
+}
+
 impl GroupShard {
-    /// The groups that pass the request's filters.
-    pub fn list(&self, request: &ListGroupsRequest) -> Vec<ListedGroup> {
-        let passes = |filter: &[String], value: &str| {
-            filter.is_empty() || filter.iter().any(|wanted| wanted.trim().eq_ignore_ascii_case(value))
-        };
-        let listed = self.groups.iter().filter_map(|(group_id, group)| {
-            let (group_type, protocol_type, state) = match &group.membership {
-                Membership::Classic(group) => ("classic", group.protocol_type(), group.state_name()),
-                Membership::Consumer(group) => ("consumer", CONSUMER, group.state_name()),
-            };
-            (passes(&request.states_filter, state) && passes(&request.types_filter, group_type)).then(|| ListedGroup {
-                group_id: group_id.clone(),
-                protocol_type: protocol_type.to_owned(),
-                group_state: state.to_owned(),
-                group_type: group_type.to_owned(),
-                ..Default::default()
-            })
-        });
-        listed.collect()
+    pub fn list(&self) -> Vec<ListedGroup> {
+        self.groups.iter().map(|(group_id, group)| listed(group_id, &group.membership)).collect()
+    }
+
+    /// Brings the classic groups in a list of what is committed up to date. Their rebalances are not in the log.
+    pub fn refresh_list(&self, groups: &mut [ListedGroup]) {
+        for group in groups.iter_mut().filter(|group| group.group_type == "classic") {
+            if let Some(membership) = self.established_classic(&group.group_id) {
+                *group = listed(&group.group_id, membership);
+            }
+        }
+    }
+
+    /// As [`Self::refresh_list`], for one group's description.
+    pub fn refresh_description(&self, described: &mut describe_groups_response::DescribedGroup) {
+        if let Some(Membership::Classic(group)) = self.established_classic(&described.group_id) {
+            *described = group.describe(&described.group_id);
+        }
+    }
+
+    /// A classic group whose founding is committed.
+    fn established_classic(&self, group_id: &str) -> Option<&Membership> {
+        let membership = &self.groups.get(group_id)?.membership;
+        matches!(membership, Membership::Classic(group) if group.founded() <= self.log.committed).then_some(membership)
     }
 
     /// Every group's offsets, for the metrics.

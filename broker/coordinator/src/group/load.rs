@@ -41,7 +41,7 @@ impl GroupShard {
                 let GroupMetadataKey { group, .. } = record.decode_key()?;
                 match record.decode_value()? {
                     Some(value) => {
-                        let classic = ClassicGroup::from_record(value);
+                        let classic = ClassicGroup::from_record(value, self.log.open);
                         self.groups.entry(group).or_default().membership = Membership::Classic(classic);
                     }
                     None => self.forget(&group, |membership| matches!(membership, Membership::Classic(_))),

@@ -23,8 +23,9 @@ use kraftd_metadata::{Image, Topic};
 use kraftd_wire::{DecodeError, Instant, NodeId, Now, millis};
 
 use crate::timers::Timers;
-use crate::{Entry, Outbox, Shard};
+use crate::{Entry, LogState, Outbox, Shard};
 
+pub use admin::passes_filters;
 pub use consumer::{check_consumer_protocol, validate_heartbeat};
 pub use offsets::Commit;
 pub use step::{Answer, Caller, Waiter};
@@ -47,10 +48,13 @@ pub struct GroupShard {
     groups: BTreeMap<String, Group>,
     /// The earliest deadline of each group.
     deadlines: Timers<String>,
+    /// The groups that act when a record of theirs is committed.
+    storing: BTreeSet<String>,
     /// By producer id, the groups that have offsets in its open transaction.
     open_transactions: BTreeMap<i64, BTreeSet<String>>,
     next_retention_check: Instant,
     cluster: Cluster,
+    log: LogState,
     rng: fastrand::Rng,
     outbox: Outbox<Answer>,
 }
@@ -61,15 +65,17 @@ impl GroupShard {
         Self {
             groups: BTreeMap::new(),
             deadlines: Timers::default(),
+            storing: BTreeSet::new(),
             open_transactions: BTreeMap::new(),
             next_retention_check: Instant::NEVER,
             cluster: Cluster::new(node_id, config),
+            log: LogState::default(),
             rng: fastrand::Rng::with_seed(seed),
             outbox: Outbox::default(),
         }
     }
 
-    /// Runs `operation` on a group, if it exists, and then files the group's next deadline.
+    /// Runs `operation` on a group, if it exists, and then files what the group waits for.
     fn with_group<R>(
         &mut self,
         group_id: &str,
@@ -77,10 +83,16 @@ impl GroupShard {
         operation: impl FnOnce(&mut Group, &mut Step) -> R,
     ) -> Option<R> {
         let group = self.groups.get_mut(group_id)?;
-        let step = &mut Step { group_id, now, cluster: &self.cluster, rng: &mut self.rng, outbox: &mut self.outbox };
+        let Self { cluster, log, rng, outbox, .. } = self;
+        let step = &mut Step { group_id, now, cluster, log: *log, rng, outbox };
         let result = operation(group, step);
         group.membership.downgrade_if_all_classic(step);
         self.deadlines.set(group_id.to_owned(), group.membership.next_deadline());
+        if matches!(&group.membership, Membership::Classic(group) if group.is_storing()) {
+            self.storing.insert(group_id.to_owned());
+        } else {
+            self.storing.remove(group_id);
+        }
         Some(result)
     }
 
@@ -134,6 +146,19 @@ impl Shard for GroupShard {
         let deleted: Vec<&Topic> = changes.filter(|change| change.new.is_none()).filter_map(|it| it.old).collect();
         if !deleted.is_empty() {
             self.delete_offsets_of(&deleted, now);
+        }
+    }
+
+    fn update_log(&mut self, log: LogState, now: Now) {
+        if std::mem::replace(&mut self.log, log).committed == log.committed {
+            return;
+        }
+        for group_id in std::mem::take(&mut self.storing) {
+            self.with_group(&group_id, now, |group, step| {
+                if let Membership::Classic(group) = &mut group.membership {
+                    group.on_commit(step);
+                }
+            });
         }
     }
 

@@ -29,7 +29,7 @@ impl GroupShard {
                 group.membership.erase(step);
             }
             if is_new || is_vacated {
-                let classic = ClassicGroup::new(step.now);
+                let classic = ClassicGroup::new(step);
                 step.write(classic.record(step.group_id));
                 group.membership = Membership::Classic(classic);
             }

@@ -7,7 +7,7 @@ use kraftd_metadata::{ConfigResource, Image, ResourceKind, Topic};
 use kraftd_wire::batch::HEADER_LEN;
 use kraftd_wire::{Instant, NodeId, Now};
 
-use crate::{Outbox, Record};
+use crate::{LogState, Outbox, Record};
 
 use super::OFFSETS_TOPIC;
 
@@ -24,20 +24,26 @@ pub struct Caller {
 /// A request that waits for other members. It is dropped unanswered when the shard is.
 pub struct Waiter<Response> {
     deliver: Box<dyn FnOnce(Response) + Send>,
-    on_hold: Option<Box<dyn FnOnce() + Send>>,
+    on_timed: Option<Box<dyn FnOnce() + Send>>,
 }
 
 impl<Response> Waiter<Response> {
     pub fn new(deliver: impl FnOnce(Response) + Send + 'static) -> Self {
-        Self { deliver: Box::new(deliver), on_hold: None }
+        Self { deliver: Box::new(deliver), on_timed: None }
     }
 
-    /// `tell` is called once the response waits no longer for other members, but for the log.
-    pub fn on_hold(self, tell: impl FnOnce() + Send + 'static) -> Self {
-        Self { on_hold: Some(Box::new(tell)), ..self }
+    /// `tell` is called if the group itself limits how long the request waits for the log.
+    pub fn on_timed(self, tell: impl FnOnce() + Send + 'static) -> Self {
+        Self { on_timed: Some(Box::new(tell)), ..self }
     }
 
-    /// For a response that rests on no record: a refusal, or a step of a classic rebalance, which is not stored.
+    pub(super) fn mark_timed(&mut self) {
+        if let Some(tell) = self.on_timed.take() {
+            tell();
+        }
+    }
+
+    /// For a refusal, and for a classic group, which knows when its own records are committed.
     pub(super) fn answer(self, response: Response) {
         (self.deliver)(response);
     }
@@ -100,6 +106,7 @@ pub(super) struct Step<'a> {
     pub group_id: &'a str,
     pub now: Now,
     pub cluster: &'a Cluster,
+    pub log: LogState,
     pub rng: &'a mut fastrand::Rng,
     pub outbox: &'a mut Outbox<Answer>,
 }
@@ -110,11 +117,7 @@ impl Step<'_> {
     }
 
     pub fn answer_once_committed<Response: Send + 'static>(&mut self, waiter: Waiter<Response>, response: Response) {
-        let Waiter { deliver, on_hold } = waiter;
-        if let Some(tell) = on_hold {
-            tell();
-        }
-        self.outbox.effects.push(Answer(Box::new(move || deliver(response))));
+        self.outbox.effects.push(Answer(Box::new(move || waiter.answer(response))));
     }
 
     /// A deadline for a table of timers.

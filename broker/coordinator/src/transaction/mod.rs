@@ -9,6 +9,7 @@ mod record;
 mod state;
 #[cfg(test)]
 mod tests;
+mod uncommitted;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -22,9 +23,10 @@ pub use inspect::ListFilter;
 pub use markers::Markers;
 pub use state::Protocol;
 
-use crate::{Entry, Outbox, Shard};
+use crate::{Entry, LogState, Outbox, Shard};
 use markers::Awaited;
 use state::{Ending, Phase, Transaction};
+use uncommitted::Write;
 
 /// The broker's settings for transactions.
 #[derive(Debug, Clone, Copy)]
@@ -67,8 +69,10 @@ pub struct TransactionShard {
     transactions: BTreeMap<String, Transaction>,
     /// The transactions whose markers are out.
     awaited: BTreeMap<String, Awaited>,
-    /// Nothing is stored meanwhile. Requests are refused, and the shard's own writes are put off.
-    is_under_min_isr: bool,
+    /// Below the minimum ISR nothing is stored. Requests are refused, and the shard's own writes are put off.
+    log: LogState,
+    /// The transactions whose last record is not yet committed.
+    uncommitted: BTreeMap<String, Write>,
     next_abort: Instant,
     next_expiration: Instant,
     outbox: Outbox<Markers>,
@@ -82,7 +86,8 @@ impl TransactionShard {
             feature_level: 0,
             transactions: BTreeMap::new(),
             awaited: BTreeMap::new(),
-            is_under_min_isr: false,
+            log: LogState::default(),
+            uncommitted: BTreeMap::new(),
             next_abort: Instant::NEVER,
             next_expiration: Instant::NEVER,
             outbox: Outbox::default(),
@@ -101,6 +106,7 @@ impl TransactionShard {
         if !(1..=self.settings.max_timeout_ms).contains(&timeout_ms) {
             return Err(ErrorCode::INVALID_TRANSACTION_TIMEOUT);
         }
+        self.check_not_stuck(id, None, now)?;
         let next = match self.transactions.get(id) {
             None => Transaction::first(&mut self.producer_ids)?,
             Some(known) => match known.phase {
@@ -130,6 +136,7 @@ impl TransactionShard {
         now: Now,
     ) -> Result<(), ErrorCode> {
         let known = self.transactions.get(id).ok_or(ErrorCode::INVALID_PRODUCER_ID_MAPPING)?;
+        self.check_not_stuck(id, None, now)?;
         // This comes first, because the producer may already hold the id that it gets when the markers are written.
         known.check_not_ending()?;
         known.check_producer(producer)?;
@@ -157,6 +164,7 @@ impl TransactionShard {
         now: Now,
     ) -> Result<Producer, ErrorCode> {
         let known = self.transactions.get(id).ok_or(ErrorCode::INVALID_PRODUCER_ID_MAPPING)?;
+        self.check_not_stuck(id, (protocol == Protocol::Classic).then_some(producer), now)?;
         if known.judge_end(producer, commit, protocol)? == Ending::Repeated {
             return Ok(known.producer);
         }
@@ -178,11 +186,12 @@ impl TransactionShard {
     }
 
     fn store(&mut self, id: &str, mut transaction: Transaction, now: Now) -> Result<(), ErrorCode> {
-        if self.is_under_min_isr {
+        if self.log.is_under_min_isr {
             return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE);
         }
         transaction.updated_ms = now.unix_ms;
         self.outbox.records.push(record::encode(id, &transaction, self.feature_level));
+        self.note_write(id, &transaction, now);
         self.transactions.insert(id.to_owned(), transaction);
         Ok(())
     }
@@ -215,7 +224,10 @@ impl Shard for TransactionShard {
     fn replay(&mut self, entry: Entry) -> Result<(), DecodeError> {
         let Entry::Record(stored) = entry else { return Ok(()) };
         match record::decode(&stored)? {
-            Some((id, Some(transaction))) => self.transactions.insert(id, transaction),
+            Some((id, Some(transaction))) => {
+                self.note_replay(&id);
+                self.transactions.insert(id, transaction)
+            }
             Some((id, None)) => self.transactions.remove(&id),
             None => None,
         };
@@ -233,8 +245,12 @@ impl Shard for TransactionShard {
         self.feature_level = image.feature_level(feature::TRANSACTION_VERSION);
     }
 
-    fn set_under_min_isr(&mut self, is_under: bool, now: Now) {
-        if std::mem::replace(&mut self.is_under_min_isr, is_under) && !is_under {
+    fn update_log(&mut self, log: LogState, now: Now) {
+        let before = std::mem::replace(&mut self.log, log);
+        if before.committed != log.committed {
+            self.uncommitted.retain(|_, write| write.round > log.committed);
+        }
+        if before.is_under_min_isr && !log.is_under_min_isr {
             self.resume_endings(now);
         }
     }
@@ -247,13 +263,13 @@ impl Shard for TransactionShard {
         const LEAST_INTERVAL: Duration = Duration::from_millis(1);
         if self.next_abort <= now.instant {
             self.next_abort = now.instant + self.settings.abort_interval.max(LEAST_INTERVAL);
-            if !self.is_under_min_isr {
+            if !self.log.is_under_min_isr {
                 self.abort_timed_out(now);
             }
         }
         if self.next_expiration <= now.instant {
             self.next_expiration = now.instant + self.settings.expiration_interval.max(LEAST_INTERVAL);
-            if !self.is_under_min_isr {
+            if !self.log.is_under_min_isr {
                 self.remove_expired(now);
             }
         }

@@ -7,7 +7,7 @@ use kraftd_protocol::{FeatureLevelRecord, ListTransactionsRequest, TransactionLo
 use super::Protocol::{Classic, EpochBump};
 use super::state::LAST_EPOCH;
 use super::*;
-use crate::Record;
+use crate::{Record, Round};
 
 const ID: &str = "orders";
 const TIMEOUT_MS: i32 = 60_000;
@@ -28,6 +28,8 @@ fn partition(index: i32) -> TopicPartition {
 struct Coordinator {
     shard: TransactionShard,
     log: Vec<Record>,
+    /// Meanwhile records are not committed.
+    is_stalled: bool,
     markers: Vec<Markers>,
     next_id: Arc<AtomicI64>,
     image: Image,
@@ -42,6 +44,7 @@ impl Coordinator {
         let mut coordinator = Self {
             shard: TransactionShard::new(Settings::default(), Box::new(|| None)),
             log: Vec::new(),
+            is_stalled: false,
             markers: Vec::new(),
             next_id: Arc::new(AtomicI64::new(100)),
             image,
@@ -83,7 +86,26 @@ impl Coordinator {
         let outbox = self.shard.take_outbox();
         self.log.extend(outbox.records);
         self.markers.extend(outbox.effects);
+        let LogState { open, is_under_min_isr, .. } = self.shard.log;
+        if !self.is_stalled {
+            self.shard.update_log(LogState { open: open.next(), committed: open, is_under_min_isr }, self.now);
+        }
         answer
+    }
+
+    fn set_log(&mut self, change: impl FnOnce(&mut LogState)) {
+        let mut log = self.shard.log;
+        change(&mut log);
+        self.run(|shard, now| shard.update_log(log, now));
+    }
+
+    /// Adds a partition as a client's request does. With the answer comes whether it must wait for the log.
+    fn ask_to_add(&mut self, id: &str, producer: Producer, index: i32) -> (Result<(), ErrorCode>, bool) {
+        let partitions = [partition(index)].into();
+        let (answer, patience) = self.run(|shard, now| {
+            shard.serve(id, now, |shard| shard.add_partitions(id, producer, &partitions, Classic, now))
+        });
+        (answer, patience.is_some())
     }
 
     fn init(&mut self, current: Option<Producer>) -> Result<Producer, ErrorCode> {
@@ -391,10 +413,10 @@ fn below_the_minimum_isr_nothing_ends_and_afterwards_it_does() {
     let producer = c.begin(EpochBump);
     let without_writes = |c: &mut Coordinator, meanwhile: &dyn Fn(&mut Coordinator)| {
         let (written, state) = (c.log.len(), c.state());
-        c.run(|shard, now| shard.set_under_min_isr(true, now));
+        c.set_log(|log| log.is_under_min_isr = true);
         meanwhile(c);
         assert_eq!((c.log.len(), c.state()), (written, state));
-        c.run(|shard, now| shard.set_under_min_isr(false, now));
+        c.set_log(|log| log.is_under_min_isr = false);
     };
     without_writes(&mut c, &|c| {
         assert_eq!((c.init(None), c.end(producer, true, EpochBump)), (Err(UNAVAILABLE), Err(UNAVAILABLE)));
@@ -405,4 +427,33 @@ fn below_the_minimum_isr_nothing_ends_and_afterwards_it_does() {
     assert_eq!(c.state(), "PrepareAbort");
     without_writes(&mut c, &|c| _ = c.write_markers());
     assert_eq!((c.state().as_str(), c.markers.len()), ("CompleteAbort", 0));
+}
+
+#[test]
+fn an_answer_waits_only_for_the_records_of_its_own_id() {
+    let mut c = Coordinator::new(1);
+    let (producer, other) = (c.begin(Classic), c.run(|shard, now| shard.init_producer_id("other", 9000, None, now)));
+    c.is_stalled = true;
+    assert_eq!(c.ask_to_add("other", other.unwrap(), 0), (Ok(()), true));
+    assert_eq!(c.ask_to_add("other", other.unwrap(), 0), (Ok(()), true));
+    assert_eq!(c.ask_to_add(ID, producer, 0), (Ok(()), false));
+    c.wait(1);
+    assert_eq!(c.ask_to_add("other", other.unwrap(), 0), (Err(CONCURRENT), false));
+    c.set_log(|log| log.committed = log.open);
+    assert_eq!(c.ask_to_add("other", other.unwrap(), 0), (Ok(()), false));
+}
+
+#[test]
+fn a_partition_does_not_count_as_added_on_the_word_of_an_inherited_record() {
+    let mut c = Coordinator::new(1);
+    let producer = c.begin(Classic);
+    let last = c.log.pop().unwrap();
+    c.is_stalled = true;
+    c.reload();
+    c.set_log(|log| (log.open, log.is_under_min_isr) = (Round::INHERITED, true));
+    c.shard.replay(Entry::Record(last)).unwrap();
+    assert_eq!(c.ask_to_add(ID, producer, 0), (Err(UNAVAILABLE), false));
+    assert_eq!(c.ask_to_add(ID, Producer { epoch: 7, ..producer }, 0), (Err(FENCED), false));
+    c.set_log(|log| log.committed = Round::INHERITED);
+    assert_eq!(c.ask_to_add(ID, producer, 0), (Ok(()), false));
 }

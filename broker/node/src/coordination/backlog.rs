@@ -4,15 +4,32 @@ use std::collections::VecDeque;
 use std::future::pending;
 use std::time::Duration;
 
+use futures::channel::oneshot;
+use kraftd_coordinator::Round;
 use kraftd_wire::{ErrorCode, Instant};
 
 use crate::replicas::Ack;
 
-pub(super) type Reply = Box<dyn FnOnce(Result<(), ErrorCode>) + Send>;
+/// An operation's result, on its way to the caller.
+pub(super) trait Reply: Send {
+    fn send(self: Box<Self>, outcome: Result<(), ErrorCode>);
+    fn is_awaited(&self) -> bool;
+}
+
+impl<R: Send> Reply for (R, oneshot::Sender<Result<R, ErrorCode>>) {
+    fn send(self: Box<Self>, outcome: Result<(), ErrorCode>) {
+        let (result, caller) = *self;
+        _ = caller.send(outcome.map(|()| result));
+    }
+
+    fn is_awaited(&self) -> bool {
+        !self.1.is_canceled()
+    }
+}
 
 pub(super) enum Held<Effect> {
-    Append(Ack),
-    Reply(Reply),
+    Append(Ack, Round),
+    Reply(Box<dyn Reply>),
     Effect(Effect),
 }
 
@@ -26,7 +43,7 @@ pub(super) struct Backlog<Effect> {
 }
 
 impl<Effect> Backlog<Effect> {
-    /// No caller waits longer than `patience`.
+    /// No one waits longer than `patience` for an effect that is an answer.
     pub fn new(patience: Duration, effects_are_answers: bool) -> Self {
         Self { queue: VecDeque::new(), patience, effects_are_answers, next_pruning: Instant::ZERO }
     }
@@ -35,9 +52,9 @@ impl<Effect> Backlog<Effect> {
         if self.next_pruning <= now {
             self.next_pruning = now + self.patience;
             self.queue.retain(|(since, held)| match held {
-                Held::Append(_) => true,
-                Held::Effect(_) if !self.effects_are_answers => true,
-                Held::Reply(_) | Held::Effect(_) => now < *since + self.patience,
+                Held::Append(..) => true,
+                Held::Reply(reply) => reply.is_awaited(),
+                Held::Effect(_) => !self.effects_are_answers || now < *since + self.patience,
             });
             self.merge_appends();
         }
@@ -48,7 +65,7 @@ impl<Effect> Backlog<Effect> {
     fn merge_appends(&mut self) {
         for entry in std::mem::take(&mut self.queue) {
             match (self.queue.back_mut(), entry) {
-                (Some((_, Held::Append(earlier))), (_, Held::Append(later))) => *earlier = later,
+                (Some((_, earlier @ Held::Append(..))), (_, later @ Held::Append(..))) => *earlier = later,
                 (_, entry) => self.queue.push_back(entry),
             }
         }
@@ -59,19 +76,19 @@ impl<Effect> Backlog<Effect> {
     }
 
     /// The outcome of the append at the front, which is then taken off.
-    pub async fn next_commit(&mut self) -> ErrorCode {
-        let Some((_, Held::Append(ack))) = self.queue.front_mut() else { return pending().await };
-        let code = ack.await;
+    pub async fn next_commit(&mut self) -> Result<Round, ErrorCode> {
+        let Some((_, Held::Append(ack, round))) = self.queue.front_mut() else { return pending().await };
+        let outcome = ack.await.into_result().map(|()| *round);
         self.queue.pop_front();
-        code
+        outcome
     }
 
     /// Lets go of all that no append stands before.
     pub fn release(&mut self, mut carry_out: impl FnMut(Effect)) {
         while let Some((since, held)) = self.queue.pop_front() {
             match held {
-                Held::Append(_) => return self.queue.push_front((since, held)),
-                Held::Reply(reply) => reply(Ok(())),
+                Held::Append(..) => return self.queue.push_front((since, held)),
+                Held::Reply(reply) => reply.send(Ok(())),
                 Held::Effect(effect) => carry_out(effect),
             }
         }
@@ -80,7 +97,7 @@ impl<Effect> Backlog<Effect> {
     pub fn fail(self, code: ErrorCode) {
         for (_, held) in self.queue {
             if let Held::Reply(reply) = held {
-                reply(Err(code));
+                reply.send(Err(code));
             }
         }
     }
@@ -91,18 +108,21 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_answers_that_are_overdue_are_dropped() {
+    fn only_answers_that_no_one_waits_for_are_dropped() {
         for (effects_are_answers, oldest_effect) in [(true, 91), (false, 0)] {
             let mut backlog = Backlog::new(Duration::from_secs(5), effects_are_answers);
-            let (sender, replied) = std::sync::mpsc::channel();
+            let mut patient = Vec::new();
             for second in 0..100 {
-                let sender = sender.clone();
-                let reply = Held::Reply(Box::new(move |_| sender.send(second).unwrap()));
+                let (caller, result) = oneshot::channel();
+                patient.extend((second % 40 == 0).then_some(result));
+                let reply = Held::Reply(Box::new((second, caller)));
                 backlog.extend([reply, Held::Effect(second)], Instant::ZERO + Duration::from_secs(second));
             }
+            assert_eq!(backlog.queue.iter().filter(|(_, held)| matches!(held, Held::Reply(_))).count(), 3 + 5);
             let mut effects = Vec::new();
             backlog.release(|effect| effects.push(effect));
-            assert_eq!(Vec::from_iter(replied.try_iter()), Vec::from_iter(91..100));
+            let replied = patient.iter_mut().map(|result| result.try_recv().unwrap().unwrap().unwrap());
+            assert_eq!(Vec::from_iter(replied), [0, 40, 80]);
             assert_eq!(effects, Vec::from_iter(oldest_effect..100));
         }
     }

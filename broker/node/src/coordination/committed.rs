@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kraftd_coordinator::Shard;
-use kraftd_wire::{Instant, Now};
+use kraftd_wire::{Instant, Now, Offset};
 use tokio::sync::mpsc;
 
 use crate::broker::Broker;
@@ -15,7 +15,13 @@ use super::{Coordinator, QUEUE_LENGTH, Term};
 /// How long the second shard is kept after its last read.
 const LINGER: Duration = Duration::from_secs(60);
 
-pub(super) type Read<S> = Box<dyn FnOnce(&S, Now) + Send>;
+type Look<S> = Box<dyn FnOnce(&S, Now) + Send>;
+
+pub(super) struct Read<S> {
+    /// What lies below this offset counts as committed.
+    pub at_least: Offset,
+    pub look: Look<S>,
+}
 
 /// Runs until `reads` is closed. Reads that cannot be served are dropped.
 pub(super) async fn serve<C: Coordinator>(broker: Arc<Broker>, term: Term, mut reads: mpsc::Receiver<Read<C::Shard>>) {
@@ -30,9 +36,10 @@ pub(super) async fn serve<C: Coordinator>(broker: Arc<Broker>, term: Term, mut r
                 continue;
             }
         }
-        match catch_up::<C>(&broker, term, kept.take()).await {
+        let at_least = arrived.iter().map(|read| read.at_least).max().unwrap_or_default();
+        match catch_up::<C>(&broker, term, kept.take(), at_least).await {
             Ok(committed) => {
-                arrived.drain(..).for_each(|read| read(&committed.shard, broker.shared.now()));
+                arrived.drain(..).for_each(|read| (read.look)(&committed.shard, broker.shared.now()));
                 kept = Some(committed);
             }
             Err(fault) => {
@@ -47,9 +54,11 @@ async fn catch_up<C: Coordinator>(
     broker: &Arc<Broker>,
     term: Term,
     kept: Option<Replayed<C::Shard>>,
+    at_least: Offset,
 ) -> Result<Replayed<C::Shard>, String> {
     let partition = broker.replicas.get(C::TOPIC, term.partition).ok_or("its log is offline")?;
-    let mut committed = kept.unwrap_or_else(|| Replayed::new(C::new_shard(broker))).catch_up(&partition).await?;
+    let mut committed =
+        kept.unwrap_or_else(|| Replayed::new(C::new_shard(broker))).catch_up(&partition, at_least).await?;
     committed.shard.update_image(&broker.applied.get().image, broker.shared.now());
     // Only the first shard writes.
     committed.shard.take_outbox();

@@ -7,25 +7,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use kraftd_coordinator::{Record, Shard};
+use kraftd_coordinator::{LogState, Record, Round, STALL, Shard};
 use kraftd_log::TransactionCheck;
-use kraftd_wire::batch::{BatchBuilder, Scratch, ValidBatch};
+use kraftd_wire::batch::{BatchBuilder, ValidBatch};
 use kraftd_wire::{ErrorCode, Instant, LeaderEpoch, Now, Offset};
 use tokio::sync::mpsc;
 
 use crate::broker::Broker;
-use crate::replicas::{Acks, Append, Partition};
+use crate::replicas::{Ack, Acks, Append, Partition};
 use crate::shared::{Metadata, either};
 use crate::signal::Signal;
 
 use super::backlog::{Backlog, Held, Reply};
-use super::load::{load, replay};
+use super::load::{Loaded, load, replay};
 use super::{Coordinator, ProducerWrite, Term};
 
 /// The most operations whose records go into one append.
 const JOBS_PER_APPEND: usize = 256;
-/// How long an append waits before the shard counts as stalled.
-const STALL: Duration = Duration::from_millis(500);
 /// The shortest pause before a shard is loaded again.
 const RELOAD_PAUSE: Duration = Duration::from_millis(200);
 /// A load may have been slow only because it waited for a disk or for followers.
@@ -39,13 +37,16 @@ pub(super) enum Status {
     Loading,
     Serving,
     /// An append has waited so long for its replicas that reads should not wait behind it.
-    Stalled,
+    Stalled {
+        /// Where the log ended when the shard was loaded.
+        inherited: Offset,
+    },
 }
 
 /// An operation that has run.
 pub(super) struct Done {
     pub write: Option<ProducerWrite>,
-    pub reply: Reply,
+    pub reply: Box<dyn Reply>,
 }
 
 pub(super) struct Driver<C: Coordinator> {
@@ -55,6 +56,8 @@ pub(super) struct Driver<C: Coordinator> {
     shard: C::Shard,
     metadata: Arc<Metadata>,
     max_batch_bytes: usize,
+    inherited: Offset,
+    log: LogState,
     /// The records of each operation that is not yet appended.
     unwritten: Vec<Vec<Record>>,
     /// What those operations have left.
@@ -95,15 +98,33 @@ impl<C: Coordinator> Driver<C> {
 
     async fn load(broker: &Arc<Broker>, term: Term) -> Result<Self, String> {
         let partition = broker.replicas.get(C::TOPIC, term.partition).ok_or("its log is offline")?;
-        let (mut shard, max_batch_bytes) = load(&broker.shared, &partition, C::new_shard(broker)).await?;
-        let metadata = broker.applied.get();
-        shard.set_under_min_isr(partition.is_under_min_isr(), broker.shared.now());
-        shard.activate(&metadata.image, broker.shared.now());
+        let timeout = C::shards(broker).commit_timeout;
+        let Loaded { shard, end, is_committed, max_batch_bytes } =
+            load(&broker.shared, &partition, C::new_shard(broker), timeout).await?;
+        let mut driver = Self {
+            broker: broker.clone(),
+            term,
+            partition,
+            shard,
+            metadata: broker.applied.get(),
+            max_batch_bytes,
+            inherited: end,
+            log: LogState { open: Round::INHERITED, ..LogState::default() },
+            unwritten: Vec::new(),
+            unheld: Vec::new(),
+            held: Backlog::new(timeout * 2, C::EFFECTS_ARE_ANSWERS),
+        };
+        if is_committed {
+            (driver.log.committed, driver.log.open) = (Round::INHERITED, Round::INHERITED.next());
+        } else {
+            tracing::warn!(topic = C::TOPIC, term.partition, "the coordinator starts below its minimum ISR");
+            driver.close_round(driver.partition.committed_to(end));
+        }
+        let now = broker.shared.now();
+        driver.update_log(now);
+        driver.shard.activate(&driver.metadata.image, now);
         tracing::debug!(topic = C::TOPIC, term.partition, epoch = %term.leader_epoch, "loaded the coordinator's shard");
-        let patience = C::shards(broker).commit_timeout() * 2;
-        let (broker, held) = (broker.clone(), Backlog::new(patience, C::EFFECTS_ARE_ANSWERS));
-        let (unwritten, unheld) = Default::default();
-        Ok(Self { broker, term, partition, shard, metadata, max_batch_bytes, unwritten, unheld, held })
+        Ok(driver)
     }
 
     async fn serve(
@@ -120,23 +141,25 @@ impl<C: Coordinator> Driver<C> {
             // After the jobs, so that a heartbeat that has been waiting here saves its session.
             let now = shared.now();
             if self.shard.next_deadline().is_some_and(|deadline| deadline <= now.instant) {
-                self.shard.set_under_min_isr(self.partition.is_under_min_isr(), now);
+                self.update_log(now);
                 self.shard.expire(now);
             }
             self.flush().await?;
             self.release();
 
             let stalls_at = self.held.waiting_since().map_or(Instant::NEVER, |since| since + STALL);
+            let stalled = Status::Stalled { inherited: self.inherited };
             let (current, changes_at) =
-                if stalls_at <= now.instant { (Status::Stalled, Instant::NEVER) } else { (Status::Serving, stalls_at) };
+                if stalls_at <= now.instant { (stalled, Instant::NEVER) } else { (Status::Serving, stalls_at) };
             if **status.peek() != current {
                 status.set(current);
             }
             let deadline = self.shard.next_deadline().unwrap_or(Instant::NEVER).min(changes_at);
             let event = either(self.held.next_commit(), jobs.recv_many(&mut arrived, JOBS_PER_APPEND));
             match shared.until(deadline, event).await {
-                Some(Ok(code)) => {
-                    code.into_result()?;
+                Some(Ok(round)) => {
+                    self.log.committed = round?;
+                    self.update_log(shared.now());
                     self.release();
                 }
                 // The queue is closed: leadership has moved.
@@ -149,7 +172,7 @@ impl<C: Coordinator> Driver<C> {
     async fn run_job(&mut self, job: Job<C::Shard>) -> Result<(), ErrorCode> {
         let now = self.broker.shared.now();
         let metadata = self.broker.applied.get();
-        self.shard.set_under_min_isr(self.partition.is_under_min_isr(), now);
+        self.update_log(now);
         if !Arc::ptr_eq(&metadata, &self.metadata) {
             self.shard.update_image(&metadata.image, now);
             self.metadata = metadata;
@@ -163,13 +186,25 @@ impl<C: Coordinator> Driver<C> {
         };
         self.flush().await?;
         match self.append(batch.clone(), check).await {
-            Ok(()) => {
+            Ok(ack) => {
+                self.close_round(ack);
                 self.held.extend([Held::Reply(reply)], now.instant);
-                replay(&mut self.shard, &batch, &mut Scratch::default()).map_err(|_| ErrorCode::CORRUPT_MESSAGE)?;
+                replay(&mut self.shard, &batch, None).map_err(|_| ErrorCode::CORRUPT_MESSAGE)?;
             }
-            Err(code) => reply(Err(coordinator_error(code).unwrap_or(code))),
+            Err(code) => reply.send(Err(coordinator_error(code).unwrap_or(code))),
         }
         Ok(())
+    }
+
+    fn update_log(&mut self, now: Now) {
+        self.log.is_under_min_isr = self.partition.is_under_min_isr();
+        self.shard.update_log(self.log, now);
+    }
+
+    /// Has all that follows wait for `ack`, with which the open round is committed.
+    fn close_round(&mut self, ack: Ack) {
+        self.held.extend([Held::Append(ack, self.log.open)], self.broker.shared.now().instant);
+        self.log.open = self.log.open.next();
     }
 
     fn collect(&mut self) {
@@ -183,19 +218,22 @@ impl<C: Coordinator> Driver<C> {
         self.collect();
         let operations = std::mem::take(&mut self.unwritten);
         let now = self.broker.shared.now();
+        let mut last = None;
         for batch in pack(&operations, self.max_batch_bytes, now.unix_ms) {
-            self.append(batch, TransactionCheck::None).await?;
+            last = Some(self.append(batch, TransactionCheck::None).await?);
+        }
+        if let Some(ack) = last {
+            self.close_round(ack);
         }
         self.held.extend(self.unheld.drain(..), now.instant);
         Ok(())
     }
 
-    async fn append(&mut self, batch: Bytes, transaction: TransactionCheck) -> Result<(), ErrorCode> {
+    async fn append(&mut self, batch: Bytes, transaction: TransactionCheck) -> Result<Ack, ErrorCode> {
         let batch = ValidBatch::trusted(batch).map_err(|error| error.code())?;
         let how = Append { acks: Acks::Committed, transaction, leader_epoch: Some(self.term.leader_epoch) };
         let written = self.partition.append(batch, how).await.map_err(|error| error.code)?;
-        self.held.extend([Held::Append(written.ack)], self.broker.shared.now().instant);
-        Ok(())
+        Ok(written.ack)
     }
 
     fn release(&mut self) {

@@ -5,9 +5,10 @@ mod committed;
 mod driver;
 mod find;
 mod load;
+mod read;
 
 use std::collections::BTreeMap;
-use std::future::pending;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,6 +28,7 @@ use crate::shared::{Shared, either};
 use crate::signal::Signal;
 
 pub use find::find_coordinator;
+pub use read::Refresh;
 
 use committed::Read;
 use driver::{Done, Driver, Job, Status};
@@ -42,6 +44,8 @@ pub trait Coordinator: Sized + 'static {
     const TOPIC: &'static str;
     /// Whether an effect is of no use once its client has given up.
     const EFFECTS_ARE_ANSWERS: bool;
+    /// Whether reads show all that a load has found, also what is not yet committed. Apache Kafka's two differ in this.
+    const SHOWS_INHERITED: bool;
 
     /// The broker's shards of this kind.
     fn shards(broker: &Broker) -> &Shards<Self>;
@@ -70,6 +74,7 @@ pub struct ProducerWrite {
 /// What an operation asks of the driver, besides its result.
 enum Then {
     AwaitCommit,
+    AwaitCommitFor(Duration),
     ReplyAtOnce,
     Append(ProducerWrite),
 }
@@ -86,6 +91,7 @@ struct Running<C: Coordinator> {
 /// The shards that a broker has of one coordinator.
 pub struct Shards<C: Coordinator> {
     shared: Arc<Shared>,
+    /// How long an answer may wait for the log.
     commit_timeout: Duration,
     /// Replaced only by the task that follows the metadata.
     running: ArcSwap<BTreeMap<i32, Arc<Running<C>>>>,
@@ -143,11 +149,6 @@ impl<C: Coordinator> Shards<C> {
         Running { term, jobs, reads, status, _stop: stop }
     }
 
-    /// How long an answer may wait for the log.
-    pub fn commit_timeout(&self) -> Duration {
-        self.commit_timeout
-    }
-
     /// The partition that holds `key`, if the topic exists.
     pub fn partition_of(&self, key: &str) -> Result<i32, ErrorCode> {
         let count = self.shared.metadata.peek().image.topic(C::TOPIC).map(|topic| topic.partition_count());
@@ -188,47 +189,18 @@ impl<C: Coordinator> Shards<C> {
         tried.await?
     }
 
-    /// Looks at what is committed in the shard that holds `key`. Writes that lack replicas do not hold this up.
-    pub async fn read<R: Send + 'static>(
+    /// As [`Shards::run`], but `operation` says whether its result waits for the log, and for how long. That is never
+    /// less than the commit timeout.
+    pub async fn run_judged<R: Send + 'static>(
         &self,
         key: &str,
-        look: impl Fn(&C::Shard, Now) -> R + Send + Sync + 'static,
+        operation: impl FnOnce(&mut C::Shard, Now) -> (R, Option<Duration>) + Send + 'static,
     ) -> Result<R, ErrorCode> {
-        self.read_on(self.partition_of(key)?, look).await
-    }
-
-    async fn read_on<R: Send + 'static>(
-        &self,
-        partition: i32,
-        look: impl Fn(&C::Shard, Now) -> R + Send + Sync + 'static,
-    ) -> Result<R, ErrorCode> {
-        let shard = self.running.load().get(&partition).map(|shard| (shard.reads.clone(), shard.status.clone()));
-        let (reads, status) = shard.ok_or(ErrorCode::NOT_COORDINATOR)?;
-        let look = Arc::new(look);
-        let live = look.clone();
-        let in_turn = self.run_on(partition, move |shard, now| live(shard, now));
-        // The stall may end before the second shard has loaded, so the two race.
-        let around_a_stall = async {
-            status.wait_until(|status| **status == Status::Stalled).await;
-            let (reply, result) = oneshot::channel();
-            let read: Read<C::Shard> = Box::new(move |shard, now| _ = reply.send(Ok(look(shard, now))));
-            match self.ask(&reads, read, result).await {
-                Ok(seen) => seen,
-                Err(_) => pending().await,
-            }
-        };
-        either(in_turn, around_a_stall).await.unwrap_or_else(Ok)
-    }
-
-    /// Reads every shard of this broker. Shards that leave it meanwhile are left out.
-    pub async fn read_all<R: Send + 'static>(
-        &self,
-        look: impl Fn(&C::Shard, Now) -> R + Clone + Send + Sync + 'static,
-    ) -> Result<Vec<R>, ErrorCode> {
-        let partitions: Vec<i32> = self.running.load().keys().copied().collect();
-        let runs = partitions.into_iter().map(|partition| self.read_on(partition, look.clone()));
-        let results = futures::future::join_all(runs).await;
-        results.into_iter().filter(|result| !matches!(result, Err(ErrorCode::NOT_COORDINATOR))).collect()
+        let judged = self.submit(self.partition_of(key)?, |shard, now| {
+            let (result, patience) = operation(shard, now);
+            (result, patience.map_or(Then::ReplyAtOnce, Then::AwaitCommitFor))
+        });
+        judged.await
     }
 
     /// Appends the batch that `prepare` gives, if any, replays it into the shard, and waits for it to be committed.
@@ -256,7 +228,7 @@ impl<C: Coordinator> Shards<C> {
             self.shared.until(self.shared.after(LOAD_PATIENCE), status.wait_until(|it| **it != Status::Loading));
         loaded.await.ok_or(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS)?;
 
-        let (reply, result) = oneshot::channel();
+        let ((reply, result), (extend, mut extension)) = (oneshot::channel(), oneshot::channel());
         let job: Job<C::Shard> = Box::new(move |shard, now| {
             // A caller that has given up has told its client to try again, and this must not come after that try.
             if reply.is_canceled() {
@@ -264,28 +236,28 @@ impl<C: Coordinator> Shards<C> {
             }
             let (value, write) = match operation(shard, now) {
                 (value, Then::AwaitCommit) => (value, None),
+                (value, Then::AwaitCommitFor(patience)) => {
+                    _ = extend.send(now.instant + patience);
+                    (value, None)
+                }
                 (value, Then::Append(write)) => (value, Some(write)),
                 (value, Then::ReplyAtOnce) => {
                     _ = reply.send(Ok(value));
                     return None;
                 }
             };
-            Some(Done { write, reply: Box::new(move |outcome| _ = reply.send(outcome.map(|()| value))) })
+            Some(Done { write, reply: Box::new((value, reply)) })
         });
-        self.ask(&jobs, job, result).await
-    }
-
-    async fn ask<Q, R>(
-        &self,
-        queue: &mpsc::Sender<Q>,
-        question: Q,
-        result: oneshot::Receiver<Result<R, ErrorCode>>,
-    ) -> Result<R, ErrorCode> {
-        let answered = async {
-            queue.send(question).await.map_err(|_| ErrorCode::NOT_COORDINATOR)?;
+        let mut answered = pin!(async {
+            jobs.send(job).await.map_err(|_| ErrorCode::NOT_COORDINATOR)?;
             result.await.unwrap_or(Err(ErrorCode::NOT_COORDINATOR))
-        };
-        let answered = self.shared.until(self.shared.after(self.commit_timeout), answered).await;
-        answered.unwrap_or(Err(ErrorCode::COORDINATOR_NOT_AVAILABLE))
+        });
+        let mut answer = self.shared.until(self.shared.after(self.commit_timeout), &mut answered).await;
+        if answer.is_none()
+            && let Ok(Some(deadline)) = extension.try_recv()
+        {
+            answer = self.shared.until(deadline, answered).await;
+        }
+        answer.unwrap_or(Err(ErrorCode::COORDINATOR_NOT_AVAILABLE))
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kraftd_auth::acl::Resource;
-use kraftd_coordinator::group::check_consumer_protocol;
+use kraftd_coordinator::group::{GroupShard, check_consumer_protocol, passes_filters};
 use kraftd_protocol::delete_groups_response::DeletableGroupResult;
 use kraftd_protocol::{
     ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, DeleteGroupsRequest, DeleteGroupsResponse,
@@ -15,6 +15,7 @@ use kraftd_wire::ApiError;
 
 use crate::broker::Broker;
 use crate::call::Call;
+use crate::coordination::Refresh;
 
 use super::named;
 
@@ -22,9 +23,12 @@ use super::named;
 const NOT_FOUND_VERSION: i16 = 6;
 
 pub async fn list_groups(broker: &Arc<Broker>, _: &Call, request: ListGroupsRequest) -> ListGroupsResponse {
-    let request = Arc::new(request);
-    match broker.groups.read_all(move |shard, _| shard.list(&request)).await {
-        Ok(lists) => ListGroupsResponse { groups: lists.into_iter().flatten().collect(), ..Default::default() },
+    let refresh: Refresh<GroupShard, Vec<_>> = |shard, list| shard.refresh_list(list);
+    match broker.groups.read_all(|shard, _| shard.list(), Some(refresh)).await {
+        Ok(lists) => {
+            let groups = lists.into_iter().flatten().filter(|group| passes_filters(group, &request));
+            ListGroupsResponse { groups: groups.collect(), ..Default::default() }
+        }
         Err(error_code) => ListGroupsResponse { error_code, ..Default::default() },
     }
 }
@@ -43,10 +47,13 @@ pub async fn describe_groups(
 ) -> DescribeGroupsResponse {
     use describe_groups_response::DescribedGroup;
 
+    let refresh: Refresh<GroupShard, Result<_, ApiError>> =
+        |shard, found| found.iter_mut().for_each(|group| shard.refresh_description(group));
     let mut groups = Vec::new();
     for group_id in distinct(request.groups) {
         let id = group_id.clone();
-        let mut group = match broker.groups.read(&group_id, move |shard, _| shard.describe_classic(&id)).await {
+        let described = broker.groups.read(&group_id, move |shard, _| shard.describe_classic(&id), Some(refresh));
+        let mut group = match described.await {
             Ok(Ok(group)) => group,
             Ok(Err(missing)) => {
                 let error = if call.version() >= NOT_FOUND_VERSION { missing } else { ApiError::default() };
@@ -81,7 +88,7 @@ pub async fn consumer_group_describe(
         let described = async {
             check_consumer_protocol(&broker.shared.config.settings, &broker.applied.get().image)?;
             let id = group_id.clone();
-            broker.groups.read(named(&group_id)?, move |shard, _| shard.describe_consumer(&id)).await?
+            broker.groups.read(named(&group_id)?, move |shard, _| shard.describe_consumer(&id), None).await?
         };
         groups.push(match described.await {
             Ok(group) if request.include_authorized_operations => {

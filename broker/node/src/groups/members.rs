@@ -34,21 +34,17 @@ async fn park<Response: Send + 'static>(
     group_id: String,
     operation: impl FnOnce(&mut GroupShard, Waiter<Response>, Now) + Send + 'static,
 ) -> Result<Response, ErrorCode> {
-    let ((deliver, response), (hold, held)) = (oneshot::channel(), oneshot::channel());
-    let waiter = Waiter::new(|response| _ = deliver.send(response)).on_hold(|| _ = hold.send(()));
+    let ((deliver, response), (take_over, mut is_timed)) = (oneshot::channel(), oneshot::channel());
+    let waiter = Waiter::new(|response| _ = deliver.send(response)).on_timed(|| _ = take_over.send(()));
     let failure = async {
         let ran = run_named(broker, group_id, |shard, now| {
             operation(shard, waiter, now);
             Ok(())
         });
-        if let Err(code) = ran.await {
-            return code;
+        match ran.await {
+            Err(code) if is_timed.try_recv() != Ok(Some(())) => code,
+            _ => pending().await,
         }
-        if held.await.is_err() {
-            return pending().await;
-        }
-        broker.shared.sleep(broker.groups.commit_timeout()).await;
-        ErrorCode::COORDINATOR_NOT_AVAILABLE
     };
     either(response, failure).await?.map_err(|oneshot::Canceled| ErrorCode::NOT_COORDINATOR)
 }

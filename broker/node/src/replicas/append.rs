@@ -146,6 +146,12 @@ impl Partition {
         written
     }
 
+    /// Ends once all below `end` is committed.
+    pub fn committed_to(self: &Arc<Self>, end: Offset) -> Ack {
+        let until = Until::Safe { end, acks: Acks::Committed, flushed: false };
+        self.change(|open, _| Ok(open.ack(until, &self.shared))).unwrap_or_else(|code| Ack(Ok(code)))
+    }
+
     fn append_now(self: &Arc<Self>, batch: ValidBatch, terms: Append) -> Result<Written, ApiError> {
         self.change(|open, now| {
             let leader = open.leader()?;

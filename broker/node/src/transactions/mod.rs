@@ -50,7 +50,8 @@ impl Transactions {
         }
     }
 
-    /// Runs `operation` on the shard of a transactional id, which it is given, and answers once that is committed.
+    /// Runs `operation` on the shard of a transactional id, which it is given, and answers once that id's records are
+    /// committed.
     async fn run<T: Send + 'static>(
         &self,
         id: &str,
@@ -60,7 +61,30 @@ impl Transactions {
             return Err(ErrorCode::INVALID_REQUEST);
         }
         let key = id.to_owned();
-        self.shards.run(id, move |shard, now| operation(shard, &key, now)).await?
+        self.shards
+            .run_judged(id, move |shard, now| shard.serve(&key, now, |shard| operation(shard, &key, now)))
+            .await?
+    }
+
+    /// Looks at what is committed of a transactional id, which `look` is given.
+    async fn read<T: Send + 'static>(
+        &self,
+        id: &str,
+        look: impl Fn(&TransactionShard, &str) -> T + Send + Sync + 'static,
+    ) -> Result<T, ErrorCode> {
+        if id.is_empty() {
+            return Err(ErrorCode::INVALID_REQUEST);
+        }
+        let asked = Arc::new((id.to_owned(), look));
+        let first = asked.clone();
+        let at_once = self.shards.run_judged(id, move |shard, _| {
+            let (id, look) = &*first;
+            (shard.is_committed(id).then(|| look(shard, id)), None)
+        });
+        match at_once.await? {
+            Some(seen) => Ok(seen),
+            None => self.shards.read(id, move |shard, _| asked.1(shard, &asked.0), None).await,
+        }
     }
 }
 
@@ -68,6 +92,7 @@ impl Coordinator for Transactions {
     type Shard = TransactionShard;
     const TOPIC: &str = "__transaction_state";
     const EFFECTS_ARE_ANSWERS: bool = false;
+    const SHOWS_INHERITED: bool = true;
 
     fn shards(broker: &Broker) -> &Shards<Self> {
         &broker.transactions.shards
@@ -141,12 +166,7 @@ pub(crate) async fn describe_transactions(
 ) -> DescribeTransactionsResponse {
     let mut response = DescribeTransactionsResponse::default();
     for transactional_id in request.transactional_ids {
-        let id = transactional_id.clone();
-        let described = if id.is_empty() {
-            Err(ErrorCode::INVALID_REQUEST)
-        } else {
-            broker.transactions.shards.read(&transactional_id, move |shard, _| shard.describe(&id)).await.flatten()
-        };
+        let described = broker.transactions.read(&transactional_id, TransactionShard::describe).await.flatten();
         let refusal = |error_code| TransactionState { error_code, transactional_id, ..Default::default() };
         response.transaction_states.push(described.unwrap_or_else(refusal));
     }
@@ -166,6 +186,6 @@ pub(crate) async fn list_transactions(
 async fn list(broker: &Broker, request: &ListTransactionsRequest) -> Result<ListTransactionsResponse, ErrorCode> {
     let filter = Arc::new(ListFilter::new(request)?);
     let unknown_state_filters = filter.unknown_states().to_vec();
-    let listed = broker.transactions.shards.read_all(move |shard, now| shard.list(&filter, now)).await?;
+    let listed = broker.transactions.shards.read_all(move |shard, now| shard.list(&filter, now), None).await?;
     Ok(ListTransactionsResponse { unknown_state_filters, transaction_states: listed.concat(), ..Default::default() })
 }

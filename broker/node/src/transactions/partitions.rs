@@ -73,9 +73,7 @@ pub(super) async fn add(
         let topics = topics.clone();
         broker
             .transactions
-            .run(id, move |shard, id, _| {
-                Ok(results(&topics, version, |name| shard.verify_partition(id, producer, name)))
-            })
+            .read(id, move |shard, id| results(&topics, version, |name| shard.verify_partition(id, producer, name)))
             .await
     } else {
         let protocol = if version >= BROKERS_VERSION { Protocol::EpochBump } else { Protocol::Classic };

@@ -81,6 +81,8 @@ struct Partition {
     /// The highest high watermark that the leader of each epoch has had.
     high_watermarks: BTreeMap<LeaderEpoch, Offset>,
     replicas: BTreeMap<NodeId, Replica>,
+    /// When each node last led it below the minimum ISR, with a high watermark behind that of an earlier epoch.
+    lagged: BTreeMap<NodeId, Duration>,
 }
 
 #[derive(Default)]
@@ -108,8 +110,17 @@ impl Logs {
 
     /// Whether the partition's latest leader is another than `node`.
     pub fn is_deposed(&self, node: NodeId, name: &TopicPartition) -> bool {
-        let partition = self.partitions.values().find(|partition| partition.name.as_ref() == Some(name));
-        partition.and_then(|it| it.leaders.last_key_value()).is_some_and(|(_, leader)| *leader != node)
+        self.named(name).and_then(|it| it.leaders.last_key_value()).is_some_and(|(_, leader)| *leader != node)
+    }
+
+    /// Whether `node`, at any time from `since` on, has led the partition without the replicas to learn how much of it
+    /// is committed.
+    pub fn has_lagged(&self, node: NodeId, name: &TopicPartition, since: Duration) -> bool {
+        self.named(name).and_then(|it| it.lagged.get(&node)).is_some_and(|last| *last >= since)
+    }
+
+    fn named(&self, name: &TopicPartition) -> Option<&Partition> {
+        self.partitions.values().find(|partition| partition.name.as_ref() == Some(name))
     }
 
     pub fn flipped_bits(&self) -> u64 {
@@ -217,6 +228,9 @@ pub fn inspect_replicas(cluster: &Cluster, id: NodeId) {
         partition.name.get_or_insert_with(|| replica.name.clone());
         let leads_in = replica.leader_epoch();
         replica.inspect(|log| {
+            if replica.is_under_min_isr() && partition.high_watermarks.values().any(|it| *it > log.high_watermark()) {
+                partition.lagged.insert(id, cluster.executor.elapsed());
+            }
             if partition.replicas.entry(id).or_default().has_changed(leads_in, log, cluster) {
                 if let Some(epoch) = leads_in {
                     cluster.findings.note(partition.see_leader(id, epoch, &replica.name, log));

@@ -127,6 +127,8 @@ events! {
     OffsetReadBack,
     /// To a member of a consumer group.
     PartitionAssigned,
+    /// Under a new id, and without a rebalance.
+    StaticMemberReturned,
     /// From a member whose partition had passed to another.
     StaleCommitRefused,
     TransactionCommitted,

@@ -1,4 +1,5 @@
 //! A member of a consumer group, by either protocol. It commits for what it holds, and now and then leaves or stalls.
+//! Some classic members are static, and start over instead of leaving.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -32,13 +33,26 @@ pub struct Member {
     protocol: Protocol,
     /// Empty while it has none.
     id: String,
+    instance_id: Option<String>,
+    /// Of its last join.
+    generation: i32,
     holding: Holding,
 }
 
 impl Member {
-    pub fn new(client: Client, number: usize, protocol: Protocol) -> Self {
+    pub fn new(mut client: Client, number: usize, protocol: Protocol) -> Self {
         let coordinator = Coordinator::of_group(GROUP.to_owned());
-        Self { client, coordinator, number, protocol, id: String::new(), holding: Holding::default() }
+        let instance_id = (protocol == Protocol::Classic && client.rng.bool()).then(|| format!("instance-{number}"));
+        Self {
+            client,
+            coordinator,
+            number,
+            protocol,
+            id: String::new(),
+            instance_id,
+            generation: 0,
+            holding: Holding::default(),
+        }
     }
 
     pub async fn run(mut self, shift: Shift) {
@@ -83,6 +97,8 @@ impl Member {
         match error {
             ErrorCode::REBALANCE_IN_PROGRESS | ErrorCode::ILLEGAL_GENERATION | ErrorCode::FENCED_MEMBER_EPOCH => {}
             ErrorCode::UNKNOWN_MEMBER_ID => self.id.clear(),
+            // By a join of its own that came late, or whose record outlived its timeout.
+            ErrorCode::FENCED_INSTANCE_ID if self.instance_id.is_some() => self.id.clear(),
             // The group has been turned into a classic one while this member was away.
             ErrorCode::GROUP_ID_NOT_FOUND if self.protocol == Protocol::Consumer => {}
             error => self.client.tolerate(error, "A heartbeat"),
@@ -146,6 +162,7 @@ impl Member {
             group_id: GROUP.to_owned(),
             session_timeout_ms: GROUP_SESSION_TIMEOUT_MS,
             rebalance_timeout_ms: REQUEST_TIMEOUT_MS,
+            group_instance_id: self.instance_id.clone(),
             protocol_type: "consumer".to_owned(),
             protocols: vec![JoinGroupRequestProtocol { name: "turns".to_owned(), metadata, ..Default::default() }],
             ..Default::default()
@@ -161,6 +178,11 @@ impl Member {
                 break joined;
             }
         };
+        if std::mem::replace(&mut self.generation, joined.generation_id) == joined.generation_id
+            && request.member_id.is_empty()
+        {
+            self.client.cluster.findings.reach(Event::StaticMemberReturned);
+        }
         let request = SyncGroupRequest {
             group_id: GROUP.to_owned(),
             generation_id: joined.generation_id,
@@ -198,7 +220,7 @@ impl Member {
         if self.protocol == Protocol::Consumer {
             let request = self.consumer_request(LEAVING_EPOCH);
             self.coordinator.call(&mut self.client, &request, 1, |it| Some(it.error_code)).await.ok();
-        } else {
+        } else if self.instance_id.is_none() {
             let (group_id, member_id) = (GROUP.to_owned(), self.id.clone());
             let request = LeaveGroupRequest { group_id, member_id, ..Default::default() };
             self.coordinator.call(&mut self.client, &request, 2, |it| Some(it.error_code)).await.ok();

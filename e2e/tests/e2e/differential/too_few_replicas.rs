@@ -5,6 +5,7 @@ use std::thread;
 use kraftd_e2e::differential::compare_alone;
 use kraftd_e2e::groups::{self, commit, consumer_heartbeat, consumer_join, fetch, heartbeat, join, sync};
 use kraftd_e2e::{Client, Cluster, Engine, Roles, Topic, eventually};
+use kraftd_protocol::describe_groups_response::DescribedGroup;
 use kraftd_protocol::leave_group_request::MemberIdentity;
 use kraftd_protocol::*;
 use kraftd_wire::{ErrorCode, NodeId};
@@ -15,7 +16,9 @@ type Side = kraftd_e2e::differential::Side<Cluster>;
 
 const LEADER: NodeId = NodeId(1);
 const FOLLOWER: NodeId = NodeId(2);
-const INTERNAL_TOPICS: [&str; 2] = ["__consumer_offsets", "__transaction_state"];
+const OFFSETS: &str = "__consumer_offsets";
+const TRANSACTIONS: &str = "__transaction_state";
+const INTERNAL_TOPICS: [&str; 2] = [OFFSETS, TRANSACTIONS];
 
 /// A silent follower stays in the ISR for `patience_ms`.
 fn start(engine: Engine, patience_ms: u32) -> Cluster {
@@ -54,20 +57,40 @@ struct Scene {
     classic: JoinGroupResponse,
     fixed: JoinGroupResponse,
     leaver: JoinGroupResponse,
+    /// Static members that are going to return: one in vain, one into a rebalance.
+    returning: [JoinGroupResponse; 2],
     epoch: i32,
     idle: Owner,
     busy: Owner,
 }
 
-fn static_join(topic: &Topic) -> JoinGroupRequest {
-    JoinGroupRequest { group_instance_id: Some("instance".to_owned()), ..join("static", topic) }
+fn static_join(group: &str, topic: &Topic) -> JoinGroupRequest {
+    JoinGroupRequest { group_instance_id: Some("instance".to_owned()), ..join(group, topic) }
+}
+
+fn describe(groups: &[&str]) -> DescribeGroupsRequest {
+    DescribeGroupsRequest { groups: groups.iter().map(|group| (*group).to_owned()).collect(), ..Default::default() }
+}
+
+#[track_caller]
+fn wait_for_group(side: &mut Side, group: &str, holds: impl Fn(&DescribedGroup) -> bool) {
+    eventually("the group has changed", || holds(&side.client().call(&describe(&[group])).groups[0]));
+}
+
+/// Sends a request, and waits until its record is in the topic.
+fn wait_for_append(side: &mut Side, topic: &str, send: impl FnOnce(&mut Side) -> Answer) -> Answer {
+    let size = |side: &mut Side| side.cluster().node(LEADER).stored_batches(topic, 0).len();
+    let before = size(side);
+    let answer = send(side);
+    eventually("the record is appended", || size(side) > before);
+    answer
 }
 
 impl Scene {
     fn set(side: &mut Side) -> Self {
         ["member_id", "leader", "producer_id"].into_iter().for_each(|name| side.id_field(name));
         ["groups", "transaction_states"].into_iter().for_each(|name| side.unordered(name));
-        let topic = side.cluster().create_topic_on("t", &[&[LEADER.0]], &[]);
+        let topic = side.cluster().create_topic_on("t", &[&[LEADER.0], &[LEADER.0]], &[]);
         assert_eq!(groups::coordinator(side.cluster(), "offsets"), LEADER);
         eventually("the follower fetches", || {
             side.client().call(&commit("offsets", &topic, 0, 5)).topics[0].partitions[0].error_code.into_result()
@@ -78,13 +101,14 @@ impl Scene {
             member
         };
         let (classic, leaver) = (found(3, join("classic", &topic)), found(3, join("leaver", &topic)));
-        let fixed = found(9, static_join(&topic));
+        let fixed = found(9, static_join("static", &topic));
+        let returning = ["return", "overtaken"].map(|group| found(9, static_join(group, &topic)));
         let epoch = side.call(1, &consumer_join("consumer", "a", &topic)).member_epoch;
         let (idle, busy) = (Owner::new(side), Owner::new(side));
         let lasting = InitProducerIdRequest { transaction_timeout_ms: 900_000, ..init(&busy.name) };
         let busy = busy.at(side.call(5, &lasting).producer_epoch);
         side.call(3, &busy.add(&topic, &[0], false));
-        Self { topic, classic, fixed, leaver, epoch, idle, busy }
+        Self { topic, classic, fixed, leaver, returning, epoch, idle, busy }
     }
 
     /// These get their own errors, whatever the state of the log.
@@ -105,14 +129,15 @@ impl Scene {
         self.misbehave(side);
         side.call(9, &fetch("offsets", None));
         side.call(1, &ConsumerGroupDescribeRequest { group_ids: vec!["consumer".into()], ..Default::default() });
-        side.call(6, &DescribeGroupsRequest { groups: vec!["static".into()], ..Default::default() });
-        side.call(5, &ListGroupsRequest { types_filter: vec!["consumer".into()], ..Default::default() });
         side.call(9, &rejoin);
         side.call(9, &join("new", &self.topic));
+        side.call(5, &sync("static", &self.fixed, ""));
+        list_groups(side);
 
         let member_id = self.leaver.member_id.clone();
         let answers = [
-            in_vain(side, sync("classic", &first, "next")),
+            wait_for_append(side, OFFSETS, |side| in_vain(side, sync("classic", &first, "next"))),
+            wait_for_append(side, OFFSETS, |side| in_vain(side, static_join("return", &self.topic))),
             in_vain(side, heartbeat("static", &self.fixed)),
             in_vain(side, consumer_heartbeat("consumer", "a", self.epoch)),
             in_vain(side, stable_fetch("offsets")),
@@ -126,7 +151,33 @@ impl Scene {
                 },
             ),
         ];
+        side.call(6, &describe(&["classic", "return"]));
+        side.call(4, &heartbeat("return", &self.returning[0]));
+        let member = self.return_into_a_rebalance(side);
         answers.into_iter().for_each(|note| note(side));
+        wait_for_group(side, "overtaken", |group| group.members[0].member_id == self.returning[1].member_id);
+        side.call(4, &heartbeat("overtaken", &member));
+        list_groups(side);
+        side.call(6, &describe(&["classic", "return", "overtaken", "leaver", "static", "new"]));
+    }
+
+    /// A rebalance tells a static member its new id before that is committed.
+    fn return_into_a_rebalance(&self, side: &mut Side) -> JoinGroupResponse {
+        let endpoint = side.cluster().node(LEADER).endpoint();
+        let request = static_join("overtaken", &self.topic);
+        let joining = thread::spawn(move || Client::open(&endpoint).call(&request));
+        wait_for_group(side, "overtaken", |group| group.members[0].member_id != self.returning[1].member_id);
+        let invited = side.call(9, &join("overtaken", &self.topic));
+        let leaving = LeaveGroupRequest {
+            group_id: "overtaken".into(),
+            members: vec![MemberIdentity { member_id: invited.member_id, ..Default::default() }],
+            ..Default::default()
+        };
+        let left = in_vain(side, leaving);
+        let member = joining.join().unwrap();
+        side.note("the return", &member);
+        left(side);
+        member
     }
 
     /// The writes that timed out have taken effect.
@@ -138,6 +189,9 @@ impl Scene {
         assert_eq!(fetched.groups[0].topics[0].partitions[0].committed_offset.0, 6);
         side.call(4, &heartbeat("leaver", &self.leaver));
         side.call(1, &consumer_heartbeat("consumer", "b", -1));
+        side.call(4, &heartbeat("classic", &JoinGroupResponse { generation_id: 2, ..self.classic.clone() }));
+        side.call(4, &heartbeat("return", &self.returning[0]));
+        list_groups(side);
     }
 
     fn look_at_transactions(&self, side: &mut Side) {
@@ -145,8 +199,14 @@ impl Scene {
         side.call(2, &ListTransactionsRequest::default());
     }
 
-    fn use_transactions(&self, side: &mut Side) {
+    fn use_without_writing(&self, side: &mut Side) {
         side.call(3, &self.busy.add(&self.topic, &[0], false));
+        side.call(5, &self.busy.add(&self.topic, &[0], true));
+        side.call(4, &self.busy.at(0).end(true));
+    }
+
+    fn use_transactions(&self, side: &mut Side) {
+        self.use_without_writing(side);
         side.call(5, &init(&self.idle.name));
         side.call(3, &self.idle.add(&self.topic, &[0], false));
         side.call(4, &self.busy.end(true));
@@ -154,9 +214,16 @@ impl Scene {
     }
 }
 
-/// Sends a request that is going to time out on a connection of its own, so that the waits overlap. What it gives
-/// records the answer.
-fn in_vain<R: Request + Send + 'static>(side: &mut Side, request: R) -> Box<dyn FnOnce(&mut Side)>
+fn list_groups(side: &mut Side) {
+    side.call(5, &ListGroupsRequest::default());
+    side.call(5, &ListGroupsRequest { states_filter: vec!["Stable".into()], ..Default::default() });
+}
+
+/// Records an answer, once it has come.
+type Answer = Box<dyn FnOnce(&mut Side)>;
+
+/// Sends a request that is going to time out on a connection of its own, so that the waits overlap.
+fn in_vain<R: Request + Send + 'static>(side: &mut Side, request: R) -> Answer
 where
     R::Response: Send,
 {
@@ -187,12 +254,67 @@ fn while_a_write_waits_for_a_silent_replica_what_is_committed_can_be_read() {
     compare_alone(start, |side| {
         let scene = Scene::set(side);
         side.cluster().pause(FOLLOWER);
-        // Apache Kafka waits for the replicas as long as the transaction may last.
-        let init = in_vain(side, InitProducerIdRequest { transaction_timeout_ms: 3000, ..init(&scene.idle.name) });
+        // A write waits for the replicas as long as its transaction may last.
+        let brief = in_vain(side, InitProducerIdRequest { transaction_timeout_ms: 3000, ..init(&scene.idle.name) });
+        let added = in_vain(side, scene.busy.add(&scene.topic, &[1], false));
         scene.use_groups(side);
-        init(side);
+        brief(side);
+        scene.use_without_writing(side);
+        side.call(5, &scene.busy.add(&scene.topic, &[1], true));
+        side.call(5, &init(&scene.busy.name));
+        side.call(4, &scene.busy.end(true));
+        side.call(5, &scene.busy.at(0).end(true));
+        side.call(3, &scene.busy.at(0).add(&scene.topic, &[0], false));
         scene.look_at_transactions(side);
         side.cluster().resume(FOLLOWER);
+        added(side);
         scene.look_at_groups(side);
+    });
+}
+
+#[test]
+fn a_coordinator_that_starts_below_the_minimum_isr_serves_without_committing_its_log() {
+    let start = |engine| start(engine, 9000);
+    compare_alone(start, |side| {
+        let scene = Scene::set(side);
+        side.cluster().pause(FOLLOWER);
+        let request = InitProducerIdRequest { transaction_timeout_ms: 3000, ..init(&scene.idle.name) };
+        let rejoin = JoinGroupRequest { member_id: scene.classic.member_id.clone(), ..join("classic", &scene.topic) };
+        let second = side.call(9, &rejoin);
+        let answers = [
+            wait_for_append(side, TRANSACTIONS, |side| in_vain(side, request)),
+            in_vain(side, commit("offsets", &scene.topic, 0, 6)),
+            in_vain(side, sync("classic", &second, "next")),
+            in_vain(side, static_join("return", &scene.topic)),
+        ];
+        answers.into_iter().for_each(|note| note(side));
+        side.cluster().kill(FOLLOWER);
+        wait_for_isr(side, &[LEADER]);
+        side.restart(LEADER);
+        eventually("both coordinators have loaded", || {
+            side.client().call(&fetch("offsets", None)).groups[0].error_code.is_ok()
+                && side.client().call(&ListTransactionsRequest::default()).transaction_states.len() == 2
+        });
+
+        let answers = [
+            in_vain(side, commit("other", &scene.topic, 0, 1)),
+            in_vain(side, stable_fetch("offsets")),
+            in_vain(side, heartbeat("static", &scene.fixed)),
+            in_vain(side, consumer_heartbeat("consumer", "a", scene.epoch)),
+        ];
+        side.call(9, &fetch("offsets", None));
+        scene.misbehave(side);
+        side.call(5, &sync("classic", &second, ""));
+        side.call(4, &heartbeat("return", &scene.returning[0]));
+        side.call(9, &rejoin);
+        side.call(6, &describe(&["classic", "return", "static"]));
+        list_groups(side);
+        scene.use_transactions(side);
+        answers.into_iter().for_each(|note| note(side));
+
+        side.cluster().start(FOLLOWER);
+        wait_for_isr(side, &[LEADER, FOLLOWER]);
+        scene.look_at_groups(side);
+        scene.use_transactions(side);
     });
 }

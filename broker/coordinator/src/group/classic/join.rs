@@ -17,8 +17,6 @@ use super::{ClassicGroup, Member, Seat, State, Timeout};
 
 /// From this version a dynamic member first asks for its id, so that a retried join leaves no ghost (KIP-394).
 pub(in crate::group) const MEMBER_ID_REQUIRED_VERSION: i16 = 4;
-/// From this version a static leader that returns can be told not to assign (KIP-814).
-const SKIP_ASSIGNMENT_VERSION: i16 = 9;
 /// How long a member's first join is held at most. Its client may be gone, and nothing else would show that.
 const FIRST_JOIN_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -105,7 +103,7 @@ impl ClassicGroup {
         is_same_type && embedded::agrees(offer, self.offers())
     }
 
-    fn offers(&self) -> impl Iterator<Item = &[Protocol]> {
+    pub(super) fn offers(&self) -> impl Iterator<Item = &[Protocol]> {
         self.seats().map(|(_, seat)| seat.protocols.as_slice())
     }
 
@@ -147,43 +145,6 @@ impl ClassicGroup {
             superseded.answer(refused_join(member_id, ErrorCode::REBALANCE_IN_PROGRESS));
         }
         self.rebalance(step, "a member joined again");
-    }
-
-    /// A static member returns under a new id. A stable group hands it the old assignment without a rebalance.
-    fn replace(
-        &mut self,
-        old_id: &str,
-        new_id: String,
-        seat: Seat,
-        version: i16,
-        waiter: Waiter<JoinGroupResponse>,
-        step: &mut Step,
-    ) {
-        let old_leader = self.leader.clone();
-        let assignment = self.remove(old_id, ErrorCode::FENCED_INSTANCE_ID).map(|old| old.seat.assignment);
-        self.insert(new_id.clone(), Seat { assignment: assignment.unwrap_or_default(), ..seat }.into());
-        let is_leader = old_leader.as_deref() == Some(old_id);
-        if is_leader {
-            self.leader = Some(new_id.clone());
-        }
-        self.renew_session(&new_id, step);
-
-        let can_stay = self.state == State::Stable && self.vote() == self.protocol;
-        let record = can_stay.then(|| self.record(step.group_id)).filter(|record| step.cluster.fits(record.size()));
-        let Some(record) = record else {
-            self.members.entry(new_id).and_modify(|member| member.joining = Some(waiter));
-            return self.rebalance(step, "a static member returned");
-        };
-        step.write(record);
-        let mut response = self.join_response(&new_id);
-        if version >= SKIP_ASSIGNMENT_VERSION {
-            response.skip_assignment = is_leader;
-        } else {
-            // An older client assigns whenever it finds itself the leader, so it must not.
-            response.leader = old_leader.unwrap_or_default();
-            response.members.clear();
-        }
-        step.answer_once_committed(waiter, response);
     }
 
     /// Starts a rebalance, or moves the one under way along.
@@ -277,7 +238,7 @@ impl ClassicGroup {
         millis(self.seats().map(|(_, seat)| seat.rebalance_timeout_ms).max().unwrap_or(0))
     }
 
-    fn join_response(&self, member_id: &str) -> JoinGroupResponse {
+    pub(super) fn join_response(&self, member_id: &str) -> JoinGroupResponse {
         let is_leader = self.leader.as_deref() == Some(member_id);
         let members = self.seats().take_while(|_| is_leader).map(|(id, seat)| JoinGroupResponseMember {
             member_id: id.clone(),

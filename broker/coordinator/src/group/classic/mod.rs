@@ -4,6 +4,7 @@
 
 mod join;
 mod record;
+mod returning;
 mod sync;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,9 +13,10 @@ use bytes::Bytes;
 use kraftd_config::broker;
 use kraftd_protocol::leave_group_request::MemberIdentity;
 use kraftd_protocol::{ConsumerProtocolSubscription, HeartbeatRequest, JoinGroupResponse, SyncGroupResponse};
-use kraftd_wire::{ErrorCode, Instant, Now, millis};
+use kraftd_wire::{ErrorCode, Instant, millis};
 
 use crate::timers::Timers;
+use crate::{Record, Round};
 
 use super::embedded::{self, CONSUMER, Protocol};
 use super::membership::Subscribed;
@@ -23,6 +25,9 @@ use super::step::{Step, Waiter, size_limit};
 
 pub(super) use join::{MEMBER_ID_REQUIRED_VERSION, refused_join};
 pub(super) use sync::refused_sync;
+
+use returning::Return;
+use sync::Assignment;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 enum State {
@@ -35,7 +40,7 @@ enum State {
     },
     /// Waits for every member to join again.
     Joining,
-    /// Waits for the leader's assignment.
+    /// Waits for the leader's assignment, and then for the log to commit it.
     Syncing,
     Stable,
 }
@@ -45,6 +50,10 @@ enum Timeout {
     Join,
     Sync,
     Session(String),
+    /// The log has not committed the leader's assignment.
+    Assignment,
+    /// The log has not committed this new id of a static member.
+    Return(String),
 }
 
 /// What lasts of a member: it is stored, and carried over when the group changes its protocol.
@@ -83,6 +92,8 @@ impl From<Seat> for Member {
 
 #[derive(Default)]
 pub(super) struct ClassicGroup {
+    /// The round of the record that it was made with, or loaded from.
+    founded: Round,
     state: State,
     state_since_ms: Option<i64>,
     generation: i32,
@@ -97,12 +108,20 @@ pub(super) struct ClassicGroup {
     invited: BTreeSet<String>,
     /// Members of this generation that have not sent SyncGroup.
     unsynced: BTreeSet<String>,
+    /// The leader's assignment, while its record is not yet committed.
+    assignment: Option<Assignment>,
+    /// By new id, the static members whose records are not yet committed.
+    returns: BTreeMap<String, Return>,
     timers: Timers<Timeout>,
 }
 
 impl ClassicGroup {
-    pub fn new(now: Now) -> Self {
-        Self { state_since_ms: Some(now.unix_ms), ..Self::default() }
+    pub fn new(step: &Step) -> Self {
+        Self { founded: step.log.open, state_since_ms: Some(step.now.unix_ms), ..Self::default() }
+    }
+
+    pub fn founded(&self) -> Round {
+        self.founded
     }
 
     pub fn is_empty(&self) -> bool {
@@ -216,6 +235,17 @@ impl ClassicGroup {
         Ok(())
     }
 
+    /// Whether it waits for [`Self::on_commit`].
+    pub fn is_storing(&self) -> bool {
+        self.assignment.is_some() || !self.returns.is_empty()
+    }
+
+    /// Gives the answers whose records are now committed.
+    pub fn on_commit(&mut self, step: &Step) {
+        self.hand_out_assignment(step);
+        self.confirm_returns(step);
+    }
+
     pub fn next_deadline(&self) -> Option<Instant> {
         self.timers.next()
     }
@@ -226,6 +256,8 @@ impl ClassicGroup {
                 Timeout::Join => self.expire_join(step),
                 Timeout::Sync => self.expire_sync(step),
                 Timeout::Session(member_id) => self.expire_session(&member_id, step),
+                Timeout::Assignment => self.give_up_assignment(ErrorCode::COORDINATOR_NOT_AVAILABLE, step),
+                Timeout::Return(member_id) => self.revoke_return(&member_id, step),
             }
         }
     }
@@ -272,6 +304,14 @@ impl ClassicGroup {
         }
     }
 
+    /// Writes `record`, and has `timeout` strike if the log is slow to commit it. The record stays in the log even
+    /// then, so a later coordinator goes on from it.
+    fn store(&mut self, record: Record, timeout: Timeout, step: &mut Step) -> Round {
+        step.write(record);
+        self.timers.set(timeout, step.after(millis(step.cluster.config.get(broker::OFFSETS_COMMIT_TIMEOUT_MS))));
+        step.log.open
+    }
+
     fn insert(&mut self, member_id: String, member: Member) {
         if let Some(instance_id) = &member.seat.instance_id {
             self.instances.insert(instance_id.clone(), member_id.clone());
@@ -285,6 +325,9 @@ impl ClassicGroup {
         self.timers.set(Timeout::Session(member_id.to_owned()), None);
         self.invited.remove(member_id);
         self.unsynced.remove(member_id);
+        if self.returns.remove(member_id).is_some() {
+            self.timers.set(Timeout::Return(member_id.to_owned()), None);
+        }
         let mut member = self.members.remove(member_id)?;
         if let Some(instance_id) = &member.seat.instance_id {
             self.instances.remove(instance_id);

@@ -1,13 +1,14 @@
 //! A classic group in other forms: its record, its description, and what a consumer group leaves behind.
 
+use bytes::Bytes;
 use kraftd_protocol::describe_groups_response::{DescribedGroup, DescribedGroupMember};
 use kraftd_protocol::group_metadata_value::MemberMetadata;
 use kraftd_protocol::{GroupMetadataKey, GroupMetadataValue};
 use kraftd_wire::ErrorCode;
 
-use crate::Record;
 use crate::group::embedded::{CONSUMER, Protocol};
 use crate::group::step::Step;
+use crate::{Record, Round};
 
 use super::{ClassicGroup, Seat, State};
 
@@ -20,6 +21,10 @@ fn key(group_id: &str) -> GroupMetadataKey {
 
 impl ClassicGroup {
     pub fn record(&self, group_id: &str) -> Record {
+        self.record_with(group_id, |_, seat| seat.assignment.clone())
+    }
+
+    pub(super) fn record_with(&self, group_id: &str, assignment: impl Fn(&str, &Seat) -> Bytes) -> Record {
         let members = self.seats().map(|(member_id, seat)| MemberMetadata {
             member_id: member_id.clone(),
             group_instance_id: seat.instance_id.clone(),
@@ -28,7 +33,7 @@ impl ClassicGroup {
             rebalance_timeout: seat.rebalance_timeout_ms,
             session_timeout: seat.session_timeout_ms,
             subscription: seat.metadata(self.protocol.as_deref()),
-            assignment: seat.assignment.clone(),
+            assignment: assignment(member_id, seat),
             ..Default::default()
         });
         let value = GroupMetadataValue {
@@ -43,8 +48,9 @@ impl ClassicGroup {
         Record::new(&key(group_id), &value, VALUE_VERSION)
     }
 
-    pub fn from_record(value: GroupMetadataValue) -> Self {
+    pub fn from_record(value: GroupMetadataValue, round: Round) -> Self {
         let mut group = Self {
+            founded: round,
             state: if value.members.is_empty() { State::Empty } else { State::Stable },
             state_since_ms: Some(value.current_state_timestamp).filter(|time| *time != -1),
             generation: value.generation,
@@ -79,7 +85,7 @@ impl ClassicGroup {
     /// A stable group of the classic members of a consumer group.
     pub fn from_consumers(generation: i32, seats: impl Iterator<Item = (String, Seat)>, step: &Step) -> Self {
         let mut group =
-            Self { state: State::Stable, generation, protocol_type: CONSUMER.to_owned(), ..Self::new(step.now) };
+            Self { state: State::Stable, generation, protocol_type: CONSUMER.to_owned(), ..Self::new(step) };
         seats.for_each(|(member_id, seat)| group.insert(member_id, seat.into()));
         group.protocol = group.vote();
         group

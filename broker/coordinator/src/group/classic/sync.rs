@@ -6,16 +6,23 @@ use bytes::Bytes;
 use kraftd_protocol::{SyncGroupRequest, SyncGroupResponse};
 use kraftd_wire::ErrorCode;
 
+use crate::Round;
 use crate::group::step::{Step, Waiter};
 
 use super::{ClassicGroup, State, Timeout};
+
+/// An assignment that waits for its record to be committed.
+pub(super) struct Assignment {
+    round: Round,
+    by_member: BTreeMap<String, Bytes>,
+}
 
 pub(in crate::group) fn refused_sync(error_code: ErrorCode) -> SyncGroupResponse {
     SyncGroupResponse { error_code, ..Default::default() }
 }
 
 impl ClassicGroup {
-    pub fn sync(&mut self, request: &SyncGroupRequest, waiter: Waiter<SyncGroupResponse>, step: &mut Step) {
+    pub fn sync(&mut self, request: &SyncGroupRequest, mut waiter: Waiter<SyncGroupResponse>, step: &mut Step) {
         if let Err(code) = self.check_sync(request) {
             return waiter.answer(refused_sync(code));
         }
@@ -25,13 +32,17 @@ impl ClassicGroup {
             self.timers.set(Timeout::Sync, None);
         }
         if self.state == State::Stable {
-            return step.answer_once_committed(waiter, self.sync_response(member_id));
+            return waiter.answer(self.sync_response(member_id));
+        }
+        let is_leader = self.leader.as_ref() == Some(member_id);
+        if is_leader {
+            waiter.mark_timed();
         }
         if let Some(superseded) = self.members.get_mut(member_id).and_then(|member| member.syncing.replace(waiter)) {
             superseded.answer(refused_sync(ErrorCode::REBALANCE_IN_PROGRESS));
         }
-        if self.leader.as_ref() == Some(member_id) {
-            self.assign(request, step);
+        if is_leader && self.assignment.is_none() {
+            self.store_assignment(request, step);
         }
     }
 
@@ -47,25 +58,34 @@ impl ClassicGroup {
         if self.is_rebalancing() { Err(ErrorCode::REBALANCE_IN_PROGRESS) } else { Ok(()) }
     }
 
-    fn assign(&mut self, request: &SyncGroupRequest, step: &mut Step) {
-        let assignments: BTreeMap<_, _> =
-            request.assignments.iter().map(|it| (&it.member_id, &it.assignment)).collect();
-        for (member_id, member) in &mut self.members {
-            member.seat.assignment =
-                assignments.get(member_id).map_or_else(Bytes::new, |it| Bytes::copy_from_slice(it));
-        }
-        self.enter(State::Stable, step);
-        let record = self.record(step.group_id);
+    fn store_assignment(&mut self, request: &SyncGroupRequest, step: &mut Step) {
+        let of_members = request.assignments.iter().filter(|it| self.members.contains_key(&it.member_id));
+        let by_member: BTreeMap<_, _> =
+            of_members.map(|it| (it.member_id.clone(), Bytes::copy_from_slice(&it.assignment))).collect();
+        let record = self.record_with(step.group_id, |id, _| by_member.get(id).cloned().unwrap_or_default());
         if !step.cluster.fits(record.size()) {
             tracing::warn!(
                 group = step.group_id,
                 bytes = record.size(),
                 "the group's subscriptions and assignments do not fit a record; raise max.message.bytes of __consumer_offsets"
             );
-            self.abandon_sync(ErrorCode::UNKNOWN_SERVER_ERROR, step);
-            return self.rebalance(step, "its assignment could not be stored");
+            return self.give_up_assignment(ErrorCode::UNKNOWN_SERVER_ERROR, step);
         }
-        step.write(record);
+        let round = self.store(record, Timeout::Assignment, step);
+        self.assignment = Some(Assignment { round, by_member });
+    }
+
+    /// Makes the group stable, if its assignment is committed.
+    pub(super) fn hand_out_assignment(&mut self, step: &Step) {
+        let Some(Assignment { mut by_member, .. }) = self.assignment.take_if(|it| it.round <= step.log.committed)
+        else {
+            return;
+        };
+        self.timers.set(Timeout::Assignment, None);
+        for (member_id, member) in &mut self.members {
+            member.seat.assignment = by_member.remove(member_id).unwrap_or_default();
+        }
+        self.enter(State::Stable, step);
         tracing::info!(
             group = step.group_id,
             generation = self.generation,
@@ -73,12 +93,19 @@ impl ClassicGroup {
             "the group is stable"
         );
         for (member_id, waiter) in self.take_syncing(step) {
-            step.answer_once_committed(waiter, self.sync_response(&member_id));
+            waiter.answer(self.sync_response(&member_id));
         }
+    }
+
+    pub(super) fn give_up_assignment(&mut self, code: ErrorCode, step: &mut Step) {
+        self.abandon_sync(code, step);
+        self.rebalance(step, "its assignment could not be stored");
     }
 
     /// Gives the generation up before its assignment is out.
     pub(super) fn abandon_sync(&mut self, code: ErrorCode, step: &Step) {
+        self.assignment = None;
+        self.timers.set(Timeout::Assignment, None);
         self.members.values_mut().for_each(|member| member.seat.assignment = Bytes::new());
         for (_, waiter) in self.take_syncing(step) {
             waiter.answer(refused_sync(code));

@@ -1,11 +1,11 @@
 use super::*;
 
-fn static_join(instance_id: &str) -> JoinGroupRequest {
+pub fn static_join(instance_id: &str) -> JoinGroupRequest {
     JoinGroupRequest { group_instance_id: Some(instance_id.into()), ..joining("") }
 }
 
 /// Two members that have joined generation 2. The first is the leader.
-fn pair(bench: &mut Bench, second: &JoinGroupRequest) -> [JoinGroupResponse; 2] {
+pub fn pair(bench: &mut Bench, second: &JoinGroupRequest) -> [JoinGroupResponse; 2] {
     let first = bench.found(&joining(""));
     let second = bench.join(second);
     [bench.join(&joining(&first.member_id)).answer(), second.answer()]

@@ -4,6 +4,7 @@ mod classic;
 mod consumer;
 mod migration;
 mod offsets;
+mod stalls;
 
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
@@ -19,6 +20,7 @@ use kraftd_wire::{ErrorCode, Offset, Uuid};
 
 use super::assignor::{Partitions, by_topic};
 use super::*;
+use crate::Round;
 
 const GROUP: &str = "g";
 /// Topic `a`, with four partitions.
@@ -32,6 +34,9 @@ struct Bench {
     config: BrokerConfig,
     image: Image,
     log: Vec<Entry>,
+    /// Meanwhile records are appended, and not committed.
+    is_stalled: bool,
+    open: Round,
     now: Now,
 }
 
@@ -46,7 +51,15 @@ impl Bench {
         let config = BrokerConfig::from_pairs(settings).unwrap();
         let shard = GroupShard::new(NodeId(1), config.clone(), 0);
         let now = Now { instant: Instant::ZERO, unix_ms: 1_000_000 };
-        let mut bench = Self { shard, config, image: Image::default(), log: Vec::new(), now };
+        let mut bench = Self {
+            shard,
+            config,
+            image: Image::default(),
+            log: Vec::new(),
+            is_stalled: false,
+            open: Round::INHERITED,
+            now,
+        };
         bench.shard.activate(&bench.image, now);
         bench.apply(FeatureLevelRecord { name: "group.version".into(), feature_level: 1, ..Default::default() });
         bench.create_topic("a", A, 4);
@@ -79,6 +92,9 @@ impl Bench {
         let outbox = self.shard.take_outbox();
         self.log.extend(outbox.records.into_iter().map(Entry::Record));
         outbox.effects.into_iter().for_each(Answer::deliver);
+        let committed = if self.is_stalled { self.shard.log.committed } else { self.open };
+        self.open = self.open.next();
+        self.shard.update_log(LogState { open: self.open, committed, is_under_min_isr: false }, self.now);
     }
 
     fn run<R>(&mut self, operation: impl FnOnce(&mut GroupShard, Now) -> R) -> R {
@@ -117,7 +133,7 @@ impl Bench {
 
     /// The group's type and state, as ListGroups shows them.
     fn listed(&self) -> String {
-        let groups = self.shard.list(&ListGroupsRequest::default());
+        let groups = self.shard.list();
         groups.iter().map(|group| format!("{} {}", group.group_type, group.group_state)).collect()
     }
 

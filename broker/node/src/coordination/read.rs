@@ -1,0 +1,80 @@
+//! Reads of a shard, which writes that lack replicas do not hold up.
+
+use std::future::pending;
+use std::sync::Arc;
+
+use futures::channel::oneshot;
+use kraftd_wire::{ErrorCode, Now, Offset};
+
+use crate::shared::either;
+
+use super::committed::Read;
+use super::driver::Status;
+use super::{Coordinator, Shards, Then};
+
+/// Adds to what is committed that which only the live shard knows.
+pub type Refresh<S, R> = fn(&S, &mut R);
+
+impl<C: Coordinator> Shards<C> {
+    /// Looks at what is committed in the shard that holds `key`.
+    pub async fn read<R: Send + 'static>(
+        &self,
+        key: &str,
+        look: impl Fn(&C::Shard, Now) -> R + Send + Sync + 'static,
+        refresh: Option<Refresh<C::Shard, R>>,
+    ) -> Result<R, ErrorCode> {
+        self.read_on(self.partition_of(key)?, look, refresh).await
+    }
+
+    /// Reads every shard of this broker. Shards that leave it meanwhile are left out.
+    pub async fn read_all<R: Send + 'static>(
+        &self,
+        look: impl Fn(&C::Shard, Now) -> R + Clone + Send + Sync + 'static,
+        refresh: Option<Refresh<C::Shard, R>>,
+    ) -> Result<Vec<R>, ErrorCode> {
+        let partitions: Vec<i32> = self.running.load().keys().copied().collect();
+        let runs = partitions.into_iter().map(|partition| self.read_on(partition, look.clone(), refresh));
+        let results = futures::future::join_all(runs).await;
+        results.into_iter().filter(|result| !matches!(result, Err(ErrorCode::NOT_COORDINATOR))).collect()
+    }
+
+    async fn read_on<R: Send + 'static>(
+        &self,
+        partition: i32,
+        look: impl Fn(&C::Shard, Now) -> R + Send + Sync + 'static,
+        refresh: Option<Refresh<C::Shard, R>>,
+    ) -> Result<R, ErrorCode> {
+        let shard = self.running.load().get(&partition).map(|shard| (shard.reads.clone(), shard.status.clone()));
+        let (reads, status) = shard.ok_or(ErrorCode::NOT_COORDINATOR)?;
+        let look = Arc::new(look);
+        let live = look.clone();
+        let in_turn = self.run_on(partition, move |shard, now| live(shard, now));
+        let around_a_stall = async {
+            let status = status.wait_until(|status| matches!(**status, Status::Stalled { .. })).await;
+            let at_least = match *status {
+                Status::Stalled { inherited } if C::SHOWS_INHERITED => inherited,
+                _ => Offset(0),
+            };
+            let (reply, result) = oneshot::channel();
+            reads
+                .send(Read { at_least, look: Box::new(move |shard, now| _ = reply.send(look(shard, now))) })
+                .await
+                .ok()?;
+            let mut seen = result.await.ok()?;
+            let Some(refresh) = refresh else { return Some(seen) };
+            let refreshed = self.submit(partition, move |shard, _| {
+                refresh(shard, &mut seen);
+                (seen, Then::ReplyAtOnce)
+            });
+            refreshed.await.ok()
+        };
+        // The stall may end before the second shard has loaded, so the two race. The first has the time limit.
+        let around_a_stall = async {
+            match around_a_stall.await {
+                Some(seen) => seen,
+                None => pending().await,
+            }
+        };
+        either(in_turn, around_a_stall).await.unwrap_or_else(Ok)
+    }
+}
