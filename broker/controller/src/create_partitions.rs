@@ -54,10 +54,10 @@ fn grow(draft: &mut Draft, asked: &CreatePartitionsTopic) -> Result<(), ApiError
         );
         ErrorCode::INVALID_PARTITIONS.with(message)
     })?;
-    // A partition that is on the move has more replicas than it will keep.
-    let factor = topic.partition(0).map_or(0, |first| first.replicas.len().saturating_sub(first.removing.len()));
+    let (factor, leaving) = topic.partition(0).map_or((0, 0), |first| (first.replicas.len(), first.removing.len()));
     let assignment = match &asked.assignments {
-        None => draft.place(Some(&topic), added, factor)?,
+        // A partition that is on the move has more replicas than it will keep.
+        None => draft.place(Some(&topic), added, factor.saturating_sub(leaving))?,
         Some(given) if given.len() != added => {
             let message = format!("{added} partition(s) are to be added, but the assignment has {}.", given.len());
             return Err(invalid_assignment(message));

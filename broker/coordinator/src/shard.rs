@@ -2,9 +2,9 @@
 //!
 //! A shard is the state of one partition of an internal topic, on that partition's leader. An operation changes the
 //! state at once and leaves records and effects in the [`Outbox`]. The runtime appends the records, and releases the
-//! operation's answer and its effects only when everything written so far is committed. Only a refusal, or an answer
-//! that rests on no uncommitted record, may leave at once. When a disk fails a write or leadership moves, the shard is
-//! dropped and loaded anew from the log.
+//! operation's answer and its effects only when everything written so far is committed. These leave at once: a
+//! refusal, an answer that rests on no uncommitted record, and the steps of a classic rebalance, which take a loaded
+//! group as it is. When a disk fails a write or leadership moves, the shard is dropped and loaded anew from the log.
 
 use std::time::Duration;
 

@@ -191,7 +191,7 @@ impl TransactionShard {
         }
         transaction.updated_ms = now.unix_ms;
         self.outbox.records.push(record::encode(id, &transaction, self.feature_level));
-        self.note_write(id, &transaction, now);
+        self.note_write(id, transaction.timeout_ms, now);
         self.transactions.insert(id.to_owned(), transaction);
         Ok(())
     }
@@ -212,6 +212,7 @@ impl TransactionShard {
     fn remove_expired(&mut self, now: Now) {
         let idle_since_ms = now.unix_ms.saturating_sub(self.settings.id_expiration_ms);
         for id in self.ids_where(|transaction| transaction.is_idle() && transaction.updated_ms <= idle_since_ms) {
+            self.note_write(&id, self.transactions[&id].timeout_ms, now);
             self.transactions.remove(&id);
             self.outbox.records.push(record::tombstone(&id));
         }

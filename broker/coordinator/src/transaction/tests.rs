@@ -430,7 +430,7 @@ fn below_the_minimum_isr_nothing_ends_and_afterwards_it_does() {
 }
 
 #[test]
-fn an_answer_waits_only_for_the_records_of_its_own_id() {
+fn an_answer_waits_only_if_its_own_id_has_uncommitted_records() {
     let mut c = Coordinator::new(1);
     let (producer, other) = (c.begin(Classic), c.run(|shard, now| shard.init_producer_id("other", 9000, None, now)));
     c.is_stalled = true;

@@ -1,6 +1,7 @@
 //! What may be answered about a transaction whose last record is not yet committed.
 //!
-//! Transactional ids have nothing to do with each other, so an answer waits only for the records of its own.
+//! Transactional ids have nothing to do with each other, so an answer waits for the log only if its own id has such a
+//! record.
 
 use std::time::Duration;
 
@@ -10,7 +11,6 @@ use kraftd_wire::{ErrorCode, Instant, Now, millis};
 use crate::{Round, STALL};
 
 use super::TransactionShard;
-use super::state::Transaction;
 
 /// The uncommitted records of one transactional id.
 pub(super) struct Write {
@@ -65,10 +65,10 @@ impl TransactionShard {
         })
     }
 
-    /// Call it before `next` takes the place of the transaction.
-    pub(super) fn note_write(&mut self, id: &str, next: &Transaction, now: Now) {
+    /// Call it before the transaction changes.
+    pub(super) fn note_write(&mut self, id: &str, timeout_ms: i32, now: Now) {
         let holder = self.transactions.get(id).map(|transaction| transaction.producer);
-        let write = Write { round: self.log.open, since: now.instant, patience: millis(next.timeout_ms), holder };
+        let write = Write { round: self.log.open, since: now.instant, patience: millis(timeout_ms), holder };
         self.uncommitted.insert(id.to_owned(), write);
     }
 

@@ -123,11 +123,12 @@ async fn ask(broker: &Broker, transaction: &AddPartitionsToTxnTransaction) -> An
     let topic = metadata.image.topic(Transactions::TOPIC);
     let state = topic.and_then(|it| it.partition(partition_for(&transaction.transactional_id, it.partition_count())));
     let coordinator = state.and_then(|state| state.leader.known()).ok_or(ErrorCode::COORDINATOR_NOT_AVAILABLE)?;
+    let deadline = broker.shared.after(millis(broker.shared.config.settings.get(key::REQUEST_TIMEOUT_MS)));
     if coordinator == broker.shared.id {
-        return Ok(partitions::add(broker, transaction, AddPartitionsToTxnRequest::VERSIONS.max).await);
+        let added = partitions::add(broker, transaction, AddPartitionsToTxnRequest::VERSIONS.max);
+        return broker.shared.until(deadline, added).await.ok_or(ErrorCode::NETWORK_EXCEPTION);
     }
     let request = AddPartitionsToTxnRequest { transactions: vec![transaction.clone()], ..Default::default() };
-    let deadline = broker.shared.after(millis(broker.shared.config.settings.get(key::REQUEST_TIMEOUT_MS)));
     let mut response = broker.transactions.to_coordinators.call(coordinator, &request, deadline).await?;
     response.error_code.into_result()?;
     Ok(response.results_by_transaction.pop().map(|result| result.topic_results).unwrap_or_default())

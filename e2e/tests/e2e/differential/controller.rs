@@ -8,10 +8,12 @@ use kraftd_protocol::alter_partition_reassignments_request::{ReassignablePartiti
 use kraftd_protocol::alter_partition_request::{self as alter, BrokerState};
 use kraftd_protocol::assign_replicas_to_dirs_request as assign;
 use kraftd_protocol::broker_registration_request::{Feature, Listener};
+use kraftd_protocol::create_partitions_request::{CreatePartitionsAssignment, CreatePartitionsTopic};
 use kraftd_protocol::create_topics_request::{CreatableReplicaAssignment, CreatableTopic, CreatableTopicConfig};
 use kraftd_protocol::describe_topic_partitions_request::TopicRequest;
 use kraftd_protocol::describe_topic_partitions_response::DescribeTopicPartitionsResponsePartition as Described;
 use kraftd_protocol::elect_leaders_request::TopicPartitions;
+use kraftd_protocol::list_partition_reassignments_response::OngoingTopicReassignment;
 use kraftd_protocol::*;
 use kraftd_wire::{ErrorCode, NodeId, Offset, Uuid};
 
@@ -190,6 +192,12 @@ impl Stage {
         self.note(&what, answer.responses[0].partitions[0].error_code);
     }
 
+    fn moves(&mut self) -> Vec<OngoingTopicReassignment> {
+        let moves = self.controller.call(&ListPartitionReassignmentsRequest::default()).topics;
+        self.note("moves", &moves);
+        moves
+    }
+
     fn elect(&mut self, election_type: i8) {
         let topic_partitions =
             Some(vec![TopicPartitions { topic: "t".into(), partitions: vec![0], ..Default::default() }]);
@@ -203,8 +211,7 @@ impl Stage {
 
     fn random_step(&mut self, rng: &mut fastrand::Rng) {
         let now = self.look();
-        let moves = self.controller.call(&ListPartitionReassignmentsRequest::default()).topics;
-        self.note("moves", &moves);
+        let moves = self.moves();
         let id = PLAYED[rng.usize(..PLAYED.len())];
         let mut others: Vec<_> = now.isr_nodes.iter().copied().filter(|&other| other != id).collect();
         match (rng.u8(..14), now.leader_id.known()) {
@@ -246,6 +253,35 @@ fn good_and_bad_requests_of_brokers() {
         isr_changes(stage);
         directory_assignments(stage);
         unregistrations(stage);
+    });
+}
+
+#[test]
+fn requests_during_a_reassignment() {
+    compare_on_stage("4.4", ENDLESS_SESSION_MS, |stage| {
+        let [a, b, c, d] = PLAYED;
+        stage.reassign(Some(vec![a, b, d]));
+        for replicas in [&PLAYED[..3], &PLAYED] {
+            let assignment = CreatePartitionsAssignment { broker_ids: replicas.into(), ..Default::default() };
+            let topic = CreatePartitionsTopic {
+                name: "t".into(),
+                count: 2,
+                assignments: Some(vec![assignment]),
+                ..Default::default()
+            };
+            let answer = stage.controller.call(&CreatePartitionsRequest {
+                topics: vec![topic],
+                validate_only: true,
+                timeout_ms: 30_000,
+                ..Default::default()
+            });
+            stage.note("CreatePartitions", answer.results[0].error_code);
+        }
+        for target in [Some(vec![a, b, d]), Some(vec![a, d, c]), None, None] {
+            stage.reassign(target);
+            stage.look();
+            stage.moves();
+        }
     });
 }
 

@@ -16,9 +16,7 @@ type Side = kraftd_e2e::differential::Side<Cluster>;
 
 const LEADER: NodeId = NodeId(1);
 const FOLLOWER: NodeId = NodeId(2);
-const OFFSETS: &str = "__consumer_offsets";
-const TRANSACTIONS: &str = "__transaction_state";
-const INTERNAL_TOPICS: [&str; 2] = [OFFSETS, TRANSACTIONS];
+const INTERNAL_TOPICS: [&str; 2] = ["__consumer_offsets", "__transaction_state"];
 
 /// A silent follower stays in the ISR for `patience_ms`.
 fn start(engine: Engine, patience_ms: u32) -> Cluster {
@@ -77,15 +75,6 @@ fn wait_for_group(side: &mut Side, group: &str, holds: impl Fn(&DescribedGroup) 
     eventually("the group has changed", || holds(&side.client().call(&describe(&[group])).groups[0]));
 }
 
-/// Sends a request, and waits until its record is in the topic.
-fn wait_for_append(side: &mut Side, topic: &str, send: impl FnOnce(&mut Side) -> Answer) -> Answer {
-    let size = |side: &mut Side| side.cluster().node(LEADER).stored_batches(topic, 0).len();
-    let before = size(side);
-    let answer = send(side);
-    eventually("the record is appended", || size(side) > before);
-    answer
-}
-
 impl Scene {
     fn set(side: &mut Side) -> Self {
         ["member_id", "leader", "producer_id"].into_iter().for_each(|name| side.id_field(name));
@@ -134,10 +123,14 @@ impl Scene {
         side.call(5, &sync("static", &self.fixed, ""));
         list_groups(side);
 
+        let stored =
+            [in_vain(side, sync("classic", &first, "next")), in_vain(side, static_join("return", &self.topic))];
+        wait_for_group(side, "return", |group| group.members[0].member_id != self.returning[0].member_id);
+        side.call(6, &describe(&["classic", "return"]));
+        side.call(4, &heartbeat("return", &self.returning[0]));
+
         let member_id = self.leaver.member_id.clone();
         let answers = [
-            wait_for_append(side, OFFSETS, |side| in_vain(side, sync("classic", &first, "next"))),
-            wait_for_append(side, OFFSETS, |side| in_vain(side, static_join("return", &self.topic))),
             in_vain(side, heartbeat("static", &self.fixed)),
             in_vain(side, consumer_heartbeat("consumer", "a", self.epoch)),
             in_vain(side, stable_fetch("offsets")),
@@ -151,10 +144,8 @@ impl Scene {
                 },
             ),
         ];
-        side.call(6, &describe(&["classic", "return"]));
-        side.call(4, &heartbeat("return", &self.returning[0]));
         let member = self.return_into_a_rebalance(side);
-        answers.into_iter().for_each(|note| note(side));
+        stored.into_iter().chain(answers).for_each(|note| note(side));
         wait_for_group(side, "overtaken", |group| group.members[0].member_id == self.returning[1].member_id);
         side.call(4, &heartbeat("overtaken", &member));
         list_groups(side);
@@ -175,7 +166,7 @@ impl Scene {
         };
         let left = in_vain(side, leaving);
         let member = joining.join().unwrap();
-        side.note("the return", &member);
+        side.note(JoinGroupRequest::NAME, &member);
         left(side);
         member
     }
@@ -282,7 +273,7 @@ fn a_coordinator_that_starts_below_the_minimum_isr_serves_without_committing_its
         let rejoin = JoinGroupRequest { member_id: scene.classic.member_id.clone(), ..join("classic", &scene.topic) };
         let second = side.call(9, &rejoin);
         let answers = [
-            wait_for_append(side, TRANSACTIONS, |side| in_vain(side, request)),
+            in_vain(side, request),
             in_vain(side, commit("offsets", &scene.topic, 0, 6)),
             in_vain(side, sync("classic", &second, "next")),
             in_vain(side, static_join("return", &scene.topic)),
