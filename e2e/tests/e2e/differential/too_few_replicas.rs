@@ -1,5 +1,6 @@
 //! Both coordinators, while their internal topics lack a replica that `min.insync.replicas` asks for.
 
+use std::cell::RefCell;
 use std::thread;
 
 use kraftd_e2e::differential::compare_alone;
@@ -66,6 +67,13 @@ fn static_join(group: &str, topic: &Topic) -> JoinGroupRequest {
     JoinGroupRequest { group_instance_id: Some("instance".to_owned()), ..join(group, topic) }
 }
 
+/// A producer whose transactions do not time out.
+fn lasting_owner(side: &mut Side) -> Owner {
+    let owner = Owner::new(side);
+    let lasting = InitProducerIdRequest { transaction_timeout_ms: 900_000, ..init(&owner.name) };
+    owner.at(side.call(5, &lasting).producer_epoch)
+}
+
 fn describe(groups: &[&str]) -> DescribeGroupsRequest {
     DescribeGroupsRequest { groups: groups.iter().map(|group| (*group).to_owned()).collect(), ..Default::default() }
 }
@@ -93,9 +101,7 @@ impl Scene {
         let fixed = found(9, static_join("static", &topic));
         let returning = ["return", "overtaken"].map(|group| found(9, static_join(group, &topic)));
         let epoch = side.call(1, &consumer_join("consumer", "a", &topic)).member_epoch;
-        let (idle, busy) = (Owner::new(side), Owner::new(side));
-        let lasting = InitProducerIdRequest { transaction_timeout_ms: 900_000, ..init(&busy.name) };
-        let busy = busy.at(side.call(5, &lasting).producer_epoch);
+        let (idle, busy) = (Owner::new(side), lasting_owner(side));
         side.call(3, &busy.add(&topic, &[0], false));
         Self { topic, classic, fixed, leaver, returning, epoch, idle, busy }
     }
@@ -266,9 +272,13 @@ fn while_a_write_waits_for_a_silent_replica_what_is_committed_can_be_read() {
 #[test]
 fn a_coordinator_that_starts_below_the_minimum_isr_serves_without_committing_its_log() {
     let start = |engine| start(engine, 9000);
+    let repeats = RefCell::new(Vec::new());
     compare_alone(start, |side| {
         let scene = Scene::set(side);
+        let unanswered = lasting_owner(side).add(&scene.topic, &[0], false);
         side.cluster().pause(FOLLOWER);
+        let (mut client, request) = (side.cluster().connect(LEADER), unanswered.clone());
+        thread::spawn(move || client.try_call(&request));
         let request = InitProducerIdRequest { transaction_timeout_ms: 3000, ..init(&scene.idle.name) };
         let rejoin = JoinGroupRequest { member_id: scene.classic.member_id.clone(), ..join("classic", &scene.topic) };
         let second = side.call(9, &rejoin);
@@ -284,7 +294,7 @@ fn a_coordinator_that_starts_below_the_minimum_isr_serves_without_committing_its
         side.restart(LEADER);
         eventually("both coordinators have loaded", || {
             side.client().call(&fetch("offsets", None)).groups[0].error_code.is_ok()
-                && side.client().call(&ListTransactionsRequest::default()).transaction_states.len() == 2
+                && side.client().call(&ListTransactionsRequest::default()).transaction_states.len() == 3
         });
 
         let answers = [
@@ -301,11 +311,16 @@ fn a_coordinator_that_starts_below_the_minimum_isr_serves_without_committing_its
         side.call(6, &describe(&["classic", "return", "static"]));
         list_groups(side);
         scene.use_transactions(side);
+        let repeated = side.client().call_at(3, &unanswered).results_by_topic_v3_and_below;
+        repeats.borrow_mut().push(repeated[0].results_by_partition[0].partition_error_code);
         answers.into_iter().for_each(|note| note(side));
 
         side.cluster().start(FOLLOWER);
         wait_for_isr(side, &[LEADER, FOLLOWER]);
         scene.look_at_groups(side);
         scene.use_transactions(side);
+        side.call(3, &unanswered);
     });
+    // Apache Kafka trusts a record that can still be lost, and with it the partition's marker.
+    assert_eq!(repeats.into_inner(), [ErrorCode::NONE, ErrorCode::COORDINATOR_NOT_AVAILABLE]);
 }
