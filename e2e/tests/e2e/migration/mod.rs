@@ -5,7 +5,7 @@ pub mod state;
 
 use kraftd_e2e::Engine::{ApacheKafka, Kraftd};
 use kraftd_e2e::Roles::Combined;
-use kraftd_e2e::{Cluster, Engine, Outcome, Process, apache_kafka, attempt, eventually, kraftd, sasl};
+use kraftd_e2e::{Cluster, Engine, Outcome, apache_kafka, attempt, eventually, kraftd, sasl};
 use kraftd_wire::NodeId;
 
 use self::state::{NODE, State};
@@ -101,10 +101,7 @@ fn kafkas_tools_find_no_fault_in_any_file_that_kraftd_has_closed() {
     let metadata = [files("__cluster_metadata", "log"), node.snapshots()].concat();
     contains(dump_log(&metadata, &["--cluster-metadata-decoder"]), &["SnapshotFooter", "KRaftVoters", "user-2"]);
 
-    let mut shell = apache_kafka::tool("metadata-shell");
-    shell.arg("--snapshot").arg(node.snapshots().pop().unwrap()).args(["ls", "/image/topics/byName"]);
-    let shell = Process::spawn(&mut shell, &cluster.directory().join("shell.log"));
-    assert!(shell.wait().success() && shell.output().lines().any(|line| line == "kept"), "{}", shell.output());
+    contains(apache_kafka::image_paths(&node.snapshots().pop().unwrap(), "kept"), &["/image/topics/byName/kept/0"]);
 }
 
 #[test]

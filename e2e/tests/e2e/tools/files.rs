@@ -182,7 +182,7 @@ fn dump_log_and_the_shells_image_agree_with_kafkas_on_kraftds_files() {
     let cluster = used_node(Kraftd);
     assert_dumps_agree(&cluster);
     let snapshot = cluster.node(NODE).snapshots().pop().unwrap();
-    let kafkas = run(apache_kafka::tool("metadata-shell").arg("--snapshot").arg(&snapshot).args(["find", "/image"]));
+    let kafkas = apache_kafka::image_paths(&snapshot, "last");
     let paths =
         |found: &str| BTreeSet::from_iter(found.lines().filter(|line| line.starts_with('/')).map(str::to_owned));
     let (ours, kafkas) = (paths(&shell(&snapshot, "find /image").stdout), paths(&kafkas));
