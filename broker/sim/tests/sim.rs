@@ -36,6 +36,7 @@ fn seeds_that_reach_rare_states_pass() {
         (14318, "a log is cut and grows again just after its move"),
         (16212, "a dead process's registration arrives after its successor's"),
         (22956, "a flipped bit ages a segment in its time index"),
+        (29946, "a transaction's write is sent back to a deposed leader, which lacks its last batches"),
         (52553, "a voter is killed between fetching a snapshot and dropping its log, which diverges"),
         (52899, "a voter's log ends where that of its restarted leader starts"),
         (68740, "an eligible leader replica cannot fetch past damage in the only replica in sync"),

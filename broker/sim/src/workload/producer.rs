@@ -116,9 +116,7 @@ async fn deliver(
                     numbers.for_each(|number| history.imply(partition, RecordId { writer, number }));
                     continue;
                 }
-                // Produce names no leader epoch, so old metadata can lead back to a leader that lacks later batches.
-                ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER
-                    if client.cluster.logs.lock().is_deposed(leader.node, partition) => {}
+                error if client.is_stale_refusal(error, leader, partition) => {}
                 error => client.tolerate(error, "Produce"),
             }
             has_failed |= answer.error_code.is_error();
