@@ -183,6 +183,13 @@ impl<E: Entry> Index<E> {
         if len < self.stored { self.cut_file(len) } else { Ok(()) }
     }
 
+    /// A view of what `truncate` would leave. The file stays as it is.
+    pub fn prefix(&self, keep: impl Fn(&E) -> bool) -> Result<Self> {
+        let len = self.partition_point(keep)?;
+        let buffered = self.buffered[..len.saturating_sub(self.stored)].to_vec();
+        Ok(Self { buffered, ..Self::new(self.file.clone(), (len.min(self.stored) * E::LEN) as u64) })
+    }
+
     pub fn clear(&mut self) -> Result<()> {
         self.buffered.clear();
         if self.file.exists() { self.cut_file(0) } else { Ok(()) }

@@ -352,6 +352,22 @@ impl Segment {
         self.aborted.truncate(|aborted| aborted.last_offset < offset)?;
         self.resume()
     }
+
+    /// A view of the batches that `truncate` would leave, and the offset after them. The files stay as they are.
+    pub fn prefix(&self, offset: Offset) -> Result<(Self, Offset)> {
+        if offset <= self.base {
+            let (offsets, times) = (Index::new(self.offsets.file.clone(), 0), Index::new(self.times.file.clone(), 0));
+            return Ok((Self { size: 0, offsets, times, ..self.clone() }, self.base));
+        }
+        let kept = offset - self.base;
+        let mut prefix = Self {
+            size: self.locate(offset)?.map_or(self.size, |place| place.position.into()),
+            offsets: self.offsets.prefix(|entry| i64::from(entry.offset) < kept)?,
+            times: self.times.prefix(|entry| i64::from(entry.offset) < kept)?,
+            ..self.clone()
+        };
+        prefix.resume().map(|end| (prefix, end))
+    }
 }
 
 /// The aborted transactions that overlap `from..to`. `segments` runs from the one that holds `from` to the log's end.

@@ -39,6 +39,7 @@ fn seeds_that_reach_rare_states_pass() {
         (29946, "a transaction's write is sent back to a deposed leader, which lacks its last batches"),
         (52553, "a voter is killed between fetching a snapshot and dropping its log, which diverges"),
         (52899, "a voter's log ends where that of its restarted leader starts"),
+        (66905, "a follower truncates just after a batch whose base offset has a flipped bit"),
         (68740, "an eligible leader replica cannot fetch past damage in the only replica in sync"),
         (93776, "a log is moved after a flipped bit has put a batch's last offset beyond its end"),
     ] {

@@ -55,24 +55,4 @@ impl Log {
         self.folder.check_sound()?;
         if self.active().base == base && self.end > base { self.roll(self.end, now_ms) } else { Ok(()) }
     }
-
-    /// Reads what a truncation to `offset` will, since one that meets damage halfway leaves the log unusable.
-    pub(super) fn check_can_truncate(&self, offset: Offset) -> Result<()> {
-        let (first, at) = (self.segments[0].base, self.segment_at(offset));
-        let mut from = self.segments[at].base.max(offset - 1);
-        if self.producers.depends_on(offset) {
-            let snapshot = self.snapshots.latest(&self.folder, |snapshot| (first..=offset).contains(&snapshot))?;
-            from = from.min(snapshot.map_or(first, |(snapshot, _)| snapshot));
-        }
-        for segment in self.segments[self.segment_at(from)..=at].iter().filter(|segment| segment.base < offset) {
-            let mut cursor = segment.seek(from, SCAN_BYTES)?;
-            while let Some(header) = cursor.header()?.filter(|header| header.last_offset() < offset) {
-                if header.is_control() {
-                    cursor.batch()?;
-                }
-                cursor.advance()?;
-            }
-        }
-        if offset > self.segments[at].base { self.segments[at].locate(offset).map(drop) } else { Ok(()) }
-    }
 }

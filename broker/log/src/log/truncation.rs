@@ -25,7 +25,7 @@ impl Log {
         if offset < self.segments[0].base {
             return self.truncate_fully(offset, now_ms);
         }
-        self.check_can_truncate(offset)?;
+        self.rehearse_truncation(offset)?;
         self.cut(offset, |log| {
             let kept = log.segment_at(offset) + 1;
             log.snapshots.remove(&log.folder, |snapshot| snapshot > offset)?;
@@ -50,6 +50,16 @@ impl Log {
             log.restart_with(next, now_ms);
             Ok(())
         })
+    }
+
+    /// Does a truncation's reading on a view of what it will leave. Damage that is met halfway would fail the log.
+    fn rehearse_truncation(&self, offset: Offset) -> Result<()> {
+        let at = self.segment_at(offset);
+        let (last, end) = self.segments[at].prefix(offset)?;
+        if self.producers.depends_on(end) {
+            self.read_producers(&self.segments[..at], &last, end)?;
+        }
+        Ok(())
     }
 
     /// Removes everything, and goes on at `start_at`.
@@ -126,11 +136,17 @@ impl Log {
 
     /// Rebuilds the producers' state at `end`, where the last segment's batches end, from the nearest snapshot.
     pub(super) fn reload_producers(&mut self, end: Offset) -> Result<()> {
+        let producers = self.read_producers(&self.segments[..self.segments.len() - 1], self.active(), end)?;
+        self.producers.replace_with(producers);
+        Ok(())
+    }
+
+    fn read_producers(&self, earlier: &[Segment], last: &Segment, end: Offset) -> Result<Producers> {
         let first = self.segments[0].base;
         let snapshot = self.snapshots.latest(&self.folder, |offset| (first..=end).contains(&offset))?;
         let (from, mut producers) = snapshot.unwrap_or((first, Producers::default()));
         producers.inherit_unreplicated(&self.producers, from);
-        for segment in self.segments[self.segment_at(from)..].iter().filter(|_| from < end) {
+        for segment in earlier.iter().chain([last]).skip(self.segment_at(from)).filter(|_| from < end) {
             let mut cursor = segment.seek(from, SCAN_BYTES)?;
             while let Some(header) = cursor.header()? {
                 if !header.is_control() {
@@ -142,7 +158,6 @@ impl Log {
                 cursor.advance()?;
             }
         }
-        self.producers.replace_with(producers);
-        Ok(())
+        Ok(producers)
     }
 }

@@ -223,3 +223,22 @@ fn a_truncation_that_would_meet_damage_changes_nothing_and_one_to_the_segments_b
     log.fill(3);
     assert_eq!(log.batches().len(), 8);
 }
+
+#[test]
+fn no_flipped_bit_makes_a_truncation_fail_halfway() {
+    for (index_interval_bytes, kind) in [(4096, "log"), (100, "log"), (1, "index")] {
+        let settings = LogSettings { index_interval_bytes, ..small() };
+        let (sound, mut refusals) = (closed(settings), 0);
+        let in_a_header = |bit: &usize| kind == "index" || bit / 8 % batch_size(&sound) < 27;
+        for bit in (0..8 * contents(&sound, 5, kind).len()).filter(in_a_header) {
+            let mut log = closed(settings);
+            flip(&log, 5, kind, bit);
+            let Err(error) = log.truncate_to(Offset(9), NOW) else { continue };
+            assert!(matches!(error, LogError::Corrupt { .. }), "bit {bit} of the {kind}: {error}");
+            assert_eq!(log.end_offset(), Offset(12));
+            log.truncate_to(Offset(5), NOW).unwrap();
+            refusals += 1;
+        }
+        assert!(refusals > 0, "no bit of the {kind} was noticed");
+    }
+}
