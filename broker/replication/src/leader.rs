@@ -116,6 +116,9 @@ impl Leader {
             self.committed = assignment;
             self.pending = None;
             self.track_followers(now);
+            // A follower can learn before its leader that it has left the ISR, and cut its log at once.
+            let has_left = |follower: &&mut Progress| !self.committed.isr.contains(&follower.id);
+            self.followers.iter_mut().filter(has_left).for_each(Progress::forget_if_gone_back);
         }
     }
 

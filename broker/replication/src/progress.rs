@@ -24,12 +24,14 @@ pub struct Progress {
     caught_up_at: Option<Instant>,
     /// When it last fetched, and where the leader's log ended then.
     target: Option<(Instant, Offset)>,
+    /// It has cut its log, and not caught up since.
+    has_gone_back: bool,
 }
 
 impl Progress {
     /// A member of the ISR gets a whole lag time to make its first fetch.
     pub(crate) fn new(id: NodeId, in_isr: bool, now: Instant) -> Self {
-        Self { id, last_fetch: None, caught_up_at: in_isr.then_some(now), target: None }
+        Self { id, last_fetch: None, caught_up_at: in_isr.then_some(now), target: None, has_gone_back: false }
     }
 
     /// [`Offset::NONE`] until it has fetched in this epoch.
@@ -45,8 +47,16 @@ impl Progress {
             _ => None,
         };
         self.caught_up_at = self.caught_up_at.max(reached);
+        self.has_gone_back = reached.is_none() && (self.has_gone_back || fetch.log_end < self.log_end());
         self.target = Some((now, leader_end));
         self.last_fetch = Some(fetch);
+    }
+
+    /// Writes must not wait until it has fetched again all that it has cut.
+    pub(crate) fn forget_if_gone_back(&mut self) {
+        if self.has_gone_back {
+            self.caught_up_at = None;
+        }
     }
 
     /// Fetch sessions do not visit idle partitions, so a level follower's clock is wound when the idleness ends.

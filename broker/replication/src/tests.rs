@@ -68,6 +68,17 @@ fn high_watermark_does_not_wait_for_a_follower_outside_the_isr_that_has_gone_bac
 }
 
 #[test]
+fn high_watermark_does_not_wait_for_a_follower_that_went_back_before_it_was_known_to_have_left() {
+    let mut leader = leader(&[1, 2, 3]);
+    leader.on_fetch(from(3, 20), log(10, 20), &HEALTHY, at(1));
+    leader.on_fetch(from(2, 30), log(20, 30), &HEALTHY, at(2));
+    leader.on_fetch(from(3, 5), log(20, 30), &HEALTHY, at(2));
+    assert_eq!(replicated(&leader, 30, 2), Some(5));
+    leader.on_assignment(assignment(&[1, 2], 1), at(2));
+    assert_eq!(replicated(&leader, 30, 2), Some(30));
+}
+
+#[test]
 fn high_watermark_stands_still_below_min_isr() {
     assert_eq!(replicated(&leader(&[1]), 20, 1), None);
 }

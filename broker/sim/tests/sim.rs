@@ -41,6 +41,7 @@ fn seeds_that_reach_rare_states_pass() {
         (52899, "a voter's log ends where that of its restarted leader starts"),
         (66905, "a follower truncates just after a batch whose base offset has a flipped bit"),
         (68740, "an eligible leader replica cannot fetch past damage in the only replica in sync"),
+        (85135, "a damaged replica cuts its log before its leader learns that it has left the ISR"),
         (93776, "a log is moved after a flipped bit has put a batch's last offset beyond its end"),
     ] {
         let outcome = run(Plan::new(seed));
