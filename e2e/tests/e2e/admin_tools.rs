@@ -2,7 +2,8 @@
 
 use kraftd_e2e::Engine::Kraftd;
 use kraftd_e2e::Roles::{Broker, Combined, Controller};
-use kraftd_e2e::{Cluster, apache_kafka, attempt, eventually};
+use kraftd_e2e::{Batch, Cluster, apache_kafka, attempt, eventually, groups, requests};
+use kraftd_protocol::InitProducerIdRequest;
 use kraftd_wire::NodeId;
 
 /// Runs a tool, whose arguments have no spaces in them.
@@ -213,4 +214,31 @@ fn kafka_delete_records_moves_the_start_that_kafka_get_offsets_shows() {
     let deleted = tool(&cluster, &format!("delete-records --offset-json-file {}", file.display()));
     assert_shows(&deleted, &["partition: t-0 low_watermark: 2"]);
     assert_eq!(offsets(), ["t:0:2", "t:0:3"]);
+}
+
+#[test]
+fn kafka_transactions_shows_an_open_transaction_and_terminates_it() {
+    let cluster = Cluster::of(1, Kraftd, Combined).start();
+    let (topic, mut client) = (cluster.create_topic("t", 1, 1, &[]), cluster.client());
+    let transactional_id = Some("open".to_owned());
+    let init = InitProducerIdRequest { transactional_id, transaction_timeout_ms: 600_000, ..Default::default() };
+    let given = eventually("the transaction has a coordinator", || {
+        client.call(&groups::find("open", 1));
+        Some(client.call(&init)).filter(|answer| answer.error_code.is_ok())
+    });
+    let (id, epoch) = (given.producer_id, given.producer_epoch);
+    let mut produce =
+        requests::produce(&topic, 0, -1, Batch::of(["a"]).producer(id, epoch, 0).transactional().encode());
+    produce.transactional_id = init.transactional_id;
+    eventually("the write is taken", || client.call(&produce).responses[0].partition_responses[0].error_code.is_ok());
+
+    assert_shows(&tool(&cluster, "transactions list"), &[&format!("open 1 {id} Ongoing")]);
+    let described = tool(&cluster, "transactions describe --transactional-id open");
+    assert_shows(&described, &[&format!("1 open {id} {epoch} Ongoing 600000"), "t-0"]);
+    let producers = tool(&cluster, "transactions describe-producers --topic t --partition 0");
+    assert!(producers.contains(&format!("Offset {id} {epoch} ")) && producers.ends_with(" 0"), "{producers}");
+
+    tool(&cluster, "transactions forceTerminateTransaction --transactionalId open");
+    eventually("the marker is written", || cluster.offset(&topic, 0, requests::LATEST).0 == 2);
+    assert_shows(&tool(&cluster, "transactions list"), &[&format!("open 1 {id} Empty")]);
 }
