@@ -26,7 +26,7 @@ use kraftd_wire::{ErrorCode, TopicPartition, Uuid};
 use moves::Moves;
 use parking_lot::Mutex;
 pub(crate) use requests::{alter_replica_log_dirs, describe_log_dirs};
-pub use settings::log_settings;
+pub use settings::{indirectly_reconfigured, log_settings};
 pub(crate) use upkeep::start;
 
 use crate::replicas::Partition;

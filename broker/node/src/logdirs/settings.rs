@@ -2,10 +2,31 @@
 
 use kraftd_config::{broker, topic};
 use kraftd_log::LogSettings;
-use kraftd_metadata::{ConfigResource, Image};
+use kraftd_metadata::{ConfigResource, Image, ResourceKind};
 use kraftd_wire::batch::{Compression, Rules, TimestampType};
 
 use crate::shared::Shared;
+
+/// A topic's committed offsets and the outcomes of its transactions lie in these.
+const COORDINATORS_TOPICS: [&str; 2] = ["__consumer_offsets", "__transaction_state"];
+
+/// The topics whose [`log_settings`] differ between two images because of the configs of others.
+pub fn indirectly_reconfigured(old: &Image, new: &Image) -> &'static [&'static str] {
+    let mut changed = new.configs_changed_since(old);
+    if changed.any(|it| syncs_each_write(old, it) != syncs_each_write(new, it)) { &COORDINATORS_TOPICS } else { &[] }
+}
+
+fn syncs_each_write(image: &Image, resource: &ConfigResource) -> bool {
+    let own = image.configs(resource).get(topic::FLUSH_MESSAGES.name());
+    resource.kind == ResourceKind::TOPIC && own.is_some_and(|count| count.trim().parse() == Ok(1_i64))
+}
+
+/// Whether `name` must sync each write for the sake of another topic that does, having no setting of its own.
+fn syncs_for_another(image: &Image, name: &str) -> bool {
+    COORDINATORS_TOPICS.contains(&name)
+        && image.configs(&ConfigResource::topic(name)).get(topic::FLUSH_MESSAGES.name()).is_none()
+        && image.config_resources().any(|resource| syncs_each_write(image, resource))
+}
 
 /// The settings of `name`'s logs, from the topic's overrides, the broker's and the defaults.
 pub fn log_settings(shared: &Shared, image: &Image, name: &str) -> LogSettings {
@@ -27,7 +48,7 @@ pub fn log_settings(shared: &Shared, image: &Image, name: &str) -> LogSettings {
         segment_jitter_ms: config.get(topic::SEGMENT_JITTER_MS),
         segment_index_bytes: config.get(topic::SEGMENT_INDEX_BYTES).unsigned_abs(),
         index_interval_bytes: config.get(topic::INDEX_INTERVAL_BYTES).unsigned_abs(),
-        flush_messages: config.get(topic::FLUSH_MESSAGES),
+        flush_messages: if syncs_for_another(image, name) { 1 } else { config.get(topic::FLUSH_MESSAGES) },
         flush_ms: config.get(topic::FLUSH_MS),
         delete: has_policy("delete"),
         retention_ms: Some(config.get(topic::RETENTION_MS)).filter(|&limit| limit >= 0),

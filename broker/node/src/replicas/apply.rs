@@ -17,7 +17,7 @@ use super::throttle::{Throttled, names_replica};
 use super::watch::Change;
 use super::{Key, Partition};
 use crate::broker::Broker;
-use crate::logdirs::log_settings;
+use crate::logdirs::{indirectly_reconfigured, log_settings};
 
 /// Enough to keep every directory's pool busy.
 const OPENED_AT_ONCE: usize = 64;
@@ -176,7 +176,8 @@ impl Applier {
             self.image.topics().collect()
         } else {
             let topics = changed.iter().filter(|resource| resource.kind == ResourceKind::TOPIC);
-            topics.filter_map(|resource| self.image.topic(&resource.name)).collect()
+            let names = topics.map(|it| &*it.name).chain(indirectly_reconfigured(old, &self.image).iter().copied());
+            names.filter_map(|name| self.image.topic(name)).collect()
         };
         let hosted = self.broker.replicas.hosted.load_full();
         for topic in topics {
