@@ -16,6 +16,8 @@ mod network;
 mod plan;
 mod rot;
 mod run;
+#[cfg(test)]
+mod scenarios;
 mod server;
 mod workload;
 

@@ -98,9 +98,19 @@ impl Network {
         self.listeners.lock().retain(|(owner, _), _| *owner != machine);
     }
 
+    pub fn impose(&self, impairment: Impairment) {
+        self.impairments.set([&self.impairments.get()[..], &[impairment]].concat());
+    }
+
+    /// Lifts all that was imposed.
+    #[cfg(test)]
+    pub fn heal(&self) {
+        self.impairments.set(Vec::new());
+    }
+
     /// Applies `impairment` for `duration`.
     pub async fn impair(&self, impairment: Impairment, duration: Duration) {
-        self.impairments.set([&self.impairments.get()[..], std::slice::from_ref(&impairment)].concat());
+        self.impose(impairment.clone());
         self.executor.sleep(duration).await;
         let mut rest = self.impairments.get().to_vec();
         rest.remove(rest.iter().position(|other| *other == impairment).expect("only this call removes it"));

@@ -72,6 +72,8 @@ pub struct Plan {
     pub release: Option<&'static str>,
     /// Whether every write is synced before it counts (`flush.messages=1`).
     pub synced_writes: bool,
+    /// Whether that is set only on the users' topics, and not on the brokers.
+    pub syncs_by_topic: bool,
     /// Whether sessions and replica lag time out sooner than Kafka's defaults, so that more happens in a minute.
     pub short_timeouts: bool,
     pub settings: BTreeMap<&'static str, String>,
@@ -88,7 +90,7 @@ pub struct Plan {
     pub chores: Vec<Chore>,
     /// Whether a bit may flip in the metadata log of a stopped voter.
     pub damages_metadata: bool,
-    /// Whether the nodes run with `--late-retries`.
+    /// Whether the nodes know late retries, as they do by default.
     pub late_retries: bool,
     pub faults: Faults,
     /// How long the faults go on.
@@ -152,6 +154,7 @@ impl Plan {
             controllers,
             release,
             synced_writes: rng.u8(..4) == 0,
+            syncs_by_topic: seed.is_multiple_of(2),
             short_timeouts: rng.u8(..4) != 0,
             settings: settings.into(),
             topics: (0..rng.u8(1..=2)).map(|index| (format!("topic{index}"), rng.i32(1..=2))).collect(),
@@ -225,7 +228,7 @@ impl Plan {
             // Overlapping faults can keep the quorum away for longer than the default minute.
             ("initial.broker.registration.timeout.ms", "600000"),
         ];
-        if self.synced_writes {
+        if self.synced_writes && !self.syncs_by_topic {
             settings.push(("log.flush.interval.messages", "1"));
         }
         if self.short_timeouts {

@@ -23,7 +23,7 @@ use crate::plan::{Faults, Plan};
 use crate::workload::{self, Workload};
 
 /// How long each step of starting or recovering may take, in virtual time.
-const RECOVERY_LIMIT: Duration = Duration::from_secs(90);
+pub(crate) const RECOVERY_LIMIT: Duration = Duration::from_secs(90);
 /// Longer than a session, so that a late fencing still counts against the stall.
 const AFTERMATH: Duration = Duration::from_secs(10);
 
@@ -55,14 +55,18 @@ impl fmt::Display for Outcome {
 /// Runs the plan until it ends or an invariant breaks.
 pub fn run(plan: Plan) -> Outcome {
     let executor = Executor::new(plan.seed);
-    run_on(plan, executor)
+    run_on(plan, executor, direct)
 }
 
 /// As [`run`], and prints what `filter` selects of the log, with virtual times.
 pub fn run_with_log(plan: Plan, filter: EnvFilter) -> Outcome {
     let executor = Executor::new(plan.seed);
+    with_log(&executor, filter, || run_on(plan, executor.clone(), direct))
+}
+
+pub(crate) fn with_log(executor: &Executor, filter: EnvFilter, run: impl FnOnce() -> Outcome) -> Outcome {
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_ansi(false).with_target(false);
-    tracing::subscriber::with_default(log.with_timer(Stamp(executor.clone())).finish(), || run_on(plan, executor))
+    tracing::subscriber::with_default(log.with_timer(Stamp(executor.clone())).finish(), run)
 }
 
 /// Runs the plan of each seed, on every core, and hands each outcome to `take` as it comes.
@@ -86,13 +90,18 @@ impl FormatTime for Stamp {
     }
 }
 
-fn run_on(plan: Plan, executor: Executor) -> Outcome {
+/// Runs the plan's cluster until `direct` ends, which fails with what did not recover.
+pub(crate) fn run_on<F>(plan: Plan, executor: Executor, direct: impl FnOnce(Arc<Cluster>) -> F) -> Outcome
+where
+    F: Future<Output = Result<(), String>> + Send + 'static,
+{
     info!("{plan:?}");
     let cluster = Cluster::new(plan.clone(), executor.clone());
     let (done, mut is_done) = oneshot::channel();
     let directed = cluster.clone();
+    let directing = direct(cluster.clone());
     cluster.spawn(async move {
-        if let Err(detail) = direct(&directed).await {
+        if let Err(detail) = directing.await {
             directed.findings.violate(Invariant::Recovers, detail);
         }
         done.send(()).ok();
@@ -117,16 +126,31 @@ fn run_on(plan: Plan, executor: Executor) -> Outcome {
     outcome
 }
 
-async fn direct(cluster: &Arc<Cluster>) -> Result<(), String> {
-    let all_in_sync = || cluster.plan.brokers.iter().try_for_each(|broker| checks::is_in_sync(cluster, *broker));
-    cluster.machines.keys().for_each(|id| cluster.start(*id));
-    cluster.eventually(RECOVERY_LIMIT, all_in_sync).await?;
+async fn direct(cluster: Arc<Cluster>) -> Result<(), String> {
+    let cluster = &cluster;
+    form(cluster).await?;
     let starting = cluster.executor.within(RECOVERY_LIMIT, Workload::start(cluster));
     let workload = starting.await.ok_or("the topics cannot be created")?;
     match cluster.plan.faults {
         Faults::Random => faults::inject(cluster).await,
         Faults::DataStall => stall(cluster).await,
     }
+    recover(cluster, &workload).await
+}
+
+fn all_in_sync(cluster: &Cluster) -> Result<(), String> {
+    cluster.plan.brokers.iter().try_for_each(|broker| checks::is_in_sync(cluster, *broker))
+}
+
+/// Starts every node, and waits until all brokers serve.
+pub(crate) async fn form(cluster: &Arc<Cluster>) -> Result<(), String> {
+    cluster.machines.keys().for_each(|id| cluster.start(*id));
+    cluster.eventually(RECOVERY_LIMIT, || all_in_sync(cluster)).await
+}
+
+/// Requires the cluster to mend and its clients to finish, and reads everything back.
+pub(crate) async fn recover(cluster: &Arc<Cluster>, workload: &Workload) -> Result<(), String> {
+    let all_in_sync = || all_in_sync(cluster);
     info!("The faults have ended");
     cluster.is_recovering.store(true, Relaxed);
     cluster.eventually(RECOVERY_LIMIT, all_in_sync).await?;

@@ -27,29 +27,6 @@ fn two_hundred_seeds_pass_and_reach_every_event() {
 }
 
 #[test]
-fn seeds_that_reach_rare_states_pass() {
-    for (seed, state) in [
-        (1490, "an epoch goes on after one that wrote nothing"),
-        (5175, "a coordinator's write fails after a load that waited long for followers"),
-        (7757, "a producer is sent back to a deposed leader, which lacks its last batches"),
-        (11856, "a follower's uncommitted records end where its leader's log starts"),
-        (14318, "a log is cut and grows again just after its move"),
-        (16212, "a dead process's registration arrives after its successor's"),
-        (22956, "a flipped bit ages a segment in its time index"),
-        (29946, "a transaction's write is sent back to a deposed leader, which lacks its last batches"),
-        (52553, "a voter is killed between fetching a snapshot and dropping its log, which diverges"),
-        (52899, "a voter's log ends where that of its restarted leader starts"),
-        (66905, "a follower truncates just after a batch whose base offset has a flipped bit"),
-        (68740, "an eligible leader replica cannot fetch past damage in the only replica in sync"),
-        (85135, "a damaged replica cuts its log before its leader learns that it has left the ISR"),
-        (93776, "a log is moved after a flipped bit has put a batch's last offset beyond its end"),
-    ] {
-        let outcome = run(Plan::new(seed));
-        assert!(outcome.violation.is_none(), "{state}: {outcome}");
-    }
-}
-
-#[test]
 fn a_seed_run_twice_gives_the_same_trace() {
     let trace = |seed| run(Plan { transactors: 2, commits_offsets: true, ..Plan::new(seed) }).trace;
     let traces = [0, 1, 2].map(trace);

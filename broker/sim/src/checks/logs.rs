@@ -162,11 +162,6 @@ impl Partition {
         if let Some(other) = self.leaders.insert(epoch, node).filter(|other| *other != node) {
             return Err((Invariant::OneLeaderAnEpoch, format!("{other} and {node} lead {name} in epoch {epoch}")));
         }
-        if log.settings().flush_messages == 1 && log.high_watermark() > log.recovery_point() {
-            let (committed, synced) = (log.high_watermark(), log.recovery_point());
-            let detail = format!("node {node} has committed {name} to {committed}, and synced it to {synced}");
-            return Err((Invariant::CommittedIsSynced, detail));
-        }
         let own = self.high_watermarks.entry(epoch).or_default();
         *own = log.high_watermark().max(*own);
         let owed = self.high_watermarks.range(..=epoch).map(|(_, offset)| *offset).max().unwrap_or_default();
@@ -214,6 +209,17 @@ impl Partition {
     }
 }
 
+/// The plan says which logs must be synced, and not their settings: the coordinators' logs count too.
+fn check_synced(node: NodeId, name: &TopicPartition, log: &Log) -> Checked {
+    let committed = log.high_watermark();
+    let synced = log.recovery_point();
+    if committed > synced {
+        let detail = format!("node {node} has committed {name} to {committed}, and synced it to {synced}");
+        return Err((Invariant::CommittedIsSynced, detail));
+    }
+    Ok(())
+}
+
 fn is_sound(log: &Log) -> bool {
     let mut jobs = log.segments().filter_map(|segment| log.begin_scrub(segment.base_offset));
     jobs.all(|mut job| matches!(std::iter::repeat_with(|| job.step().1).find_map(|it| it), Some(Verdict::Sound)))
@@ -232,6 +238,9 @@ pub fn inspect_replicas(cluster: &Cluster, id: NodeId) {
                 partition.lagged.insert(id, cluster.executor.elapsed());
             }
             if partition.replicas.entry(id).or_default().has_changed(leads_in, log, cluster) {
+                if leads_in.is_some() && cluster.plan.synced_writes {
+                    cluster.findings.note(check_synced(id, &replica.name, log));
+                }
                 if let Some(epoch) = leads_in {
                     cluster.findings.note(partition.see_leader(id, epoch, &replica.name, log));
                 }

@@ -32,7 +32,7 @@ pub enum Invariant {
     LogsMatch,
     /// A leader holds everything that was committed before its epoch.
     NoCommittedRecordLost,
-    /// With `flush.messages=1`, a leader has synced all that is committed.
+    /// With `flush.messages=1`, a leader has synced all that is committed, offsets and transactions too.
     CommittedIsSynced,
     /// What a producer was told, or a consumer shown, stays at its offset.
     NoAcknowledgedRecordLost,

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use kraftd_protocol::alter_partition_reassignments_request::{ReassignablePartition, ReassignableTopic};
 use kraftd_protocol::alter_replica_log_dirs_request::{AlterReplicaLogDir, AlterReplicaLogDirTopic};
-use kraftd_protocol::create_topics_request::CreatableTopic;
+use kraftd_protocol::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kraftd_protocol::delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic};
 use kraftd_protocol::{
     AlterPartitionReassignmentsRequest, AlterReplicaLogDirsRequest, CreateTopicsRequest, DeleteRecordsRequest,
@@ -15,21 +15,26 @@ use kraftd_wire::ErrorCode;
 use super::client::{Client, REQUEST_TIMEOUT_MS};
 use super::{Shift, voters};
 use crate::checks::Event;
-use crate::plan::Chore;
+use crate::plan::{Chore, Plan};
 
 const REPLICATION_FACTOR: usize = 3;
 /// The name that comes and goes, each time as another topic.
 const PASSING_TOPIC: &str = "passing";
 
-fn creation(name: &str, num_partitions: i32) -> CreateTopicsRequest {
+pub fn creation(plan: &Plan, name: &str, num_partitions: i32) -> CreateTopicsRequest {
     let replication_factor = REPLICATION_FACTOR as i16;
-    let topic = CreatableTopic { name: name.to_owned(), num_partitions, replication_factor, ..Default::default() };
+    let mut topic = CreatableTopic { name: name.to_owned(), num_partitions, replication_factor, ..Default::default() };
+    if plan.synced_writes && plan.syncs_by_topic {
+        let value = Some("1".to_owned());
+        topic.configs.push(CreatableTopicConfig { name: "flush.messages".to_owned(), value, ..Default::default() });
+    }
     CreateTopicsRequest { topics: vec![topic], timeout_ms: REQUEST_TIMEOUT_MS, ..Default::default() }
 }
 
 pub async fn create_topic(client: &mut Client, name: &str, num_partitions: i32) {
     loop {
-        let response = client.call_any(&creation(name, num_partitions), 7).await;
+        let request = creation(&client.cluster.plan, name, num_partitions);
+        let response = client.call_any(&request, 7).await;
         match response.and_then(|response| Some(response.topics.first()?.error_code)) {
             Some(ErrorCode::NONE | ErrorCode::TOPIC_ALREADY_EXISTS) => return,
             Some(error) => client.tolerate(error, "CreateTopics"),
@@ -101,6 +106,6 @@ async fn recreate_topic(client: &mut Client) {
     if response.is_some_and(|response| response.responses.iter().any(|topic| topic.error_code.is_ok())) {
         client.cluster.findings.reach(Event::TopicDeleted);
     }
-    let request = creation(PASSING_TOPIC, client.rng.i32(1..=2));
+    let request = creation(&client.cluster.plan, PASSING_TOPIC, client.rng.i32(1..=2));
     client.call_any(&request, 7).await;
 }

@@ -1,12 +1,12 @@
 //! The clients of a run. They speak Kafka's protocol over the simulated network.
 
-mod admin;
-mod client;
+pub mod admin;
+pub mod client;
 mod consumer;
-mod coordinator;
+pub mod coordinator;
 mod member;
-mod offsets;
-mod producer;
+pub mod offsets;
+pub mod producer;
 mod transactions;
 mod voters;
 
@@ -37,7 +37,7 @@ pub struct Workload {
 }
 
 /// One client's part in the workload, which lasts until this is dropped.
-struct Shift {
+pub struct Shift {
     workload: Arc<Workload>,
     name: String,
     has_had_last_round: AtomicBool,

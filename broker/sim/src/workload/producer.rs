@@ -75,7 +75,7 @@ pub async fn produce(mut client: Client, writer: u32, partition: TopicPartition,
     }
 }
 
-async fn init(client: &mut Client) -> Producer {
+pub async fn init(client: &mut Client) -> Producer {
     let request = InitProducerIdRequest { transactional_id: None, ..Default::default() };
     loop {
         let broker = client.any_broker();

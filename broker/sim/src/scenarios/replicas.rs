@@ -1,0 +1,98 @@
+//! Logs that diverge, are cut, and move.
+
+use std::path::Path;
+
+use kraftd_log::{Bound, Disk, Log};
+use kraftd_protocol::alter_replica_log_dirs_request::{AlterReplicaLogDir, AlterReplicaLogDirTopic};
+use kraftd_protocol::delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic};
+use kraftd_protocol::{AlterReplicaLogDirsRequest, DeleteRecordsRequest};
+use kraftd_wire::{ErrorCode, Offset};
+
+use super::requests::{WRITER, partition};
+use super::{A, B, C, Stage, TOPIC, plan, play};
+use crate::checks::Event;
+
+/// Otherwise the epoch's start would move, and a follower of this replica would later truncate too little.
+#[test]
+fn an_epoch_keeps_its_start_when_it_goes_on_after_one_that_wrote_nothing() {
+    async fn script(stage: Stage) {
+        let first = stage.state(TOPIC).leader_epoch;
+        stage.write(2).await;
+        stage.cut(A, &[B, C]);
+        stage.append(2).await;
+        stage.elect(TOPIC, B).await;
+        let empty = stage.state(TOPIC).leader_epoch;
+        assert_eq!(stage.log(B, TOPIC, |log| (log.latest_epoch(), log.end_offset())), (Some(empty), Offset(2)));
+
+        stage.elect(TOPIC, A).await;
+        stage.heal();
+        stage.until("B has the rest of the first epoch", || stage.log(B, TOPIC, Log::end_offset) == Offset(4)).await;
+        assert_eq!([0, 3].map(|offset| stage.log(B, TOPIC, |log| log.epoch_at(Offset(offset)))), [Some(first); 2]);
+    }
+    play(|seed| plan(seed, &[]), script);
+}
+
+/// The leader has nothing left to compare them with.
+#[test]
+fn uncommitted_records_that_end_where_the_leaders_log_starts_are_dropped() {
+    async fn script(stage: Stage) {
+        let end = Offset(4);
+        stage.write(2).await;
+        stage.cut(A, &[B, C]);
+        stage.append(2).await;
+        assert_eq!(stage.log(A, TOPIC, |log| (log.high_watermark(), log.end_offset())), (Offset(2), end));
+        stage.kill(A);
+        stage.until_leading(TOPIC, B).await;
+        stage.heal();
+        stage.write(2).await;
+
+        stage.cluster.history.lock().keep_from(&partition(), WRITER, end);
+        let offset = stage.cluster.history.lock().release_records(&partition());
+        let partitions = vec![DeleteRecordsPartition { offset, ..Default::default() }];
+        let topics = vec![DeleteRecordsTopic { name: TOPIC.to_owned(), partitions, ..Default::default() }];
+        stage.call(B, &DeleteRecordsRequest { topics, timeout_ms: 3000, ..Default::default() }, 2).await;
+        assert_eq!(stage.log(B, TOPIC, |log| (log.start_offset(), log.end_offset())), (end, end));
+
+        stage.start(A);
+        stage.until_in_sync(A).await;
+        stage.until("A starts where B does", || stage.log(A, TOPIC, Log::start_offset) == end).await;
+        assert_eq!(stage.log(A, TOPIC, Log::size), 0);
+    }
+    play(|seed| plan(seed, &[]), script);
+}
+
+/// The move waits for its log to be durable, and no flush is due any more.
+#[test]
+fn a_move_ends_although_its_log_is_cut_and_grows_again_just_after_it() {
+    async fn script(stage: Stage) {
+        stage.write(3).await;
+        let replica = stage.replica(B, TOPIC).unwrap();
+        let from = stage.log(B, TOPIC, |log| log.dir().to_owned());
+        let path = if from.starts_with("/data/0") { "/data/1" } else { "/data/0" }.to_owned();
+        let topics =
+            vec![AlterReplicaLogDirTopic { name: TOPIC.to_owned(), partitions: vec![0], ..Default::default() }];
+        let dirs = vec![AlterReplicaLogDir { path, topics, ..Default::default() }];
+        let request = AlterReplicaLogDirsRequest { dirs, ..Default::default() };
+
+        // No timing of packets fits all this between the takeover and its flush, so it is done to the log itself.
+        let cut_and_grow = async {
+            stage.cluster.findings.next(Event::DirectoryMove).await;
+            let now_ms = stage.client().unix_ms();
+            replica.with_log(|log| {
+                let last = log.read_bytes(Offset(2), Bound::LogEnd, 1 << 20).unwrap();
+                let epoch = log.latest_epoch().unwrap();
+                log.truncate_to(Offset(2), now_ms).unwrap();
+                log.flush(now_ms).unwrap();
+                log.append_as_follower(&last, epoch, now_ms).unwrap();
+                assert!(log.dir() != from && log.recovery_point() < log.end_offset() && !log.wants_flush(now_ms));
+            })
+        };
+        let (answer, was_open) = futures::future::join(stage.call(B, &request, 2), cut_and_grow).await;
+        assert_eq!(answer.unwrap().results[0].partitions[0].error_code, ErrorCode::NONE);
+        assert!(was_open.is_some());
+
+        let exists = |dir: &Path| stage.cluster.machines[&B].disk.list(dir).is_ok();
+        stage.until("the old log is deleted", || !exists(&from)).await;
+    }
+    play(|seed| plan(seed, &[("log.dirs", "/data/0,/data/1")]), script);
+}
