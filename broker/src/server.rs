@@ -5,13 +5,14 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow};
 use futures::future::{BoxFuture, FutureExt, select_all};
 use kraftd_config::{Listener, NodeConfig};
+use kraftd_network::{Entrance, Network, Service};
 use kraftd_node::{Lane, Node};
 use tokio::runtime::{Builder, Handle, Runtime};
 
-use crate::host::{Limits, RealHost};
+use crate::host::{Limits, RealHost, Threads};
 use crate::http::Status;
-use crate::network::{Allowance, Entrance, Network, Port, Service};
-use crate::tls::Tls;
+use crate::network::{Listening, Port, Tokio, cold_readers};
+use crate::tls::{Credentials, Tls};
 
 /// A runtime's blocking threads only look up names.
 const LOOKUP_THREADS: usize = 32;
@@ -77,18 +78,19 @@ impl Server {
             (Lane::Data, broker_ports, &config.broker_listeners),
         ];
         for (lane, ports, listeners) in lanes.into_iter().filter(|(_, ports, _)| !ports.is_empty()) {
-            let network =
-                Arc::new(Network::new(&config.settings, allowance(lane, limits), status.metrics.traffic(lane))?);
+            let traffic = status.metrics.traffic(lane);
+            let network = Network::new(Arc::new(Tokio::default()), &config.settings, limits.allowance(lane), traffic);
+            let network = Arc::new(network);
+            let cold_readers = cold_readers()?;
             let runtime = if lane == Lane::Control { &Handle::current() } else { data };
             for (port, listener) in ports.into_iter().zip(listeners) {
                 let entrance = Entrance {
                     listener: listener.clone(),
-                    tls: tls.of(&listener.name),
                     is_between_nodes: lane == Lane::Control || listener.name == config.inter_broker_listener_name,
                     service: node.clone(),
                     network: network.clone(),
                 };
-                let task = runtime.spawn(listen(lane, port, entrance));
+                let task = runtime.spawn(listen(lane, port, tls.of(&listener.name), cold_readers.clone(), entrance));
                 listening.push(task.map(|ended| ended.unwrap_or_else(anyhow::Error::from)).boxed());
             }
         }
@@ -112,17 +114,14 @@ fn runtime(builder: &mut Builder, thread_name: &str) -> anyhow::Result<Runtime> 
     builder.build().context("cannot start the node's threads")
 }
 
-fn allowance(lane: Lane, limits: Limits) -> Allowance {
-    match lane {
-        Lane::Control => {
-            Allowance { connections: limits.controller_connections(), request_bytes: limits.request_bytes() / 4 }
-        }
-        Lane::Data => Allowance { connections: limits.client_connections(), request_bytes: limits.request_bytes() },
-    }
-}
-
 /// Ends only if the port cannot be listened on.
-async fn listen(lane: Lane, port: Port, entrance: Entrance<Node>) -> anyhow::Error {
+async fn listen(
+    lane: Lane,
+    port: Port,
+    tls: Option<Arc<Credentials>>,
+    cold_readers: Arc<Threads>,
+    entrance: Entrance<Node>,
+) -> anyhow::Error {
     if lane == Lane::Data {
         entrance.service.broker_may_listen().await;
     }
@@ -132,7 +131,7 @@ async fn listen(lane: Lane, port: Port, entrance: Entrance<Node>) -> anyhow::Err
         Ok(socket) => {
             let advertised = advertised.as_ref().map(tracing::field::display);
             tracing::info!(listener = %name, address = %bind, advertised, ?protocol, "Listening");
-            match entrance.accept(socket).await {}
+            match entrance.accept(Listening { socket, tls, cold_readers }).await {}
         }
     }
 }

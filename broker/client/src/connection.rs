@@ -10,11 +10,10 @@ use kraftd_protocol::{
 };
 use kraftd_wire::{Endpoint, ErrorCode};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
-use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use crate::{Cause, Error, Login};
+use crate::{Cause, Error, Login, dial};
 
 /// A stream of bytes to a node: TCP, or anything layered on it.
 pub trait Transport: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
@@ -195,8 +194,7 @@ impl Connection {
 
 async fn connect(endpoint: &Endpoint, options: &Options) -> io::Result<Box<dyn Transport>> {
     let connecting = async {
-        let stream = TcpStream::connect((endpoint.host.as_str(), endpoint.port)).await?;
-        stream.set_nodelay(true)?;
+        let stream = dial(endpoint).await?;
         let Some(tls) = &options.tls else { return Ok(Box::new(stream) as Box<dyn Transport>) };
         let name = endpoint.host.clone().try_into().map_err(io::Error::other)?;
         Ok(Box::new(tokio_rustls::TlsConnector::from(tls.clone()).connect(name, stream).await?))

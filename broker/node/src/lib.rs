@@ -35,5 +35,6 @@ pub use gauges::{BrokerGauges, ClusterGauges, Gauges, QuorumGauges, ReplicaGauge
 pub use host::{Host, LOG_LEVELS, Lane, Link, Pool, ROOT_LOGGER};
 pub use node::Node;
 pub use replicas::{LogGauges, Partition, TopicCounters};
+pub use security::Caller;
 pub use shared::{Fatal, Metadata, QuorumView, Shared};
 pub use signal::Signal;

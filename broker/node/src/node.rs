@@ -120,6 +120,11 @@ impl Node {
         frame.starts_with(&ApiKey::Produce.code().to_be_bytes())
     }
 
+    /// Who has sent the request that starts with `frame`.
+    pub fn caller(&self, client: &Client, frame: &[u8]) -> security::Caller {
+        security::caller(&self.0.shared, client, frame)
+    }
+
     /// Carries out one request, given without its four bytes of size. A connection awaits this before its next one.
     pub async fn handle(&self, client: &Arc<Client>, frame: Bytes) -> Reply {
         let shared = &self.0.shared;

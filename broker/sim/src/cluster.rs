@@ -18,8 +18,8 @@ use crate::disk::WatchedDisk;
 use crate::executor::{Executor, Freeze, Seat, Thread};
 use crate::host::{EPOCH_MS, SimulatedHost};
 use crate::network::Network;
-use crate::plan::{BROKER_LISTENER, BROKER_PORT, CONTROLLER_LISTENER, CONTROLLER_PORT, Plan, Sabotage};
-use crate::server::serve;
+use crate::plan::{Plan, Sabotage};
+use crate::sockets::listen;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -132,14 +132,16 @@ impl Cluster {
         *self.machines[&id].process.lock() = Some(Process { host: host.clone(), node: Some(node.clone()) });
         host.spawn_on(Thread::Observer, checks::watch_leader(self.clone(), node.clone()));
         host.spawn_on(Thread::Observer, checks::watch_metadata(self.clone(), node.clone()));
-        if self.plan.controllers.contains(&id) {
-            self.listen(host, &node, CONTROLLER_LISTENER, CONTROLLER_PORT, Lane::Control);
+        for listener in &node.shared().config.controller_listeners {
+            listen(self, host, &node, listener, Lane::Control);
         }
         if self.plan.brokers.contains(&id) {
             let (cluster, main, node) = (self.clone(), host.clone(), node.clone());
             host.spawn_on(Thread::Main, async move {
                 node.broker_may_listen().await;
-                cluster.listen(&main, &node, BROKER_LISTENER, BROKER_PORT, Lane::Data);
+                for listener in &node.shared().config.broker_listeners {
+                    listen(&cluster, &main, &node, listener, Lane::Data);
+                }
             });
         }
         let cluster = self.clone();
@@ -148,14 +150,6 @@ impl Cluster {
                 Ok(()) => cluster.spawn(cluster.clone().exit(id)),
                 Err(fatal) => cluster.report_exit(id, &fatal.0),
             }
-        });
-    }
-
-    fn listen(self: &Arc<Self>, host: &Arc<SimulatedHost>, node: &Node, listener: &'static str, port: u16, lane: Lane) {
-        let (cluster, host, node) = (self.clone(), host.clone(), node.clone());
-        self.network.listen(node.shared().id, port, move |socket| {
-            let serving = serve(cluster.clone(), node.clone(), listener, socket);
-            host.spawn_on(Thread::Lane(lane), async { serving.await.unwrap_or_default() });
         });
     }
 

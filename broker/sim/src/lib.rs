@@ -18,7 +18,7 @@ mod rot;
 mod run;
 #[cfg(test)]
 mod scenarios;
-mod server;
+mod sockets;
 mod workload;
 
 pub use checks::{Event, Invariant, Reached, Violation};

@@ -124,8 +124,11 @@ impl Network {
         let accept = self.listeners.lock().get(&(to, endpoint.port)).cloned();
         let socket = accept.map(|accept| {
             let ((to_server, from_client), (to_client, from_server)) = (mpsc::unbounded(), mpsc::unbounded());
-            let socket =
-                |path, outgoing, incoming| Socket { network: self.clone(), path, outgoing, incoming, next: None };
+            let socket = |path, segments, incoming| Socket {
+                outgoing: Outgoing { network: self.clone(), path, segments },
+                incoming,
+                next: None,
+            };
             accept(socket(out.reversed(), to_client, from_client));
             socket(out, to_server, from_server)
         });
@@ -163,12 +166,26 @@ impl Network {
 /// A frame and when it arrives. No frame is the end of the connection.
 type Segment = (Instant, Option<Bytes>);
 
-/// One end of a connection. Dropping it closes the connection.
-pub struct Socket {
+/// The direction in which one end of a connection sends.
+#[derive(Clone)]
+pub struct Outgoing {
     network: Arc<Network>,
-    /// The direction in which this end sends.
     path: Path,
-    outgoing: mpsc::UnboundedSender<Segment>,
+    segments: mpsc::UnboundedSender<Segment>,
+}
+
+impl Outgoing {
+    pub fn send(&self, frame: Bytes) {
+        self.network.executor.record(&frame);
+        let frame = (!self.network.breaks(self.path)).then_some(frame);
+        // A sender learns of a closed connection only when it reads.
+        self.segments.unbounded_send((self.network.arrival(self.path), frame)).ok();
+    }
+}
+
+/// One end of a connection. Dropping it, and what [`Socket::outgoing`] gave, closes the connection.
+pub struct Socket {
+    outgoing: Outgoing,
     incoming: mpsc::UnboundedReceiver<Segment>,
     /// The segment on its way, kept here so that `receive` can be dropped.
     next: Option<Segment>,
@@ -176,23 +193,25 @@ pub struct Socket {
 
 impl Socket {
     pub fn peer(&self) -> NodeId {
-        self.path.to
+        self.outgoing.path.to
+    }
+
+    pub fn outgoing(&self) -> Outgoing {
+        self.outgoing.clone()
     }
 
     pub fn send(&self, frame: Bytes) {
-        self.network.executor.record(&frame);
-        let frame = (!self.network.breaks(self.path)).then_some(frame);
-        // A sender learns of a closed connection only when it reads.
-        self.outgoing.unbounded_send((self.network.arrival(self.path), frame)).ok();
+        self.outgoing.send(frame);
     }
 
     /// The next frame, or `None` once the connection has ended.
     pub async fn receive(&mut self) -> Option<Bytes> {
-        let path = self.path.reversed();
+        let network = &self.outgoing.network;
+        let path = self.outgoing.path.reversed();
         if self.next.is_none() {
-            self.next = Some(self.incoming.next().await.unwrap_or_else(|| (self.network.arrival(path), None)));
+            self.next = Some(self.incoming.next().await.unwrap_or_else(|| (network.arrival(path), None)));
         }
-        self.network.cross(path, self.next.as_ref()?.0).await;
+        network.cross(path, self.next.as_ref()?.0).await;
         self.next.take_if(|(_, frame)| frame.is_some())?.1
     }
 }

@@ -3,6 +3,8 @@
 use std::num::NonZero;
 use std::path::Path;
 
+use kraftd_network::Allowance;
+use kraftd_node::Lane;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// One node's share of the process's resources.
@@ -35,21 +37,27 @@ impl Limits {
         }
     }
 
-    /// Logs and clients each get three eighths of the descriptors, so that neither can starve the other or the quorum.
+    /// Sixteenths of the descriptors. Logs get five and listeners nine, so that none can starve another. Two are left for
+    /// the metadata log, the HTTP port, connections to other nodes, and files that are open for a moment.
+    fn sixteenths(self, count: usize) -> usize {
+        self.descriptors / 16 * count
+    }
+
     pub fn open_files(self) -> usize {
-        (self.descriptors / 8 * 3).min(1 << 18)
+        self.sixteenths(5).min(1 << 18)
     }
 
-    pub fn client_connections(self) -> usize {
-        self.descriptors / 8 * 3
-    }
-
-    pub fn controller_connections(self) -> usize {
-        self.descriptors / 8
+    /// What the listeners of `lane` may take.
+    pub fn allowance(self, lane: Lane) -> Allowance {
+        let (connections, request_bytes) = match lane {
+            Lane::Control => (self.sixteenths(1), self.request_bytes() / 4),
+            Lane::Data => (self.sixteenths(6), self.request_bytes()),
+        };
+        Allowance { connections, reserved_connections: self.sixteenths(1), request_bytes }
     }
 
     /// How much memory may hold large requests, unless `queued.max.request.bytes` says.
-    pub fn request_bytes(self) -> usize {
+    fn request_bytes(self) -> usize {
         const MOST: usize = 256 << 20;
         self.memory_bytes.map_or(MOST, |bytes| (bytes / 4).min(MOST))
     }

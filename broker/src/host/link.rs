@@ -8,7 +8,6 @@ use futures::future::BoxFuture;
 use kraftd_node::Link;
 use kraftd_wire::Endpoint;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
-use tokio::net::TcpStream;
 
 use crate::tls::Credentials;
 
@@ -23,22 +22,11 @@ impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for T {}
 impl TcpLink {
     /// The lookup runs on a thread of the calling lane's runtime, which does no disk work.
     pub async fn connect(endpoint: Endpoint, tls: Option<Arc<Credentials>>) -> io::Result<Self> {
-        let mut failure: Option<io::Error> = None;
-        for address in tokio::net::lookup_host((endpoint.host.as_str(), endpoint.port)).await? {
-            match TcpStream::connect(address).await {
-                Ok(stream) => {
-                    stream.set_nodelay(true)?;
-                    return Ok(Self(BufReader::new(match tls {
-                        Some(tls) => Box::new(tls.connect(&endpoint.host, stream).await?),
-                        None => Box::new(stream),
-                    })));
-                }
-                // A refusal says more than that another address of the name, often its IPv6 one, has no route.
-                Err(_) if failure.as_ref().is_some_and(|it| it.kind() == io::ErrorKind::ConnectionRefused) => {}
-                Err(error) => failure = Some(error),
-            }
-        }
-        Err(failure.unwrap_or_else(|| io::Error::other(format!("{} has no address", endpoint.host))))
+        let stream = kraftd_client::dial(&endpoint).await?;
+        Ok(Self(BufReader::new(match tls {
+            Some(tls) => Box::new(tls.connect(&endpoint.host, stream).await?),
+            None => Box::new(stream),
+        })))
     }
 }
 

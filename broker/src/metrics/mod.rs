@@ -1,7 +1,6 @@
 //! The node's figures, for Prometheus. Where Kafka has the figure, it has the name that Strimzi's dashboards read.
 
 mod cluster;
-mod traffic;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,10 +8,9 @@ use std::time::Duration;
 
 use kraftd_log::{Disk, Space};
 use kraftd_metrics::Page;
+use kraftd_network::Traffic;
 use kraftd_node::{Lane, Node};
 use tokio::sync::Mutex;
-
-pub use traffic::Traffic;
 
 use crate::host::RealDisk;
 
@@ -40,7 +38,7 @@ impl Metrics {
         page.gauges("kraftd_build_info", "The running version").add(&[("version", &env!("CARGO_PKG_VERSION"))], 1);
         page.gauge("kraftd_ready", "1 while /readyz is", u8::from(node.is_some_and(|it| it.readiness().is_ok())));
         page.describe_process();
-        traffic::describe(&mut page, [("broker", &self.broker), ("controller", &self.controller)]);
+        Traffic::describe(&mut page, [("broker", &self.broker), ("controller", &self.controller)]);
         if let Some(node) = node {
             let (gauges, space) = tokio::join!(node.gauges(), tokio::time::timeout(DISK_PATIENCE, self.space(node)));
             cluster::describe(&mut page, &gauges);

@@ -18,20 +18,22 @@ pub struct Port {
 }
 
 impl Port {
-    /// Binds `endpoint`. An empty host means every interface, of IPv6 too if the machine has it.
+    /// Binds `endpoint`. As in Kafka, an empty host and `0.0.0.0` mean every interface, of IPv6 too if the machine has it.
     pub fn bind(endpoint: &Endpoint, settings: &BrokerConfig) -> io::Result<Self> {
         Self::bind_beside(endpoint, [], settings)
     }
 
-    /// As [`Port::bind`], but leaves IPv4 to another of the node's `listeners` that has the same port.
+    /// As [`Port::bind`], but keeps to its own family where another of the node's `listeners` has the same port.
     pub fn bind_beside<'a>(
         endpoint: &Endpoint,
         listeners: impl IntoIterator<Item = &'a Endpoint>,
         settings: &BrokerConfig,
     ) -> io::Result<Self> {
-        let is_shared = listeners.into_iter().any(|other| other != endpoint && other.port == endpoint.port);
+        let is_shared =
+            endpoint.port != 0 && listeners.into_iter().any(|other| other != endpoint && other.port == endpoint.port);
         let addresses: Vec<SocketAddr> = match endpoint.host.as_str() {
-            "" if TcpSocket::new_v6().is_ok() => vec![(Ipv6Addr::UNSPECIFIED, endpoint.port).into()],
+            "" if has_ipv6() => vec![(Ipv6Addr::UNSPECIFIED, endpoint.port).into()],
+            "0.0.0.0" if !is_shared && has_ipv6() => vec![(Ipv6Addr::UNSPECIFIED, endpoint.port).into()],
             "" => vec![(Ipv4Addr::UNSPECIFIED, endpoint.port).into()],
             host => (host, endpoint.port).to_socket_addrs()?.collect(),
         };
@@ -40,7 +42,7 @@ impl Port {
         let address = *address.ok_or_else(|| io::Error::other("the name has no address"))?;
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         if address.is_ipv6() {
-            rustix::net::sockopt::set_ipv6_v6only(socket.as_fd(), is_shared && endpoint.port != 0)?;
+            rustix::net::sockopt::set_ipv6_v6only(socket.as_fd(), is_shared)?;
         }
         // Accepted sockets inherit these.
         socket.set_reuseaddr(true)?;
@@ -66,5 +68,46 @@ impl Port {
     /// Starts taking connections, on the current runtime.
     pub fn listen(self) -> io::Result<TcpListener> {
         self.socket.listen(self.backlog)
+    }
+}
+
+/// Some sandboxes hand out a socket for IPv6, and then let it have no address.
+fn has_ipv6() -> bool {
+    TcpSocket::new_v6().and_then(|socket| socket.bind((Ipv6Addr::UNSPECIFIED, 0).into())).is_ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::{IpAddr, TcpStream};
+
+    use super::*;
+
+    fn accepts(address: impl Into<IpAddr>, port: u16) -> bool {
+        TcpStream::connect((address.into(), port)).is_ok()
+    }
+
+    fn has_ipv6_loopback() -> bool {
+        std::net::TcpListener::bind((Ipv6Addr::LOCALHOST, 0)).is_ok()
+    }
+
+    #[tokio::test]
+    async fn a_listener_on_every_interface_takes_each_family_that_the_machine_has() {
+        for host in ["", "0.0.0.0", "::"].into_iter().filter(|host| *host != "::" || has_ipv6()) {
+            let port = Port::bind(&Endpoint::new(host, 0), &BrokerConfig::default()).unwrap();
+            assert_eq!(port.socket.local_addr().unwrap().is_ipv6(), has_ipv6(), "{host:?}");
+            let number = port.number().unwrap();
+            let _listening = port.listen().unwrap();
+            assert!(accepts(Ipv4Addr::LOCALHOST, number), "{host:?}");
+            assert_eq!(accepts(Ipv6Addr::LOCALHOST, number), has_ipv6_loopback(), "{host:?}");
+        }
+    }
+
+    #[tokio::test]
+    async fn a_listener_leaves_ipv6_to_another_on_its_port() {
+        let settings = BrokerConfig::default();
+        let reserved = Port::bind(&Endpoint::new("", 0), &settings).unwrap();
+        let both = ["0.0.0.0", "::"].map(|host| Endpoint::new(host, reserved.number().unwrap()));
+        let port = Port::bind_beside(&both[0], &both, &settings).unwrap();
+        assert!(port.socket.local_addr().unwrap().is_ipv4());
     }
 }

@@ -1,34 +1,38 @@
 //! Connections over loopback sockets, to a stand-in for the node whose requests say what to answer.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
-use kraftd_config::{Listener, SecurityProtocol};
+use bytes::Bytes;
+use kraftd_config::{BrokerConfig, Listener, SecurityProtocol};
 use kraftd_log::{Disk, DiskFile};
-use kraftd_node::{Lane, Response};
+use kraftd_network::{Allowance, BUFFER_BYTES, Entrance, MAX_WAITING, Network, Service};
+use kraftd_node::{Caller, Client, Reply, Response};
 use kraftd_wire::{Endpoint, FileRegion, Frame, Records};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 
-use super::inbox::BUFFER_BYTES;
-use super::outbox::MAX_WAITING;
 use super::*;
 use crate::host::RealDisk;
-use crate::metrics::Metrics;
 
 const FILE_BYTES: usize = 8 << 20;
+const CONNECTIONS: usize = 100;
+const RESERVED: usize = 8;
 const NEVER: Duration = Duration::from_secs(3600);
 
+#[derive(Clone)]
 struct StandIn {
     settings: BrokerConfig,
-    handled: AtomicUsize,
+    handled: Arc<AtomicUsize>,
     /// Each permit lets one `later` answer out.
-    replicated: Semaphore,
+    replicated: Arc<Semaphore>,
     file: Arc<dyn DiskFile>,
 }
 
-impl Service for Arc<StandIn> {
+impl Service for StandIn {
     async fn handle(&self, _: &Arc<Client>, frame: Bytes) -> Reply {
         self.handled.fetch_add(1, Ordering::SeqCst);
         let mut echo = Response::from(Frame::from(frame.clone()));
@@ -61,13 +65,21 @@ impl Service for Arc<StandIn> {
         frame.starts_with(b"later")
     }
 
+    fn caller(&self, _: &Client, frame: &[u8]) -> Caller {
+        match frame {
+            b"login" => Caller::Unknown,
+            node if node.starts_with(b"node") => Caller::Node,
+            _ => Caller::Client,
+        }
+    }
+
     fn settings(&self) -> BrokerConfig {
         self.settings.clone()
     }
 }
 
 struct Bench {
-    service: Arc<StandIn>,
+    service: StandIn,
     network: Arc<Network>,
     address: SocketAddr,
 }
@@ -84,25 +96,36 @@ impl Bench {
     }
 
     fn with(settings: &[(&str, &str)], protocol: SecurityProtocol, patience: Duration) -> Self {
+        Self::listen(settings, protocol, patience, false)
+    }
+
+    /// A listener that clients share with the nodes.
+    fn shared(settings: &[(&str, &str)]) -> Self {
+        Self::listen(settings, SecurityProtocol::Plaintext, NEVER, true)
+    }
+
+    fn listen(
+        settings: &[(&str, &str)],
+        protocol: SecurityProtocol,
+        patience: Duration,
+        is_between_nodes: bool,
+    ) -> Self {
         let settings = BrokerConfig::from_pairs(settings.iter().copied()).unwrap();
         let file = RealDisk.create(&tempfile::tempdir().unwrap().path().join("log")).unwrap();
         file.write_all_at(&[&file_contents()], 0).unwrap();
         let bind = Endpoint::new("127.0.0.1", 0);
         let socket = Port::bind(&bind, &settings).unwrap().listen().unwrap();
         let address = socket.local_addr().unwrap();
-        let allowance = Allowance { connections: 100, request_bytes: 4 * BUFFER_BYTES };
-        let network = Network::new(&settings, allowance, Metrics::default().traffic(Lane::Data)).unwrap();
-        let network = Arc::new(Network { patience, login_time: patience, ..network });
-        let service = Arc::new(StandIn { settings, handled: 0.into(), replicated: Semaphore::new(0), file });
+        let allowance =
+            Allowance { connections: CONNECTIONS, reserved_connections: RESERVED, request_bytes: 4 * BUFFER_BYTES };
+        let mut network = Network::new(Arc::new(Tokio::default()), &settings, allowance, Arc::default());
+        network.patience = patience;
+        network.login_time = patience;
+        let network = Arc::new(network);
+        let service = StandIn { settings, handled: Arc::default(), replicated: Arc::new(Semaphore::new(0)), file };
         let listener = Listener { name: "TEST".into(), bind, advertised: None, protocol };
-        let entrance = Entrance {
-            listener,
-            tls: None,
-            is_between_nodes: false,
-            service: service.clone(),
-            network: network.clone(),
-        };
-        tokio::spawn(entrance.accept(socket));
+        let entrance = Entrance { listener, is_between_nodes, service: service.clone(), network: network.clone() };
+        tokio::spawn(entrance.accept(Listening { socket, tls: None, cold_readers: cold_readers().unwrap() }));
         Self { service, network, address }
     }
 
@@ -261,7 +284,7 @@ async fn half_read_requests_that_use_up_the_budget_all_finish() {
     for _ in 0..10 {
         clients.push(bench.send(first).await);
     }
-    until(|| bench.network.budget.is_spent()).await;
+    until(|| bench.network.is_short_of_memory()).await;
     bench.settle().await;
     assert!(bench.network.traffic.request_memory.get() < 6 * BUFFER_BYTES as i64);
     let finish = |mut client: TcpStream| async move {
@@ -276,7 +299,7 @@ async fn a_stalled_request_gives_up_memory_that_is_short() {
     let bench = Bench::with(&[], SecurityProtocol::Plaintext, Duration::from_millis(50));
     let mut stalled = bench.send(&frames([vec![7; 16 * BUFFER_BYTES]])[..5 * BUFFER_BYTES]).await;
     assert_eq!(answer(&mut stalled).await, None);
-    assert!(!bench.network.budget.is_spent());
+    assert!(!bench.network.is_short_of_memory());
 }
 
 #[tokio::test]
@@ -308,6 +331,41 @@ async fn a_connection_over_a_limit_is_closed_until_another_leaves() {
         until(|| bench.network.traffic.connections.get() == 0).await;
         assert!(answer(&mut bench.send(&frames(["ping"])).await).await.is_some());
     }
+}
+
+#[tokio::test]
+async fn a_node_gets_in_past_every_limit_and_a_client_does_not() {
+    for limit in [("max.connections.per.ip", "3"), ("max.connections.per.ip", "1000")] {
+        let bench = Bench::shared(&[limit]);
+        let mut crowd = Vec::new();
+        for _ in 0..CONNECTIONS + 3 * RESERVED {
+            crowd.push(bench.send(&[]).await);
+        }
+        let mut node = bench.send(&frames(["login", "node"])).await;
+        assert_eq!(answer(&mut node).await.unwrap(), b"login");
+        assert_eq!(answer(&mut node).await.unwrap(), b"node");
+        for _ in 0..3 * RESERVED {
+            crowd.push(bench.send(&frames(["login"])).await);
+        }
+        let mut client = bench.send(&frames(["login", "ping"])).await;
+        assert_eq!(answer(&mut client).await.unwrap(), b"login");
+        assert_eq!(answer(&mut client).await, None);
+        node.write_all(&frames(["anything"])).await.unwrap();
+        assert_eq!(answer(&mut node).await.unwrap(), b"anything");
+        assert!(bench.network.traffic.connections.get() <= (CONNECTIONS + RESERVED) as i64);
+    }
+}
+
+#[tokio::test]
+async fn a_large_request_of_a_node_does_not_wait_for_those_of_clients() {
+    let bench = Bench::shared(&[]);
+    let request = frames([vec![7; 16 * BUFFER_BYTES]]);
+    let _overdrawn = bench.send(&request[..6 * BUFFER_BYTES]).await;
+    until(|| bench.network.traffic.request_memory.get() > 5 * BUFFER_BYTES as i64).await;
+    let large = b"node".repeat(BUFFER_BYTES / 2);
+    let mut node = bench.send(&frames([&large])).await;
+    let answered = tokio::time::timeout(Duration::from_secs(60), answer(&mut node)).await;
+    assert!(answered.unwrap().unwrap() == large);
 }
 
 #[tokio::test]

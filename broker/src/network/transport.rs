@@ -1,23 +1,47 @@
 //! A connection's bytes, in both directions. Only this module knows what protects them.
 
 use std::io::{self, IoSlice};
+use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, ready};
 
 use bytes::{BufMut, Bytes};
+use kraftd_network::world;
 use kraftd_node::Principal;
 use kraftd_wire::FileRegion;
 use rustix::net::{SendAncillaryBuffer, SendFlags};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest, ReadHalf, WriteHalf};
-use tokio::net::TcpStream;
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Mutex, oneshot};
 use tokio_rustls::server::TlsStream;
 
+use super::page_cache;
 use crate::host::{MAX_SLICES, Threads};
 use crate::tls::Credentials;
 
 /// How much of a file region is in memory at once, on its way to being encrypted.
 const TLS_CHUNK_BYTES: usize = 256 << 10;
+const COLD_READERS: usize = 4;
+
+/// The threads that send the file regions which may have left the page cache.
+pub fn cold_readers() -> io::Result<Arc<Threads>> {
+    Threads::start("cold-reads", COLD_READERS).map(Arc::new)
+}
+
+/// A port that takes connections.
+pub struct Listening {
+    pub socket: TcpListener,
+    pub tls: Option<Arc<Credentials>>,
+    pub cold_readers: Arc<Threads>,
+}
+
+pub struct Accepted {
+    stream: TcpStream,
+    tls: Option<Arc<Credentials>>,
+    cold_readers: Arc<Threads>,
+}
 
 pub enum Receiver {
     Plain(OwnedReadHalf),
@@ -25,50 +49,85 @@ pub enum Receiver {
 }
 
 #[derive(Clone)]
-pub enum Sender {
+pub struct Sender(Arc<Sending>);
+
+struct Sending {
+    half: Half,
+    cold_readers: Arc<Threads>,
+}
+
+enum Half {
     Plain(Arc<OwnedWriteHalf>),
-    Tls(Arc<Mutex<WriteHalf<TlsStream<TcpStream>>>>),
+    Tls(Mutex<WriteHalf<TlsStream<TcpStream>>>),
 }
 
-/// Shakes hands if the listener has TLS. The principal is that of the client's certificate, if it gave one.
-pub async fn open(stream: TcpStream, tls: Option<&Credentials>) -> io::Result<((Receiver, Sender), Principal)> {
-    let Some(tls) = tls else {
-        let (read, write) = stream.into_split();
-        return Ok(((Receiver::Plain(read), Sender::Plain(Arc::new(write))), Principal::anonymous()));
-    };
-    // Boxed, or every plain connection's task would have room for a handshake.
-    let (stream, principal) = Box::pin(tls.accept(stream)).await?;
-    let (read, write) = tokio::io::split(stream);
-    Ok(((Receiver::Tls(read), Sender::Tls(Arc::new(Mutex::new(write)))), principal))
+impl world::Acceptor for Listening {
+    type Socket = Accepted;
+
+    async fn accept(&mut self) -> io::Result<(Accepted, SocketAddr)> {
+        let (stream, address) = self.socket.accept().await?;
+        Ok((Accepted { stream, tls: self.tls.clone(), cold_readers: self.cold_readers.clone() }, address))
+    }
 }
 
-impl Receiver {
-    /// Appends what has arrived, or returns 0 at the end. Nothing is lost if the future is dropped.
-    pub async fn read(&mut self, buffer: &mut impl BufMut) -> io::Result<usize> {
+impl world::Socket for Accepted {
+    type Receiver = Receiver;
+    type Sender = Sender;
+
+    async fn speaks(&mut self) -> bool {
+        matches!(self.stream.peek(&mut [0]).await, Ok(1..))
+    }
+
+    async fn open(self) -> io::Result<(Receiver, Sender, Principal)> {
+        let Self { stream, tls, cold_readers } = self;
+        let sender = |half| Sender(Arc::new(Sending { half, cold_readers }));
+        let Some(tls) = tls else {
+            let (read, write) = stream.into_split();
+            return Ok((Receiver::Plain(read), sender(Half::Plain(Arc::new(write))), Principal::anonymous()));
+        };
+        // Boxed, or every plain connection's task would have room for a handshake.
+        let (stream, principal) = Box::pin(tls.accept(stream)).await?;
+        let (read, write) = tokio::io::split(stream);
+        Ok((Receiver::Tls(read), sender(Half::Tls(Mutex::new(write))), principal))
+    }
+}
+
+impl world::Receiver for Receiver {
+    fn poll_read(&mut self, context: &mut Context<'_>, buffer: &mut impl BufMut) -> Poll<io::Result<usize>> {
         match self {
-            Self::Plain(socket) => socket.read_buf(buffer).await,
-            Self::Tls(stream) => match stream.read_buf(buffer).await {
+            Self::Plain(socket) => pin!(socket.read_buf(buffer)).poll(context),
+            Self::Tls(stream) => Poll::Ready(match ready!(pin!(stream.read_buf(buffer)).poll(context)) {
                 // Requests carry their own sizes, and many clients hang up without TLS's goodbye.
                 Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => Ok(0),
                 read => read,
-            },
+            }),
         }
+    }
+
+    fn take_turns() -> impl Future<Output = ()> + Send {
+        tokio::task::coop::consume_budget()
     }
 }
 
-impl Sender {
-    pub fn encrypts(&self) -> bool {
-        matches!(self, Self::Tls(_))
+impl world::Sender for Sender {
+    fn encrypts(&self) -> bool {
+        matches!(self.0.half, Half::Tls(_))
     }
 
-    /// While corked, only full packets leave. An answer of many pieces then wakes its reader once, and not for each.
-    pub fn cork(&self, is_corked: bool) -> io::Result<()> {
-        let Self::Plain(socket) = self else { return Ok(()) };
+    fn cork(&self, is_corked: bool) -> io::Result<()> {
+        let Half::Plain(socket) = &self.0.half else { return Ok(()) };
         Ok(rustix::net::sockopt::set_tcp_cork::<&TcpStream>((**socket).as_ref(), is_corked)?)
     }
 
-    /// Sends `parts` with as few system calls as possible.
-    pub async fn send_bytes(&self, parts: &[Bytes]) -> io::Result<()> {
+    fn is_cached(&self, region: &FileRegion) -> bool {
+        page_cache::holds(region)
+    }
+
+    fn read_cached(&self, region: &FileRegion) -> io::Result<Option<Bytes>> {
+        page_cache::read(region)
+    }
+
+    async fn send_bytes(&self, parts: &[Bytes]) -> io::Result<()> {
         let mut slices: Vec<IoSlice> = parts.iter().filter(|part| !part.is_empty()).map(|p| IoSlice::new(p)).collect();
         let mut rest = slices.as_mut_slice();
         while !rest.is_empty() {
@@ -78,27 +137,9 @@ impl Sender {
         Ok(())
     }
 
-    async fn send_some(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
-        match self {
-            Self::Plain(socket) => {
-                let socket: &TcpStream = (**socket).as_ref();
-                let flags = SendFlags::NOSIGNAL;
-                let send = || Ok(rustix::net::sendmsg(socket, slices, &mut SendAncillaryBuffer::default(), flags)?);
-                socket.async_io(Interest::WRITABLE, send).await
-            }
-            Self::Tls(stream) => {
-                let mut stream = stream.lock().await;
-                let sent = stream.write_vectored(slices).await?;
-                stream.flush().await?;
-                if sent == 0 { Err(io::ErrorKind::BrokenPipe.into()) } else { Ok(sent) }
-            }
-        }
-    }
-
-    /// Sends some of `region`, and returns how much. If that may wait for the disk, it does so on one of
-    /// `cold_readers`; no thread ever waits for the client.
-    pub async fn send_file(&self, region: &FileRegion, cold_readers: Option<&Threads>) -> io::Result<usize> {
-        let Self::Plain(socket) = self else {
+    async fn send_file(&self, region: &FileRegion, cold: bool) -> io::Result<usize> {
+        let cold_readers = cold.then_some(&*self.0.cold_readers);
+        let Half::Plain(socket) = &self.0.half else {
             let chunk = FileRegion { len: region.len.min(TLS_CHUNK_BYTES), ..region.clone() };
             let chunk = [on(cold_readers, move || chunk.read()).await?];
             return self.send_bytes(&chunk).await.map(|()| chunk[0].len());
@@ -110,6 +151,25 @@ impl Sender {
                 Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {}
                 Ok(0) => return Err(io::Error::other("a log was truncated while its records were being sent")),
                 sent => return sent,
+            }
+        }
+    }
+}
+
+impl Sender {
+    async fn send_some(&self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
+        match &self.0.half {
+            Half::Plain(socket) => {
+                let socket: &TcpStream = (**socket).as_ref();
+                let flags = SendFlags::NOSIGNAL;
+                let send = || Ok(rustix::net::sendmsg(socket, slices, &mut SendAncillaryBuffer::default(), flags)?);
+                socket.async_io(Interest::WRITABLE, send).await
+            }
+            Half::Tls(stream) => {
+                let mut stream = stream.lock().await;
+                let sent = stream.write_vectored(slices).await?;
+                stream.flush().await?;
+                if sent == 0 { Err(io::ErrorKind::BrokenPipe.into()) } else { Ok(sent) }
             }
         }
     }

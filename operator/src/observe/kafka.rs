@@ -16,7 +16,6 @@ use kraftd_wire::{ErrorCode, NodeId, TopicPartition};
 use rustls::ClientConfig;
 use rustls::pki_types::CertificateDer;
 use tokio::io::AsyncWriteExt;
-use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
 use super::{Metadata, Partition, Phase, Pod, Progress, Quorum};
@@ -54,11 +53,11 @@ impl Caller {
 
     /// The certificate that a node presents now, if it answers.
     pub async fn certificate_of(&self, node: NodeId, port: u16) -> Option<CertificateDer<'static>> {
-        let host = self.names.endpoint(node, port).host;
+        let endpoint = self.names.endpoint(node, port);
         let handshake = async {
-            let stream = TcpStream::connect((host.as_str(), port)).await.ok()?;
+            let stream = kraftd_client::dial(&endpoint).await.ok()?;
             let connector = TlsConnector::from(self.tls.clone());
-            let mut stream = connector.connect(host.clone().try_into().ok()?, stream).await.ok()?;
+            let mut stream = connector.connect(endpoint.host.clone().try_into().ok()?, stream).await.ok()?;
             stream.shutdown().await.ok()?;
             stream.get_ref().1.peer_certificates()?.first().cloned()
         };

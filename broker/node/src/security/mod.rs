@@ -1,6 +1,7 @@
 //! Who a connection's client is, what it may do, and how fast.
 
 mod access;
+mod callers;
 mod describe;
 mod guards;
 mod login;
@@ -20,6 +21,8 @@ use kraftd_protocol::ApiKey;
 use parking_lot::Mutex;
 
 pub use access::Access;
+pub use callers::Caller;
+pub(crate) use callers::caller;
 pub(crate) use describe::{change_acls, describe_acls, describe_client_quotas, describe_user_scram_credentials};
 pub(crate) use guards::{Guarded, Ruling};
 pub(crate) use login::Login;

@@ -87,6 +87,11 @@ impl Session {
     pub fn is_established(&self) -> bool {
         self.established.is_some()
     }
+
+    /// The client under the name with which it has logged in.
+    pub fn client(&self) -> Option<Arc<Client>> {
+        self.established.as_ref().map(|it| it.client.clone())
+    }
 }
 
 /// Why a token was refused: for the log, and in fewer words for the client.

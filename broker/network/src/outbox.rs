@@ -11,12 +11,11 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use kraftd_metrics::Stopwatch;
 use kraftd_node::Response;
-use kraftd_wire::{FileRegion, Records};
-use tokio::time::Instant;
+use kraftd_wire::{FileRegion, Instant, Records};
 
-use super::connection::Activity;
-use super::transport::Sender;
-use super::{Network, page_cache};
+use crate::Network;
+use crate::activity::Activity;
+use crate::world::Sender;
 
 /// No further request is read while this many answers wait, or answers to this many bytes of requests. That bounds
 /// what a client that never reads can make the node hold.
@@ -35,8 +34,8 @@ pub enum Answer<'a> {
 }
 
 /// Its work goes on only while one of its futures is polled. Any of them may be dropped without loss.
-pub struct Outbox<'a> {
-    writer: Writer<'a>,
+pub struct Outbox<'a, W> {
+    writer: Writer<'a, W>,
     /// Each with the size of its request.
     waiting: VecDeque<(Answer<'a>, usize)>,
     waiting_bytes: usize,
@@ -46,14 +45,14 @@ pub struct Outbox<'a> {
 }
 
 #[derive(Clone)]
-struct Writer<'a> {
-    sender: Sender,
+struct Writer<'a, W> {
+    sender: W,
     network: &'a Network,
-    activity: &'a Activity,
+    activity: &'a Activity<'a>,
 }
 
-impl<'a> Outbox<'a> {
-    pub fn new(sender: Sender, network: &'a Network, activity: &'a Activity) -> Self {
+impl<'a, W: Sender> Outbox<'a, W> {
+    pub fn new(sender: W, network: &'a Network, activity: &'a Activity<'a>) -> Self {
         let writer = Writer { sender, network, activity };
         Self { writer, waiting: VecDeque::new(), waiting_bytes: 0, sending: None, failure: None, muted_until: None }
     }
@@ -79,7 +78,7 @@ impl<'a> Outbox<'a> {
             .await?;
         }
         while let Some(deadline) = self.muted_until.take() {
-            self.before(tokio::time::sleep_until(deadline)).await?;
+            self.before(self.writer.network.runtime.sleep_until(deadline)).await?;
         }
         Ok(())
     }
@@ -141,13 +140,13 @@ impl<'a> Outbox<'a> {
         };
         self.waiting_bytes -= request_bytes;
         if !response.throttle.is_zero() {
-            self.muted_until = self.muted_until.max(Instant::now().checked_add(response.throttle));
+            self.muted_until = self.muted_until.max(Some(self.writer.network.runtime.now() + response.throttle));
         }
         Some(response)
     }
 }
 
-impl Writer<'_> {
+impl<W: Sender> Writer<'_, W> {
     async fn send(self, responses: Vec<Response>) -> io::Result<()> {
         let (mut gathered, mut copied, mut is_corked) = (Vec::new(), 0, false);
         let longest_copy = if self.sender.encrypts() { MAX_COPIED_BYTES } else { SHORTEST_SENDFILE };
@@ -163,7 +162,7 @@ impl Writer<'_> {
                     Records::File(region) => region,
                 };
                 let is_short = !cold && region.len < longest_copy;
-                if is_short && let Some(bytes) = page_cache::read(&region)? {
+                if is_short && let Some(bytes) = self.sender.read_cached(&region)? {
                     copied += region.len;
                     if copied > MAX_COPIED_BYTES {
                         self.send_gathered(&mut gathered).await?;
@@ -176,7 +175,7 @@ impl Writer<'_> {
                     self.sender.cork(true)?;
                 }
                 self.send_gathered(&mut gathered).await?;
-                let cold = cold || is_short || !page_cache::holds(&region);
+                let cold = cold || is_short || !self.sender.is_cached(&region);
                 self.send_file(region, cold).await?;
             }
         }
@@ -192,7 +191,7 @@ impl Writer<'_> {
 
     async fn send_file(&self, mut region: FileRegion, cold: bool) -> io::Result<()> {
         while region.len > 0 {
-            let sent = self.sender.send_file(&region, cold.then_some(&self.network.cold_readers)).await?;
+            let sent = self.sender.send_file(&region, cold).await?;
             region.position += sent as u64;
             region.len -= sent;
             self.count(sent);

@@ -4,19 +4,18 @@
 //! then against the budget. A quiet connection holds no buffer at all.
 
 use std::future::poll_fn;
-use std::pin::pin;
 use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use kraftd_config::broker;
 use kraftd_node::Client;
-use tokio::time::{Instant, timeout};
 
-use super::budget::Charge;
-use super::connection::Activity;
-use super::transport::Receiver;
-use super::{End, Network};
+use crate::activity::Activity;
+use crate::budget::{Budget, Charge};
+use crate::world::Receiver;
+use crate::{End, Network};
 
+/// A request that does not fit in this is large.
 pub const BUFFER_BYTES: usize = 64 << 10;
 const SIZE_BYTES: usize = 4;
 /// A large request is read into pieces of this size, which the allocator reuses: one growing block for each stalled
@@ -29,16 +28,16 @@ pub struct Request<'a> {
     pub charge: Option<Charge<'a>>,
 }
 
-pub struct Inbox<'a> {
-    receiver: Receiver,
+pub struct Inbox<'a, R> {
+    receiver: R,
     buffer: BytesMut,
     client: &'a Client,
     network: &'a Network,
-    activity: &'a Activity,
+    activity: &'a Activity<'a>,
 }
 
-impl<'a> Inbox<'a> {
-    pub fn new(receiver: Receiver, client: &'a Client, network: &'a Network, activity: &'a Activity) -> Self {
+impl<'a, R: Receiver> Inbox<'a, R> {
+    pub fn new(receiver: R, client: &'a Client, network: &'a Network, activity: &'a Activity<'a>) -> Self {
         Self { receiver, buffer: BytesMut::new(), client, network, activity }
     }
 
@@ -61,16 +60,16 @@ impl<'a> Inbox<'a> {
         &rest[..rest.len().min(self.size())]
     }
 
-    /// Takes the request that has arrived, and reads the rest of it if it is large.
-    pub async fn take(&mut self) -> Result<Request<'a>, End> {
+    /// Takes the request that has arrived, if all of it has.
+    pub fn take_small(&mut self) -> Option<Request<'static>> {
         let size = self.size();
         if self.peek().len() < size {
-            return self.receive_large(size).await;
+            return None;
         }
         // A copy, or whoever keeps a few bytes of the request would keep the whole buffer.
         let frame = Bytes::copy_from_slice(self.peek());
         self.buffer.advance(SIZE_BYTES + size);
-        Ok(Request { frame, charge: None })
+        Some(Request { frame, charge: None })
     }
 
     fn size(&self) -> usize {
@@ -103,7 +102,7 @@ impl<'a> Inbox<'a> {
         let read = poll_fn(|context| {
             let room = BUFFER_BYTES - buffer.len();
             buffer.reserve(room);
-            let read = pin!(receiver.read(&mut (&mut *buffer).limit(room))).poll(context);
+            let read = receiver.poll_read(context, &mut (&mut *buffer).limit(room));
             if read.is_pending() && buffer.is_empty() {
                 *buffer = BytesMut::new();
             }
@@ -113,8 +112,11 @@ impl<'a> Inbox<'a> {
         self.count(read)
     }
 
-    async fn receive_large(&mut self, size: usize) -> Result<Request<'a>, End> {
-        let mut charge = self.network.budget.charge();
+    /// Reads the rest of the large request that has begun to arrive.
+    pub async fn take_large<'b>(&mut self, budget: &'b Budget) -> Result<Request<'b>, End> {
+        let network = self.network;
+        let size = self.size();
+        let mut charge = budget.charge();
         charge.permission().await;
         let (mut full, mut piece) = (Vec::new(), Vec::with_capacity(size.min(PIECE_BYTES)));
         piece.extend_from_slice(&self.buffer[SIZE_BYTES..]);
@@ -122,7 +124,7 @@ impl<'a> Inbox<'a> {
         charge.add(piece.len());
         let (patience, mut waited, mut missing) = (self.network.patience, Duration::ZERO, size - piece.len());
         while missing > 0 {
-            if waited >= patience && self.network.budget.is_spent() {
+            if waited >= patience && budget.is_spent() {
                 let received = size - missing;
                 return Err(End::Refused(format!(
                     "the client took over {patience:?} for {received} of a request's {size} bytes while memory is short"
@@ -132,14 +134,16 @@ impl<'a> Inbox<'a> {
             if piece.len() == PIECE_BYTES {
                 full.push(std::mem::replace(&mut piece, Vec::with_capacity(missing.min(PIECE_BYTES))));
             }
-            let (began, room) = (Instant::now(), missing.min(PIECE_BYTES - piece.len()));
-            if let Ok(read) = timeout(patience / 10, self.receiver.read(&mut (&mut piece).limit(room))).await {
+            let began = network.runtime.now();
+            let room = missing.min(PIECE_BYTES - piece.len());
+            let read = poll_fn(|context| self.receiver.poll_read(context, &mut (&mut piece).limit(room)));
+            if let Some(read) = network.within(patience / 10, read).await {
                 let read = read?;
                 self.count(read)?;
                 charge.add(read);
                 missing -= read;
             }
-            waited += began.elapsed();
+            waited += network.runtime.now() - began;
         }
         if !full.is_empty() {
             full.push(piece);
