@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::str::FromStr;
 
+use kraftd_wire::batch::crc32c;
 use kraftd_wire::{Offset, TopicPartition, Uuid};
 
 use crate::disk::{Disk, unless_missing};
@@ -10,6 +12,9 @@ use crate::error::{LogError, Result};
 use crate::folder::PARTITION_METADATA;
 
 const CLEAN_SHUTDOWN: &str = ".kafka_cleanshutdown";
+/// Stands for the topic in an entry whose offset is the checksum of the others. No topic can have this name, so Kafka reads
+/// the entry, never looks it up, and leaves it out when it writes the file.
+const CHECKSUM: &str = "#crc32c";
 
 /// One offset for each partition of a log directory.
 pub type Offsets = BTreeMap<TopicPartition, Offset>;
@@ -48,35 +53,61 @@ impl OffsetFile {
             let [topic, partition, offset] = Vec::from_iter(line.split_whitespace()).try_into().ok()?;
             Some((TopicPartition::new(topic, partition.parse().ok()?), Offset(offset.parse().ok()?)))
         };
-        decode_lines(&contents, entry).map(Offsets::from_iter).ok_or_else(|| LogError::Corrupt {
-            path,
-            position: 0,
-            cause: "it is not a version, a count and that many lines of topic, partition and offset".to_owned(),
-        })
+        let corrupt = |cause: &str| LogError::Corrupt { path: path.clone(), position: 0, cause: cause.to_owned() };
+        let mut offsets = Offsets::from_iter(decode_lines(&contents, entry).ok_or_else(|| {
+            corrupt("it is not a version, a count and that many lines of topic, partition and offset")
+        })?);
+        match offsets.remove(&TopicPartition::new(CHECKSUM, 0)) {
+            Some(stored) if stored != checksum(&offsets) => Err(corrupt("its entries do not match their checksum")),
+            _ => Ok(offsets),
+        }
     }
 
     /// Durably replaces the file in `log_dir`.
     pub fn write(self, disk: &dyn Disk, log_dir: &Path, offsets: &Offsets) -> Result<()> {
         let path = log_dir.join(self.name());
-        let lines = offsets.iter().map(|(name, offset)| format!("{} {} {offset}", name.topic, name.partition));
-        disk.replace(&path, &encode_lines(lines)).map_err(LogError::at(&path))
+        let sum = (&TopicPartition::new(CHECKSUM, 0), &checksum(offsets));
+        let lines = Vec::from_iter(offsets.iter().chain([sum]).map(encode_entry));
+        disk.replace(&path, &encode_lines(lines.into_iter())).map_err(LogError::at(&path))
     }
 }
 
-/// The broker epoch with which `log_dir` was cleanly shut down, if it was. Kafka before 3.7 left none, which gives -1.
-pub fn read_clean_shutdown(disk: &dyn Disk, log_dir: &Path) -> Result<Option<i64>> {
+fn encode_entry((name, offset): (&TopicPartition, &Offset)) -> String {
+    format!("{} {} {offset}", name.topic, name.partition)
+}
+
+/// One wrong digit would hide records, or pass uncommitted ones for committed.
+fn checksum(offsets: &Offsets) -> Offset {
+    Offset(crc32c(&encode_lines(offsets.iter().map(encode_entry))).into())
+}
+
+/// What the mark of a clean shutdown says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CleanShutdown {
+    /// Kafka before 3.7 left none, which gives -1.
+    pub broker_epoch: i64,
+    /// Stands for the records that the directory held. Kafka neither writes nor reads it.
+    pub fingerprint: Option<u32>,
+}
+
+/// The mark in `log_dir`, if it was cleanly shut down.
+pub fn read_clean_shutdown(disk: &dyn Disk, log_dir: &Path) -> Result<Option<CleanShutdown>> {
     let path = log_dir.join(CLEAN_SHUTDOWN);
-    let epoch = |contents: &[u8]| {
-        let (_, rest) = str::from_utf8(contents).ok()?.split_once("\"brokerEpoch\"")?;
-        rest.trim_start().strip_prefix(':')?.split([',', '}']).next()?.trim().parse().ok()
-    };
-    Ok(disk.read(&path).map_err(LogError::at(&path))?.map(|contents| epoch(&contents).unwrap_or(-1)))
+    Ok(disk.read(&path).map_err(LogError::at(&path))?.map(|contents| CleanShutdown {
+        broker_epoch: json_number(&contents, "\"brokerEpoch\"").unwrap_or(-1),
+        fingerprint: json_number(&contents, "\"fingerprint\""),
+    }))
+}
+
+fn json_number<T: FromStr>(object: &[u8], key: &str) -> Option<T> {
+    let (_, rest) = str::from_utf8(object).ok()?.split_once(key)?;
+    rest.trim_start().strip_prefix(':')?.split([',', '}']).next()?.trim().parse().ok()
 }
 
 /// Declares that every log in `log_dir` is closed and durable.
-pub fn write_clean_shutdown(disk: &dyn Disk, log_dir: &Path, broker_epoch: i64) -> Result<()> {
+pub fn write_clean_shutdown(disk: &dyn Disk, log_dir: &Path, broker_epoch: i64, fingerprint: u32) -> Result<()> {
     let path = log_dir.join(CLEAN_SHUTDOWN);
-    let contents = format!("{{\"version\":0,\"brokerEpoch\":{broker_epoch}}}");
+    let contents = format!("{{\"version\":0,\"brokerEpoch\":{broker_epoch},\"fingerprint\":{fingerprint}}}");
     disk.replace(&path, contents.as_bytes()).map_err(LogError::at(&path))
 }
 
@@ -122,19 +153,45 @@ mod tests {
         let offsets = Offsets::from([(TopicPartition::new("a-b", 2), Offset(7))]);
         OffsetFile::LogStarts.write(&disk, dir, &offsets).unwrap();
         let path = Path::new("/log-start-offset-checkpoint");
-        assert_eq!(disk.read(path).unwrap().unwrap(), b"0\n1\na-b 2 7\n");
+        assert!(disk.read(path).unwrap().unwrap().starts_with(b"0\n2\na-b 2 7\n#crc32c 0 "));
+        assert_eq!(OffsetFile::LogStarts.read(&disk, dir).unwrap(), offsets);
+        disk.replace(path, b"0\n1\na-b 2 7\n").unwrap();
         assert_eq!(OffsetFile::LogStarts.read(&disk, dir).unwrap(), offsets);
         disk.replace(path, b"0\n2\na-b 2 7\n").unwrap();
         assert!(matches!(OffsetFile::LogStarts.read(&disk, dir), Err(LogError::Corrupt { .. })));
     }
 
     #[test]
+    fn no_flipped_bit_or_cut_gives_a_partition_a_wrong_offset() {
+        let disk = MemoryDisk::new(0);
+        let name = TopicPartition::new("t", 0);
+        OffsetFile::LogStarts.write(&disk, Path::new("/"), &Offsets::from([(name.clone(), Offset(123))])).unwrap();
+        let path = Path::new("/log-start-offset-checkpoint");
+        let whole = disk.read(path).unwrap().unwrap();
+        for bit in 0..whole.len() * 8 {
+            let mut flipped = whole.clone();
+            flipped[bit / 8] ^= 1 << (bit % 8);
+            for damaged in [&flipped[..], &whole[..bit / 8]] {
+                disk.replace(path, damaged).unwrap();
+                let read = OffsetFile::LogStarts.read(&disk, Path::new("/")).unwrap_or_default();
+                assert!(read.get(&name).is_none_or(|offset| *offset == Offset(123)), "{damaged:?}");
+            }
+        }
+    }
+
+    #[test]
     fn the_clean_shutdown_marker_holds_the_broker_epoch() {
         let (disk, dir) = (MemoryDisk::new(0), Path::new("/"));
-        write_clean_shutdown(&disk, dir, 42).unwrap();
-        assert_eq!(read_clean_shutdown(&disk, dir).unwrap(), Some(42));
+        write_clean_shutdown(&disk, dir, 42, 7).unwrap();
+        assert_eq!(
+            read_clean_shutdown(&disk, dir).unwrap(),
+            Some(CleanShutdown { broker_epoch: 42, fingerprint: Some(7) })
+        );
         disk.replace(&dir.join(CLEAN_SHUTDOWN), b"").unwrap();
-        assert_eq!(read_clean_shutdown(&disk, dir).unwrap(), Some(-1));
+        assert_eq!(
+            read_clean_shutdown(&disk, dir).unwrap(),
+            Some(CleanShutdown { broker_epoch: -1, fingerprint: None })
+        );
         remove_clean_shutdown(&disk, dir).unwrap();
         disk.crash();
         assert_eq!(read_clean_shutdown(&disk, dir).unwrap(), None);

@@ -10,6 +10,7 @@ use kraftd_log::{Checkpointed, Disk, Log, LogError, LogSettings, Storage, unless
 use kraftd_wire::{ErrorCode, Instant, TopicPartition, Uuid};
 use parking_lot::Mutex;
 
+use super::fingerprint::{self, Fingerprints};
 use super::ledger::Ledger;
 use super::names::{self, Aside};
 use super::scrub::Suspects;
@@ -211,10 +212,21 @@ impl LogDir {
         self.ledger.save(self.disk(), &self.path, files)
     }
 
-    /// Reads the checkpoints, and returns the broker epoch of a clean shutdown.
+    /// Reads the checkpoints, and returns the broker epoch of a clean shutdown since which no records have gone.
     pub(super) fn load(&self) -> Result<Option<i64>, LogError> {
         self.ledger.load(self.disk(), &self.path)?;
-        checkpoint::read_clean_shutdown(self.disk(), &self.path)
+        let Some(mark) = checkpoint::read_clean_shutdown(self.disk(), &self.path)? else { return Ok(None) };
+        if let Some(then) = mark.fingerprint
+            && then != fingerprint::of_directory(self.disk(), &self.path, Fingerprints::new())?
+        {
+            tracing::warn!(
+                "The partitions in {} are not as the clean stop left them. The broker registers as after a crash, so that \
+                 other replicas lead until these have caught up.",
+                self.path.display()
+            );
+            return Ok(None);
+        }
+        Ok(Some(mark.broker_epoch))
     }
 
     /// Makes sure that no offset of an earlier log of this name is applied to a new one after a crash.
@@ -246,10 +258,21 @@ impl LogDir {
         Ok(log)
     }
 
-    pub(super) fn close_log(&self, name: &TopicPartition, mut log: Log) -> Result<(), LogError> {
+    /// Gives the log's fingerprint.
+    pub(super) fn close_log(&self, name: &TopicPartition, mut log: Log) -> Result<u32, LogError> {
         let closed = log.close(self.now_ms());
         self.ledger.record(name, Checkpointed { clean_shutdown: closed.is_ok(), ..log.checkpoint() });
-        closed
+        closed.map(|()| fingerprint::of_log(name, &log))
+    }
+
+    /// Saves the checkpoints, and marks the directory as cleanly shut down if all its logs have closed.
+    pub(super) fn seal(&self, broker_epoch: i64, closed: Fingerprints) -> Result<(), LogError> {
+        self.save(&OffsetFile::ALL)?;
+        if !self.ledger.are_all_clean() {
+            return Ok(());
+        }
+        let fingerprint = fingerprint::of_directory(self.disk(), &self.path, closed)?;
+        checkpoint::write_clean_shutdown(self.disk(), &self.path, broker_epoch, fingerprint)
     }
 
     /// Deletes a partition's log, or a copy of it that was being made.

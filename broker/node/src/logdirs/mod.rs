@@ -3,6 +3,7 @@
 mod assignments;
 mod cleaner;
 mod dir;
+mod fingerprint;
 mod inventory;
 mod ledger;
 mod moves;
@@ -18,9 +19,10 @@ use std::sync::Arc;
 
 use assignments::Assignments;
 pub use dir::LogDir;
+use fingerprint::Fingerprints;
 use futures::future::join_all;
 use kraftd_config::broker as key;
-use kraftd_log::{Log, LogError, LogSettings, Storage, checkpoint};
+use kraftd_log::{Log, LogError, LogSettings, Storage};
 use kraftd_metadata::Image;
 use kraftd_wire::{ErrorCode, TopicPartition, Uuid};
 use moves::Moves;
@@ -149,25 +151,23 @@ impl LogDirs {
     pub async fn close(&self, partitions: Vec<Arc<Partition>>, broker_epoch: i64) {
         let close_log = |partition: Arc<Partition>| async move {
             let closing = partition.clone();
-            let log = partition.dir().run(move || closing.close(ErrorCode::NOT_LEADER_OR_FOLLOWER)).await;
+            let log = partition.dir().run(move || closing.close(ErrorCode::NOT_LEADER_OR_FOLLOWER)).await?;
             // Only now can no move change the directory.
             let (dir, name) = (partition.dir(), partition.name.clone());
-            if let Some(log) = log
-                && let Err(error) = dir.try_run(move |dir| dir.close_log(&name, log)).await
-            {
-                tracing::warn!("{} will need recovery at the next start: {error}", partition.name);
-            }
+            let closed = dir.try_run(move |dir| dir.close_log(&name, log)).await;
+            let warn =
+                |error: &LogError| tracing::warn!("{} will need recovery at the next start: {error}", partition.name);
+            Some((dir.id, partition.name.clone(), closed.inspect_err(warn).ok()?))
         };
-        join_all(partitions.into_iter().map(close_log)).await;
-        let seal = move |dir: &LogDir| {
-            dir.save(&checkpoint::OffsetFile::ALL)?;
-            if dir.ledger.are_all_clean() {
-                checkpoint::write_clean_shutdown(dir.disk(), &dir.path, broker_epoch)
-            } else {
-                Ok(())
-            }
-        };
-        for error in join_all(self.online().map(|dir| dir.try_run(seal))).await.into_iter().filter_map(Result::err) {
+        let mut fingerprints = BTreeMap::<Uuid, Fingerprints>::new();
+        for (dir, name, fingerprint) in join_all(partitions.into_iter().map(close_log)).await.into_iter().flatten() {
+            fingerprints.entry(dir).or_default().insert(name, fingerprint);
+        }
+        let seals = Vec::from_iter(self.online().map(|dir| {
+            let closed = fingerprints.remove(&dir.id).unwrap_or_default();
+            dir.try_run(move |dir| dir.seal(broker_epoch, closed))
+        }));
+        for error in join_all(seals).await.into_iter().filter_map(Result::err) {
             tracing::warn!("A log directory will need recovery at the next start: {error}");
         }
     }
