@@ -160,13 +160,14 @@ impl Controller {
     ) -> Outcome<R::Response> {
         let mut draft = Draft::new(&self.settings, self.image.clone(), &mut self.soft);
         let decided = request.decide(&mut draft, Call { version, quorum, now });
-        let (image, records) = draft.finish();
+        let (image, records, notices) = draft.finish();
         let oversized = records.iter().any(|record| record.len() > MAX_BATCH_VALUE_BYTES);
         let batches = into_batches(records);
         let error = match decided {
             Ok(_) if oversized || (R::ATOMIC && batches.len() > 1) => too_large(),
             Ok(response) => {
                 self.image = image;
+                notices.log();
                 return Outcome { batches, response };
             }
             Err(error) => error,
@@ -220,8 +221,9 @@ impl Controller {
     fn write(&mut self, change: impl FnOnce(&mut Draft)) -> Vec<Bytes> {
         let mut draft = Draft::new(&self.settings, self.image.clone(), &mut self.soft);
         change(&mut draft);
-        let (image, records) = draft.finish();
+        let (image, records, notices) = draft.finish();
         self.image = image;
+        notices.log();
         records
     }
 }

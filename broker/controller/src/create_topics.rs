@@ -53,7 +53,11 @@ impl ControllerRequest for CreateTopicsRequest {
             results.collect()
         });
         for topic in topics.iter().filter(|topic| topic.error_code.is_ok() && !self.validate_only) {
-            tracing::info!(topic = %topic.name, id = %topic.topic_id, partitions = topic.num_partitions, "Created a topic");
+            let CreatableTopicResult { topic_id, num_partitions, .. } = *topic;
+            let name = topic.name.clone();
+            draft.notice(
+                move || tracing::info!(topic = %name, id = %topic_id, partitions = num_partitions, "Created a topic"),
+            );
         }
         Ok(CreateTopicsResponse { topics, ..Default::default() })
     }

@@ -41,7 +41,9 @@ impl ControllerRequest for DeleteTopicsRequest {
             match found {
                 Err(error) => responses.push(result(asked, error)),
                 Ok(topic) if !twice.contains(&topic.id) => {
-                    tracing::info!(topic = %topic.name, id = %topic.id, "Deleted a topic");
+                    let name = topic.name.clone();
+                    let id = topic.id;
+                    draft.notice(move || tracing::info!(topic = %name, %id, "Deleted a topic"));
                     draft.push(RemoveTopicRecord { topic_id: topic.id, ..Default::default() });
                     responses.push(result((Some(&topic.name), topic.id), ApiError::default()));
                 }

@@ -24,12 +24,24 @@ pub struct Draft<'a> {
     pub(crate) soft: &'a mut SoftState,
     image: Image,
     records: Vec<Bytes>,
+    notices: Notices,
     config: OnceCell<BrokerConfig>,
+}
+
+/// Lines for the log, which hold only if the records are kept.
+#[derive(Default)]
+#[must_use]
+pub(crate) struct Notices(Vec<Box<dyn FnOnce()>>);
+
+impl Notices {
+    pub fn log(self) {
+        self.0.into_iter().for_each(|line| line());
+    }
 }
 
 impl<'a> Draft<'a> {
     pub(crate) fn new(settings: &'a Settings, image: Image, soft: &'a mut SoftState) -> Self {
-        Self { settings, soft, image, records: Vec::new(), config: OnceCell::new() }
+        Self { settings, soft, image, records: Vec::new(), notices: Notices::default(), config: OnceCell::new() }
     }
 
     pub(crate) fn push(&mut self, record: impl Into<MetadataRecord>) {
@@ -41,17 +53,24 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub(crate) fn finish(self) -> (Image, Vec<Bytes>) {
-        (self.image, self.records)
+    /// Has `line` logged, unless the decision is refused or was only to be validated.
+    pub(crate) fn notice(&mut self, line: impl FnOnce() + 'static) {
+        self.notices.0.push(Box::new(line));
+    }
+
+    pub(crate) fn finish(self) -> (Image, Vec<Bytes>, Notices) {
+        (self.image, self.records, self.notices)
     }
 
     /// Runs `decide`, and takes its records back if the request was to be validated only.
     pub(crate) fn unless_validating<T>(&mut self, validate_only: bool, decide: impl FnOnce(&mut Self) -> T) -> T {
         let (image, count) = (self.image.clone(), self.records.len());
+        let noticed = self.notices.0.len();
         let result = decide(self);
         if validate_only {
             self.image = image;
             self.records.truncate(count);
+            self.notices.0.truncate(noticed);
             self.config.take();
         }
         result

@@ -60,10 +60,14 @@ impl Draft<'_> {
         let mut target = current.clone();
         edit(&mut target);
         rules.settle(self.image(), current, &mut target);
-        if target.recovering && target.leader.known().is_some_and(|leader| !current.isr.contains(&leader)) {
-            tracing::warn!(topic = %topic.name, index, leader = %target.leader, "Elected a leader that may lack records");
+        let change = current.change_to(&target, topic_id, index);
+        if let Some(leader) = target.leader.known().filter(|it| target.recovering && !current.isr.contains(it)) {
+            let name = topic.name.clone();
+            self.notice(
+                move || tracing::warn!(topic = %name, index, %leader, "Elected a leader that may lack records"),
+            );
         }
-        current.change_to(&target, topic_id, index).map(|change| self.push(change)).is_some()
+        change.map(|change| self.push(change)).is_some()
     }
 
     /// Takes a broker out of the ISR, and so out of leadership, in the partitions that `affected` picks.

@@ -61,7 +61,8 @@ fn finalize(draft: &mut Draft, mut updates: Vec<&FeatureUpdateKey>) {
         if name == ELR_VERSION && feature_level > 0 {
             draft.make_min_isr_cluster_wide();
         }
-        tracing::info!(feature = name, level = feature_level, "Finalized a feature");
+        let feature = name.clone();
+        draft.notice(move || tracing::info!(feature, level = feature_level, "Finalized a feature"));
         draft.push(FeatureLevelRecord { name, feature_level, ..Default::default() });
     }
 }

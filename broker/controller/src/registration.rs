@@ -62,7 +62,7 @@ impl ControllerRequest for BrokerRegistrationRequest {
             record.broker_epoch = (call.quorum.log_end_offset() + draft.record_count()).0;
         }
         let broker_epoch = record.broker_epoch;
-        tracing::info!(broker = %id, epoch = broker_epoch, clean_stop, "Registered a broker");
+        draft.notice(move || tracing::info!(broker = %id, epoch = broker_epoch, clean_stop, "Registered a broker"));
         draft.push(record);
         Ok(BrokerRegistrationResponse { broker_epoch, ..Default::default() })
     }
@@ -162,7 +162,7 @@ impl ControllerRequest for UnregisterBrokerRequest {
         draft.depart(Departure { broker: broker_id, log_intact: true }, |_| true);
         draft.push(UnregisterBrokerRecord { broker_id, broker_epoch, ..Default::default() });
         draft.soft.sessions.end(broker_id);
-        tracing::info!(broker = %broker_id, "Unregistered a broker");
+        draft.notice(move || tracing::info!(broker = %broker_id, "Unregistered a broker"));
         Ok(Default::default())
     }
 }
