@@ -109,6 +109,15 @@ impl Leader {
         self.committed.isr.len() < self.min_isr()
     }
 
+    /// The followers of which the next leader must be one. `None` below the minimum ISR, where replicas that this leader
+    /// knows nothing of can be eligible.
+    pub fn possible_successors(&self) -> Option<Vec<NodeId>> {
+        let is_proposed = |id| self.pending.as_ref().is_some_and(|it| it.followers.iter().any(|(it, _)| *it == id));
+        let followers = self.followers.iter().map(|follower| follower.id);
+        (!self.is_under_min_isr())
+            .then(|| followers.filter(|&id| self.committed.isr.contains(&id) || is_proposed(id)).collect())
+    }
+
     /// Takes the controller's word, unless it is old. A newer partition epoch settles the proposal in flight: the
     /// controller has either applied it already, or will refuse it.
     pub fn on_assignment(&mut self, assignment: Assignment, now: Instant) {

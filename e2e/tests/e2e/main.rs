@@ -10,6 +10,7 @@ mod commands;
 mod conformance;
 mod consumer_groups;
 mod damage;
+mod deposed_leader;
 mod differential;
 mod directories;
 mod failover;

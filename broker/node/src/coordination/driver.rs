@@ -40,6 +40,8 @@ pub(super) enum Status {
     Stalled {
         /// Where the log ended when the shard was loaded.
         inherited: Offset,
+        /// Whether all below that is known to be committed. Until then, any part of it may have been acknowledged.
+        is_settled: bool,
     },
 }
 
@@ -148,7 +150,8 @@ impl<C: Coordinator> Driver<C> {
             self.release();
 
             let stalls_at = self.held.waiting_since().map_or(Instant::NEVER, |since| since + STALL);
-            let stalled = Status::Stalled { inherited: self.inherited };
+            let is_settled = self.log.committed >= Round::INHERITED;
+            let stalled = Status::Stalled { inherited: self.inherited, is_settled };
             let (current, changes_at) =
                 if stalls_at <= now.instant { (stalled, Instant::NEVER) } else { (Status::Serving, stalls_at) };
             if **status.peek() != current {

@@ -44,8 +44,6 @@ pub trait Coordinator: Sized + 'static {
     const TOPIC: &'static str;
     /// Whether an effect is of no use once its client has given up.
     const EFFECTS_ARE_ANSWERS: bool;
-    /// Whether reads show all that a load has found, also what is not yet committed. Apache Kafka's two differ in this.
-    const SHOWS_INHERITED: bool;
 
     /// The broker's shards of this kind.
     fn shards(broker: &Broker) -> &Shards<Self>;

@@ -25,7 +25,6 @@ impl Coordinator for Groups {
     type Shard = GroupShard;
     const TOPIC: &'static str = OFFSETS_TOPIC;
     const EFFECTS_ARE_ANSWERS: bool = true;
-    const SHOWS_INHERITED: bool = false;
 
     fn shards(broker: &Broker) -> &Shards<Self> {
         &broker.groups

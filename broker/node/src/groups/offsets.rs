@@ -68,7 +68,7 @@ async fn fetch(
     let fetched = if require_stable {
         broker.groups.try_run(&group_id, move |shard, now| look(shard, now)).await
     } else {
-        broker.groups.read(&group_id, look, None).await.flatten()
+        broker.groups.read_exactly(&group_id, look).await.flatten()
     };
     // Older consumers treat COORDINATOR_NOT_AVAILABLE as fatal in this API.
     let is_unavailable = |code| code == ErrorCode::COORDINATOR_NOT_AVAILABLE;

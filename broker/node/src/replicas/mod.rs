@@ -16,6 +16,7 @@ mod read;
 mod repair;
 mod session;
 mod session_cache;
+mod still_leads;
 mod stuck;
 mod throttle;
 mod validate;
@@ -44,6 +45,7 @@ pub(crate) use stuck::check_for_stuck_followers;
 
 use crate::broker::Broker;
 use crate::shared::Shared;
+use crate::to_brokers::ToBrokers;
 
 /// How long a request waits for a partition that the metadata has given to this broker to be opened.
 const OPENING_WAIT: Duration = Duration::from_secs(1);
@@ -57,6 +59,7 @@ pub struct Replicas {
     /// `None` for a partition whose log could not be opened.
     hosted: ArcSwap<OrdMap<Key, Option<Arc<Partition>>>>,
     isr_changes: Arc<isr::Queue>,
+    to_followers: ToBrokers,
     sessions: session_cache::Cache,
     leader_throttle: throttle::Throttle,
     follower_throttle: throttle::Throttle,
@@ -69,6 +72,7 @@ impl Replicas {
             shared: shared.clone(),
             hosted: ArcSwap::default(),
             isr_changes: Arc::default(),
+            to_followers: ToBrokers::new(shared, "leadership"),
             sessions: session_cache::Cache::new(shared),
             leader_throttle: throttle::Throttle::default(),
             follower_throttle: throttle::Throttle::default(),

@@ -18,7 +18,7 @@ use crate::broker::Broker;
 use crate::call::Call;
 
 /// The replica id of a tool that wants any replica's answer.
-const DEBUGGING_REPLICA: NodeId = NodeId(-2);
+pub(super) const DEBUGGING_REPLICA: NodeId = NodeId(-2);
 pub(super) const LATEST: i64 = -1;
 pub(super) const EARLIEST: i64 = -2;
 

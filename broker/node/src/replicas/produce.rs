@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::future::join_all;
 use kraftd_auth::acl::{Operation, Resource};
 use kraftd_auth::quota::Kind;
 use kraftd_log::TransactionCheck;
@@ -13,7 +14,7 @@ use kraftd_protocol::produce_response::{
 };
 use kraftd_protocol::{ProduceRequest, ProduceResponse};
 use kraftd_wire::batch::{self, Compression, Rejection, ValidBatch};
-use kraftd_wire::{ApiError, ErrorCode, Offset, Records, millis};
+use kraftd_wire::{ApiError, ErrorCode, Instant, LeaderEpoch, Offset, Records, millis};
 
 use super::validate::Allowance;
 use super::{Ack, Acks, Append, Finder, Partition, Redirect, is_internal};
@@ -48,6 +49,7 @@ pub(crate) async fn produce(broker: &Arc<Broker>, call: &Call, mut request: Prod
     let (mut response, admitted) = admit_all(broker, call, &request, topics).await;
     let mut checks = check_transactions(broker, call, &request, &admitted).await.into_iter();
     let mut waiting: Vec<(Place, Ack)> = Vec::new();
+    let mut doubted = Vec::new();
     for Admitted { place, partition, batch } in admitted {
         let answer = at(&mut response, place);
         let check = batch.header().is_transactional().then(|| checks.next()).flatten();
@@ -59,6 +61,7 @@ pub(crate) async fn produce(broker: &Arc<Broker>, call: &Call, mut request: Prod
             }
         };
         let acks = if request.acks == -1 { Acks::All } else { Acks::Local };
+        let epoch = partition.leader_epoch();
         match partition.append(batch, Append { acks, transaction, leader_epoch: None }).await {
             Ok(written) => {
                 answer.base_offset = written.appended.first_offset;
@@ -67,7 +70,13 @@ pub(crate) async fn produce(broker: &Arc<Broker>, call: &Call, mut request: Prod
                 answer.error_code = written.ack.immediate().unwrap_or(ErrorCode::REQUEST_TIMED_OUT);
                 waiting.extend(written.ack.immediate().is_none().then_some((place, written.ack)));
             }
-            Err(error) => refuse(answer, error, Some(&partition)),
+            Err(error) => {
+                let is_about_sequence = error.code == ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER;
+                refuse(answer, error, Some(&partition));
+                if is_about_sequence {
+                    doubted.push((place, partition, epoch));
+                }
+            }
         }
     }
     if request.acks == 0 {
@@ -77,13 +86,18 @@ pub(crate) async fn produce(broker: &Arc<Broker>, call: &Call, mut request: Prod
         }
         return unanswered(&response);
     }
-    if waiting.is_empty() {
+    if waiting.is_empty() && doubted.is_empty() {
         add_redirects(&mut response, call, &broker.shared.metadata.peek().image);
         return Reply::Now(call.respond_after::<ProduceRequest>(response, throttle));
     }
     // Without its frame, the call no longer keeps the records in memory.
-    let (shared, call) = (broker.shared.clone(), Call { frame: Default::default(), ..call.clone() });
+    let call = Call { frame: Default::default(), ..call.clone() };
+    let broker = broker.clone();
     Reply::Later(Box::pin(async move {
+        let shared = &broker.shared;
+        if !doubted.is_empty() {
+            Box::pin(withdraw_if_deposed(&broker, &mut response, doubted, deadline)).await;
+        }
         for (place, ack) in waiting {
             at(&mut response, place).error_code =
                 shared.until(deadline, ack).await.unwrap_or(ErrorCode::REQUEST_TIMED_OUT);
@@ -91,6 +105,26 @@ pub(crate) async fn produce(broker: &Arc<Broker>, call: &Call, mut request: Prod
         add_redirects(&mut response, &call, &shared.metadata.peek().image);
         call.respond_after::<ProduceRequest>(response, throttle)
     }))
+}
+
+/// Only the leader knows which sequence is next. One that may have been replaced sends the producer to look for it.
+async fn withdraw_if_deposed(
+    broker: &Broker,
+    response: &mut ProduceResponse,
+    refused: Vec<(Place, Arc<Partition>, Option<LeaderEpoch>)>,
+    deadline: Instant,
+) {
+    let checks = refused.into_iter().map(|(place, partition, epoch)| async move {
+        let still_leads = match epoch {
+            Some(epoch) => partition.still_leads(epoch, &broker.replicas.to_followers, deadline).await,
+            None => false,
+        };
+        (!still_leads).then_some(place)
+    });
+    for place in join_all(checks).await.into_iter().flatten() {
+        let message = "This broker cannot confirm that it still leads the partition.";
+        refuse(at(response, place), ErrorCode::NOT_LEADER_OR_FOLLOWER.with(message), None);
+    }
 }
 
 /// The verdict on each transactional batch, in their order.

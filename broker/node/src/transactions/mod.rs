@@ -92,7 +92,6 @@ impl Coordinator for Transactions {
     type Shard = TransactionShard;
     const TOPIC: &str = "__transaction_state";
     const EFFECTS_ARE_ANSWERS: bool = false;
-    const SHOWS_INHERITED: bool = true;
 
     fn shards(broker: &Broker) -> &Shards<Self> {
         &broker.transactions.shards

@@ -75,14 +75,11 @@ struct Replica {
 
 #[derive(Default)]
 struct Partition {
-    name: Option<TopicPartition>,
     committed: Committed,
     leaders: BTreeMap<LeaderEpoch, NodeId>,
     /// The highest high watermark that the leader of each epoch has had.
     high_watermarks: BTreeMap<LeaderEpoch, Offset>,
     replicas: BTreeMap<NodeId, Replica>,
-    /// When each node last led it below the minimum ISR, with a high watermark behind that of an earlier epoch.
-    lagged: BTreeMap<NodeId, Duration>,
 }
 
 #[derive(Default)]
@@ -106,21 +103,6 @@ impl Logs {
             let is_rotten = partition.replicas.get(&node).is_some_and(|replica| replica.rotten.is_some());
             is_rotten && state().is_some_and(|state| state.replicas.contains(&node))
         })
-    }
-
-    /// Whether the partition's latest leader is another than `node`.
-    pub fn is_deposed(&self, node: NodeId, name: &TopicPartition) -> bool {
-        self.named(name).and_then(|it| it.leaders.last_key_value()).is_some_and(|(_, leader)| *leader != node)
-    }
-
-    /// Whether `node`, at any time from `since` on, has led the partition without the replicas to learn how much of it
-    /// is committed.
-    pub fn has_lagged(&self, node: NodeId, name: &TopicPartition, since: Duration) -> bool {
-        self.named(name).and_then(|it| it.lagged.get(&node)).is_some_and(|last| *last >= since)
-    }
-
-    fn named(&self, name: &TopicPartition) -> Option<&Partition> {
-        self.partitions.values().find(|partition| partition.name.as_ref() == Some(name))
     }
 
     pub fn flipped_bits(&self) -> u64 {
@@ -231,12 +213,8 @@ pub fn inspect_replicas(cluster: &Cluster, id: NodeId) {
     let mut logs = cluster.logs.lock();
     broker.replicas.for_each(|replica| {
         let partition = logs.partitions.entry((replica.topic_id, replica.name.partition)).or_default();
-        partition.name.get_or_insert_with(|| replica.name.clone());
         let leads_in = replica.leader_epoch();
         replica.inspect(|log| {
-            if replica.is_under_min_isr() && partition.high_watermarks.values().any(|it| *it > log.high_watermark()) {
-                partition.lagged.insert(id, cluster.executor.elapsed());
-            }
             if partition.replicas.entry(id).or_default().has_changed(leads_in, log, cluster) {
                 if leads_in.is_some() && cluster.plan.synced_writes {
                     cluster.findings.note(check_synced(id, &replica.name, log));

@@ -81,12 +81,6 @@ impl Client {
         }
     }
 
-    /// Whether `leader` refused a sequence after it had been replaced. Produce names no leader epoch, so old metadata can
-    /// lead back to a leader that lacks later batches. The current one must then take the batch.
-    pub fn is_stale_refusal(&self, error: ErrorCode, leader: Leader, partition: &TopicPartition) -> bool {
-        error == ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER && self.cluster.logs.lock().is_deposed(leader.node, partition)
-    }
-
     /// The answer, or `None` if the connection failed or the broker took too long.
     pub async fn call<R: Request>(&mut self, broker: NodeId, request: &R, version: i16) -> Option<R::Response> {
         self.pipeline(broker, std::slice::from_ref(request), version).await.pop()

@@ -1,13 +1,10 @@
 //! Committed offsets. Each commit goes to a group of its own, so that none hides the loss of an earlier one.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use kraftd_coordinator::group::OFFSETS_TOPIC;
-use kraftd_coordinator::partition_for;
 use kraftd_protocol::offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
 use kraftd_protocol::{OffsetCommitRequest, OffsetFetchRequest, OffsetFetchResponse};
-use kraftd_wire::{NodeId, Offset, TopicPartition};
+use kraftd_wire::{NodeId, Offset};
 use parking_lot::Mutex;
 
 use super::Shift;
@@ -54,26 +51,15 @@ pub async fn read_back(mut client: Client, shift: Shift, last: LastCommit) {
     while shift.goes_on(&mut client, 4000).await {
         let Some((group_id, broker)) = last.lock().clone() else { continue };
         let request = OffsetFetchRequest { group_id, topics: None, ..Default::default() };
-        let asked_at = client.cluster.executor.elapsed();
         match client.call(broker, &request, 7).await {
             Some(refused) if !refused.error_code.is_ok() => client.tolerate(refused.error_code, "OffsetFetch"),
             Some(response) if shows_offset(&response) => client.cluster.findings.reach(Event::OffsetReadBack),
-            Some(_) if may_lag(&client, broker, &request.group_id, asked_at) => {}
             Some(_) => {
                 client.violate(Invariant::NoCommittedOffsetLost, format!("{broker} forgot {}", request.group_id));
             }
             None => {}
         }
     }
-}
-
-/// As in Apache Kafka, a coordinator that starts below the minimum ISR reads from its own high watermark.
-fn may_lag(client: &Client, broker: NodeId, group_id: &str, since: Duration) -> bool {
-    let image = client.cluster.quorum.lock().image();
-    image.topic(OFFSETS_TOPIC).is_some_and(|topic| {
-        let name = TopicPartition::new(OFFSETS_TOPIC, partition_for(group_id, topic.partition_count()));
-        client.cluster.logs.lock().has_lagged(broker, &name, since)
-    })
 }
 
 fn shows_offset(response: &OffsetFetchResponse) -> bool {

@@ -116,7 +116,6 @@ async fn deliver(
                     numbers.for_each(|number| history.imply(partition, RecordId { writer, number }));
                     continue;
                 }
-                error if client.is_stale_refusal(error, leader, partition) => {}
                 error => client.tolerate(error, "Produce"),
             }
             has_failed |= answer.error_code.is_error();

@@ -151,7 +151,6 @@ impl Transactor {
                     producer::acknowledge(client, partition, answer.base_offset, writer, number..number + 1);
                     return Ok(());
                 }
-                Some(answer) if client.is_stale_refusal(answer.error_code, leader, partition) => {}
                 Some(answer) if !answer.error_code.is_retriable() => return Err(answer.error_code),
                 _ => {}
             }

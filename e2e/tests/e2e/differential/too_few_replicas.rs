@@ -273,6 +273,7 @@ fn while_a_write_waits_for_a_silent_replica_what_is_committed_can_be_read() {
 fn a_coordinator_that_starts_below_the_minimum_isr_serves_without_committing_its_log() {
     let start = |engine| start(engine, 9000);
     let repeats = RefCell::new(Vec::new());
+    let fetches = RefCell::new(Vec::new());
     compare_alone(start, |side| {
         let scene = Scene::set(side);
         let unanswered = lasting_owner(side).add(&scene.topic, &[0], false);
@@ -293,7 +294,7 @@ fn a_coordinator_that_starts_below_the_minimum_isr_serves_without_committing_its
         wait_for_isr(side, &[LEADER]);
         side.restart(LEADER);
         eventually("both coordinators have loaded", || {
-            side.client().call(&fetch("offsets", None)).groups[0].error_code.is_ok()
+            side.client().call(&describe(&["offsets"])).groups[0].error_code.is_ok()
                 && side.client().call(&ListTransactionsRequest::default()).transaction_states.len() == 3
         });
 
@@ -303,7 +304,7 @@ fn a_coordinator_that_starts_below_the_minimum_isr_serves_without_committing_its
             in_vain(side, heartbeat("static", &scene.fixed)),
             in_vain(side, consumer_heartbeat("consumer", "a", scene.epoch)),
         ];
-        side.call(9, &fetch("offsets", None));
+        fetches.borrow_mut().push(side.client().call(&fetch("offsets", None)).groups[0].error_code);
         scene.misbehave(side);
         side.call(5, &sync("classic", &second, ""));
         side.call(4, &heartbeat("return", &scene.returning[0]));
@@ -321,6 +322,8 @@ fn a_coordinator_that_starts_below_the_minimum_isr_serves_without_committing_its
         scene.use_transactions(side);
         side.call(3, &unanswered);
     });
+    // Apache Kafka answers from its own high watermark, which can lie before a commit that was acknowledged.
+    assert_eq!(fetches.into_inner(), [ErrorCode::NONE, ErrorCode::COORDINATOR_LOAD_IN_PROGRESS]);
     // Apache Kafka trusts a record that can still be lost, and with it the partition's marker.
     assert_eq!(repeats.into_inner(), [ErrorCode::NONE, ErrorCode::COORDINATOR_NOT_AVAILABLE]);
 }
