@@ -1,5 +1,6 @@
 //! Sorting out what the directories hold, once the metadata says what they should.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use kraftd_wire::{LeaderEpoch, Offset, TopicPartition};
 
 use super::names::{self, Aside};
 use super::{LogDir, LogDirs};
+use crate::storage;
 
 /// The directories of replicas that the metadata gives to this broker.
 #[derive(Default)]
@@ -25,7 +27,8 @@ impl LogDirs {
     pub async fn begin(&self, image: &Image) {
         let surveys = self.dirs.iter().map(|dir| {
             let image = image.clone();
-            dir.try_run(move |dir| dir.take_inventory(&image))
+            let metadata_log_dir = self.shared.config.metadata_log_dir.clone();
+            dir.try_run(move |dir| dir.take_inventory(&image, &metadata_log_dir))
         });
         let mut holders = BTreeMap::<TopicPartition, Vec<Arc<LogDir>>>::new();
         let mut futures = Vec::new();
@@ -61,10 +64,16 @@ impl LogDirs {
 }
 
 impl LogDir {
-    fn take_inventory(&self, image: &Image) -> Result<Inventory, LogError> {
+    fn take_inventory(&self, image: &Image, metadata_log_dir: &Path) -> Result<Inventory, LogError> {
         let was_clean = checkpoint::read_clean_shutdown(self.disk(), &self.path)?.is_some();
         checkpoint::remove_clean_shutdown(self.disk(), &self.path)?;
         let mut inventory = Inventory::default();
+        // That the image lacks a topic is no proof: the quorum may have lost it, and these may be its last records.
+        let deleted = LazyCell::new(|| storage::deleted_topics(self.disk(), metadata_log_dir));
+        let was_deleted = |path: &Path| {
+            let id = checkpoint::read_topic_id(self.disk(), path).ok().flatten();
+            id.is_some_and(|id| image.topic_by_id(id).is_none() && deleted.contains(&id))
+        };
         let entries = self.disk().list(&self.path).map_err(LogError::at(&self.path))?;
         for entry in entries.iter().filter(|entry| entry.is_dir && entry.name != METADATA_DIRECTORY) {
             let Some((name, aside)) = names::parse(&entry.name) else { continue };
@@ -92,7 +101,7 @@ impl LogDir {
                     self.set_aside(
                         &name,
                         &path,
-                        if files.iter().any(holds_data) { Aside::Stray } else { Aside::Delete },
+                        if files.iter().any(holds_data) && !was_deleted(&path) { Aside::Stray } else { Aside::Delete },
                     )?;
                 }
             }

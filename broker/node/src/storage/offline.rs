@@ -1,13 +1,15 @@
 //! Reads logs and metadata straight from their files, changing nothing, as far as they are intact.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 use kraftd_log::Disk;
+use kraftd_protocol::MetadataRecord;
 use kraftd_raft::{Checkpoint, METADATA_DIRECTORY, SnapshotId};
-use kraftd_wire::Offset;
 use kraftd_wire::batch::{self, Batch, Record, Scratch};
+use kraftd_wire::{Offset, Uuid};
 
 /// Larger than any batch of the metadata log, or of a coordinator.
 const WINDOW_BYTES: u64 = 9 << 20;
@@ -72,4 +74,21 @@ pub fn for_each_metadata_record(
             visit(Bytes::copy_from_slice(value));
         }
     })
+}
+
+/// The topics whose deletion the metadata log still has the record of, as far as it can be read.
+pub(crate) fn deleted_topics(disk: &dyn Disk, metadata_log_dir: &Path) -> BTreeSet<Uuid> {
+    let mut deleted = BTreeSet::new();
+    let read = for_each_record(disk, &metadata_log_dir.join(METADATA_DIRECTORY), |record| {
+        let decoded = record.value.map(|value| MetadataRecord::decode(Bytes::copy_from_slice(value)));
+        if let Some(Ok((MetadataRecord::RemoveTopic(removal), _))) = decoded {
+            deleted.insert(removal.topic_id);
+        }
+    });
+    if let Err(error) = read {
+        tracing::warn!(
+            "Replicas of deleted topics may be kept as strays, since the metadata log cannot be read: {error}"
+        );
+    }
+    deleted
 }

@@ -5,7 +5,7 @@ use kraftd_e2e::records::recent_time;
 use kraftd_e2e::requests::{self, EARLIEST, LATEST};
 use kraftd_e2e::{Batch, eventually};
 use kraftd_protocol::DeleteTopicsRequest;
-use kraftd_wire::Offset;
+use kraftd_wire::{Offset, Uuid};
 
 use super::*;
 
@@ -65,17 +65,22 @@ fn deleted_records_stay_deleted_and_do_not_haunt_a_new_topic_of_the_same_name() 
 }
 
 #[test]
-fn a_topic_that_was_replaced_while_a_broker_was_down_is_set_aside_as_a_stray() {
+fn a_topic_that_was_deleted_while_a_broker_was_down_goes_and_one_that_the_metadata_never_had_is_kept() {
     let mut cluster = Cluster::of(2, Kraftd, Broker).nodes(1, Kraftd, Controller).start();
     let old = cluster.create_topic_on("t", &[&[2, 1]], &[]);
     cluster.write(&old, 0, &["old", "records"]);
     cluster.stop(NODE);
+    let unknown = cluster.node(NODE).partition_dir("unknown", 0);
+    fs::create_dir(&unknown).unwrap();
+    fs::write(unknown.join("partition.metadata"), format!("version: 0\ntopic_id: {}\n", Uuid(7))).unwrap();
+    fs::write(unknown.join("00000000000000000000.log"), cluster.node(NODE).stored_batches("t", 0)).unwrap();
     delete(&cluster, &old);
     let new = cluster.create_topic_on("t", &[&[2, 1]], &[]);
     cluster.write(&new, 0, &["new"]);
     cluster.start(NODE);
     cluster.wait_for_isr(&new, 0, &[NODE, NodeId(2)]);
     assert_eq!(cluster.node(NODE).stored_batches("t", 0), cluster.node(NodeId(2)).stored_batches("t", 0));
-    let aside = names_in(&cluster.node(NODE).data_dir(), "t-0.");
+    eventually("the old topic is gone", || names_in(&cluster.node(NODE).data_dir(), "t-0.").is_empty());
+    let aside = names_in(&cluster.node(NODE).data_dir(), "unknown-0");
     assert!(matches!(&aside[..], [name] if name.ends_with("-stray")), "{aside:?}");
 }
