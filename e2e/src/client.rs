@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use bytes::Bytes;
-use kraftd_client::{Connection, Error, Options};
+use kraftd_client::{Connection, Error, Login, Options};
 use kraftd_protocol::list_offsets_response::ListOffsetsPartitionResponse;
 use kraftd_protocol::produce_response::PartitionProduceResponse;
 use kraftd_protocol::{
@@ -54,8 +54,12 @@ pub fn idle_connection(endpoint: &Endpoint) -> TcpStream {
 
 impl Client {
     pub fn try_open(endpoint: &Endpoint) -> Result<Self, Error> {
+        Self::try_open_as(endpoint, None)
+    }
+
+    pub fn try_open_as(endpoint: &Endpoint, login: Option<Login>) -> Result<Self, Error> {
         let runtime = Builder::new_current_thread().enable_all().build().expect("a test has descriptors to spare");
-        let options = Options { client_id: "e2e".to_owned(), request_timeout: PATIENCE, ..Default::default() };
+        let options = Options { client_id: "e2e".to_owned(), request_timeout: PATIENCE, login, ..Default::default() };
         Ok(Self { connection: runtime.block_on(Connection::open(endpoint, &options))?, runtime })
     }
 

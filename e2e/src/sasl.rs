@@ -1,6 +1,9 @@
 //! Listeners with SASL, and logging in to them.
 
-use kraftd_protocol::{SaslAuthenticateRequest, SaslHandshakeRequest};
+use kraftd_auth::scram::Mechanism;
+use kraftd_client::{Error, Login};
+use kraftd_protocol::alter_user_scram_credentials_request::{ScramCredentialDeletion, ScramCredentialUpsertion};
+use kraftd_protocol::{AlterUserScramCredentialsRequest, SaslAuthenticateRequest, SaslHandshakeRequest};
 use kraftd_wire::{Endpoint, ErrorCode};
 
 use crate::{Client, Node, Port};
@@ -52,4 +55,31 @@ pub fn log_in(endpoint: &Endpoint, user: &str) -> Client {
     let mut client = Client::open(endpoint);
     authenticate(&mut client, user, &password(user)).unwrap_or_else(|code| panic!("{user} cannot log in: {code}"));
     client
+}
+
+/// A connection of `user`, by SCRAM-SHA-256.
+pub fn try_scram(endpoint: &Endpoint, user: &str, password: &str) -> Result<Client, Error> {
+    let login = Login { scram: Some(Mechanism::Sha256), user: user.to_owned(), password: password.to_owned() };
+    Client::try_open_as(endpoint, Some(login))
+}
+
+/// Gives `user` a password for SCRAM-SHA-256, or takes it away.
+#[track_caller]
+pub fn set_scram(admin: &mut Client, user: &str, password: Option<&str>) {
+    const ITERATIONS: i32 = 4096;
+    let name = user.to_owned();
+    let mechanism = Mechanism::Sha256 as i8;
+    let mut request = AlterUserScramCredentialsRequest::default();
+    match password {
+        None => request.deletions.push(ScramCredentialDeletion { name, mechanism, ..Default::default() }),
+        Some(password) => request.upsertions.push(ScramCredentialUpsertion {
+            name,
+            mechanism,
+            iterations: ITERATIONS,
+            salt: "salt".into(),
+            salted_password: Mechanism::Sha256.salt_password(password.as_bytes(), b"salt", ITERATIONS).into(),
+            ..Default::default()
+        }),
+    }
+    assert_eq!(admin.call(&request).results[0].error_code, ErrorCode::NONE);
 }

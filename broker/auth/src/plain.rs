@@ -11,6 +11,11 @@ pub fn message(user: &str, password: &str) -> Vec<u8> {
     format!("\0{user}\0{password}").into()
 }
 
+/// Whether `users` lists `user`.
+pub fn has_user(user: &str, users: &Jaas) -> bool {
+    users.option(&format!("user_{user}")).is_some()
+}
+
 /// The user's name, if `message` holds the right password and asks for no other identity.
 pub fn check(message: &[u8], users: &Jaas) -> Option<String> {
     let parts: Vec<_> = std::str::from_utf8(message).ok()?.splitn(4, '\0').collect();

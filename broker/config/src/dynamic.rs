@@ -37,6 +37,13 @@ impl BrokerConfig {
         self.check_dynamic(own.into_iter().collect(), per_broker).map_err(|e| ErrorCode::INVALID_REQUEST.with(e.0))
     }
 
+    /// As much of that as can be checked without the node's file. It may be an Apache Kafka node.
+    pub fn validate_for_other_node<'a>(own: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<(), ApiError> {
+        let own: Vec<_> = own.into_iter().collect();
+        let checked = check_for_any_node(&own, true).and_then(|()| Self::default().with_dynamic([], own).check_times());
+        checked.map_err(|error| ErrorCode::INVALID_REQUEST.with(error.0))
+    }
+
     fn check_topic(&self, own: Vec<(&str, &str)>) -> Result<(), ConfigError> {
         check_each(Scope::Topic, "topic", &own)?;
         // Kafka compares the two lags without the broker's values.
@@ -84,23 +91,9 @@ impl BrokerConfig {
     }
 
     fn check_dynamic(&self, own: Vec<(&str, &str)>, per_broker: bool) -> Result<(), ConfigError> {
-        // Names that are not known pass, since Apache Kafka brokers of the same cluster may have plug-ins.
+        check_for_any_node(&own, per_broker)?;
         for (name, value) in &own {
-            let Some(setting) = crate::file::resolve(name) else { continue };
-            require!(
-                setting.update != Update::ReadOnly,
-                "{name} cannot be changed while a broker runs. Set it in server.properties."
-            );
-            require!(
-                per_broker || (setting.update == Update::ClusterWide && setting.name == *name),
-                "{name} can be set only for one broker at a time. Name the broker."
-            );
-            require!(
-                setting.name != *name
-                    || !["ssl.key.", "ssl.keystore.", "ssl.truststore."].iter().any(|it| name.starts_with(it)),
-                "{name} can be changed only for one listener at a time, as listener.name.LISTENER.{name}."
-            );
-            check_one(setting, value)?;
+            let Some(setting) = Scope::Broker.find(name) else { continue };
             let is_listeners = [broker::LISTENERS.name(), broker::LISTENER_SECURITY_PROTOCOL_MAP.name()].contains(name);
             require!(
                 !is_listeners || self.text(setting).map(|now| setting.canonical(now)) == Some(setting.canonical(value)),
@@ -126,8 +119,7 @@ impl BrokerConfig {
         Ok(())
     }
 
-    /// The rules that tie one of a node's settings to another.
-    pub(crate) fn check_consistency(&self) -> Result<(), ConfigError> {
+    fn check_times(&self) -> Result<(), ConfigError> {
         let defaults = self.topic([]);
         require!(defaults.get(topic::SEGMENT_MS) >= 1, "log.roll.ms must be at least 1.");
         require!(defaults.get(topic::SEGMENT_JITTER_MS) >= 0, "log.roll.jitter.ms must be at least 0.");
@@ -135,6 +127,12 @@ impl BrokerConfig {
             defaults.get(topic::RETENTION_MS) != 0,
             "The retention time is 0. Set log.retention.ms, .minutes or .hours to at least 1, or to -1 for no limit."
         );
+        Ok(())
+    }
+
+    /// The rules that tie one of a node's settings to another.
+    pub(crate) fn check_consistency(&self) -> Result<(), ConfigError> {
+        self.check_times()?;
         let wait = self.get(broker::REPLICA_FETCH_WAIT_MAX_MS);
         let limits = [
             (broker::REPLICA_SOCKET_TIMEOUT_MS.name(), self.get(broker::REPLICA_SOCKET_TIMEOUT_MS).into()),
@@ -187,6 +185,28 @@ impl BrokerConfig {
         }
         Ok(())
     }
+}
+
+fn check_for_any_node(own: &[(&str, &str)], per_broker: bool) -> Result<(), ConfigError> {
+    // Names that are not known pass, since Apache Kafka brokers of the same cluster may have plug-ins.
+    for (name, value) in own {
+        let Some(setting) = crate::file::resolve(name) else { continue };
+        require!(
+            setting.update != Update::ReadOnly,
+            "{name} cannot be changed while a broker runs. Set it in server.properties."
+        );
+        require!(
+            per_broker || (setting.update == Update::ClusterWide && setting.name == *name),
+            "{name} can be set only for one broker at a time. Name the broker."
+        );
+        require!(
+            setting.name != *name
+                || !["ssl.key.", "ssl.keystore.", "ssl.truststore."].iter().any(|it| name.starts_with(it)),
+            "{name} can be changed only for one listener at a time, as listener.name.LISTENER.{name}."
+        );
+        check_one(setting, value)?;
+    }
+    Ok(())
 }
 
 fn check_each(scope: Scope, noun: &str, own: &[(&str, &str)]) -> Result<(), ConfigError> {

@@ -1,20 +1,19 @@
 //! kraftd's verdict on each line of a `server.properties`.
 
 use crate::error::{ConfigError, Warning, excerpt};
-use crate::setting::{Setting, Stance, Type};
+use crate::form::Form;
+use crate::setting::{Reach, Setting, Stance, Type};
 use crate::table::{Scope, removed};
 
 /// Checks one line of a `server.properties` by itself. An error stops a node's start, and a warning does not.
 pub fn check_setting(name: &str, value: &str) -> Result<Option<Warning>, ConfigError> {
-    let Some(setting) = resolve(name) else {
+    let Some(form @ Form { setting, .. }) = Form::parse(name) else {
         return Ok(Some(unknown(name)));
     };
     setting.validate(value).and_then(|()| setting.support(value)).map_err(ConfigError)?;
     let warning = match setting.stance {
         Stance::Ignored(reason) => format!("{name} is ignored: {reason}."),
-        Stance::Honoured if setting.name != name && !setting.is_per_listener() => {
-            format!("{name} is ignored: only {} counts.", setting.name)
-        }
+        Stance::Honoured if form.reach() > setting.reach => format!("{name} is ignored: {}.", too_narrow(form)),
         _ if name.contains(char::is_uppercase) => {
             let advice = "Kafka takes no notice of it, and the safeguard that it may be meant as would be missing";
             return Err(ConfigError(format!("{name} has capitals, so {advice}. Write {}.", name.to_lowercase())));
@@ -47,9 +46,14 @@ pub(crate) fn check_all<'a>(pairs: impl Iterator<Item = (&'a str, &'a str)>) -> 
 
 /// The broker setting that `name` sets, perhaps as `listener.name.LISTENER[.MECHANISM].SETTING`.
 pub(crate) fn resolve(name: &str) -> Option<&'static Setting> {
-    match name.strip_prefix("listener.name.").and_then(|rest| rest.split_once('.')) {
-        None => Scope::Broker.find(name),
-        Some((_listener, rest)) => Scope::Broker.find(rest).or_else(|| Scope::Broker.find(rest.split_once('.')?.1)),
+    Form::parse(name).map(|form| form.setting)
+}
+
+/// Why a prefix that the setting does not take has no effect.
+pub(crate) fn too_narrow(Form { setting, listener, .. }: Form) -> String {
+    match listener.filter(|_| setting.reach == Reach::Listener) {
+        Some(listener) => format!("a mechanism has none of its own. Set listener.name.{listener}.{}", setting.name),
+        None => format!("only {} counts", setting.name),
     }
 }
 

@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use crate::describe::Source;
 use crate::error::ConfigError;
+use crate::form::names_for;
 use crate::setting::{Setting, Update};
-use crate::table::{Broker, Group, Key, Scope, Topic};
+use crate::table::{Broker, Group, Key, PerListener, PerMechanism, Scope, Topic};
 use crate::value::Value;
 
 /// Values by name. Those of known settings are valid.
@@ -17,9 +18,11 @@ pub(crate) type Layer = Arc<BTreeMap<String, String>>;
 /// A node's settings. The default is Kafka's, and a clone is cheap.
 #[derive(Clone, Default, PartialEq)]
 pub struct BrokerConfig {
-    file: Layer,
+    pub(crate) file: Layer,
     pub(crate) cluster: Layer,
-    this_broker: Layer,
+    pub(crate) this_broker: Layer,
+    /// See [`Self::without_dynamic`].
+    lacks_dynamic: bool,
 }
 
 /// A topic's or a group's settings: its own, and the broker's where it has none.
@@ -67,7 +70,15 @@ impl BrokerConfig {
             file: self.file.clone(),
             cluster: layer(cluster.into_iter().filter(|pair| applies(pair, &[Update::ClusterWide]))),
             this_broker: layer(this_broker.into_iter().filter(|pair| applies(pair, &either))),
+            lacks_dynamic: false,
         }
+    }
+
+    /// The file, for a running node. Reading a setting that can change from it would make every change of that setting
+    /// a silent failure, so in a debug build that panics.
+    #[must_use]
+    pub fn without_dynamic(&self) -> Self {
+        Self { file: self.file.clone(), lacks_dynamic: true, ..Self::default() }
     }
 
     pub fn get<T: Value>(&self, key: Key<T, Broker>) -> T {
@@ -85,23 +96,22 @@ impl BrokerConfig {
     }
 
     /// The value of `listener.name.LISTENER.KEY`, or else of `KEY`.
-    pub fn for_listener<T: Value>(&self, listener: &str, key: Key<T, Broker>) -> T {
-        self.prefixed(listener, key.name()).unwrap_or_else(|| self.get(key))
+    pub fn for_listener<T: Value>(&self, listener: &str, key: Key<T, PerListener>) -> T {
+        read(self.strongest(key.setting, listener, None))
     }
 
     /// The value of `listener.name.LISTENER.MECHANISM.KEY`, or else as [`Self::for_listener`].
-    pub fn for_mechanism<T: Value>(&self, listener: &str, mechanism: &str, key: Key<T, Broker>) -> T {
-        let name = format!("{mechanism}.{}", key.name());
-        self.prefixed(listener, &name).unwrap_or_else(|| self.for_listener(listener, key))
+    pub fn for_mechanism<T: Value>(&self, listener: &str, mechanism: &str, key: Key<T, PerMechanism>) -> T {
+        read(self.strongest(key.setting, listener, Some(mechanism)))
     }
 
     /// The value of `listener.name.LISTENER.KEY` alone.
-    pub fn only_for_listener<T: Value>(&self, listener: &str, key: Key<T, Broker>) -> Option<T> {
-        self.prefixed(listener, key.name())
+    pub fn only_for_listener<T: Value>(&self, listener: &str, key: Key<T, PerListener>) -> Option<T> {
+        T::read(Some(self.explicit(&names_for(key.setting, listener, None).next()?)?))
     }
 
-    fn prefixed<T: Value>(&self, listener: &str, name: &str) -> Option<T> {
-        T::read(Some(self.explicit(&format!("listener.name.{listener}.{name}").to_lowercase())?))
+    pub(crate) fn strongest(&self, setting: &Setting, listener: &str, mechanism: Option<&str>) -> Option<&str> {
+        names_for(setting, listener, mechanism).find_map(|name| self.explicit(&name)).or(setting.default)
     }
 
     /// The settings of a topic with these values of its own.
@@ -124,6 +134,10 @@ impl BrokerConfig {
     }
 
     pub(crate) fn explicit(&self, name: &str) -> Option<&str> {
+        debug_assert!(
+            !self.lacks_dynamic || crate::file::resolve(name).is_none_or(|setting| setting.update == Update::ReadOnly),
+            "{name} can change while a node runs, so it must be read from the settings of an image"
+        );
         self.layers().into_iter().find_map(|(_, layer)| layer.get(name)).map(String::as_str)
     }
 

@@ -7,8 +7,10 @@
 
 mod describe;
 mod dynamic;
+mod effect;
 mod error;
 mod file;
+mod form;
 mod layers;
 mod listeners;
 mod node;
@@ -27,5 +29,5 @@ pub use listeners::{Listener, SecurityProtocol};
 pub use node::{NodeConfig, Roles};
 pub use properties::Properties;
 pub use setting::{Setting, Stance, Type, Update};
-pub use table::{Broker, Group, Key, Scope, Topic, broker, group, topic};
+pub use table::{Broker, Group, Key, PerListener, PerMechanism, Scope, Topic, broker, group, topic};
 pub use value::Value;

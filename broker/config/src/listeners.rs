@@ -164,7 +164,7 @@ fn names<'a>(listeners: impl Iterator<Item = &'a Listener>) -> String {
     listeners.map(|listener| listener.name.as_str()).collect::<Vec<_>>().join(", ")
 }
 
-fn check_mechanisms(config: &BrokerConfig, listener: &Listener) -> Result<(), ConfigError> {
+pub(crate) fn check_mechanisms(config: &BrokerConfig, listener: &Listener) -> Result<(), ConfigError> {
     let enabled = config.for_listener(&listener.name, broker::SASL_ENABLED_MECHANISMS);
     require!(
         !listener.protocol.has_sasl()

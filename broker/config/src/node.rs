@@ -86,7 +86,7 @@ impl NodeConfig {
         let server = |item: &String| {
             peer(item).ok_or_else(|| malformed(broker::CONTROLLER_QUORUM_BOOTSTRAP_SERVERS.name(), item, "HOST:PORT"))
         };
-        let config = Self {
+        let mut config = Self {
             node_id,
             roles,
             rack: settings.get(broker::BROKER_RACK),
@@ -106,6 +106,7 @@ impl NodeConfig {
         };
         config.check_quorum()?;
         config.check_log_dirs()?;
+        config.warnings.extend(config.idle_lines());
         Ok(config)
     }
 

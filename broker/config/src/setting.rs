@@ -12,6 +12,8 @@ pub struct Setting {
     pub default: Option<&'static str>,
     pub update: Update,
     pub stance: Stance,
+    pub(crate) reach: Reach,
+    pub(crate) counts_on: CountsOn,
     pub(crate) check: Check,
     pub(crate) non_empty: bool,
     /// Described only when it is set.
@@ -49,6 +51,24 @@ pub enum Update {
     ClusterWide,
 }
 
+/// The smallest part of a node that can have its own value of a setting.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Reach {
+    Whole,
+    /// As `listener.name.LISTENER.SETTING`.
+    Listener,
+    /// Also as `listener.name.LISTENER.MECHANISM.SETTING`.
+    Mechanism,
+}
+
+/// The nodes that act on a broker setting.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum CountsOn {
+    Brokers,
+    Controllers,
+    AllNodes,
+}
+
 /// What kraftd does about a setting. The text says why.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stance {
@@ -84,6 +104,8 @@ impl Setting {
             default: None,
             update: Update::ReadOnly,
             stance: Stance::Honoured,
+            reach: Reach::Whole,
+            counts_on: CountsOn::Brokers,
             check: Check::Any,
             non_empty: false,
             internal: false,
@@ -135,9 +157,16 @@ impl Setting {
         Self { stance, ..self }
     }
 
-    /// Whether a listener can have a value of its own.
-    pub(crate) fn is_per_listener(&self) -> bool {
-        ["ssl.", "sasl.", "connections.max.reauth."].iter().any(|family| self.name.starts_with(family))
+    pub(crate) const fn reach(self, reach: Reach) -> Self {
+        Self { reach, ..self }
+    }
+
+    pub(crate) const fn on_controllers(self) -> Self {
+        Self { counts_on: CountsOn::Controllers, ..self }
+    }
+
+    pub(crate) const fn on_all_nodes(self) -> Self {
+        Self { counts_on: CountsOn::AllNodes, ..self }
     }
 
     /// Whether `value` has this setting's type and is in its range. The error is a sentence for a person.

@@ -120,7 +120,7 @@ impl Draft<'_> {
         let image = self.image().clone();
         let cluster = ConfigResource::cluster();
         if image.configs(&cluster).get(MIN_ISR).is_none() {
-            let from_file = self.settings.config.topic([]).get(topic::MIN_INSYNC_REPLICAS);
+            let from_file = self.settings.config.with_dynamic([], []).topic([]).get(topic::MIN_INSYNC_REPLICAS);
             self.push(cluster.record(MIN_ISR, Some(&from_file.to_string())));
         }
         for resource in image.config_resources().filter(|&resource| resource.kind == ResourceKind::BROKER) {

@@ -126,6 +126,12 @@ impl Image {
             && (self.quotas.ptr_eq(&other.quotas) || self.quotas.is_empty() && other.quotas.is_empty())
     }
 
+    /// The same for SCRAM credentials.
+    pub fn shares_scram_credentials_with(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|image| &image.scram_credentials);
+        own.ptr_eq(others) || own.is_empty() && others.is_empty()
+    }
+
     pub fn scram_credential(&self, user: &str, mechanism: i8) -> Option<&UserScramCredentialRecord> {
         self.scram_credentials.get(&(user.to_owned(), mechanism))
     }

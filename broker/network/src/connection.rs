@@ -59,6 +59,7 @@ impl<S: Service> Connection<'_, S> {
         tokio::select! {
             biased;
             end = exchange => end,
+            reason = client.expelled() => End::Refused(reason),
             () = activity.ceases_for(network.max_idle) => End::Gone,
             () = self.fails_to_log_in() => {
                 End::Refused(format!("the client did not log in within {:?}", network.login_time))
@@ -103,6 +104,10 @@ impl<S: Service> Connection<'_, S> {
             Reply::Now(response) => outbox.push(Answer::Now(response), size),
             Reply::Later(response) => outbox.push(Answer::Later(response, stopwatch), size),
             Reply::Nothing => {}
+            Reply::Last(response, reason) => {
+                outbox.push(Answer::Now(response), size);
+                return Err(Stop::Receiving(End::Refused(reason)));
+            }
             Reply::Close(reason) => return Err(Stop::Receiving(End::Refused(reason))),
         }
         Ok(())

@@ -59,7 +59,7 @@ impl Service for Node {
     }
 
     fn settings(&self) -> BrokerConfig {
-        self.shared().settings(&self.shared().metadata.peek().image)
+        self.shared().current_settings()
     }
 }
 

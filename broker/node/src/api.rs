@@ -200,13 +200,13 @@ pub(crate) async fn dispatch_enveloped(
         return Err(ErrorCode::UNSUPPORTED_VERSION);
     }
     let handler = find(&header).filter(|api| api.forwarded).and_then(|api| api.controller);
-    match handler.ok_or(ErrorCode::INVALID_REQUEST)?(
-        control,
-        &Call { forwarded: true, ..Call::new(control.shared(), client, header, frame) },
-        body,
-    )
-    .await
-    {
+    let is_informed = control.shared().is_informed();
+    let call = Call { forwarded: true, ..Call::new(control.shared(), client, header, frame) };
+    // This node cannot tell the client's rights yet, and the broker will find one that can.
+    if !is_informed && !call.access.is_unlimited() {
+        return Err(ErrorCode::NOT_CONTROLLER);
+    }
+    match handler.ok_or(ErrorCode::INVALID_REQUEST)?(control, &call, body).await {
         Reply::Now(response) => response.frame.into_bytes().map_err(|_| ErrorCode::UNKNOWN_SERVER_ERROR),
         _ => Err(ErrorCode::INVALID_REQUEST),
     }

@@ -79,7 +79,7 @@ impl Broker {
             groups: Shards::new(shared),
             transactions: Transactions::new(shared),
             applied: Signal::default(),
-            settings: Signal::new(RequestSettings::new(&shared.config.settings)),
+            settings: Signal::new(RequestSettings::new(&shared.current_settings())),
             epoch: Signal::new(-1),
             phase: Signal::new(Phase::Joining),
             controller_apis: Signal::default(),

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 
 use crate::security::{Access, Session};
 use crate::shared::Shared;
+use crate::signal::Signal;
 
 /// Who a client is.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,6 +48,8 @@ pub struct Client {
     pub principal: Principal,
     pub(crate) needs_sasl: bool,
     pub(crate) session: Mutex<Session>,
+    /// Why the node has ended the connection.
+    expulsion: Signal<Option<String>>,
 }
 
 impl Client {
@@ -57,11 +60,30 @@ impl Client {
 
     /// A client that has nothing left to prove.
     pub fn known(listener: String, address: SocketAddr, principal: Principal) -> Self {
-        Self { listener, address, principal, needs_sasl: false, session: Mutex::default() }
+        Self {
+            listener,
+            address,
+            principal,
+            needs_sasl: false,
+            session: Mutex::default(),
+            expulsion: Signal::default(),
+        }
     }
 
     pub fn is_authenticated(&self) -> bool {
         !self.needs_sasl || self.session.lock().is_established()
+    }
+
+    pub(crate) fn expel(&self, reason: String) {
+        self.expulsion.set(Some(reason));
+    }
+
+    /// Ends, with the reason, when the connection must close at once. Answers that it is owed are not sent.
+    pub async fn expelled(&self) -> String {
+        if !self.needs_sasl {
+            return std::future::pending().await;
+        }
+        Option::clone(&*self.expulsion.wait_until(|reason| reason.is_some()).await).unwrap_or_default()
     }
 }
 
@@ -132,6 +154,8 @@ pub enum Reply {
     Later(BoxFuture<'static, Response>),
     /// The client asked for no answer.
     Nothing,
+    /// The connection ends after this answer, for this reason.
+    Last(Response, String),
     /// The connection ends after the earlier answers, for this reason.
     Close(String),
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
+use kraftd_config::{BrokerConfig, Listener};
 use kraftd_log::Disk;
 use kraftd_wire::{Endpoint, Instant, Now};
 
@@ -31,7 +32,7 @@ pub enum Pool {
     Directory(usize),
     /// One for compaction and other long work, so that it delays no flush and no read.
     Background,
-    /// One for writing metadata snapshots.
+    /// One for writing metadata snapshots, and for reading certificates.
     Metadata,
     /// One for every two CPUs, for produced batches that unpack to far more than was sent.
     Unpacking,
@@ -62,6 +63,14 @@ pub trait Host: Send + Sync + 'static {
 
     /// Queues `job` and returns at once.
     fn run_blocking(&self, pool: Pool, job: Box<dyn FnOnce() + Send>);
+
+    /// Whether the listeners' certificates could be loaded with `after`, where it differs from `before`. It blocks.
+    fn check_certificates(&self, _before: &BrokerConfig, _after: &BrokerConfig) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// Loads the certificates that `settings` names, for listeners that are about to open. It blocks.
+    fn load_certificates(&self, _listeners: &[Listener], _settings: &dyn Fn() -> BrokerConfig) {}
 
     /// The loggers that can be changed while the node runs, with the level in effect for each. By default, none.
     fn log_levels(&self) -> BTreeMap<String, &'static str> {

@@ -19,6 +19,7 @@ mod lifecycle;
 mod logdirs;
 mod node;
 mod peer;
+mod policing;
 mod producer_ids;
 mod replicas;
 mod security;

@@ -11,13 +11,13 @@ use crate::broker::{Broker, Phase};
 use crate::call::{Call, Client, Reply};
 use crate::control::Control;
 use crate::gauges::Gauges;
-use crate::host::{Host, Lane};
+use crate::host::{Host, Lane, Pool};
 use crate::lifecycle::Lifecycle;
 use crate::logdirs::LogDirs;
 use crate::shared::{Fatal, Shared, either};
 use crate::signal::Signal;
 use crate::storage::{self, Inspected};
-use crate::{api, api_versions, security};
+use crate::{api, api_versions, policing, security};
 
 /// A broker, a controller or both. Clones are the same node.
 #[derive(Clone)]
@@ -36,8 +36,11 @@ impl Node {
     /// Checks the directories. It blocks, and starts no task.
     pub fn open(host: Arc<dyn Host>, config: NodeConfig) -> Result<Self, Fatal> {
         let mut rng = fastrand::Rng::with_seed(host.seed());
-        let storage = storage::inspect(&*host.disk(), &config, &mut rng).map_err(|error| Fatal(error.to_string()))?;
-        let shared = Arc::new(Shared::new(host, config, storage.cluster_id.clone())?);
+        let mut storage =
+            storage::inspect(&*host.disk(), &config, &mut rng).map_err(|error| Fatal(error.to_string()))?;
+        let last_image = std::mem::take(&mut storage.last_image);
+        let shared = Arc::new(Shared::new(host, config, storage.cluster_id.clone(), last_image)?);
+        shared.host.load_certificates(&shared.config.controller_listeners, &|| shared.current_settings());
         let control = Control::new(&shared, &storage);
         Ok(Self(Arc::new(Parts { shared, storage, control, broker: Signal::default(), stopping: Signal::default() })))
     }
@@ -54,6 +57,7 @@ impl Node {
     async fn live(&self) -> Result<(), Fatal> {
         let Parts { shared, storage, control, stopping, .. } = &*self.0;
         control.start();
+        shared.spawn(Lane::Control, policing::follow_metadata(shared.clone()));
         if shared.config.roles.is_broker() {
             let broker = Broker::new(shared, LogDirs::load(shared, storage).await?);
             self.0.broker.set(Some(broker.clone()));
@@ -77,6 +81,13 @@ impl Node {
     pub async fn broker_may_listen(&self) {
         if let Some(broker) = self.0.broker.wait_until(|broker| broker.is_some()).await.as_ref() {
             broker.phase.wait_until(|phase| **phase == Phase::Serving).await;
+        }
+        // A store may have been replaced while this node was down.
+        let shared = self.0.shared.clone();
+        if shared.config.broker_listeners.iter().any(|listener| listener.protocol.has_tls()) {
+            let load =
+                move || shared.host.load_certificates(&shared.config.broker_listeners, &|| shared.current_settings());
+            self.0.shared.blocking(Pool::Metadata, load).await;
         }
     }
 

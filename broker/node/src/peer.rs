@@ -8,7 +8,7 @@ use kraftd_protocol::{decode_response, encode_request};
 use kraftd_wire::{DecodeError, Endpoint, ErrorCode, Instant};
 
 use crate::host::Link;
-use crate::security::Login;
+use crate::security::login_for;
 use crate::shared::Shared;
 
 /// Every Kafka since 3.9 serves this version, and it shows features whose lowest level is 0.
@@ -153,7 +153,7 @@ impl Peer {
         };
         connection.served = connection.exchange(shared, &hello, API_VERSIONS_VERSION, deadline).await?;
         connection.served.error_code.into_result().map_err(PeerError::Handshake)?;
-        if let Some(login) = Login::for_listener(shared, &self.listener) {
+        if let Some(login) = login_for(shared, &self.listener) {
             let presented = login.present(shared, &mut connection, deadline).await;
             // No retry mends this, and those who retry would not mention it.
             let warn =

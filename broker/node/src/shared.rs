@@ -56,13 +56,21 @@ pub struct Shared {
     pub metadata: Signal<Metadata>,
     /// Whether this node has known a leader and applied all that it had committed, at least once.
     pub(crate) caught_up: Signal<bool>,
+    /// What the metadata log ended with at the start. It is dropped once the node is informed.
+    last_image: Mutex<Image>,
     pub quorum: Signal<QuorumView>,
     pub(crate) quorum_gauges: Mutex<QuorumGauges>,
     pub fatal: Signal<Option<Fatal>>,
 }
 
 impl Shared {
-    pub fn new(host: Arc<dyn Host>, config: NodeConfig, cluster_id: String) -> Result<Self, Fatal> {
+    pub fn new(
+        host: Arc<dyn Host>,
+        mut config: NodeConfig,
+        cluster_id: String,
+        last_image: Image,
+    ) -> Result<Self, Fatal> {
+        config.settings = config.settings.without_dynamic();
         let security = Security::new(&config)?;
         let id = config.node_id;
         let incarnation_id = Uuid::random(&mut fastrand::Rng::with_seed(host.seed()));
@@ -76,6 +84,7 @@ impl Shared {
             security,
             metadata,
             caught_up,
+            last_image: Mutex::new(last_image),
             quorum,
             quorum_gauges,
             fatal,
@@ -86,6 +95,30 @@ impl Shared {
     pub fn settings(&self, image: &Image) -> BrokerConfig {
         let [cluster, own] = [ConfigResource::cluster(), ConfigResource::broker(self.id)].map(|it| image.configs(&it));
         self.config.settings.with_dynamic(cluster.iter(), own.iter())
+    }
+
+    /// The same, as they are now.
+    pub fn current_settings(&self) -> BrokerConfig {
+        self.settings(&self.newest_image())
+    }
+
+    /// Whether `metadata` has all that was committed before this process started. Until then it passes through old
+    /// states, with rights and passwords that have since been taken away.
+    pub(crate) fn is_informed(&self) -> bool {
+        let has_registered =
+            |image: &Image| image.broker(self.id).is_some_and(|it| it.incarnation_id() == self.incarnation_id);
+        **self.caught_up.peek() || has_registered(&self.metadata.peek().image)
+    }
+
+    /// The newest metadata that this node has, for what it needs in order to reach the quorum. It is never older than
+    /// what the node knew before its restart.
+    pub(crate) fn newest_image(&self) -> Image {
+        let mut last_image = self.last_image.lock();
+        if !self.is_informed() {
+            return last_image.clone();
+        }
+        *last_image = Image::default();
+        self.metadata.peek().image.clone()
     }
 
     pub fn now(&self) -> Now {

@@ -12,6 +12,7 @@ use std::time::SystemTime;
 
 pub use disk::{MAX_SLICES, RealDisk};
 use futures::future::BoxFuture;
+use kraftd_config::{BrokerConfig, Listener};
 use kraftd_log::Disk;
 use kraftd_node::{Host, Lane, Link, Pool};
 use kraftd_wire::{Endpoint, Instant, Now};
@@ -65,6 +66,14 @@ impl Host for RealHost {
 
     fn set_log_level(&self, logger: &str, level: Option<&'static str>) {
         crate::logging::set_level(logger, level);
+    }
+
+    fn check_certificates(&self, before: &BrokerConfig, after: &BrokerConfig) -> Result<(), String> {
+        self.tls.check_change(before, after).map_err(|error| format!("{error:#}"))
+    }
+
+    fn load_certificates(&self, listeners: &[Listener], settings: &dyn Fn() -> BrokerConfig) {
+        self.tls.refresh(listeners, settings);
     }
 
     fn seed(&self) -> u64 {

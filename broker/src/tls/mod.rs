@@ -10,17 +10,18 @@ mod trust;
 
 use std::collections::BTreeMap;
 use std::io;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use anyhow::Context;
 use kraftd_auth::MappingRules;
-use kraftd_config::{BrokerConfig, NodeConfig};
+use kraftd_config::{BrokerConfig, Listener, NodeConfig};
 use kraftd_node::Principal;
 use parking_lot::Mutex;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, InvalidMessage, ServerConfig};
-use source::{Source, Uses};
+use source::{Source, Trust, Uses};
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
 
@@ -28,13 +29,19 @@ const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A node's TLS, by the name of each listener that has it.
 #[derive(Default)]
-pub struct Tls(BTreeMap<String, Arc<Credentials>>);
+pub struct Tls {
+    listeners: BTreeMap<String, Arc<Credentials>>,
+    /// Why each listener's last reload failed. It is held during a reload, so that an older one cannot end later.
+    failures: Mutex<BTreeMap<String, String>>,
+}
 
 /// One listener's certificates, as last loaded.
 pub struct Credentials {
     listener: String,
     uses: Uses,
     loaded: Mutex<Arc<Loaded>>,
+    /// The trust store in use has been replaced by one that cannot be loaded, so no client is let in.
+    is_suspended: AtomicBool,
 }
 
 struct Loaded {
@@ -53,12 +60,12 @@ impl Tls {
         let mut tls = Self::default();
         for listener in served().chain(called.into_iter().flatten()) {
             let protocol = config.protocol(listener);
-            if protocol.has_tls() && !tls.0.contains_key(listener) {
+            if protocol.has_tls() && !tls.listeners.contains_key(listener) {
                 let (serves, calls) = (served().any(|name| name == listener), called.contains(&Some(listener)));
                 let uses = Uses { serves, calls, has_sasl: protocol.has_sasl() };
                 let credentials = Credentials::load(listener, uses, &config.settings);
                 let credentials = credentials.with_context(|| format!("The listener {listener} cannot have TLS"))?;
-                tls.0.insert(listener.clone(), Arc::new(credentials));
+                tls.listeners.insert(listener.clone(), Arc::new(credentials));
             }
         }
         Ok(tls)
@@ -66,28 +73,58 @@ impl Tls {
 
     /// `None` for a listener without TLS.
     pub fn of(&self, listener: &str) -> Option<Arc<Credentials>> {
-        self.0.get(listener).cloned()
+        self.listeners.get(listener).cloned()
     }
 
     /// Follows changes to the files and to `settings`, on a thread of its own, so that no handshake waits for a disk.
     pub fn keep_current(self: &Arc<Self>, settings: impl Fn() -> BrokerConfig + Send + 'static) -> io::Result<()> {
-        if self.0.is_empty() {
+        if self.listeners.is_empty() {
             return Ok(());
         }
-        let (tls, mut complaints) = (Arc::downgrade(self), BTreeMap::new());
+        let tls = Arc::downgrade(self);
         let follow = move || {
             while let Some(tls) = Weak::upgrade(&tls) {
-                for (listener, credentials) in &tls.0 {
-                    let failure = credentials.reload(&settings()).err().map(|error| format!("{error:#}"));
-                    let before = complaints.insert(listener.clone(), failure.clone()).flatten();
-                    if let Some(failure) = failure.filter(|failure| Some(failure) != before.as_ref()) {
-                        tracing::warn!(%listener, "Keeping the certificates in use, since the new ones failed: {failure}");
-                    }
-                }
+                tls.refresh(&[], &settings);
                 std::thread::sleep(RELOAD_INTERVAL);
             }
         };
         std::thread::Builder::new().name("certificates".to_owned()).spawn(follow).map(drop)
+    }
+
+    /// Loads what has changed. A listener keeps what it has if that fails. But one that is `opening` has only what the
+    /// properties file names, and lets nobody in by a trust store that was replaced before the restart.
+    pub fn refresh(&self, opening: &[Listener], settings: &dyn Fn() -> BrokerConfig) {
+        let mut failures = self.failures.lock();
+        let settings = settings();
+        for (listener, credentials) in &self.listeners {
+            let Err(error) = credentials.reload(&settings) else {
+                failures.remove(listener);
+                continue;
+            };
+            let failure = format!("{error:#}");
+            let is_new = failures.insert(listener.clone(), failure.clone()).as_ref() != Some(&failure);
+            let is_opening = opening.iter().any(|it| it.name == *listener);
+            if is_opening && credentials.current().source.trust != Trust::of(listener, &settings) {
+                credentials.is_suspended.store(true, Ordering::Release);
+                tracing::error!(%listener, "Letting no client in until the new trust store loads: {failure}");
+            } else if is_new {
+                tracing::warn!(%listener, "Keeping the certificates in use, since the new ones failed: {failure}");
+            }
+        }
+    }
+
+    /// Fails if a change of the settings gives a listener certificates that cannot be loaded.
+    pub fn check_change(&self, before: &BrokerConfig, after: &BrokerConfig) -> anyhow::Result<()> {
+        for (listener, credentials) in &self.listeners {
+            let load = |settings| Source::read(listener, credentials.uses, settings)?.load(credentials.uses).map(drop);
+            // A fault that is there already stands in the way of no other change.
+            let is_old =
+                |error: &anyhow::Error| load(before).is_err_and(|old| format!("{old:#}") == format!("{error:#}"));
+            if let Some(error) = load(after).err().filter(|error| !is_old(error)) {
+                return Err(error.context(format!("The listener {listener} could not have TLS")));
+            }
+        }
+        Ok(())
     }
 }
 
@@ -100,7 +137,12 @@ pub fn for_tool(listener: &str, settings: &BrokerConfig) -> anyhow::Result<Arc<C
 impl Credentials {
     fn load(listener: &str, uses: Uses, settings: &BrokerConfig) -> anyhow::Result<Self> {
         let loaded = Source::read(listener, uses, settings)?.load(uses)?;
-        Ok(Self { listener: listener.to_owned(), uses, loaded: Mutex::new(Arc::new(loaded)) })
+        Ok(Self {
+            listener: listener.to_owned(),
+            uses,
+            loaded: Mutex::new(Arc::new(loaded)),
+            is_suspended: AtomicBool::new(false),
+        })
     }
 
     /// Compares contents and not times: Kubernetes renews a Secret's files by swapping a link.
@@ -111,6 +153,7 @@ impl Credentials {
             *self.loaded.lock() = loaded;
             tracing::info!(listener = %self.listener, "Loaded new certificates");
         }
+        self.is_suspended.store(false, Ordering::Release);
         Ok(())
     }
 
@@ -120,6 +163,9 @@ impl Credentials {
 
     /// Shakes hands with a client, and says who its certificate makes it.
     pub async fn accept(&self, stream: TcpStream) -> io::Result<(server::TlsStream<TcpStream>, Principal)> {
+        if self.is_suspended.load(Ordering::Acquire) {
+            return Err(io::Error::other("the listener's trust store cannot be loaded"));
+        }
         let loaded = self.current();
         let config = loaded.server.clone().ok_or_else(|| io::Error::other("this node does not serve the listener"))?;
         let stream = TlsAcceptor::from(config).accept(stream).await.map_err(explain)?;

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::sync::Arc;
 
 use anyhow::{Context, bail, ensure};
-use kraftd_config::{Broker, BrokerConfig, Key, broker};
+use kraftd_config::{BrokerConfig, Key, PerListener, broker};
 use rustls::crypto::CryptoProvider;
 use rustls::server::NoServerSessionStorage;
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
@@ -28,6 +28,7 @@ pub struct Uses {
 /// Everything that a listener's TLS depends on. It holds secrets, so it cannot be printed.
 #[derive(PartialEq)]
 pub struct Source {
+    pub trust: Trust,
     key_store: Option<Store>,
     key_password: Option<String>,
     trust_store: Option<Store>,
@@ -38,7 +39,25 @@ pub struct Source {
     mapping_rules: String,
 }
 
-type Text = Key<Option<String>, Broker>;
+/// The settings that say which clients a listener believes. They are known even if the store cannot be read.
+#[derive(PartialEq)]
+pub struct Trust {
+    location: Option<String>,
+    certificates: Option<String>,
+    client_auth: String,
+}
+
+impl Trust {
+    pub fn of(listener: &str, settings: &BrokerConfig) -> Self {
+        Self {
+            location: settings.for_listener(listener, broker::SSL_TRUSTSTORE_LOCATION),
+            certificates: settings.for_listener(listener, broker::SSL_TRUSTSTORE_CERTIFICATES),
+            client_auth: settings.for_listener(listener, broker::SSL_CLIENT_AUTH),
+        }
+    }
+}
+
+type Text = Key<Option<String>, PerListener>;
 
 impl Source {
     pub fn read(listener: &str, uses: Uses, settings: &BrokerConfig) -> anyhow::Result<Self> {
@@ -70,6 +89,7 @@ impl Source {
             false => settings.for_listener(listener, broker::SSL_CLIENT_AUTH),
         };
         Ok(Self {
+            trust: Trust::of(listener, settings),
             key_store: store(broker::SSL_KEYSTORE_LOCATION, broker::SSL_KEYSTORE_PASSWORD, inline_key)?,
             key_password: text(broker::SSL_KEY_PASSWORD),
             trust_store: store(broker::SSL_TRUSTSTORE_LOCATION, broker::SSL_TRUSTSTORE_PASSWORD, inline_trust)?,
@@ -160,6 +180,10 @@ impl Source {
 }
 
 fn read(path: &str) -> std::io::Result<Vec<u8>> {
+    // Opening a pipe would never end.
+    if !std::fs::metadata(path)?.is_file() {
+        return Err(std::io::Error::other("it is not a file"));
+    }
     let mut bytes = Vec::new();
     std::fs::File::open(path)?.take(MAX_STORE_BYTES).read_to_end(&mut bytes)?;
     Ok(bytes)

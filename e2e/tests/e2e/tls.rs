@@ -1,13 +1,16 @@
 //! TLS with the stores that `openssl` and `keytool` make, real clients, and Apache Kafka as a peer.
 
 use std::fs;
+use std::net::TcpStream;
 use std::path::PathBuf;
 use std::process::Command;
 
 use kraftd_e2e::Engine::{ApacheKafka, Kraftd};
 use kraftd_e2e::Roles::Combined;
 use kraftd_e2e::{Cluster, Port, Scratch, attempt, eventually, kcat, numbered, run};
-use kraftd_wire::NodeId;
+use kraftd_wire::{ErrorCode, NodeId};
+
+use crate::differential::configs::{SET, incremental};
 
 /// A CA in `ca.crt`, and a certificate from it in `node.crt`, which `node.pem` has together with its key.
 struct Authority(Scratch);
@@ -131,4 +134,55 @@ fn renewed_files_decide_who_gets_in_without_a_restart() {
     mount(&new);
     eventually("the new certificate is served", || lists(new.kcat(Some(&new)), "1"));
     refused(&|| new.kcat(Some(&old)), "invalid peer certificate");
+}
+
+#[test]
+fn a_replaced_trust_store_never_counts_again() {
+    const NODE: NodeId = NodeId(1);
+    let [old, new] = [(); 2].map(|()| Authority::create());
+    let mut cluster = Cluster::of(1, Kraftd, Combined).prepare();
+    let [key, trust] = ["node.pem", "ca.crt"].map(|name| old.file(name));
+    let [for_clients, for_admins] = [(); 2].map(|()| Port::claim());
+    let node = cluster.node_mut(NODE);
+    let more = format!("CLIENTS://{},ADMINS://{}", for_clients.endpoint(), for_admins.endpoint());
+    node.set("listeners", format!("{},{more}", node.setting("listeners")))
+        .set("controller.listener.names", "CONTROLLER,ADMINS")
+        .set("listener.security.protocol.map", "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,CLIENTS:SSL,ADMINS:SSL")
+        .set("ssl.client.auth", "required")
+        .set("ssl.keystore.location", key)
+        .set("ssl.truststore.location", trust);
+    cluster.start_all();
+    let listeners = [("admins", &for_admins), ("clients", &for_clients)];
+    // Under TLS 1.2 a client hears within the handshake whether it is believed.
+    let believes = |port: &Port, own: &Authority| {
+        let address = port.endpoint().to_string();
+        eventually("the port is open", || TcpStream::connect(&address));
+        let files = ["-cert", &own.file("node.crt"), "-key", &own.file("node.key")];
+        attempt(Command::new("openssl").args(["s_client", "-tls1_2", "-connect", &address]).args(files), "")
+            .status
+            .success()
+    };
+    for (listener, port) in listeners {
+        assert!(believes(port, &old));
+        let name = format!("listener.name.{listener}.ssl.truststore.location");
+        let replace = |file: &str| {
+            let request = incremental((4, "1"), &[(SET, &name, Some(&new.file(file)))]);
+            cluster.client().call(&request).responses[0].error_code
+        };
+        assert_eq!(["missing", "ca.key"].map(replace), [ErrorCode::INVALID_REQUEST; 2]);
+        assert_eq!(replace("ca.crt"), ErrorCode::NONE);
+        eventually("the new store counts", || believes(port, &new));
+    }
+
+    let mut restart = || {
+        cluster.stop(NODE);
+        cluster.node_mut(NODE).spawn();
+        assert_eq!(listeners.map(|(_, port)| believes(port, &old)), [false; 2]);
+        listeners.map(|(_, port)| believes(port, &new))
+    };
+    assert_eq!(restart(), [true; 2]);
+    fs::rename(new.file("ca.crt"), new.file("away")).unwrap();
+    assert_eq!(restart(), [false; 2]);
+    fs::rename(new.file("away"), new.file("ca.crt")).unwrap();
+    eventually("the store is loaded", || believes(&for_clients, &new));
 }

@@ -3,7 +3,7 @@
 use super::*;
 
 honoured! {
-    Group;
+    HONOURED: Group;
     CONSUMER_ASSIGNMENT_INTERVAL_MS: i32 = int("consumer.assignment.interval.ms").default("1000").at_least(0).inherits(&["group.consumer.assignment.interval.ms"]);
     CONSUMER_HEARTBEAT_INTERVAL_MS: i32 = int("consumer.heartbeat.interval.ms").default("5000").at_least(1).inherits(&["group.consumer.heartbeat.interval.ms"]);
     CONSUMER_SESSION_TIMEOUT_MS: i32 = int("consumer.session.timeout.ms").default("45000").at_least(1).inherits(&["group.consumer.session.timeout.ms"]);

@@ -3,13 +3,13 @@
 use std::marker::PhantomData;
 
 use crate::setting::Type::{Boolean, Class, Double, Int, List, Long, Password, Short};
-use crate::setting::{Check, Setting, Stance, Type};
+use crate::setting::{Check, Reach, Setting, Stance, Type};
 
 /// Declares settings that kraftd acts on, each with a typed key to read it by.
 macro_rules! honoured {
-    ($scope:ident; $($key:ident: $value:ty = $setting:expr;)*) => {
-        $(pub const $key: Key<$value, $scope> = Key { setting: &$setting, read_as: PhantomData };)*
-        pub(super) const HONOURED: &[&Setting] = &[$($key.setting),*];
+    ($list:ident: $scope:ident; $($key:ident: $value:ty = $setting:expr;)*) => {
+        $(pub const $key: Key<$value, $scope> = Key { setting: &$setting.reach($scope::REACH), read_as: PhantomData };)*
+        pub(super) const $list: &[&Setting] = &[$($key.setting),*];
     };
 }
 
@@ -74,12 +74,35 @@ impl<T, S> Key<T, S> {
 /// Marks the keys of a [`BrokerConfig`](crate::BrokerConfig).
 #[derive(Debug)]
 pub enum Broker {}
+/// Marks the keys that a listener can have its own value of. They can be read only for a listener.
+#[derive(Debug)]
+pub enum PerListener {}
+/// Marks the keys that each SASL mechanism of a listener can have its own value of. They can be read only for one.
+#[derive(Debug)]
+pub enum PerMechanism {}
 /// Marks the keys of a [`TopicConfig`](crate::TopicConfig).
 #[derive(Debug)]
 pub enum Topic {}
 /// Marks the keys of a [`GroupConfig`](crate::GroupConfig).
 #[derive(Debug)]
 pub enum Group {}
+
+/// The prefixes that count before a key follow from the way in which it can be read, so the two cannot disagree.
+trait Reaches {
+    const REACH: Reach = Reach::Whole;
+}
+
+impl Reaches for Broker {}
+impl Reaches for Topic {}
+impl Reaches for Group {}
+
+impl Reaches for PerListener {
+    const REACH: Reach = Reach::Listener;
+}
+
+impl Reaches for PerMechanism {
+    const REACH: Reach = Reach::Mechanism;
+}
 
 /// What a setting belongs to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -92,12 +115,12 @@ pub enum Scope {
 impl Scope {
     /// Every setting, the honoured ones first.
     pub fn settings(self) -> impl Iterator<Item = &'static Setting> {
-        let (honoured, others) = match self {
-            Self::Broker => (broker::HONOURED, broker_others::OTHERS),
-            Self::Topic => (topic::HONOURED, topic::OTHERS),
-            Self::Group => (group::HONOURED, group::OTHERS),
+        let lists: &[&[&Setting]] = match self {
+            Self::Broker => &[broker::HONOURED, broker::PER_LISTENER, broker::PER_MECHANISM, broker_others::OTHERS],
+            Self::Topic => &[topic::HONOURED, topic::OTHERS],
+            Self::Group => &[group::HONOURED, group::OTHERS],
         };
-        honoured.iter().chain(others).copied()
+        lists.iter().copied().flatten().copied()
     }
 
     /// The setting of exactly this name.

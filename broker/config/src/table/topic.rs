@@ -3,7 +3,7 @@
 use super::*;
 
 honoured! {
-    Topic;
+    HONOURED: Topic;
     CLEANUP_POLICY: Vec<String> = list("cleanup.policy").default("delete").one_of(&["compact", "delete"]).inherits(&["log.cleanup.policy"]);
     COMPRESSION_GZIP_LEVEL: i32 = int("compression.gzip.level").default("-1").check(Check::GzipLevel).inherits(&["compression.gzip.level"]);
     COMPRESSION_TYPE: String = string("compression.type").default("producer").one_of(&["uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"]).inherits(&["compression.type"]);

@@ -69,7 +69,6 @@ fn a_mechanisms_value_beats_its_listeners_which_beats_the_nodes() {
     let jaas =
         |(listener, mechanism)| config.settings.for_mechanism(listener, mechanism, broker::SASL_JAAS_CONFIG).unwrap();
     assert_eq!([("A", "PLAIN"), ("A", "SCRAM-SHA-256"), ("B", "PLAIN")].map(jaas), ["plain", "a", "node"]);
-    assert_eq!(config.warnings, []);
 }
 
 #[test]

@@ -1,4 +1,5 @@
 mod dynamic;
 mod file;
+mod forms;
 mod samples;
 mod table;

@@ -54,6 +54,10 @@ fn each_sample_loads_with_one_warning_for_each_key_that_has_no_effect() {
         let warnings = Vec::from_iter(config.warnings.iter().map(Warning::to_string));
         let mut named = Vec::from_iter(warnings.iter().filter_map(|warning| warning.split(' ').next()));
         named.sort_unstable();
-        assert_eq!(named, WITHOUT_EFFECT, "{warnings:#?}");
+        // One more line has all that is for brokers alone.
+        let for_brokers = (expected == Roles::Controller).then_some("offsets.topic.replication.factor,");
+        let mut without_effect = Vec::from_iter(WITHOUT_EFFECT.into_iter().chain(for_brokers));
+        without_effect.sort_unstable();
+        assert_eq!(named, without_effect, "{warnings:#?}");
     }
 }

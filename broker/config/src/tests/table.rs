@@ -7,7 +7,7 @@ use std::fmt::Write;
 use std::fs;
 use std::path::Path;
 
-use crate::setting::Expected;
+use crate::setting::{CountsOn, Expected, Reach};
 use crate::table::removed;
 use crate::*;
 
@@ -56,6 +56,38 @@ fn every_honoured_setting_is_read_by_some_code() {
     assert!(unread.is_empty(), "nothing reads {unread:?}: implement them, or move them among the ignored");
 }
 
+#[test]
+fn a_setting_is_read_only_in_the_roles_that_its_line_names() {
+    let words = |folders: &[&str]| -> BTreeSet<String> {
+        let code: String = folders.iter().map(|it| product_code(&repository().join("broker").join(it))).collect();
+        code.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').map(str::to_owned).collect()
+    };
+    let by_controllers = words(&["controller", "node/src/control", "node/src/security", "network", "src"]);
+    let by_brokers = words(&[
+        "coordinator",
+        "node/src/replicas",
+        "node/src/logdirs",
+        "node/src/groups",
+        "node/src/security",
+        "network",
+        "src",
+    ]);
+    assert!(by_controllers.contains("DELETE_TOPIC_ENABLE") && by_brokers.contains("REPLICA_FETCH_MIN_BYTES"));
+    // The controller only keeps the record of the first, and the code that all nodes share asks for the role itself.
+    let exempt = ["cordoned.log.dirs", "sasl.mechanism.inter.broker.protocol"];
+    let judged = Scope::Broker.settings().filter(|it| it.stance == Stance::Honoured && !exempt.contains(&it.name));
+    let misplaced = judged.filter(|setting| {
+        let key = setting.name.to_uppercase().replace('.', "_");
+        match setting.counts_on {
+            CountsOn::Brokers => by_controllers.contains(&key),
+            CountsOn::Controllers => by_brokers.contains(&key) || !by_controllers.contains(&key),
+            CountsOn::AllNodes => false,
+        }
+    });
+    let misplaced = Vec::from_iter(misplaced.map(|setting| setting.name));
+    assert!(misplaced.is_empty(), "{misplaced:?} would be reported as ignored where they count: correct their lines");
+}
+
 /// The source under `path`, apart from the table, the tests and the simulator.
 fn product_code(path: &Path) -> String {
     if ["table", "tests", "tests.rs", "sim", "generated"].iter().any(|name| path.ends_with(name)) {
@@ -82,14 +114,17 @@ fn the_reference_page_is_current() {
 fn reference() -> Result<String, std::fmt::Error> {
     let mut page = String::new();
     for scope in SCOPES {
-        let last_column = if scope == Scope::Broker { "Changes while running" } else { "Default from" };
-        writeln!(page, "\n## {scope:?} settings\n\n| Setting | Default | Takes | {last_column} |\n|---|---|---|---|")?;
+        let last_columns = match scope {
+            Scope::Broker => "Counts on | Changes while running |\n|---",
+            Scope::Topic | Scope::Group => "Default from |\n",
+        };
+        writeln!(page, "\n## {scope:?} settings\n\n| Setting | Default | Takes | {last_columns}|---|---|---|---|")?;
         let mut settings: Vec<&Setting> = scope.settings().collect();
         settings.sort_by_key(|setting| setting.name);
         let mut others: BTreeMap<String, Vec<&str>> = BTreeMap::new();
         for setting in settings {
             match setting.stance {
-                Stance::Honoured => writeln!(page, "{}", row(setting))?,
+                Stance::Honoured => writeln!(page, "{}", row(scope, setting))?,
                 Stance::Ignored(why) => others.entry(format!("**Ignored**, as {why}")).or_default().push(setting.name),
                 Stance::Refused(why) => others.entry(format!("**Refused**, as {why}")).or_default().push(setting.name),
             }
@@ -103,7 +138,7 @@ fn reference() -> Result<String, std::fmt::Error> {
     Ok(page)
 }
 
-fn row(setting: &Setting) -> String {
+fn row(scope: Scope, setting: &Setting) -> String {
     let default = setting.default.filter(|value| !value.is_empty()).map(|value| format!("`{value}`"));
     let last = match setting.update {
         Update::ReadOnly => quoted(setting.inherits),
@@ -111,8 +146,16 @@ fn row(setting: &Setting) -> String {
         Update::PerBroker => "for one broker".to_owned(),
         Update::ClusterWide => "for one broker or all".to_owned(),
     };
+    let counts_on = match (setting.reach, setting.counts_on) {
+        _ if scope != Scope::Broker => "",
+        (Reach::Mechanism, _) => "each mechanism | ",
+        (Reach::Listener, _) => "each listener | ",
+        (Reach::Whole, CountsOn::Brokers) => "brokers | ",
+        (Reach::Whole, CountsOn::Controllers) => "controllers | ",
+        (Reach::Whole, CountsOn::AllNodes) => "all nodes | ",
+    };
     let takes = Expected(setting).to_string().replace(", with one comma between items", "");
-    format!("| `{}` | {} | {takes} | {last} |", setting.name, default.unwrap_or_default())
+    format!("| `{}` | {} | {takes} | {counts_on}{last} |", setting.name, default.unwrap_or_default())
 }
 
 fn quoted(names: &[&str]) -> String {

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kraftd_auth::acl::Operation;
+use kraftd_config::BrokerConfig;
 use kraftd_config::broker::CORDONED_LOG_DIRS;
 use kraftd_controller::{AlterConfigs, ConfigEdits, first_of_each};
-use kraftd_metadata::{Image, ResourceKind};
+use kraftd_metadata::{ConfigResource, Image, ResourceKind};
 use kraftd_wire::{ApiError, ErrorCode};
 
 use super::describe_configs::{check_own_id, unknown_kind};
@@ -15,6 +16,8 @@ use super::loggers;
 use crate::broker::Broker;
 use crate::call::Call;
 use crate::control::{self, Control};
+use crate::host::Pool;
+use crate::security::check_sasl_change;
 use crate::shared::Shared;
 
 /// What has become of a resource on this node: `None` if the controller is to decide.
@@ -22,39 +25,48 @@ type Settled = Option<Result<(), ApiError>>;
 
 pub async fn alter_configs<R: AlterConfigs>(broker: &Arc<Broker>, call: &Call, request: R) -> R::Response {
     let resources = request.edits();
-    let repeated: BTreeSet<_> = first_of_each(&resources, |edits| &edits.resource)
-        .filter_map(|(edits, repeated)| repeated.then_some(&edits.resource))
-        .collect();
+    let repeated = repeated_in(&resources);
     let applied = broker.applied.get();
-    let settled = resources.iter().map(|edits| match check_form(edits) {
-        _ if repeated.contains(&edits.resource) => {
-            Some(Err(ErrorCode::INVALID_REQUEST.with("Each resource may appear only once.")))
-        }
-        Err(error) => Some(Err(error)),
-        Ok(()) => match edits.resource.kind {
-            ResourceKind::BROKER => check_broker(&broker.shared, &applied.image, edits).err().map(Err),
-            ResourceKind::TOPIC | ResourceKind::GROUP | ResourceKind::CLIENT_METRICS => None,
-            ResourceKind::BROKER_LOGGER => Some(alter_loggers(&broker.shared, call, edits, request.validates_only())),
-            other => Some(Err(unknown_kind(other))),
-        },
-    });
+    let mut settled = Vec::new();
+    for edits in &resources {
+        settled.push(match check_form(edits) {
+            _ if repeated.contains(&edits.resource) => {
+                Some(Err(ErrorCode::INVALID_REQUEST.with("Each resource may appear only once.")))
+            }
+            Err(error) => Some(Err(error)),
+            Ok(()) => match edits.resource.kind {
+                ResourceKind::BROKER => check_broker(&broker.shared, call, &applied.image, edits).await.err().map(Err),
+                ResourceKind::TOPIC | ResourceKind::GROUP | ResourceKind::CLIENT_METRICS => None,
+                ResourceKind::BROKER_LOGGER => {
+                    Some(alter_loggers(&broker.shared, call, edits, request.validates_only()))
+                }
+                other => Some(Err(unknown_kind(other))),
+            },
+        });
+    }
     let forward = |rest: R| async move {
         send_for(broker, call, &rest, call.version()).await.unwrap_or_else(|error| rest.refuse(call.version(), &error))
     };
-    finish(&request, settled.collect(), forward).await
+    finish(&request, settled, forward).await
 }
 
 /// On a controller listener. What comes in an Envelope has been checked by its broker.
 pub async fn alter_controller_configs<R: AlterConfigs>(control: &Control, call: &Call, request: R) -> R::Response {
-    let (shared, resources) = (control.shared(), request.edits());
-    let settled = resources.iter().filter(|_| !call.forwarded).map(|edits| match edits.resource.kind {
-        ResourceKind::BROKER_LOGGER => {
-            Some(check_form(edits).and_then(|()| alter_loggers(shared, call, edits, request.validates_only())))
-        }
-        ResourceKind::BROKER => check_no_new_cordon(&shared.metadata.peek().image, edits).err().map(Err),
-        _ => None,
-    });
-    let settled: Vec<_> = settled.collect();
+    let shared = control.shared();
+    let resources = request.edits();
+    let mut settled = Vec::new();
+    let repeated = repeated_in(&resources);
+    for edits in resources.iter().filter(|_| !call.forwarded) {
+        settled.push(match edits.resource.kind {
+            ResourceKind::BROKER_LOGGER => {
+                Some(check_form(edits).and_then(|()| alter_loggers(shared, call, edits, request.validates_only())))
+            }
+            ResourceKind::BROKER if !repeated.contains(&edits.resource) => {
+                check_on_controller(shared, call, edits).await.err().map(Err)
+            }
+            _ => None,
+        });
+    }
     if settled.iter().all(Option::is_none) {
         return control::decide(control, call, request.clone()).await;
     }
@@ -84,6 +96,11 @@ async fn finish<R: AlterConfigs, F: Future<Output = R::Response>>(
     response
 }
 
+fn repeated_in<'a>(resources: &'a [ConfigEdits]) -> BTreeSet<&'a ConfigResource> {
+    let all = first_of_each(resources, |edits| &edits.resource);
+    all.filter_map(|(edits, repeated)| repeated.then_some(&edits.resource)).collect()
+}
+
 fn check_form(edits: &ConfigEdits) -> Result<(), ApiError> {
     if let Some((edit, _)) = first_of_each(&edits.edits, |edit| edit.key).find(|(_, repeated)| *repeated) {
         return Err(ErrorCode::INVALID_REQUEST.with(format!("The config {} is given more than once.", edit.key)));
@@ -100,14 +117,52 @@ fn alter_loggers(shared: &Shared, call: &Call, edits: &ConfigEdits, validate_onl
     loggers::alter(shared, edits, validate_only)
 }
 
-fn check_broker(shared: &Shared, image: &Image, edits: &ConfigEdits) -> Result<(), ApiError> {
+/// A change for all nodes, or for this one.
+async fn check_broker(
+    shared: &Arc<Shared>,
+    call: &Call,
+    image: &Image,
+    edits: &ConfigEdits<'_>,
+) -> Result<(), ApiError> {
     let per_broker = !edits.resource.name.is_empty();
     if per_broker {
         check_own_id(&edits.resource.name, shared.id)?;
     }
     let configs = edits.applied_to(image.configs(&edits.resource))?;
-    let pairs = configs.iter().map(|(key, value)| (key.as_str(), value.as_str()));
-    shared.settings(image).validate_dynamic(pairs, per_broker)
+    let pairs = || configs.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+    let before = shared.settings(image);
+    before.validate_dynamic(pairs(), per_broker)?;
+    // The controller refuses a client without this right, which must learn nothing of this node's files and listeners.
+    if !per_broker || !call.access.allows_on_cluster(Operation::AlterConfigs) {
+        return Ok(());
+    }
+    let after = before.with_dynamic(image.configs(&ConfigResource::cluster()).iter(), pairs());
+    shared.config.check_change(&before, &after)?;
+    let changes = |family: &str| {
+        let mut current = image.configs(&edits.resource).iter();
+        edits.edits.iter().any(|edit| edit.key.contains(family))
+            || (edits.replaces_all && current.any(|(key, _)| key.contains(family)))
+    };
+    let refuse = |message| ErrorCode::INVALID_REQUEST.with(message);
+    if changes("sasl.") {
+        check_sasl_change(&shared.config, &before, &after).map_err(|error| refuse(error.0))?;
+    }
+    if changes("ssl.") {
+        let host = shared.host.clone();
+        shared.blocking(Pool::Metadata, move || host.check_certificates(&before, &after)).await.map_err(refuse)?;
+    }
+    Ok(())
+}
+
+/// Another node's file is not known here. That node reports what turns out to have no effect.
+async fn check_on_controller(shared: &Arc<Shared>, call: &Call, edits: &ConfigEdits<'_>) -> Result<(), ApiError> {
+    let metadata = shared.metadata.get();
+    check_no_new_cordon(&metadata.image, edits)?;
+    if edits.resource == ConfigResource::cluster() || edits.resource == ConfigResource::broker(shared.id) {
+        return check_broker(shared, call, &metadata.image, edits).await;
+    }
+    let configs = edits.applied_to(metadata.image.configs(&edits.resource))?;
+    BrokerConfig::validate_for_other_node(configs.iter().map(|(key, value)| (key.as_str(), value.as_str())))
 }
 
 /// Only a broker knows the paths of its directories, so without it they can only be uncordoned (KIP-1066).

@@ -31,10 +31,11 @@ impl Access {
         if authorizer.super_users.contains(&principal) {
             return Self(None);
         }
-        // Until all the metadata has been read, no resource is known to have no ACL.
-        let allows_unlisted = authorizer.allows_unlisted && **shared.caught_up.peek();
+        // An old image has rules that were removed, and lacks those that deny. So until then nothing is allowed.
+        let is_informed = shared.is_informed();
+        let allows_unlisted = authorizer.allows_unlisted && is_informed;
         let metadata = shared.metadata.get();
-        let policy = shared.security.policy(&metadata.image).clone();
+        let policy = if is_informed { shared.security.policy(&metadata.image).clone() } else { Arc::default() };
         Self(Some(Arc::new(Limited {
             principal,
             address: client.address.ip(),

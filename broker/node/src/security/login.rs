@@ -1,15 +1,12 @@
 //! The client's side of SASL, with which a node logs in to another.
 
-use std::collections::BTreeMap;
-
 use bytes::Bytes;
-use kraftd_auth::plain;
 use kraftd_auth::scram::{self, Credential, ITERATIONS, Mechanism};
-use kraftd_config::{NodeConfig, broker as key};
+use kraftd_auth::{Jaas, plain};
+use kraftd_config::{BrokerConfig, NodeConfig, broker as key};
 use kraftd_protocol::{SaslAuthenticateRequest, SaslHandshakeRequest};
 use kraftd_wire::{ApiError, Instant, millis};
 
-use super::sasl::jaas;
 use crate::peer::{Connection, PeerError};
 use crate::shared::{Fatal, Shared};
 
@@ -25,37 +22,32 @@ pub(crate) struct Login {
 }
 
 impl Login {
-    /// For the controller listener and the inter-broker one, as far as they use SASL.
-    pub(super) fn for_node(config: &NodeConfig) -> Result<BTreeMap<String, Self>, Fatal> {
-        let to_controllers = (&config.controller_listener_name, key::SASL_MECHANISM_CONTROLLER_PROTOCOL);
-        let to_brokers = (&config.inter_broker_listener_name, key::SASL_MECHANISM_INTER_BROKER_PROTOCOL);
-        let channels = [to_controllers].into_iter().chain(config.roles.is_broker().then_some(to_brokers));
-        let logins =
-            channels.filter(|(listener, _)| config.protocol(listener).has_sasl()).map(|(listener, setting)| {
-                let (name, mechanism) = (setting.name(), config.settings.get(setting));
-                let scram = Mechanism::from_name(&mechanism);
-                if scram.is_none() && mechanism != plain::NAME {
-                    return Err(Fatal(format!(
-                        "{name} is {mechanism}. Set it to PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512."
-                    )));
-                }
-                let entry = jaas(config, listener, &mechanism)?;
-                let lacking = || {
-                    Fatal(format!("The sasl.jaas.config of {listener} needs the username and password of this node."))
-                };
-                let (user, password) = entry.option("username").zip(entry.option("password")).ok_or_else(lacking)?;
-                let scram = scram.map(|mechanism| {
-                    let (salt, iterations) = (format!("{listener} {} {user}", config.node_id), *ITERATIONS.start());
-                    let salted = mechanism.salt_password(password.as_bytes(), salt.as_bytes(), iterations);
-                    (mechanism, Credential::new(mechanism, &salted, salt.as_bytes(), iterations))
-                });
-                Ok((listener.clone(), Self { user: user.to_owned(), password: password.to_owned(), scram }))
-            });
-        logins.collect()
-    }
-
-    pub(crate) fn for_listener<'a>(shared: &'a Shared, listener: &str) -> Option<&'a Self> {
-        shared.security.sasl.logins.get(listener)
+    /// For a listener with SASL. `None` unless it is the controllers' or the one between brokers.
+    pub(super) fn new(config: &NodeConfig, settings: &BrokerConfig, listener: &str) -> Result<Option<Self>, Fatal> {
+        let setting = if listener == config.controller_listener_name {
+            key::SASL_MECHANISM_CONTROLLER_PROTOCOL
+        } else if config.roles.is_broker() && listener == config.inter_broker_listener_name {
+            key::SASL_MECHANISM_INTER_BROKER_PROTOCOL
+        } else {
+            return Ok(None);
+        };
+        let name = setting.name();
+        let mechanism = settings.get(setting);
+        let scram = Mechanism::from_name(&mechanism);
+        if scram.is_none() && mechanism != plain::NAME {
+            return Err(Fatal(format!("{name} is {mechanism}. Set it to PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.")));
+        }
+        let entry = jaas(settings, listener, &mechanism)?;
+        let lacking =
+            || Fatal(format!("The sasl.jaas.config of {listener} needs the username and password of this node."));
+        let (user, password) = entry.option("username").zip(entry.option("password")).ok_or_else(lacking)?;
+        let scram = scram.map(|mechanism| {
+            let salt = format!("{listener} {} {user}", config.node_id);
+            let iterations = *ITERATIONS.start();
+            let salted = mechanism.salt_password(password.as_bytes(), salt.as_bytes(), iterations);
+            (mechanism, Credential::new(mechanism, &salted, salt.as_bytes(), iterations))
+        });
+        Ok(Some(Self { user: user.to_owned(), password: password.to_owned(), scram }))
     }
 
     /// What a server needs to accept this very login.
@@ -91,6 +83,14 @@ impl Login {
         };
         Ok(if lifetime_ms > 0 { shared.after(millis(lifetime_ms / 10 * 8)) } else { Instant::NEVER })
     }
+}
+
+pub(super) fn jaas(settings: &BrokerConfig, listener: &str, mechanism: &str) -> Result<Jaas, Fatal> {
+    let name = format!("listener.name.{listener}.{mechanism}.sasl.jaas.config").to_lowercase();
+    let missing =
+        || Fatal(format!("The listener {listener} uses {mechanism}, which needs {name}. kraftd reads no JAAS file."));
+    let text = settings.for_mechanism(listener, mechanism, key::SASL_JAAS_CONFIG).ok_or_else(missing)?;
+    text.parse().map_err(|error| Fatal(format!("{name} cannot be read: {error}")))
 }
 
 /// The server's token, and the session's lifetime in milliseconds.

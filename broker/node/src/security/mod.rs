@@ -5,7 +5,9 @@ mod callers;
 mod describe;
 mod guards;
 mod login;
+mod realm;
 mod sasl;
+mod sessions;
 
 use std::collections::BTreeSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
@@ -25,8 +27,9 @@ pub use callers::Caller;
 pub(crate) use callers::caller;
 pub(crate) use describe::{change_acls, describe_acls, describe_client_quotas, describe_user_scram_credentials};
 pub(crate) use guards::{Guarded, Ruling};
-pub(crate) use login::Login;
+pub(crate) use realm::{check_sasl_change, login_for};
 pub(crate) use sasl::{SASL_APIS, Session, authenticate};
+pub(crate) use sessions::Patrol;
 
 use crate::call::{Call, Reply};
 use crate::shared::{Fatal, Shared};
@@ -37,7 +40,9 @@ const LEDGERS: usize = 32;
 pub struct Security {
     /// `None` if no authorizer is configured, and so everyone may do everything.
     authorizer: Option<Authorizer>,
-    sasl: sasl::Listeners,
+    /// As it was last needed. See [`realm::Realm::current`].
+    realm: Mutex<Arc<realm::Realm>>,
+    sessions: sessions::Sessions,
     policy: ArcSwap<Policy>,
     /// An account's hash picks its ledger, so that clients seldom wait for each other.
     ledgers: [Mutex<Ledger>; LEDGERS],
@@ -67,7 +72,8 @@ impl Security {
         });
         Ok(Self {
             authorizer,
-            sasl: sasl::Listeners::new(config)?,
+            realm: Mutex::new(Arc::new(realm::Realm::from_file(config)?)),
+            sessions: sessions::Sessions::default(),
             policy: ArcSwap::default(),
             ledgers: Default::default(),
         })

@@ -1,62 +1,24 @@
 //! The server's side of SASL: the handshake, the exchange, and re-authentication (KIP-43, KIP-152, KIP-368).
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use kraftd_auth::scram::{self, Credential, Mechanism};
-use kraftd_auth::{Jaas, plain};
-use kraftd_config::{NodeConfig, broker as key};
+use kraftd_auth::plain;
+use kraftd_auth::scram::{self, Mechanism};
+use kraftd_config::broker as key;
 use kraftd_protocol::{
     ApiKey, Message, RequestHeader, SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeRequest,
     SaslHandshakeResponse, encode_response,
 };
 use kraftd_wire::{ErrorCode, Frame, Instant, millis};
 
-use super::Login;
+use super::realm::{Realm, Secret};
+use super::sessions::Proof;
 use crate::call::{Client, Principal, Reply};
-use crate::shared::{Fatal, Shared};
+use crate::shared::Shared;
 
 /// They concern the connection and not the cluster, so every listener has them.
 pub(crate) const SASL_APIS: [ApiKey; 2] = [ApiKey::SaslHandshake, ApiKey::SaslAuthenticate];
-
-/// The SASL settings of a node's listeners, and its own logins at other nodes', by the listener's name.
-pub(super) struct Listeners {
-    servers: BTreeMap<String, Server>,
-    pub logins: BTreeMap<String, Login>,
-}
-
-struct Server {
-    mechanisms: Vec<String>,
-    plain_users: Option<Jaas>,
-    /// 0 for a session that never ends.
-    lifetime_ms: i64,
-}
-
-impl Listeners {
-    pub fn new(config: &NodeConfig) -> Result<Self, Fatal> {
-        let (settings, mut servers) = (&config.settings, BTreeMap::new());
-        for listener in
-            config.broker_listeners.iter().chain(&config.controller_listeners).filter(|it| it.protocol.has_sasl())
-        {
-            let name = &listener.name;
-            let mechanisms = settings.for_listener(name, key::SASL_ENABLED_MECHANISMS);
-            let plain_users =
-                mechanisms.iter().any(|it| it == plain::NAME).then(|| jaas(config, name, plain::NAME)).transpose()?;
-            let lifetime_ms = settings.for_listener(name, key::CONNECTIONS_MAX_REAUTH_MS).max(0);
-            servers.insert(name.clone(), Server { mechanisms, plain_users, lifetime_ms });
-        }
-        Ok(Self { servers, logins: Login::for_node(config)? })
-    }
-}
-
-pub(super) fn jaas(config: &NodeConfig, listener: &str, mechanism: &str) -> Result<Jaas, Fatal> {
-    let name = format!("listener.name.{listener}.{mechanism}.sasl.jaas.config").to_lowercase();
-    let missing =
-        || Fatal(format!("The listener {listener} uses {mechanism}, which needs {name}. kraftd reads no JAAS file."));
-    let text = config.settings.for_mechanism(listener, mechanism, key::SASL_JAAS_CONFIG).ok_or_else(missing)?;
-    text.parse().map_err(|error| Fatal(format!("{name} cannot be read: {error}")))
-}
 
 /// How far one connection's authentication has come.
 #[derive(Default)]
@@ -73,13 +35,16 @@ enum Step {
     Idle,
     Plain,
     ScramFirst(Mechanism),
-    ScramFinal(Mechanism, Box<scram::Server>),
+    ScramFinal(Mechanism, Box<(scram::Server, Secret)>),
     Failed,
 }
 
 struct Established {
     client: Arc<Client>,
-    mechanism: &'static str,
+    proof: Proof,
+    /// It was checked against what the node knew before its restart, which may have been out of date.
+    is_provisional: bool,
+    lifetime_ms: i64,
     expires_at: Instant,
 }
 
@@ -91,6 +56,28 @@ impl Session {
     /// The client under the name with which it has logged in.
     pub fn client(&self) -> Option<Arc<Client>> {
         self.established.as_ref().map(|it| it.client.clone())
+    }
+
+    /// Ends the session, and says why, if its user is gone or should never have been let in.
+    pub(super) fn review(&mut self, shared: &Shared, realm: &Realm) -> Result<(), String> {
+        let Some(established) = &mut self.established else { return Ok(()) };
+        // The client may have logged in to a newer realm than the one that the caller has.
+        let verdict = established.review(realm).or_else(|_| established.review(&Realm::current(shared)));
+        verdict.inspect_err(|_| self.step = Step::Failed)
+    }
+}
+
+impl Established {
+    fn review(&mut self, realm: &Realm) -> Result<(), String> {
+        let Client { listener, principal: Principal { name: user, .. }, .. } = &*self.client;
+        if !self.proof.has_user(realm, listener, user) {
+            return Err(format!("the user {user:?} can no longer log in by {}", self.proof.mechanism()));
+        }
+        if self.is_provisional && !self.proof.holds(realm, listener, user) {
+            return Err(format!("the password of {user:?} is not the one that this node knew at its start"));
+        }
+        self.is_provisional &= !realm.is_informed;
+        Ok(())
     }
 }
 
@@ -111,11 +98,15 @@ pub(crate) async fn authenticate(shared: &Shared, client: &Arc<Client>, frame: &
         let outcome = Exchange { shared, client, session }.take(frame, is_sasl);
         (outcome, matches!(session.step, Step::Failed))
     };
-    if failed {
-        // This slows the guessing of passwords, and a client that retries in a loop.
-        shared.sleep(millis(shared.config.settings.get(key::CONNECTION_FAILED_AUTHENTICATION_DELAY_MS))).await;
+    if !failed {
+        return outcome;
     }
-    outcome
+    // This slows the guessing of passwords, and a client that retries in a loop.
+    shared.sleep(millis(shared.config.settings.get(key::CONNECTION_FAILED_AUTHENTICATION_DELAY_MS))).await;
+    match outcome {
+        Err(Reply::Now(refusal)) => Err(Reply::Last(refusal, "its authentication has failed".to_owned())),
+        closed => closed,
+    }
 }
 
 struct Exchange<'a> {
@@ -124,11 +115,7 @@ struct Exchange<'a> {
     session: &'a mut Session,
 }
 
-impl<'a> Exchange<'a> {
-    fn server(&self) -> Option<&'a Server> {
-        self.shared.security.sasl.servers.get(&self.client.listener)
-    }
-
+impl Exchange<'_> {
     fn take(&mut self, frame: &Bytes, is_sasl: bool) -> Result<Arc<Client>, Reply> {
         let close = |reason: &str| Err(Reply::Close(reason.to_owned()));
         match (&self.session.step, &self.session.established) {
@@ -165,7 +152,10 @@ impl<'a> Exchange<'a> {
 
     fn handshake(&mut self, mechanism: &str, version: i16) -> SaslHandshakeResponse {
         let renews_badly = self.session.is_established() && version == 0;
-        let Some(server) = self.server().filter(|_| matches!(self.session.step, Step::Idle) && !renews_badly) else {
+        let realm = Realm::current(self.shared);
+        let server = realm.listener(&self.client.listener);
+        let Some(server) = server.filter(|_| matches!(self.session.step, Step::Idle) && !renews_badly) else {
+            self.abandon_login();
             return SaslHandshakeResponse { error_code: ErrorCode::ILLEGAL_SASL_STATE, ..Default::default() };
         };
         let is_enabled = server.mechanisms.iter().any(|enabled| enabled == mechanism);
@@ -187,15 +177,24 @@ impl<'a> Exchange<'a> {
             ..Default::default()
         };
         if matches!(self.session.step, Step::Idle) {
+            self.abandon_login();
             return refuse(ErrorCode::ILLEGAL_SASL_STATE, "No SASL handshake is under way.".to_owned());
         }
         match self.token(token) {
             Ok(auth_bytes) => {
-                let server = self.server().filter(|_| matches!(self.session.step, Step::Idle));
-                let session_lifetime_ms = server.map_or(0, |server| server.lifetime_ms);
+                let established = self.session.established.as_ref().filter(|_| matches!(self.session.step, Step::Idle));
+                let session_lifetime_ms = established.map_or(0, |it| it.lifetime_ms);
                 SaslAuthenticateResponse { auth_bytes, session_lifetime_ms, ..Default::default() }
             }
             Err(refusal) => refuse(ErrorCode::SASL_AUTHENTICATION_FAILED, refusal.told),
+        }
+    }
+
+    /// A step out of turn fails a login. As in Kafka, it does no harm to a client that is in and has begun no other.
+    fn abandon_login(&mut self) {
+        let is_in = self.session.is_established() && matches!(self.session.step, Step::Idle);
+        if self.client.needs_sasl && !is_in {
+            self.session.step = Step::Failed;
         }
     }
 
@@ -207,20 +206,28 @@ impl<'a> Exchange<'a> {
                 told: format!("Authentication failed: invalid credentials for the SASL mechanism {}", mechanism.name()),
             }
         };
+        let realm = Realm::current(self.shared);
+        let listener = &self.client.listener;
         let answer = match std::mem::replace(&mut self.session.step, Step::Failed) {
             Step::ScramFirst(mechanism) => {
+                let mut secret = None;
                 let begun = scram::Server::begin(mechanism, token, self.shared.entropy(), |user| {
-                    self.credential(user, mechanism)
+                    secret = realm.secret(listener, user, mechanism);
+                    secret.as_ref().map(|secret| secret.credential().clone())
                 });
                 begun.map_err(refused(mechanism)).map(|(server, challenge)| {
-                    self.session.step = Step::ScramFinal(mechanism, Box::new(server));
+                    self.session.step =
+                        secret.map_or(Step::Failed, |it| Step::ScramFinal(mechanism, Box::new((server, it))));
                     challenge
                 })
             }
-            Step::ScramFinal(mechanism, server) => (server.finish(token).map_err(refused(mechanism)))
-                .and_then(|(user, proof)| self.establish(user, mechanism.name()).map(|()| proof)),
-            _ => match self.server().and_then(|server| plain::check(token, server.plain_users.as_ref()?)) {
-                Some(user) => self.establish(user, plain::NAME).map(|()| Vec::new()),
+            Step::ScramFinal(mechanism, begun) => {
+                let (server, secret) = *begun;
+                (server.finish(token).map_err(refused(mechanism)))
+                    .and_then(|(user, proof)| self.establish(user, Proof::Scram { mechanism, secret }).map(|()| proof))
+            }
+            _ => match realm.listener(listener).and_then(|it| plain::check(token, it.plain_users.as_ref()?)) {
+                Some(user) => self.establish(user, Proof::Plain { message: token.to_vec() }).map(|()| Vec::new()),
                 None => Err(Refusal::telling("Authentication failed: Invalid username or password")),
             },
         };
@@ -230,42 +237,32 @@ impl<'a> Exchange<'a> {
             .inspect_err(|it| tracing::info!(listener, %address, cause = it.cause, "Authentication failed"))
     }
 
-    /// Credentials live in the metadata log, which the quorum cannot read before its members have let each other in.
-    /// So a controller listener also accepts the login that this node presents to the others.
-    fn credential(&self, user: &str, mechanism: Mechanism) -> Option<Credential> {
-        let Shared { config, security, metadata, .. } = self.shared;
-        let own = security
-            .sasl
-            .logins
-            .get(&self.client.listener)
-            .filter(|_| self.client.listener == config.controller_listener_name);
-        own.and_then(|login| login.credential(user, mechanism)).or_else(|| {
-            metadata.peek().image.scram_credential(user, mechanism as i8).map(|stored| Credential {
-                salt: stored.salt.to_vec(),
-                stored_key: stored.stored_key.to_vec(),
-                server_key: stored.server_key.to_vec(),
-                iterations: stored.iterations,
-            })
-        })
-    }
-
-    fn establish(&mut self, user: String, mechanism: &'static str) -> Result<(), Refusal> {
+    fn establish(&mut self, user: String, proof: Proof) -> Result<(), Refusal> {
         let principal = Principal::user(user);
-        if self
-            .session
-            .established
-            .as_ref()
-            .is_some_and(|it| it.client.principal != principal || it.mechanism != mechanism)
-        {
-            return Err(Refusal::telling(
-                "A connection cannot change its user or its mechanism when it authenticates again",
-            ));
+        match &self.session.established {
+            Some(it) if it.client.principal != principal || it.proof.mechanism() != proof.mechanism() => {
+                return Err(Refusal::telling(
+                    "A connection cannot change its user or its mechanism when it authenticates again",
+                ));
+            }
+            Some(_) => {}
+            None => self.shared.security.sessions.add(self.client),
         }
-        let lifetime_ms = self.server().map(|server| server.lifetime_ms).filter(|&ms| ms > 0);
-        let expires_at = lifetime_ms.map_or(Instant::NEVER, |ms| self.shared.after(millis(ms)));
-        let client = Arc::new(Client::known(self.client.listener.clone(), self.client.address, principal));
-        (self.session.step, self.session.established) =
-            (Step::Idle, Some(Established { client, mechanism, expires_at }));
+        // Only now, so that any change is either seen here or finds this session in the list.
+        let realm = Realm::current(self.shared);
+        let Client { listener, address, .. } = &**self.client;
+        if !proof.holds(&realm, listener, &principal.name) {
+            return Err(Refusal::telling("Authentication failed: the user was changed during the login"));
+        }
+        let lifetime_ms = realm.listener(listener).and_then(|it| it.lifetime_ms(proof.mechanism())).unwrap_or(0);
+        self.session.step = Step::Idle;
+        self.session.established = Some(Established {
+            client: Arc::new(Client::known(listener.clone(), *address, principal)),
+            proof,
+            is_provisional: !realm.is_informed,
+            lifetime_ms,
+            expires_at: if lifetime_ms > 0 { self.shared.after(millis(lifetime_ms)) } else { Instant::NEVER },
+        });
         Ok(())
     }
 }

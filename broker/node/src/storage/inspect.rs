@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use kraftd_config::NodeConfig;
 use kraftd_log::{Disk, DiskLock};
+use kraftd_metadata::Image;
 use kraftd_raft::{BOOTSTRAP_FILE, Checkpoint, METADATA_DIRECTORY, SnapshotId};
 use kraftd_wire::Uuid;
 
@@ -29,6 +30,8 @@ pub struct Inspected {
     pub offline: Vec<PathBuf>,
     /// What a new cluster's first controller writes. Empty if formatting left none, or without the controller role.
     pub bootstrap_records: Vec<Bytes>,
+    /// The metadata at the end of the log, committed or not.
+    pub last_image: Image,
     /// To be held for as long as the node runs.
     pub locks: Vec<DiskLock>,
 }
@@ -36,7 +39,7 @@ pub struct Inspected {
 /// Checks that the directories of `config` are formatted, for this node and for one cluster, and locks them.
 pub fn inspect(disk: &dyn Disk, config: &NodeConfig, rng: &mut fastrand::Rng) -> Result<Inspected, StorageError> {
     let Survey { formatted, mut failed, .. } = Survey::of_formatted(disk, config)?;
-    let obstacles = super::obstacles(disk, config)?;
+    let (last_image, obstacles) = super::takeover::review(disk, config)?;
     if !obstacles.is_empty() {
         return Err(StorageError::Takeover(obstacles));
     }
@@ -66,7 +69,15 @@ pub fn inspect(disk: &dyn Disk, config: &NodeConfig, rng: &mut fastrand::Rng) ->
         tracing::error!("{error} Its partitions stay offline.");
     }
     let offline = failed.into_iter().map(|(path, _)| path.to_owned()).collect();
-    Ok(Inspected { cluster_id, metadata: directories.swap_remove(0), logs, offline, bootstrap_records, locks })
+    Ok(Inspected {
+        cluster_id,
+        metadata: directories.swap_remove(0),
+        logs,
+        offline,
+        bootstrap_records,
+        last_image,
+        locks,
+    })
 }
 
 /// Locks a directory, and gives it an id if it was formatted before there were any.

@@ -26,7 +26,13 @@ const MIGRATING: [i8; 2] = [1, 2];
 ///
 /// It goes by the end of this node's own metadata log, so what the cluster once had does not count.
 pub fn obstacles(disk: &dyn Disk, config: &NodeConfig) -> Result<Vec<String>, StorageError> {
-    let (mut loader, mut is_migrating) = (Loader::default(), false);
+    review(disk, config).map(|(_, obstacles)| obstacles)
+}
+
+/// The metadata at the end of this node's log, committed or not, and the obstacles.
+pub(super) fn review(disk: &dyn Disk, config: &NodeConfig) -> Result<(Image, Vec<String>), StorageError> {
+    let mut loader = Loader::default();
+    let mut is_migrating = false;
     offline::for_each_metadata_record(disk, &config.metadata_log_dir, |value| {
         if let Ok((MetadataRecord::ZkMigrationState(record), _)) = MetadataRecord::decode(value.clone()) {
             is_migrating = MIGRATING.contains(&record.zk_migration_state);
@@ -36,6 +42,10 @@ pub fn obstacles(disk: &dyn Disk, config: &NodeConfig) -> Result<Vec<String>, St
     })
     .map_err(StorageError::io(&config.metadata_log_dir))?;
     let image = loader.image();
+    Ok((image.clone(), find(disk, config, image, is_migrating)?))
+}
+
+fn find(disk: &dyn Disk, config: &NodeConfig, image: &Image, is_migrating: bool) -> Result<Vec<String>, StorageError> {
     if image.feature_level(feature::METADATA_VERSION) == 0 && config.roles.is_controller() {
         return Ok(in_bootstrap(bootstrap_records(disk, &config.metadata_log_dir)?));
     }

@@ -3,7 +3,9 @@
 mod administration;
 mod authentication;
 mod quotas;
+mod revocation;
 mod rights;
+mod settings;
 mod strangers;
 
 use std::sync::LazyLock;
