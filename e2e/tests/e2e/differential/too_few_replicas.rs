@@ -274,6 +274,7 @@ fn a_coordinator_that_starts_below_the_minimum_isr_serves_without_committing_its
     let start = |engine| start(engine, 9000);
     let repeats = RefCell::new(Vec::new());
     let fetches = RefCell::new(Vec::new());
+    let assignments = RefCell::new(Vec::new());
     compare_alone(start, |side| {
         let scene = Scene::set(side);
         let unanswered = lasting_owner(side).add(&scene.topic, &[0], false);
@@ -309,7 +310,9 @@ fn a_coordinator_that_starts_below_the_minimum_isr_serves_without_committing_its
         side.call(5, &sync("classic", &second, ""));
         side.call(4, &heartbeat("return", &scene.returning[0]));
         side.call(9, &rejoin);
-        side.call(6, &describe(&["classic", "return", "static"]));
+        side.call(6, &describe(&["static"]));
+        let classic = side.client().call(&describe(&["classic"])).groups.remove(0);
+        assignments.borrow_mut().push(classic.members[0].member_assignment.clone());
         list_groups(side);
         scene.use_transactions(side);
         let repeated = side.client().call_at(3, &unanswered).results_by_topic_v3_and_below;
@@ -324,6 +327,7 @@ fn a_coordinator_that_starts_below_the_minimum_isr_serves_without_committing_its
     });
     // Apache Kafka answers from its own high watermark, which can lie before a commit that was acknowledged.
     assert_eq!(fetches.into_inner(), [ErrorCode::NONE, ErrorCode::COORDINATOR_LOAD_IN_PROGRESS]);
+    assert_eq!(assignments.into_inner(), ["mine", "next"]);
     // Apache Kafka trusts a record that can still be lost, and with it the partition's marker.
     assert_eq!(repeats.into_inner(), [ErrorCode::NONE, ErrorCode::COORDINATOR_NOT_AVAILABLE]);
 }
