@@ -3,7 +3,7 @@
 use kraftd_coordinator::group::OFFSETS_TOPIC;
 use kraftd_protocol::incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig};
 use kraftd_protocol::offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
-use kraftd_protocol::{IncrementalAlterConfigsRequest, OffsetCommitRequest};
+use kraftd_protocol::{IncrementalAlterConfigsRequest, ListGroupsRequest, OffsetCommitRequest, OffsetFetchRequest};
 use kraftd_wire::{ErrorCode, NodeId};
 
 use super::{A, B, C, SECOND, Stage, TOPIC, plan, play};
@@ -55,6 +55,34 @@ fn a_coordinator_soon_returns_from_a_failed_write_although_its_load_waited_long_
         assert!(stage.elapsed() - failed_at < 10 * SECOND, "it took {:?}", stage.elapsed() - failed_at);
     }
     play(|seed| plan(seed, &[]), script);
+}
+
+#[test]
+fn a_coordinator_that_starts_below_the_minimum_isr_refuses_to_show_an_older_offset() {
+    async fn script(stage: Stage) {
+        commit_for_good(&stage, "first").await;
+        stage.elect(OFFSETS_TOPIC, A).await;
+        commit_for_good(&stage, "second").await;
+        [B, C].into_iter().for_each(|follower| stage.kill(follower));
+        stage.until("the leader is alone", || stage.state(OFFSETS_TOPIC).isr == [A]).await;
+        stage.kill(A);
+        stage.start(A);
+        stage.until_leading(OFFSETS_TOPIC, A).await;
+        assert!(stage.log(A, OFFSETS_TOPIC, |log| log.high_watermark() < log.end_offset()));
+
+        let fetch = OffsetFetchRequest { group_id: "second".to_owned(), topics: None, ..Default::default() };
+        // By then the load has given up waiting for the followers, and the shard serves.
+        stage.sleep(15 * SECOND).await;
+        let listed = stage.call(A, &ListGroupsRequest::default(), 4).await.unwrap().groups;
+        assert!(listed.iter().any(|group| group.group_id == "second"), "{listed:?}");
+        assert_eq!(stage.call(A, &fetch, 7).await.unwrap().error_code, ErrorCode::COORDINATOR_LOAD_IN_PROGRESS);
+        stage.start(B);
+        commit_for_good(&stage, "third").await;
+        assert_eq!(stage.call(A, &fetch, 7).await.unwrap().topics[0].partitions[0].committed_offset, OFFSET);
+    }
+    // Without eligible leader replicas, the last one in sync leads again after a kill.
+    let settings = [("min.insync.replicas", "2"), ("replica.high.watermark.checkpoint.interval.ms", "600000")];
+    play(|seed| Plan { release: Some("3.9"), ..plan(seed, &settings) }, script);
 }
 
 #[test]

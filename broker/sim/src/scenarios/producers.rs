@@ -4,24 +4,21 @@ use kraftd_protocol::{EndTxnRequest, InitProducerIdRequest};
 use kraftd_wire::batch::{BatchBuilder, Producer};
 use kraftd_wire::{ErrorCode, LeaderEpoch, Offset};
 
-use super::requests::{Write, partition};
+use super::requests::Write;
 use super::{A, B, C, CONTROLLER, Stage, TOPIC, plan, play};
-use crate::workload::client::Leader;
 use crate::workload::coordinator::Coordinator;
 use crate::workload::producer;
 
 /// Sends three batches: to the leader, to its successor, and to the deposed leader again, which lacks the second.
 async fn return_to_a_deposed_leader(stage: &Stage, write: impl Fn(i32) -> Write) {
-    let deposed = Leader { node: A, epoch: stage.state(TOPIC).leader_epoch };
     stage.deliver(A, &write(0)).await;
     stage.cut(A, &[B, C, CONTROLLER]);
     stage.until_leading(TOPIC, B).await;
     stage.deliver(B, &write(1)).await;
 
     let third = write(2);
-    let refusal = stage.send(A, &third).await.error_code;
-    assert_eq!(refusal, ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER);
-    assert!(stage.client().is_stale_refusal(refusal, deposed, &partition()));
+    assert!(stage.replica(A, TOPIC).unwrap().leader_epoch().is_some(), "the deposed leader knows that it is");
+    assert_eq!(stage.send(A, &third).await.error_code, ErrorCode::NOT_LEADER_OR_FOLLOWER);
     assert_eq!(stage.send(B, &third).await.base_offset, Offset(2));
     stage.heal();
 }
@@ -35,6 +32,21 @@ fn the_leader_takes_a_batch_that_a_deposed_one_refused() {
     async fn script(stage: Stage) {
         let producer = producer::init(&mut stage.client()).await;
         return_to_a_deposed_leader(&stage, |sequence| stage.prepare(batch(producer, sequence))).await;
+    }
+    play(|seed| plan(seed, &[]), script);
+}
+
+#[test]
+fn a_leader_refuses_a_sequence_only_while_its_followers_know_of_no_successor() {
+    async fn script(stage: Stage) {
+        let producer = producer::init(&mut stage.client()).await;
+        stage.deliver(A, &stage.prepare(batch(producer, 0))).await;
+        let too_late = stage.prepare(batch(producer, 7));
+        assert_eq!(stage.send(A, &too_late).await.error_code, ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER);
+        stage.cut(A, &[CONTROLLER]);
+        stage.until_leading(TOPIC, B).await;
+        assert!(stage.replica(A, TOPIC).unwrap().leader_epoch().is_some(), "the deposed leader knows that it is");
+        assert_eq!(stage.send(A, &too_late).await.error_code, ErrorCode::NOT_LEADER_OR_FOLLOWER);
     }
     play(|seed| plan(seed, &[]), script);
 }
