@@ -51,8 +51,9 @@ impl Draft<'_> {
         };
         self.change_partition(topic_id, index, rules, |partition| {
             let former = std::mem::replace(&mut partition.directories[position], dir);
-            // Nothing is copied out of a directory that is gone, so this replica starts empty.
-            if former != dir && !broker.has_online_dir(former) {
+            // Nothing is copied out of a directory that is gone, so this replica starts empty. One that was only
+            // said to be lost has stepped aside or could not be opened, and has all that it had.
+            if former != dir && former != Uuid::DIRECTORY_LOST && !broker.has_online_dir(former) {
                 partition.elr.retain(|&id| id != broker.id());
             }
         });

@@ -19,7 +19,7 @@ mod settings;
 mod storage;
 
 pub use cleaner::CleanJob;
-pub use disk::{DirEntry, Disk, DiskFile, DiskLock, MemoryDisk, Space, is_full, unless_missing};
+pub use disk::{DirEntry, Disk, DiskFile, DiskLock, MemoryDisk, Space, is_full, unless_missing, write_zeros};
 pub use error::LogError;
 pub use index::AbortedTransaction;
 pub use log::{Appended, Bound, Checkpointed, Fetched, FlushJob, Flushed, Found, Log, SegmentSummary};

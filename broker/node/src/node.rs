@@ -12,6 +12,7 @@ use crate::call::{Call, Client, Reply};
 use crate::control::Control;
 use crate::gauges::Gauges;
 use crate::host::{Host, Lane, Pool};
+use crate::keep_reserve::keep_reserve;
 use crate::lifecycle::Lifecycle;
 use crate::logdirs::LogDirs;
 use crate::shared::{Fatal, Shared, either};
@@ -58,6 +59,9 @@ impl Node {
         let Parts { shared, storage, control, stopping, .. } = &*self.0;
         control.start();
         shared.spawn(Lane::Control, policing::follow_metadata(shared.clone()));
+        for dir in storage.logs.iter().chain(Some(&storage.metadata).filter(|dir| !storage.logs.contains(dir))) {
+            shared.spawn(Lane::Control, keep_reserve(shared.clone(), dir.path.clone()));
+        }
         if shared.config.roles.is_broker() {
             let broker = Broker::new(shared, LogDirs::load(shared, storage).await?);
             self.0.broker.set(Some(broker.clone()));
@@ -96,6 +100,9 @@ impl Node {
         let Parts { shared, control, broker, stopping, .. } = &*self.0;
         if **stopping.peek() {
             return Err("shutting down");
+        }
+        if **shared.lacks_metadata_room.peek() {
+            return Err("waiting for room on the disk of its metadata log");
         }
         if !control.has_caught_up() {
             return Err("waiting for the quorum's leader and its metadata");

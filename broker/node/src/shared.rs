@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 
 use crate::gauges::QuorumGauges;
 use crate::host::{Host, Lane, Pool};
+use crate::reserve::Reserves;
 use crate::security::Security;
 use crate::signal::Signal;
 
@@ -53,6 +54,9 @@ pub struct Shared {
     /// New at each start of the process.
     pub incarnation_id: Uuid,
     pub(crate) security: Security,
+    pub(crate) reserves: Reserves,
+    /// Whether this node sits out of the quorum, because its metadata log cannot be written.
+    pub(crate) lacks_metadata_room: Signal<bool>,
     pub metadata: Signal<Metadata>,
     /// Whether this node has known a leader and applied all that it had committed, at least once.
     pub(crate) caught_up: Signal<bool>,
@@ -72,6 +76,7 @@ impl Shared {
     ) -> Result<Self, Fatal> {
         config.settings = config.settings.without_dynamic();
         let security = Security::new(&config)?;
+        let reserves = Reserves::new(host.disk(), config.directories());
         let id = config.node_id;
         let incarnation_id = Uuid::random(&mut fastrand::Rng::with_seed(host.seed()));
         let (metadata, caught_up, quorum, quorum_gauges, fatal) = Default::default();
@@ -82,6 +87,8 @@ impl Shared {
             cluster_id,
             incarnation_id,
             security,
+            reserves,
+            lacks_metadata_room: Signal::default(),
             metadata,
             caught_up,
             last_image: Mutex::new(last_image),

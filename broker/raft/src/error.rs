@@ -49,6 +49,15 @@ const REPLACE: &str = "Restore the directory from a copy, or, while the rest of 
                        a newly formatted metadata directory.";
 
 impl RaftError {
+    /// Whether the disk has no room. The replica can be opened again once it has.
+    pub fn is_disk_full(&self) -> bool {
+        match self {
+            Self::Io { source, .. } => kraftd_log::is_full(source),
+            Self::Log(error) => error.is_disk_full(),
+            _ => false,
+        }
+    }
+
     /// For `map_err`, on an operation on `path`.
     pub(crate) fn at(path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |source| Self::Io { path: path.to_owned(), source }

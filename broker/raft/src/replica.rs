@@ -178,6 +178,11 @@ impl Raft {
         self.store.trim(now.unix_ms)
     }
 
+    /// Makes room on a full disk, by keeping no more of the log than the latest snapshot needs.
+    pub fn shed_history(&mut self, now: Now) -> Result<()> {
+        self.store.shed(now.unix_ms)
+    }
+
     /// Hands over the leadership, if this replica has it, and stands for no election again.
     pub fn begin_shutdown(&mut self, now: Now) {
         self.stopping = true;

@@ -5,9 +5,11 @@
 mod follower;
 mod leader;
 mod progress;
+mod stance;
 #[cfg(test)]
 mod tests;
 
 pub use follower::{OutOfRange, recover_out_of_range, truncation_point};
 pub use leader::{Assignment, Brokers, Leader, LogEnds, Outcome, Proposal, Rules};
 pub use progress::{Fetch, Progress};
+pub use stance::{Others, Stance};

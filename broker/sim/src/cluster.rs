@@ -20,6 +20,7 @@ use crate::host::{EPOCH_MS, SimulatedHost};
 use crate::network::Network;
 use crate::plan::{Plan, Sabotage};
 use crate::sockets::listen;
+use crate::volumes::Volumes;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -33,6 +34,7 @@ struct Process {
 pub struct Machine {
     pub config: NodeConfig,
     pub disk: MemoryDisk,
+    pub volumes: Arc<Volumes>,
     directory_id: Mutex<Uuid>,
     process: Mutex<Option<Process>>,
 }
@@ -47,10 +49,6 @@ impl Machine {
         let Self { config, disk, .. } = self;
         storage::format(disk, config, format, rng, EPOCH_MS).expect("an empty disk can be formatted");
         *self.directory_id.lock() = storage::inspect(disk, config, rng).expect("it has been formatted").metadata.id;
-    }
-
-    pub fn set_disk_full(&self, is_full: bool) {
-        self.process.lock().iter().for_each(|process| process.host.disk.set_full(is_full));
     }
 
     pub fn node(&self) -> Option<Node> {
@@ -81,7 +79,13 @@ impl Cluster {
         let format = Format { release, ..Format::new(Uuid::random(&mut rng).to_string()) };
         let machines = plan.nodes().into_iter().map(|id| {
             let (config, disk) = (plan.config(id), MemoryDisk::new(rng.u64(..)));
-            let machine = Machine { config, disk, directory_id: Mutex::default(), process: Mutex::default() };
+            let machine = Machine {
+                config,
+                disk,
+                volumes: Arc::default(),
+                directory_id: Mutex::default(),
+                process: Mutex::default(),
+            };
             machine.format(&format, &mut rng);
             (id, machine)
         });
@@ -116,7 +120,14 @@ impl Cluster {
     pub fn start(self: &Arc<Self>, id: NodeId) {
         let machine = &self.machines[&id];
         let lies = self.plan.sabotage == Some(Sabotage::LyingDisks);
-        let disk = WatchedDisk::new(id, machine.disk.clone(), self.executor.clone(), self.findings.clone(), lies);
+        let disk = WatchedDisk::new(
+            id,
+            machine.disk.clone(),
+            machine.volumes.clone(),
+            self.executor.clone(),
+            self.findings.clone(),
+            lies,
+        );
         let host = Arc::new(SimulatedHost::new(id, self.executor.clone(), self.network.clone(), disk));
         *machine.process.lock() = Some(Process { host: host.clone(), node: None });
         let (cluster, main) = (self.clone(), host.clone());

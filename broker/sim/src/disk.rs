@@ -7,14 +7,16 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use kraftd_log::{DirEntry, Disk, DiskFile, DiskLock, MemoryDisk, Space};
-use kraftd_node::Lane;
+use kraftd_node::{Lane, RESERVE_FILE};
 use kraftd_wire::{NodeId, ReadAt};
 
 use crate::checks::{Event, Findings, Invariant};
 use crate::executor::{Executor, Freeze, Thread};
+use crate::volumes::Volumes;
 
 pub const DATA_ROOT: &str = "/data";
 pub const METADATA_PARTITION: &str = "__cluster_metadata-0";
+const BLOCK_BYTES: usize = 512;
 
 struct Watch {
     node: NodeId,
@@ -23,7 +25,7 @@ struct Watch {
     findings: Arc<Findings>,
     ignores_syncs: bool,
     revoked: AtomicBool,
-    is_full: AtomicBool,
+    volumes: Arc<Volumes>,
 }
 
 impl Watch {
@@ -43,15 +45,31 @@ impl Watch {
         result
     }
 
+    /// A new name takes a little room.
+    fn check_room_for_name(&self, path: &Path) -> io::Result<()> {
+        let exists = || self.memory.open(path).is_ok() || self.memory.list(path).is_ok();
+        if self.volumes.free_bytes(&self.memory, path) == Some(0) && !exists() {
+            Err(self.refuse(path))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn refuse(&self, path: &Path) -> io::Error {
+        let is_metadata = path.to_string_lossy().contains(METADATA_PARTITION);
+        self.findings.reach(if is_metadata { Event::MetadataDiskFull } else { Event::DiskFull });
+        io::ErrorKind::StorageFull.into()
+    }
+
     fn is_on_control_lane(&self) -> bool {
         self.executor.current().thread == Thread::Lane(Lane::Control)
     }
 }
 
-/// The metadata log may lie in a data directory, but is no part of it.
+/// The metadata log may lie in a data directory, but is no part of it. Nor is the reserve that it draws on.
 fn holds_data(path: &Path) -> bool {
     let path = path.to_string_lossy();
-    path.starts_with(DATA_ROOT) && !path.contains(METADATA_PARTITION)
+    path.starts_with(DATA_ROOT) && !path.contains(METADATA_PARTITION) && !path.ends_with(RESERVE_FILE)
 }
 
 #[derive(Clone)]
@@ -61,22 +79,18 @@ impl WatchedDisk {
     pub fn new(
         node: NodeId,
         memory: MemoryDisk,
+        volumes: Arc<Volumes>,
         executor: Executor,
         findings: Arc<Findings>,
         ignores_syncs: bool,
     ) -> Self {
-        let (revoked, is_full) = Default::default();
-        Self(Arc::new(Watch { node, memory, executor, findings, ignores_syncs, revoked, is_full }))
+        let revoked = AtomicBool::new(false);
+        Self(Arc::new(Watch { node, memory, executor, findings, ignores_syncs, revoked, volumes }))
     }
 
     /// Ends the process's access, so that no destructor tidies up after a kill.
     pub fn revoke(&self) {
         self.0.revoked.store(true, Ordering::Relaxed);
-    }
-
-    /// Fills the data directories, or makes room in them. The metadata log always has room.
-    pub fn set_full(&self, is_full: bool) {
-        self.0.is_full.store(is_full, Ordering::Relaxed);
     }
 
     fn watched(&self, path: &Path, file: Arc<dyn DiskFile>) -> Arc<dyn DiskFile> {
@@ -99,10 +113,12 @@ impl Disk for WatchedDisk {
         if holds_data(path) && path.extension() == Some("log".as_ref()) && !path.ends_with("00000000000000000000.log") {
             self.0.findings.reach(Event::SegmentRoll);
         }
+        self.0.check_room_for_name(path)?;
         Ok(self.watched(path, self.0.access(path, || self.0.memory.create(path))?))
     }
 
     fn create_dir_all(&self, path: &Path) -> io::Result<()> {
+        self.0.check_room_for_name(path)?;
         self.0.access(path, || self.0.memory.create_dir_all(path))
     }
 
@@ -135,7 +151,7 @@ impl Disk for WatchedDisk {
     }
 
     fn space(&self, dir: &Path) -> io::Result<Space> {
-        self.0.access(dir, || self.0.memory.space(dir))
+        self.0.access(dir, || self.0.memory.space(dir).map(|_| self.0.volumes.space(&self.0.memory, dir)))
     }
 
     fn lock(&self, path: &Path) -> io::Result<DiskLock> {
@@ -164,13 +180,16 @@ impl ReadAt for WatchedFile {
 impl DiskFile for WatchedFile {
     fn write_all_at(&self, parts: &[&[u8]], position: u64) -> io::Result<()> {
         self.watch.access(&self.path, || {
-            if !(self.watch.is_full.load(Ordering::Relaxed) && holds_data(&self.path)) {
+            let Some(free) = self.watch.volumes.free_bytes(&self.watch.memory, &self.path) else {
+                return self.file.write_all_at(parts, position);
+            };
+            let whole = parts.concat();
+            if position + whole.len() as u64 <= self.file.size()? + free {
                 return self.file.write_all_at(parts, position);
             }
-            self.watch.findings.reach(Event::DiskFull);
-            let whole = parts.concat();
-            self.file.write_all_at(&[&whole[..whole.len() / 2]], position)?;
-            Err(io::ErrorKind::StorageFull.into())
+            // The rest of the file's last block takes a part of it.
+            self.file.write_all_at(&[&whole[..(whole.len() / 2).min(BLOCK_BYTES)]], position)?;
+            Err(self.watch.refuse(&self.path))
         })
     }
 
@@ -201,7 +220,8 @@ mod tests {
         let touch = |lane, path: &'static str| {
             let (node, executor) = (NodeId(1), Executor::new(1));
             let findings = Findings::new(&executor);
-            let disk = WatchedDisk::new(node, MemoryDisk::new(1), executor.clone(), findings.clone(), false);
+            let disk =
+                WatchedDisk::new(node, MemoryDisk::new(1), Arc::default(), executor.clone(), findings.clone(), false);
             let task = async move { disk.create_dir_all(Path::new(path)).unwrap() };
             executor.spawn(Seat { node, thread: Thread::Lane(lane) }, Box::pin(task));
             executor.step().unwrap();

@@ -18,9 +18,11 @@ use tracing::info;
 
 use crate::checks::{self, Event, Invariant};
 use crate::cluster::Cluster;
+use crate::disk::DATA_ROOT;
 use crate::executor::Freeze;
 use crate::network::{Effect, Impairment};
 use crate::plan::{CLIENT_MACHINES, Sabotage};
+use crate::volumes::{Filler, METADATA_ROOT};
 use crate::{rot, workload};
 
 /// A controlled shutdown gives up on its own well before this.
@@ -57,7 +59,8 @@ enum Stop {
 enum Fault {
     Network(Impairment),
     Freeze(NodeId, Freeze),
-    FullDisk(NodeId),
+    /// These volumes of these nodes.
+    FullDisks(Vec<NodeId>, &'static [&'static str], Filler),
     FlipBit(NodeId),
     Stop(Vec<NodeId>, Stop),
 }
@@ -147,7 +150,15 @@ fn draw(cluster: &Cluster, kinds: &[u8], rng: &mut Rng) -> Fault {
         12 | 13 => Fault::Stop(vec![victim], Stop::Clean),
         14 | 15 => Fault::Stop(vec![victim], Stop::Kill),
         16..19 => Fault::Stop(vec![victim], Stop::PowerLoss),
-        19 => Fault::FullDisk(victim),
+        19 => {
+            let victims = nodes.iter().copied().filter(|node| *node == victim || rng.u8(..3) == 0).collect();
+            let roots: [&[_]; 3] = [&[DATA_ROOT], &[METADATA_ROOT], &[DATA_ROOT, METADATA_ROOT]];
+            Fault::FullDisks(
+                victims,
+                roots[rng.u32(..3) as usize],
+                if rng.bool() { Filler::Once } else { Filler::Greedy },
+            )
+        }
         20 | 21 => Fault::Freeze(victim, Freeze::Disk),
         22..25 => Fault::FlipBit(victim),
         25 | 26 => Fault::Stop(vec![victim], Stop::Wipe),
@@ -180,8 +191,8 @@ impl Fault {
     fn nodes(&self) -> &[NodeId] {
         match self {
             Self::Network(_) => &[],
-            Self::Freeze(node, _) | Self::FullDisk(node) | Self::FlipBit(node) => std::slice::from_ref(node),
-            Self::Stop(nodes, _) => nodes,
+            Self::Freeze(node, _) | Self::FlipBit(node) => std::slice::from_ref(node),
+            Self::Stop(nodes, _) | Self::FullDisks(nodes, ..) => nodes,
         }
     }
 }
@@ -254,10 +265,12 @@ async fn apply(cluster: &Arc<Cluster>, fault: &Fault, duration: Duration) {
             cluster.executor.sleep(duration).await;
             cluster.executor.thaw(*node, *freeze);
         }
-        Fault::FullDisk(node) => {
-            cluster.machines[node].set_disk_full(true);
+        Fault::FullDisks(nodes, roots, filler) => {
+            for machine in nodes.iter().map(|node| &cluster.machines[node]) {
+                roots.iter().for_each(|root| machine.volumes.fill(&machine.disk, root, *filler));
+            }
             cluster.executor.sleep(duration).await;
-            cluster.machines[node].set_disk_full(false);
+            nodes.iter().for_each(|node| cluster.machines[node].volumes.make_room());
         }
         Fault::FlipBit(node) => {
             rot::flip_bit(cluster, *node, &mut cluster.executor.rng());

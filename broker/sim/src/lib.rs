@@ -10,6 +10,7 @@ mod cluster;
 mod disk;
 mod executor;
 mod faults;
+mod full_disks;
 mod host;
 mod lone;
 mod network;
@@ -19,6 +20,7 @@ mod run;
 #[cfg(test)]
 mod scenarios;
 mod sockets;
+mod volumes;
 mod workload;
 
 pub use checks::{Event, Invariant, Reached, Violation};

@@ -9,6 +9,7 @@ use kraftd_wire::{NodeId, TopicPartition};
 
 use crate::disk::DATA_ROOT;
 use crate::network::endpoint;
+use crate::volumes::METADATA_ROOT;
 
 pub(crate) const BROKER_PORT: u16 = 9092;
 pub(crate) const CONTROLLER_PORT: u16 = 9090;
@@ -17,6 +18,8 @@ pub(crate) const CONTROLLER_LISTENER: &str = "CONTROLLER";
 /// A pass every eight seconds.
 const SCRUB_BYTES_PER_SECOND: u64 = 512 << 20;
 pub(crate) const GROUP_SESSION_TIMEOUT_MS: i32 = 6000;
+/// One seed in so many fills disks, in place of the random faults.
+const FULL_DISKS_EVERY: u64 = 32;
 /// The machines that clients run on.
 pub(crate) const CLIENT_MACHINES: [NodeId; 3] = [NodeId(100), NodeId(101), NodeId(102)];
 
@@ -28,6 +31,8 @@ pub enum Faults {
     /// Data I/O stands still on every broker, and nothing else happens. No broker may be fenced, and the quorum may
     /// hold no election.
     DataStall,
+    /// One broker's disks fill, and then those of all nodes. Nothing else happens but a restart.
+    FullDisks,
 }
 
 /// Something that an administrator does to a running cluster.
@@ -116,7 +121,7 @@ impl Plan {
         };
         let log_dirs = (0..rng.u8(1..=2)).map(|index| format!("{DATA_ROOT}/{index}")).collect::<Vec<_>>();
         let settings = [
-            ("metadata.log.dir", pick(rng, &["/metadata", &log_dirs[0]]).to_owned()),
+            ("metadata.log.dir", pick(rng, &[METADATA_ROOT, &log_dirs[0]]).to_owned()),
             ("log.dirs", log_dirs.join(",")),
             ("metadata.log.max.record.bytes.between.snapshots", pick(rng, &[1000, 4000]).to_string()),
             ("metadata.max.retention.bytes", pick(rng, &[1, 4000]).to_string()),
@@ -170,7 +175,17 @@ impl Plan {
             sabotage: None,
         };
         let damages_metadata = keeps_voters && !plan.chores.contains(&Chore::ChangeVoters) && rng.u8(..4) == 0;
-        Self { damages_metadata, late_retries: rng.bool(), ..plan }
+        let plan = Self { damages_metadata, late_retries: rng.bool(), ..plan };
+        if seed % FULL_DISKS_EVERY == FULL_DISKS_EVERY - 1 { plan.with_full_disks() } else { plan }
+    }
+
+    /// At Kafka's own timeouts, so that no follower leaves an ISR in time merely by lagging.
+    fn with_full_disks(mut self) -> Self {
+        self.faults = Faults::FullDisks;
+        self.short_timeouts = false;
+        // A full disk takes no new replica, and a voter that has been removed is not ready.
+        self.chores.retain(|chore| matches!(chore, Chore::MoveDirectory | Chore::DeleteRecords));
+        self
     }
 
     /// The seed's cluster at Kafka's own timeouts, with data I/O stalled for 30 seconds.

@@ -19,6 +19,7 @@ use crate::checks::{self, Event, Invariant, Reached, Violation};
 use crate::cluster::Cluster;
 use crate::executor::{Executor, Seat, Stuck, Thread};
 use crate::faults;
+use crate::full_disks::fill_disks;
 use crate::plan::{Faults, Plan};
 use crate::workload::{self, Workload};
 
@@ -134,6 +135,7 @@ async fn direct(cluster: Arc<Cluster>) -> Result<(), String> {
     match cluster.plan.faults {
         Faults::Random => faults::inject(cluster).await,
         Faults::DataStall => stall(cluster).await,
+        Faults::FullDisks => fill_disks(cluster).await,
     }
     recover(cluster, &workload).await
 }

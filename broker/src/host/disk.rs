@@ -7,9 +7,9 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use kraftd_log::{DirEntry, Disk, DiskFile, DiskLock, Space, unless_missing};
+use kraftd_log::{DirEntry, Disk, DiskFile, DiskLock, Space, unless_missing, write_zeros};
 use kraftd_wire::ReadAt;
-use rustix::fs::FlockOperation;
+use rustix::fs::{FallocateFlags, FlockOperation};
 use rustix::io::Errno;
 
 /// The most buffers that one vectored write takes.
@@ -138,6 +138,13 @@ impl DiskFile for RealFile {
 
     fn truncate(&self, size: u64) -> io::Result<()> {
         named("truncate", &self.path, self.file.set_len(size))
+    }
+
+    fn allocate(&self, size: u64) -> io::Result<()> {
+        match rustix::io::retry_on_intr(|| rustix::fs::fallocate(&self.file, FallocateFlags::empty(), 0, size)) {
+            Err(Errno::OPNOTSUPP) => write_zeros(self, size),
+            allocated => named("allocate", &self.path, allocated),
+        }
     }
 
     fn sync(&self) -> io::Result<()> {

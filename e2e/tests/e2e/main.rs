@@ -29,6 +29,7 @@ mod replication;
 mod security;
 mod stalled_disk;
 mod stored_data;
+mod throttles;
 mod tls;
 mod tool_views;
 mod tools;

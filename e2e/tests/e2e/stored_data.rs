@@ -90,6 +90,8 @@ fn this_build_opens_what_it_has_stored() {
     let stored = target_dir().join("e2e/stored");
     fs::remove_dir_all(&stored).ok();
     copy(&cluster.node(NODE).data_dir(), &stored);
+    // It is large, and holds nothing.
+    fs::remove_file(stored.join(".reserve")).unwrap();
     check(&stored);
 }
 

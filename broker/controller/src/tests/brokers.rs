@@ -236,3 +236,12 @@ fn a_replica_that_starts_again_in_another_directory_is_no_longer_eligible() {
     assert_eq!(assign_dir(&mut cluster, 2, dir(2)), ErrorCode::NONE);
     assert_eq!(cluster.state(), "leader -1 elr [1] last [1]");
 }
+
+#[test]
+fn a_replica_that_has_stepped_aside_stays_eligible() {
+    let mut cluster = Cluster::new(WITH_ELR, 2, &[]);
+    cluster.create(topic_on("t", &[1, 2], &[("min.insync.replicas", "2")]));
+    assign_dir(&mut cluster, 1, Uuid::DIRECTORY_LOST);
+    assign_dir(&mut cluster, 1, dir(1));
+    assert_eq!(cluster.state(), "leader 2 isr [2] elr [1]");
+}

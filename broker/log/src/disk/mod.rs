@@ -77,6 +77,11 @@ pub trait DiskFile: ReadAt {
     /// Sets the file's length. A crash that keeps this also keeps the earlier changes to the file's directory.
     fn truncate(&self, size: u64) -> io::Result<()>;
 
+    /// Lengthens the file to `size`, and takes the room for all of it.
+    fn allocate(&self, size: u64) -> io::Result<()> {
+        write_zeros(self, size)
+    }
+
     /// Makes the contents durable. After a failure they may be gone, even if a later call succeeds.
     fn sync(&self) -> io::Result<()>;
 }
@@ -100,6 +105,13 @@ pub struct Space {
 
 /// A file lock, held until this is dropped.
 pub type DiskLock = Box<dyn Send + Sync>;
+
+/// Lengthens `file` to `size`.
+pub fn write_zeros(file: &(impl DiskFile + ?Sized), size: u64) -> io::Result<()> {
+    static ZEROS: [u8; 64 << 10] = [0; 64 << 10];
+    let mut positions = (file.size()?..size).step_by(ZEROS.len());
+    positions.try_for_each(|at| file.write_all_at(&[&ZEROS[..(size - at).min(ZEROS.len() as u64) as usize]], at))
+}
 
 /// Turns "not found" into `None`.
 pub fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {

@@ -93,7 +93,11 @@ impl Log {
             return Err(LogError::OutOfRange { offset, start: self.start, end: self.end });
         }
         self.folder.cancel_jobs();
-        self.mark_truncation(offset).and_then(|()| change(self)).map_err(|error| self.folder.fail(error))
+        match self.mark_truncation(offset) {
+            // Nothing has changed yet.
+            Err(error) if error.is_transient() => Err(error),
+            marked => marked.and_then(|()| change(self)).map_err(|error| self.folder.fail(error)),
+        }
     }
 
     fn mark_truncation(&mut self, offset: Offset) -> Result<()> {

@@ -14,6 +14,7 @@ use kraftd_wire::{ApiError, ErrorCode, Instant, LeaderEpoch, NodeId, Now, Offset
 use tracing::info;
 
 use super::ports::Ports;
+use super::room::Halt;
 use crate::shared::{Fatal, Shared};
 
 /// Sends a response. Dropping it instead gives `NOT_CONTROLLER`.
@@ -56,6 +57,12 @@ impl Seat {
         self.retired = true;
     }
 
+    /// Leaves the seat with the replica that held it.
+    pub fn vacate(&mut self) {
+        self.active = None;
+        self.queued.clear();
+    }
+
     /// Whether no response waits for a commit.
     pub fn is_settled(&self) -> bool {
         self.active.as_ref().is_none_or(|active| active.uncommitted.is_empty())
@@ -72,7 +79,7 @@ impl Seat {
         replayed: (&Loader, Offset),
         ports: &mut Ports,
         now: Now,
-    ) -> Result<(), Fatal> {
+    ) -> Result<(), Halt> {
         self.leave_if_deposed(raft);
         if self.can_activate(raft, replayed.1) {
             self.activate(raft, replayed.0, now)?;
@@ -94,7 +101,7 @@ impl Seat {
         Ok(active.handle_timeout(raft, now)?)
     }
 
-    fn activate(&mut self, raft: &mut Raft, loader: &Loader, now: Now) -> Result<(), Fatal> {
+    fn activate(&mut self, raft: &mut Raft, loader: &Loader, now: Now) -> Result<(), Halt> {
         let shared = &self.shared;
         let config = shared.config.settings.clone();
         let idle_interval = millis(config.get(METADATA_MAX_IDLE_INTERVAL_MS));

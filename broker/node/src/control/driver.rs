@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::channel::oneshot;
-use kraftd_log::Storage;
 use kraftd_raft::{
     Answer, CallId, Caller, Failure, Output, QuorumRequest, QuorumResponse, Raft, RaftConfig, RaftError, SnapshotId,
 };
@@ -22,14 +21,13 @@ use super::identity::Doubts;
 use super::links::Links;
 use super::ports::Ports;
 use super::replay::Replay;
+use super::room::{Halt, Idle, Opener};
 use crate::gauges::QuorumGauges;
 use crate::peer::Peer;
 use crate::shared::{Fatal, QuorumView, Shared, either};
 
 /// A turn takes no more events than this, so that timers and followers are not kept waiting.
 const EVENTS_PER_TURN: usize = 256;
-/// The metadata log has its own cap on descriptors, so that it never waits for a partition's.
-const OPEN_FILES: usize = 16;
 /// How long this node is without a leader before it says so, and again.
 const LEADERLESS_WARNING: Duration = Duration::from_secs(10);
 
@@ -82,11 +80,15 @@ pub(super) async fn run(start: Start) -> Result<(), Fatal> {
         Ok(checked) => checked?,
         Err(()) => return Ok(()),
     }
-    let storage = Storage::new(shared.host.disk(), OPEN_FILES);
+    let opener = Opener { shared: shared.clone(), config, dir };
+    let mut links = Links::new(&shared, &events);
+    let mut replay = Replay::new(&shared, &events);
+    let idle = Idle { links: &mut links, replay: &mut replay, events: &mut Vec::new(), inbox: &mut inbox };
+    let Some(raft) = opener.open(None, idle).await? else { return Ok(()) };
     let mut driver = Driver {
-        raft: Raft::open(config, &storage, &dir, shared.host.seed(), shared.now())?,
-        links: Links::new(&shared, &events),
-        replay: Replay::new(&shared, &events),
+        raft,
+        links,
+        replay,
         seat: Seat::new(&shared, bootstrap_records),
         ports: Ports::new(&shared, &events),
         doubts,
@@ -98,9 +100,31 @@ pub(super) async fn run(start: Start) -> Result<(), Fatal> {
     };
     let mut events = Vec::new();
     loop {
-        let next_turn = driver.turn(&mut events)?;
+        let next_turn = match driver.turn(&mut events) {
+            Ok(next_turn) => next_turn,
+            Err(Halt::Fatal(fatal)) => return Err(fatal),
+            Err(Halt::NoRoom(_)) if driver.stopping => return Ok(()),
+            Err(Halt::NoRoom(error)) => {
+                drop(driver.raft);
+                driver.seat.vacate();
+                driver.replies.clear();
+                let idle = Idle {
+                    links: &mut driver.links,
+                    replay: &mut driver.replay,
+                    events: &mut events,
+                    inbox: &mut inbox,
+                };
+                let Some(raft) = opener.open(Some(error), idle).await? else { return Ok(()) };
+                driver.raft = raft;
+                continue;
+            }
+        };
         if driver.raft.may_close() {
-            return Ok(driver.raft.close(driver.shared.now())?);
+            return match driver.raft.close(driver.shared.now()) {
+                // That only saves the next start some reading.
+                Err(error) if error.is_disk_full() => Ok(()),
+                closed => Ok(closed?),
+            };
         }
         // Lets the connections send what this turn made, and read what has come meanwhile.
         yield_now().await;
@@ -112,11 +136,12 @@ pub(super) async fn run(start: Start) -> Result<(), Fatal> {
 
 impl Driver {
     /// Returns when the next turn is due, if no event comes before.
-    fn turn(&mut self, events: &mut Vec<Event>) -> Result<Instant, Fatal> {
+    fn turn(&mut self, events: &mut Vec<Event>) -> Result<Instant, Halt> {
         let now = self.shared.now();
-        for event in events.drain(..) {
-            self.handle(event, now)?;
-        }
+        let mut unhandled = std::mem::take(events).into_iter();
+        let handled = unhandled.try_for_each(|event| self.handle(event, now));
+        events.extend(unhandled);
+        handled?;
         self.seat.decide(&mut self.raft, self.replay.replayed(), &mut self.ports, now)?;
         // A leader first lets its last decisions commit, so that nobody is left unsure of theirs.
         if self.stopping && self.seat.is_settled() {
@@ -136,7 +161,7 @@ impl Driver {
         Ok(self.raft.next_deadline().min(self.seat.next_deadline()).min(self.replay.next_deadline()))
     }
 
-    fn handle(&mut self, event: Event, now: Now) -> Result<(), Fatal> {
+    fn handle(&mut self, event: Event, now: Now) -> Result<(), Halt> {
         match event {
             Event::Quorum { listener, request, reply } => {
                 self.last_token += 1;

@@ -20,14 +20,21 @@ pub(super) struct Links {
     shared: Arc<Shared>,
     events: Events,
     idle: BTreeMap<Endpoint, Vec<Peer>>,
+    calls_out: usize,
 }
 
 impl Links {
     pub fn new(shared: &Arc<Shared>, events: &Events) -> Self {
-        Self { shared: shared.clone(), events: events.clone(), idle: BTreeMap::new() }
+        Self { shared: shared.clone(), events: events.clone(), idle: BTreeMap::new(), calls_out: 0 }
+    }
+
+    /// Whether an answer is yet to be taken back.
+    pub fn has_calls_out(&self) -> bool {
+        self.calls_out > 0
     }
 
     pub fn send(&mut self, call: Call) {
+        self.calls_out += 1;
         // An idle connection would answer ApiVersions from memory, whether or not the peer still runs.
         let idle = self.idle.get_mut(&call.to).filter(|_| call.question != Question::ApiVersions).and_then(Vec::pop);
         let mut peer = idle.unwrap_or_else(|| Peer::controller(&self.shared, call.to, "raft"));
@@ -47,6 +54,7 @@ impl Links {
 
     /// After a failure the other connections to that peer are likely dead too, and would each cost a retry.
     pub fn take_back(&mut self, peer: Peer, answered: bool) {
+        self.calls_out -= 1;
         if !answered {
             self.idle.remove(peer.endpoint());
             return;

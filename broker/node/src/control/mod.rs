@@ -11,6 +11,7 @@ mod links;
 mod ports;
 mod registration;
 mod replay;
+mod room;
 mod settings;
 
 use std::sync::Arc;

@@ -13,7 +13,9 @@ use tracing::{info, warn};
 
 use super::Events;
 use super::driver::Event;
+use super::room::Halt;
 use crate::host::Pool;
+use crate::reserve::Reserve;
 use crate::shared::{Fatal, Metadata, Shared};
 
 /// A snapshot that is partly applied. The image before it stays in use until it is whole.
@@ -26,6 +28,7 @@ struct Loading {
 pub(super) struct Replay {
     shared: Arc<Shared>,
     events: Events,
+    reserve: Arc<Reserve>,
     loader: Loader,
     /// The offset after the last record applied.
     end_offset: Offset,
@@ -45,6 +48,7 @@ impl Replay {
         Self {
             shared: shared.clone(),
             events: events.clone(),
+            reserve: shared.reserves.of(&shared.config.metadata_log_dir).clone(),
             loader: Loader::default(),
             end_offset: Offset(0),
             last_timestamp_ms: 0,
@@ -120,13 +124,27 @@ impl Replay {
         let whole = !self.loader.in_transaction() && self.loader.image().metadata_version().is_some();
         if !whole || self.writing_snapshot || self.bytes_since_snapshot == 0 {
             Instant::NEVER
-        } else if self.bytes_since_snapshot >= self.snapshot_bytes {
+        } else if self.bytes_since_snapshot >= self.bytes_between_snapshots() {
             Instant::ZERO
         } else if self.snapshot_interval.is_zero() {
             Instant::NEVER
         } else {
             self.last_snapshot + self.snapshot_interval
         }
+    }
+
+    /// On a full disk the log must be cut back long before it has used up the reserve.
+    fn bytes_between_snapshots(&self) -> u64 {
+        if self.reserve.is_full() { self.snapshot_bytes.min(self.reserve.bytes() / 16) } else { self.snapshot_bytes }
+    }
+
+    pub fn is_writing_snapshot(&self) -> bool {
+        self.writing_snapshot
+    }
+
+    /// For a snapshot that ended while no replica was open. The next one finds it by itself.
+    pub fn forget_snapshot(&mut self) {
+        self.writing_snapshot = false;
     }
 
     fn write_snapshot(&mut self, raft: &Raft, now: Now) {
@@ -143,12 +161,15 @@ impl Replay {
         raft: &mut Raft,
         written: io::Result<SnapshotId>,
         now: Now,
-    ) -> Result<(), Fatal> {
+    ) -> Result<(), Halt> {
         self.writing_snapshot = false;
         match written {
             Ok(id) => {
                 info!("Wrote a metadata snapshot at {id}");
                 raft.handle_snapshot_written(id, now)?;
+                if self.reserve.is_full() {
+                    raft.shed_history(now)?;
+                }
             }
             Err(error) => warn!("Cannot write a metadata snapshot, so the log is kept until the next one: {error}"),
         }

@@ -28,6 +28,8 @@ const JOBS_PER_APPEND: usize = 256;
 const RELOAD_PAUSE: Duration = Duration::from_millis(200);
 /// A load may have been slow only because it waited for a disk or for followers.
 const LONGEST_RELOAD_PAUSE: Duration = Duration::from_secs(3);
+/// Between two tries of an append that a full disk has refused.
+const ROOM_PAUSE: Duration = Duration::from_millis(250);
 
 /// An operation. It gives `None` if it leaves no one waiting.
 pub(super) type Job<S> = Box<dyn FnOnce(&mut S, Now) -> Option<Done> + Send>;
@@ -55,6 +57,7 @@ pub(super) struct Driver<C: Coordinator> {
     broker: Arc<Broker>,
     term: Term,
     partition: Arc<Partition>,
+    status: Arc<Signal<Status>>,
     shard: C::Shard,
     metadata: Arc<Metadata>,
     max_batch_bytes: usize,
@@ -79,12 +82,12 @@ impl<C: Coordinator> Driver<C> {
         let mut pause = RELOAD_PAUSE;
         loop {
             let started = shared.now().instant;
-            match Self::load(&broker, term).await {
+            match Self::load(&broker, term, &status).await {
                 Ok(mut driver) => {
                     // While writes keep failing, a large shard must not spend all its time loading.
                     pause = ((shared.now().instant - started) * 4).clamp(RELOAD_PAUSE, LONGEST_RELOAD_PAUSE);
                     status.set(Status::Serving);
-                    let Err(code) = driver.serve(&mut jobs, &status).await;
+                    let Err(code) = driver.serve(&mut jobs).await;
                     status.set(Status::Loading);
                     tracing::info!(topic = C::TOPIC, term.partition, %code, "a write failed; loading the shard again");
                     driver.fail(code);
@@ -98,7 +101,7 @@ impl<C: Coordinator> Driver<C> {
         }
     }
 
-    async fn load(broker: &Arc<Broker>, term: Term) -> Result<Self, String> {
+    async fn load(broker: &Arc<Broker>, term: Term, status: &Arc<Signal<Status>>) -> Result<Self, String> {
         let partition = broker.replicas.get(C::TOPIC, term.partition).ok_or("its log is offline")?;
         let timeout = C::shards(broker).commit_timeout;
         let Loaded { shard, end, is_committed, max_batch_bytes } =
@@ -107,6 +110,7 @@ impl<C: Coordinator> Driver<C> {
             broker: broker.clone(),
             term,
             partition,
+            status: status.clone(),
             shard,
             metadata: broker.applied.get(),
             max_batch_bytes,
@@ -129,11 +133,7 @@ impl<C: Coordinator> Driver<C> {
         Ok(driver)
     }
 
-    async fn serve(
-        &mut self,
-        jobs: &mut mpsc::Receiver<Job<C::Shard>>,
-        status: &Signal<Status>,
-    ) -> Result<std::convert::Infallible, ErrorCode> {
+    async fn serve(&mut self, jobs: &mut mpsc::Receiver<Job<C::Shard>>) -> Result<std::convert::Infallible, ErrorCode> {
         let shared = self.broker.shared.clone();
         let mut arrived = Vec::new();
         loop {
@@ -150,12 +150,10 @@ impl<C: Coordinator> Driver<C> {
             self.release();
 
             let stalls_at = self.held.waiting_since().map_or(Instant::NEVER, |since| since + STALL);
-            let is_settled = self.log.committed >= Round::INHERITED;
-            let stalled = Status::Stalled { inherited: self.inherited, is_settled };
             let (current, changes_at) =
-                if stalls_at <= now.instant { (stalled, Instant::NEVER) } else { (Status::Serving, stalls_at) };
-            if **status.peek() != current {
-                status.set(current);
+                if stalls_at <= now.instant { (self.stalled(), Instant::NEVER) } else { (Status::Serving, stalls_at) };
+            if **self.status.peek() != current {
+                self.status.set(current);
             }
             let deadline = self.shard.next_deadline().unwrap_or(Instant::NEVER).min(changes_at);
             let event = either(self.held.next_commit(), jobs.recv_many(&mut arrived, JOBS_PER_APPEND));
@@ -170,6 +168,10 @@ impl<C: Coordinator> Driver<C> {
                 Some(Err(_)) | None => {}
             }
         }
+    }
+
+    fn stalled(&self) -> Status {
+        Status::Stalled { inherited: self.inherited, is_settled: self.log.committed >= Round::INHERITED }
     }
 
     async fn run_job(&mut self, job: Job<C::Shard>) -> Result<(), ErrorCode> {
@@ -223,13 +225,29 @@ impl<C: Coordinator> Driver<C> {
         let now = self.broker.shared.now();
         let mut last = None;
         for batch in pack(&operations, self.max_batch_bytes, now.unix_ms) {
-            last = Some(self.append(batch, TransactionCheck::None).await?);
+            last = Some(self.append_when_there_is_room(batch).await?);
         }
         if let Some(ack) = last {
             self.close_round(ack);
         }
         self.held.extend(self.unheld.drain(..), now.instant);
         Ok(())
+    }
+
+    /// The shard has changed already, so the batch waits as it would for a slow disk. Loading the shard again would
+    /// make no room, and would fail its reads.
+    async fn append_when_there_is_room(&mut self, batch: Bytes) -> Result<Ack, ErrorCode> {
+        loop {
+            match self.append(batch.clone(), TransactionCheck::None).await {
+                Err(ErrorCode::KAFKA_STORAGE_ERROR)
+                    if self.partition.is_disk_full() && self.partition.dir().is_online() =>
+                {
+                    self.status.set(self.stalled());
+                    self.broker.shared.sleep(ROOM_PAUSE).await;
+                }
+                outcome => return outcome,
+            }
+        }
     }
 
     async fn append(&mut self, batch: Bytes, transaction: TransactionCheck) -> Result<Ack, ErrorCode> {

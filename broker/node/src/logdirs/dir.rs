@@ -16,6 +16,7 @@ use super::names::{self, Aside};
 use super::scrub::Suspects;
 use crate::host::Pool;
 use crate::replicas::Partition;
+use crate::reserve::Reserve;
 use crate::shared::Shared;
 use crate::signal::Signal;
 use crate::storage::Directory;
@@ -31,6 +32,7 @@ const FULL_WARNING_INTERVAL: Duration = Duration::from_secs(60);
 pub struct LogDir {
     pub path: PathBuf,
     pub id: Uuid,
+    pub(crate) reserve: Arc<Reserve>,
     pub(super) shared: Arc<Shared>,
     pub(super) storage: Storage,
     pub(super) ledger: Ledger,
@@ -58,6 +60,7 @@ impl LogDir {
         Arc::new(Self {
             path: directory.path.clone(),
             id: directory.id,
+            reserve: shared.reserves.of(&directory.path).clone(),
             shared: shared.clone(),
             storage: storage.clone(),
             ledger: Ledger::default(),
@@ -158,9 +161,7 @@ impl LogDir {
             tracing::error!("The log directory {path} has failed, and its partitions go offline: {error}");
             self.failure.set(Some(error.to_string()));
         } else if error.is_disk_full() && self.may_warn() {
-            tracing::warn!(
-                "The disk of {path} is full, so writes to it are refused. Free some space or lower retention."
-            );
+            tracing::warn!("The disk of {path} is full, and a write was refused: {error}");
         } else if let LogError::Corrupt { path, .. } = error {
             self.suspects.add(path);
             if self.may_warn() {

@@ -50,7 +50,7 @@ pub struct LogDirs {
 impl LogDirs {
     /// Looks at what the directories hold. It writes nothing, since the quorum has yet to confirm the cluster id.
     pub async fn load(shared: &Arc<Shared>, inspected: &Inspected) -> Result<Self, Fatal> {
-        let storage = Storage::new(shared.host.disk(), shared.host.max_open_files());
+        let storage = Storage::new(shared.reserves.disk(), shared.host.max_open_files());
         let dirs = Vec::from_iter(inspected.logs.iter().map(|directory| LogDir::new(shared, &storage, directory)));
         let epochs = join_all(dirs.iter().map(|dir| dir.try_run(LogDir::load))).await;
         if let (false, Some(Err(error))) = (dirs.iter().any(|dir| dir.is_online()), epochs.first()) {

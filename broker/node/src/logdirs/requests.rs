@@ -57,7 +57,7 @@ async fn describe_dir(
         for partition in partitions {
             replicas.extend(partition.with_log(|log| (partition.name.clone(), (log.size(), 0), false)));
         }
-        Ok((dir.disk().space(&dir.path).map_err(LogError::at(&dir.path))?, replicas))
+        Ok((dir.reserve.usable_space().map_err(LogError::at(&dir.path))?, replicas))
     };
     let (Space { total_bytes, usable_bytes }, mut replicas) = dir.try_run(measure).await?;
     for (name, moving) in broker.log_dirs.moves.all() {

@@ -11,10 +11,12 @@ use kraftd_wire::{ErrorCode, millis};
 use super::{LogDir, assignments, cleaner, moves, scrub};
 use crate::broker::Broker;
 use crate::host::Lane;
-use crate::replicas::Partition;
+use crate::replicas::{self, Partition};
 
 /// An interval of zero would leave the pool time for nothing else.
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
+/// Whoever lowers the retention on a full disk should not wait for `log.retention.check.interval.ms`.
+const RETENTION_INTERVAL_WHILE_FULL: Duration = Duration::from_secs(2);
 
 /// Work on one log, with the time. Any visit also starts a flush that has become due.
 type Chore = fn(&mut Log, i64) -> Result<(), LogError>;
@@ -43,6 +45,8 @@ pub(crate) fn start(broker: &Arc<Broker>) {
             let interval = millis(interval_ms).max(SHORTEST_INTERVAL);
             shared.spawn(Lane::Data, repeat(broker.clone(), dir.clone(), interval, chore, files));
         }
+        shared.spawn(Lane::Data, repeat_while_full(broker.clone(), dir.clone(), make_room));
+        shared.spawn(Lane::Data, replicas::yield_while_full(broker.clone(), dir.clone()));
         shared.spawn(Lane::Data, scrub::patrol(broker.clone(), dir.clone()));
         shared.spawn(Lane::Data, scrub::examine_suspects(broker.clone(), dir.clone()));
         shared.spawn(Lane::Data, await_failure(broker.clone(), dir.clone()));
@@ -59,7 +63,7 @@ impl LogDir {
         partition.dir().id == self.id
     }
 
-    pub(super) fn partitions(&self, broker: &Broker) -> Vec<Arc<Partition>> {
+    pub(crate) fn partitions(&self, broker: &Broker) -> Vec<Arc<Partition>> {
         broker.replicas.all().into_iter().filter(|partition| self.holds(partition)).collect()
     }
 }
@@ -67,21 +71,40 @@ impl LogDir {
 async fn repeat(broker: Arc<Broker>, dir: Arc<LogDir>, interval: Duration, chore: Chore, files: &'static [OffsetFile]) {
     while dir.is_online() {
         broker.shared.sleep(interval).await;
-        let partitions = dir.partitions(&broker);
-        let round = move |dir: &LogDir| {
-            for partition in &partitions {
-                // Under the lock, so that the partition cannot be deleted or moved before it is recorded.
-                partition.with_log(|log| {
-                    if dir.holds(partition) {
-                        chore(log, dir.now_ms()).unwrap_or_else(|error| dir.report(&error));
-                        dir.ledger.record(&partition.name, log.checkpoint());
-                    }
-                });
-            }
-            dir.save(files)
-        };
-        let _reported = dir.try_run(round).await;
+        do_round(&broker, &dir, chore, files).await;
     }
+}
+
+async fn repeat_while_full(broker: Arc<Broker>, dir: Arc<LogDir>, chore: Chore) {
+    while dir.is_online() {
+        dir.reserve.is_full.wait_until(|is_full| **is_full).await;
+        do_round(&broker, &dir, chore, &[]).await;
+        broker.shared.sleep(RETENTION_INTERVAL_WHILE_FULL).await;
+    }
+}
+
+/// Retention, which by itself would keep an active segment whose records DeleteRecords has all hidden.
+fn make_room(log: &mut Log, now_ms: i64) -> Result<(), LogError> {
+    let active = log.segments().last().filter(|_| log.start_offset() == log.end_offset());
+    let closed = active.map_or(Ok(()), |active| log.close_segment(active.base_offset, now_ms));
+    log.enforce_retention(now_ms).and(closed)
+}
+
+async fn do_round(broker: &Broker, dir: &Arc<LogDir>, chore: Chore, files: &'static [OffsetFile]) {
+    let partitions = dir.partitions(broker);
+    let round = move |dir: &LogDir| {
+        for partition in &partitions {
+            // Under the lock, so that the partition cannot be deleted or moved before it is recorded.
+            partition.with_log(|log| {
+                if dir.holds(partition) {
+                    chore(log, dir.now_ms()).unwrap_or_else(|error| dir.report(&error));
+                    dir.ledger.record(&partition.name, log.checkpoint());
+                }
+            });
+        }
+        dir.save(files)
+    };
+    let _reported = dir.try_run(round).await;
 }
 
 /// Closes a failed directory's partitions. Heartbeats tell the controller, which elects other leaders for them.

@@ -167,6 +167,12 @@ impl Partition {
                     leader.min_isr(),
                 )));
             }
+            if batch.is_from_client() && self.is_disk_full() {
+                return Err(ErrorCode::KAFKA_STORAGE_ERROR.with(format!(
+                    "The disk that holds {} on broker {} is full. Grow it, delete a topic or lower its retention.",
+                    self.name, self.shared.id,
+                )));
+            }
             let previous_end = open.log.end_offset();
             let appended = open.log.append_as_leader(batch, epoch, terms.transaction, now.unix_ms);
             let appended = appended.map_err(|error| self.report(error))?;

@@ -197,8 +197,14 @@ impl Applier {
                 max_lag: millis(config.get(broker::REPLICA_LAG_TIME_MAX_MS)),
             },
             throttled: Throttled {
-                as_leader: names_replica(&own.get(topic::LEADER_REPLICATION_THROTTLED_REPLICAS), index, shared.id),
-                as_follower: names_replica(&own.get(topic::FOLLOWER_REPLICATION_THROTTLED_REPLICAS), index, shared.id),
+                leader_rate: names_replica(&own.get(topic::LEADER_REPLICATION_THROTTLED_REPLICAS), index, shared.id)
+                    .then(|| config.get(broker::LEADER_REPLICATION_THROTTLED_RATE)),
+                follower_rate: names_replica(
+                    &own.get(topic::FOLLOWER_REPLICATION_THROTTLED_REPLICAS),
+                    index,
+                    shared.id,
+                )
+                .then(|| config.get(broker::FOLLOWER_REPLICATION_THROTTLED_RATE)),
             },
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use kraftd_config::broker as key;
@@ -13,6 +14,7 @@ use kraftd_wire::{ApiError, ErrorCode, Instant, LeaderEpoch, NodeId, Offset, Rec
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::aside::ASIDE_EPOCH;
 use super::follow::Position;
 use super::offsets::{EARLIEST, LATEST};
 use super::{Ack, Key, Partition};
@@ -35,17 +37,25 @@ type Orders = BTreeMap<Key, Option<(Arc<Partition>, LeaderEpoch)>>;
 pub(super) struct Inbox {
     orders: Mutex<Orders>,
     filled: Notify,
+    /// A request has one broker epoch, so the replicas that stand aside have a fetcher of their own.
+    aside: Option<Arc<Inbox>>,
 }
 
 impl Inbox {
     /// Starts the fetcher for `leader`.
     pub fn open(broker: &Arc<Broker>, leader: NodeId) -> Arc<Self> {
-        let inbox = Arc::new(Self::default());
+        let aside = Arc::new(Self::default());
+        let fetcher = Fetcher { stands_aside: true, ..Fetcher::new(broker, leader) };
+        broker.shared.spawn(Lane::Data, fetcher.run(aside.clone()));
+        let inbox = Arc::new(Self { aside: Some(aside), ..Self::default() });
         broker.shared.spawn(Lane::Data, Fetcher::new(broker, leader).run(inbox.clone()));
         inbox
     }
 
-    pub fn order(&self, key: Key, follow: Option<(Arc<Partition>, LeaderEpoch)>) {
+    pub fn order(&self, key: Key, mut follow: Option<(Arc<Partition>, LeaderEpoch)>) {
+        if let Some(aside) = &self.aside {
+            aside.order(key, follow.take_if(|(partition, _)| partition.stands_aside.load(SeqCst)));
+        }
         self.orders.lock().insert(key, follow);
         self.filled.notify_one();
     }
@@ -77,6 +87,7 @@ struct Followed {
 struct Fetcher {
     broker: Arc<Broker>,
     leader: NodeId,
+    stands_aside: bool,
     peer: Option<Peer>,
     followed: BTreeMap<Key, Followed>,
     /// The followed partitions that sit out, and until when.
@@ -96,6 +107,7 @@ impl Fetcher {
         Self {
             broker: broker.clone(),
             leader,
+            stands_aside: false,
             peer: None,
             followed: BTreeMap::new(),
             resting: BTreeMap::new(),
@@ -213,7 +225,8 @@ impl Fetcher {
             ..Default::default()
         });
         let until_return_ms = (self.next_return() - self.broker.shared.now().instant).as_millis().saturating_add(1);
-        let (replica_id, replica_epoch) = (template.replica_id, **self.broker.epoch.peek());
+        let replica_id = template.replica_id;
+        let replica_epoch = if self.stands_aside { ASIDE_EPOCH } else { **self.broker.epoch.peek() };
         FetchRequest {
             replica_state: ReplicaState { replica_id, replica_epoch, ..Default::default() },
             max_wait_ms: template.max_wait_ms.min(until_return_ms.try_into().unwrap_or(i32::MAX)),
@@ -264,13 +277,17 @@ impl Fetcher {
         for topic in response.responses {
             for data in topic.partitions {
                 let key = (topic.topic_id, data.partition_index);
-                bytes += data.records.as_ref().map_or(0, Records::len);
+                let received = data.records.as_ref().map_or(0, Records::len);
                 if self.in_session.contains(&key) {
                     self.stale.insert(key);
                     match self.take_partition(key, data, timeout).await {
                         Ok(flushed) => flushes.extend(flushed),
                         Err(error) => self.rest_after(key, &error),
                     }
+                }
+                // One that sits out, as for a throttle, does not keep the next fetch from being parked.
+                if !self.resting.contains_key(&key) {
+                    bytes += received;
                 }
             }
         }

@@ -114,7 +114,7 @@ impl Partition {
             };
             let bytes = taken.map_err(|error| self.report(error))?;
             let (end, flushed) = (log.end_offset(), log.must_flush_before_ack());
-            let throttled = open.throttled.as_follower;
+            let throttled = open.throttled.follower_rate.is_some();
             Ok(Taken {
                 throttled_bytes: if throttled { bytes } else { 0 },
                 may_be_held: throttled && end < data.high_watermark,
@@ -155,7 +155,7 @@ impl Partition {
 }
 
 fn append(log: &mut Log, data: &PartitionData, epoch: LeaderEpoch, now_ms: i64) -> Result<usize, LogError> {
-    let mut bytes = 0;
+    let mut appended = Ok(0);
     if data.log_start_offset == log.end_offset() && log.epoch_at(log.end_offset() - 1) != Some(epoch) {
         log.drop_unprovable(data.log_start_offset, now_ms)?;
     }
@@ -165,9 +165,13 @@ fn append(log: &mut Log, data: &PartitionData, epoch: LeaderEpoch, now_ms: i64) 
         if let Some(base) = base.filter(|&base| base < log.start_offset() && log.start_offset() == log.end_offset()) {
             log.truncate_fully(base, now_ms)?;
         }
-        bytes = log.append_as_follower(records, epoch, now_ms)?;
+        appended = match log.append_as_follower(records, epoch, now_ms) {
+            // Retention and DeleteRecords, which make room, go by the two offsets below.
+            Err(error) if error.is_disk_full() => Err(error),
+            other => Ok(other?),
+        };
     }
     log.set_high_watermark(data.high_watermark);
     log.advance_start_offset(data.log_start_offset.min(log.high_watermark()))?;
-    Ok(bytes)
+    appended
 }

@@ -2,12 +2,14 @@
 
 mod append;
 mod apply;
+mod aside;
 mod counters;
 mod delete_records;
 mod describe_producers;
 mod fetch;
 mod fetcher;
 mod follow;
+mod full;
 mod isr;
 mod offsets;
 mod partition;
@@ -36,6 +38,7 @@ pub use counters::{LogGauges, TopicCounters};
 pub(crate) use delete_records::delete_records;
 pub(crate) use describe_producers::describe_producers;
 pub(crate) use fetch::fetch;
+pub(crate) use full::yield_while_full;
 pub(crate) use isr::maintain_isrs;
 pub(crate) use offsets::{list_offsets, offset_for_leader_epoch};
 pub use partition::Partition;

@@ -36,6 +36,8 @@ pub struct Partition {
     pub(super) damaged_from: Mutex<Option<Offset>>,
     /// Set while a repair keeps the replica from fetching.
     pub(super) paused: AtomicBool,
+    /// Whether it fetches in a way that keeps it out of the ISR.
+    pub(super) stands_aside: AtomicBool,
     pub(super) counters: Arc<TopicCounters>,
     last_gauges: Mutex<Option<LogGauges>>,
     /// Once closed, the error that requests get.
@@ -126,6 +128,7 @@ impl Partition {
             fetcher: Mutex::default(),
             damaged_from: Mutex::default(),
             paused: false.into(),
+            stands_aside: false.into(),
             state: Mutex::new(Ok(open)),
         })
     }
@@ -146,6 +149,11 @@ impl Partition {
     /// Whether this broker leads the partition with fewer replicas in sync than the minimum.
     pub fn is_under_min_isr(&self) -> bool {
         self.is_under_min_isr.load(Ordering::Relaxed)
+    }
+
+    /// Whether its disk has too little room for producers.
+    pub fn is_disk_full(&self) -> bool {
+        self.dir.load().reserve.is_full()
     }
 
     /// Whether the log has damaged records that wait for repair.
@@ -239,15 +247,23 @@ impl Partition {
     pub(super) fn configure(self: &Arc<Self>, settings: &Settings, image: &Image) {
         self.batch_rules.store(Arc::new(settings.log.rules));
         self.min_isr.store(settings.rules.min_isr, Ordering::SeqCst);
-        let _closed: Result<(), ErrorCode> = self.change(|open, now| {
+        let earlier: Result<Throttled, ErrorCode> = self.change(|open, now| {
             open.log.set_settings(settings.log);
-            (open.rules, open.throttled) = (settings.rules, settings.throttled);
+            open.rules = settings.rules;
+            let earlier = std::mem::replace(&mut open.throttled, settings.throttled);
+            if earlier.leader_rate != settings.throttled.leader_rate {
+                open.announce(Change::URGENT);
+            }
             if let Role::Leader(leader) = &mut open.role {
                 leader.rules = settings.rules;
             }
             open.advance_high_watermark(image, now);
-            Ok(())
+            Ok(earlier)
         });
+        // It may be sitting out for as long as the earlier rate asked.
+        if earlier.is_ok_and(|earlier| earlier.follower_rate != settings.throttled.follower_rate) {
+            self.remind_fetcher();
+        }
     }
 
     /// Leads or follows, as the controller has decided.

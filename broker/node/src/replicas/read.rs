@@ -122,7 +122,7 @@ impl Partition {
                     let (log_start, log_end) = (wanted.log_start_offset, wanted.fetch_offset);
                     let fetch = Fetch { follower: *id, broker_epoch: *broker_epoch, log_start, log_end };
                     let in_sync = open.leader()?.assignment().isr.contains(id);
-                    found.throttled = open.throttled.as_leader;
+                    found.throttled = open.throttled.leader_rate.is_some();
                     let held_back = found.throttled && query.throttling && !in_sync;
                     self.fill(&mut found, &open.log, query, Bound::LogEnd, held_back)?;
                     found.unfinished |= !in_sync;
@@ -201,7 +201,9 @@ impl Partition {
             self.propose(proposal);
         }
         open.advance_high_watermark(image, now);
-        if previous.is_some_and(|previous| previous.log_end > fetch.log_end) {
+        if previous
+            .is_some_and(|previous| previous.log_end > fetch.log_end || previous.broker_epoch != fetch.broker_epoch)
+        {
             // This may be an abandoned fetch that its successor overtook, whose session must then speak again.
             open.announce(Change::QUIET);
         }

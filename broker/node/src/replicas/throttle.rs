@@ -8,11 +8,11 @@ use kraftd_wire::{Instant, NodeId};
 /// How much unused rate can be saved up.
 const BURST: Duration = Duration::from_secs(1);
 
-/// Whether a topic's settings name this broker's replica of a partition.
+/// The rates that hold for this broker's replica of a partition, where its topic's settings name it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct Throttled {
-    pub as_leader: bool,
-    pub as_follower: bool,
+    pub leader_rate: Option<i64>,
+    pub follower_rate: Option<i64>,
 }
 
 /// Whether `entries`, each `*` or `PARTITION:BROKER`, name this replica.

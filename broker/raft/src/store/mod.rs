@@ -308,13 +308,25 @@ impl Store {
             if !too_much && !too_old {
                 break;
             }
-            let start = id.end_offset;
-            self.log.advance_start_offset(start)?;
-            self.log.enforce_retention(now_ms)?;
-            self.flush(now_ms)?;
-            self.delete_snapshots_before(start)?;
+            self.start_at(id.end_offset, now_ms)?;
         }
         Ok(())
+    }
+
+    /// Deletes all that the latest snapshot stands for. A segment that also holds later records goes the next time.
+    pub fn shed(&mut self, now_ms: i64) -> Result<()> {
+        let Some(latest) = self.latest_snapshot() else { return Ok(()) };
+        if let Some(active) = self.log.segments().last() {
+            self.log.close_segment(active.base_offset, now_ms)?;
+        }
+        self.start_at(latest.end_offset, now_ms)
+    }
+
+    fn start_at(&mut self, start: Offset, now_ms: i64) -> Result<()> {
+        self.log.advance_start_offset(start)?;
+        self.log.enforce_retention(now_ms)?;
+        self.flush(now_ms)?;
+        self.delete_snapshots_before(start)
     }
 
     fn delete_snapshots_before(&mut self, offset: Offset) -> Result<()> {

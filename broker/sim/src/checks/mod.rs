@@ -54,6 +54,9 @@ pub enum Invariant {
     ControlLaneAvoidsData,
     /// While data I/O is stalled, no broker is fenced and the quorum holds no election.
     StallCostsNoLeadership,
+    /// A full broker gets out of the others' way. With every disk full, nodes run and restart, partitions have leaders,
+    /// and a topic can be deleted.
+    FullDisksStopOnlyProducers,
     /// No node panics, spins or gives up.
     NoNodeFails,
     /// A node that is asked to stop does so.
@@ -101,6 +104,8 @@ events! {
     DamageMended,
     /// A write that a full disk refused.
     DiskFull,
+    /// Such a write, to the metadata log.
+    MetadataDiskFull,
     /// A quorum leader after the first.
     QuorumElection,
     QuorumTruncation,

@@ -8,7 +8,9 @@ use kraftd_wire::{ErrorCode, NodeId};
 
 use super::{A, B, C, SECOND, Stage, TOPIC, plan, play};
 use crate::checks::Event;
+use crate::disk::DATA_ROOT;
 use crate::plan::Plan;
+use crate::volumes::Filler;
 use crate::workload::coordinator::Coordinator;
 use crate::workload::offsets::OFFSET;
 
@@ -31,9 +33,8 @@ async fn try_to_commit(stage: &Stage, broker: NodeId) -> Option<ErrorCode> {
     Some(stage.call(broker, &commit("tried"), 8).await?.topics[0].partitions[0].error_code)
 }
 
-/// The pause before the next load grows with the time that the last one took.
 #[test]
-fn a_coordinator_soon_returns_from_a_failed_write_although_its_load_waited_long_for_followers() {
+fn a_coordinator_goes_on_once_a_refused_write_has_room_although_its_load_waited_long_for_followers() {
     async fn script(stage: Stage) {
         commit_for_good(&stage, "first").await;
         stage.elect(OFFSETS_TOPIC, A).await;
@@ -47,9 +48,9 @@ fn a_coordinator_soon_returns_from_a_failed_write_although_its_load_waited_long_
         stage.heal();
         commit_for_good(&stage, "third").await;
 
-        stage.cluster.machines[&A].set_disk_full(true);
-        assert_eq!(try_to_commit(&stage, A).await, Some(ErrorCode::NOT_COORDINATOR));
-        stage.cluster.machines[&A].set_disk_full(false);
+        [A, B, C].into_iter().for_each(|broker| stage.fill(broker, DATA_ROOT, Filler::Greedy));
+        assert_eq!(try_to_commit(&stage, A).await, None, "the write waits");
+        stage.make_room();
         let failed_at = stage.elapsed();
         commit_for_good(&stage, "fourth").await;
         assert!(stage.elapsed() - failed_at < 10 * SECOND, "it took {:?}", stage.elapsed() - failed_at);

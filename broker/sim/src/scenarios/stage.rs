@@ -14,6 +14,7 @@ use crate::cluster::Cluster;
 use crate::disk::METADATA_PARTITION;
 use crate::network::{Effect, Impairment};
 use crate::run::RECOVERY_LIMIT;
+use crate::volumes::Filler;
 use crate::workload::Workload;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
@@ -89,6 +90,16 @@ impl Stage {
 
     pub fn heal(&self) {
         self.cluster.network.heal();
+    }
+
+    /// Has another program fill the node's volume at `root`, until [`Stage::make_room`].
+    pub fn fill(&self, node: NodeId, root: &'static str, filler: Filler) {
+        let machine = &self.cluster.machines[&node];
+        machine.volumes.fill(&machine.disk, root, filler);
+    }
+
+    pub fn make_room(&self) {
+        self.cluster.machines.values().for_each(|machine| machine.volumes.make_room());
     }
 
     /// Heals the network, and starts every node that is down.

@@ -1,5 +1,6 @@
 //! An administrator, who creates the topics and then does chores whatever state the cluster is in.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use kraftd_protocol::alter_partition_reassignments_request::{ReassignablePartition, ReassignableTopic};
@@ -15,11 +16,13 @@ use kraftd_wire::ErrorCode;
 use super::client::{Client, REQUEST_TIMEOUT_MS};
 use super::{Shift, voters};
 use crate::checks::Event;
+use crate::cluster::Cluster;
 use crate::plan::{Chore, Plan};
 
 const REPLICATION_FACTOR: usize = 3;
 /// The name that comes and goes, each time as another topic.
 const PASSING_TOPIC: &str = "passing";
+const DOOMED_TOPIC: &str = "doomed";
 
 pub fn creation(plan: &Plan, name: &str, num_partitions: i32) -> CreateTopicsRequest {
     let replication_factor = REPLICATION_FACTOR as i16;
@@ -40,6 +43,22 @@ pub async fn create_topic(client: &mut Client, name: &str, num_partitions: i32) 
             Some(error) => client.tolerate(error, "CreateTopics"),
             None => {}
         }
+        client.back_off().await;
+    }
+}
+
+/// A topic that no other client uses.
+pub async fn create_doomed_topic(cluster: &Arc<Cluster>) {
+    create_topic(&mut Client::new(cluster, "creator".to_owned()), DOOMED_TOPIC, 1).await;
+}
+
+/// Ends once that topic is gone from the metadata.
+pub async fn delete_doomed_topic(cluster: &Arc<Cluster>) {
+    let mut client = Client::new(cluster, "deleter".to_owned());
+    let topic_names = vec![DOOMED_TOPIC.to_owned()];
+    let request = DeleteTopicsRequest { topic_names, timeout_ms: REQUEST_TIMEOUT_MS, ..Default::default() };
+    while cluster.quorum.lock().image().topic(DOOMED_TOPIC).is_some() {
+        client.call_any(&request, 5).await;
         client.back_off().await;
     }
 }

@@ -19,6 +19,7 @@ use parking_lot::Mutex;
 
 use crate::checks::{Invariant, Write};
 use crate::cluster::Cluster;
+pub use admin::{create_doomed_topic, delete_doomed_topic};
 use client::Client;
 pub use client::PATIENCE;
 use consumer::Consumer;

@@ -21,11 +21,17 @@ fn a_cluster_whose_disks_are_all_full_recovers_once_they_grow() {
     for node in 0..3 {
         cluster.on_volume(node, fill);
     }
-    cluster.wait_for("Available", "False", "NoQuorum");
+    for node in 0..3 {
+        let log = || cluster.kubectl(&format!("logs {}", cluster.pod(node)));
+        in_time("the node finds its disk full", || log().contains("is full"));
+    }
+    // The quorum goes on from its reserves.
+    cluster.wait_for("QuorumHealthy", "True", "CaughtUp");
 
     cluster.edit(&json!({"storage": {"size": "64Mi"}}));
+    let has_grown = |claim: &serde_json::Value| claim["status"]["capacity"]["storage"] == "64Mi";
+    in_time("the volumes grow", || cluster.list("pvc").iter().all(has_grown));
     cluster.wait_for("Ready", "True", "Ready");
-    assert!(cluster.list("pvc").iter().all(|claim| claim["status"]["capacity"]["storage"] == "64Mi"));
     assert_unharmed(producer, &clients);
 }
 

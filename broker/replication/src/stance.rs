@@ -1,0 +1,56 @@
+//! What a replica whose disk is full does for its partition.
+
+/// The other members of the ISR that could be elected, but for those that are known to be full.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Others {
+    pub with_room: usize,
+    /// They have not said, and may be dead.
+    pub unheard: usize,
+}
+
+/// How far a replica gets out of the way.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stance {
+    /// It goes on as any replica does: no write would gain from its going, and reads may need it.
+    Stay,
+    /// Another replica leads, and this one follows in the ISR, which needs it for its minimum.
+    HandOver,
+    /// It leaves the ISR, and stays out.
+    StandAside,
+}
+
+impl Stance {
+    /// It leaves only on the word of others. Once it is out, silence does not bring it back.
+    pub fn when_full(leads: bool, is_in_isr: bool, others: Others, min_isr: usize) -> Self {
+        let counted = if is_in_isr { others.with_room } else { others.with_room + others.unheard };
+        if counted >= min_isr.max(1) {
+            Self::StandAside
+        } else if leads && others.with_room > 0 {
+            Self::HandOver
+        } else {
+            Self::Stay
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_replica_leaves_only_an_isr_that_can_take_writes_without_it() {
+        let stance = |leads, with_room, min_isr| {
+            let others = Others { with_room, unheard: 1 };
+            Stance::when_full(leads, true, others, min_isr)
+        };
+        assert_eq!([0, 1, 2].map(|it| stance(true, it, 2)), [Stance::Stay, Stance::HandOver, Stance::StandAside]);
+        assert_eq!([0, 1, 2].map(|it| stance(false, it, 2)), [Stance::Stay, Stance::Stay, Stance::StandAside]);
+        assert_eq!(stance(true, 0, 0), Stance::Stay);
+    }
+
+    #[test]
+    fn it_returns_when_the_others_are_full_too_and_not_when_they_are_silent() {
+        let stance = |unheard| Stance::when_full(false, false, Others { with_room: 1, unheard }, 2);
+        assert_eq!([0, 1].map(stance), [Stance::Stay, Stance::StandAside]);
+    }
+}
