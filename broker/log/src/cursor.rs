@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use kraftd_wire::Offset;
 use kraftd_wire::batch::{Batch, BatchError, Checksum, HEADER_LEN, Header, is_legacy_message};
+use kraftd_wire::{LeaderEpoch, Offset};
 
 use crate::error::{LogError, Result};
 use crate::storage::LazyFile;
@@ -33,6 +33,25 @@ impl Cursor {
     /// Where the current batch starts.
     pub fn position(&self) -> u64 {
         self.position
+    }
+
+    pub fn file(&self) -> &Arc<LazyFile> {
+        &self.file
+    }
+
+    /// The base offset and the leader epoch of the batch after the current one, if there is a header to read.
+    pub fn successor(&mut self) -> Result<Option<(Offset, LeaderEpoch)>> {
+        let Some(size) = self.header()?.map(|header| header.size()) else { return Ok(None) };
+        let position = self.position + size as u64;
+        if position + HEADER_LEN as u64 > self.end {
+            return Ok(None);
+        }
+        let mut bytes = [0; HEADER_LEN];
+        match self.loaded().get(size..size + HEADER_LEN) {
+            Some(loaded) => bytes.copy_from_slice(loaded),
+            None => self.file.read(&mut bytes, position)?,
+        }
+        Ok(Header::parse(&bytes).ok().map(|header| (header.base_offset(), header.leader_epoch())))
     }
 
     /// The current batch's header, or `None` at the end.

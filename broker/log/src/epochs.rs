@@ -6,7 +6,7 @@ use kraftd_wire::{LeaderEpoch, Offset};
 
 use crate::checkpoint;
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Epochs {
     /// Both parts rise.
     starts: Vec<(LeaderEpoch, Offset)>,
@@ -45,6 +45,30 @@ impl Epochs {
         self.starts.retain(|&(earlier, _)| earlier < epoch);
         self.starts.push((epoch, offset));
         offset
+    }
+
+    /// Changes as little as it takes for the batches of `run` to lie in `epoch`.
+    pub fn learn(&mut self, epoch: LeaderEpoch, run: Range<Offset>) {
+        if epoch.0 < 0 || (self.at(run.start) == Some(epoch) && self.at(run.end - 1) == Some(epoch)) {
+            return;
+        }
+        let known = self.starts.iter().find(|(known, _)| *known == epoch);
+        let start = known.map_or(run.start, |&(_, start)| start.min(run.start));
+        let earlier = self.starts.iter().filter(|&&(known, from)| known < epoch && from < start);
+        let later = self.starts.iter().filter(|(known, _)| *known > epoch);
+        let mut starts = Vec::from_iter(earlier.copied().chain([(epoch, start)]));
+        for &(known, from) in later {
+            let from = from.max(run.end);
+            starts.pop_if(|(_, previous)| *previous == from);
+            starts.push((known, from));
+        }
+        self.starts = starts;
+    }
+
+    /// The part that says which epochs `offsets` lie in.
+    pub fn within(&self, offsets: Range<Offset>) -> Self {
+        let from = self.current_at(offsets.start).unwrap_or(0);
+        Self { starts: self.starts[from..].iter().take_while(|(_, start)| *start < offsets.end).copied().collect() }
     }
 
     pub fn latest(&self) -> Option<LeaderEpoch> {

@@ -43,8 +43,10 @@ impl LogError {
         match self {
             Self::Refused(error) => error.code,
             Self::OutOfRange { .. } => ErrorCode::OFFSET_OUT_OF_RANGE,
-            Self::Corrupt { .. } => ErrorCode::CORRUPT_MESSAGE,
-            Self::LegacyFormat { .. } | Self::Io { .. } | Self::Failed { .. } => ErrorCode::KAFKA_STORAGE_ERROR,
+            // Clients try again after this one, and by then damage is usually repaired.
+            Self::Corrupt { .. } | Self::LegacyFormat { .. } | Self::Io { .. } | Self::Failed { .. } => {
+                ErrorCode::KAFKA_STORAGE_ERROR
+            }
         }
     }
 
@@ -58,6 +60,10 @@ impl LogError {
         /// `ENFILE` and `EMFILE`, which have no `ErrorKind`.
         const OUT_OF_DESCRIPTORS: [Option<i32>; 2] = [Some(23), Some(24)];
         matches!(self, Self::Io { source, .. } if is_full(source) || OUT_OF_DESCRIPTORS.contains(&source.raw_os_error()))
+    }
+
+    pub(crate) fn is_missing(&self) -> bool {
+        matches!(self, Self::Io { source, .. } if source.kind() == io::ErrorKind::NotFound)
     }
 
     /// Whether the disk can no longer be trusted.

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 
-use kraftd_wire::Offset;
-use parking_lot::Mutex;
+use kraftd_wire::{ErrorCode, Offset};
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::disk::{Disk, unless_missing};
 use crate::error::{LogError, Result};
@@ -68,8 +68,10 @@ pub(crate) struct Folder {
     pub names_dirty: AtomicBool,
     /// Held while a flush job runs.
     pub flushing: Mutex<()>,
-    /// Held while a step of compaction runs.
+    /// Held while a step of compaction or of a rebuild runs.
     pub cleaning: Mutex<()>,
+    /// Whether a job may have files that end in `.cleaned`.
+    is_rewritten: AtomicBool,
     generation: AtomicU64,
     failure: OnceLock<String>,
 }
@@ -82,6 +84,7 @@ impl Folder {
             names_dirty: false.into(),
             flushing: Mutex::default(),
             cleaning: Mutex::default(),
+            is_rewritten: false.into(),
             generation: 0.into(),
             failure: OnceLock::new(),
         })
@@ -135,5 +138,38 @@ impl Folder {
 
     pub fn check_sound(&self) -> Result<()> {
         self.failure.get().map_or(Ok(()), |cause| Err(LogError::Failed { dir: self.dir.clone(), cause: cause.clone() }))
+    }
+}
+
+/// The right to write segments beside a log's own. Compaction and rebuilds use the same names, so one job has it at a time.
+pub(crate) struct Rewriting {
+    pub folder: Arc<Folder>,
+    generation: u64,
+}
+
+impl Rewriting {
+    pub fn begin(folder: &Arc<Folder>) -> Option<Self> {
+        let is_free = !folder.is_rewritten.swap(true, SeqCst);
+        is_free.then(|| Self { folder: folder.clone(), generation: folder.generation() })
+    }
+
+    /// Fails once the log has been cut or closed.
+    pub fn check(&self) -> Result<()> {
+        if self.generation == self.folder.generation() {
+            return Ok(());
+        }
+        Err(LogError::refused(ErrorCode::OPERATION_NOT_ATTEMPTED, "The log has changed meanwhile.".to_owned()))
+    }
+
+    /// Keeps the directory from being moved or removed while the guard is held.
+    pub fn step(&self) -> Result<MutexGuard<'_, ()>> {
+        let running = self.folder.cleaning.lock();
+        self.check().map(|()| running)
+    }
+}
+
+impl Drop for Rewriting {
+    fn drop(&mut self) {
+        self.folder.is_rewritten.store(false, SeqCst);
     }
 }

@@ -97,7 +97,7 @@ pub(crate) struct Index<E> {
 }
 
 impl<E: Entry> Index<E> {
-    const BLOCK: usize = BLOCK_BYTES / E::LEN;
+    pub const BLOCK: usize = BLOCK_BYTES / E::LEN;
 
     pub fn new(file: Arc<LazyFile>, file_size: u64) -> Self {
         Self { file, stored: file_size as usize / E::LEN, last_stored: OnceLock::new(), buffered: Vec::new() }
@@ -178,7 +178,11 @@ impl<E: Entry> Index<E> {
 
     /// Keeps only the entries at the start that satisfy `keep`.
     pub fn truncate(&mut self, keep: impl Fn(&E) -> bool) -> Result<()> {
-        let len = self.partition_point(keep)?;
+        self.keep(self.partition_point(keep)?)
+    }
+
+    /// Keeps only so many entries.
+    pub fn keep(&mut self, len: usize) -> Result<()> {
         self.buffered.truncate(len.saturating_sub(self.stored));
         if len < self.stored { self.cut_file(len) } else { Ok(()) }
     }
@@ -192,7 +196,10 @@ impl<E: Entry> Index<E> {
 
     pub fn clear(&mut self) -> Result<()> {
         self.buffered.clear();
-        if self.file.exists() { self.cut_file(0) } else { Ok(()) }
+        match self.file.exists().then(|| self.cut_file(0)) {
+            Some(Err(LogError::Corrupt { .. })) => self.file.renewed().map(|renewed| self.file = renewed),
+            cut => cut.unwrap_or(Ok(())),
+        }
     }
 
     fn cut_file(&mut self, len: usize) -> Result<()> {
@@ -210,7 +217,12 @@ pub(crate) struct Entries<E> {
 
 impl<E: Entry> Entries<E> {
     pub fn of(index: &Index<E>) -> Self {
-        Self { index: index.clone(), taken: 0, block: VecDeque::new() }
+        Self::from(index, 0)
+    }
+
+    /// Those from the place `first` on.
+    pub fn from(index: &Index<E>, first: usize) -> Self {
+        Self { index: index.clone(), taken: first, block: VecDeque::new() }
     }
 
     pub fn next_if(&mut self, wanted: impl Fn(&E) -> bool) -> Result<Option<E>> {

@@ -2,6 +2,8 @@
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
+mod aborted;
+mod check;
 pub mod checkpoint;
 mod cleaner;
 mod cursor;
@@ -13,17 +15,23 @@ mod index;
 mod listing;
 mod log;
 mod producers;
+mod rebuild;
 mod scrub;
+mod seals;
 mod segment;
 mod settings;
+mod snapshots;
 mod storage;
+mod walk;
 
+pub use check::{ReadCheck, Unsound};
 pub use cleaner::CleanJob;
 pub use disk::{DirEntry, Disk, DiskFile, DiskLock, MemoryDisk, Space, is_full, unless_missing, write_zeros};
 pub use error::LogError;
 pub use index::AbortedTransaction;
 pub use log::{Appended, Bound, Checkpointed, Fetched, FlushJob, Flushed, Found, Log, SegmentSummary};
 pub use producers::{ActiveProducer, TransactionCheck, VerificationGuard};
+pub use rebuild::{Lack, Rebuild, Unfit};
 pub use scrub::{ScrubJob, Verdict};
 pub use settings::LogSettings;
 pub use storage::Storage;

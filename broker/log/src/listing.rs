@@ -9,14 +9,17 @@ use crate::disk::DirEntry;
 use crate::error::{LogError, Result};
 use crate::folder::{self, CLEANED, Folder, LOG, Name, SEGMENT_FILES, SNAPSHOT, SWAP, SYNCED, TRUNCATED};
 use crate::index::{AbortedTransaction, Entry, OffsetEntry, TimeEntry};
+use crate::seals::SealsName;
 use crate::segment::Segment;
 use crate::storage::LazyFile;
 
 pub(crate) struct Listing(BTreeMap<Name, DirEntry>);
 
 impl Listing {
-    pub fn read(folder: &Folder) -> Result<Self> {
+    /// Also gives the names of the seals.
+    pub fn read(folder: &Folder) -> Result<(Self, Vec<SealsName>)> {
         let entries = folder.disk().list(&folder.dir).map_err(LogError::at(&folder.dir))?;
+        let seals = Vec::from_iter(entries.iter().filter_map(|entry| SealsName::parse(&entry.name)));
         let mut listing =
             Self(entries.into_iter().filter_map(|entry| Some((Name::parse(&entry.name)?, entry))).collect());
         for base in BTreeSet::from_iter(listing.0.keys().filter(|name| name.stage == SWAP).map(|name| name.offset)) {
@@ -27,12 +30,12 @@ impl Listing {
         listing.remove(folder, |name| {
             ![TRUNCATED, SYNCED].contains(&name.stage) && (!name.stage.is_empty() || is_orphan(name))
         })?;
-        Ok(listing)
+        Ok((listing, seals))
     }
 
-    /// A compacted segment takes its place if all its files had become `.swap`, and is dropped otherwise.
+    /// A compacted segment takes its place if all its files, and those of the segments before it, had become `.swap`.
     fn settle_swap(&mut self, folder: &Folder, base: Offset) -> Result<()> {
-        if self.0.keys().any(|name| (name.offset, name.stage) == (base, CLEANED)) {
+        if self.0.keys().any(|name| name.offset <= base && name.stage == CLEANED) {
             return self.remove(folder, |name| (name.offset, name.stage) == (base, SWAP));
         }
         let data = Name::new(base, LOG).at_stage(SWAP);

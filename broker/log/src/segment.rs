@@ -1,5 +1,6 @@
 //! One segment: a file of batches, and its indexes.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -7,15 +8,22 @@ use std::sync::atomic::Ordering::SeqCst;
 use kraftd_wire::Offset;
 use kraftd_wire::batch::{Header, NO_TIMESTAMP};
 
+use crate::aborted::Aborted;
+use crate::check::Stretch;
 use crate::cursor::{Cursor, LOOKUP_BYTES, SCAN_BYTES};
+use crate::epochs::Epochs;
 use crate::error::{LogError, Result};
 use crate::folder::{self, Folder, Name};
 use crate::index::{AbortedTransaction, Entries, Entry, Index, OffsetEntry, TimeEntry};
 use crate::settings::LogSettings;
 use crate::storage::LazyFile;
+use crate::walk::{GapSum, Gaps, Walk};
 
 /// Indexes hold positions and relative offsets as signed 32-bit numbers.
 pub(crate) const MAX_SPAN: i64 = i32::MAX as i64;
+
+/// A check reads this much at a time, which stays in a processor's cache.
+pub(crate) const CHECK_BYTES: usize = 64 << 10;
 
 /// Where a batch lies in its segment.
 #[derive(Clone, Copy, Debug)]
@@ -25,12 +33,32 @@ pub(crate) struct Place {
     pub size: u32,
 }
 
+/// What is wrong with a segment's batches, from the least to the worst. The numbers are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Damage {
+    /// Some fail the checks that a read makes.
+    Batches = 0,
+    /// The last ones may be missing.
+    End = 1,
+    /// Any may be wrong in a way that no read would notice.
+    All = 2,
+}
+
+impl Damage {
+    pub const ALL: [Self; 3] = [Self::Batches, Self::End, Self::All];
+}
+
 #[derive(Clone)]
 pub(crate) struct Segment {
     pub base: Offset,
     pub size: u64,
     pub data: Arc<LazyFile>,
-    pub aborted: Index<AbortedTransaction>,
+    pub aborted: Aborted,
+    /// Known for a segment that kraftd has indexed. Then the offset index names each batch that follows a gap.
+    pub gap_sum: Option<GapSum>,
+    pub damage: Option<Damage>,
+    /// The offset after the last batch, while the segment is being written.
+    next: Offset,
     offsets: Index<OffsetEntry>,
     times: Index<TimeEntry>,
     /// The largest timestamp, once the segment has been written or scanned; until then the time index has it.
@@ -58,7 +86,10 @@ impl Segment {
             base,
             size: size(folder::LOG),
             data: file(folder::LOG),
-            aborted: Index::new(file(folder::TRANSACTION_INDEX), size(folder::TRANSACTION_INDEX)),
+            aborted: Aborted::new(Index::new(file(folder::TRANSACTION_INDEX), size(folder::TRANSACTION_INDEX))),
+            gap_sum: (size_of(folder::LOG).is_none()).then_some(GapSum::NO_GAPS),
+            damage: None,
+            next: base,
             offsets: Index::new(file(folder::OFFSET_INDEX), size(folder::OFFSET_INDEX)),
             times: Index::new(file(folder::TIME_INDEX), size(folder::TIME_INDEX)),
             peak: None,
@@ -78,14 +109,31 @@ impl Segment {
         Ok(segment)
     }
 
+    /// The segment that was written under other names, once its files have their own.
+    pub fn renamed(&self, folder: &Folder) -> Self {
+        let mut renamed = Self::describe(folder, self.base, "", self.modified_ms, |kind| Some(self.file_size(kind)));
+        renamed.aborted.sums = self.aborted.sums.clone();
+        renamed.gap_sum = self.gap_sum;
+        renamed
+    }
+
+    pub fn is_damaged(&self) -> bool {
+        self.damage.is_some() || self.aborted.is_doubted
+    }
+
+    /// Whether it must have every offset, in a log that compaction has reached up to `sparse_to`.
+    pub fn is_dense(&self, sparse_to: Offset) -> bool {
+        self.base >= sparse_to && self.gap_sum.is_some()
+    }
+
     /// In the order of [`folder::SEGMENT_FILES`].
     pub fn files(&self) -> [&Arc<LazyFile>; 4] {
-        [&self.offsets.file, &self.times.file, &self.aborted.file, &self.data]
+        [&self.offsets.file, &self.times.file, &self.aborted.index.file, &self.data]
     }
 
     /// Follows the renaming of the directory.
     pub fn move_to(&mut self, dir: &Path) {
-        for file in [&mut self.offsets.file, &mut self.times.file, &mut self.aborted.file, &mut self.data] {
+        for file in [&mut self.offsets.file, &mut self.times.file, &mut self.aborted.index.file, &mut self.data] {
             *file = file.moved_to(dir);
         }
     }
@@ -95,13 +143,43 @@ impl Segment {
         match kind {
             folder::OFFSET_INDEX => (self.offsets.len() * OffsetEntry::LEN) as u64,
             folder::TIME_INDEX => (self.times.len() * TimeEntry::LEN) as u64,
-            folder::TRANSACTION_INDEX => (self.aborted.len() * AbortedTransaction::LEN) as u64,
+            folder::TRANSACTION_INDEX => (self.aborted.index.len() * AbortedTransaction::LEN) as u64,
             _ => self.size,
         }
     }
 
     pub fn scan(&self) -> Cursor {
         Cursor::new(&self.data, 0, self.size, SCAN_BYTES)
+    }
+
+    /// A walk through all its batches, none of which reaches `end`.
+    pub fn walk(&self, end: Offset, gaps: Gaps, epochs: &Epochs) -> Walk {
+        Walk::new(self.scan(), Some(self.base), end, gaps, epochs.within(self.base..end))
+    }
+
+    /// The strictest rule for its gaps, for a walk that begins at the index entry at the place `entry`.
+    pub fn gaps(&self, entry: usize) -> Gaps {
+        if self.gap_sum.is_some() {
+            Gaps::Indexed(self.base, Entries::from(&self.offsets, entry))
+        } else {
+            Gaps::InOrder
+        }
+    }
+
+    /// The check of `bytes`, where a read from `offset` begins. It starts at an index entry before that.
+    pub fn stretch(&self, offset: Offset, bytes: Range<u64>, end: Offset, epochs: &Epochs) -> Result<Stretch> {
+        // Only an entry of kraftd's proves the offsets of its own batch.
+        let last = if self.gap_sum.is_some() { offset } else { offset - 1 };
+        let entry = self.offsets.partition_point(|entry| self.absolute(entry.offset) <= last)?.checked_sub(1);
+        let position = entry.map(|at| self.offsets.get(at)).transpose()?.flatten().map_or(0, |it| it.position.into());
+        if position > bytes.start {
+            return Err(self.offsets.file.corrupt(0, "it points past its batch"));
+        }
+        let read_ahead = ((bytes.end - bytes.start) as usize + LOOKUP_BYTES).min(CHECK_BYTES);
+        let cursor = Cursor::new(&self.data, position, self.size, read_ahead);
+        let next = (position == 0).then_some(self.base);
+        let walk = Walk::new(cursor, next, end, self.gaps(entry.unwrap_or(0)), epochs.within(self.base..end));
+        Ok(Stretch { walk, bytes })
     }
 
     pub fn entries(&self) -> (Entries<OffsetEntry>, Entries<TimeEntry>) {
@@ -236,7 +314,11 @@ impl Segment {
     pub fn note(&mut self, header: Header<'_>, settings: &LogSettings) -> Place {
         let position = self.size as u32;
         let offset = self.track_peak(header);
-        if self.size - self.indexed.0 > settings.index_interval_bytes.into() {
+        let follows_gap = std::mem::replace(&mut self.next, header.next_offset()) < header.base_offset();
+        if let Some(sum) = self.gap_sum.as_mut().filter(|_| follows_gap) {
+            sum.add(self.size, header.base_offset());
+        }
+        if follows_gap || self.size - self.indexed.0 > settings.index_interval_bytes.into() {
             self.indexed.0 = self.size;
             self.offsets.push(OffsetEntry { offset, position });
             self.index_peak();
@@ -264,12 +346,12 @@ impl Segment {
     }
 
     pub fn has_full_index_block(&self) -> bool {
-        self.offsets.has_full_block() || self.times.has_full_block() || self.aborted.has_full_block()
+        self.offsets.has_full_block() || self.times.has_full_block() || self.aborted.index.has_full_block()
     }
 
     pub fn write_indexes(&mut self, folder: &Folder) -> Result<()> {
-        let creates_file = self.aborted.len() > 0 && !self.aborted.file.exists();
-        let written = self.offsets.write_out().and(self.times.write_out()).and(self.aborted.write_out());
+        let creates_file = self.aborted.index.len() > 0 && !self.aborted.index.file.exists();
+        let written = self.offsets.write_out().and(self.times.write_out()).and(self.aborted.index.write_out());
         folder.names_dirty.fetch_or(creates_file, SeqCst);
         written
     }
@@ -281,14 +363,23 @@ impl Segment {
         self.offsets.clear()?;
         self.times.clear()?;
         let cursor = self.scan();
-        (self.size, self.peak, self.indexed) = (0, None, (0, NO_TIMESTAMP));
+        self.forget_batches();
         Ok(cursor)
     }
 
+    fn forget_batches(&mut self) {
+        self.size = 0;
+        self.peak = None;
+        self.indexed = (0, NO_TIMESTAMP);
+        self.next = self.base;
+        self.gap_sum = Some(GapSum::NO_GAPS);
+    }
+
     /// Works the offset and time indexes out anew. The old ones stay if the batches cannot be read.
-    pub fn reindex(&mut self, settings: &LogSettings, is_closed: bool) -> Result<()> {
+    pub fn reindex(&mut self, folder: &Folder, settings: &LogSettings, is_closed: bool) -> Result<()> {
         let (offsets, times) = (Index::new(self.offsets.file.clone(), 0), Index::new(self.times.file.clone(), 0));
-        let mut rebuilt = Self { size: 0, offsets, times, peak: None, indexed: (0, NO_TIMESTAMP), ..self.clone() };
+        let mut rebuilt = Self { offsets, times, ..self.clone() };
+        rebuilt.forget_batches();
         let mut cursor = self.scan();
         while let Some(header) = cursor.header()? {
             rebuilt.note(header, settings);
@@ -297,17 +388,18 @@ impl Segment {
         if is_closed {
             rebuilt.index_peak();
         }
+        rebuilt.gap_sum = self.gap_sum;
         *self = rebuilt;
-        self.offsets.file.truncate(0).and(self.times.file.truncate(0))
+        folder.names_dirty.store(true, SeqCst);
+        self.offsets.file = self.offsets.file.renewed()?;
+        self.times.file = self.times.file.renewed()?;
+        Ok(())
     }
 
-    /// Counts the damaged bytes up to `position` in. An index entry leads readers past them to `next_offset`.
-    pub fn step_over(&mut self, position: u64, next_offset: Option<Offset>) {
+    /// Counts the damaged bytes up to `position` in. The batch after them gets an index entry, as after any gap.
+    pub fn step_over(&mut self, position: u64) {
         self.size = position;
-        if let Some(offset) = next_offset {
-            self.indexed.0 = position;
-            self.offsets.push(OffsetEntry { offset: (offset - self.base) as u32, position: position as u32 });
-        }
+        self.damage = self.damage.max(Some(Damage::Batches));
     }
 
     /// Gets ready for appends by reading what follows the last index entry. Returns the offset after the last batch.
@@ -331,25 +423,41 @@ impl Segment {
             self.track_peak(header);
             cursor.advance()?;
         }
+        self.next = end;
         Ok(end)
+    }
+
+    /// Where a truncation at `offset` cuts the file. It reads nothing from that offset on, which may be damaged.
+    fn cut_position(&self, offset: Offset) -> Result<u64> {
+        let mut cursor = self.seek(offset - 1, LOOKUP_BYTES)?;
+        if cursor.header()?.is_some_and(|header| header.last_offset() < offset) {
+            cursor.advance()?;
+        }
+        Ok(cursor.position())
     }
 
     /// Removes the batches that end at `offset` or later. Returns the offset after the last one that remains.
     pub fn truncate(&mut self, offset: Offset) -> Result<Offset> {
         if offset <= self.base {
             // Without a look at the files, which may be damaged.
-            (self.size, self.peak, self.indexed) = (0, None, (0, NO_TIMESTAMP));
-            self.data.truncate(0)?;
+            self.forget_batches();
+            self.damage = None;
+            match self.data.truncate(0) {
+                Err(LogError::Corrupt { .. }) => self.data = self.data.renewed()?,
+                cut => cut?,
+            }
             return self.offsets.clear().and(self.times.clear()).and(self.aborted.clear()).map(|()| self.base);
         }
-        if let Some(place) = self.locate(offset)? {
-            self.size = place.position.into();
-            self.data.truncate(self.size)?;
+        let position = self.cut_position(offset)?;
+        if position < self.size {
+            self.size = position;
+            self.data.truncate(position)?;
+            self.gap_sum = self.gap_sum.filter(|&sum| sum == GapSum::NO_GAPS);
         }
         let kept = offset - self.base;
         self.offsets.truncate(|entry| i64::from(entry.offset) < kept)?;
         self.times.truncate(|entry| i64::from(entry.offset) < kept)?;
-        self.aborted.truncate(|aborted| aborted.last_offset < offset)?;
+        self.aborted.truncate(offset)?;
         self.resume()
     }
 
@@ -361,7 +469,7 @@ impl Segment {
         }
         let kept = offset - self.base;
         let mut prefix = Self {
-            size: self.locate(offset)?.map_or(self.size, |place| place.position.into()),
+            size: self.cut_position(offset)?,
             offsets: self.offsets.prefix(|entry| i64::from(entry.offset) < kept)?,
             times: self.times.prefix(|entry| i64::from(entry.offset) < kept)?,
             ..self.clone()
@@ -373,18 +481,13 @@ impl Segment {
 /// The aborted transactions that overlap `from..to`. `segments` runs from the one that holds `from` to the log's end.
 pub(crate) fn aborted_between(segments: &[Segment], from: Offset, to: Offset) -> Result<Vec<AbortedTransaction>> {
     let mut found = Vec::new();
-    for index in segments.iter().map(|segment| &segment.aborted) {
-        let mut at = index.partition_point(|aborted| aborted.last_offset < from)?;
-        while at < index.len() {
-            for aborted in index.block(at)? {
-                at += 1;
-                if aborted.first_offset < to {
-                    found.push(aborted);
-                }
-                if aborted.last_stable_offset >= to {
-                    return Ok(found);
-                }
-            }
+    for aborted in segments.iter().flat_map(|segment| segment.aborted.entries_from(from)) {
+        let aborted = aborted?;
+        if aborted.first_offset < to {
+            found.push(aborted);
+        }
+        if aborted.last_stable_offset >= to {
+            break;
         }
     }
     Ok(found)

@@ -8,7 +8,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use crate::disk::{Disk, DiskFile};
+use crate::disk::{Disk, DiskFile, parent};
 use crate::error::{LogError, Result};
 
 /// A disk, and the files that logs hold open on it. Clones share the cap.
@@ -106,7 +106,7 @@ impl LazyFile {
             Handle::Closed => self.storage.disk().open(&self.path),
             Handle::Missing => self.storage.disk().create(&self.path),
         };
-        let file = opened.map_err(|source| self.error(source))?;
+        let file = opened.map_err(|source| self.open_error(source))?;
         *handle = Handle::Open(file.clone());
         drop(handle);
         self.storage.admit(self);
@@ -130,7 +130,10 @@ impl LazyFile {
     }
 
     pub fn read(self: &Arc<Self>, buffer: &mut [u8], position: u64) -> Result<()> {
-        self.open()?.read_exact_at(buffer, position).map_err(|source| self.error(source))
+        self.open()?.read_exact_at(buffer, position).map_err(|source| match source.kind() {
+            io::ErrorKind::UnexpectedEof => self.corrupt(position, "the file is shorter than what was written to it"),
+            _ => self.error(source),
+        })
     }
 
     /// Appends to a file of `size` bytes. A write that finds the disk full leaves nothing behind.
@@ -169,6 +172,20 @@ impl LazyFile {
 
     pub fn corrupt(&self, position: u64, cause: impl ToString) -> LogError {
         LogError::Corrupt { path: self.path.clone(), position, cause: cause.to_string() }
+    }
+
+    /// One file that is gone is damage. A directory that is gone is a failed disk.
+    fn open_error(&self, source: io::Error) -> LogError {
+        let is_alone = source.kind() == io::ErrorKind::NotFound && self.storage.disk().list(parent(&self.path)).is_ok();
+        if is_alone { self.corrupt(0, "the file is gone") } else { self.error(source) }
+    }
+
+    /// Takes the place of this file, whatever has become of it, with an empty one.
+    pub fn renewed(&self) -> Result<Arc<Self>> {
+        let renewed = Self::new(&self.storage, self.path.clone(), false);
+        renewed.truncate(0)?;
+        self.retire();
+        Ok(renewed)
     }
 
     fn error(&self, source: io::Error) -> LogError {

@@ -90,7 +90,6 @@ impl Broker {
     /// Starts the tasks that need the partitions.
     fn start(self: &Arc<Self>) {
         self.shared.spawn(Lane::Data, replicas::maintain_isrs(self.clone()));
-        self.shared.spawn(Lane::Data, replicas::check_for_stuck_followers(self.clone()));
         self.shared.spawn(Lane::Data, producer_ids::allocate(self.clone()));
         logdirs::start(self);
         Shards::<Groups>::start(self);

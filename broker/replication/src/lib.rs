@@ -1,10 +1,11 @@
-//! A partition's leader and follower: the ISR and the high watermark.
+//! A partition's leader and follower: the ISR and the high watermark; and the repair of a replica.
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
 mod follower;
 mod leader;
 mod progress;
+pub mod repair;
 mod stance;
 #[cfg(test)]
 mod tests;

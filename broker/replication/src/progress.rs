@@ -71,11 +71,6 @@ impl Progress {
         self.caught_up_at = Some(now);
     }
 
-    /// Whether it has fetched within `span`, and was not caught up in all that time.
-    pub fn fetches_in_vain(&self, leader_end: Offset, span: Duration, now: Instant) -> bool {
-        self.target.is_some_and(|(then, _)| now - then <= span) && !self.is_caught_up(leader_end, span, now)
-    }
-
     pub(crate) fn is_caught_up(&self, leader_end: Offset, max_lag: Duration, now: Instant) -> bool {
         self.log_end() == leader_end || self.caught_up_at.is_some_and(|then| now - then <= max_lag)
     }

@@ -6,7 +6,7 @@ use twox_hash::XxHash3_128;
 /// A key's 128-bit hash stands for it, as MD5 does in Kafka. The third word is the offset plus one, or 0 if unused.
 type Slot = [u64; 3];
 
-pub(super) struct LatestOffsets {
+pub(crate) struct LatestOffsets {
     slots: Vec<Slot>,
     room: usize,
 }

@@ -6,25 +6,26 @@ mod output;
 mod sieve;
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use keys::LatestOffsets;
+pub(crate) use keys::LatestOffsets;
 use kraftd_wire::Offset;
 use kraftd_wire::batch::{Batch, Header};
 pub(crate) use output::Output;
 use sieve::{Sieve, Verdict};
 
-use crate::cursor::SCAN_BYTES;
+use crate::epochs::Epochs;
 use crate::error::Result;
-use crate::folder::Folder;
+use crate::folder::Rewriting;
 use crate::producers::ActiveProducer;
 use crate::segment::{MAX_SPAN, Segment, aborted_between};
 use crate::settings::LogSettings;
 
 /// A round of compaction. Alternate [`CleanJob::step`] with [`Log::continue_clean`](crate::Log::continue_clean).
 pub struct CleanJob {
-    pub(crate) folder: Arc<Folder>,
-    generation: u64,
+    /// A finished segment, and those that it replaces. It is dropped before the right to have its files.
+    pub(crate) ready: Option<(Output, Range<usize>)>,
+    pub(crate) rewriting: Rewriting,
+    epochs: Epochs,
     settings: LogSettings,
     /// All of the log's, as they were. The later ones are there for their aborted transactions.
     pub(crate) segments: Vec<Segment>,
@@ -34,8 +35,6 @@ pub struct CleanJob {
     next: usize,
     is_finished: bool,
     sieve: Sieve,
-    /// A finished segment, and those that it replaces.
-    pub(crate) ready: Option<(Output, Range<usize>)>,
 }
 
 /// What a round is to compact.
@@ -48,8 +47,8 @@ pub(crate) struct Plan {
 
 impl CleanJob {
     pub(crate) fn new(
-        (folder, settings): (&Arc<Folder>, LogSettings),
-        segments: Vec<Segment>,
+        (rewriting, settings): (Rewriting, LogSettings),
+        (segments, epochs): (Vec<Segment>, Epochs),
         producers: impl Iterator<Item = ActiveProducer>,
         plan: Plan,
         memory_bytes: usize,
@@ -57,8 +56,8 @@ impl CleanJob {
         let most_keys = usize::try_from(segments[plan.dirty.end].base - plan.first_dirty).unwrap_or(0);
         let latest = LatestOffsets::new(most_keys, memory_bytes);
         Self {
-            folder: folder.clone(),
-            generation: folder.generation(),
+            rewriting,
+            epochs,
             settings,
             segments,
             unmapped: plan.dirty,
@@ -71,7 +70,7 @@ impl CleanJob {
 
     /// Maps or rewrites about one segment, and returns how many bytes it read and wrote.
     pub fn step(&mut self) -> Result<u64> {
-        let folder = self.folder.clone();
+        let folder = self.rewriting.folder.clone();
         let _running = folder.cleaning.lock();
         if self.is_void() || self.ready.is_some() || self.is_finished {
             return Ok(0);
@@ -88,7 +87,7 @@ impl CleanJob {
     /// Whether the log was truncated or closed, or retention took a segment that is still to be rewritten.
     pub(crate) fn is_void(&self) -> bool {
         let first_needed = self.ready.as_ref().map_or(self.next, |(_, replaced)| replaced.start);
-        self.generation != self.folder.generation() || self.segments[first_needed].data.is_retired()
+        self.rewriting.check().is_err() || self.segments[first_needed].data.is_retired()
     }
 
     /// Once all is rewritten: how far the log is now compacted, and when a tombstone or marker can next be dropped.
@@ -98,7 +97,7 @@ impl CleanJob {
 
     /// The swaps must be durable before any checkpoint says that their keys need no mapping.
     fn finish(&mut self) -> Result<u64> {
-        self.folder.sync_dir(&self.folder.dir)?;
+        self.rewriting.folder.sync_dir(&self.rewriting.folder.dir)?;
         self.is_finished = true;
         Ok(0)
     }
@@ -117,14 +116,17 @@ impl CleanJob {
         let segment = &self.segments[at];
         let aborted = aborted_between(&self.segments[at..], segment.base, self.segments[at + 1].base)?;
         self.sieve.aborted = aborted.into_iter().map(|it| ((it.producer_id, it.first_offset), it)).collect();
-        let mut cursor = segment.seek(from, SCAN_BYTES)?;
+        let mut walk = segment.walk(self.segments[at + 1].base, segment.gaps(0), &self.epochs);
+        while walk.header()?.is_some_and(|header| header.last_offset() < from) {
+            walk.advance()?;
+        }
         loop {
-            let position = cursor.position();
-            let Some(batch) = cursor.batch()? else { return Ok(true) };
-            if self.generation != self.folder.generation() || !visit(&mut self.sieve, batch, position)? {
+            let position = walk.position();
+            let Some(batch) = walk.batch()? else { return Ok(true) };
+            if self.rewriting.check().is_err() || !visit(&mut self.sieve, batch, position)? {
                 return Ok(false);
             }
-            cursor.advance()?;
+            walk.advance()?;
         }
     }
 
@@ -143,15 +145,12 @@ impl CleanJob {
     fn rewrite(&mut self) -> Result<u64> {
         let (group, settings) = (self.next_group(), self.settings);
         let base = self.segments[group.start].base;
-        let mut unread: u64 = self.segments[group.clone()].iter().map(|segment| segment.size).sum();
-        let read = unread;
-        let mut output = Output::create(&self.folder, base, self.segments[group.end - 1].modified_ms)?;
+        let read: u64 = self.segments[group.clone()].iter().map(|segment| segment.size).sum();
+        let mut output = Output::create(&self.rewriting.folder, base, self.segments[group.end - 1].modified_ms)?;
         for at in group.clone() {
             let file = self.segments[at].data.clone();
             let is_whole = self.walk(at, base, |sieve, batch, position| {
-                unread -= batch.size() as u64;
-                // With its last batch a segment joins the next without a gap, and tells a crashed swap what it replaces.
-                let verdict = sieve.judge(batch, unread == 0).map_err(|error| file.corrupt(position, error))?;
+                let verdict = sieve.judge(batch).map_err(|error| file.corrupt(position, error))?;
                 let kept = match &verdict {
                     Verdict::Keep => batch.bytes(),
                     Verdict::Replace(bytes) => bytes,

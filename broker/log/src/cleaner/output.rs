@@ -1,4 +1,4 @@
-//! A compacted segment while it is being written, under names that end in `.cleaned`.
+//! A compacted or rebuilt segment while it is being written, under names that end in `.cleaned`.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ pub(crate) struct Output {
 }
 
 impl Output {
-    pub(super) fn create(folder: &Arc<Folder>, base: Offset, modified_ms: i64) -> Result<Self> {
+    pub fn create(folder: &Arc<Folder>, base: Offset, modified_ms: i64) -> Result<Self> {
         let segment = Segment::describe(folder, base, CLEANED, modified_ms, |_| None);
         let output = Self { folder: folder.clone(), segment, buffer: Vec::new() };
         // Even an empty transaction index is needed, to replace the old one.
@@ -27,7 +27,7 @@ impl Output {
         Ok(output)
     }
 
-    pub(super) fn push(&mut self, batch: &[u8], settings: &LogSettings) -> Result<()> {
+    pub fn push(&mut self, batch: &[u8], settings: &LogSettings) -> Result<()> {
         self.segment.note(Header::parse(batch)?, settings);
         self.buffer.extend_from_slice(batch);
         if self.buffer.len() >= SCAN_BYTES { self.write() } else { Ok(()) }
@@ -40,11 +40,13 @@ impl Output {
     }
 
     /// Makes the contents durable.
-    pub(super) fn seal(&mut self) -> Result<()> {
+    pub fn seal(&mut self) -> Result<()> {
         self.write()?;
         self.segment.index_peak();
         self.segment.write_indexes(&self.folder)?;
-        self.segment.files().into_iter().try_for_each(|file| file.sync()?)
+        self.segment.files().into_iter().try_for_each(|file| file.sync()?)?;
+        self.buffer = Vec::new();
+        Ok(())
     }
 }
 

@@ -75,8 +75,8 @@ impl Sieve {
         Ok(true)
     }
 
-    /// Batches must come in order from the log's start. With `keeps_place`, at least the header stays.
-    pub fn judge(&mut self, batch: Batch<'_>, keeps_place: bool) -> Result<Verdict, BatchError> {
+    /// Batches must come in order from the log's start.
+    pub fn judge(&mut self, batch: Batch<'_>) -> Result<Verdict, BatchError> {
         if batch.base_offset() >= self.mapped_to {
             return Ok(Verdict::Keep);
         }
@@ -89,7 +89,9 @@ impl Sieve {
             self.in_transaction.insert(id);
         }
         let is_void = !batch.is_control() && self.aborted_with(*batch).is_some();
-        let keeps_place = keeps_place || self.is_last_of_producer(*batch);
+        // As in Kafka, an empty batch stays only to carry readers to the round's end, or a producer's sequence. Some
+        // clients never get past an answer that has nothing else.
+        let keeps_place = batch.next_offset() == self.mapped_to || self.is_last_of_producer(*batch);
         let is_past_horizon = batch.delete_horizon().is_some_and(|horizon| horizon <= self.now_ms);
         let is_passing = |record: &Record<'_>| batch.is_control() || record.value.is_none();
         let keeps = |record: &Record<'_>| {

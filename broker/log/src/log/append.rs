@@ -7,6 +7,7 @@ use super::{Log, Tail};
 use crate::error::{LogError, Result};
 use crate::producers::{TransactionCheck, VerificationGuard};
 use crate::segment::{MAX_SPAN, Segment};
+use crate::walk::is_thinned;
 
 const RECENT_BATCHES: usize = 256;
 
@@ -123,6 +124,7 @@ impl Log {
         mut rest: &[(Batch<'_>, Option<Marker>)],
         now_ms: i64,
     ) -> Result<usize> {
+        self.note_compaction(rest);
         let mut written = 0;
         while let Some((first, _)) = rest.first() {
             self.make_room(**first, now_ms)?;
@@ -137,6 +139,18 @@ impl Log {
             (written, rest) = (written + len, &rest[count..]);
         }
         Ok(written)
+    }
+
+    /// Notes how far compaction has been in the leader's batches. It may have removed tombstones and markers there, whose
+    /// records it had removed before, but this log may still hold those.
+    fn note_compaction(&mut self, batches: &[(Batch<'_>, Option<Marker>)]) {
+        let mut next = self.end;
+        for (batch, _) in batches {
+            if std::mem::replace(&mut next, batch.next_offset()) < batch.base_offset() || is_thinned(**batch) {
+                self.sparse_to = next;
+                self.is_stale |= self.end > self.start && self.settings.keeps_seals;
+            }
+        }
     }
 
     fn make_room(&mut self, header: Header<'_>, now_ms: i64) -> Result<()> {
@@ -195,6 +209,7 @@ impl Log {
             active.aborted.push(aborted);
         }
         self.epochs.record(header.leader_epoch(), header.base_offset());
+        self.tail.freshen(self.end, now_ms);
         self.end = header.next_offset();
 
         let tail = &mut self.tail;

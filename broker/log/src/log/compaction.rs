@@ -6,8 +6,7 @@ use std::sync::Arc;
 use super::Log;
 use crate::cleaner::{CleanJob, Output, Plan};
 use crate::error::Result;
-use crate::folder::{CLEANED, Name, SEGMENT_FILES, SWAP};
-use crate::segment::Segment;
+use crate::folder::{CLEANED, Name, Rewriting, SEGMENT_FILES, SWAP};
 
 impl Log {
     /// If the log is due for compaction, the share of it that is not compacted yet.
@@ -25,9 +24,14 @@ impl Log {
         Ok(is_due.then_some(ratio))
     }
 
+    /// What a damaged or stale log says of its keys and transactions may be wrong.
+    fn may_compact(&self) -> bool {
+        self.settings.rules.compacted && !self.is_stale && !self.segments.iter().any(|segment| segment.is_damaged())
+    }
+
     /// Only whole segments are compacted, and only those that are durable and below the last stable offset.
     fn plan_compaction(&self, now_ms: i64) -> Result<Option<Plan>> {
-        if !self.settings.rules.compacted {
+        if !self.may_compact() {
             return Ok(None);
         }
         let durable = self.snapshots.stored.last().copied().unwrap_or_default().min(self.unflushed.decided_to);
@@ -47,44 +51,51 @@ impl Log {
     /// Starts a round of compaction whose table of keys takes at most `memory_bytes`, if any segment allows it.
     pub fn begin_clean(&self, now_ms: i64, memory_bytes: usize) -> Result<Option<CleanJob>> {
         self.folder.check_sound()?;
-        Ok(self.plan_compaction(now_ms)?.map(|plan| {
-            let (segments, producers) = (self.segments.clone(), self.producers.active());
-            CleanJob::new((&self.folder, self.settings), segments, producers, plan, memory_bytes)
+        let Some(plan) = self.plan_compaction(now_ms)? else { return Ok(None) };
+        Ok(Rewriting::begin(&self.folder).map(|rewriting| {
+            let contents = (self.segments.clone(), self.epochs.clone());
+            CleanJob::new((rewriting, self.settings), contents, self.producers.active(), plan, memory_bytes)
         }))
     }
 
     /// Takes in what the job's last step finished, and returns whether it should take another.
     pub fn continue_clean(&mut self, job: &mut CleanJob) -> Result<bool> {
         self.folder.check_sound()?;
-        if !Arc::ptr_eq(&self.folder, &job.folder) || job.is_void() || !self.settings.rules.compacted {
+        if !Arc::ptr_eq(&self.folder, &job.rewriting.folder) || job.is_void() || !self.may_compact() {
             return Ok(false);
         }
         if let Some((output, replaced)) = job.ready.take() {
             let first = self.segment_at(job.segments[replaced.start].base);
-            self.swap_in(&output, first..first + replaced.len()).map_err(|error| self.folder.fail(error))?;
+            self.swap_in_cleaned(output, first..first + replaced.len()).map_err(|error| self.folder.fail(error))?;
         }
         let Some((cleaned_to, next_horizon_ms)) = job.outcome() else { return Ok(true) };
         (self.cleaned_to, self.next_horizon_ms) = (cleaned_to, next_horizon_ms);
         Ok(false)
     }
 
-    /// Follows Kafka's steps, so that either broker can finish a swap that a crash cut short: once no file of the
-    /// segment ends in `.cleaned`, the `.swap` files count.
-    fn swap_in(&mut self, output: &Output, replaced: Range<usize>) -> Result<()> {
-        let (cleaned, folder) = (&output.segment, self.folder.clone());
-        let (base, end) = (cleaned.base, self.segments[replaced.end].base);
-        let rename_all = |from, to| {
-            let path = |kind, stage| folder.path(Name::new(base, kind).at_stage(stage));
+    fn swap_in_cleaned(&mut self, output: Output, replaced: Range<usize>) -> Result<()> {
+        let end = self.segments[replaced.end].base;
+        self.sparse_to = self.sparse_to.max(end);
+        self.seals_file.forget_below(&self.folder, end)?;
+        // An earlier snapshot may hold a transaction as open whose marker is about to go.
+        self.snapshots.remove(&self.folder, |offset| offset < end)?;
+        self.swap_in(&[output], replaced, false)
+    }
+
+    /// Follows Kafka's steps, so that either broker can finish a swap that a crash cut short: a `.swap` file counts once no
+    /// file at its offset or below ends in `.cleaned`. The first segment is renamed last, so all count at once.
+    pub(super) fn swap_in(&mut self, outputs: &[Output], replaced: Range<usize>, keeps_old: bool) -> Result<()> {
+        let folder = self.folder.clone();
+        let rename_all = |output: &Output, from, to| {
+            let path = |kind, stage| folder.path(Name::new(output.segment.base, kind).at_stage(stage));
             SEGMENT_FILES.into_iter().try_for_each(|kind| folder.rename(&path(kind, from), &path(kind, to)))
         };
-        // An earlier snapshot may hold a transaction as open whose marker is about to go.
-        self.snapshots.remove(&folder, |offset| offset < end)?;
-        cleaned.files().into_iter().for_each(|file| file.retire());
-        rename_all(CLEANED, SWAP)?;
+        outputs.iter().flat_map(|output| output.segment.files()).for_each(|file| file.retire());
+        outputs.iter().rev().try_for_each(|output| rename_all(output, CLEANED, SWAP))?;
+        replaced.clone().filter(|_| keeps_old).try_for_each(|at| self.keep_whole(at))?;
         replaced.clone().try_for_each(|at| self.discard_files(at))?;
-        rename_all(SWAP, "")?;
-        let segment = Segment::describe(&folder, base, "", cleaned.modified_ms, |kind| Some(cleaned.file_size(kind)));
-        self.segments.splice(replaced, [segment]);
+        outputs.iter().try_for_each(|output| rename_all(output, SWAP, ""))?;
+        self.segments.splice(replaced, outputs.iter().map(|output| output.segment.renamed(&folder)));
         Ok(())
     }
 }

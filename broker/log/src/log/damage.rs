@@ -1,26 +1,56 @@
-//! Finding damage in an open log, and mending what needs no other replica.
+//! What an open log knows of its damage, and mending what needs no other replica.
 
 use std::path::Path;
 
 use kraftd_wire::Offset;
 
 use super::Log;
-use crate::cursor::SCAN_BYTES;
 use crate::error::{LogError, Result};
 use crate::folder::Name;
-use crate::scrub::ScrubJob;
+use crate::scrub::{ScrubJob, Verdict};
+use crate::segment::Damage;
 
 impl Log {
-    /// The damage that recovery stepped over and left in place.
+    /// The damage that was found when the log was opened, and left in place.
     pub fn take_damage(&mut self) -> Vec<LogError> {
         std::mem::take(&mut self.damage)
+    }
+
+    /// Whether a segment is known to be damaged.
+    pub fn is_damaged(&self) -> bool {
+        self.first_damaged().is_some()
+    }
+
+    /// The place of the first damaged segment that is not wholly below the start.
+    pub(super) fn first_damaged(&self) -> Option<usize> {
+        (self.segment_at(self.start)..self.segments.len()).find(|&at| self.segments[at].is_damaged())
+    }
+
+    /// Whether the log may hold records whose tombstone or marker it has missed, because it was given compacted batches
+    /// after them. Such a replica must not be elected until [`Log::begin_rebuild`] has brought it in line.
+    pub fn is_stale(&self) -> bool {
+        self.is_stale
+    }
+
+    /// For a log that has missed nothing below `offset`: it was rebuilt, or copied quickly, or the others now go by it.
+    pub fn forget_staleness_below(&mut self, offset: Offset) {
+        if self.is_stale && self.sparse_to <= offset {
+            self.is_stale = false;
+            self.unflushed.wanted = true;
+        }
+    }
+
+    /// Compaction, here or at a leader, has reached no offset from this one on. All below it is committed.
+    pub fn sparse_to(&self) -> Offset {
+        self.sparse_to
     }
 
     /// Starts to check the first segment whose base is `from` or above.
     pub fn begin_scrub(&self, from: Offset) -> Option<ScrubJob> {
         let at = self.segments.partition_point(|segment| segment.base < from);
-        let (segment, is_closed) = (self.segments.get(at)?, at + 1 < self.segments.len());
-        Some(ScrubJob::new(&self.folder, segment, self.segment_end(at), is_closed))
+        let segment = self.segments.get(at)?;
+        let is_closed = at + 1 < self.segments.len();
+        Some(ScrubJob::new(&self.folder, segment, self.segment_end(at), is_closed, self.sparse_to, &self.epochs))
     }
 
     /// The base offset of the segment that `file` is part of, if the log still has it.
@@ -29,24 +59,29 @@ impl Log {
         (self.segments[self.segment_at(base)].base == base).then_some(base)
     }
 
-    /// Checks the batches that a read of `max_bytes` from `offset` would send.
-    pub fn verify(&self, offset: Offset, max_bytes: usize) -> Result<()> {
-        let mut cursor = self.segments[self.segment_at(offset)].seek(offset, SCAN_BYTES)?;
-        let limit = cursor.position().saturating_add(max_bytes as u64);
-        while cursor.position() < limit && cursor.batch()?.is_some() {
-            cursor.advance()?;
+    /// Acts on a scrub's verdict: a bad offset or time index is written anew, and other damage is noted for a rebuild.
+    pub fn finish_scrub(&mut self, job: &ScrubJob, verdict: &Verdict, now_ms: i64) -> Result<()> {
+        self.folder.check_sound()?;
+        let at = self.segment_at(job.base_offset());
+        if job.is_void() || !std::sync::Arc::ptr_eq(&self.folder, &job.folder) {
+            return Ok(());
         }
-        Ok(())
+        let segment = &mut self.segments[at];
+        match verdict {
+            Verdict::Sound | Verdict::Unknown => return Ok(()),
+            Verdict::BadIndex(_) => return self.reindex(at),
+            Verdict::BadAborted(_) => segment.aborted.is_doubted = true,
+            Verdict::BadRecords(_) => segment.damage = segment.damage.max(Some(job.damage())),
+        }
+        self.unflushed.wanted = true;
+        self.close_segment(job.base_offset(), now_ms)
     }
 
-    /// Writes the offset and time indexes of the segment at `base` anew, from batches that a scrub has found sound.
-    pub fn reindex(&mut self, base: Offset) -> Result<()> {
-        self.folder.check_sound()?;
-        let at = self.segment_at(base);
+    fn reindex(&mut self, at: usize) -> Result<()> {
         self.folder.cancel_jobs();
         let is_closed = at + 1 < self.segments.len();
         self.unflushed.wanted = true;
-        self.segments[at].reindex(&self.settings, is_closed)?;
+        self.segments[at].reindex(&self.folder, &self.settings, is_closed)?;
         self.segments[at].write_indexes(&self.folder)
     }
 
@@ -54,5 +89,17 @@ impl Log {
     pub fn close_segment(&mut self, base: Offset, now_ms: i64) -> Result<()> {
         self.folder.check_sound()?;
         if self.active().base == base && self.end > base { self.roll(self.end, now_ms) } else { Ok(()) }
+    }
+
+    /// Refuses to pass over the end of the segment at this place, unless nothing can be missing there.
+    pub(super) fn check_end_of(&self, at: usize, offset: Offset) -> Result<()> {
+        let segment = &self.segments[at];
+        let end = self.segment_end(at);
+        let may_lack = segment.is_dense(self.sparse_to) || segment.damage >= Some(Damage::End);
+        if may_lack && offset < end {
+            let first = offset.max(segment.base);
+            return Err(segment.data.corrupt(segment.size, format!("offsets {first} up to {end} are missing")));
+        }
+        Ok(())
     }
 }

@@ -13,6 +13,7 @@ use crate::checkpoint::encode_topic_id;
 use crate::disk::{parent, unless_missing, with_suffix};
 use crate::error::{LogError, Result};
 use crate::folder::{Folder, LEADER_EPOCHS, LOG, Name, PARTITION_METADATA, SNAPSHOT, STAGED, SYNCED, TRUNCATED};
+use crate::seals::STAGED_SEALS;
 use crate::storage::LazyFile;
 
 /// How long a flush that found no room or no descriptor waits before it asks again.
@@ -54,6 +55,7 @@ pub struct Flushed {
     end: Offset,
     decided_to: Offset,
     is_new: bool,
+    seals: Option<Vec<u8>>,
     epochs: Option<Vec<u8>>,
     snapshots: Vec<(Offset, Bytes)>,
     synced: bool,
@@ -107,6 +109,7 @@ impl Log {
         (self.unflushed.in_flight, self.unflushed.wanted) = (true, false);
         // A snapshot vouches for the indexes below it. The active segment's are rebuilt by recovery, and can wait.
         let vouched = self.snapshots.pending.last_key_value().map_or(Offset(0), |(&offset, _)| offset);
+        let vouched = vouched.max(self.active().base);
         let mut below = self.segments.iter_mut().take_while(|segment| segment.base < vouched);
         let error = below.try_for_each(|segment| segment.write_indexes(&self.folder)).err();
 
@@ -116,7 +119,9 @@ impl Log {
             files.push(LazyFile::new(&self.folder.storage, self.dir().join(PARTITION_METADATA), true));
             files[files.len() - 1].mark_dirty();
         }
+        let seals = self.seals().and_then(|seals| self.seals_file.stage(&seals));
         let outcome = Flushed {
+            seals,
             folder: self.folder.clone(),
             generation: self.folder.generation(),
             end: self.end,
@@ -148,7 +153,8 @@ impl Log {
             self.unflushed.is_new &= !flushed.is_new;
             self.unflushed.last_flush_ms = now_ms;
         }
-        let installed = flushed.error.map_or_else(|| self.install(flushed.epochs, flushed.snapshots), Err);
+        let installed =
+            flushed.error.map_or_else(|| self.install(flushed.seals, flushed.epochs, flushed.snapshots), Err);
         installed.map_err(|error| {
             (self.unflushed.wanted, self.unflushed.retry_at_ms) = (true, now_ms.saturating_add(RETRY_MS));
             if error.is_disk_failure() { self.folder.fail(error) } else { error }
@@ -156,16 +162,25 @@ impl Log {
     }
 
     /// Gives the staged files their names. This waits for the lock, so that a truncation cannot slip in before it.
-    fn install(&mut self, epochs: Option<Vec<u8>>, snapshots: Vec<(Offset, Bytes)>) -> Result<()> {
+    fn install(
+        &mut self,
+        seals: Option<Vec<u8>>,
+        epochs: Option<Vec<u8>>,
+        snapshots: Vec<(Offset, Bytes)>,
+    ) -> Result<()> {
         if epochs.is_some() {
             let path = self.dir().join(LEADER_EPOCHS);
             self.folder.rename(&with_suffix(&path, STAGED), &path)?;
             self.unflushed.stored_epochs = epochs;
         }
-        for (offset, _) in snapshots {
+        // After the epochs, for which they vouch, and before the snapshots, below which a recovery reads nothing.
+        if let Some(seals) = seals {
+            self.seals_file.install(&self.folder, &seals)?;
+        }
+        for (offset, bytes) in snapshots {
             let name = Name::new(offset, SNAPSHOT);
             let staged = self.folder.path(name.at_stage(STAGED));
-            if self.snapshots.pending.contains_key(&offset) {
+            if self.snapshots.pending.get(&offset) == Some(&bytes) {
                 self.folder.rename(&staged, &self.folder.path(name))?;
                 self.snapshots.pending.remove(&offset);
                 self.snapshots.stored.insert(offset);
@@ -241,6 +256,9 @@ impl FlushJob {
         if self.outcome.error.is_some() {
             return Ok(());
         }
+        if let Some(seals) = &self.outcome.seals {
+            write_synced(folder, &folder.dir.join(STAGED_SEALS), seals)?;
+        }
         if let Some(epochs) = &self.outcome.epochs {
             stage(folder, &folder.dir.join(LEADER_EPOCHS), epochs)?;
         }
@@ -250,11 +268,14 @@ impl FlushJob {
 }
 
 fn stage(folder: &Folder, path: &Path, contents: &[u8]) -> Result<()> {
-    let staged = with_suffix(path, STAGED);
+    write_synced(folder, &with_suffix(path, STAGED), contents)
+}
+
+fn write_synced(folder: &Folder, path: &Path, contents: &[u8]) -> Result<()> {
     let write = || {
-        let file = folder.disk().create(&staged)?;
+        let file = folder.disk().create(path)?;
         file.write_all_at(&[contents], 0)?;
         file.sync()
     };
-    write().map_err(LogError::at(&staged))
+    write().map_err(LogError::at(path))
 }

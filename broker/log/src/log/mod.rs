@@ -6,11 +6,12 @@ mod compaction;
 mod damage;
 mod flush;
 mod read;
+mod rebuilding;
 mod recovery;
 mod relocation;
 mod retention;
 mod salvage;
-mod snapshots;
+mod sealing;
 mod truncation;
 
 use std::collections::VecDeque;
@@ -24,14 +25,15 @@ pub use flush::{FlushJob, Flushed};
 use kraftd_wire::{LeaderEpoch, Offset, Uuid};
 pub use read::{Fetched, Found};
 pub use recovery::Checkpointed;
-use snapshots::Snapshots;
 
 use crate::epochs::Epochs;
 use crate::error::LogError;
 use crate::folder::Folder;
 use crate::producers::{ActiveProducer, Producers};
+use crate::seals::SealsFile;
 use crate::segment::{Place, Segment};
 use crate::settings::LogSettings;
+use crate::snapshots::Snapshots;
 
 /// How far a read may go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,11 +69,17 @@ pub struct Log {
     cleaned_to: Offset,
     /// When compaction can next drop a tombstone or a marker, as far as the last round saw.
     next_horizon_ms: Option<i64>,
+    /// From here on the log must have every offset.
+    sparse_to: Offset,
+    is_stale: bool,
+    /// How often segments were rebuilt since the log was opened. A copy has its source's count.
+    rebuilds: u64,
+    seals_file: SealsFile,
     epochs: Epochs,
     producers: Producers,
     snapshots: Snapshots,
     unflushed: Unflushed,
-    /// What recovery stepped over.
+    /// What was found when the log was opened.
     damage: Vec<LogError>,
 }
 
@@ -83,11 +91,36 @@ struct Tail {
     recent: VecDeque<Place>,
     /// The log's end before the first of those.
     recent_from: Offset,
+    /// The log's end before the appends of the latest moments, and when the first of those came.
+    fresh: [(Offset, i64); 2],
 }
+
+/// Appends count as fresh for at least this long, and at most twice as long.
+const FRESH_MS: i64 = 1000;
 
 impl Tail {
     fn new(end: Offset, now_ms: i64) -> Self {
-        Self { began_ms: now_ms, first_timestamp: None, recent: VecDeque::new(), recent_from: end }
+        Self {
+            began_ms: now_ms,
+            first_timestamp: None,
+            recent: VecDeque::new(),
+            recent_from: end,
+            fresh: [(end, now_ms); 2],
+        }
+    }
+
+    /// Notes an append to a log that ends at `end`.
+    fn freshen(&mut self, end: Offset, now_ms: i64) {
+        if !(0..FRESH_MS).contains(&now_ms.saturating_sub(self.fresh[1].1)) {
+            self.fresh = [self.fresh[1], (end, now_ms)];
+        }
+    }
+
+    /// Whether all from `offset` on was written a moment ago.
+    fn is_fresh(&self, offset: Offset, now_ms: i64) -> bool {
+        let is_since =
+            |&(from, since_ms): &(Offset, i64)| offset >= from && now_ms.saturating_sub(since_ms) < 2 * FRESH_MS;
+        offset >= self.recent_from && self.fresh.iter().any(is_since)
     }
 }
 

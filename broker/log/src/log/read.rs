@@ -5,10 +5,15 @@ use kraftd_wire::batch::{self, NO_TIMESTAMP, Record, Scratch};
 use kraftd_wire::{FileRegion, LeaderEpoch, Offset};
 
 use super::{Bound, Log};
-use crate::cursor::LOOKUP_BYTES;
+use crate::check::{ReadCheck, Stretch, Unsound};
+use crate::cursor::{Cursor, LOOKUP_BYTES};
 use crate::error::{LogError, Result};
 use crate::index::AbortedTransaction;
-use crate::segment::{Place, Segment, aborted_between};
+use crate::segment::{CHECK_BYTES, Damage, Place, Segment, aborted_between};
+use crate::walk::{GapSum, Gaps, Walk};
+
+/// Fresh batches are checked by their headers, which are read in pieces of this size.
+const HEADERS_BYTES: usize = 1024;
 
 /// What a read found.
 #[derive(Clone, Debug, Default)]
@@ -34,7 +39,7 @@ impl Log {
         offset >= self.tail.recent_from
     }
 
-    /// The batches from the one that holds `offset`. With `at_least_one`, the first may exceed `max_bytes`.
+    /// The batches from the one that holds `offset`, unchecked: see [`Log::check_of`]. With `at_least_one`, the first may exceed `max_bytes`.
     pub fn read(&self, offset: Offset, bound: Bound, max_bytes: usize, at_least_one: bool) -> Result<Fetched> {
         if !(self.start..=self.end).contains(&offset) {
             return Err(LogError::OutOfRange { offset, start: self.start, end: self.end });
@@ -45,6 +50,9 @@ impl Log {
         }
         let Some((at, first)) = self.locate(offset)? else { return Ok(Fetched::default()) };
         let segment = &self.segments[at];
+        if segment.damage == Some(Damage::All) {
+            return Err(segment.data.corrupt(0, "it waits to be repaired"));
+        }
         // Callers take an empty answer for a gap up to the bound, so a damaged last offset must not give one.
         if first.last_offset >= self.segment_end(at) {
             return Err(segment.data.corrupt(first.position.into(), "the batch's offsets lie beyond its segment"));
@@ -64,7 +72,7 @@ impl Log {
         let len = (available as usize).min(max_bytes.max(first.size as usize));
 
         let mut aborted = Vec::new();
-        if bound == Bound::LastStable && self.segments[at..].iter().any(|segment| segment.aborted.len() > 0) {
+        if bound == Bound::LastStable && self.segments[at..].iter().any(|segment| !segment.aborted.is_empty()) {
             let cut = if (len as u64) < available { segment.offset_beyond(position + len as u64)? } else { None };
             let to = cut.unwrap_or(self.segment_end(at)).min(limit);
             aborted = aborted_between(&self.segments[at..], offset, to)?;
@@ -72,9 +80,41 @@ impl Log {
         Ok(Fetched { region: Some(FileRegion { file: segment.data.open()?, position, len }), aborted })
     }
 
-    /// Like [`Log::read`], but copies whole batches, and at least one, into memory. Empty at the bound.
+    /// The check of the region that a read from `offset` has just given.
+    pub fn check_of(&self, offset: Offset, region: &FileRegion, now_ms: i64) -> Result<ReadCheck> {
+        let bytes = region.position..region.position + region.len as u64;
+        let is_fresh = self.tail.is_fresh(offset, now_ms);
+        let asked = self.segment_at(offset);
+        let stretch = |at: usize, bytes| self.segments[at].stretch(offset, bytes, self.segment_end(at), &self.epochs);
+        let (passed_over, sent) = if self.is_recent(offset) {
+            (None, self.recent_stretch(offset, bytes, if is_fresh { HEADERS_BYTES } else { CHECK_BYTES }))
+        } else {
+            let at = self.locate(offset)?.map_or(asked, |(at, _)| at);
+            let size = self.segments[asked].size;
+            ((at > asked).then(|| stretch(asked, size..size)).transpose()?, stretch(at, bytes)?)
+        };
+        Ok(ReadCheck { folder: self.folder.clone(), generation: self.folder.generation(), passed_over, sent, is_fresh })
+    }
+
+    fn recent_stretch(&self, offset: Offset, bytes: std::ops::Range<u64>, read_ahead: usize) -> Stretch {
+        let active = self.active();
+        let recent = &self.tail.recent;
+        let before = recent.partition_point(|place| place.last_offset < offset).checked_sub(1);
+        let next = before.map_or(self.tail.recent_from, |at| recent[at].last_offset + 1);
+        let has_no_gaps = next >= self.sparse_to || active.gap_sum == Some(GapSum::NO_GAPS);
+        let gaps = if has_no_gaps { Gaps::None } else { Gaps::InOrder };
+        let cursor = Cursor::new(&active.data, bytes.start, active.size, read_ahead);
+        Stretch { walk: Walk::new(cursor, Some(next), self.end, gaps, self.epochs.within(next..self.end)), bytes }
+    }
+
+    /// Like [`Log::read`], but copies whole, checked batches, and at least one, into memory. Empty at the bound.
     pub fn read_bytes(&self, offset: Offset, bound: Bound, max_bytes: usize) -> Result<Bytes> {
-        let Some(region) = self.read(offset, bound, max_bytes, true)?.region else { return Ok(Bytes::new()) };
+        let Some(mut region) = self.read(offset, bound, max_bytes, true)?.region else { return Ok(Bytes::new()) };
+        match self.check_of(offset, &region, i64::MAX)?.run() {
+            Ok(()) => {}
+            Err(Unsound { sound_bytes: 0, error: Some(error) }) => return Err(error),
+            Err(Unsound { sound_bytes, .. }) => region.len = sound_bytes,
+        }
         let bytes = region.read().map_err(LogError::at(self.dir()))?;
         let whole: usize = batch::batches(&bytes).map_while(Result::ok).map(|batch| batch.size()).sum();
         if whole == 0 {
@@ -108,6 +148,7 @@ impl Log {
             if let Some(place) = self.locate_in(at, offset)? {
                 return Ok(Some((at, place)));
             }
+            self.check_end_of(at, offset)?;
         }
         Ok(None)
     }
@@ -123,6 +164,9 @@ impl Log {
     /// The first record, in the order of offsets, whose time is `timestamp` or later.
     pub fn offset_for_timestamp(&self, timestamp: i64) -> Result<Option<Found>> {
         for segment in &self.segments[self.segment_at(self.start)..] {
+            if segment.damage >= Some(Damage::End) {
+                return Err(segment.data.corrupt(segment.size, "it waits to be repaired"));
+            }
             if segment.max_timestamp()? >= timestamp
                 && let Some(found) = first_reaching(segment, self.start, timestamp)?
             {

@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
 
-use kraftd_wire::Offset;
+use kraftd_wire::batch::Header;
+use kraftd_wire::{LeaderEpoch, Offset};
 
 use super::{Log, Snapshots, Tail, Unflushed};
 use crate::checkpoint::read_topic_id;
@@ -13,9 +14,11 @@ use crate::error::{LogError, Result};
 use crate::folder::{Folder, LEADER_EPOCHS, LOG, Name, SNAPSHOT, SYNCED, TRUNCATED};
 use crate::listing::Listing;
 use crate::producers::Producers;
-use crate::segment::{MAX_SPAN, Segment};
+use crate::seals::SealsFile;
+use crate::segment::{Damage, MAX_SPAN, Segment};
 use crate::settings::LogSettings;
 use crate::storage::Storage;
+use crate::walk::is_thinned;
 
 /// What the log directory's own files say about a log. The default trusts nothing, and has every record read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -31,6 +34,24 @@ pub struct Checkpointed {
     pub synced_to: Option<Offset>,
 }
 
+/// What a recovery can rely on.
+#[derive(Clone, Copy)]
+struct Proven<'a> {
+    /// The indexes and snapshots below this need not be rebuilt.
+    trusted_to: Offset,
+    durable_to: Offset,
+    /// Below this no write can have been torn, so damage there is left in place, and costs no record after it.
+    synced_to: Offset,
+    /// The segments below this were closed, and are held to their seals.
+    sealed_to: Offset,
+    /// Whether gaps may be rightful that no seal knows of, as in a log that another program has written.
+    allows_gaps: bool,
+    /// Whether batches may have come from a leader since the last flush.
+    has_unsealed_copies: bool,
+    /// The history that was stored.
+    epochs: &'a Epochs,
+}
+
 impl Log {
     /// Opens the log in `dir`, creating or recovering it. Files that are not a log's are left alone.
     pub fn open(
@@ -43,7 +64,8 @@ impl Log {
         let disk = storage.disk().as_ref();
         disk.create_dir_all(dir).map_err(LogError::at(dir))?;
         let folder = Folder::new(storage, dir);
-        let listing = Listing::read(&folder)?;
+        let (listing, seals_names) = Listing::read(&folder)?;
+        let (seals_file, seals) = SealsFile::open(&folder, seals_names)?;
         let epochs_path = dir.join(LEADER_EPOCHS);
         let stored_epochs = disk.read(&epochs_path).map_err(LogError::at(&epochs_path))?;
         let epochs = stored_epochs.as_deref().and_then(Epochs::decode);
@@ -59,6 +81,10 @@ impl Log {
             recovery_point: Offset(0),
             cleaned_to: known.cleaned_to,
             next_horizon_ms: None,
+            sparse_to: Offset(0),
+            is_stale: false,
+            rebuilds: 0,
+            seals_file,
             epochs: epochs.unwrap_or_default(),
             producers: Producers::default(),
             snapshots: Snapshots { stored: listing.offsets(SNAPSHOT).collect(), ..Snapshots::default() },
@@ -72,32 +98,53 @@ impl Log {
             damage: Vec::new(),
             folder,
         };
+        let is_sealed = seals.is_some();
+        let unindexed = log.segments.iter().map(|segment| segment.base).find(|&base| !listing.has_indexes(base));
+        let sealed_to = log.check_seals(seals, known.clean_shutdown, now_ms)?;
         if log.segments.is_empty() {
             log.segments.push(Segment::create(&log.folder, known.log_start.max(Offset(0)), "", now_ms)?);
         }
+        let allows_gaps = !is_sealed && (settings.rules.compacted || !settings.keeps_seals);
 
-        let unindexed = log.segments.iter().map(|segment| segment.base).find(|&base| !listing.has_indexes(base));
         let intact_to = if has_epochs { unindexed } else { Some(Offset::NONE) };
-        let resumed = known.clean_shutdown && intact_to.is_none() && log.resume(now_ms)?;
+        let resumed = known.clean_shutdown && intact_to.is_none() && log.resume(known.recovery_point, now_ms)?;
         if !resumed {
             // Below the cleaner's checkpoint, records were durable before they were compacted.
             let durable_to =
                 if known.clean_shutdown { log.active().base } else { known.recovery_point.max(known.cleaned_to) };
             let uncut = |offset: Offset| log.unflushed.truncations.first().map_or(offset, |&cut| cut.min(offset));
-            let durable_to = uncut(durable_to);
+            let sealed_to = uncut(sealed_to);
+            let durable_to = uncut(durable_to).max(sealed_to);
             // A recovery point can outlive a truncation, and a snapshot cannot.
             let proofs = log.snapshots.stored.union(&log.unflushed.synced).copied();
             let most = uncut(known.synced_to.map_or(known.recovery_point, |_| Offset(i64::MAX))).max(durable_to);
             let synced_to = proofs.chain(known.synced_to).filter(|&offset| offset <= most).max().unwrap_or_default();
-            log.recover(intact_to.map_or(durable_to, |offset| offset.min(durable_to)), durable_to, synced_to, now_ms)?;
+            let trusted_to = intact_to.map_or(durable_to, |offset| offset.min(durable_to));
+            let synced_to = synced_to.max(sealed_to);
+            let has_unsealed_copies = settings.keeps_seals && !known.clean_shutdown;
+            let epochs = &log.epochs.clone();
+            let proven =
+                Proven { trusted_to, durable_to, synced_to, sealed_to, allows_gaps, has_unsealed_copies, epochs };
+            log.recover(proven, now_ms)?;
+        }
+        if !is_sealed {
+            let committed = if settings.rules.compacted { known.high_watermark } else { Offset(0) };
+            log.sparse_to = log.sparse_to.max(committed).max(known.cleaned_to);
+            log.unflushed.wanted |= log.seals().is_some();
         }
         log.settle(known, now_ms)?;
         Ok(log)
     }
 
     /// Picks up after a clean stop. Returns false if the files are not as one leaves them.
-    fn resume(&mut self, now_ms: i64) -> Result<bool> {
+    fn resume(&mut self, recovery_point: Offset, now_ms: i64) -> Result<bool> {
         let resumed = self.active_mut().resume().and_then(|end| {
+            // A clean stop leaves both at the log's end.
+            let is_proven = self.snapshots.stored.last() == Some(&recovery_point);
+            if self.active().damage.is_some() || (is_proven && end != recovery_point) {
+                let active = self.active();
+                return Err(active.data.corrupt(active.size, format!("it should end at offset {recovery_point}")));
+            }
             self.reload_producers(end)?;
             self.tail = Tail { first_timestamp: self.active().first_timestamp()?, ..Tail::new(end, now_ms) };
             (self.end, self.recovery_point) = (end, end);
@@ -114,13 +161,14 @@ impl Log {
 
     /// Reads every batch from the last snapshot that is at a segment's base and not above `trusted_to`, and rebuilds the
     /// indexes, the epochs and the producers from there. The log ends at the first batch that is torn or missing.
-    /// Below `synced_to` no write can have been torn, so damage there is left in place, and costs no record after it.
-    fn recover(&mut self, trusted_to: Offset, durable_to: Offset, synced_to: Offset, now_ms: i64) -> Result<()> {
+    fn recover(&mut self, proven: Proven<'_>, now_ms: i64) -> Result<()> {
+        let Proven { trusted_to, durable_to, synced_to, sealed_to, .. } = proven;
         let is_base = |offset| self.segments[self.segment_at(offset)].base == offset;
         let snapshot = self.snapshots.latest(&self.folder, |offset| offset <= trusted_to && is_base(offset))?;
-        // Kafka's compaction leaves gaps between segments. Anywhere else, a gap is a tail that was lost.
+        // Compaction leaves gaps between segments. Anywhere else, a gap is a tail that was lost.
         let vouched = self.snapshots.stored.range(..=durable_to).rfind(|&&offset| is_base(offset));
         let gaps_below = vouched.map_or(durable_to, |&offset| offset.max(self.cleaned_to.min(durable_to)));
+        let gaps_below = gaps_below.max(sealed_to);
         let from = snapshot.as_ref().map_or(self.segments[0].base, |&(offset, _)| offset);
         if from < synced_to {
             self.mark_synced(synced_to)?;
@@ -140,13 +188,19 @@ impl Log {
             }
             self.segments.push(segment);
             (self.end, self.tail) = (base, Tail::new(base, now_ms));
-            is_whole = self.replay_active(next_base, synced_to)?;
+            is_whole = self.replay_active(next_base, proven)?;
+        }
+        if self.end < synced_to && self.settings.keeps_seals && later.peek().is_none() {
+            self.leave_missing_end(synced_to, now_ms)?;
         }
         let kept = self.segments.len();
         if let Some(next) = later.peek() {
             tracing::warn!("Dropping the segments of {self:?} from offset {}, which follow lost records", next.base);
         }
         self.segments.extend(later);
+        if kept < self.segments.len() {
+            self.seals_file.forget_from(&self.folder, self.end)?;
+        }
         self.segments[kept..].iter().for_each(|segment| self.keep_aside(segment, 0..segment.size, segment.base));
         self.discard_from(kept)?;
         if !self.damage.is_empty() {
@@ -155,6 +209,17 @@ impl Log {
         self.unflushed.is_new = true;
         self.folder.names_dirty.store(true, SeqCst);
         Ok(())
+    }
+
+    /// Goes on at `synced_to`, though the batches before it are gone. Other replicas may hold them as committed, and a
+    /// log that simply ended sooner could lead and make them cut theirs.
+    fn leave_missing_end(&mut self, synced_to: Offset, now_ms: i64) -> Result<()> {
+        let cause = format!("offsets {} up to {synced_to} are missing", self.end);
+        let active = self.active_mut();
+        active.damage = active.damage.max(Some(Damage::End));
+        let error = active.data.corrupt(active.size, cause);
+        self.damage.push(error);
+        self.roll(synced_to, now_ms)
     }
 
     /// Keeps the proof for the next recovery, should this one be cut short.
@@ -170,16 +235,20 @@ impl Log {
     }
 
     /// Takes in the last segment's batches and cuts off whatever follows them. Returns whether the log can go on.
-    fn replay_active(&mut self, next_base: Option<Offset>, synced_to: Offset) -> Result<bool> {
+    fn replay_active(&mut self, next_base: Option<Offset>, proven: Proven<'_>) -> Result<bool> {
+        let synced_to = proven.synced_to;
         let active = self.active_mut();
         let (file_size, modified_ms) = (active.size, active.modified_ms);
+        let sealed_gaps = active.gap_sum.filter(|_| file_size > 0);
+        let allows_gaps = proven.allows_gaps || (next_base.is_some() && sealed_gaps.is_none());
+        let had_aborted = !active.aborted.is_empty();
         let mut cursor = active.start_reindexing()?;
         active.aborted.clear()?;
         // What was only in the page cache when the process died is still not durable.
         active.data.mark_dirty();
         let synced_to = next_base.map_or(synced_to, |next_base| next_base.min(synced_to));
         let damage = loop {
-            match self.replay(&mut cursor, next_base, synced_to, modified_ms) {
+            match self.replay(&mut cursor, next_base, Proven { synced_to, allows_gaps, ..proven }, modified_ms) {
                 Err(LogError::Corrupt { .. }) if cursor.is_at_legacy_message()? => {
                     return Err(LogError::LegacyFormat { path: self.active().data.path.clone() });
                 }
@@ -202,6 +271,19 @@ impl Log {
         if next_base.is_some() {
             active.index_peak();
         }
+        if sealed_gaps.is_some() && active.gap_sum != sealed_gaps {
+            active.gap_sum = sealed_gaps;
+            active.damage = active.damage.or(Some(Damage::All));
+        }
+        let is_as_found = sealed_gaps.is_none() && active.damage.is_none() && damage.is_none();
+        if let Some(next_base) = next_base.filter(|&next_base| is_as_found && self.end < next_base) {
+            self.sparse_to = self.sparse_to.max(next_base);
+        }
+        // Transactions were worked out without the batches that could not be read.
+        let has_transactions = had_aborted || self.producers.knows_transactions();
+        if has_transactions && self.segments.iter().any(|segment| segment.damage.is_some()) {
+            self.active_mut().aborted.is_doubted = true;
+        }
         Ok(damage.is_none() || next_base == Some(self.end))
     }
 
@@ -209,17 +291,14 @@ impl Log {
         &mut self,
         cursor: &mut Cursor,
         next_base: Option<Offset>,
-        synced_to: Offset,
+        proven: Proven<'_>,
         modified_ms: i64,
     ) -> Result<()> {
-        while let Some(batch) = cursor.batch()? {
+        loop {
+            let successor = cursor.successor()?;
+            let Some(batch) = cursor.batch()? else { return Ok(()) };
             let active = self.active();
-            // The checksum leaves out the base offset and the epoch, which a torn write may have zeroed.
-            let leaps = self.end < synced_to.min(batch.base_offset()) && batch.last_offset() >= synced_to;
-            let is_in_order =
-                batch.base_offset() >= self.end && batch.last_offset() - active.base <= MAX_SPAN && !leaps;
-            let epoch_falls = batch.leader_epoch().known().is_some_and(|epoch| Some(epoch) < self.epochs.latest());
-            if !is_in_order || (epoch_falls && batch.leader_epoch().0 == 0) {
+            if !self.is_in_place(*batch, successor, proven) {
                 return Err(active.data.corrupt(active.size, "the batch's offsets or epoch are out of order"));
             }
             // The remains of a truncation that the crash undid.
@@ -227,11 +306,34 @@ impl Log {
                 return Ok(());
             }
             let marker = batch.marker().map_err(|error| active.data.corrupt(active.size, error))?;
+            if batch.next_offset() > self.sparse_to && (batch.base_offset() > self.end || is_thinned(*batch)) {
+                self.sparse_to = batch.next_offset();
+                self.is_stale |=
+                    proven.has_unsealed_copies && self.end > self.segments[0].base && self.end >= proven.sealed_to;
+            }
             self.note(*batch, marker, modified_ms);
             self.producers.replicated_to(self.high_watermark);
             cursor.advance()?;
         }
-        Ok(())
+    }
+
+    /// The checksum leaves out the base offset and the epoch, which a torn write may have zeroed and damage changed. The
+    /// batches on both sides tell.
+    fn is_in_place(&self, header: Header<'_>, successor: Option<(Offset, LeaderEpoch)>, proven: Proven<'_>) -> bool {
+        let (base, last) = (header.base_offset(), header.last_offset());
+        let leaps = self.end < proven.synced_to.min(base) && last >= proven.synced_to;
+        let may_have_gaps = self.end < self.sparse_to || proven.allows_gaps;
+        let gap_is_rightful = may_have_gaps && successor.is_none_or(|(following, _)| following > last);
+        let offsets_fit = base == self.end || (base > self.end && gap_is_rightful && !leaps);
+
+        let epoch = header.leader_epoch();
+        let stored = || proven.epochs.at(base).filter(|_| base < proven.synced_to);
+        let later = successor.map(|(_, epoch)| epoch).or_else(stored);
+        let stands_out = self.epochs.latest().filter(|_| epoch != LeaderEpoch::NONE).is_some_and(|latest| {
+            let dips = epoch < latest && (epoch.0 <= 0 || later.is_none_or(|later| later >= latest));
+            dips || later.is_some_and(|later| (latest..epoch).contains(&later))
+        });
+        offsets_fit && last - self.active().base <= MAX_SPAN && !stands_out
     }
 
     /// Brings the checkpointed offsets within the log, and makes what recovery did durable.
@@ -239,6 +341,8 @@ impl Log {
         self.epochs.truncate_end(self.end);
         self.high_watermark = self.high_watermark.min(self.end);
         self.cleaned_to = self.cleaned_to.min(self.end);
+        self.sparse_to = self.sparse_to.min(self.end);
+        self.tail.fresh = [(self.end, now_ms); 2];
         if known.log_start > self.end {
             self.truncate_fully(known.log_start, now_ms)?;
         }

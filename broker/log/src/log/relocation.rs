@@ -12,6 +12,10 @@ use crate::folder::Folder;
 impl Log {
     /// Copies about `max_bytes` more of `source`, and returns how many that was. Zero means that the two are the same.
     pub fn copy_from(&mut self, source: &Log, max_bytes: usize, now_ms: i64) -> Result<usize> {
+        // A repair may have replaced what was copied.
+        if std::mem::replace(&mut self.rebuilds, source.rebuilds) != source.rebuilds {
+            self.truncate_fully(source.start, now_ms)?;
+        }
         if self.has_diverged_from(source) {
             self.truncate_to(self.high_watermark.min(source.end), now_ms)?;
         }
@@ -22,6 +26,7 @@ impl Log {
         let records = source.read_bytes(self.end, Bound::LogEnd, max_bytes)?;
         let copied = self.append_as_follower(&records, LeaderEpoch(i32::MAX), now_ms)?;
         if copied == 0 && self.end < source.end {
+            self.sparse_to = source.end;
             self.roll(source.end, now_ms)?;
         }
         self.move_start(source.start);
@@ -50,6 +55,8 @@ impl Log {
         std::mem::swap(&mut self.epochs, &mut source.epochs);
         std::mem::swap(&mut self.producers, &mut source.producers);
         (self.settings, self.cleaned_to) = (source.settings, source.start);
+        // The source is not compacted while it is copied, so the copy has missed nothing that it has.
+        self.is_stale = source.is_stale;
         source.folder.cancel_jobs();
         std::mem::swap(self, source);
         Ok(())

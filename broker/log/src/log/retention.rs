@@ -38,6 +38,7 @@ impl Log {
         if expired > 0 {
             self.move_start(self.segments[expired].base);
             let first = self.segments[expired].base;
+            self.seals_file.forget_below(&self.folder, first).map_err(|error| self.folder.fail(error))?;
             let discarded = (0..expired).try_for_each(|at| self.discard_files(at));
             self.segments.drain(..expired);
             // Not up to the start offset, which a crash can take back as far as this.
@@ -88,6 +89,7 @@ impl Log {
                     Ok(()) => self.unflushed.garbage.push(discarded),
                     // A longer name can need room.
                     Err(error) if error.is_disk_full() => self.folder.remove(&file.path)?,
+                    Err(error) if error.is_missing() => {}
                     Err(error) => return Err(error),
                 }
             }

@@ -1,4 +1,4 @@
-//! What recovery does for the sound records that follow damage.
+//! What is done for the sound records around damage.
 
 use std::ops::Range;
 
@@ -7,7 +7,7 @@ use kraftd_wire::Offset;
 use super::{Log, Tail};
 use crate::cursor::{Cursor, SCAN_BYTES};
 use crate::error::{LogError, Result};
-use crate::segment::{MAX_SPAN, Segment};
+use crate::segment::{Damage, MAX_SPAN, Segment};
 use crate::storage::LazyFile;
 
 impl Log {
@@ -15,8 +15,11 @@ impl Log {
     pub(super) fn step_over(&mut self, damage: LogError, cursor: &mut Cursor, synced_to: Offset) -> Result<()> {
         let last = Offset(self.active().base.0.saturating_add(MAX_SPAN));
         let next = cursor.skip_damage(self.end..=synced_to.min(last))?;
-        self.active_mut().step_over(cursor.position(), next);
+        self.active_mut().step_over(cursor.position());
         let end = next.unwrap_or(synced_to);
+        if next.is_none() {
+            self.active_mut().damage = self.active().damage.max(Some(Damage::End));
+        }
         tracing::error!("Offsets {} up to {end} cannot be read, and those after them are kept: {damage}", self.end);
         self.tail = Tail { first_timestamp: self.tail.first_timestamp, ..Tail::new(end, self.tail.began_ms) };
         self.end = end;
@@ -29,6 +32,22 @@ impl Log {
         if self.settings.may_be_last_copy && cursor.skip_damage(self.end..=Offset(i64::MAX))?.is_some() {
             self.keep_aside(self.active(), self.active().size..file_size, self.end);
         }
+        Ok(())
+    }
+
+    /// Takes a segment's batches out of the log under a name that neither program reads.
+    pub(super) fn keep_whole(&mut self, at: usize) -> Result<()> {
+        let segment = &self.segments[at];
+        let path = self.dir().join(format!("{:020}.cut", segment.base.0));
+        if segment.size == 0 {
+            return Ok(());
+        }
+        match self.folder.rename(&segment.data.path, &path) {
+            Err(error) if error.is_missing() => return Ok(()),
+            renamed => renamed?,
+        }
+        segment.data.retire();
+        tracing::error!("The repair may have left records out, so the old segment is kept in {}", path.display());
         Ok(())
     }
 

@@ -25,9 +25,10 @@ impl Log {
         if offset < self.segments[0].base {
             return self.truncate_fully(offset, now_ms);
         }
-        self.rehearse_truncation(offset)?;
+        let new_end = self.rehearse_truncation(offset)?;
         self.cut(offset, |log| {
             let kept = log.segment_at(offset) + 1;
+            log.seals_file.forget_from(&log.folder, new_end)?;
             log.snapshots.remove(&log.folder, |snapshot| snapshot > offset)?;
             log.discard_from(kept)?;
             let end = log.active_mut().truncate(offset)?;
@@ -52,19 +53,24 @@ impl Log {
         })
     }
 
-    /// Does a truncation's reading on a view of what it will leave. Damage that is met halfway would fail the log.
-    fn rehearse_truncation(&self, offset: Offset) -> Result<()> {
+    /// Does a truncation's reading on a view of what it will leave, and gives the new end. Damage that is met halfway would fail the log.
+    fn rehearse_truncation(&self, offset: Offset) -> Result<Offset> {
         let at = self.segment_at(offset);
         let (last, end) = self.segments[at].prefix(offset)?;
+        // A log that ended below `offset` only because batches are missing would have lost committed records.
+        if last.size == self.segments[at].size && end < offset {
+            self.check_end_of(at, end)?;
+        }
         if self.producers.depends_on(end) {
             self.read_producers(&self.segments[..at], &last, end)?;
         }
-        Ok(())
+        Ok(end)
     }
 
     /// Removes everything, and goes on at `start_at`.
     pub fn truncate_fully(&mut self, start_at: Offset, now_ms: i64) -> Result<()> {
         self.cut(start_at, |log| {
+            log.seals_file.forget_from(&log.folder, Offset(0))?;
             log.snapshots.remove(&log.folder, |_| true)?;
             (0..log.segments.len()).rev().try_for_each(|at| log.discard_files(at))?;
             let next = Segment::create(&log.folder, start_at, "", now_ms)?;
@@ -73,6 +79,8 @@ impl Log {
             log.producers.replace_with(Producers::default());
             (log.start, log.recovery_point, log.cleaned_to) = (start_at, log.recovery_point.min(start_at), start_at);
             log.high_watermark = start_at;
+            log.sparse_to = Offset(0);
+            log.is_stale = false;
             log.restart_with(next, now_ms);
             Ok(())
         })
@@ -84,6 +92,17 @@ impl Log {
     pub fn drop_unprovable(&mut self, source_start: Offset, now_ms: i64) -> Result<()> {
         let is_unprovable = self.high_watermark < self.end && self.end == source_start;
         if is_unprovable { self.truncate_fully(source_start, now_ms) } else { Ok(()) }
+    }
+
+    /// Starts the active segment anew. It holds no records, so whatever is wrong with its files costs nothing.
+    pub(super) fn renew_empty_segment(&mut self, now_ms: i64) -> Result<()> {
+        let end = self.end;
+        self.cut(end, |log| {
+            log.active_mut().truncate(end)?;
+            let renewed = log.renew_active()?;
+            log.restart_with(renewed, now_ms);
+            Ok(())
+        })
     }
 
     /// Runs a change of several steps, which leaves the log unusable if it stops halfway.
@@ -131,7 +150,8 @@ impl Log {
     fn restart_with(&mut self, next: Segment, now_ms: i64) {
         let end = next.base;
         self.start_segment(next, now_ms);
-        for offset in [&mut self.start, &mut self.high_watermark, &mut self.recovery_point, &mut self.cleaned_to] {
+        let marks = [&mut self.start, &mut self.high_watermark, &mut self.recovery_point, &mut self.cleaned_to];
+        for offset in marks.into_iter().chain([&mut self.sparse_to]) {
             *offset = end.min(*offset);
         }
         self.unflushed.decided_to = self.unflushed.decided_to.min(self.decided_to());

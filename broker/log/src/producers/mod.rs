@@ -171,6 +171,11 @@ impl Producers {
         self.open.first().into_iter().chain(self.unreplicated.first()).min().copied()
     }
 
+    /// Whether any producer has a transaction open, or has ended one.
+    pub fn knows_transactions(&self) -> bool {
+        !self.open.is_empty() || self.states.values().any(|state| state.coordinator_epoch >= 0)
+    }
+
     pub fn first_open_offset(&self) -> Option<Offset> {
         self.open.first().copied()
     }

@@ -113,6 +113,8 @@ impl History {
     /// The log is a prefix of what it was at some time since its last flush, and has all that was durable.
     fn check_recovered(&mut self) {
         let (start, end) = (self.log.start_offset(), self.log.end_offset());
+        let damage = self.log.take_damage();
+        assert!(!self.log.is_damaged(), "a crash is no damage: {damage:?} in {:?}", self.log.files());
         assert!(end >= self.durable_to, "the log ends at {end}, and {} was durable", self.durable_to);
         let held = self.log.batches();
         let identity = |batch: &Bytes| (parse(batch).last_offset(), parse(batch).leader_epoch());

@@ -38,16 +38,14 @@ fn batch_size(log: &Fixture) -> usize {
     contents(log, 0, "log").len() / 5
 }
 
-/// The bits of a segment, but for the batches' leader epochs, which nothing covers.
-fn checked_bits(log: &Fixture, base: i64) -> Vec<usize> {
-    let size = batch_size(log);
-    Vec::from_iter((0..8 * contents(log, base, "log").len()).filter(|bit| !(12..16).contains(&(bit / 8 % size))))
+fn bits(log: &Fixture, base: i64) -> std::ops::Range<usize> {
+    0..8 * contents(log, base, "log").len()
 }
 
 #[test]
 fn a_scrub_finds_every_flipped_bit_of_the_records() {
     let log = closed(small());
-    for bit in checked_bits(&log, 5) {
+    for bit in bits(&log, 5) {
         flip(&log, 5, "log", bit);
         assert!(matches!(scrub(&log, 5), Verdict::BadRecords(_)), "bit {bit}");
         flip(&log, 5, "log", bit);
@@ -63,8 +61,9 @@ fn a_flipped_bit_of_an_index_is_mended_or_leads_no_lookup_astray() {
             let mut log = closed(small());
             flip(&log, 5, kind, bit);
             log.restart_cleanly();
-            if let Verdict::BadIndex(_) = scrub(&log, 5) {
-                log.reindex(Offset(5)).unwrap();
+            if let verdict @ Verdict::BadIndex(_) = scrub(&log, 5) {
+                let job = log.begin_scrub(Offset(5)).unwrap();
+                log.finish_scrub(&job, &verdict, NOW).unwrap();
                 assert_eq!(contents(&log, 5, kind), original, "{kind}, bit {bit}");
                 mended += 1;
             }
@@ -133,9 +132,8 @@ fn a_recovery_that_is_cut_short_leaves_the_next_as_much_to_go_by() {
 
 #[test]
 fn a_copy_of_a_damaged_log_fails_or_is_whole() {
-    let size = batch_size(&closed(small()));
     for base in [0, 5, 10] {
-        for bit in checked_bits(&closed(small()), base).into_iter().filter(|bit| bit / 8 % size >= 8) {
+        for bit in bits(&closed(small()), base) {
             let (log, mut copy) = (closed(small()), Fixture::new(small()));
             flip(&log, base, "log", bit);
             let mut steps = std::iter::repeat_with(|| copy.copy_from(&log, 1 << 20, NOW));
@@ -179,7 +177,7 @@ fn a_scrub_of_a_segment_that_is_cut_meanwhile_blames_nothing() {
 fn recovery_keeps_every_other_synced_batch_and_the_logs_end() {
     for base in [5, 10] {
         let (sound, size) = (closed(small()), batch_size(&closed(small())));
-        for bit in checked_bits(&sound, base).into_iter().filter(|bit| bit / 8 % size >= 8).step_by(5) {
+        for bit in bits(&sound, base).step_by(5) {
             let mut log = closed(small());
             flip(&log, base, "log", bit);
             log.disk.remove_file(&path(0, "index")).and_then(|()| log.disk.sync_dir(Path::new(DIR))).unwrap();
@@ -201,7 +199,7 @@ fn recovery_keeps_every_other_synced_batch_and_the_logs_end() {
 #[test]
 fn sound_records_after_what_may_be_a_torn_write_are_kept_aside_by_the_last_copy_alone() {
     for may_be_last_copy in [false, true] {
-        let mut log = closed(LogSettings { may_be_last_copy, ..small() });
+        let mut log = closed(LogSettings { may_be_last_copy, keeps_seals: false, ..small() });
         let size = batch_size(&log);
         flip(&log, 5, "log", 8 * (size + 40));
         let (cut, dropped) = (contents(&log, 5, "log").split_off(size), contents(&log, 10, "log"));

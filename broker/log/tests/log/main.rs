@@ -8,6 +8,7 @@ mod damage;
 mod fixture;
 mod producers;
 mod reading;
+mod rebuild;
 mod recovery;
 mod replication;
 mod retention;

@@ -31,6 +31,7 @@ fn a_closed_log_has_kafkas_files_and_leaves_others_alone() {
         "2.snapshot",
         "leader-epoch-checkpoint",
         "partition.metadata",
+        "seals-0000000000000000-0000000000000000-7fffffffffffffff.deleted",
     ];
     assert_eq!((log.files()[0].as_str(), &files[1..]), (checkpoint, &expected.map(String::from)[..]));
     assert_eq!(log.disk.read(&Path::new(DIR).join("leader-epoch-checkpoint")).unwrap().unwrap(), b"0\n1\n1 0\n");
@@ -75,7 +76,7 @@ fn missing_or_damaged_companion_files_are_rebuilt() {
     }
     log.commit();
     log.close(NOW).unwrap();
-    let is_companion = |name: &String| !name.ends_with(".log") && !name.ends_with(".txnindex");
+    let is_companion = |name: &String| ![".log", ".txnindex", ".deleted"].iter().any(|kind| name.ends_with(kind));
     for name in log.files().into_iter().filter(is_companion) {
         let file = Path::new(DIR).join(&name);
         for is_missing in [false, true] {

@@ -21,7 +21,7 @@ fn a_segment_expires_with_its_newest_record_and_the_active_one_too() {
     assert_eq!([104, 105, 112, 999].map(|age| log.enforce_retention(NOW + age).unwrap()), [0, 1, 2, 0]);
     assert_eq!((log.start_offset(), log.end_offset()), (Offset(12), Offset(12)));
     log.flush(NOW).unwrap();
-    assert!(log.files().iter().all(|name| name.starts_with("00000000000000000012.") || name.starts_with("leader")));
+    assert!(log.files().iter().all(|name| name.starts_with("00000000000000000012.") || !name.starts_with('0')));
     assert_eq!(log.end_of_epoch(LeaderEpoch(0)), Some((LeaderEpoch(0), Offset(12))));
 }
 

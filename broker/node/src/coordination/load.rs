@@ -72,7 +72,8 @@ impl<S: Shard> Replayed<S> {
         let Self { mut shard, mut next } = self;
         while next < end {
             let read = with_log(partition, move |log| log.read_bytes(next, Bound::LogEnd, CHUNK_BYTES));
-            let chunk = read.await?.map_err(|error| error.to_string())?;
+            let chunk = read.await?.inspect_err(|error| partition.dir().report(error));
+            let chunk = chunk.map_err(|error| error.to_string())?;
             let replayed =
                 partition.dir().run(move || replay(&mut shard, &chunk, Some(end)).map(|next| (shard, next))).await?;
             (shard, next) = (replayed.0, replayed.1.unwrap_or(end));

@@ -13,8 +13,8 @@ use crate::host::Pool;
 use crate::replicas::Partition;
 
 const SHORTEST_BACKOFF: Duration = Duration::from_millis(10);
-/// Long enough for most repairs.
-const DAMAGE_BACKOFF: Duration = Duration::from_secs(600);
+/// Long enough for the scrub to look, after which a damaged log is not compacted until it is repaired.
+const DAMAGE_BACKOFF: Duration = Duration::from_secs(30);
 
 pub(super) async fn compact_logs(broker: Arc<Broker>) {
     let shared = &broker.shared;
@@ -29,7 +29,7 @@ pub(super) async fn compact_logs(broker: Arc<Broker>) {
         }
         let (mut candidates, now_ms) = (broker.replicas.all(), shared.now().unix_ms);
         damaged.retain(|_, until| *until > shared.now().instant);
-        candidates.retain(|partition| !partition.is_damaged() && !damaged.contains_key(&key_of(partition)));
+        candidates.retain(|partition| !damaged.contains_key(&key_of(partition)));
         for partition in shared.blocking(Pool::Background, move || by_urgency(candidates, now_ms)).await {
             match compact(&broker, &partition).await {
                 Ok(advanced) => progressed |= advanced,
@@ -56,6 +56,10 @@ fn by_urgency(partitions: Vec<Arc<Partition>>, now_ms: i64) -> Vec<Arc<Partition
 
 /// Runs one round, and returns whether more of the log is compacted than before.
 async fn compact(broker: &Broker, partition: &Arc<Partition>) -> Result<bool, LogError> {
+    // The copy could miss a tombstone whose value it already has.
+    if broker.log_dirs.moves.is_moving(&partition.name) {
+        return Ok(false);
+    }
     let shared = &broker.shared;
     let config = shared.settings(&shared.metadata.get().image);
     let memory_bytes = usize::try_from(config.get(key::LOG_CLEANER_DEDUPE_BUFFER_SIZE)).unwrap_or(0);

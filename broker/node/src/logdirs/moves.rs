@@ -24,7 +24,7 @@ use crate::replicas::Partition;
 const STEP_BYTES: usize = 1 << 20;
 const THROTTLE_NAP: Duration = Duration::from_millis(200);
 const FLUSH_POLL: Duration = Duration::from_millis(10);
-const FULL_DISK_BACKOFF: Duration = Duration::from_secs(1);
+const BACKOFF: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Moves {
@@ -53,6 +53,10 @@ impl Moves {
     /// Notes a copy that was found at the start. Returns false if the partition has one already.
     pub fn resume(&self, name: &TopicPartition, to: &Arc<LogDir>, path: &Path) -> bool {
         self.by_partition.lock().entry(name.clone()).or_insert_with(|| Move::new(to, path.to_owned())).path == path
+    }
+
+    pub fn is_moving(&self, name: &TopicPartition) -> bool {
+        self.by_partition.lock().contains_key(name)
     }
 
     pub fn all(&self) -> Vec<(TopicPartition, Arc<Move>)> {
@@ -143,6 +147,9 @@ async fn carry_out(broker: &Broker, partition: &Arc<Partition>, moving: &Arc<Mov
         match step {
             Ok(Step::Copied { bytes, is_close }) => {
                 finishing = None;
+                if bytes == 0 && partition.is_damaged() {
+                    shared.sleep(BACKOFF).await;
+                }
                 moves.throttle(broker, moving, bytes).await;
                 if is_close {
                     finishing = Some(moves.finishing.lock().await);
@@ -155,9 +162,10 @@ async fn carry_out(broker: &Broker, partition: &Arc<Partition>, moving: &Arc<Mov
             }
             // A broker that is stopping leaves the copy, to go on with it after its restart.
             Ok(Step::Closed) if is_assigned(broker, partition) => return Ok(()),
-            Err(error) if error.is_disk_full() => {
+            // No move passes damage, which has been reported. It goes on after the repair.
+            Err(error) if error.is_disk_full() || matches!(error, LogError::Corrupt { .. }) => {
                 finishing = None;
-                shared.sleep(FULL_DISK_BACKOFF).await;
+                shared.sleep(BACKOFF).await;
             }
             ended => return moving.to.try_run(move |to| to.delete_log(copier.copy)).await.and(ended.map(drop)),
         }
@@ -221,7 +229,9 @@ impl Copier {
             matches!(step, Ok(Step::TookOver(_))).then(|| to.clone())
         });
         step.inspect_err(|error| match error {
-            LogError::Io { path, .. } if !path.starts_with(&to.path) => partition.dir().report(error),
+            LogError::Io { path, .. } | LogError::Corrupt { path, .. } if !path.starts_with(&to.path) => {
+                partition.dir().report(error)
+            }
             _ => to.report(error),
         })
     }
@@ -236,7 +246,8 @@ impl Copier {
         let bytes = copy.copy_from(source, STEP_BYTES, to.now_ms())?;
         let lag = source.end_offset() - copy.end_offset();
         *moving.progress.lock() = (copy.size(), lag);
-        if lag > 0 || !may_finish {
+        // Until its repair has ended, the source may be given records that the copy lacks.
+        if lag > 0 || !may_finish || source.is_damaged() {
             return Ok(Step::Copied { bytes, is_close: lag == 0 });
         }
         if copy.must_flush_before_ack() {

@@ -20,7 +20,7 @@ const LEAST_STEP_BYTES: u64 = 256 << 10;
 /// Before each pass the scrub rests for as long as it would take to read this much.
 const REST_BYTES: u64 = 4 << 30;
 /// A file that has been examined is not examined again for this long, however often readers complain.
-const QUIET: Duration = Duration::from_secs(10);
+const QUIET: Duration = Duration::from_secs(2);
 
 /// The files that something has reported as damaged.
 #[derive(Default)]
@@ -58,9 +58,7 @@ pub(super) async fn patrol(broker: Arc<Broker>, dir: Arc<LogDir>) {
             let mut from = Offset(0);
             while let Some(job) = begin(&partition, from).await {
                 from = job.base_offset() + 1;
-                if let Verdict::BadIndex(error) | Verdict::BadRecords(error) = finish(&dir, job, pace).await {
-                    partition.dir().report(&error);
-                }
+                scrub(&broker, &partition, job, pace).await;
             }
         }
     }
@@ -87,30 +85,43 @@ async fn examine(broker: &Arc<Broker>, dir: &LogDir, file: &Path) -> Option<()> 
     let partition = broker.replicas.get(&name.topic, name.partition)?;
     let (owned, file) = (partition.clone(), file.to_owned());
     let base = dir.run(move || owned.inspect(|log| log.segment_of(&file))).await??;
-    match finish(dir, begin(&partition, base).await?, |_| Duration::ZERO).await {
-        Verdict::Sound | Verdict::Unknown => {}
-        Verdict::BadRecords(error) => replicas::repair(broker, &partition, base, &error),
-        Verdict::BadIndex(error) => match dir.run(move || partition.with_log(|log| log.reindex(base))).await? {
-            Ok(()) => tracing::warn!("The indexes of {name} at offset {base} were rebuilt, because {error}"),
-            Err(error) => dir.report(&error),
-        },
-    }
+    scrub(broker, &partition, begin(&partition, base).await?, |_| Duration::ZERO).await;
     Some(())
 }
 
-/// The job for the next segment, unless a repair will fetch it again anyway.
 async fn begin(partition: &Arc<Partition>, from: Offset) -> Option<ScrubJob> {
-    let owned = Some(partition.clone()).filter(|partition| !partition.is_damaged_at(from))?;
+    let owned = partition.clone();
     partition.dir().run(move || owned.inspect(|log| log.begin_scrub(from))).await?
 }
 
-async fn finish(dir: &LogDir, mut job: ScrubJob, pace: impl Fn(u64) -> Duration) -> Verdict {
-    loop {
+/// Checks one segment, and has what is wrong with it mended.
+async fn scrub(broker: &Arc<Broker>, partition: &Arc<Partition>, mut job: ScrubJob, pace: impl Fn(u64) -> Duration) {
+    let dir = partition.dir();
+    let verdict = loop {
         let (bytes, verdict);
         ((bytes, verdict), job) = dir.run(move || (job.step(), job)).await;
         dir.shared.sleep(pace(bytes)).await;
         if let Some(verdict) = verdict {
-            return verdict;
+            break verdict;
         }
+    };
+    let name = &partition.name;
+    match &verdict {
+        Verdict::Sound | Verdict::Unknown => return,
+        Verdict::BadIndex(error) => tracing::warn!("The indexes of {name} are rebuilt, because {error}"),
+        Verdict::BadAborted(_) | Verdict::BadRecords(_) if partition.is_damaged() => {}
+        Verdict::BadAborted(error) | Verdict::BadRecords(error) => {
+            tracing::error!("The replica of {name} on this broker needs repair: {error}");
+        }
+    }
+    let owned = partition.clone();
+    let note = move |dir: &LogDir| {
+        let noted = owned.with_log(|log| log.finish_scrub(&job, &verdict, dir.now_ms()));
+        owned.note_condition();
+        noted.unwrap_or(Ok(()))
+    };
+    let _reported = dir.try_run(note).await;
+    if partition.is_damaged() {
+        replicas::repair(broker, partition);
     }
 }

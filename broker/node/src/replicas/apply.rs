@@ -99,8 +99,8 @@ impl Applier {
 
     fn assign(&mut self, partition: &Arc<Partition>, state: &kraftd_metadata::Partition) {
         partition.assign(state, &self.image);
-        // A request from a repair that has ended can still be on its way.
-        if state.directory(self.broker.shared.id) == Some(Uuid::DIRECTORY_LOST) && !partition.is_damaged() {
+        // It has left the ISR, and may be elected again.
+        if state.directory(self.broker.shared.id) == Some(Uuid::DIRECTORY_LOST) {
             self.broker.log_dirs.announce(partition, partition.dir().id);
         }
         let leader = state.leader.known().filter(|&leader| leader != self.broker.shared.id);
@@ -163,10 +163,14 @@ impl Applier {
             }
             let partition = outcome.ok();
             if let Some(partition) = &partition {
+                partition.note_condition();
                 self.assign(partition, state);
             }
             let hosted = &broker.replicas.hosted;
-            hosted.store(Arc::new(hosted.load().update((topic.id, *index), partition)));
+            hosted.store(Arc::new(hosted.load().update((topic.id, *index), partition.clone())));
+            if let Some(damaged) = partition.filter(|partition| partition.is_damaged()) {
+                super::repair(&broker, &damaged);
+            }
         }
     }
 

@@ -10,7 +10,7 @@ use kraftd_log::Bound;
 use kraftd_metadata::Image;
 use kraftd_protocol::fetch_response::{FetchableTopicResponse, NodeEndpoint, PartitionData};
 use kraftd_protocol::{FetchRequest, FetchResponse};
-use kraftd_wire::{ErrorCode, millis};
+use kraftd_wire::{ErrorCode, NodeId, millis};
 
 use super::Redirect;
 use super::read::{Fetcher, Found, Query};
@@ -24,6 +24,8 @@ use crate::security::{self, Access};
 /// A large request counts against the memory for all requests while it waits, so it may not wait for long.
 const LARGE_REQUEST_BYTES: usize = 64 << 10;
 const LARGE_REQUEST_WAIT_MS: i32 = 500;
+/// The replica id with which Kafka lets a reader see any replica up to its log's end.
+pub(super) const WHOLE_LOG_READER: NodeId = NodeId(-3);
 const READ_COMMITTED: i8 = 1;
 const FOLLOWER_READS_VERSION: i16 = 11;
 const TOPIC_IDS_VERSION: i16 = 13;
@@ -51,7 +53,7 @@ pub(crate) async fn fetch(broker: &Arc<Broker>, call: &Call, mut request: FetchR
     let longest_wait_ms = if call.frame.len() > LARGE_REQUEST_BYTES { LARGE_REQUEST_WAIT_MS } else { i32::MAX };
     let deadline = now + millis(request.max_wait_ms.min(longest_wait_ms));
     let mut expired = request.max_wait_ms <= 0 || lease.interest.slots.is_empty();
-    let found = loop {
+    let mut found = loop {
         let found = look(broker, &call.access, &mut lease.interest, &fetcher, max_bytes).await;
         let is_news = |(key, found): &(SlotKey, Found)| {
             let told = lease.interest.slots.get(key).and_then(|slot| slot.told).filter(|_| is_follower);
@@ -69,6 +71,7 @@ pub(crate) async fn fetch(broker: &Arc<Broker>, call: &Call, mut request: FetchR
         }
         expired = shared.until(deadline, lease.interest.watch.woken()).await.is_none();
     };
+    super::checked::check_all(&mut found).await;
     let cold = found.iter().any(|(_, found)| found.cold);
     let bytes: usize = found.iter().map(|(_, found)| found.bytes()).sum();
     let charge = || call.throttle.max(security::charge(shared, call, Kind::FetchedBytes, bytes as f64));
@@ -86,6 +89,9 @@ fn identify(request: &FetchRequest, version: i16, reads_from_nearest: bool) -> F
     let state = &request.replica_state;
     if let Some(id) = state.replica_id.known().or(request.replica_id.known()) {
         return Fetcher::Follower { id, broker_epoch: state.replica_epoch };
+    }
+    if [state.replica_id, request.replica_id].contains(&WHOLE_LOG_READER) {
+        return Fetcher::Consumer { bound: Bound::LogEnd, leader_only: false, rack: None };
     }
     Fetcher::Consumer {
         bound: if request.isolation_level == READ_COMMITTED { Bound::LastStable } else { Bound::HighWatermark },
@@ -147,6 +153,10 @@ fn check_access(broker: &Broker, access: &Access, fetcher: &Fetcher, topic: &Top
     match (fetcher, topic) {
         (Fetcher::Follower { .. }, _) => {
             access.check_cluster(Operation::ClusterAction).or(Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED))
+        }
+        // A replica that is being repaired, and could read as much from a leader.
+        (Fetcher::Consumer { bound: Bound::LogEnd, .. }, _) if access.allows_on_cluster(Operation::ClusterAction) => {
+            Ok(())
         }
         (_, TopicKey::Name(name)) => access.check(Operation::Read, Resource::Topic, name),
         (_, TopicKey::Id(_)) => {

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use kraftd_config::broker as key;
@@ -54,7 +53,7 @@ impl Inbox {
 
     pub fn order(&self, key: Key, mut follow: Option<(Arc<Partition>, LeaderEpoch)>) {
         if let Some(aside) = &self.aside {
-            aside.order(key, follow.take_if(|(partition, _)| partition.stands_aside.load(SeqCst)));
+            aside.order(key, follow.take_if(|(partition, _)| partition.is_aside()));
         }
         self.orders.lock().insert(key, follow);
         self.filled.notify_one();
@@ -300,7 +299,7 @@ impl Fetcher {
     async fn take_partition(
         &mut self,
         key: Key,
-        data: PartitionData,
+        mut data: PartitionData,
         timeout: Duration,
     ) -> Result<Option<Ack>, ApiError> {
         let Some(followed) = self.followed.get_mut(&key) else { return Ok(None) };
@@ -311,7 +310,18 @@ impl Fetcher {
             return partition.rejoin(position, [start, end]).await.map(|()| None);
         }
         data.error_code.into_result()?;
-        let taken = partition.take_fetched(position, data).await?;
+        if let Some(Records::Memory(records)) = &mut data.records {
+            *records = partition.confirm_gaps(&self.broker, position, records.clone(), data.high_watermark).await?;
+        }
+        let taken = partition.take_fetched(position, data).await;
+        // Even an answer that was only partly written can leave the log stale.
+        if taken.as_ref().map_or(true, |taken| taken.may_have_changed_condition) {
+            partition.note_condition();
+        }
+        let taken = taken?;
+        if taken.needs_repair {
+            super::repair(&self.broker, &partition);
+        }
         followed.backoff = Duration::ZERO;
         if taken.throttled_bytes > 0 {
             let (throttle, now) = (&self.broker.replicas.follower_throttle, self.broker.shared.now().instant);

@@ -6,9 +6,10 @@ use std::sync::{Arc, Weak};
 use kraftd_log::{Log, LogError};
 use kraftd_protocol::fetch_request::FetchPartition;
 use kraftd_protocol::fetch_response::PartitionData;
+use kraftd_replication::repair::cannot_have_missed_deletes;
 use kraftd_replication::{OutOfRange, recover_out_of_range, truncation_point};
 use kraftd_wire::batch::Batch;
-use kraftd_wire::{ApiError, ErrorCode, LeaderEpoch, Offset, Records};
+use kraftd_wire::{ApiError, ErrorCode, LeaderEpoch, Offset, Records, millis};
 
 use super::append::{Acks, Until};
 use super::fetcher::Inbox;
@@ -31,6 +32,9 @@ pub(super) struct Taken {
     pub throttled_bytes: usize,
     /// Whether the rate may hold this replica back: it is throttled, and behind what has been committed.
     pub may_be_held: bool,
+    /// Whether the log may have become damaged or stale, or ceased to be.
+    pub may_have_changed_condition: bool,
+    pub needs_repair: bool,
     /// The next fetch tells the leader that these records are safe, so it waits for this.
     pub flushed: Ack,
 }
@@ -58,12 +62,12 @@ impl Partition {
         self.remind_fetcher();
     }
 
-    /// Has the fetcher follow the partition from where its log now ends, or leave it alone while it is paused.
+    /// Has the fetcher follow the partition from where its log now ends.
     pub(super) fn remind_fetcher(self: &Arc<Self>) {
         if let Some((inbox, epoch)) = &*self.fetcher.lock()
             && let Some(inbox) = inbox.upgrade()
         {
-            inbox.order(self.key(), (!self.paused.load(SeqCst)).then(|| (self.clone(), *epoch)));
+            inbox.order(self.key(), Some((self.clone(), *epoch)));
         }
     }
 
@@ -104,6 +108,9 @@ impl Partition {
         self.change(|open, now| {
             open.check_position(from)?;
             let log = &mut open.log;
+            if log.start_offset() == log.end_offset() {
+                open.copying_since = Some(now.instant);
+            }
             let taken = match data.diverging_epoch.end_offset.known() {
                 Some(leader_end) => {
                     let epoch = data.diverging_epoch.epoch;
@@ -113,10 +120,22 @@ impl Partition {
                 None => append(log, data, from.epoch, now.unix_ms),
             };
             let bytes = taken.map_err(|error| self.report(error))?;
+            // The comparison with the leader waits until the log has all that compaction can have reached.
+            let has_arrived = log.is_stale() && log.end_offset() >= data.high_watermark;
+            let retention = millis(log.settings().delete_retention_ms);
+            let was_quick = |since| cannot_have_missed_deletes(now.instant - since, retention);
+            if has_arrived && open.copying_since.is_some_and(was_quick) {
+                log.forget_staleness_below(log.end_offset());
+            }
+            let was_cut = data.diverging_epoch.end_offset.known().is_some();
+            let may_have_changed_condition = was_cut || log.is_stale() != self.is_stale.load(SeqCst);
+            let needs_repair = (has_arrived && log.is_stale()) || (was_cut && log.is_damaged());
             let (end, flushed) = (log.end_offset(), log.must_flush_before_ack());
             let throttled = open.throttled.follower_rate.is_some();
             Ok(Taken {
                 throttled_bytes: if throttled { bytes } else { 0 },
+                may_have_changed_condition,
+                needs_repair,
                 may_be_held: throttled && end < data.high_watermark,
                 flushed: open.ack(Until::Safe { end, acks: Acks::Local, flushed }, &self.shared),
             })

@@ -3,6 +3,8 @@
 mod append;
 mod apply;
 mod aside;
+mod checked;
+mod copies;
 mod counters;
 mod delete_records;
 mod describe_producers;
@@ -19,10 +21,10 @@ mod repair;
 mod session;
 mod session_cache;
 mod still_leads;
-mod stuck;
 mod throttle;
 mod validate;
 mod watch;
+mod witness;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -44,7 +46,6 @@ pub(crate) use offsets::{list_offsets, offset_for_leader_epoch};
 pub use partition::Partition;
 pub(crate) use produce::produce;
 pub(crate) use repair::repair;
-pub(crate) use stuck::check_for_stuck_followers;
 
 use crate::broker::Broker;
 use crate::shared::Shared;
@@ -66,6 +67,8 @@ pub struct Replicas {
     sessions: session_cache::Cache,
     leader_throttle: throttle::Throttle,
     follower_throttle: throttle::Throttle,
+    to_copies: ToBrokers,
+    repair_turns: tokio::sync::Semaphore,
     pub(crate) counters: counters::Counters,
 }
 
@@ -79,6 +82,8 @@ impl Replicas {
             sessions: session_cache::Cache::new(shared),
             leader_throttle: throttle::Throttle::default(),
             follower_throttle: throttle::Throttle::default(),
+            to_copies: ToBrokers::new(shared, "repair"),
+            repair_turns: tokio::sync::Semaphore::new(repair::REPAIRS_AT_ONCE),
             counters: counters::Counters::default(),
         }
     }

@@ -7,7 +7,7 @@ use arc_swap::ArcSwap;
 use kraftd_log::{Log, LogError, LogSettings};
 use kraftd_metadata::Image;
 use kraftd_replication::{Assignment, Brokers, Leader, Rules};
-use kraftd_wire::{ApiError, ErrorCode, LeaderEpoch, NodeId, Now, Offset, TopicPartition, Uuid, batch};
+use kraftd_wire::{ApiError, ErrorCode, Instant, LeaderEpoch, NodeId, Now, Offset, TopicPartition, Uuid, batch};
 use parking_lot::Mutex;
 
 use super::append::Waiters;
@@ -16,6 +16,7 @@ use super::fetcher::Inbox;
 use super::isr;
 use super::throttle::Throttled;
 use super::watch::{Change, Ticket};
+use crate::broker::Broker;
 use crate::logdirs::LogDir;
 use crate::shared::Shared;
 
@@ -32,10 +33,10 @@ pub struct Partition {
     pub(super) batch_rules: ArcSwap<batch::Rules>,
     pub(super) min_isr: AtomicUsize,
     pub(super) fetcher: Mutex<Option<(Weak<Inbox>, LeaderEpoch)>>,
-    /// The base of the first segment that is known to have damaged records.
-    pub(super) damaged_from: Mutex<Option<Offset>>,
-    /// Set while a repair keeps the replica from fetching.
-    pub(super) paused: AtomicBool,
+    /// Copies of what the log says of itself, as of [`Partition::note_condition`].
+    is_damaged: AtomicBool,
+    pub(super) is_stale: AtomicBool,
+    pub(super) is_in_repair: AtomicBool,
     /// Whether it fetches in a way that keeps it out of the ISR.
     pub(super) stands_aside: AtomicBool,
     pub(super) counters: Arc<TopicCounters>,
@@ -63,6 +64,8 @@ pub(super) struct Open {
     pub role: Role,
     pub waiters: Waiters,
     pub throttled: Throttled,
+    /// When this follower's log was last empty, if it has had the same leader since.
+    pub copying_since: Option<Instant>,
     rules: Rules,
     watchers: Vec<Weak<Ticket>>,
 }
@@ -110,6 +113,7 @@ impl Partition {
             role: Role::Follower(LeaderEpoch::NONE),
             waiters: Waiters::default(),
             throttled: settings.throttled,
+            copying_since: None,
             rules: settings.rules,
             watchers: Vec::new(),
         };
@@ -126,8 +130,9 @@ impl Partition {
             batch_rules: ArcSwap::from_pointee(settings.log.rules),
             min_isr: settings.rules.min_isr.into(),
             fetcher: Mutex::default(),
-            damaged_from: Mutex::default(),
-            paused: false.into(),
+            is_damaged: false.into(),
+            is_stale: false.into(),
+            is_in_repair: false.into(),
             stands_aside: false.into(),
             state: Mutex::new(Ok(open)),
         })
@@ -158,12 +163,23 @@ impl Partition {
 
     /// Whether the log has damaged records that wait for repair.
     pub fn is_damaged(&self) -> bool {
-        self.damaged_from.lock().is_some()
+        self.is_damaged.load(Ordering::SeqCst)
     }
 
-    /// Whether the repair that is due covers the segment at `base`.
-    pub(crate) fn is_damaged_at(&self, base: Offset) -> bool {
-        self.damaged_from.lock().is_some_and(|from| from <= base)
+    /// Call this when the log may have become damaged or stale, or ceased to be. A stale replica stands aside.
+    pub(crate) fn note_condition(self: &Arc<Self>) {
+        let note = |log: &Log| {
+            self.is_damaged.store(log.is_damaged(), Ordering::SeqCst);
+            self.is_stale.swap(log.is_stale(), Ordering::SeqCst) != log.is_stale()
+        };
+        if self.inspect(note) == Some(true) {
+            self.remind_fetcher();
+        }
+    }
+
+    /// What the metadata that the broker has acted on says of the partition.
+    pub(super) fn state(&self, broker: &Broker) -> Option<kraftd_metadata::Partition> {
+        broker.applied.peek().image.topic_by_id(self.topic_id)?.partition(self.name.partition).cloned()
     }
 
     /// Runs `work` under the lock, and then wakes whoever waits for what it changed.
@@ -281,6 +297,9 @@ impl Partition {
                     leader.on_assignment(assignment(), now.instant);
                 }
                 _ if leads => {
+                    // Only an unclean election gets here with a stale log, which is then the one that counts.
+                    open.log.forget_staleness_below(open.log.end_offset());
+                    self.is_stale.store(false, Ordering::SeqCst);
                     let start = (epoch, open.log.begin_epoch(epoch));
                     open.role = Role::Leader(Leader::new(self.shared.id, start, assignment(), open.rules, now.instant));
                 }
@@ -288,6 +307,7 @@ impl Partition {
                 Role::Follower(own) if *own == epoch => {}
                 _ => {
                     open.role = Role::Follower(epoch);
+                    open.copying_since = None;
                     open.waiters.fail(ErrorCode::NOT_LEADER_OR_FOLLOWER);
                 }
             }

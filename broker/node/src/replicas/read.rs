@@ -9,6 +9,7 @@ use kraftd_protocol::fetch_response::{AbortedTransaction, EpochEndOffset, Partit
 use kraftd_replication::{Fetch, Leader, LogEnds};
 use kraftd_wire::{ErrorCode, LeaderEpoch, NodeId, Now, Offset, Records};
 
+use super::checked::Unchecked;
 use super::follow::UNTOLD;
 use super::partition::{Open, Partition, Registered};
 use super::watch::{Change, Ticket};
@@ -61,6 +62,7 @@ pub(super) struct Found {
     pub throttled: bool,
     /// The next fetch must look again, even if the partition does not change.
     pub unfinished: bool,
+    pub unchecked: Option<Box<Unchecked>>,
 }
 
 impl Found {
@@ -72,7 +74,7 @@ impl Found {
             aborted_transactions: None,
             ..Default::default()
         };
-        Self { data, cold: false, throttled: false, unfinished: true }
+        Self { data, cold: false, throttled: false, unfinished: true, unchecked: None }
     }
 
     /// An error from before any replica was asked.
@@ -174,6 +176,11 @@ impl Partition {
         let offset = query.wanted.fetch_offset;
         let (max_bytes, at_least_one) = if held_back { (0, false) } else { (query.max_bytes, query.at_least_one) };
         let fetched = log.read(offset, bound, max_bytes, at_least_one).map_err(|error| self.report(error).code)?;
+        if let Some(region) = &fetched.region {
+            let check =
+                log.check_of(offset, region, self.shared.now().unix_ms).map_err(|error| self.report(error).code)?;
+            found.unchecked = Some(Box::new(Unchecked { check, dir: self.dir() }));
+        }
         found.data.records = Some(fetched.region.map(Records::File).unwrap_or_default());
         found.data.aborted_transactions = matches!(bound, Bound::LastStable).then(|| {
             let aborted = fetched.aborted.iter().map(|aborted| AbortedTransaction {

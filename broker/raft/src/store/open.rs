@@ -63,8 +63,14 @@ impl Store {
     ) -> Result<Self> {
         let dir = log_dir.join(METADATA_DIRECTORY);
         let Limits { segment_bytes, segment_ms, .. } = limits;
-        let settings =
-            LogSettings { segment_bytes, segment_ms, delete: false, may_be_last_copy: true, ..LogSettings::default() };
+        let settings = LogSettings {
+            segment_bytes,
+            segment_ms,
+            delete: false,
+            may_be_last_copy: true,
+            keeps_seals: false,
+            ..LogSettings::default()
+        };
         let mut log = Log::open(storage, &dir, settings, known, now_ms)?;
         if log.topic_id().is_none() {
             log.set_topic_id(kraftd_wire::Uuid::METADATA_TOPIC)?;

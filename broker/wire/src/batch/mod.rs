@@ -19,7 +19,7 @@ pub use header::{HEADER_LEN, Header, NO_TIMESTAMP, Producer, TimestampType};
 pub use record::{Headers, Record, RecordIter};
 pub use validation::{RecordError, Rejection, Rules, ValidBatch, validate};
 
-use crate::ErrorCode;
+use crate::{ErrorCode, LeaderEpoch, Offset};
 
 /// Why some bytes are not a usable batch.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -83,6 +83,13 @@ impl Default for Checksum {
     fn default() -> Self {
         Self(crc_fast::Digest::new(crc_fast::CrcAlgorithm::Crc32Iscsi))
     }
+}
+
+/// Writes the fields that no checksum covers anew, in `bytes` that should be one whole batch.
+pub fn restore_frame(bytes: &mut [u8], base_offset: Offset, epoch: LeaderEpoch) {
+    let length = bytes.len().saturating_sub(header::LENGTH_PREFIX) as i32;
+    let fields = [&base_offset.0.to_be_bytes()[..], &length.to_be_bytes(), &epoch.0.to_be_bytes(), &[2]].concat();
+    bytes.iter_mut().zip(fields).for_each(|(byte, right)| *byte = right);
 }
 
 /// Whether `entry` is an intact message of format v0 or v1, which tells old data from a torn write.

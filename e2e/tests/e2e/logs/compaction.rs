@@ -3,6 +3,7 @@
 use std::cell::Cell;
 
 use kraftd_e2e::Engine::{self, ApacheKafka};
+use kraftd_e2e::Roles::{Broker, Controller};
 use kraftd_e2e::records::{self, recent_time};
 use kraftd_e2e::requests::LATEST;
 use kraftd_e2e::{Batch, apache_kafka, attempt, eventually};
@@ -21,13 +22,17 @@ struct Table {
 
 impl Table {
     fn create(cluster: &Cluster) -> Self {
+        Self::create_on(cluster, &[NODE.0])
+    }
+
+    fn create_on(cluster: &Cluster, replicas: &[i32]) -> Self {
         let configs = [
             ("cleanup.policy", "compact"),
             ("segment.ms", "500"),
             ("min.cleanable.dirty.ratio", "0"),
             ("delete.retention.ms", "0"),
         ];
-        Self { topic: cluster.create_topic("t", 1, 1, &configs), time: Cell::new(recent_time() - 100_000) }
+        Self { topic: cluster.create_topic_on("t", &[replicas], &configs), time: Cell::new(recent_time() - 100_000) }
     }
 
     fn tick(&self) -> i64 {
@@ -44,11 +49,29 @@ impl Table {
         });
     }
 
+    fn begin_transaction(&self, cluster: &Cluster, producer_id: i64) {
+        let batch = Batch::of(["aborted"]).keys(["a"]).times([self.tick()]).producer(producer_id, 0, 0).transactional();
+        let request = kraftd_e2e::requests::produce(&self.topic, 0, -1, batch.encode());
+        let mut request = kraftd_protocol::ProduceRequest { transactional_id: Some("id".into()), ..request };
+        request.topic_data[0].name = self.topic.name.clone();
+        let answer = cluster.connect(NODE).call_at(11, &request);
+        assert_eq!(answer.responses[0].partition_responses[0].error_code, ErrorCode::NONE);
+    }
+
+    fn abort(&self, cluster: &Cluster, producer_id: i64) {
+        let topics =
+            vec![WritableTxnMarkerTopic { name: "t".into(), partition_indexes: vec![0], ..Default::default() }];
+        let markers = vec![WritableTxnMarker { producer_id, topics, ..Default::default() }];
+        cluster.connect(NODE).call_at(1, &WriteTxnMarkersRequest { markers, ..Default::default() });
+        // The marker has the node's time, and only a later record rolls its segment.
+        self.time.set(self.time.get().max(records::now()));
+    }
+
     /// Every record but the padding, with its offset.
     fn rows(&self, cluster: &Cluster) -> Vec<String> {
         let (mut rows, mut offset, end) = (Vec::new(), Offset(0), cluster.offset(&self.topic, 0, LATEST));
         while offset < end {
-            let fetched = cluster.connect(NODE).fetch(&self.topic, 0, offset).records;
+            let fetched = cluster.connect(cluster.leader(&self.topic, 0)).fetch(&self.topic, 0, offset).records;
             offset = batches(&records::bytes(&fetched)).last().expect("a batch below the end").unwrap().next_offset();
             let row =
                 |it: records::Stored| format!("{} {}={}", it.offset, it.key.unwrap(), it.value.unwrap_or_default());
@@ -94,21 +117,8 @@ fn each_engine_reads_and_compacts_further_what_the_other_compacted() {
     let mut cluster = settings.set("log.cleaner.dedupe.buffer.size", 1 << 21).start();
     let table = Table::create(&cluster);
     let abort = |cluster: &Cluster, producer_id| {
-        let batch =
-            Batch::of(["aborted"]).keys(["a"]).times([table.tick()]).producer(producer_id, 0, 0).transactional();
-        let request = kraftd_e2e::requests::produce(&table.topic, 0, -1, batch.encode());
-        let mut request = kraftd_protocol::ProduceRequest { transactional_id: Some("id".into()), ..request };
-        request.topic_data[0].name = table.topic.name.clone();
-        assert_eq!(
-            cluster.client().call_at(11, &request).responses[0].partition_responses[0].error_code,
-            ErrorCode::NONE
-        );
-        let topics =
-            vec![WritableTxnMarkerTopic { name: "t".into(), partition_indexes: vec![0], ..Default::default() }];
-        let markers = vec![WritableTxnMarker { producer_id, topics, ..Default::default() }];
-        cluster.client().call_at(1, &WriteTxnMarkersRequest { markers, ..Default::default() });
-        // The marker has the node's time, and only a later record rolls its segment.
-        table.time.set(table.time.get().max(records::now()));
+        table.begin_transaction(cluster, producer_id);
+        table.abort(cluster, producer_id);
     };
     table.put(&cluster, &[("a", Some("1")), ("b", Some("1")), ("c", Some("1"))]);
     table.put(&cluster, &[("b", Some("2")), ("c", None)]);
@@ -134,4 +144,30 @@ fn each_engine_reads_and_compacts_further_what_the_other_compacted() {
     table.await_rows(&cluster, &["0 a=1"]);
     table.put(&cluster, &[("a", None)]);
     table.await_rows(&cluster, &[]);
+}
+
+#[test]
+fn a_follower_that_missed_a_tombstone_and_an_abort_brings_nothing_back_whichever_program_led() {
+    for leader in [Kraftd, ApacheKafka] {
+        let follower = NodeId(2);
+        let nodes = Cluster::of(1, leader, Broker).nodes(1, Kraftd, Broker).nodes(1, Kraftd, Controller);
+        let settings = nodes.set("transaction.partition.verification.enable", false).set("log.cleaner.backoff.ms", 100);
+        let mut cluster = settings.set("log.cleaner.dedupe.buffer.size", 1 << 21).set("min.insync.replicas", 1).start();
+        let table = Table::create_on(&cluster, &[NODE.0, follower.0]);
+        table.put(&cluster, &[("kept", Some("1")), ("deleted", Some("1"))]);
+        table.begin_transaction(&cluster, 7);
+        cluster.stop(follower);
+        table.put(&cluster, &[("deleted", None)]);
+        table.abort(&cluster, 7);
+        table.await_rows(&cluster, &["0 kept=1"]);
+
+        cluster.start(follower);
+        cluster.wait_for_isr(&table.topic, 0, &[NODE, follower]);
+        cluster.stop(NODE);
+        eventually("the follower leads", || cluster.leader(&table.topic, 0) == follower);
+        table.put(&cluster, &[("pad", Some(""))]);
+        assert_eq!(table.rows(&cluster), ["0 kept=1"], "{leader:?}");
+        let answer = cluster.connect(follower).fetch(&table.topic, 0, Offset(0));
+        assert_eq!(answer.last_stable_offset, answer.high_watermark, "{leader:?}");
+    }
 }

@@ -10,14 +10,18 @@ use crate::error::{LogError, Result};
 use crate::folder::{Folder, Name, SNAPSHOT};
 use crate::producers::Producers;
 
-#[derive(Default)]
-pub(super) struct Snapshots {
+#[derive(Clone, Default)]
+pub(crate) struct Snapshots {
     pub stored: BTreeSet<Offset>,
     /// Those that wait for a flush.
     pub pending: BTreeMap<Offset, Bytes>,
 }
 
 impl Snapshots {
+    pub fn has(&self, offset: Offset) -> bool {
+        self.stored.contains(&offset) || self.pending.contains_key(&offset)
+    }
+
     pub fn take(&mut self, offset: Offset, producers: &Producers) {
         if !self.stored.contains(&offset) {
             self.pending.insert(offset, producers.encode());

@@ -1,0 +1,73 @@
+//! Reading another replica's copy of a partition, outside replication.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use kraftd_protocol::FetchRequest;
+use kraftd_protocol::fetch_request::{FetchPartition, FetchTopic, ReplicaState};
+use kraftd_wire::{ErrorCode, LeaderEpoch, NodeId, Offset};
+
+use super::Partition;
+use super::aside::ASIDE_EPOCH;
+use super::fetch::WHOLE_LOG_READER;
+use crate::broker::Broker;
+
+const PATIENCE: Duration = Duration::from_secs(15);
+const FETCH_BYTES: i32 = 1 << 20;
+/// For which a leader may park the fetch, as it does while it throttles.
+const WAIT_MS: i32 = 200;
+
+/// In whose name a copy is read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reader {
+    /// Any replica answers, up to its log's end. Apache Kafka asks for the right to read the topic.
+    Inspector,
+    /// Only the leader answers, under its throttle. This needs no right to the topic, and earns no place in the ISR.
+    Follower,
+}
+
+/// What a replica has from some offset on.
+pub(super) struct Copy {
+    pub records: Bytes,
+    pub high_watermark: Offset,
+}
+
+impl Partition {
+    pub(super) async fn read_copy(
+        self: &Arc<Self>,
+        broker: &Broker,
+        (from, current_leader_epoch): (NodeId, LeaderEpoch),
+        reader: Reader,
+        fetch_offset: Offset,
+    ) -> Result<Copy, ErrorCode> {
+        let (replica_id, replica_epoch, max_wait_ms) = match reader {
+            Reader::Inspector => (WHOLE_LOG_READER, -1, 0),
+            Reader::Follower => (broker.shared.id, ASIDE_EPOCH, WAIT_MS),
+        };
+        let wanted = FetchPartition {
+            partition: self.name.partition,
+            current_leader_epoch,
+            fetch_offset,
+            log_start_offset: self.inspect(|log| log.start_offset()).unwrap_or_default(),
+            partition_max_bytes: FETCH_BYTES,
+            ..Default::default()
+        };
+        let request = FetchRequest {
+            replica_id,
+            replica_state: ReplicaState { replica_id, replica_epoch, ..Default::default() },
+            max_wait_ms,
+            min_bytes: 1,
+            max_bytes: FETCH_BYTES,
+            topics: vec![FetchTopic { topic_id: self.topic_id, partitions: vec![wanted], ..Default::default() }],
+            ..Default::default()
+        };
+        let answer = broker.replicas.to_copies.call(from, &request, broker.shared.after(PATIENCE)).await?;
+        answer.error_code.into_result()?;
+        let data = answer.responses.into_iter().flat_map(|topic| topic.partitions).next();
+        let data = data.ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
+        data.error_code.into_result()?;
+        let records = data.records.and_then(|records| records.into_bytes().ok()).unwrap_or_default();
+        Ok(Copy { records, high_watermark: data.high_watermark })
+    }
+}

@@ -1,0 +1,327 @@
+//! The repair of one replica: whom it asks for what it lacks, and what it does when nobody has it.
+//!
+//! No byte is destroyed until another copy is proved whole. A repair builds new segments beside the old ones, and only
+//! [`Action::Swap`] removes any. So the replica keeps its place in the ISR or the ELR throughout.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::time::Duration;
+
+use kraftd_wire::{Instant, NodeId};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+/// Each attempt reads the damaged segment again.
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+/// A tombstone's retention counts from the start of a round of compaction, which is taken to last no longer than this.
+const LONGEST_ROUND: Duration = Duration::from_secs(3600);
+
+/// Whether a replica that read a compacted log from its start, from one other replica and in so much time, has every
+/// tombstone and marker that belongs to a record which it got. They outlive their records by `delete_retention`.
+pub fn cannot_have_missed_deletes(took: Duration, delete_retention: Duration) -> bool {
+    took.saturating_add(LONGEST_ROUND) <= delete_retention
+}
+
+/// How far the partition relies on a replica.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Standing {
+    Leader,
+    InSync,
+    Eligible,
+    Outside,
+}
+
+/// Another replica.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Source {
+    pub id: NodeId,
+    pub standing: Standing,
+}
+
+impl Source {
+    pub fn has_all_committed(self) -> bool {
+        self.standing != Standing::Outside
+    }
+}
+
+/// What the metadata says of the partition.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Situation {
+    pub own: Standing,
+    pub others: Vec<Source>,
+    /// `unclean.leader.election.enable`: the topic's owner would rather lose records than wait for them.
+    pub accepts_loss: bool,
+    pub delete_retention: Duration,
+}
+
+/// What the replica needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    /// Nothing from others: its records are sound, and what follows from them is not.
+    Indexes,
+    /// Some batches as they were written, which any replica may have.
+    Batches,
+    /// All that compaction has reached, from one replica that has all that is committed.
+    CompactedPart,
+    /// The same from the leader, since it may hold records whose tombstone or marker it has missed.
+    Refresh,
+}
+
+/// Why a source has not given what was asked of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    Unreachable,
+    /// It does not have those offsets, or its own copy is damaged.
+    Lacks,
+    /// Its log ends just there, or goes on with other records.
+    Parts,
+    Compacted,
+}
+
+/// How the last action ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// `None` if there is nothing to repair. With `is_at_start`, all that is lost lies at the start of a log that retention
+    /// trims.
+    Surveyed {
+        need: Option<Need>,
+        is_at_start: bool,
+    },
+    /// The source has given everything, with so many tombstones and markers.
+    Read {
+        passing: u64,
+    },
+    Refused(Refusal),
+    Done,
+    /// This replica could not do it: it has no room, or its log has changed.
+    Failed,
+}
+
+/// What to do next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Survey,
+    /// Reads the source's copy, and keeps none of it.
+    Count(Source, Need),
+    /// Builds new segments with the source's copy.
+    Copy(Source, Need),
+    /// Builds new segments from what this replica's own checksums prove.
+    Salvage,
+    /// The same, leaving out what is lost. The old segment is kept under another name.
+    GiveUp,
+    /// Checks the new segments against the old, and swaps them in.
+    Swap,
+    /// Swaps in what was built, and cuts the log where it parts from the leader's.
+    SwapAndCut,
+    /// Moves the log's start past what is lost.
+    Trim,
+    HandOver,
+    /// Until then, or until the situation changes.
+    Wait(Obstacle, Instant),
+    Finish,
+}
+
+/// Why a repair waits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    NoAnswer,
+    NoCopy,
+    Local,
+    /// The metadata has yet to show that a stale replica cannot be elected.
+    StillNeeded,
+}
+
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NoAnswer => "a replica that may have a sound copy does not answer",
+            Self::NoCopy => {
+                "no other replica has a sound copy. Put the file back from a backup, or set \
+                 unclean.leader.election.enable=true on the topic to go on without the damaged records"
+            }
+            Self::Local => "new segments cannot be built here",
+            Self::StillNeeded => "it has yet to leave the ISR",
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    Surveying,
+    /// Compaction goes on at the source. A copy is whole if no tombstone or marker has gone since this count began.
+    Counting {
+        source: Source,
+    },
+    Copying {
+        source: Source,
+        began: Instant,
+        counted: Option<u64>,
+    },
+    Salvaging,
+    GivingUp,
+    Swapping {
+        source: Option<Source>,
+    },
+    /// The damage is in records that only this leader has, and its followers cannot get past them.
+    HandingOver,
+    Waiting,
+}
+
+/// One look at the damage, and one question to each source.
+#[derive(Clone, Debug)]
+struct Attempt {
+    need: Need,
+    is_at_start: bool,
+    unasked: VecDeque<Source>,
+    refusals: Vec<(Source, Refusal)>,
+    has_salvaged: bool,
+}
+
+/// One replica's repair. It begins with [`Action::Survey`].
+#[derive(Clone, Debug)]
+pub struct Repair {
+    state: State,
+    attempt: Attempt,
+    pause: Duration,
+    /// Whether a replica that could lead was found to end at the damage in the attempt before.
+    has_successor: bool,
+}
+
+impl Default for Repair {
+    fn default() -> Self {
+        let attempt = Attempt::new(Need::Indexes, false, &[]);
+        Self { state: State::Surveying, attempt, pause: FIRST_PAUSE, has_successor: false }
+    }
+}
+
+impl Attempt {
+    fn new(need: Need, is_at_start: bool, others: &[Source]) -> Self {
+        let can_serve = |source: &&Source| match need {
+            Need::Indexes => false,
+            Need::Batches => true,
+            Need::CompactedPart => source.has_all_committed(),
+            Need::Refresh => source.standing == Standing::Leader,
+        };
+        let mut unasked = Vec::from_iter(others.iter().filter(can_serve).copied());
+        unasked.sort_by_key(|source| source.standing);
+        Self { need, is_at_start, unasked: unasked.into(), refusals: Vec::new(), has_salvaged: false }
+    }
+
+    fn has(&self, refusal: Refusal, from: impl Fn(Source) -> bool) -> bool {
+        self.refusals.iter().any(|&(source, given)| given == refusal && from(source))
+    }
+
+    fn takes_compacted_part(&self) -> bool {
+        matches!(self.need, Need::CompactedPart | Need::Refresh)
+    }
+}
+
+impl Repair {
+    pub fn step(&mut self, event: Event, situation: &Situation, now: Instant) -> Action {
+        match (self.state, event) {
+            (State::Surveying, Event::Surveyed { need: None, .. }) => Action::Finish,
+            (State::Surveying, Event::Surveyed { need: Some(need), is_at_start }) => {
+                if need == Need::Refresh && situation.own != Standing::Outside {
+                    return self.wait(Obstacle::StillNeeded, now);
+                }
+                self.attempt = Attempt::new(need, is_at_start, &situation.others);
+                self.ask_next(situation, now)
+            }
+            (State::Counting { source }, Event::Read { passing }) => self.copy(source, Some(passing), now),
+            (State::Copying { source, began, counted }, Event::Read { passing }) => {
+                let is_whole = !self.attempt.takes_compacted_part()
+                    || counted == Some(passing)
+                    || cannot_have_missed_deletes(now - began, situation.delete_retention);
+                if is_whole { self.swap(Some(source), Action::Swap) } else { self.copy(source, Some(passing), now) }
+            }
+            (State::Copying { source, .. }, Event::Refused(Refusal::Parts)) if source.standing == Standing::Leader => {
+                self.swap(None, Action::SwapAndCut)
+            }
+            (State::Counting { source }, Event::Refused(Refusal::Parts)) if source.standing == Standing::Leader => {
+                self.copy(source, None, now)
+            }
+            (
+                State::Counting { source } | State::Copying { source, .. } | State::Swapping { source: Some(source) },
+                Event::Refused(refusal),
+            ) => {
+                self.attempt.refusals.push((source, refusal));
+                self.ask_next(situation, now)
+            }
+            (State::Salvaging | State::GivingUp, Event::Done) => self.swap(None, Action::Swap),
+            (State::Salvaging, Event::Refused(_)) => self.without_a_copy(situation, now),
+            (State::Swapping { .. }, Event::Done) => {
+                *self = Self::default();
+                Action::Survey
+            }
+            (State::HandingOver | State::Waiting, Event::Done) => {
+                self.state = State::Surveying;
+                Action::Survey
+            }
+            _ => self.wait(Obstacle::Local, now),
+        }
+    }
+
+    fn ask_next(&mut self, situation: &Situation, now: Instant) -> Action {
+        let is_quick_enough = cannot_have_missed_deletes(Duration::ZERO, situation.delete_retention);
+        match self.attempt.unasked.pop_front() {
+            Some(source) if self.attempt.takes_compacted_part() && !is_quick_enough => {
+                self.state = State::Counting { source };
+                Action::Count(source, self.attempt.need)
+            }
+            Some(source) => self.copy(source, None, now),
+            None if self.attempt.need == Need::Refresh => self.wait(Obstacle::NoAnswer, now),
+            None if self.attempt.has_salvaged => self.without_a_copy(situation, now),
+            None => {
+                self.attempt.has_salvaged = true;
+                self.state = State::Salvaging;
+                Action::Salvage
+            }
+        }
+    }
+
+    fn copy(&mut self, source: Source, counted: Option<u64>, now: Instant) -> Action {
+        self.state = State::Copying { source, began: now, counted };
+        Action::Copy(source, self.attempt.need)
+    }
+
+    fn swap(&mut self, source: Option<Source>, action: Action) -> Action {
+        self.state = State::Swapping { source };
+        action
+    }
+
+    fn without_a_copy(&mut self, situation: &Situation, now: Instant) -> Action {
+        let attempt = &self.attempt;
+        if attempt.need == Need::Batches && attempt.has(Refusal::Compacted, Source::has_all_committed) {
+            let widened = Attempt::new(Need::CompactedPart, attempt.is_at_start, &situation.others);
+            self.attempt = Attempt { has_salvaged: true, ..widened };
+            return self.ask_next(situation, now);
+        }
+        // What such a replica lacks was never committed. It gets a second look, in case it was only slow.
+        let has_successor = situation.own == Standing::Leader && attempt.has(Refusal::Parts, Source::has_all_committed);
+        if std::mem::replace(&mut self.has_successor, has_successor) && has_successor {
+            self.has_successor = false;
+            self.state = State::HandingOver;
+            return Action::HandOver;
+        }
+        if has_successor || attempt.has(Refusal::Unreachable, |_| true) {
+            return self.wait(Obstacle::NoAnswer, now);
+        }
+        if attempt.is_at_start {
+            return self.swap(None, Action::Trim);
+        }
+        if situation.accepts_loss {
+            self.state = State::GivingUp;
+            return Action::GiveUp;
+        }
+        self.wait(Obstacle::NoCopy, now)
+    }
+
+    fn wait(&mut self, obstacle: Obstacle, now: Instant) -> Action {
+        let until = now + self.pause;
+        self.pause = (self.pause * 2).min(LONGEST_PAUSE);
+        self.state = State::Waiting;
+        Action::Wait(obstacle, until)
+    }
+}
