@@ -9,7 +9,7 @@ use kraftd_network::{Entrance, Network, Service};
 use kraftd_node::{Lane, Node};
 use tokio::runtime::{Builder, Handle, Runtime};
 
-use crate::host::{Limits, RealHost, Threads};
+use crate::host::{Limits, RealHost, Threads, spare};
 use crate::http::Status;
 use crate::network::{Listening, Port, Tokio, cold_readers};
 use crate::tls::{Credentials, Tls};
@@ -65,6 +65,7 @@ impl Server {
         stop: impl Future<Output = ()>,
     ) -> anyhow::Result<()> {
         let Self { config, controller_ports, broker_ports } = self;
+        spare::restock().context("cannot open a file")?;
         let tls = Arc::new(Tls::load(&config)?);
         let host = RealHost::new(Handle::current(), data.clone(), config.log_dirs.len(), limits, tls.clone())?;
         let node = Node::open(Arc::new(host), config.clone())?;

@@ -1,6 +1,9 @@
 //! What a process uses, as Linux's `/proc` has it.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
+
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
 /// A process, by its id.
 #[derive(Debug, Clone, Copy)]
@@ -32,6 +35,20 @@ impl Usage {
 
     pub fn descriptors(self) -> usize {
         fs::read_dir(format!("/proc/{}/fd", self.0)).expect("the process runs").count()
+    }
+
+    /// Lowers the limit under a process that has already shared its descriptors out.
+    pub fn limit_descriptors(self, count: usize) {
+        let pid = Pid::from_raw(self.0 as i32).expect("a process has an id");
+        let limit = Rlimit { current: Some(count as u64), maximum: Some(count as u64) };
+        prlimit(Some(pid), Resource::Nofile, limit).expect("a limit can be lowered");
+    }
+
+    /// The size of the files that it holds open and that have no name any more.
+    pub fn deleted_bytes(self) -> u64 {
+        let open = fs::read_dir(format!("/proc/{}/fd", self.0)).expect("the process runs").flatten();
+        let files = open.filter_map(|entry| fs::metadata(entry.path()).ok());
+        files.filter(|file| file.is_file() && file.nlink() == 0).map(|file| file.len()).sum()
     }
 }
 

@@ -7,6 +7,9 @@ use crate::files::STORED;
 use crate::input::Input;
 
 const MOST_REQUESTS: usize = 40;
+/// Whoever may speak as a node can take this one's id. Nothing else that a request says may stop it.
+const RIGHTFUL_CAUSES: [&str; 2] =
+    ["Another process has registered as broker", "The controller refuses to register broker"];
 
 pub fn send(listener: Listener, input: &[u8]) {
     let (mut input, mut frames) = (Input(input), Vec::new());
@@ -20,10 +23,27 @@ pub fn send(listener: Listener, input: &[u8]) {
         }
         frames.push(frame.into());
     }
-    match endure(&STORED, listener, frames) {
-        Ok(()) => {}
-        // Whoever may speak as a node can take this one's id, or depose it.
-        Err(Mishap::Stopped(_)) if listener == Listener::Controller => {}
-        Err(mishap) => panic!("{mishap:?}"),
+    if let Err(mishap) = endure(&STORED, listener, frames) {
+        assert!(is_rightful(listener, &mishap), "{mishap:?}");
+    }
+}
+
+fn is_rightful(listener: Listener, mishap: &Mishap) -> bool {
+    let Mishap::Stopped(reason) = mishap else { return false };
+    listener == Listener::Controller && RIGHTFUL_CAUSES.iter().any(|cause| reason.contains(cause))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_node_may_stop_only_for_a_cause_that_is_listed() {
+        let displaced = Mishap::Stopped("node 1 stopped: Another process has registered as broker 1".to_owned());
+        assert!(is_rightful(Listener::Controller, &displaced));
+        assert!(!is_rightful(Listener::Broker, &displaced));
+        let broken = Mishap::Stopped("node 1 stopped: the metadata log has failed".to_owned());
+        assert!(!is_rightful(Listener::Controller, &broken));
+        assert!(!is_rightful(Listener::Controller, &Mishap::Mute("fenced by the controller".to_owned())));
     }
 }

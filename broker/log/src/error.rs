@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use kraftd_wire::batch::BatchError;
 use kraftd_wire::{ApiError, ErrorCode, Offset};
 
-use crate::disk::is_full;
+use crate::disk::{is_full, is_shortage};
 
 pub(crate) type Result<T, E = LogError> = std::result::Result<T, E>;
 
@@ -55,11 +55,9 @@ impl LogError {
         matches!(self, Self::Io { source, .. } if is_full(source))
     }
 
-    /// Whether the cause is a lack of room or of descriptors, which can pass.
+    /// Whether the cause is a lack of room, descriptors or memory, which can pass.
     pub fn is_transient(&self) -> bool {
-        /// `ENFILE` and `EMFILE`, which have no `ErrorKind`.
-        const OUT_OF_DESCRIPTORS: [Option<i32>; 2] = [Some(23), Some(24)];
-        matches!(self, Self::Io { source, .. } if is_full(source) || OUT_OF_DESCRIPTORS.contains(&source.raw_os_error()))
+        matches!(self, Self::Io { source, .. } if is_full(source) || is_shortage(source))
     }
 
     pub(crate) fn is_missing(&self) -> bool {

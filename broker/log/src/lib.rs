@@ -14,6 +14,7 @@ mod folder;
 mod index;
 mod listing;
 mod log;
+mod patient;
 mod producers;
 mod rebuild;
 mod scrub;
@@ -26,10 +27,13 @@ mod walk;
 
 pub use check::{ReadCheck, Unsound};
 pub use cleaner::CleanJob;
-pub use disk::{DirEntry, Disk, DiskFile, DiskLock, MemoryDisk, Space, is_full, unless_missing, write_zeros};
+pub use disk::{
+    DirEntry, Disk, DiskFile, DiskLock, MemoryDisk, Space, is_full, is_shortage, unless_missing, write_zeros,
+};
 pub use error::LogError;
 pub use index::AbortedTransaction;
 pub use log::{Appended, Bound, Checkpointed, Fetched, FlushJob, Flushed, Found, Log, SegmentSummary};
+pub use patient::PatientDisk;
 pub use producers::{ActiveProducer, TransactionCheck, VerificationGuard};
 pub use rebuild::{Lack, Rebuild, Unfit};
 pub use scrub::{ScrubJob, Verdict};

@@ -1,12 +1,15 @@
 //! A log's files, opened on demand under one cap on descriptors for the whole node.
+//!
+//! An answer borrows its files and holds no descriptor, so it counts against the same cap however long its reader takes.
 
 use std::collections::VecDeque;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
+use kraftd_wire::ReadAt;
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::disk::{Disk, DiskFile, parent};
 use crate::error::{LogError, Result};
@@ -21,17 +24,65 @@ struct Descriptors {
     cap: usize,
     /// The open files, in the order in which a clock's hand visits them.
     open: Mutex<VecDeque<Weak<LazyFile>>>,
+    /// How many sweeps there have been.
+    sweeps: AtomicU64,
+}
+
+/// The files that a storage keeps open, for the disk below it.
+#[derive(Clone)]
+pub(crate) struct IdleFiles(Weak<Descriptors>);
+
+impl IdleFiles {
+    pub fn is_in_use(&self) -> bool {
+        self.0.strong_count() > 0
+    }
+
+    /// Closes the file whose turn it is, if there is one. The caller may hold a file's lock, so this waits for none.
+    pub fn close_one(&self) -> bool {
+        let Some(descriptors) = self.0.upgrade() else { return false };
+        let open = &descriptors.open;
+        let count = open.lock().len();
+        for _ in 0..count {
+            let Some(file) = open.lock().pop_front().and_then(|file| file.upgrade()) else { continue };
+            let Some(mut handle) = file.handle.try_lock() else {
+                open.lock().push_back(Arc::downgrade(&file));
+                continue;
+            };
+            if handle.close() {
+                return true;
+            }
+        }
+        false
+    }
 }
 
 impl Storage {
-    /// Keeps at most `max_open_files` files open, beside those that unfinished reads still hold.
+    /// Keeps at most `max_open_files` files open, beside those that a call is using.
     pub fn new(disk: Arc<dyn Disk>, max_open_files: usize) -> Self {
-        Self(Arc::new(Descriptors { disk, cap: max_open_files.max(1), open: Mutex::default() }))
+        Self(Arc::new(Descriptors {
+            disk,
+            cap: max_open_files.max(1),
+            open: Mutex::default(),
+            sweeps: AtomicU64::new(0),
+        }))
     }
 
     /// The disk itself.
     pub fn disk(&self) -> &Arc<dyn Disk> {
         &self.0.disk
+    }
+
+    pub(crate) fn idle_files(&self) -> IdleFiles {
+        IdleFiles(Arc::downgrade(&self.0))
+    }
+
+    /// Closes the files that had left their logs before the previous sweep, so that no stalled reader keeps their space.
+    /// An answer that still needs one fails. It blocks, since closing a deleted file is what frees its blocks.
+    pub fn sweep(&self) {
+        let previous = self.0.sweeps.fetch_add(1, SeqCst);
+        let open = self.0.open.lock().clone();
+        let overdue = open.iter().filter_map(Weak::upgrade).filter(|file| file.withdrawn_at.load(SeqCst) < previous);
+        overdue.for_each(|file| file.close());
     }
 
     /// Counts a newly opened file, and closes those that have gone unused for longest.
@@ -61,7 +112,13 @@ pub(crate) struct LazyFile {
     handle: Mutex<Handle>,
     used: AtomicBool,
     dirty: AtomicBool,
+    /// How many answers have borrowed it.
+    loans: AtomicUsize,
+    /// The number of sweeps when it left its log, or [`IN_LOG`].
+    withdrawn_at: AtomicU64,
 }
+
+const IN_LOG: u64 = u64::MAX;
 
 enum Handle {
     /// To be created by the first write.
@@ -70,12 +127,70 @@ enum Handle {
     Open(Arc<dyn DiskFile>),
     /// The path may now name another file.
     Retired,
+    /// Retired, and still open for answers that were made before.
+    Lingering(Arc<dyn DiskFile>),
+}
+
+impl Handle {
+    /// Whether it was open.
+    fn close(&mut self) -> bool {
+        *self = match self {
+            Self::Open(_) => Self::Closed,
+            Self::Lingering(_) => Self::Retired,
+            Self::Missing | Self::Closed | Self::Retired => return false,
+        };
+        true
+    }
+}
+
+/// A file as an answer has it.
+struct Loan(Arc<LazyFile>);
+
+impl Loan {
+    fn file(&self) -> io::Result<Arc<dyn DiskFile>> {
+        let handle = self.0.handle.lock();
+        let opened = match &*handle {
+            Handle::Lingering(file) => Some(file.clone()),
+            // Its path may be another log's by now.
+            Handle::Closed if self.0.is_withdrawn() => None,
+            _ => self.0.open_locked(handle)?,
+        };
+        opened.ok_or_else(|| {
+            io::Error::other(format!("{} was removed before the client had read its answer", self.0.path.display()))
+        })
+    }
+}
+
+impl ReadAt for Loan {
+    fn read_exact_at(&self, buffer: &mut [u8], position: u64) -> io::Result<()> {
+        self.file()?.read_exact_at(buffer, position)
+    }
+
+    fn open(&self) -> io::Result<Option<Arc<dyn ReadAt>>> {
+        Ok(Some(self.file()?))
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        if self.0.loans.fetch_sub(1, SeqCst) == 1 && self.0.is_withdrawn() {
+            self.0.close();
+        }
+    }
 }
 
 impl LazyFile {
     pub fn new(storage: &Storage, path: PathBuf, exists: bool) -> Arc<Self> {
         let handle = Mutex::new(if exists { Handle::Closed } else { Handle::Missing });
-        Arc::new(Self { storage: storage.clone(), path, handle, used: false.into(), dirty: false.into() })
+        Arc::new(Self {
+            storage: storage.clone(),
+            path,
+            handle,
+            used: false.into(),
+            dirty: false.into(),
+            loans: 0.into(),
+            withdrawn_at: IN_LOG.into(),
+        })
     }
 
     /// The same file, after its directory was renamed to `dir`.
@@ -96,37 +211,62 @@ impl LazyFile {
     }
 
     fn open_unless_retired(self: &Arc<Self>) -> Result<Option<Arc<dyn DiskFile>>> {
-        let mut handle = self.handle.lock();
-        let opened = match &*handle {
+        self.open_locked(self.handle.lock()).map_err(|source| self.open_error(source))
+    }
+
+    fn open_locked(self: &Arc<Self>, mut handle: MutexGuard<'_, Handle>) -> io::Result<Option<Arc<dyn DiskFile>>> {
+        let file = match &*handle {
             Handle::Open(file) => {
                 self.used.store(true, SeqCst);
                 return Ok(Some(file.clone()));
             }
-            Handle::Retired => return Ok(None),
-            Handle::Closed => self.storage.disk().open(&self.path),
-            Handle::Missing => self.storage.disk().create(&self.path),
+            Handle::Retired | Handle::Lingering(_) => return Ok(None),
+            // For a job that has outlived its log. No answer may get what it finds.
+            Handle::Closed if self.is_withdrawn() => return self.storage.disk().open(&self.path).map(Some),
+            Handle::Closed => self.storage.disk().open(&self.path)?,
+            Handle::Missing => self.storage.disk().create(&self.path)?,
         };
-        let file = opened.map_err(|source| self.open_error(source))?;
         *handle = Handle::Open(file.clone());
         drop(handle);
         self.storage.admit(self);
         Ok(Some(file))
     }
 
+    /// The file for an answer, which opens it again if the cap has closed it by the time that it is sent.
+    pub fn lend(self: &Arc<Self>) -> Result<Arc<dyn ReadAt>> {
+        self.open()?;
+        self.loans.fetch_add(1, SeqCst);
+        Ok(Arc::new(Loan(self.clone())))
+    }
+
     pub fn close(&self) {
-        let mut handle = self.handle.lock();
-        if matches!(*handle, Handle::Open(_)) {
-            *handle = Handle::Closed;
-        }
+        self.handle.lock().close();
+    }
+
+    /// Call this when the log lets go of the file. Answers may read it for a while yet, if it stays open.
+    pub fn withdraw(&self) {
+        let _no_loan_is_opening_it = self.handle.lock();
+        self.withdrawn_at.fetch_min(self.storage.0.sweeps.load(SeqCst), SeqCst);
+    }
+
+    fn is_withdrawn(&self) -> bool {
+        self.withdrawn_at.load(SeqCst) != IN_LOG
     }
 
     /// Call this before the file is renamed or removed.
     pub fn retire(&self) {
-        *self.handle.lock() = Handle::Retired;
+        self.withdraw();
+        let mut handle = self.handle.lock();
+        *handle = match &*handle {
+            Handle::Open(file) | Handle::Lingering(file) if self.loans.load(SeqCst) > 0 => {
+                Handle::Lingering(file.clone())
+            }
+            _ => Handle::Retired,
+        };
     }
 
     pub fn is_retired(&self) -> bool {
-        matches!(*self.handle.lock(), Handle::Retired)
+        matches!(*self.handle.lock(), Handle::Retired | Handle::Lingering(_))
     }
 
     pub fn read(self: &Arc<Self>, buffer: &mut [u8], position: u64) -> Result<()> {

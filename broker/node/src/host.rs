@@ -56,6 +56,7 @@ pub trait Host: Send + Sync + 'static {
     /// With the name of a `listener`, it uses TLS if that listener does. Without, it only makes the TCP connection.
     fn connect(&self, listener: Option<&str>, endpoint: &Endpoint) -> BoxFuture<'static, io::Result<Box<dyn Link>>>;
 
+    /// Use it through a [`kraftd_log::PatientDisk`], or a shortage will look like a fault.
     fn disk(&self) -> Arc<dyn Disk>;
 
     /// How many files the logs may hold open.

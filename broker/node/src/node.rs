@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use kraftd_auth::quota::Kind;
 use kraftd_config::NodeConfig;
+use kraftd_log::PatientDisk;
 use kraftd_protocol::{ApiKey, ApiVersionsRequest, Message, RequestHeader};
 
 use crate::broker::{Broker, Phase};
@@ -37,8 +38,8 @@ impl Node {
     /// Checks the directories. It blocks, and starts no task.
     pub fn open(host: Arc<dyn Host>, config: NodeConfig) -> Result<Self, Fatal> {
         let mut rng = fastrand::Rng::with_seed(host.seed());
-        let mut storage =
-            storage::inspect(&*host.disk(), &config, &mut rng).map_err(|error| Fatal(error.to_string()))?;
+        let mut storage = storage::inspect(&PatientDisk::new(host.disk()), &config, &mut rng)
+            .map_err(|error| Fatal(error.to_string()))?;
         let last_image = std::mem::take(&mut storage.last_image);
         let shared = Arc::new(Shared::new(host, config, storage.cluster_id.clone(), last_image)?);
         shared.host.load_certificates(&shared.config.controller_listeners, &|| shared.current_settings());

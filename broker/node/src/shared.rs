@@ -7,6 +7,7 @@ use std::time::Duration;
 use futures::channel::oneshot;
 use futures::future::{Either, select};
 use kraftd_config::{BrokerConfig, NodeConfig};
+use kraftd_log::{PatientDisk, Storage};
 use kraftd_metadata::{ConfigResource, Image};
 use kraftd_wire::{Endpoint, Instant, LeaderEpoch, NodeId, Now, Offset, Uuid};
 use parking_lot::Mutex;
@@ -54,6 +55,8 @@ pub struct Shared {
     /// New at each start of the process.
     pub incarnation_id: Uuid,
     pub(crate) security: Security,
+    /// What lies below the reserves.
+    disk: Arc<PatientDisk>,
     pub(crate) reserves: Reserves,
     /// Whether this node sits out of the quorum, because its metadata log cannot be written.
     pub(crate) lacks_metadata_room: Signal<bool>,
@@ -76,7 +79,8 @@ impl Shared {
     ) -> Result<Self, Fatal> {
         config.settings = config.settings.without_dynamic();
         let security = Security::new(&config)?;
-        let reserves = Reserves::new(host.disk(), config.directories());
+        let disk = Arc::new(PatientDisk::new(host.disk()));
+        let reserves = Reserves::new(disk.clone(), config.directories());
         let id = config.node_id;
         let incarnation_id = Uuid::random(&mut fastrand::Rng::with_seed(host.seed()));
         let (metadata, caught_up, quorum, quorum_gauges, fatal) = Default::default();
@@ -87,6 +91,7 @@ impl Shared {
             cluster_id,
             incarnation_id,
             security,
+            disk,
             reserves,
             lacks_metadata_room: Signal::default(),
             metadata,
@@ -126,6 +131,13 @@ impl Shared {
         }
         *last_image = Image::default();
         self.metadata.peek().image.clone()
+    }
+
+    /// A place for logs, which keeps up to `max_open_files` open while descriptors last.
+    pub(crate) fn storage(&self, max_open_files: usize) -> Storage {
+        let storage = Storage::new(self.reserves.disk(), max_open_files);
+        self.disk.may_close_files_of(&storage);
+        storage
     }
 
     pub fn now(&self) -> Now {

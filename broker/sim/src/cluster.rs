@@ -19,6 +19,7 @@ use crate::executor::{Executor, Freeze, Seat, Thread};
 use crate::host::{EPOCH_MS, SimulatedHost};
 use crate::network::Network;
 use crate::plan::{Plan, Sabotage};
+use crate::shortage::Shortage;
 use crate::sockets::listen;
 use crate::volumes::Volumes;
 
@@ -35,6 +36,7 @@ pub struct Machine {
     pub config: NodeConfig,
     pub disk: MemoryDisk,
     pub volumes: Arc<Volumes>,
+    pub shortage: Arc<Shortage>,
     directory_id: Mutex<Uuid>,
     process: Mutex<Option<Process>>,
 }
@@ -77,11 +79,14 @@ impl Cluster {
         let mut rng = executor.rng();
         let release = plan.release.map(|name| name.parse().expect("the plan names a known release"));
         let format = Format { release, ..Format::new(Uuid::random(&mut rng).to_string()) };
+        let findings = Findings::new(&executor);
         let machines = plan.nodes().into_iter().map(|id| {
             let (config, disk) = (plan.config(id), MemoryDisk::new(rng.u64(..)));
+            let shortage = Shortage::new(&executor, &findings);
             let machine = Machine {
                 config,
                 disk,
+                shortage,
                 volumes: Arc::default(),
                 directory_id: Mutex::default(),
                 process: Mutex::default(),
@@ -92,7 +97,7 @@ impl Cluster {
         Arc::new(Self {
             machines: machines.collect(),
             network: Network::new(&executor),
-            findings: Findings::new(&executor),
+            findings,
             quorum: Mutex::default(),
             logs: Mutex::default(),
             history: Mutex::default(),
@@ -128,7 +133,13 @@ impl Cluster {
             self.findings.clone(),
             lies,
         );
-        let host = Arc::new(SimulatedHost::new(id, self.executor.clone(), self.network.clone(), disk));
+        let host = Arc::new(SimulatedHost::new(
+            id,
+            self.executor.clone(),
+            self.network.clone(),
+            disk,
+            machine.shortage.clone(),
+        ));
         *machine.process.lock() = Some(Process { host: host.clone(), node: None });
         let (cluster, main) = (self.clone(), host.clone());
         host.spawn_on(Thread::Main, async move {

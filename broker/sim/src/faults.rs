@@ -23,7 +23,7 @@ use crate::executor::Freeze;
 use crate::network::{Effect, Impairment};
 use crate::plan::{CLIENT_MACHINES, Sabotage};
 use crate::volumes::{Filler, METADATA_ROOT};
-use crate::{rot, workload};
+use crate::{crowd, rot, workload};
 
 /// A controlled shutdown gives up on its own well before this.
 const STOP_LIMIT: Duration = Duration::from_secs(120);
@@ -62,6 +62,9 @@ enum Fault {
     /// These volumes of these nodes.
     FullDisks(Vec<NodeId>, &'static [&'static str], Filler),
     FlipBit(NodeId),
+    /// Of descriptors and memory.
+    Shortage(NodeId),
+    Crowd(NodeId),
     Stop(Vec<NodeId>, Stop),
 }
 
@@ -120,7 +123,7 @@ pub async fn stall_data(cluster: &Arc<Cluster>) {
 }
 
 /// The arms of the match in [`draw`], counted by their weight.
-const KINDS: u8 = 29;
+const KINDS: u8 = 31;
 
 fn draw(cluster: &Cluster, kinds: &[u8], rng: &mut Rng) -> Fault {
     let nodes = cluster.plan.nodes();
@@ -162,6 +165,8 @@ fn draw(cluster: &Cluster, kinds: &[u8], rng: &mut Rng) -> Fault {
         20 | 21 => Fault::Freeze(victim, Freeze::Disk),
         22..25 => Fault::FlipBit(victim),
         25 | 26 => Fault::Stop(vec![victim], Stop::Wipe),
+        29 => Fault::Shortage(victim),
+        30 => Fault::Crowd(victim),
         _ => {
             let group = if rng.bool() { nodes.clone() } else { cluster.plan.controllers.clone() };
             Fault::Stop(group, if rng.u8(..4) == 0 { Stop::Kill } else { Stop::PowerLoss })
@@ -191,7 +196,9 @@ impl Fault {
     fn nodes(&self) -> &[NodeId] {
         match self {
             Self::Network(_) => &[],
-            Self::Freeze(node, _) | Self::FlipBit(node) => std::slice::from_ref(node),
+            Self::Freeze(node, _) | Self::FlipBit(node) | Self::Shortage(node) | Self::Crowd(node) => {
+                std::slice::from_ref(node)
+            }
             Self::Stop(nodes, _) | Self::FullDisks(nodes, ..) => nodes,
         }
     }
@@ -272,6 +279,12 @@ async fn apply(cluster: &Arc<Cluster>, fault: &Fault, duration: Duration) {
             cluster.executor.sleep(duration).await;
             nodes.iter().for_each(|node| cluster.machines[node].volumes.make_room());
         }
+        Fault::Shortage(node) => {
+            cluster.machines[node].shortage.set(true);
+            cluster.executor.sleep(duration).await;
+            cluster.machines[node].shortage.set(false);
+        }
+        Fault::Crowd(node) => crowd::gather(cluster, *node, duration).await,
         Fault::FlipBit(node) => {
             rot::flip_bit(cluster, *node, &mut cluster.executor.rng());
         }

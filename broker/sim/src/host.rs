@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 use crate::disk::WatchedDisk;
 use crate::executor::{Executor, Seat, Thread};
 use crate::network::Network;
+use crate::shortage::{Short, Shortage};
 
 /// The wall clock when a simulation begins.
 pub const EPOCH_MS: i64 = 1_800_000_000_000;
@@ -29,6 +30,7 @@ pub struct SimulatedHost {
     executor: Executor,
     network: Arc<Network>,
     pub disk: WatchedDisk,
+    pub shortage: Arc<Shortage>,
     /// A process's monotonic clock starts at zero.
     started: Duration,
     clock_skew_ms: i64,
@@ -37,13 +39,20 @@ pub struct SimulatedHost {
 }
 
 impl SimulatedHost {
-    pub fn new(node: NodeId, executor: Executor, network: Arc<Network>, disk: WatchedDisk) -> Self {
+    pub fn new(
+        node: NodeId,
+        executor: Executor,
+        network: Arc<Network>,
+        disk: WatchedDisk,
+        shortage: Arc<Shortage>,
+    ) -> Self {
         let (started, clock_skew_ms) = (executor.elapsed(), executor.rng().i64(-2000..2000));
         Self {
             node,
             executor,
             network,
             disk,
+            shortage,
             started,
             clock_skew_ms,
             jobs: Arc::default(),
@@ -89,12 +98,15 @@ impl Host for SimulatedHost {
     }
 
     fn connect(&self, _: Option<&str>, endpoint: &Endpoint) -> BoxFuture<'static, io::Result<Box<dyn Link>>> {
+        if let Err(error) = self.shortage.descriptor() {
+            return Box::pin(async { Err(error) });
+        }
         let connecting = self.network.clone().connect(self.node, endpoint.clone());
         Box::pin(async { Ok(Box::new(connecting.await?) as Box<dyn Link>) })
     }
 
     fn disk(&self) -> Arc<dyn Disk> {
-        Arc::new(self.disk.clone())
+        Arc::new(Short { inner: self.disk.clone(), shortage: self.shortage.clone() })
     }
 
     fn max_open_files(&self) -> usize {

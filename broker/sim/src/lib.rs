@@ -7,6 +7,7 @@
 
 mod checks;
 mod cluster;
+mod crowd;
 mod disk;
 mod executor;
 mod faults;
@@ -19,6 +20,7 @@ mod rot;
 mod run;
 #[cfg(test)]
 mod scenarios;
+mod shortage;
 mod sockets;
 mod volumes;
 mod workload;

@@ -36,8 +36,10 @@ pub enum Listener {
 pub enum Mishap {
     /// It panicked, or spun without end.
     Crashed(String),
-    /// It stopped with this reason, or never served.
+    /// It stopped, and gave this reason.
     Stopped(String),
+    /// It never served, or ceased to, and gave no reason.
+    Mute(String),
 }
 
 /// Starts node 1 on `files`, sends it the frames one by one, and then kills it and starts it again.
@@ -63,7 +65,7 @@ pub fn endure(files: &BTreeMap<PathBuf, Vec<u8>>, listener: Listener, frames: Ve
             break Err(Mishap::Stopped(stop.detail));
         }
         if let Ok(Some(result)) = outcome.try_recv() {
-            break result.map_err(Mishap::Stopped);
+            break result.map_err(Mishap::Mute);
         }
     };
     cluster.dismantle();
@@ -93,6 +95,9 @@ async fn direct(cluster: &Arc<Cluster>, listener: Listener, frames: Vec<Bytes>) 
         cluster.executor.within(ANSWER_LIMIT, socket.receive()).await;
     }
     cluster.executor.sleep(AFTERMATH).await;
+    if !cluster.is_running(NODE) {
+        return Err("it exited as if it had been asked to".to_owned());
+    }
     // What a request has stored must not keep the node from starting.
     cluster.kill(NODE);
     start(cluster).await

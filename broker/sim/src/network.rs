@@ -108,6 +108,11 @@ impl Network {
         self.impairments.set(Vec::new());
     }
 
+    /// Those in force. It is the same value for as long as none begins or ends.
+    pub fn impairments(&self) -> Arc<Vec<Impairment>> {
+        self.impairments.get()
+    }
+
     /// Applies `impairment` for `duration`.
     pub async fn impair(&self, impairment: Impairment, duration: Duration) {
         self.impose(impairment.clone());

@@ -24,6 +24,7 @@ use crate::cluster::Cluster;
 use crate::executor::Executor;
 use crate::host::SimulatedHost;
 use crate::network::{Outgoing, Socket};
+use crate::shortage::Shortage;
 
 /// Few enough that a crowd of clients soon has them all.
 pub const ALLOWANCE: Allowance = Allowance { connections: 48, reserved_connections: 48, request_bytes: 1 << 20 };
@@ -39,7 +40,7 @@ pub fn listen(cluster: &Cluster, host: &Arc<SimulatedHost>, node: &Node, listene
         service: Watched { node: node.clone(), findings: cluster.findings.clone() },
         network: Arc::new(Network::new(runtime, &node.shared().config.settings, ALLOWANCE, Arc::default())),
     };
-    let port = Port { executor: cluster.executor.clone(), backlog };
+    let port = Port { executor: cluster.executor.clone(), shortage: host.shortage.clone(), backlog };
     host.spawn(lane, Box::pin(async { match entrance.accept(port).await {} }));
 }
 
@@ -96,6 +97,7 @@ impl world::Runtime for Tasks {
 
 struct Port {
     executor: Executor,
+    shortage: Arc<Shortage>,
     backlog: mpsc::UnboundedReceiver<Socket>,
 }
 
@@ -103,6 +105,7 @@ impl world::Acceptor for Port {
     type Socket = Accepted;
 
     async fn accept(&mut self) -> io::Result<(Accepted, SocketAddr)> {
+        self.shortage.descriptor()?;
         let socket = self.backlog.next().await.ok_or(io::ErrorKind::NotConnected)?;
         let address = SocketAddr::from(([10, 0, 0, socket.peer().0 as u8], 40_000));
         let sender = Sender(Arc::new(Sending {

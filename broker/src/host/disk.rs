@@ -1,4 +1,4 @@
-//! The real file system. Every error names its path and keeps its kind.
+//! The real file system. Every error names its path and keeps its kind. A shortage, which has none, gets one.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, IoSlice};
@@ -7,7 +7,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use kraftd_log::{DirEntry, Disk, DiskFile, DiskLock, Space, unless_missing, write_zeros};
+use kraftd_log::{DirEntry, Disk, DiskFile, DiskLock, Space, is_shortage, unless_missing, write_zeros};
 use kraftd_wire::ReadAt;
 use rustix::fs::{FallocateFlags, FlockOperation};
 use rustix::io::Errno;
@@ -27,7 +27,8 @@ struct RealFile {
 fn named<T>(verb: &str, path: &Path, result: Result<T, impl Into<io::Error>>) -> io::Result<T> {
     result.map_err(|error| {
         let error: io::Error = error.into();
-        io::Error::new(error.kind(), format!("cannot {verb} {}: {error}", path.display()))
+        let kind = if is_shortage(&error) { io::ErrorKind::OutOfMemory } else { error.kind() };
+        io::Error::new(kind, format!("cannot {verb} {}: {error}", path.display()))
     })
 }
 
@@ -99,6 +100,11 @@ impl Disk for RealDisk {
         Ok(Box::new(file))
     }
 
+    fn relieve(&self, shortage: &io::Error) -> bool {
+        super::spare::relieve(shortage);
+        true
+    }
+
     /// Asks for no right to write, so that `storage info` works on a read-only volume.
     fn read(&self, path: &Path) -> io::Result<Option<Vec<u8>>> {
         unless_missing(named("read", path, fs::read(path)))
@@ -163,6 +169,12 @@ mod tests {
         let parts = [b"ab".as_slice(), b""].repeat(2 * MAX_SLICES);
         RealDisk.create(&path).unwrap().write_all_at(&parts, 1).unwrap();
         assert_eq!(RealDisk.read(&path).unwrap().unwrap(), [vec![0], parts.concat()].concat());
+    }
+
+    #[test]
+    fn a_shortage_is_still_known_once_it_names_its_path() {
+        let is_known = |errno| is_shortage(&named::<()>("open", Path::new("file"), Err(errno)).unwrap_err());
+        assert_eq!([Errno::MFILE, Errno::NFILE, Errno::NOMEM, Errno::IO].map(is_known), [true, true, true, false]);
     }
 
     #[test]

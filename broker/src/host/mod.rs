@@ -3,6 +3,7 @@
 mod disk;
 mod limits;
 mod link;
+pub mod spare;
 mod threads;
 
 use std::hash::{BuildHasher, RandomState};

@@ -9,7 +9,7 @@ use rustix::io::{Errno, ReadWriteFlags, preadv2};
 /// `None` if the file system cannot tell, or the read has failed.
 fn fills(region: &FileRegion, buffer: &mut [u8], position: u64) -> Option<bool> {
     let len = buffer.len();
-    match preadv2(region.file.descriptor()?, &mut [IoSliceMut::new(buffer)], position, ReadWriteFlags::NOWAIT) {
+    match preadv2(region.open().ok()?.descriptor()?, &mut [IoSliceMut::new(buffer)], position, ReadWriteFlags::NOWAIT) {
         Ok(read) => Some(read == len),
         Err(Errno::AGAIN) => Some(false),
         Err(_) => None,

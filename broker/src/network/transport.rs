@@ -18,7 +18,7 @@ use tokio::sync::{Mutex, oneshot};
 use tokio_rustls::server::TlsStream;
 
 use super::page_cache;
-use crate::host::{MAX_SLICES, Threads};
+use crate::host::{MAX_SLICES, Threads, spare};
 use crate::tls::Credentials;
 
 /// How much of a file region is in memory at once, on its way to being encrypted.
@@ -65,6 +65,7 @@ impl world::Acceptor for Listening {
     type Socket = Accepted;
 
     async fn accept(&mut self) -> io::Result<(Accepted, SocketAddr)> {
+        spare::restock()?;
         let (stream, address) = self.socket.accept().await?;
         Ok((Accepted { stream, tls: self.tls.clone(), cold_readers: self.cold_readers.clone() }, address))
     }
@@ -188,7 +189,8 @@ async fn on<T: Send + 'static>(
 
 fn try_send_file(socket: &OwnedWriteHalf, region: &FileRegion) -> io::Result<usize> {
     let socket: &TcpStream = socket.as_ref();
-    let file = region.file.descriptor().ok_or_else(|| io::Error::other("the records are not in a real file"))?;
+    let file = region.open()?;
+    let file = file.descriptor().ok_or_else(|| io::Error::other("the records are not in a real file"))?;
     let mut position = region.position;
     socket.try_io(Interest::WRITABLE, || Ok(rustix::fs::sendfile(socket, file, Some(&mut position), region.len)?))
 }

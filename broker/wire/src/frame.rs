@@ -16,6 +16,11 @@ pub trait ReadAt: Send + Sync {
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         None
     }
+
+    /// Where this stands for a file without keeping it open: the file itself.
+    fn open(&self) -> io::Result<Option<Arc<dyn ReadAt>>> {
+        Ok(None)
+    }
 }
 
 /// A run of bytes in a file.
@@ -27,6 +32,11 @@ pub struct FileRegion {
 }
 
 impl FileRegion {
+    /// The file, with its descriptor if it has one. Hold it for one system call, and never while waiting for a reader.
+    pub fn open(&self) -> io::Result<Arc<dyn ReadAt>> {
+        Ok(self.file.open()?.unwrap_or_else(|| self.file.clone()))
+    }
+
     /// Copies the region into memory.
     pub fn read(&self) -> io::Result<Bytes> {
         let mut bytes = vec![0; self.len];

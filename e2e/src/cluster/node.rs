@@ -93,6 +93,7 @@ pub struct Node {
     broker_port: Port,
     controller_port: Port,
     variables: BTreeMap<&'static str, String>,
+    max_descriptors: Option<usize>,
 }
 
 impl Node {
@@ -109,6 +110,7 @@ impl Node {
             broker_port: Port::claim(),
             controller_port: Port::claim(),
             variables: BTreeMap::new(),
+            max_descriptors: None,
         };
         let broker = format!("PLAINTEXT://{}", node.endpoint());
         let controller = format!("CONTROLLER://{}", node.controller_endpoint());
@@ -268,11 +270,23 @@ impl Node {
         }
     }
 
+    /// Sets `ulimit -n`, from the next start on.
+    pub fn limit_descriptors(&mut self, count: usize) {
+        self.max_descriptors = Some(count);
+    }
+
     /// Starts the process, and waits for nothing.
     #[track_caller]
     pub fn spawn(&mut self) {
         assert!(self.process.is_none(), "node {} is running already", self.id);
         let mut command = self.engine.command("server");
+        if let Some(count) = self.max_descriptors {
+            let mut shell = Command::new("sh");
+            shell.args(["-c", &format!(r#"ulimit -n {count} && exec "$@""#), "sh"]);
+            shell.arg(command.get_program()).args(command.get_args());
+            shell.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+            command = shell;
+        }
         command.arg(self.config_file()).envs(&self.variables);
         if self.launch.production {
             command.env("KAFKA_JVM", "production");

@@ -44,6 +44,12 @@ pub trait Disk: Send + Sync + Debug {
     /// Creates `path` and locks it as Kafka does, or fails with [`io::ErrorKind::WouldBlock`].
     fn lock(&self, path: &Path) -> io::Result<DiskLock>;
 
+    /// Frees something or waits a moment, after a call has failed with [a shortage](is_shortage). False if trying again
+    /// is of no use.
+    fn relieve(&self, _shortage: &io::Error) -> bool {
+        false
+    }
+
     /// A whole file, or `None` if there is none.
     fn read(&self, path: &Path) -> io::Result<Option<Vec<u8>>> {
         let Some(file) = unless_missing(self.open(path))? else { return Ok(None) };
@@ -124,6 +130,13 @@ pub fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 /// Whether `error` says that the disk has no room, which unlike a fault can pass.
 pub fn is_full(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
+}
+
+/// Whether `error` says that the process or the machine is out of descriptors or memory, which is no fault of the disk.
+pub fn is_shortage(error: &io::Error) -> bool {
+    /// `ENFILE` and `EMFILE`, which have no `ErrorKind`.
+    const OUT_OF_DESCRIPTORS: [Option<i32>; 2] = [Some(23), Some(24)];
+    error.kind() == io::ErrorKind::OutOfMemory || OUT_OF_DESCRIPTORS.contains(&error.raw_os_error())
 }
 
 pub(crate) fn with_suffix(path: &Path, suffix: &str) -> PathBuf {

@@ -274,6 +274,8 @@ impl Log {
 impl Drop for Log {
     fn drop(&mut self) {
         self.folder.cancel_jobs();
+        // The directory may be deleted next, and its name used again.
+        self.segments.iter().for_each(|segment| segment.data.withdraw());
     }
 }
 

@@ -18,8 +18,8 @@ const HEADERS_BYTES: usize = 1024;
 /// What a read found.
 #[derive(Clone, Debug, Default)]
 pub struct Fetched {
-    /// Batches of one segment, of which the last may be cut short. A truncation can make reading the region fail, but
-    /// never makes it hold other records.
+    /// Batches of one segment, of which the last may be cut short. Reading the region can fail once they have left the
+    /// log, but it never holds other records.
     pub region: Option<FileRegion>,
     /// For [`Bound::LastStable`], the aborted transactions that may have records in the region.
     pub aborted: Vec<AbortedTransaction>,
@@ -77,7 +77,7 @@ impl Log {
             let to = cut.unwrap_or(self.segment_end(at)).min(limit);
             aborted = aborted_between(&self.segments[at..], offset, to)?;
         }
-        Ok(Fetched { region: Some(FileRegion { file: segment.data.open()?, position, len }), aborted })
+        Ok(Fetched { region: Some(FileRegion { file: segment.data.lend()?, position, len }), aborted })
     }
 
     /// The check of the region that a read from `offset` has just given.

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod answers;
 mod compaction;
 mod crashes;
 mod damage;

@@ -61,8 +61,13 @@ impl Doubts {
     /// Asks the configured peers. A node without metadata waits for one, having nothing to do without. Any other
     /// asks once, since its own log may know of voters that its settings do not.
     pub async fn check_before_opening(&self, config: &RaftConfig) -> Result<(), Fatal> {
-        let is_new =
-            self.shared.host.disk().list(&self.dir.join(METADATA_DIRECTORY)).ok().is_none_or(|files| files.is_empty());
+        let is_new = self
+            .shared
+            .reserves
+            .disk()
+            .list(&self.dir.join(METADATA_DIRECTORY))
+            .ok()
+            .is_none_or(|files| files.is_empty());
         let mut jury = self.jury(&config.static_voters);
         jury.includes_self |= config.static_voters.is_empty() && config.may_vote && !is_new;
         let mut next_report = self.shared.after(REPORT_INTERVAL);

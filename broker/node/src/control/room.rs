@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use kraftd_log::Storage;
 use kraftd_raft::{Raft, RaftConfig, RaftError};
 use tokio::sync::mpsc;
 
@@ -65,7 +64,7 @@ impl Opener {
                     return Ok(None);
                 }
             }
-            let storage = Storage::new(shared.reserves.disk(), OPEN_FILES);
+            let storage = shared.storage(OPEN_FILES);
             match Raft::open(self.config.clone(), &storage, &self.dir, shared.host.seed(), shared.now()) {
                 Err(error) if error.is_disk_full() => refused = Some(error),
                 opened => {

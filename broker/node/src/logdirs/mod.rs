@@ -22,7 +22,7 @@ pub use dir::LogDir;
 use fingerprint::Fingerprints;
 use futures::future::join_all;
 use kraftd_config::broker as key;
-use kraftd_log::{Log, LogError, LogSettings, Storage};
+use kraftd_log::{Log, LogError, LogSettings};
 use kraftd_metadata::Image;
 use kraftd_wire::{ErrorCode, TopicPartition, Uuid};
 use moves::Moves;
@@ -50,7 +50,7 @@ pub struct LogDirs {
 impl LogDirs {
     /// Looks at what the directories hold. It writes nothing, since the quorum has yet to confirm the cluster id.
     pub async fn load(shared: &Arc<Shared>, inspected: &Inspected) -> Result<Self, Fatal> {
-        let storage = Storage::new(shared.reserves.disk(), shared.host.max_open_files());
+        let storage = shared.storage(shared.host.max_open_files());
         let dirs = Vec::from_iter(inspected.logs.iter().map(|directory| LogDir::new(shared, &storage, directory)));
         let epochs = join_all(dirs.iter().map(|dir| dir.try_run(LogDir::load))).await;
         if let (false, Some(Err(error))) = (dirs.iter().any(|dir| dir.is_online()), epochs.first()) {

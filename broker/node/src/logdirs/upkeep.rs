@@ -17,6 +17,8 @@ use crate::replicas::{self, Partition};
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
 /// Whoever lowers the retention on a full disk should not wait for `log.retention.check.interval.ms`.
 const RETENTION_INTERVAL_WHILE_FULL: Duration = Duration::from_secs(2);
+/// A deleted file stays open for an answer for one to two of these.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(15);
 
 /// Work on one log, with the time. Any visit also starts a flush that has become due.
 type Chore = fn(&mut Log, i64) -> Result<(), LogError>;
@@ -51,6 +53,7 @@ pub(crate) fn start(broker: &Arc<Broker>) {
         shared.spawn(Lane::Data, scrub::examine_suspects(broker.clone(), dir.clone()));
         shared.spawn(Lane::Data, await_failure(broker.clone(), dir.clone()));
     }
+    shared.spawn(Lane::Data, sweep(broker.clone()));
     shared.spawn(Lane::Data, assignments::send_assignments(broker.clone()));
     if config.get(key::LOG_CLEANER_ENABLE) {
         shared.spawn(Lane::Data, cleaner::compact_logs(broker.clone()));
@@ -105,6 +108,15 @@ async fn do_round(broker: &Broker, dir: &Arc<LogDir>, chore: Chore, files: &'sta
         dir.save(files)
     };
     let _reported = dir.try_run(round).await;
+}
+
+/// Takes deleted files away from readers that have stalled. The directories share one storage.
+async fn sweep(broker: Arc<Broker>) {
+    while let Some(dir) = broker.log_dirs.dirs.iter().find(|dir| dir.is_online()) {
+        broker.shared.sleep(SWEEP_INTERVAL).await;
+        let storage = dir.storage.clone();
+        dir.run(move || storage.sweep()).await;
+    }
 }
 
 /// Closes a failed directory's partitions. Heartbeats tell the controller, which elects other leaders for them.

@@ -57,6 +57,8 @@ pub enum Invariant {
     /// A full broker gets out of the others' way. With every disk full, nodes run and restart, partitions have leaders,
     /// and a topic can be deleted.
     FullDisksStopOnlyProducers,
+    /// A node lets the operator in, however many clients crowd its port.
+    NodesGetIn,
     /// No node panics, spins or gives up.
     NoNodeFails,
     /// A node that is asked to stop does so.
@@ -106,6 +108,10 @@ events! {
     DiskFull,
     /// Such a write, to the metadata log.
     MetadataDiskFull,
+    /// A call that failed for lack of descriptors or memory.
+    Shortage,
+    /// The operator got in at a crowded port.
+    CrowdPassed,
     /// A quorum leader after the first.
     QuorumElection,
     QuorumTruncation,

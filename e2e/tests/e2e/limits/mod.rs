@@ -1,5 +1,6 @@
 //! What happens at the limits of what a client may take.
 
+mod descriptors;
 mod long;
 
 use kraftd_e2e::Engine::Kraftd;
