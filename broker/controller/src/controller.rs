@@ -9,7 +9,7 @@ use kraftd_protocol::{AbortTransactionRecord, BeginTransactionRecord, EndTransac
 use kraftd_wire::{ApiError, ErrorCode, Instant, NodeId, Offset, millis};
 
 use crate::draft::{Batch, Draft, MAX_BATCH_VALUE_BYTES, into_batches};
-use crate::sessions::Sessions;
+use crate::sessions::{Absence, Sessions};
 
 /// How often offline partitions are looked at again, should no broker's return have done it.
 const OFFLINE_CHECK_INTERVAL: Duration = Duration::from_secs(300);
@@ -106,8 +106,12 @@ impl Controller {
         now: Instant,
     ) -> Result<(Self, Vec<Batch>), ActivationError> {
         let mut sessions = Sessions::new(millis(settings.config.get(broker::BROKER_SESSION_TIMEOUT_MS)));
-        for broker in loader.image().brokers().filter(|broker| !broker.is_fenced()) {
-            sessions.renew(broker.id(), Offset::NONE, now);
+        for broker in loader.image().brokers() {
+            if broker.is_fenced() {
+                sessions.note_fencing(broker.id());
+            } else {
+                sessions.renew(broker.id(), Offset::NONE, now);
+            }
         }
         let soft = SoftState {
             sessions,
@@ -184,8 +188,12 @@ impl Controller {
     /// Fences the brokers that have gone silent, and holds the periodic elections that are due.
     pub fn handle_timeout(&mut self, now: Instant) -> Vec<Batch> {
         let records = self.write(|draft| {
-            for id in draft.soft.sessions.take_expired(now) {
+            for (id, session) in draft.soft.sessions.take_expired(now) {
                 draft.fence(id, "its session has expired");
+                // Unclean elections have waited for this.
+                if session.absence == Some(Absence::Gone) {
+                    draft.soft.next_offline_check = now;
+                }
             }
             if draft.soft.next_offline_check <= now {
                 draft.soft.next_offline_check = now + OFFLINE_CHECK_INTERVAL;
@@ -199,15 +207,17 @@ impl Controller {
         into_batches(records)
     }
 
-    /// Fences a broker whose port was reached at `epoch` and now refuses connections.
+    /// Takes a sign that the process which registered at `epoch` has ended. One that is gone is fenced.
     ///
-    /// A refusal does not prove death, so the session stays: only a process on the broker's own disks can take the id,
-    /// and the broker's next heartbeat unfences it.
-    pub fn handle_refusal(&mut self, broker: NodeId, epoch: i64) -> Vec<Batch> {
+    /// No sign proves death, so the session stays. While it does, only a process on the broker's own disks can take the
+    /// id, and no replica that lacks the broker's records is elected in its place.
+    pub fn handle_absence(&mut self, broker: NodeId, epoch: i64, absence: Absence) -> Vec<Batch> {
         let records = self.write(|draft| {
             if draft.broker_at(broker, epoch).is_ok() {
-                draft.fence(broker, "its port refuses connections");
-                draft.soft.sessions.note_refusal(broker);
+                draft.soft.sessions.note_absence(broker, absence);
+                if absence == Absence::Gone {
+                    draft.fence(broker, "its connections have closed and its port refuses");
+                }
             }
         });
         into_batches(records)

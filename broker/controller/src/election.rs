@@ -31,6 +31,8 @@ pub(crate) struct Departure {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Rules {
     election: Election,
+    /// Whether the election is unclean by the topic's setting, and not by somebody's request.
+    is_unclean_by_config: bool,
     min_isr: usize,
     elr: bool,
     departure: Option<Departure>,
@@ -39,12 +41,11 @@ pub(crate) struct Rules {
 impl Draft<'_> {
     pub(crate) fn rules(&self, topic: &Topic, election: Election) -> Rules {
         let config = self.topic_config(&topic.name);
-        let election = match election {
-            Election::AsConfigured if config.get(topic::UNCLEAN_LEADER_ELECTION_ENABLE) => Election::Unclean,
-            other => other,
-        };
+        let is_unclean_by_config =
+            election == Election::AsConfigured && config.get(topic::UNCLEAN_LEADER_ELECTION_ENABLE);
+        let election = if is_unclean_by_config { Election::Unclean } else { election };
         let min_isr = config.get(topic::MIN_INSYNC_REPLICAS).try_into().unwrap_or(1);
-        Rules { election, min_isr, elr: self.has_elr(), departure: None }
+        Rules { election, is_unclean_by_config, min_isr, elr: self.has_elr(), departure: None }
     }
 
     /// Applies `edit` to a partition, with all that follows from it. Whether anything changed.
@@ -52,11 +53,16 @@ impl Draft<'_> {
         &mut self,
         topic_id: Uuid,
         index: i32,
-        rules: Rules,
+        mut rules: Rules,
         edit: impl FnOnce(&mut Partition),
     ) -> bool {
         let Some(topic) = self.image().topic_by_id(topic_id) else { return false };
         let Some(current) = topic.partition(index) else { return false };
+        // Records are given up for a broker whose session has ended, and never on a presumption.
+        let may_return = |id: &NodeId| self.soft.sessions.is_presumed_dead(*id);
+        if rules.is_unclean_by_config && current.isr.iter().chain(&current.elr).any(may_return) {
+            rules.election = Election::Clean;
+        }
         let mut target = current.clone();
         edit(&mut target);
         rules.settle(self.image(), current, &mut target);

@@ -18,7 +18,11 @@ impl ControllerRequest for BrokerHeartbeatRequest {
     fn decide(&self, draft: &mut Draft, call: Call) -> Result<BrokerHeartbeatResponse, ApiError> {
         let (id, applied) = (self.broker_id, self.current_metadata_offset);
         let broker = draft.broker_at(id, self.broker_epoch)?.clone();
-        draft.soft.sessions.renew(id, applied, call.now);
+        let sessions = &mut draft.soft.sessions;
+        let is_fresh = sessions.follows_fencing(id, applied, call.quorum.log_end_offset() - 1);
+        if is_fresh || !sessions.is_presumed_dead(id) {
+            sessions.renew(id, applied, call.now);
+        }
         // First, so that unfencing elects no replica in a failed directory.
         draft.note_offline_dirs(&broker, &self.offline_log_dirs);
         draft.note_cordoned_dirs(&broker, self.cordoned_log_dirs.as_deref());
@@ -30,7 +34,7 @@ impl ControllerRequest for BrokerHeartbeatRequest {
             draft.fence(id, "it is shutting down");
         } else if self.want_fence {
             draft.fence(id, "it asked for that");
-        } else if broker.is_fenced() && is_caught_up {
+        } else if broker.is_fenced() && is_caught_up && is_fresh {
             tracing::info!(broker = %id, "Unfenced a broker");
             draft.push(BrokerRegistrationChangeRecord { fenced: -1, ..no_change(&broker) });
             draft.elect_for_offline_partitions();
@@ -45,6 +49,7 @@ impl Draft<'_> {
     pub(crate) fn fence(&mut self, id: NodeId, reason: &str) {
         let Some(change) = self.image().broker(id).filter(|broker| !broker.is_fenced()).map(no_change) else { return };
         tracing::info!(broker = %id, "Fenced a broker, because {reason}");
+        self.soft.sessions.note_fencing(id);
         self.depart(Departure { broker: id, log_intact: true }, |_| true);
         self.push(BrokerRegistrationChangeRecord { fenced: 1, ..change });
     }

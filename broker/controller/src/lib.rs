@@ -35,4 +35,5 @@ pub use config_edits::{AlterConfigs, ConfigEdits, Edit};
 pub use controller::{ActivationError, Controller, ControllerRequest, Outcome, Quorum, Settings};
 pub use draft::Batch;
 pub use repeats::first_of_each;
+pub use sessions::Absence;
 pub use topic_name::check_topic_name;

@@ -37,7 +37,7 @@ impl ControllerRequest for BrokerRegistrationRequest {
         let same_process = known.as_ref().filter(|broker| broker.incarnation_id() == self.incarnation_id);
         let clean_stop = known.as_ref().is_some_and(|broker| follows_clean_stop(self, broker));
         // A directory is locked while its process lives, so with the refusal this does prove death.
-        let has_died = draft.soft.sessions.get(id).is_some_and(|session| session.refused)
+        let has_died = draft.soft.sessions.get(id).is_some_and(|session| session.absence.is_some())
             && known.as_ref().is_some_and(|broker| has_disk_of(self, broker));
         if same_process.is_none() && !clean_stop && !has_died && draft.soft.sessions.is_live(id, call.now) {
             let message = format!("Another process is registered as broker {id}, until its session expires.");

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -50,6 +50,8 @@ pub struct Client {
     pub(crate) session: Mutex<Session>,
     /// Why the node has ended the connection.
     expulsion: Signal<Option<String>>,
+    /// Is dropped when the connection has ended.
+    pub(crate) keepsake: OnceLock<Box<dyn Send + Sync>>,
 }
 
 impl Client {
@@ -67,6 +69,7 @@ impl Client {
             needs_sasl: false,
             session: Mutex::default(),
             expulsion: Signal::default(),
+            keepsake: OnceLock::new(),
         }
     }
 

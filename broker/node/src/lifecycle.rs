@@ -11,6 +11,7 @@ use kraftd_protocol::{BrokerHeartbeatRequest, BrokerHeartbeatResponse, BrokerReg
 use kraftd_wire::{ErrorCode, Instant, Offset, millis};
 
 use crate::broker::{Broker, Phase};
+use crate::peer::HEARTBEAT;
 use crate::shared::{Fatal, Metadata, either};
 use crate::signal::Signal;
 use crate::to_controller::ToController;
@@ -35,7 +36,7 @@ impl Lifecycle {
     pub fn new(broker: &Arc<Broker>) -> Self {
         Self {
             broker: broker.clone(),
-            controller: ToController::new(&broker.shared, "heartbeat"),
+            controller: ToController::new(&broker.shared, HEARTBEAT),
             interval: millis(broker.shared.config.settings.get(key::BROKER_HEARTBEAT_INTERVAL_MS)).max(EAGER_INTERVAL),
             reported: Offset::NONE,
             last_error: ErrorCode::NONE,

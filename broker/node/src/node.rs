@@ -147,6 +147,7 @@ impl Node {
     /// Carries out one request, given without its four bytes of size. A connection awaits this before its next one.
     pub async fn handle(&self, client: &Arc<Client>, frame: Bytes) -> Reply {
         let shared = &self.0.shared;
+        let connection = client;
         let client = match security::authenticate(shared, client, &frame).await {
             Ok(client) => client,
             Err(reply) => return reply,
@@ -156,6 +157,9 @@ impl Node {
             Err(error) => return Reply::Close(format!("a request's header cannot be read: {error}")),
         };
         let mut call = Call::new(shared, client, header, frame);
+        if call.on_controller && call.header.key == ApiKey::ApiVersions {
+            self.0.control.note_greeting(connection, call.client_id());
+        }
         if !security::is_metered(shared, &call) {
             return self.dispatch(&call, body).await;
         }

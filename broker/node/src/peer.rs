@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kraftd_protocol::{ApiKey, ApiVersionsRequest, ApiVersionsResponse, Request, Versions};
 use kraftd_protocol::{decode_response, encode_request};
-use kraftd_wire::{DecodeError, Endpoint, ErrorCode, Instant};
+use kraftd_wire::{DecodeError, Endpoint, ErrorCode, Instant, Uuid};
 
 use crate::host::Link;
 use crate::security::login_for;
@@ -13,6 +13,15 @@ use crate::shared::Shared;
 
 /// Every Kafka since 3.9 serves this version, and it shows features whose lowest level is 0.
 const API_VERSIONS_VERSION: i16 = 4;
+
+/// The purposes of the connections that show a controller that this broker's process lives.
+pub(crate) const HEARTBEAT: &str = "heartbeat";
+pub(crate) const LINE: &str = "line";
+
+/// The process that has opened such a connection, from the client id of its ApiVersions.
+pub(crate) fn incarnation_in(client_id: &str) -> Option<Uuid> {
+    client_id.strip_prefix("kraftd-")?.split_once('@')?.1.parse().ok()
+}
 
 /// A request that got no answer. Except after `Connect` and `Unsupported`, it may have taken effect.
 #[derive(Debug, thiserror::Error)]
@@ -107,6 +116,14 @@ impl Peer {
         self.connection.as_ref().map(|connection| &connection.served)
     }
 
+    /// Ends when there is no connection any more.
+    pub async fn closed(&mut self) {
+        if let Some(connection) = &mut self.connection {
+            connection.link.closed().await;
+        }
+        self.connection = None;
+    }
+
     /// Sends `request` at the newest version that both nodes have.
     pub async fn call<R: Request>(&mut self, request: &R, deadline: Instant) -> Result<R::Response, PeerError> {
         let version = self.version_of::<R>(deadline).await?;
@@ -139,9 +156,11 @@ impl Peer {
             return Ok(connection);
         }
         let connecting = shared.until(deadline, shared.host.connect(Some(&self.listener), &self.endpoint));
+        let client_id = format!("kraftd-{}-{}", shared.id, self.purpose);
+        let is_line = [HEARTBEAT, LINE].contains(&self.purpose);
         let mut connection = Connection {
             link: connecting.await.unwrap_or(Err(io::ErrorKind::TimedOut.into())).map_err(PeerError::Connect)?,
-            client_id: format!("kraftd-{}-{}", shared.id, self.purpose),
+            client_id: if is_line { format!("{client_id}@{}", shared.incarnation_id) } else { client_id.clone() },
             correlation_id: 0,
             served: ApiVersionsResponse::default(),
             usable_until: Instant::NEVER,
@@ -152,6 +171,7 @@ impl Peer {
             ..Default::default()
         };
         connection.served = connection.exchange(shared, &hello, API_VERSIONS_VERSION, deadline).await?;
+        connection.client_id = client_id;
         connection.served.error_code.into_result().map_err(PeerError::Handshake)?;
         if let Some(login) = login_for(shared, &self.listener) {
             let presented = login.present(shared, &mut connection, deadline).await;

@@ -58,6 +58,7 @@ enum Stop {
 #[derive(Debug)]
 enum Fault {
     Network(Impairment),
+    Refusal(Vec<kraftd_wire::Endpoint>),
     Freeze(NodeId, Freeze),
     /// These volumes of these nodes.
     FullDisks(Vec<NodeId>, &'static [&'static str], Filler),
@@ -134,6 +135,7 @@ fn draw(cluster: &Cluster, kinds: &[u8], rng: &mut Rng) -> Fault {
         if rng.bool() && !leaders.is_empty() { leaders[rng.u32(..leaders.len() as u32) as usize] } else { any };
     let network = |rng: &mut Rng, effect| Fault::Network(Impairment { sides: sides(&nodes, victim, rng), effect });
     match kinds[rng.u32(..kinds.len() as u32) as usize] {
+        3 if rng.bool() => Fault::Refusal(crate::balancers::some_ports(&cluster.plan, rng)),
         0..4 => network(rng, Effect::Cut),
         4 | 5 => network(rng, Effect::OneWay),
         6 | 7 => network(rng, Effect::Firewall),
@@ -195,7 +197,7 @@ fn sides(nodes: &[NodeId], victim: NodeId, rng: &mut Rng) -> [Vec<NodeId>; 2] {
 impl Fault {
     fn nodes(&self) -> &[NodeId] {
         match self {
-            Self::Network(_) => &[],
+            Self::Network(_) | Self::Refusal(_) => &[],
             Self::Freeze(node, _) | Self::FlipBit(node) | Self::Shortage(node) | Self::Crowd(node) => {
                 std::slice::from_ref(node)
             }
@@ -267,6 +269,7 @@ impl Ledger {
 async fn apply(cluster: &Arc<Cluster>, fault: &Fault, duration: Duration) {
     match fault {
         Fault::Network(impairment) => cluster.network.impair(impairment.clone(), duration).await,
+        Fault::Refusal(ports) => cluster.network.balancers.refuse(ports, &cluster.executor, duration).await,
         Fault::Freeze(node, freeze) => {
             cluster.executor.freeze(*node, *freeze);
             cluster.executor.sleep(duration).await;

@@ -102,7 +102,8 @@ impl Host for SimulatedHost {
             return Box::pin(async { Err(error) });
         }
         let connecting = self.network.clone().connect(self.node, endpoint.clone());
-        Box::pin(async { Ok(Box::new(connecting.await?) as Box<dyn Link>) })
+        let linking = async { Ok(Box::new(connecting.await?) as Box<dyn Link>) };
+        Box::pin(self.network.balancers.clone().pass(endpoint.clone(), linking))
     }
 
     fn disk(&self) -> Arc<dyn Disk> {

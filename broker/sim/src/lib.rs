@@ -5,6 +5,7 @@
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
+mod balancers;
 mod checks;
 mod cluster;
 mod crowd;
@@ -16,6 +17,7 @@ mod host;
 mod lone;
 mod network;
 mod plan;
+mod refusals;
 mod rot;
 mod run;
 #[cfg(test)]

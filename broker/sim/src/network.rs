@@ -14,6 +14,7 @@ use kraftd_node::{Link, Signal};
 use kraftd_wire::{Endpoint, Instant, NodeId};
 use parking_lot::Mutex;
 
+use crate::balancers::Balancers;
 use crate::executor::Executor;
 
 /// The endpoint of a port on a machine. Clients' machines are numbered as nodes are.
@@ -80,6 +81,7 @@ impl Impairment {
 type Accept = Arc<dyn Fn(Socket) + Send + Sync>;
 
 pub struct Network {
+    pub balancers: Balancers,
     executor: Executor,
     listeners: Mutex<BTreeMap<(NodeId, u16), Accept>>,
     impairments: Signal<Vec<Impairment>>,
@@ -87,7 +89,12 @@ pub struct Network {
 
 impl Network {
     pub fn new(executor: &Executor) -> Arc<Self> {
-        Arc::new(Self { executor: executor.clone(), listeners: Mutex::default(), impairments: Signal::default() })
+        Arc::new(Self {
+            balancers: Balancers::default(),
+            executor: executor.clone(),
+            listeners: Mutex::default(),
+            impairments: Signal::default(),
+        })
     }
 
     pub fn listen(&self, machine: NodeId, port: u16, accept: impl Fn(Socket) + Send + Sync + 'static) {

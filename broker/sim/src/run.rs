@@ -21,6 +21,7 @@ use crate::executor::{Executor, Seat, Stuck, Thread};
 use crate::faults;
 use crate::full_disks::fill_disks;
 use crate::plan::{Faults, Plan};
+use crate::refusals;
 use crate::workload::{self, Workload};
 
 /// How long each step of starting or recovering may take, in virtual time.
@@ -133,7 +134,10 @@ async fn direct(cluster: Arc<Cluster>) -> Result<(), String> {
     let starting = cluster.executor.within(RECOVERY_LIMIT, Workload::start(cluster));
     let workload = starting.await.ok_or("the topics cannot be created")?;
     match cluster.plan.faults {
-        Faults::Random => faults::inject(cluster).await,
+        Faults::Random => {
+            refusals::perhaps_inject(cluster).await;
+            faults::inject(cluster).await;
+        }
         Faults::DataStall => stall(cluster).await,
         Faults::FullDisks => fill_disks(cluster).await,
     }

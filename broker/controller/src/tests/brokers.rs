@@ -92,10 +92,10 @@ fn a_silent_broker_is_fenced_and_a_new_controller_gives_it_a_whole_session_first
 }
 
 #[test]
-fn a_refused_port_fences_that_epoch_and_keeps_its_session() {
+fn a_broker_that_is_gone_is_fenced_at_that_epoch_and_keeps_its_session() {
     let mut cluster = Cluster::with_topic(WITH_ELR, &[1, 2], &[]);
-    assert!(cluster.controller.handle_refusal(NodeId(1), cluster.epoch(1) - 1).is_empty());
-    let batches = cluster.controller.handle_refusal(NodeId(1), cluster.epoch(1));
+    assert!(cluster.controller.handle_absence(NodeId(1), cluster.epoch(1) - 1, Absence::Gone).is_empty());
+    let batches = cluster.controller.handle_absence(NodeId(1), cluster.epoch(1), Absence::Gone);
     cluster.append(batches);
     assert_eq!(cluster.state(), "leader 2 isr [2]");
     let restarted = cluster.registration(1);
@@ -104,9 +104,74 @@ fn a_refused_port_fences_that_epoch_and_keeps_its_session() {
     cluster.unfence(1);
     assert_eq!(cluster.call(&restarted).error_code, ErrorCode::DUPLICATE_BROKER_REGISTRATION, "it was heard since");
 
-    let batches = cluster.controller.handle_refusal(NodeId(1), cluster.epoch(1));
+    let batches = cluster.controller.handle_absence(NodeId(1), cluster.epoch(1), Absence::Gone);
     cluster.append(batches);
     assert_eq!(cluster.call(&restarted).error_code, ErrorCode::NONE);
+}
+
+impl Cluster {
+    fn notice(&mut self, id: i32, absence: Absence) {
+        let batches = self.controller.handle_absence(NodeId(id), self.epoch(id), absence);
+        self.append(batches);
+    }
+}
+
+#[test]
+fn a_port_that_refuses_fences_nobody_but_lets_the_same_disk_register() {
+    let mut cluster = Cluster::with_topic(WITH_ELR, &[1, 2], &[]);
+    cluster.notice(1, Absence::PortRefuses);
+    assert_eq!(cluster.state(), "leader 1 isr [1, 2]");
+    let restarted = cluster.registration(1);
+    assert_eq!(cluster.call(&restarted).error_code, ErrorCode::NONE);
+}
+
+#[test]
+fn a_heartbeat_from_before_a_fencing_does_not_undo_it() {
+    let fencings: [fn(&mut Cluster); 3] = [
+        |it| it.notice(1, Absence::Gone),
+        |it| it.pass(SESSION, &[2, 3, 4]),
+        |it| drop(it.call(&BrokerHeartbeatRequest { want_shut_down: true, ..it.heartbeat(1) })),
+    ];
+    for (fence, fails_over) in fencings.into_iter().flat_map(|fence| [(fence, false), (fence, true)]) {
+        let mut cluster = Cluster::with_topic(WITH_ELR, &[2, 1], &[]);
+        let late = cluster.heartbeat(1);
+        fence(&mut cluster);
+        if fails_over {
+            cluster.fail_over();
+        }
+        assert!(cluster.call(&late).is_fenced && cluster.call(&late).is_fenced);
+        // A broker that is always a record behind still gets back in.
+        let fresh = cluster.heartbeat(1);
+        cluster.create(topic_of("later", 1, 1));
+        assert!(!cluster.call(&fresh).is_fenced);
+    }
+}
+
+#[test]
+fn a_late_heartbeat_does_not_keep_a_dead_brokers_successor_out() {
+    let mut cluster = Cluster::with_topic(WITH_ELR, &[1, 2], &[]);
+    let late = cluster.heartbeat(1);
+    cluster.notice(1, Absence::Gone);
+    cluster.call(&late);
+    let restarted = cluster.registration(1);
+    assert_eq!(cluster.call(&restarted).error_code, ErrorCode::NONE);
+}
+
+#[test]
+fn an_unclean_election_waits_for_the_session_of_a_broker_that_is_presumed_dead() {
+    for (release, returns) in [(WITH_ELR, true), (WITH_ELR, false), (WITHOUT_ELR, true), (WITHOUT_ELR, false)] {
+        let mut cluster = Cluster::with_topic(release, &[1, 2], &[("unclean.leader.election.enable", "true")]);
+        cluster.fence(&[2]);
+        cluster.notice(1, Absence::Gone);
+        cluster.unfence(2);
+        assert_eq!(cluster.partition().leader, NodeId::NONE);
+        if returns {
+            cluster.unfence(1);
+        } else {
+            cluster.pass(SESSION, &[2, 3, 4]);
+        }
+        assert_eq!(cluster.partition().leader, NodeId(if returns { 1 } else { 2 }));
+    }
 }
 
 #[test]
@@ -134,7 +199,7 @@ fn fencing_a_broker_of_many_partitions_takes_several_batches_and_fences_it_last(
     for name in ["a", "b"] {
         assert_eq!(cluster.create(topic_of(name, 5001, 2)), ErrorCode::NONE);
     }
-    let batches = cluster.controller.handle_refusal(NodeId(1), cluster.epoch(1));
+    let batches = cluster.controller.handle_absence(NodeId(1), cluster.epoch(1), Absence::Gone);
     assert_eq!(batches.iter().map(Vec::len).collect::<Vec<_>>(), [10_000, 3]);
     assert!(matches!(
         MetadataRecord::decode(batches[1][2].clone()),

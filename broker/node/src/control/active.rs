@@ -85,8 +85,8 @@ impl Seat {
             self.activate(raft, replayed.0, now)?;
         }
         let Some(active) = self.active.as_mut().filter(|_| !self.retired) else { return Ok(()) };
-        for (broker, epoch) in ports.take_refusals(active.epoch) {
-            let batches = active.controller.handle_refusal(broker, epoch);
+        for (broker, epoch, absence) in ports.take_absences(active.epoch) {
+            let batches = active.controller.handle_absence(broker, epoch, absence);
             active.append(raft, batches, now)?;
         }
         for decision in self.queued.drain(..) {

@@ -18,8 +18,10 @@ use tokio::sync::mpsc;
 use super::Events;
 use super::active::{Decision, Seat};
 use super::identity::Doubts;
+use super::lines::{HeldLines, OpenLines};
 use super::links::Links;
 use super::ports::Ports;
+use super::presence::Port;
 use super::replay::Replay;
 use super::room::{Halt, Idle, Opener};
 use crate::gauges::QuorumGauges;
@@ -36,7 +38,8 @@ pub(super) enum Event {
     Quorum { listener: String, request: Box<QuorumRequest>, reply: oneshot::Sender<QuorumResponse> },
     Answer { id: CallId, answer: Box<Result<Answer, Failure>>, peer: Box<Peer> },
     Decide(Decision),
-    Port { broker: NodeId, epoch: i64, refuses: bool },
+    Port { broker: NodeId, epoch: i64, port: Port },
+    LinesChanged,
     SnapshotWritten(io::Result<SnapshotId>),
     ShutDown,
 }
@@ -48,6 +51,7 @@ pub(super) struct Start {
     pub dir: PathBuf,
     pub bootstrap_records: Vec<Bytes>,
     pub events: Events,
+    pub lines: OpenLines,
     pub inbox: mpsc::UnboundedReceiver<Event>,
 }
 
@@ -64,6 +68,7 @@ struct Driver {
     replay: Replay,
     seat: Seat,
     ports: Ports,
+    held_lines: HeldLines,
     doubts: Doubts,
     replies: BTreeMap<u64, oneshot::Sender<QuorumResponse>>,
     last_token: u64,
@@ -73,7 +78,7 @@ struct Driver {
 
 /// Ends after a shutdown, or with the reason why the node must stop.
 pub(super) async fn run(start: Start) -> Result<(), Fatal> {
-    let Start { shared, config, dir, bootstrap_records, events, mut inbox } = start;
+    let Start { shared, config, dir, bootstrap_records, events, lines, mut inbox } = start;
     let doubts = Doubts::new(&shared, &config, &dir);
     let shut_down = async { while !matches!(inbox.recv().await, Some(Event::ShutDown) | None) {} };
     match either(doubts.check_before_opening(&config), shut_down).await {
@@ -90,7 +95,8 @@ pub(super) async fn run(start: Start) -> Result<(), Fatal> {
         links,
         replay,
         seat: Seat::new(&shared, bootstrap_records),
-        ports: Ports::new(&shared, &events),
+        ports: Ports::new(&shared, &events, lines),
+        held_lines: HeldLines::default(),
         doubts,
         replies: BTreeMap::new(),
         last_token: 0,
@@ -142,6 +148,7 @@ impl Driver {
         let handled = unhandled.try_for_each(|event| self.handle(event, now));
         events.extend(unhandled);
         handled?;
+        self.ports.review(now.instant);
         self.seat.decide(&mut self.raft, self.replay.replayed(), &mut self.ports, now)?;
         // A leader first lets its last decisions commit, so that nobody is left unsure of theirs.
         if self.stopping && self.seat.is_settled() {
@@ -158,7 +165,8 @@ impl Driver {
         if ready || (self.stopping && self.seat.is_settled() && self.raft.leading().is_some()) {
             return Ok(now.instant);
         }
-        Ok(self.raft.next_deadline().min(self.seat.next_deadline()).min(self.replay.next_deadline()))
+        let deadline = self.raft.next_deadline().min(self.seat.next_deadline());
+        Ok(deadline.min(self.replay.next_deadline()).min(self.ports.next_deadline()))
     }
 
     fn handle(&mut self, event: Event, now: Now) -> Result<(), Halt> {
@@ -173,7 +181,9 @@ impl Driver {
                 self.raft.handle_answer(id, *answer, now)?;
             }
             Event::Decide(decision) => self.seat.queue(decision),
-            Event::Port { broker, epoch, refuses } => self.ports.note(broker, epoch, refuses),
+            Event::Port { broker, epoch, port } => self.ports.note(broker, epoch, port),
+            // Every turn looks at them.
+            Event::LinesChanged => {}
             Event::SnapshotWritten(written) => self.replay.handle_snapshot_written(&mut self.raft, written, now)?,
             Event::ShutDown => {
                 self.stopping = true;
@@ -224,6 +234,9 @@ impl Driver {
         let (high_watermark, log_end) = (self.raft.high_watermark(), self.raft.end_offset());
         *self.shared.quorum_gauges.lock() =
             QuorumGauges { high_watermark, log_end, voter_lags: self.raft.voter_lags() };
+        if self.shared.config.roles.is_broker() {
+            self.held_lines.follow_voters(&self.shared, &self.raft);
+        }
         if self.shared.config.roles.is_controller() && **self.shared.caught_up.peek() && !behind {
             self.ports.watch_unfenced(self.shared.metadata.get());
         }

@@ -7,8 +7,10 @@ mod active;
 mod driver;
 mod handlers;
 mod identity;
+mod lines;
 mod links;
 mod ports;
+mod presence;
 mod registration;
 mod replay;
 mod room;
@@ -22,12 +24,15 @@ use tokio::sync::mpsc;
 
 pub use handlers::{decide, envelope, fetch_snapshot, serve_quorum};
 
+use crate::call::Client;
 use crate::host::Lane;
+use crate::peer::incarnation_in;
 use crate::shared::{Fatal, Shared};
 use crate::storage::Inspected;
 use driver::{Event, Start};
+use lines::OpenLines;
 
-/// The queue has no bound of its own: each connection, call and watched port has at most one event in it.
+/// The queue has no bound of its own: each connection, call and watched port has at most a few events in it.
 type Events = mpsc::UnboundedSender<Event>;
 
 /// A handle on the control lane.
@@ -41,6 +46,7 @@ pub struct Control {
 struct ControlLane {
     shared: Arc<Shared>,
     events: Events,
+    lines: OpenLines,
     start: Mutex<Option<Start>>,
 }
 
@@ -49,15 +55,17 @@ impl Control {
     /// cluster id.
     pub fn new(shared: &Arc<Shared>, storage: &Inspected) -> Self {
         let (events, inbox) = mpsc::unbounded_channel();
+        let lines = OpenLines::default();
         let start = Start {
             shared: shared.clone(),
             config: settings::raft_config(shared, storage.metadata.id),
             dir: storage.metadata.path.clone(),
             bootstrap_records: storage.bootstrap_records.clone(),
             events: events.clone(),
+            lines: lines.clone(),
             inbox,
         };
-        let lane = ControlLane { shared: shared.clone(), events, start: Mutex::new(Some(start)) };
+        let lane = ControlLane { shared: shared.clone(), events, lines, start: Mutex::new(Some(start)) };
         Self { lane: Arc::new(lane), turned_away: None }
     }
 
@@ -77,6 +85,13 @@ impl Control {
 
     pub fn shared(&self) -> &Arc<Shared> {
         &self.lane.shared
+    }
+
+    /// Counts a connection to the controller listener as a broker's line, if its ApiVersions says so.
+    pub(crate) fn note_greeting(&self, connection: &Client, client_id: &str) {
+        if let Some(incarnation) = incarnation_in(client_id) {
+            connection.keepsake.get_or_init(|| Box::new(self.lane.lines.open(incarnation, &self.lane.events)));
+        }
     }
 
     /// Whether this node has known a leader and applied all that it had committed, at least once.

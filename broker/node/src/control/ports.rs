@@ -1,4 +1,4 @@
-//! Notices a broker's death long before its session ends: a connection to it closes, and the port then refuses.
+//! Notices a broker's death long before its session ends, by watching its port and its lines.
 //!
 //! Every controller watches, not only the active one. When a node with both roles dies, its successor as controller
 //! could otherwise never have reached the broker's port, and a port that was never reached proves nothing.
@@ -9,40 +9,45 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::channel::oneshot;
+use kraftd_controller::Absence;
 use kraftd_metadata::Broker;
-use kraftd_wire::{Endpoint, Instant, LeaderEpoch, NodeId};
+use kraftd_wire::{Endpoint, Instant, LeaderEpoch, NodeId, Uuid};
 
 use super::Events;
 use super::driver::Event;
+use super::lines::OpenLines;
+use super::presence::{Port, Presence};
 use crate::host::Lane;
 use crate::shared::{Metadata, Shared, either};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
-/// A refusal counts for this long after the port has opened again: a node can restart before a controller is elected.
-const MEMORY: Duration = Duration::from_secs(5);
+/// A refusal counts until the port is reached again, so that is tried often.
+const PAUSE_WHILE_REFUSED: Duration = Duration::from_millis(20);
 
-/// A watch ends when its broker is fenced. So a live broker behind a port that refuses is fenced once, not again
-/// after each of its heartbeats.
+/// A watch ends when its broker is fenced.
 struct Watch {
-    refuses_until: Instant,
-    /// The controller that has been told of the refusal. A later one may find that its records were lost.
-    told_in: Option<LeaderEpoch>,
+    incarnation: Uuid,
+    port: Port,
+    presence: Presence,
+    /// What the controller of that epoch has been told. A later one may find that its records were lost.
+    told: Option<(LeaderEpoch, Absence)>,
     _cancel_on_drop: Option<oneshot::Sender<()>>,
 }
 
 pub(super) struct Ports {
     shared: Arc<Shared>,
     events: Events,
+    lines: OpenLines,
     /// By broker and broker epoch.
     watches: BTreeMap<(NodeId, i64), Watch>,
     seen: Arc<Metadata>,
 }
 
 impl Ports {
-    pub fn new(shared: &Arc<Shared>, events: &Events) -> Self {
-        Self { shared: shared.clone(), events: events.clone(), watches: BTreeMap::new(), seen: Arc::default() }
+    pub fn new(shared: &Arc<Shared>, events: &Events, lines: OpenLines) -> Self {
+        Self { shared: shared.clone(), events: events.clone(), lines, watches: BTreeMap::new(), seen: Arc::default() }
     }
 
     /// Makes the watches match the brokers that are unfenced in `metadata`.
@@ -61,58 +66,80 @@ impl Ports {
     }
 
     fn begin_watch(&self, broker: &Broker) -> Option<Watch> {
+        let incarnation = broker.incarnation_id();
+        let unwatched = Watch {
+            incarnation,
+            port: Port::Unreached,
+            presence: Presence::Unproven,
+            told: None,
+            _cancel_on_drop: None,
+        };
         if broker.id() == self.shared.id {
-            let is_former_self = broker.incarnation_id() != self.shared.incarnation_id;
-            return is_former_self.then_some(Watch {
-                refuses_until: Instant::NEVER,
-                told_in: None,
-                _cancel_on_drop: None,
-            });
+            let is_former_self = incarnation != self.shared.incarnation_id;
+            return is_former_self.then_some(Watch { presence: Presence::Gone, ..unwatched });
         }
         let internal = broker.endpoint(&self.shared.config.inter_broker_listener_name);
         let endpoint = internal.or_else(|| broker.listeners().map(|(_, endpoint)| endpoint).next())?;
         let (events, epoch, broker) = (self.events.clone(), broker.epoch(), broker.id());
-        let report = move |refuses: bool| {
-            if !refuses {
-                tracing::info!("Watching the port of broker {broker}, to fence it at once if it dies");
-            }
-            events.send(Event::Port { broker, epoch, refuses }).ok();
-        };
+        let report = move |port| drop(events.send(Event::Port { broker, epoch, port }));
         let (cancel, cancelled) = oneshot::channel();
         let watching = watch(self.shared.clone(), endpoint, report);
         self.shared.spawn(Lane::Control, async move {
             either(cancelled, watching).await.ok();
         });
-        Some(Watch { refuses_until: Instant::ZERO, told_in: None, _cancel_on_drop: Some(cancel) })
+        Some(Watch { _cancel_on_drop: Some(cancel), ..unwatched })
     }
 
-    pub fn note(&mut self, broker: NodeId, epoch: i64, refuses: bool) {
-        let Some(watch) = self.watches.get_mut(&(broker, epoch)) else { return };
-        if refuses {
-            (watch.refuses_until, watch.told_in) = (Instant::NEVER, None);
-        } else {
-            watch.refuses_until = watch.refuses_until.min(self.shared.after(MEMORY));
+    pub fn note(&mut self, broker: NodeId, epoch: i64, port: Port) {
+        if let Some(watch) = self.watches.get_mut(&(broker, epoch)) {
+            watch.port = port;
         }
     }
 
-    /// The brokers, with their epochs, whose refusal the controller of `epoch` has not heard of.
-    pub fn take_refusals(&mut self, epoch: LeaderEpoch) -> Vec<(NodeId, i64)> {
-        let now = self.shared.now().instant;
-        let refusing = self.watches.iter_mut().filter(|(_, watch)| now < watch.refuses_until);
-        refusing.filter_map(|(key, watch)| (watch.told_in.replace(epoch) != Some(epoch)).then_some(*key)).collect()
+    /// Draws the conclusions from what the ports and the lines show now.
+    pub fn review(&mut self, now: Instant) {
+        for ((broker, _), watch) in &mut self.watches {
+            let presence = watch.presence.next(watch.port, self.lines.has(watch.incarnation), now);
+            if (watch.presence, presence) == (Presence::Unproven, Presence::Present) {
+                tracing::info!("Watching the port of broker {broker}, to fence it at once if it dies");
+            }
+            watch.presence = presence;
+            watch.told.take_if(|_| !presence.is_absent());
+        }
+        let absent = self.watches.values().filter(|watch| watch.presence.is_absent()).count();
+        let brokers = self.seen.image.brokers().filter(|broker| !broker.is_fenced()).count();
+        for watch in self.watches.values_mut() {
+            watch.presence = watch.presence.among(absent, brokers);
+        }
+    }
+
+    /// When the next review is due, if nothing happens before.
+    pub fn next_deadline(&self) -> Instant {
+        self.watches.values().map(|watch| watch.presence.deadline()).min().unwrap_or(Instant::NEVER)
+    }
+
+    /// The brokers, with their epochs, of whose absence the controller of `epoch` has not heard.
+    pub fn take_absences(&mut self, epoch: LeaderEpoch) -> Vec<(NodeId, i64, Absence)> {
+        let absent = self.watches.iter_mut().filter(|(_, watch)| watch.presence.is_absent());
+        let news = absent.filter_map(|(&(broker, broker_epoch), watch)| {
+            let absence = if watch.presence == Presence::Gone { Absence::Gone } else { Absence::PortRefuses };
+            (watch.told.replace((epoch, absence)) != Some((epoch, absence))).then_some((broker, broker_epoch, absence))
+        });
+        news.collect()
     }
 }
 
 /// Holds a connection to `endpoint`, and reports whether the port refuses. Nothing is sent, so the listener's
 /// security does not matter.
-async fn watch(shared: Arc<Shared>, endpoint: Endpoint, report: impl Fn(bool)) {
-    let (mut reached, mut pause) = (false, SHORTEST_PAUSE);
+async fn watch(shared: Arc<Shared>, endpoint: Endpoint, report: impl Fn(Port)) {
+    let mut port = Port::Unreached;
+    let mut pause = SHORTEST_PAUSE;
     loop {
         match shared.until(shared.after(CONNECT_TIMEOUT), shared.host.connect(None, &endpoint)).await {
             Some(Ok(mut link)) => {
-                if !std::mem::replace(&mut reached, true) {
+                if std::mem::replace(&mut port, Port::Open) != Port::Open {
                     pause = SHORTEST_PAUSE;
-                    report(false);
+                    report(port);
                 }
                 let lasting = shared.after(LONGEST_PAUSE);
                 link.closed().await;
@@ -120,13 +147,13 @@ async fn watch(shared: Arc<Shared>, endpoint: Endpoint, report: impl Fn(bool)) {
                     pause = SHORTEST_PAUSE;
                 }
             }
-            Some(Err(error)) if reached && error.kind() == io::ErrorKind::ConnectionRefused => {
-                reached = false;
-                report(true);
+            Some(Err(error)) if port == Port::Open && error.kind() == io::ErrorKind::ConnectionRefused => {
+                port = Port::Refusing;
+                report(port);
             }
             _ => {}
         }
         shared.sleep(pause).await;
-        pause = (pause * 2).min(LONGEST_PAUSE);
+        pause = (pause * 2).min(if port == Port::Refusing { PAUSE_WHILE_REFUSED } else { LONGEST_PAUSE });
     }
 }

@@ -59,6 +59,8 @@ pub enum Invariant {
     FullDisksStopOnlyProducers,
     /// A node lets the operator in, however many clients crowd its port.
     NodesGetIn,
+    /// A broker whose port refuses is not fenced for as long as it heartbeats.
+    RefusalFencesNoLiveBroker,
     /// No node panics, spins or gives up.
     NoNodeFails,
     /// A node that is asked to stop does so.
@@ -119,6 +121,8 @@ events! {
     VoterChange,
     VoterDiskReplaced,
     BrokerFenced,
+    /// That of a live broker, with no other fault.
+    PortRefused,
     PartitionElection,
     /// A partition's leader that came from outside its ISR.
     ElectionOutsideIsr,

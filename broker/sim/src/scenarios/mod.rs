@@ -4,6 +4,7 @@
 //! faults are lifted, the usual clients run, and the cluster must recover and pass the audit.
 
 mod coordinators;
+mod fencing;
 mod full_disks;
 mod producers;
 mod quorum;
