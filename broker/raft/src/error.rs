@@ -39,11 +39,19 @@ pub enum RaftError {
     Damaged { dir: PathBuf, offset: Offset },
     #[error(
         "the quorum's leader lacks the metadata from offset {diverges_at} on, although this node knows that all below \
-         {committed} was committed. A majority of the controllers must have lost their disks. This node's copy was \
-         left as it is; keep it, and restore the controllers' disks."
+         {committed} was committed. {DIVERGED}"
     )]
     CommittedDataLost { diverges_at: Offset, committed: Offset },
+    #[error(
+        "the quorum's leader lacks the metadata from offset {at} on, as an earlier start of this node found. {DIVERGED}"
+    )]
+    StillDiverged { at: String },
 }
+
+const DIVERGED: &str = "A majority of the controllers must have lost their disks. This node's copy was left as it is, and \
+                        the node will not start on it. To keep that metadata, found the quorum anew from it with \
+                        `kraftd storage recover-quorum`. To follow the quorum as it is, or once the controllers' disks \
+                        are restored, run `kraftd storage accept-metadata-loss`.";
 
 const REPLACE: &str = "Restore the directory from a copy, or, while the rest of the quorum is healthy, give this node \
                        a newly formatted metadata directory.";

@@ -8,6 +8,7 @@
 mod calls;
 mod config;
 mod error;
+mod leaps;
 mod message;
 mod quorum_state;
 mod record;
@@ -27,5 +28,5 @@ pub use recovery::found_anew;
 pub use replica::Raft;
 pub use role::RoleName;
 pub use snapshot::{BOOTSTRAP_FILE, Checkpoint, SnapshotError, SnapshotId, SnapshotReader, SnapshotWriter};
-pub use store::{Committed, CommittedBatch, METADATA_DIRECTORY};
+pub use store::{Accepted, Committed, CommittedBatch, METADATA_DIRECTORY, accept_loss};
 pub use voters::{KRAFT_VERSIONS, Listeners, ReplicaKey, Voter, VoterSet};

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{RaftError, Result};
 use crate::{ReplicaKey, VoterSet};
 
-const FILE: &str = "quorum-state";
+pub(crate) const FILE: &str = "quorum-state";
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct QuorumState {

@@ -6,9 +6,9 @@ use kraftd_log::Storage;
 use kraftd_wire::LeaderEpoch;
 use kraftd_wire::batch::BatchBuilder;
 
-use crate::error::Result;
+use crate::error::{RaftError, Result};
 use crate::quorum_state::QuorumState;
-use crate::store::Store;
+use crate::store::{Store, forget_divergence};
 use crate::{Limits, Voter, VoterSet, record};
 
 /// The old voters may have gone through epochs that this replica never heard of, and none may be used twice.
@@ -25,5 +25,6 @@ pub fn found_anew(storage: &Storage, log_dir: &Path, voter: Voter, unix_ms: i64)
     store.append(&batch.finish(), epoch, unix_ms)?;
     store.flush(unix_ms)?;
     store.close(unix_ms)?;
+    forget_divergence(&*store.disk, &store.dir).map_err(RaftError::at(&store.dir))?;
     Ok(epoch)
 }

@@ -10,10 +10,11 @@ use kraftd_wire::{Endpoint, Instant, LeaderEpoch, NodeId, Now, Offset};
 
 use crate::calls::{Calls, Purpose, Slot};
 use crate::error::Result;
+use crate::leaps::Allowance;
 use crate::quorum_state::QuorumState;
 use crate::role::{Follower, Role, RoleName};
 use crate::rpc::Verdict;
-use crate::store::Store;
+use crate::store::{Store, Witness, check_not_diverged};
 use crate::{
     Answer, Call, CallId, Caller, Committed, Failure, Listeners, Output, Question, QuorumRequest, QuorumResponse,
     RaftConfig, SnapshotId, SnapshotWriter, VoterSet,
@@ -39,6 +40,9 @@ pub struct Raft {
     pub(crate) rng: fastrand::Rng,
     /// The greatest high watermark that a leader has had, as far as this replica has heard since it started.
     pub(crate) quorum_high_watermark: Option<Offset>,
+    /// Until a leader has been asked for it, no Fetch asks for anything else.
+    pub(crate) witness: Option<Witness>,
+    pub(crate) allowance: Allowance,
     pub(crate) stopping: bool,
     next_trim: Instant,
 }
@@ -46,12 +50,14 @@ pub struct Raft {
 impl Raft {
     /// Recovers the replica in the metadata log directory `log_dir`, or creates it.
     pub fn open(config: RaftConfig, storage: &Storage, log_dir: &Path, seed: u64, now: Now) -> Result<Self> {
+        check_not_diverged(&**storage.disk(), log_dir)?;
         let voters = config.static_voters.clone();
-        let store = if config.may_vote {
+        let mut store = if config.may_vote {
             Store::open_as_controller(storage, log_dir, config.local.id, voters, config.limits, now.unix_ms)?
         } else {
             Store::open(storage, log_dir, voters, config.limits, now.unix_ms)?
         };
+        let witness = store.recall_committed()?;
         let stored = QuorumState::load(&*store.disk, &store.dir)?;
         let last_epoch = store.end().epoch;
         let mut raft = Self {
@@ -64,6 +70,8 @@ impl Raft {
             outputs: Vec::new(),
             rng: fastrand::Rng::with_seed(seed),
             quorum_high_watermark: None,
+            witness,
+            allowance: Allowance::default(),
             stopping: false,
             next_trim: now.instant,
         };
@@ -153,6 +161,7 @@ impl Raft {
         // controller can be made a voter before it knows.
         self.store.flush_if_due(self.config.may_vote, now.unix_ms)?;
         self.act(now)?;
+        self.store.note_committed();
         Ok(std::mem::take(&mut self.outputs))
     }
 

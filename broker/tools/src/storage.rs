@@ -46,6 +46,15 @@ pub enum Command {
         #[arg(long)]
         dry_run: bool,
     },
+    /// Let this stopped node follow a quorum that lacks metadata which the node saw committed
+    ///
+    /// A broker then gives up the partitions of topics that the quorum does not know. To keep the metadata instead, run
+    /// recover-quorum on this node.
+    AcceptMetadataLoss {
+        /// The node's server.properties
+        #[arg(short, long, value_name = "FILE")]
+        config: PathBuf,
+    },
 }
 
 /// The flags of `kraftd storage format`.
@@ -105,6 +114,13 @@ impl Command {
                         "Node {node} is the only voter from epoch {epoch} on. Start it, and then the others."
                     )?;
                 }
+            }
+            Self::AcceptMetadataLoss { config } => {
+                let config = load(&config)?;
+                if let Some(folder) = storage::accept_metadata_loss(disk, &config, rng, unix_ms)? {
+                    writeln!(out, "This node's copy of the metadata is now in {}.", folder.display())?;
+                }
+                writeln!(out, "Node {} takes the quorum's metadata at its next start.", config.node_id)?;
             }
             Self::Format(flags) => {
                 let config = load(&flags.config)?;

@@ -228,6 +228,36 @@ fn a_quorum_that_lost_its_majority_is_founded_anew_from_a_survivors_log() {
     });
 }
 
+#[test]
+fn a_broker_keeps_metadata_that_the_quorum_lost_until_the_loss_is_accepted() {
+    let mut cluster = Cluster::of(1, Kraftd, Controller).nodes(1, Kraftd, Broker).start();
+    let (controller, broker) = (NodeId(1), NodeId(2));
+    let topic = cluster.create_topic("forgotten", 1, 1, &[]);
+    cluster.write(&topic, 0, &["kept"]);
+    cluster.kill(broker);
+    cluster.kill(controller);
+    let cluster_id = cluster.id().to_owned();
+    let node = cluster.node(controller);
+    fs::remove_dir_all(node.data_dir()).unwrap();
+    run(kraftd().args(["storage", "format", "-t", &cluster_id, "-c"]).arg(node.config_file()));
+    cluster.start(controller);
+
+    let node = cluster.node_mut(broker);
+    let copy = node.stored_batches("__cluster_metadata", 0);
+    for message in ["although this node knows", "as an earlier start of this node found"] {
+        node.spawn();
+        assert!(!node.wait_for_exit().success());
+        assert!(node.log().contains(message), "{}", node.log());
+        assert!(node.stored_batches("__cluster_metadata", 0) == copy);
+        assert_eq!(node.stored_batches("forgotten", 0).len(), 1);
+    }
+
+    run(kraftd().args(["storage", "accept-metadata-loss", "-c"]).arg(node.config_file()));
+    cluster.start(broker);
+    let topic = cluster.create_topic("new", 1, 1, &[]);
+    cluster.write(&topic, 0, &["after"]);
+}
+
 mod long {
     use super::*;
 

@@ -53,7 +53,13 @@ pub async fn serve(apache_kafka: bool) -> Result<()> {
         bail!("the volume {objection}. Nothing was changed; the KafkaCluster's status has the way out");
     }
     if let Some(ledger) = ledger {
-        follow(Path::new(VOLUME), &ledger, expected.node_id, || storage(&["recover-quorum".to_owned()]))?;
+        let recover = |part| match part {
+            Part::Founder => storage(&["recover-quorum".to_owned()]),
+            // Apache Kafka has no guard to lift.
+            Part::Survivor if apache_kafka => Ok(()),
+            Part::Survivor => storage(&["accept-metadata-loss".to_owned()]),
+        };
+        follow(Path::new(VOLUME), &ledger, expected.node_id, recover)?;
     }
     let mut node = if apache_kafka { crate::engine::launch::command()? } else { Command::new("kraftd") };
     node.args((!apache_kafka).then_some("server")).arg(file(PROPERTIES_FILE));
@@ -63,12 +69,22 @@ pub async fn serve(apache_kafka: bool) -> Result<()> {
     Err(node.exec()).with_context(|| format!("cannot run {}", node.get_program().display()))
 }
 
-/// Puts a newer ledger on the volume, after founding the quorum anew if it asks that of this node.
-fn follow(volume: &Path, ledger: &Ledger, node_id: i32, recover: impl FnOnce() -> Result<()>) -> Result<()> {
+/// What a node does when the quorum is founded anew.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Part {
+    Founder,
+    /// Whoever named the founder has given up the metadata that its log lacks.
+    Survivor,
+}
+
+/// Puts a newer ledger on the volume, after playing this node's part in a recovery that is new in it.
+fn follow(volume: &Path, ledger: &Ledger, node_id: i32, recover: impl FnOnce(Part) -> Result<()>) -> Result<()> {
     let followed = read_ledger(volume).map_or(0, |stored| stored.serial);
     let write = || store(volume, LEDGER_FILE, ledger);
-    if ledger.recovery.is_some_and(|recovery| recovery.node_id == node_id && recovery.serial > followed) {
-        recover()?;
+    let recovery = ledger.recovery.filter(|recovery| recovery.serial > followed);
+    let part = recovery.map(|recovery| if recovery.node_id == node_id { Part::Founder } else { Part::Survivor });
+    part.map_or(Ok(()), recover)?;
+    if part == Some(Part::Founder) {
         // Without this, a later start would found the quorum once more, and split it.
         write()?;
     } else if ledger.serial > followed
@@ -246,16 +262,17 @@ mod tests {
             Ledger { serial, recovery, ..Ledger::default() }
         };
         let recovers = |ledger: Ledger| {
-            let mut ran = false;
-            let recover = || {
-                ran = true;
+            let mut ran = None;
+            let recover = |part| {
+                ran = Some(part);
                 Ok(())
             };
             follow(volume.path(), &ledger, 1, recover).unwrap();
             ran
         };
-        assert!(follow(volume.path(), &ledger(9, 1), 1, || bail!("the disk is full")).is_err());
-        assert_eq!([ledger(3, 2), ledger(5, 1), ledger(5, 1), ledger(4, 1)].map(recovers), [false, true, false, false]);
+        assert!(follow(volume.path(), &ledger(9, 1), 1, |_| bail!("the disk is full")).is_err());
+        let parts = [ledger(3, 2), ledger(3, 2), ledger(5, 1), ledger(5, 1), ledger(4, 1)].map(recovers);
+        assert_eq!(parts, [Some(Part::Survivor), None, Some(Part::Founder), None, None]);
     }
 
     #[test]

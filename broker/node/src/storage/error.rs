@@ -71,6 +71,8 @@ pub enum StorageError {
     AlreadyFormatted { path: PathBuf },
     #[error("{0} Nothing was changed.")]
     Options(String),
+    #[error("{0}. Mend that, and run the command again.")]
+    Interrupted(String),
     #[error("{0}. Nothing was changed.")]
     Feature(#[from] FeatureError),
     #[error(

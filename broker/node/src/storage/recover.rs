@@ -1,10 +1,11 @@
 //! The way out for a quorum whose majority has lost its disks.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use kraftd_config::NodeConfig;
 use kraftd_log::{Disk, Storage, unless_missing};
-use kraftd_raft::{METADATA_DIRECTORY, ReplicaKey, SnapshotId, Voter};
+use kraftd_raft::{Accepted, METADATA_DIRECTORY, ReplicaKey, SnapshotId, Voter};
 use kraftd_wire::{LeaderEpoch, Offset};
 
 use super::error::StorageError;
@@ -55,4 +56,20 @@ pub fn recover_quorum(
     let path = &locked.metadata.path;
     kraftd_raft::found_anew(&Storage::new(disk.clone(), OPEN_FILES), path, voter, unix_ms)
         .map_err(|error| StorageError::Options(format!("The quorum was not founded anew: {error}")))
+}
+
+/// Lets this stopped node follow a quorum that lacks metadata which it saw committed. Gives the folder to which its own
+/// copy was moved, if it had already stopped for that.
+pub fn accept_metadata_loss(
+    disk: &dyn Disk,
+    config: &NodeConfig,
+    rng: &mut fastrand::Rng,
+    unix_ms: i64,
+) -> Result<Option<PathBuf>, StorageError> {
+    let locked = super::inspect(disk, config, rng)?;
+    match kraftd_raft::accept_loss(disk, &locked.metadata.path, unix_ms) {
+        Ok(Accepted::SetAside(folder)) => Ok(Some(folder)),
+        Ok(Accepted::Unguarded) => Ok(None),
+        Err(error) => Err(StorageError::Interrupted(error.to_string())),
+    }
 }

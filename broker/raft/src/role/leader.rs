@@ -42,6 +42,7 @@ impl Raft {
     pub(super) fn become_leader(&mut self, granted: &BTreeSet<NodeId>, now: Now) -> Result<()> {
         self.remember(QuorumState { leader: Some(self.config.local.id), ..self.state })?;
         self.leader_listeners = self.config.listeners.clone();
+        self.witness = None;
         info!("Leading the quorum in epoch {}, from offset {}", self.state.epoch, self.end_offset());
         self.enter(Role::Leader(Box::new(Leader {
             since: now.instant,

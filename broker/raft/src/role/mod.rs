@@ -21,6 +21,7 @@ use std::fmt;
 use std::time::Duration;
 
 use kraftd_wire::{Endpoint, Instant, LeaderEpoch, NodeId, Now};
+use tracing::debug;
 
 pub(crate) use election::Election;
 pub(crate) use follower::Follower;
@@ -30,6 +31,7 @@ pub(crate) use resigned::Resigned;
 
 use crate::calls::Purpose;
 use crate::error::Result;
+use crate::leaps::LAST_UNRATIONED;
 use crate::quorum_state::QuorumState;
 use crate::{Listeners, Raft, ReplicaKey, Voter};
 
@@ -124,8 +126,18 @@ impl Raft {
         Ok(())
     }
 
-    /// Moves to a later epoch, or to the leader of this one, if `news` tells of either.
+    /// Takes the news in an answer. An observer believes any epoch, since it passes none on.
     pub(crate) fn learn(&mut self, news: News, now: Now) -> Result<()> {
+        let is_rationed = news.epoch > LAST_UNRATIONED && self.is_voter();
+        if is_rationed && !self.allowance.draw(self.state.epoch, news.epoch, now.instant) {
+            debug!("Ignoring an answer that leaps from epoch {} to {}", self.state.epoch, news.epoch);
+            return Ok(());
+        }
+        self.adopt(news, now)
+    }
+
+    /// Moves to a later epoch, or to the leader of this one, if `news` tells of either.
+    pub(crate) fn adopt(&mut self, news: News, now: Now) -> Result<()> {
         let later = news.epoch > self.state.epoch;
         let first_heard = news.epoch == self.state.epoch && self.state.leader.is_none() && news.leader.is_some();
         if later || first_heard {

@@ -40,11 +40,11 @@ impl Raft {
             Ok(begin) => begin,
             Err(error_code) => return Ok(BeginQuorumEpochResponse { error_code, ..Default::default() }),
         };
-        let mut checked = self.check_sender(begin.leader_id, begin.leader_epoch);
+        let mut checked = self.admit_sender(begin.leader_id, begin.leader_epoch, now);
         if checked.is_ok() {
             // Even if it was meant for this node's former disk, it says truly who leads.
             let listeners = listeners_from!(request.leader_endpoints);
-            self.learn(News { epoch: begin.leader_epoch, leader: Some(begin.leader_id), listeners }, now)?;
+            self.adopt(News { epoch: begin.leader_epoch, leader: Some(begin.leader_id), listeners }, now)?;
             if matches!(self.role, Role::Prospective(_)) {
                 self.follow_or_search(now);
             }
@@ -103,10 +103,10 @@ impl Raft {
             Ok(end) => end,
             Err(error_code) => return Ok(EndQuorumEpochResponse { error_code, ..Default::default() }),
         };
-        let checked = self.check_sender(end.leader_id, end.leader_epoch);
+        let checked = self.admit_sender(end.leader_id, end.leader_epoch, now);
         if checked.is_ok() {
             let listeners = listeners_from!(request.leader_endpoints);
-            self.learn(News { epoch: end.leader_epoch, leader: Some(end.leader_id), listeners }, now)?;
+            self.adopt(News { epoch: end.leader_epoch, leader: Some(end.leader_id), listeners }, now)?;
             if self.state.leader == Some(end.leader_id) {
                 self.dismiss_leader(self.turn_to_stand(end), now);
             }

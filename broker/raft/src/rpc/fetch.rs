@@ -5,13 +5,14 @@ use std::time::Duration;
 use kraftd_protocol::fetch_request::{FetchPartition, FetchTopic, ReplicaState};
 use kraftd_protocol::fetch_response::{self, EpochEndOffset, FetchableTopicResponse, LeaderIdAndEpoch, PartitionData};
 use kraftd_protocol::{FetchRequest, FetchResponse};
-use kraftd_wire::{Endpoint, ErrorCode, Instant, Now, Offset, Records, Uuid, millis};
+use kraftd_wire::batch::batches;
+use kraftd_wire::{Endpoint, ErrorCode, Instant, NodeId, Now, Offset, Records, Uuid, millis};
 use tracing::{debug, info};
 
 use super::{TOPIC, Verdict};
 use crate::error::{RaftError, Result};
 use crate::role::{News, Role};
-use crate::store::{Comparison, LogEnd};
+use crate::store::{Comparison, LogEnd, Witness};
 use crate::{Caller, Question, QuorumRequest, QuorumResponse, Raft, ReplicaKey, SnapshotId};
 
 /// A Fetch that waits at the leader for records, for a higher high watermark, or for its time to run out.
@@ -29,7 +30,13 @@ fn is_metadata_topic(name: &str, id: Uuid) -> bool {
 
 impl Raft {
     pub(crate) fn fetch_question(&self, wait: Duration) -> Question {
-        let (end, local, max_bytes) = (self.store.end(), self.config.local, self.config.limits.fetch_bytes);
+        let local = self.config.local;
+        let max_bytes = self.config.limits.fetch_bytes;
+        // A witness is fetched under no id, so that the leader does not take its offset for this replica's progress.
+        let (end, replica_id) = match self.witness {
+            Some(witness) => (witness.before, NodeId::NONE),
+            None => (self.store.end(), local.id),
+        };
         let partition = FetchPartition {
             current_leader_epoch: self.state.epoch,
             fetch_offset: end.offset,
@@ -41,8 +48,8 @@ impl Raft {
         };
         Question::Quorum(QuorumRequest::Fetch(FetchRequest {
             cluster_id: self.cluster_id(),
-            replica_id: local.id,
-            replica_state: ReplicaState { replica_id: local.id, ..Default::default() },
+            replica_id,
+            replica_state: ReplicaState { replica_id, ..Default::default() },
             max_wait_ms: wait.as_millis().try_into().unwrap_or(i32::MAX),
             max_bytes,
             topics: vec![FetchTopic {
@@ -170,8 +177,10 @@ impl Raft {
         let (diverging, snapshot) = (&fetched.diverging_epoch, &fetched.snapshot_id);
         if let (Some(epoch), Some(offset)) = (diverging.epoch.known(), diverging.end_offset.known()) {
             self.store.truncate(LogEnd { epoch, offset }, now.unix_ms)?;
+        } else if let Some(witness) = self.witness.take() {
+            self.compare_witness(witness, fetched.records.unwrap_or_default(), now)?;
         } else if let (Some(epoch), Some(end_offset)) = (snapshot.epoch.known(), snapshot.end_offset.known()) {
-            self.begin_download(SnapshotId { end_offset, epoch })?;
+            self.begin_download(SnapshotId { end_offset, epoch }, now)?;
         } else if !self.append_fetched(fetched.records.unwrap_or_default(), fetched.high_watermark, now)? {
             return Ok(Verdict::Pause);
         }
@@ -204,10 +213,19 @@ impl Raft {
         Ok(Some(if self.state == before { Verdict::Pause } else { Verdict::Proceed }))
     }
 
-    fn begin_download(&mut self, id: SnapshotId) -> Result<()> {
-        if id.end_offset < self.high_watermark() {
-            return Err(RaftError::CommittedDataLost { diverges_at: id.end_offset, committed: self.high_watermark() });
+    /// A leader that has deleted that part of its log sends no records, and then only its epochs can be compared.
+    fn compare_witness(&mut self, witness: Witness, records: Records, now: Now) -> Result<()> {
+        let records = records.into_bytes().map_err(RaftError::at(&self.store.dir))?;
+        match batches(&records).next() {
+            Some(Ok(theirs)) if theirs.verify().is_ok() && theirs.crc() != witness.crc => {
+                Err(self.store.diverge(witness.before.offset, now.unix_ms))
+            }
+            _ => Ok(()),
         }
+    }
+
+    fn begin_download(&mut self, id: SnapshotId, now: Now) -> Result<()> {
+        self.store.check_snapshot(id, now.unix_ms)?;
         info!("Fetching the leader's snapshot at {id}");
         if let Role::Follower(follower) = &mut self.role {
             follower.download = Some(self.store.begin_download(id)?);

@@ -63,7 +63,7 @@ mod vote;
 
 use std::cmp::Ordering;
 
-use kraftd_wire::{Endpoint, ErrorCode, LeaderEpoch, NodeId, Uuid};
+use kraftd_wire::{Endpoint, ErrorCode, LeaderEpoch, NodeId, Now, Uuid};
 
 pub(crate) use fetch::ParkedFetch;
 pub(crate) use reconfigure::VoterChange;
@@ -124,11 +124,13 @@ impl Raft {
     }
 
     /// For a request from a candidate or a leader. The last epoch is refused since no election could follow it.
-    fn check_sender(&self, sender: NodeId, epoch: LeaderEpoch) -> Result<(), ErrorCode> {
+    fn admit_sender(&mut self, sender: NodeId, epoch: LeaderEpoch, now: Now) -> Result<(), ErrorCode> {
         if epoch < self.state.epoch {
             Err(ErrorCode::FENCED_LEADER_EPOCH)
         } else if sender.known().is_none() || epoch.next() == epoch {
             Err(ErrorCode::INVALID_REQUEST)
+        } else if !self.allowance.draw(self.state.epoch, epoch, now.instant) {
+            Err(ErrorCode::UNKNOWN_LEADER_EPOCH)
         } else {
             Ok(())
         }

@@ -34,7 +34,7 @@ impl Raft {
             Ok(ask) => ask,
             Err(error_code) => return Ok(VoteResponse { error_code, ..Default::default() }),
         };
-        let (error_code, vote_granted) = match self.check_vote(request.voter_id, ask) {
+        let (error_code, vote_granted) = match self.check_vote(request.voter_id, ask, now) {
             Ok(()) => (ErrorCode::NONE, self.decide_vote(ask, now)?),
             Err(error_code) => (error_code, false),
         };
@@ -51,18 +51,23 @@ impl Raft {
         })
     }
 
-    fn check_vote(&self, voter: NodeId, ask: &vote_request::PartitionData) -> std::result::Result<(), ErrorCode> {
+    fn check_vote(
+        &mut self,
+        voter: NodeId,
+        ask: &vote_request::PartitionData,
+        now: Now,
+    ) -> std::result::Result<(), ErrorCode> {
         // A candidate has begun an epoch in which nothing is written yet. A prospective has not.
         let newest = if ask.pre_vote { ask.replica_epoch.0 } else { ask.replica_epoch.0.saturating_sub(1) };
         if ask.last_offset.known().is_none() || !(0..=newest).contains(&ask.last_offset_epoch.0) {
             return Err(ErrorCode::INVALID_REQUEST);
         }
-        self.check_sender(ask.replica_id, ask.replica_epoch)?;
+        self.admit_sender(ask.replica_id, ask.replica_epoch, now)?;
         self.check_addressee(voter, ask.voter_directory_id)
     }
 
     fn decide_vote(&mut self, ask: &vote_request::PartitionData, now: Now) -> Result<bool> {
-        self.learn(News { epoch: ask.replica_epoch, leader: None, listeners: Listeners::new() }, now)?;
+        self.adopt(News { epoch: ask.replica_epoch, leader: None, listeners: Listeners::new() }, now)?;
         let theirs = LogEnd { epoch: ask.last_offset_epoch, offset: ask.last_offset };
         if ask.pre_vote {
             return Ok(self.grant_pre_vote(ask.replica_id, theirs));

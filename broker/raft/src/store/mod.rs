@@ -1,5 +1,6 @@
 //! `__cluster_metadata-0`: the log, the snapshots that stand for its deleted beginning, and the voters that both hold.
 
+mod guard;
 mod open;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,9 @@ use crate::record::{self, Control, RecordError};
 use crate::snapshot::PartFile;
 use crate::voters::VoterHistory;
 use crate::{Limits, SnapshotId, SnapshotReader, SnapshotWriter};
+
+pub use guard::{Accepted, accept_loss};
+pub(crate) use guard::{Witness, check_not_diverged, forget_divergence};
 
 /// The partition's folder in the metadata log directory.
 pub const METADATA_DIRECTORY: &str = "__cluster_metadata-0";
@@ -73,6 +77,7 @@ pub(crate) struct Store {
     limits: Limits,
     /// Where the log ended before damage was cut from it.
     lost_end: Option<LogEnd>,
+    guard: guard::Guard,
 }
 
 impl Store {
@@ -217,9 +222,7 @@ impl Store {
     /// Drops the records that cannot be in a log in which the last shared epoch ends at `theirs`.
     pub fn truncate(&mut self, theirs: LogEnd, now_ms: i64) -> Result<()> {
         let diverges_at = self.first_offset_after(theirs.epoch).min(theirs.offset);
-        if diverges_at < self.high_watermark() {
-            return Err(RaftError::CommittedDataLost { diverges_at, committed: self.high_watermark() });
-        }
+        self.check_uncommitted(diverges_at, now_ms)?;
         info!("Truncating the metadata log from {} to {diverges_at}, to match the leader", self.log.end_offset());
         self.log.truncate_to(diverges_at, now_ms)?;
         self.voters.truncate_to(self.log.end_offset());
@@ -237,7 +240,9 @@ impl Store {
     }
 
     pub fn close(&mut self, now_ms: i64) -> Result<()> {
-        Ok(self.log.close(now_ms)?)
+        self.log.close(now_ms)?;
+        self.sync_committed();
+        Ok(())
     }
 
     fn path(&self, id: SnapshotId) -> PathBuf {

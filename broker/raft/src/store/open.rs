@@ -76,7 +76,16 @@ impl Store {
             log.set_topic_id(kraftd_wire::Uuid::METADATA_TOPIC)?;
         }
         let (disk, voters) = (storage.disk().clone(), VoterHistory::new(configured));
-        let mut store = Self { disk, dir, voters, log, snapshots: BTreeMap::new(), limits, lost_end: None };
+        let mut store = Self {
+            disk,
+            dir,
+            voters,
+            log,
+            snapshots: BTreeMap::new(),
+            limits,
+            lost_end: None,
+            guard: Default::default(),
+        };
         store.find_snapshots()?;
         Ok(store)
     }

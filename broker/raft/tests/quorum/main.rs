@@ -5,6 +5,7 @@
 mod damage;
 mod elections;
 mod faults;
+mod guard;
 mod net;
 mod reconfiguration;
 mod replication;

@@ -4,7 +4,7 @@ use kraftd_protocol::*;
 use kraftd_raft::{Answer, Caller, Output, QuorumApi, QuorumResponse};
 use kraftd_wire::{ErrorCode, LeaderEpoch, NodeId, Offset, Uuid};
 
-use crate::net::{LISTENER, Net, SECOND};
+use crate::net::{LISTENER, Net, SECOND, metadata_dir};
 
 const TOPIC: &str = "__cluster_metadata";
 
@@ -97,6 +97,71 @@ fn unsound_votes_leave_the_epoch_alone() {
     let foreign = VoteRequest { cluster_id: Some("another".into()), ..vote(2, 5, (0, 0), false) };
     assert_eq!(net.ask(1, foreign).error_code, ErrorCode::INCONSISTENT_CLUSTER_ID);
     assert_eq!(net.raft(1).epoch(), LeaderEpoch(0));
+}
+
+/// Sends each request that carries an epoch, and gives their errors.
+fn leap(net: &mut Net, voter: i32, epoch: i32) -> [ErrorCode; 4] {
+    let leader_id = NodeId(7);
+    let leader_epoch = LeaderEpoch(epoch);
+    let partitions = vec![begin_quorum_epoch_request::PartitionData { leader_id, leader_epoch, ..Default::default() }];
+    let begin = begin_quorum_epoch_request::TopicData { topic_name: TOPIC.into(), partitions, ..Default::default() };
+    let partitions = vec![end_quorum_epoch_request::PartitionData { leader_id, leader_epoch, ..Default::default() }];
+    let end = end_quorum_epoch_request::TopicData { topic_name: TOPIC.into(), partitions, ..Default::default() };
+    let begin = BeginQuorumEpochRequest { topics: vec![begin], ..Default::default() };
+    let end = EndQuorumEpochRequest { topics: vec![end], ..Default::default() };
+    [
+        ask_vote(net, voter, vote(7, epoch, (0, 0), false)).0,
+        ask_vote(net, voter, vote(7, epoch, (0, 0), true)).0,
+        net.ask(voter, begin).topics[0].partitions[0].error_code,
+        net.ask(voter, end).topics[0].partitions[0].error_code,
+    ]
+}
+
+#[test]
+fn no_request_leaps_far_through_the_epochs() {
+    let mut net = Net::of_static(3, 0);
+    let leader = net.settle();
+    let epoch = net.raft(leader).epoch();
+    for (voter, far) in (1..=3).flat_map(|voter| [20_000, 1 << 30, i32::MAX - 1].map(|far| (voter, far))) {
+        assert_eq!(leap(&mut net, voter, far), [ErrorCode::UNKNOWN_LEADER_EPOCH; 4]);
+    }
+    net.commit(1);
+    assert_eq!(net.raft(leader).leading(), Some(epoch));
+}
+
+#[test]
+fn many_requests_take_epochs_no_faster_than_time_passes() {
+    let mut net = Net::of_static(3, 0);
+    net.settle();
+    for _ in 0..100 {
+        let epoch = net.raft(1).epoch().0;
+        leap(&mut net, 1, epoch + 1000);
+    }
+    net.commit(1);
+    assert!((9000..10_100).contains(&net.raft(1).epoch().0), "{}", net.raft(1).epoch());
+}
+
+/// Restarts a follower in `epoch`, where requests can put a voter that runs Apache Kafka.
+fn quorum_with_a_voter_in(epoch: i32) -> Net {
+    let mut net = Net::of_static(3, 0);
+    let leader = net.settle();
+    let ahead = net.others(leader)[0];
+    net.kill(ahead);
+    let state = format!(r#"{{"leaderId":-1,"leaderEpoch":{epoch},"votedId":-1,"data_version":0}}"#);
+    kraftd_log::Disk::replace(&net.node(ahead).disk, &metadata_dir().join("quorum-state"), state.as_bytes()).unwrap();
+    net.start(ahead);
+    net.run_for(10 * SECOND);
+    net
+}
+
+#[test]
+fn the_quorum_joins_a_voter_that_is_far_ahead_unless_few_epochs_would_be_left() {
+    let mut net = quorum_with_a_voter_in(1_000_000);
+    let leader = net.settle();
+    assert!(net.raft(leader).epoch().0 > 1_000_000);
+
+    let net = quorum_with_a_voter_in(i32::MAX - 1);
+    assert!(net.raft(net.leader().unwrap()).epoch().0 < 10);
 }
 
 #[test]
