@@ -69,7 +69,9 @@ struct ServerFlags {
     #[arg(long, env = "KRAFTD_SCRUB_RATE", value_name = "BYTES_A_SECOND", default_value_t = NodeConfig::SCRUB_BYTES_PER_SECOND)]
     scrub_rate: u64,
     /// Recognise the retries that Apache Kafka refuses after a restart or a change of leader
-    #[arg(long, env = "KRAFTD_LATE_RETRIES")]
+    #[arg(long, env = "KRAFTD_LATE_RETRIES", value_name = "true|false", default_value_t = true)]
+    #[arg(action = clap::ArgAction::Set, value_parser = clap::builder::BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     late_retries: bool,
 }
 
@@ -126,5 +128,21 @@ mod tests {
     #[test]
     fn no_two_flags_of_a_command_collide() {
         CommandLine::command().debug_assert();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn late_retries_are_on_unless_they_are_turned_off() {
+        let parsed = |flags: &[&str]| match CommandLine::parse_from([&["kraftd", "server"], flags, &["file"]].concat())
+            .command
+        {
+            Command::Server(flags) => flags.late_retries,
+            _ => unreachable!(),
+        };
+        assert_eq!([&[][..], &["--late-retries"], &["--late-retries=false"]].map(parsed), [true, true, false]);
     }
 }

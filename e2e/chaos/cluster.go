@@ -94,7 +94,7 @@ func (n *node) filter(rules string) { run("ip", "netns", "exec", n.name(), "nft"
 func (n *node) start() {
 	output, err := os.OpenFile(n.path(".log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o644)
 	must(err)
-	process, ended := exec.Command("ip", "netns", "exec", n.name(), *kraftd, "server", "--late-retries", n.path(".properties")), make(chan struct{})
+	process, ended := exec.Command("ip", "netns", "exec", n.name(), *kraftd, "server", n.path(".properties")), make(chan struct{})
 	process.Stderr = output
 	n.process, n.ended = process, ended
 	n.stopping.Store(false)

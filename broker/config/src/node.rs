@@ -101,7 +101,7 @@ impl NodeConfig {
             log_dirs,
             settings,
             scrub_bytes_per_second: Self::SCRUB_BYTES_PER_SECOND,
-            late_retries: false,
+            late_retries: true,
             warnings: warnings.to_vec(),
         };
         config.check_quorum()?;

@@ -17,7 +17,7 @@ pub struct Builder {
     settings: Vec<(Option<NodeId>, String, String)>,
     format_arguments: Vec<String>,
     production: bool,
-    late_retries: bool,
+    forgets_retries: bool,
 }
 
 impl Builder {
@@ -48,9 +48,9 @@ impl Builder {
         Self { production: true, ..self }
     }
 
-    /// Runs kraftd as the operator does, so that a change of leader cannot fail a send of the Java producer.
-    pub fn late_retries(self) -> Self {
-        Self { late_retries: true, ..self }
+    /// Has kraftd refuse the retries that Apache Kafka refuses.
+    pub fn without_late_retries(self) -> Self {
+        Self { forgets_retries: true, ..self }
     }
 
     /// Formats and starts every node, and waits until each broker lists all the others.
@@ -78,8 +78,8 @@ impl Builder {
         let voters: Vec<_> = voters.map(|node| format!("{}@{}", node.id(), node.controller_endpoint())).collect();
         for (id, node) in &mut nodes {
             node.set("controller.quorum.voters", voters.join(","));
-            if self.late_retries {
-                node.set_variable("KRAFTD_LATE_RETRIES", true);
+            if self.forgets_retries {
+                node.set_variable("KRAFTD_LATE_RETRIES", false);
             }
             if !self.production {
                 self.make_small(node);

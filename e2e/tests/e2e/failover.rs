@@ -57,19 +57,17 @@ fn survives_the_death_of_both_leaders(mut cluster: Cluster) {
 
 #[test]
 fn combined_nodes_lose_nothing_when_a_partition_leader_and_the_quorum_leader_are_killed() {
-    survives_the_death_of_both_leaders(Cluster::of(3, Kraftd, Combined).late_retries().start());
+    survives_the_death_of_both_leaders(Cluster::of(3, Kraftd, Combined).start());
 }
 
 #[test]
 fn dedicated_nodes_lose_nothing_when_a_partition_leader_and_the_quorum_leader_are_killed() {
-    survives_the_death_of_both_leaders(
-        Cluster::of(3, Kraftd, Broker).nodes(3, Kraftd, Controller).late_retries().start(),
-    );
+    survives_the_death_of_both_leaders(Cluster::of(3, Kraftd, Broker).nodes(3, Kraftd, Controller).start());
 }
 
 #[test]
 fn a_rolling_restart_fails_no_write() {
-    let mut cluster = Cluster::of(3, Kraftd, Combined).late_retries().start();
+    let mut cluster = Cluster::of(3, Kraftd, Combined).start();
     let (topic, mut producer) = under_load(&cluster);
     for node in cluster.brokers() {
         cluster.restart(node);
@@ -84,7 +82,7 @@ mod long {
 
     #[test]
     fn a_leader_that_falls_silent_and_wakes_up_loses_nothing() {
-        let mut cluster = Cluster::of(3, Kraftd, Combined).late_retries().start();
+        let mut cluster = Cluster::of(3, Kraftd, Combined).start();
         let (topic, mut producer) = under_load(&cluster);
         let sleeper = cluster.quorum_leader();
         cluster.pause(sleeper);
@@ -99,7 +97,7 @@ mod long {
 
     #[test]
     fn killing_every_node_at_once_loses_nothing() {
-        let mut cluster = Cluster::of(3, Kraftd, Combined).late_retries().start();
+        let mut cluster = Cluster::of(3, Kraftd, Combined).start();
         let (topic, mut producer) = under_load(&cluster);
         for node in cluster.brokers() {
             cluster.kill(node);

@@ -125,7 +125,7 @@ fn main_container(layout: &Layout, node: NodeId) -> Value {
 
 fn variables(own: &[EnvVar]) -> Value {
     let http = json!({"name": "KRAFTD_HTTP_ADDRESS", "value": format!(":{HTTP_PORT}")});
-    // Without it, a roll or a move can fail a send that is in the log.
+    // A cluster keeps its image when the operator is upgraded, and in 0.1.0's this is not the default.
     let retries = own.iter().all(|it| it.name != LATE_RETRIES).then(|| json!({"name": LATE_RETRIES, "value": "true"}));
     own.iter().map(|variable| json!(variable)).chain([http]).chain(retries).collect()
 }

@@ -33,7 +33,7 @@ fn counted(cluster: &Cluster) -> usize {
 
 #[test]
 fn streams_counts_exactly_once_while_each_broker_is_killed() {
-    let mut cluster = Cluster::of(3, Kraftd, Combined).late_retries().set("min.insync.replicas", 2).start();
+    let mut cluster = Cluster::of(3, Kraftd, Combined).set("min.insync.replicas", 2).start();
     let topics = ["numbers", "counts"].map(|name| cluster.create_topic(name, 3, 3, &[]));
     let mut streams = apache_kafka::program("DigitCounter");
     streams.args([&cluster.bootstrap(), "numbers", "counts"]).arg(cluster.directory().join("state"));

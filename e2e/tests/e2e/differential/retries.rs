@@ -22,7 +22,7 @@ fn send(cluster: &Cluster, leader: NodeId, topic: &Topic, producer: i64, sequenc
 /// The answers to retries of batches 0 to 7, of which the first leader wrote two.
 fn after_a_change_of_leader(engine: Engine, late_retries: bool) -> Vec<Answer> {
     let builder = Cluster::of(1, engine, Roles::Combined).nodes(1, engine, Roles::Broker);
-    let mut cluster = if late_retries { builder.late_retries() } else { builder }.start();
+    let mut cluster = if late_retries { builder } else { builder.without_late_retries() }.start();
     let (topic, id) = (cluster.create_topic_on("t", &[&[FIRST.0, SECOND.0]], &[]), cluster.producer_id());
     (0..2).for_each(|sequence| assert_eq!(send(&cluster, FIRST, &topic, id, sequence), Ok(sequence.into())));
     cluster.stop(FIRST);
@@ -31,7 +31,7 @@ fn after_a_change_of_leader(engine: Engine, late_retries: bool) -> Vec<Answer> {
 }
 
 #[test]
-fn a_former_leaders_batch_is_forgotten_after_five_more_unless_late_retries_are_on() {
+fn a_former_leaders_batch_is_known_after_five_more_unless_late_retries_are_off() {
     let mut expected = after_a_change_of_leader(Engine::ApacheKafka, false);
     assert_eq!(expected[..3], [REFUSED; 3]);
     assert_eq!(after_a_change_of_leader(Engine::Kraftd, false), expected);
@@ -42,7 +42,7 @@ fn a_former_leaders_batch_is_forgotten_after_five_more_unless_late_retries_are_o
 /// The answers to retries of three batches from before a clean stop and one from after, and then the same for a kill.
 fn after_restarts(engine: Engine, late_retries: bool) -> Vec<Answer> {
     let builder = Cluster::of(1, engine, Roles::Combined);
-    let mut cluster = if late_retries { builder.late_retries() } else { builder }.start();
+    let mut cluster = if late_retries { builder } else { builder.without_late_retries() }.start();
     let (node, topic, id) = (cluster.brokers()[0], cluster.create_topic("t", 1, 1, &[]), cluster.producer_id());
     let mut answers = Vec::new();
     for (first, end) in [(0, Cluster::stop as fn(&mut Cluster, NodeId)), (4, Cluster::kill)] {
@@ -56,7 +56,7 @@ fn after_restarts(engine: Engine, late_retries: bool) -> Vec<Answer> {
 }
 
 #[test]
-fn a_restart_forgets_all_but_the_last_batch_unless_late_retries_are_on() {
+fn a_restart_forgets_no_batch_in_flight_unless_late_retries_are_off() {
     let expected = after_restarts(Engine::ApacheKafka, false);
     assert_eq!(expected, [REFUSED, REFUSED, Ok(2), Ok(3), REFUSED, REFUSED, Ok(6), Ok(7)]);
     assert_eq!(after_restarts(Engine::Kraftd, false), expected);

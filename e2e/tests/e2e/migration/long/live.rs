@@ -14,10 +14,8 @@ const PARTITIONS: i32 = 3;
 
 /// Apache Kafka, formatted with its own defaults, with ACLs and a SCRAM listener beside the harness's plain one.
 fn start() -> (Cluster, [Port; 3]) {
-    let builder = Cluster::of(3, ApacheKafka, Combined)
-        .late_retries()
-        .set("min.insync.replicas", 2)
-        .set("broker.session.timeout.ms", 6000);
+    let builder =
+        Cluster::of(3, ApacheKafka, Combined).set("min.insync.replicas", 2).set("broker.session.timeout.ms", 6000);
     let mut cluster =
         builder.set("authorizer.class.name", sasl::AUTHORIZER).set("super.users", "User:ANONYMOUS").prepare();
     let id = cluster.id().to_owned();
