@@ -1,6 +1,7 @@
 //! The controller quorum: failing over, snapshots, and voters that change, alone and beside Apache Kafka.
 
 use std::fs;
+use std::net::TcpListener;
 use std::time::Duration;
 
 use kraftd_e2e::Engine::{ApacheKafka, Kraftd};
@@ -93,6 +94,37 @@ fn a_killed_node_is_replaced_and_comes_back_without_any_timeout_passing() {
     assert_eq!(cluster.read(&topic, 0), ["before", "after"]);
     cluster.start(victim);
     cluster.wait_until_in_sync(Duration::from_secs(60));
+}
+
+#[test]
+fn a_broker_keeps_its_place_when_the_load_balancer_on_its_first_listener_stops() {
+    let (controller, fronted, killed) = (NodeId(1), NodeId(2), NodeId(3));
+    let builder = Cluster::of(1, Kraftd, Controller).nodes(2, Kraftd, Broker);
+    let mut cluster = builder.set("broker.session.timeout.ms", AN_HOUR_MS).prepare();
+    // The controller sends nothing, so a socket that forwards nothing will do.
+    let balancer = TcpListener::bind("127.0.0.1:0").unwrap();
+    let behind = kraftd_e2e::Port::claim();
+    let node = cluster.node_mut(fronted);
+    let internal = format!("INTERNAL://{}", node.endpoint());
+    node.set("listeners", format!("OUTSIDE://{},{internal}", behind.endpoint()))
+        .set("advertised.listeners", format!("OUTSIDE://{},{internal}", balancer.local_addr().unwrap()))
+        .set("listener.security.protocol.map", "OUTSIDE:PLAINTEXT,INTERNAL:PLAINTEXT,CONTROLLER:PLAINTEXT")
+        .set("inter.broker.listener.name", "INTERNAL");
+    cluster.start(controller);
+    for broker in [fronted, killed] {
+        cluster.node(broker).format();
+        cluster.node_mut(broker).spawn();
+    }
+    let logs = |cluster: &Cluster, text: &str| cluster.node(controller).log().contains(text);
+    for broker in [fronted, killed] {
+        eventually("the port is watched", || logs(&cluster, &format!("Watching the port of broker {broker}")));
+    }
+
+    drop(balancer);
+    // The controller sees a death that comes later, and so has seen the refusal.
+    cluster.kill(killed);
+    eventually("the dead broker is fenced", || logs(&cluster, &format!("its port refuses broker={killed}")));
+    assert!(!logs(&cluster, &format!("its port refuses broker={fronted}")));
 }
 
 #[test]
@@ -244,12 +276,13 @@ fn a_broker_keeps_metadata_that_the_quorum_lost_until_the_loss_is_accepted() {
 
     let node = cluster.node_mut(broker);
     let copy = node.stored_batches("__cluster_metadata", 0);
+    let records = node.stored_batches("forgotten", 0);
     for message in ["although this node knows", "as an earlier start of this node found"] {
         node.spawn();
         assert!(!node.wait_for_exit().success());
         assert!(node.log().contains(message), "{}", node.log());
         assert!(node.stored_batches("__cluster_metadata", 0) == copy);
-        assert_eq!(node.stored_batches("forgotten", 0).len(), 1);
+        assert!(!records.is_empty() && node.stored_batches("forgotten", 0) == records);
     }
 
     run(kraftd().args(["storage", "accept-metadata-loss", "-c"]).arg(node.config_file()));
