@@ -117,7 +117,7 @@ impl Idle<'_> {
     fn handle(&mut self, event: Event) -> Option<()> {
         match event {
             Event::ShutDown => return None,
-            Event::Quorum { .. } | Event::Decide(_) => {}
+            Event::Quorum { .. } | Event::Decide(_) | Event::LinesChanged => {}
             Event::Answer { peer, answer, .. } => self.links.take_back(*peer, answer.is_ok()),
             Event::SnapshotWritten(_) => self.replay.forget_snapshot(),
             later => self.events.push(later),
