@@ -6,6 +6,8 @@ pub struct Others {
     pub with_room: usize,
     /// They have not said, and may be dead.
     pub unheard: usize,
+    /// Whether another replica leads, and has said that it is full.
+    pub leader_is_full: bool,
 }
 
 /// How far a replica gets out of the way.
@@ -23,7 +25,10 @@ impl Stance {
     /// It leaves only on the word of others. Once it is out, silence does not bring it back.
     pub fn when_full(leads: bool, is_in_isr: bool, others: Others, min_isr: usize) -> Self {
         let counted = if is_in_isr { others.with_room } else { others.with_room + others.unheard };
-        if counted >= min_isr.max(1) {
+        // Back in the ISR before a full leader has handed over too, this one could be elected again.
+        let awaits_handover = !is_in_isr && others.leader_is_full && others.with_room > 0;
+        let is_spare = counted >= min_isr.max(1);
+        if is_spare || awaits_handover {
             Self::StandAside
         } else if leads && others.with_room > 0 {
             Self::HandOver
@@ -40,7 +45,7 @@ mod tests {
     #[test]
     fn a_full_replica_leaves_only_an_isr_that_can_take_writes_without_it() {
         let stance = |leads, with_room, min_isr| {
-            let others = Others { with_room, unheard: 1 };
+            let others = Others { with_room, unheard: 1, leader_is_full: false };
             Stance::when_full(leads, true, others, min_isr)
         };
         assert_eq!([0, 1, 2].map(|it| stance(true, it, 2)), [Stance::Stay, Stance::HandOver, Stance::StandAside]);
@@ -49,8 +54,16 @@ mod tests {
     }
 
     #[test]
+    fn one_that_has_handed_over_stays_out_until_a_replica_with_room_leads() {
+        let stance =
+            |leader_is_full| Stance::when_full(false, false, Others { with_room: 1, unheard: 0, leader_is_full }, 2);
+        assert_eq!([true, false].map(stance), [Stance::StandAside, Stance::Stay]);
+    }
+
+    #[test]
     fn it_returns_when_the_others_are_full_too_and_not_when_they_are_silent() {
-        let stance = |unheard| Stance::when_full(false, false, Others { with_room: 1, unheard }, 2);
+        let stance =
+            |unheard| Stance::when_full(false, false, Others { with_room: 1, unheard, leader_is_full: false }, 2);
         assert_eq!([0, 1].map(stance), [Stance::Stay, Stance::StandAside]);
     }
 }

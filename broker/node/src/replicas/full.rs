@@ -131,7 +131,8 @@ fn take_stances(
         let mut others = Others::default();
         for id in electable(&metadata.image, state, own) {
             match rooms.get(&id) {
-                Some(Room::For(partitions)) => others.with_room += usize::from(partitions.contains(&partition.name)),
+                Some(Room::For(partitions)) if partitions.contains(&partition.name) => others.with_room += 1,
+                Some(Room::For(_)) => others.leader_is_full |= id == state.leader,
                 Some(Room::Withheld) => others.with_room += 1,
                 Some(Room::NoAnswer) | None => others.unheard += 1,
             }
@@ -146,7 +147,7 @@ fn take_stances(
         if is_leaving && !was_leaving {
             tracing::info!(partition = %partition.name, ?stance, "the disk is full, so replicas with room take over");
         }
-        partition.stand_aside(stance == Stance::StandAside);
+        partition.stand_aside(true);
         if is_leaving {
             partition.leave_isr(broker);
         } else if was_leaving {
