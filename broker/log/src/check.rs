@@ -30,7 +30,7 @@ pub struct ReadCheck {
 pub struct Unsound {
     /// How many bytes at the start of the region may be sent all the same.
     pub sound_bytes: usize,
-    /// `None` if the log was cut meanwhile.
+    /// `None` if the log was cut or compacted meanwhile.
     pub error: Option<LogError>,
 }
 
@@ -43,7 +43,7 @@ impl ReadCheck {
     pub fn run(mut self) -> Result<(), Unsound> {
         let passed_over = self.passed_over.as_mut().map_or(Ok(()), |stretch| stretch.check(true));
         let Err(error) = passed_over.and_then(|()| self.sent.check(!self.is_fresh)) else { return Ok(()) };
-        let is_void = self.generation != self.folder.generation() || self.sent.walk.cursor.file().is_retired();
+        let is_void = self.generation != self.folder.generation() || error.is_overtaken();
         let sound_bytes = self.sent.walk.position().saturating_sub(self.sent.bytes.start) as usize;
         Err(Unsound { sound_bytes, error: Some(error).filter(|_| !is_void) })
     }

@@ -74,6 +74,15 @@ impl LogError {
         move |source| Self::Io { path: path.to_owned(), source }
     }
 
+    /// For a job whose files have left the log, which is no fault of theirs.
+    pub(crate) fn overtaken() -> Self {
+        Self::refused(ErrorCode::OPERATION_NOT_ATTEMPTED, "The log has changed meanwhile.".to_owned())
+    }
+
+    pub(crate) fn is_overtaken(&self) -> bool {
+        matches!(self, Self::Refused(error) if error.code == ErrorCode::OPERATION_NOT_ATTEMPTED)
+    }
+
     pub(crate) fn refused(code: ErrorCode, message: String) -> Self {
         Self::Refused(code.with(message))
     }

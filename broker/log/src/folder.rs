@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
 
-use kraftd_wire::{ErrorCode, Offset};
+use kraftd_wire::Offset;
 use parking_lot::{Mutex, MutexGuard};
 
 use crate::disk::{Disk, unless_missing};
@@ -155,10 +155,7 @@ impl Rewriting {
 
     /// Fails once the log has been cut or closed.
     pub fn check(&self) -> Result<()> {
-        if self.generation == self.folder.generation() {
-            return Ok(());
-        }
-        Err(LogError::refused(ErrorCode::OPERATION_NOT_ATTEMPTED, "The log has changed meanwhile.".to_owned()))
+        if self.generation == self.folder.generation() { Ok(()) } else { Err(LogError::overtaken()) }
     }
 
     /// Keeps the directory from being moved or removed while the guard is held.

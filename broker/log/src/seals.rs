@@ -45,6 +45,8 @@ pub(crate) struct Contents {
 pub(crate) struct Seals {
     pub sparse_to: Offset,
     pub is_stale: bool,
+    /// The log directory's checkpoint may be too high, since a rebuild takes it back.
+    pub cleaned_to: Offset,
     /// The segments below this were closed and synced: it is the base of the last seal, unless the log was cut since.
     pub closed_to: Offset,
     pub segments: Vec<Seal>,
@@ -53,7 +55,7 @@ pub(crate) struct Seals {
 impl Seals {
     /// Lines of numbers: the version, the log, each segment, and a checksum.
     pub fn encode(&self) -> Vec<u8> {
-        let mut text = format!("{VERSION}\n{} {}\n", self.sparse_to, u8::from(self.is_stale));
+        let mut text = format!("{VERSION}\n{} {} {}\n", self.sparse_to, u8::from(self.is_stale), self.cleaned_to);
         for seal in &self.segments {
             let mut numbers = vec![seal.base.0];
             if let Some(Contents { size, gap_sum, damage, aborted }) = &seal.contents {
@@ -77,11 +79,17 @@ impl Seals {
         let mut lines = Some(text).filter(|text| checksum.parse() == Ok(crc32c(text.as_bytes())))?.lines();
         lines.next().filter(|&version| version == VERSION)?;
         let mut rows = lines.map(|line| line.split(' ').map(|it| it.parse().ok()).collect::<Option<Vec<i64>>>());
-        let [sparse_to, is_stale] = rows.next()??.try_into().ok()?;
+        let [sparse_to, is_stale, cleaned_to] = rows.next()??.try_into().ok()?;
         let segments: Vec<_> = rows.map(|row| Seal::decode(&row?)).collect::<Option<_>>()?;
         let is_sorted = segments.is_sorted_by(|a, b| a.base < b.base);
         let closed_to = segments.last()?.base;
-        is_sorted.then_some(Self { sparse_to: Offset(sparse_to), is_stale: is_stale != 0, closed_to, segments })
+        is_sorted.then_some(Self {
+            sparse_to: Offset(sparse_to),
+            is_stale: is_stale != 0,
+            cleaned_to: Offset(cleaned_to),
+            closed_to,
+            segments,
+        })
     }
 
     /// Leaves what is still true once only `span` is as it was.

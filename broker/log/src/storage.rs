@@ -207,7 +207,7 @@ impl LazyFile {
 
     /// Opens the file, and creates it if it is missing.
     pub fn open(self: &Arc<Self>) -> Result<Arc<dyn DiskFile>> {
-        self.open_unless_retired()?.ok_or_else(|| self.error(io::ErrorKind::NotFound.into()))
+        self.open_unless_retired()?.ok_or_else(LogError::overtaken)
     }
 
     fn open_unless_retired(self: &Arc<Self>) -> Result<Option<Arc<dyn DiskFile>>> {

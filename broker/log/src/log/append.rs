@@ -151,6 +151,9 @@ impl Log {
                 self.is_stale |= self.end > self.start && self.settings.keeps_seals;
             }
         }
+        if self.sparse_to > self.end {
+            self.close_forgotten_transactions();
+        }
     }
 
     fn make_room(&mut self, header: Header<'_>, now_ms: i64) -> Result<()> {

@@ -70,6 +70,7 @@ impl Log {
         }
         let Some((cleaned_to, next_horizon_ms)) = job.outcome() else { return Ok(true) };
         (self.cleaned_to, self.next_horizon_ms) = (cleaned_to, next_horizon_ms);
+        self.unflushed.wanted = true;
         Ok(false)
     }
 

@@ -37,7 +37,14 @@ impl Log {
         if self.is_stale && self.sparse_to <= offset {
             self.is_stale = false;
             self.unflushed.wanted = true;
+            self.close_forgotten_transactions();
         }
+    }
+
+    /// Compaction stays below the last stable offset, so a transaction that began below its reach has ended. If retention
+    /// has taken all its batches, no rebuild could find that its marker was missed.
+    pub(super) fn close_forgotten_transactions(&mut self) {
+        self.producers.close_transactions(self.sparse_to, self.start);
     }
 
     /// Compaction, here or at a leader, has reached no offset from this one on. All below it is committed.

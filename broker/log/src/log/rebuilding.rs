@@ -2,18 +2,27 @@
 
 use std::sync::Arc;
 
+use kraftd_wire::Offset;
+
 use super::Log;
 use crate::error::Result;
 use crate::folder::Rewriting;
 use crate::rebuild::{Built, Original, Rebuild, Replay};
+use crate::segment::Segment;
 
 impl Log {
     /// Starts to rebuild a stale log's compacted part, or else the first damaged segment. `None` while compaction is still
     /// at work, or if there is nothing to do. A table of keys takes at most `memory_bytes`.
-    pub fn begin_rebuild(&mut self, now_ms: i64, memory_bytes: usize) -> Result<Option<Rebuild>> {
+    ///
+    /// Damaged records from `preferred` on come first, so that a segment which nobody can mend holds up no other.
+    pub fn begin_rebuild(&mut self, preferred: Offset, now_ms: i64, memory_bytes: usize) -> Result<Option<Rebuild>> {
         self.folder.check_sound()?;
         self.forget_staleness_below(self.start);
-        let damaged = self.first_damaged().filter(|_| !self.is_stale);
+        let stands_alone = |segment: &Segment| {
+            segment.base >= preferred.max(self.start) && segment.damage.is_some() && !segment.aborted.is_doubted
+        };
+        let later = self.segments.iter().position(stands_alone).filter(|_| preferred > Offset(0));
+        let damaged = later.or_else(|| self.first_damaged()).filter(|_| !self.is_stale);
         if damaged.is_none() && !self.is_stale {
             return Ok(None);
         }
@@ -21,7 +30,8 @@ impl Log {
         if is_active && self.end == self.active().base {
             return self.renew_empty_segment(now_ms).map(|()| None);
         }
-        if is_active || self.active().base < self.sparse_to.min(self.end) {
+        // What is left in the active segment may have to be read under the lock.
+        if (is_active || self.is_stale || self.active().base < self.sparse_to) && self.active().base < self.end {
             self.roll(self.end, now_ms)?;
         }
         let Some(rewriting) = Rewriting::begin(&self.folder) else { return Ok(None) };
@@ -33,6 +43,7 @@ impl Log {
             start: self.start,
             high_watermark: self.high_watermark.max(self.sparse_to),
             sparse_to: self.sparse_to,
+            open_transactions: self.producers.active().filter_map(|it| it.transaction_start).collect(),
             damaged,
             memory_bytes,
             now_ms,
@@ -61,8 +72,11 @@ impl Log {
         epoch_runs.into_iter().for_each(|(epoch, run)| self.epochs.learn(epoch, run));
         self.rebuilds += 1;
         self.sparse_to = self.sparse_to.max(sparse_to);
-        if sparse_to > offsets.start {
-            self.cleaned_to = self.cleaned_to.min(offsets.start);
+        // The new segments may hold values that the old ones had lost to later records.
+        self.cleaned_to = self.cleaned_to.min(offsets.start);
+        if keeps_old {
+            // Taking these for damaged once more would give up more.
+            self.seals_file.forget_below(&self.folder, offsets.end).map_err(|error| self.folder.fail(error))?;
         }
         Ok(true)
     }

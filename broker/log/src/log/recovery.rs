@@ -281,7 +281,14 @@ impl Log {
         }
         // Transactions were worked out without the batches that could not be read.
         let has_transactions = had_aborted || self.producers.knows_transactions();
-        if has_transactions && self.segments.iter().any(|segment| segment.damage.is_some()) {
+        let mut replayed = self.segments.iter().rev().take_while(|segment| segment.base >= self.recovery_point);
+        let follows_doubt = self
+            .segments
+            .iter()
+            .rev()
+            .nth(1)
+            .is_some_and(|previous| previous.damage.is_none() && previous.aborted.is_doubted);
+        if has_transactions && (follows_doubt || replayed.any(|segment| segment.damage.is_some())) {
             self.active_mut().aborted.is_doubted = true;
         }
         Ok(damage.is_none() || next_base == Some(self.end))
@@ -348,6 +355,7 @@ impl Log {
         }
         self.move_start(known.log_start.max(self.segments[0].base));
         self.epochs.truncate_start(self.segments[0].base);
+        self.close_forgotten_transactions();
         self.unflushed.decided_to = self.decided_to().min(self.recovery_point);
         self.producers.replicated_to(self.high_watermark);
         self.expire_producers(now_ms);

@@ -38,10 +38,15 @@ impl Log {
     /// Takes a segment's batches out of the log under a name that neither program reads.
     pub(super) fn keep_whole(&mut self, at: usize) -> Result<()> {
         let segment = &self.segments[at];
-        let path = self.dir().join(format!("{:020}.cut", segment.base.0));
         if segment.size == 0 {
             return Ok(());
         }
+        let taken = self.folder.disk().list(self.dir()).map_err(LogError::at(self.dir()))?;
+        let mut name = format!("{:020}.cut", segment.base.0);
+        while taken.iter().any(|entry| entry.name == name) {
+            name.push_str(".cut");
+        }
+        let path = self.dir().join(name);
         match self.folder.rename(&segment.data.path, &path) {
             Err(error) if error.is_missing() => return Ok(()),
             renamed => renamed?,

@@ -27,13 +27,20 @@ impl Log {
             Seal { base: segment.base, contents: (segment.base < active.base || is_closing).then_some(contents) }
         };
         let segments = self.segments.iter().map(seal).collect();
-        Some(Seals { sparse_to: self.sparse_to, is_stale: self.is_stale, closed_to: active.base, segments })
+        Some(Seals {
+            sparse_to: self.sparse_to,
+            is_stale: self.is_stale,
+            cleaned_to: self.cleaned_to,
+            closed_to: active.base,
+            segments,
+        })
     }
 
     /// Compares the segments that were found with their seals. A segment that is gone gets an empty one in its place, to
     /// stand for what is lacking. Returns the offset below which every segment was closed and synced.
     pub(super) fn check_seals(&mut self, seals: Option<Seals>, clean_shutdown: bool, now_ms: i64) -> Result<Offset> {
-        let Seals { sparse_to, is_stale, closed_to, segments: mut sealed } = seals.unwrap_or_default();
+        self.cleaned_to = seals.as_ref().map_or(self.cleaned_to, |seals| seals.cleaned_to.min(self.cleaned_to));
+        let Seals { sparse_to, is_stale, closed_to, segments: mut sealed, .. } = seals.unwrap_or_default();
         self.sparse_to = sparse_to;
         self.is_stale = is_stale;
         // Appends do not take the last segment's seal back.

@@ -154,6 +154,7 @@ impl Log {
         for offset in marks.into_iter().chain([&mut self.sparse_to]) {
             *offset = end.min(*offset);
         }
+        self.close_forgotten_transactions();
         self.unflushed.decided_to = self.unflushed.decided_to.min(self.decided_to());
         self.producers.replicated_to(self.high_watermark);
     }

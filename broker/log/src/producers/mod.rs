@@ -171,6 +171,20 @@ impl Producers {
         self.open.first().into_iter().chain(self.unreplicated.first()).min().copied()
     }
 
+    /// Ends the open transactions that began below `began_below` and have no batch from `log_start` on.
+    pub fn close_transactions(&mut self, began_below: Offset, log_start: Offset) {
+        if self.open.first().is_none_or(|&first| first >= began_below.min(log_start)) {
+            return;
+        }
+        for state in
+            self.states.values_mut().filter(|it| it.batches.back().is_none_or(|last| last.last_offset < log_start))
+        {
+            if let Some(first) = state.transaction_start.take_if(|first| *first < began_below) {
+                self.open.remove(&first);
+            }
+        }
+    }
+
     /// Whether any producer has a transaction open, or has ended one.
     pub fn knows_transactions(&self) -> bool {
         !self.open.is_empty() || self.states.values().any(|state| state.coordinator_epoch >= 0)

@@ -64,6 +64,8 @@ pub(crate) struct Original {
     pub start: Offset,
     pub high_watermark: Offset,
     pub sparse_to: Offset,
+    /// Where the transactions begin that are open at the log's end.
+    pub open_transactions: Vec<Offset>,
     /// The place of the first damaged segment, or `None` for a log that is stale.
     pub damaged: Option<usize>,
     pub memory_bytes: usize,
@@ -183,36 +185,40 @@ impl Rebuild {
         let (Some(asked), Some(Piece::Lost { offsets, .. })) = (self.wanted(), self.remaining.front()) else {
             return Ok(());
         };
-        let Range { start: mut next, end } = *offsets;
-        let mut expected = asked;
+        let end = offsets.end;
         for batch in batch::batches(records) {
             let batch = batch.and_then(|batch| batch.verify().map(|()| batch));
-            let batch = batch.map_err(|error| Unfit::Broken(error.to_string()))?;
-            if self.lack == Lack::Batches && (batch.base_offset() > expected || is_thinned(*batch)) {
-                return Err(Unfit::Compacted(expected));
+            let reached = self.take_batch(batch.map_err(|error| Unfit::Broken(error.to_string()))?, is_in_sync)?;
+            if let Some(Piece::Lost { offsets, .. }) = self.remaining.front_mut() {
+                offsets.start = reached;
             }
-            if batch.base_offset() >= end {
-                next = end;
-                break;
-            }
-            self.check_lineage(batch, is_in_sync)?;
-            if batch.base_offset() < next || batch.next_offset() > end || batch.next_offset() <= expected {
-                return Err(Unfit::Broken(format!("its batch at offset {} does not fit", batch.base_offset())));
-            }
-            self.accept(batch)?;
-            next = batch.next_offset();
-            expected = next;
-            if next == end {
-                break;
+            if reached == end {
+                return Ok(());
             }
         }
-        if next < end && expected == asked {
+        if self.wanted() == Some(asked) {
             return Err(Unfit::Broken(format!("it sends no whole batch for offset {asked}")));
         }
-        if let Some(Piece::Lost { offsets, .. }) = self.remaining.front_mut() {
-            offsets.start = next;
-        }
         Ok(())
+    }
+
+    /// Gives the offset up to which the stretch that is being filled is then whole.
+    fn take_batch(&mut self, batch: Batch<'_>, is_in_sync: bool) -> Result<Offset, Unfit> {
+        let (Some(wanted), Some(Piece::Lost { offsets, .. })) = (self.wanted(), self.remaining.front()) else {
+            return Err(LogError::overtaken().into());
+        };
+        let base = batch.base_offset();
+        if self.lack == Lack::Batches && (base > wanted || is_thinned(*batch)) {
+            return Err(Unfit::Compacted(wanted));
+        }
+        if base >= offsets.end {
+            return Ok(offsets.end);
+        }
+        self.check_lineage(batch, is_in_sync)?;
+        if base < offsets.start || !(wanted..offsets.end).contains(&batch.last_offset()) {
+            return Err(Unfit::Broken(format!("its batch at offset {base} does not fit")));
+        }
+        self.accept(batch).map(|()| batch.next_offset())
     }
 
     /// An offset and a leader epoch name one record, and so does an offset that is committed.
@@ -267,15 +273,16 @@ impl Rebuild {
         let folder = self.rewriting.folder.clone();
         let _running = folder.cleaning.lock();
         for (piece, mended) in std::mem::take(&mut self.remaining).into_iter().zip(mended) {
-            let stand_in = || salvage::stand_in(&self.original, &piece, self.offsets().end);
-            match (mended.or_else(stand_in), &mut self.writer) {
-                (Some(bytes), Some(writer)) => batch::batches(&bytes).try_for_each(|batch| writer.push(batch?))?,
-                _ if piece.is_lost() => {}
-                _ => {
-                    self.remaining.push_back(piece);
-                    self.copy_sound_pieces()?;
-                }
-            }
+            let Some(writer) = self.writer.as_mut().filter(|_| piece.is_lost()) else {
+                self.remaining.push_back(piece);
+                self.copy_sound_pieces()?;
+                continue;
+            };
+            let filling = match mended {
+                Some(bytes) => bytes,
+                None => salvage::stand_ins(&self.original, &piece, writer.producers())?,
+            };
+            batch::batches(&filling).try_for_each(|batch| writer.push(batch?))?;
         }
         if let Some(writer) = &mut self.writer {
             writer.keeps_old = gives_up;
@@ -295,7 +302,8 @@ impl Rebuild {
 
     /// Syncs the swap.
     pub fn make_durable(&self) -> Result<()> {
-        self.rewriting.folder.sync_dir(&self.rewriting.folder.dir)
+        // A log that was cut has a flush due, and one that was closed has had it.
+        self.rewriting.step().map_or(Ok(()), |_running| self.rewriting.folder.sync_dir(&self.rewriting.folder.dir))
     }
 
     /// Ends a pass that wants nothing more. Then the job is ready for [`crate::Log::swap_in_rebuilt`].
@@ -307,7 +315,8 @@ impl Rebuild {
         let mut built = writer.ok_or_else(|| Unfit::Broken("the copy is unfinished".to_owned()))?.finish()?;
         // A stale replica cannot be elected, and its purpose is to drop what the leader has dropped.
         if self.lack == Lack::CompactedPart && self.original.damaged.is_some() {
-            built.keeps_old = !proof::has_every_key(&self.original, self.replaced.clone(), &built.outputs)?;
+            built.keeps_old =
+                !proof::has_every_key(&self.rewriting, &self.original, self.replaced.clone(), &built.outputs)?;
         }
         built.replay.catch_up(&self.rewriting, &self.original, self.replaced.end)?;
         self.built = Some(built);

@@ -11,13 +11,19 @@ use super::{Original, Unfit};
 use crate::cleaner::{LatestOffsets, Output};
 use crate::cursor::{Cursor, SCAN_BYTES};
 use crate::error::{LogError, Result};
+use crate::folder::Rewriting;
 use crate::segment::{Segment, aborted_between};
 
 /// Whether each value that can be read here is in the copy, or is followed by another record of its key.
 ///
 /// A value before the damage may be gone rightly, by a tombstone that lay in the damage and has expired in the copy. That
 /// gives `false`, and so do more keys than the memory holds. For a later value there is no such excuse.
-pub(super) fn has_every_key(original: &Original, replaced: Range<usize>, copy: &[Output]) -> Result<bool, Unfit> {
+pub(super) fn has_every_key(
+    rewriting: &Rewriting,
+    original: &Original,
+    replaced: Range<usize>,
+    copy: &[Output],
+) -> Result<bool, Unfit> {
     let segments = &original.segments;
     let mut own = Vec::new();
     for at in replaced.clone() {
@@ -42,7 +48,7 @@ pub(super) fn has_every_key(original: &Original, replaced: Range<usize>, copy: &
     let whole = |segment| (segment, 0..Segment::file_size(segment, crate::folder::LOG));
     let later = segments[replaced.end..].iter().filter(|segment| segment.damage.is_none());
     for (segment, bytes) in copy.iter().map(|output| &output.segment).chain(later).map(whole) {
-        each_record(segment, bytes, |record, _| {
+        each_record(rewriting, segment, bytes, |record, _| {
             note(record.key.unwrap_or(&record.offset.0.to_be_bytes()), record.offset);
         })?;
     }
@@ -50,7 +56,7 @@ pub(super) fn has_every_key(original: &Original, replaced: Range<usize>, copy: &
         let tombstone = |record: &Record<'_>, _| {
             record.key.filter(|_| record.value.is_none()).into_iter().for_each(|key| note(key, record.offset));
         };
-        each_record(segment, bytes, tombstone)?;
+        each_record(rewriting, segment, bytes, tombstone)?;
     }
     if !has_room {
         return Ok(false);
@@ -65,7 +71,7 @@ pub(super) fn has_every_key(original: &Original, replaced: Range<usize>, copy: &
     let mut last_unproved = None;
     let mut is_certain = true;
     for (segment, bytes) in readable {
-        each_record(segment, bytes, |record, transaction| {
+        each_record(rewriting, segment, bytes, |record, transaction| {
             // Compaction drops a record that has no key. Otherwise its offset stands in for one.
             let is_droppable = record.key.is_none() && original.settings.rules.compacted;
             let found = latest.get(record.key.unwrap_or(&record.offset.0.to_be_bytes()));
@@ -92,10 +98,16 @@ fn is_aborted(aborted: &BTreeSet<(i64, Offset, Offset)>, producer_id: i64, offse
 }
 
 /// Visits the records that applications can see, each with its producer if it is in a transaction.
-fn each_record(segment: &Segment, bytes: Range<u64>, mut visit: impl FnMut(&Record<'_>, Option<i64>)) -> Result<()> {
+fn each_record(
+    rewriting: &Rewriting,
+    segment: &Segment,
+    bytes: Range<u64>,
+    mut visit: impl FnMut(&Record<'_>, Option<i64>),
+) -> Result<()> {
     let mut cursor = Cursor::new(&segment.data, bytes.start, bytes.end, SCAN_BYTES);
     let mut scratch = Scratch::default();
     while let Some(batch) = cursor.batch()? {
+        rewriting.check()?;
         if !batch.is_control() {
             let transaction = batch.is_transactional().then(|| batch.producer().id);
             for record in batch.records(&mut scratch)? {

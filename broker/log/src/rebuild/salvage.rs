@@ -1,12 +1,17 @@
 //! What can be done for a lost stretch that no other replica has.
 
+use std::collections::BTreeMap;
+
 use bytes::Bytes;
-use kraftd_wire::batch::{self, Batch, BatchBuilder, HEADER_LEN};
+use kraftd_wire::batch::{self, Batch, BatchBuilder, HEADER_LEN, Marker};
 use kraftd_wire::{LeaderEpoch, Offset};
 
 use super::Original;
 use super::survey::{Piece, is_damage};
+use crate::cursor::{Cursor, SCAN_BYTES};
 use crate::error::Result;
+use crate::producers::{ActiveProducer, Producers};
+use crate::segment::aborted_between;
 
 /// More than this is no flipped field, and is not taken into memory.
 const MOST_BYTES: u64 = 128 << 20;
@@ -42,11 +47,65 @@ pub(super) fn mend(original: &Original, piece: &Piece) -> Result<Option<Bytes>> 
     Ok(fits.then(|| bytes.into()))
 }
 
-/// An empty batch for a stretch that is given up at the end of its segment. Nothing may follow it yet, and without a batch
-/// no follower could get past it.
-pub(super) fn stand_in(original: &Original, piece: &Piece, segment_end: Offset) -> Option<Bytes> {
-    let Piece::Lost { offsets, .. } = piece else { return None };
-    let last = offsets.end - 1;
-    let epoch = original.epochs.at(last).unwrap_or(LeaderEpoch::NONE);
-    (offsets.end == segment_end && !offsets.is_empty()).then(|| BatchBuilder::new(last, epoch).finish())
+/// The batches that must take the place of a stretch that is given up, after which the state is `producers`.
+///
+/// A transaction whose marker it held needs another, or it would stay open or end as its producer's next one does. And at
+/// the end of a segment an empty batch carries followers past the gap, since nothing may follow it yet.
+pub(super) fn stand_ins(original: &Original, piece: &Piece, producers: &Producers) -> Result<Bytes> {
+    let Piece::Lost { at, bytes, offsets } = piece else { return Ok(Bytes::new()) };
+    let mut batches = BTreeMap::new();
+    let open = Vec::from_iter(producers.active().filter(|it| it.transaction_start.is_some()));
+    let aborted = match aborted_between(&original.segments[*at..], offsets.start, offsets.start) {
+        Err(error) if is_damage(&error) => None,
+        aborted => Some(aborted?),
+    };
+    let marker = |active: &ActiveProducer, commit| {
+        Marker { commit, coordinator_epoch: active.coordinator_epoch.max(0) }
+            .to_batch(active.producer, active.last_timestamp)
+    };
+    let mut committed = Vec::new();
+    for (active, aborted) in open.iter().filter_map(|active| Some((active, aborted.as_ref()?))) {
+        match aborted.iter().find(|it| it.producer_id == active.producer.id) {
+            Some(abort) if offsets.contains(&abort.last_offset) => {
+                drop(batches.insert(abort.last_offset, marker(active, false)))
+            }
+            None if active.transaction_start.is_some_and(|it| !original.open_transactions.contains(&it)) => {
+                committed.push(active)
+            }
+            _ => {}
+        }
+    }
+    for active in committed {
+        let free = (offsets.start.0..offsets.end.0).map(Offset).find(|offset| !batches.contains_key(offset));
+        if let Some(offset) = free
+            && !has_marker_next(original, (*at, bytes.end), active.producer.id)?
+        {
+            batches.insert(offset, marker(active, true));
+        }
+    }
+    if offsets.end == original.segments[at + 1].base && !offsets.is_empty() {
+        batches.entry(offsets.end - 1).or_insert_with(|| BatchBuilder::new(Offset(0), LeaderEpoch::NONE).finish());
+    }
+    let place = |(offset, batch): (Offset, Bytes)| {
+        let mut bytes = batch.to_vec();
+        batch::restore_frame(&mut bytes, offset, original.epochs.at(offset).unwrap_or(LeaderEpoch::NONE));
+        bytes
+    };
+    Ok(batches.into_iter().flat_map(place).collect())
+}
+
+/// Whether the producer's first batch that can be read from this segment and position on is a marker.
+fn has_marker_next(original: &Original, (at, mut position): (usize, u64), producer_id: i64) -> Result<bool> {
+    for segment in &original.segments[at..] {
+        let mut cursor = Cursor::new(&segment.data, std::mem::take(&mut position), segment.size, SCAN_BYTES);
+        loop {
+            match cursor.batch() {
+                Ok(Some(batch)) if batch.producer().id == producer_id => return Ok(batch.is_control()),
+                Ok(Some(_)) => cursor.advance()?,
+                Err(error) if !is_damage(&error) => return Err(error),
+                Ok(None) | Err(_) => break,
+            }
+        }
+    }
+    Ok(false)
 }

@@ -11,6 +11,7 @@ use super::{Built, Original, Replay};
 use crate::cleaner::Output;
 use crate::error::Result;
 use crate::folder::Folder;
+use crate::producers::Producers;
 use crate::settings::LogSettings;
 use crate::walk::is_thinned;
 
@@ -61,6 +62,11 @@ impl Writer {
         let output = self.built.outputs.last_mut().expect("no batch lies before the first segment");
         aborted.into_iter().for_each(|aborted| output.segment.aborted.push(aborted));
         output.push(batch.bytes(), &self.settings)
+    }
+
+    /// The producers' state after the batches so far.
+    pub fn producers(&self) -> &Producers {
+        &self.built.replay.producers
     }
 
     fn note_epoch(&mut self, epoch: LeaderEpoch, offsets: Range<Offset>) {

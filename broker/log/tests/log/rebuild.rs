@@ -53,7 +53,7 @@ fn is_sound(log: &Fixture) -> bool {
 }
 
 fn rebuild_once(log: &mut Fixture, source: &Fixture) -> Result<(), Unfit> {
-    let Some(mut job) = log.begin_rebuild(NOW, 1 << 20)? else { return Ok(()) };
+    let Some(mut job) = log.begin_rebuild(Offset(0), NOW, 1 << 20)? else { return Ok(()) };
     job.survey()?;
     job.begin_pass(true)?;
     while let Some(offset) = job.wanted() {
@@ -298,7 +298,7 @@ fn batches_of_another_history_are_refused() {
     other.fill(30);
     harm(&log, &format!("{:020}.log", 0), Harm::Flip(8 * 65));
     scrub_all(&mut log);
-    let mut job = log.begin_rebuild(NOW, 0).unwrap().unwrap();
+    let mut job = log.begin_rebuild(Offset(0), NOW, 0).unwrap().unwrap();
     assert_eq!(job.survey().unwrap(), Lack::Batches);
     job.begin_pass(true).unwrap();
     let records = other.read_bytes(Offset(0), Bound::LogEnd, 1000).unwrap();
@@ -308,12 +308,12 @@ fn batches_of_another_history_are_refused() {
 #[test]
 fn the_only_copy_mends_the_fields_that_no_checksum_covers_and_gives_up_other_damage_only_when_told() {
     let sound = history(small());
-    let name = format!("{:020}.log", sound.bases()[1]);
+    let name = format!("{:020}.log", 0);
     for (bit, is_provable) in (0..8 * 17).map(|bit| (bit, true)).chain([(8 * 65, false)]) {
         let mut log = history(small());
         harm(&log, &name, Harm::Flip(bit));
         scrub_all(&mut log);
-        let mut job = log.begin_rebuild(NOW, 0).unwrap().unwrap();
+        let mut job = log.begin_rebuild(Offset(0), NOW, 0).unwrap().unwrap();
         job.survey().unwrap();
         assert_eq!(job.salvage(false).unwrap(), is_provable, "bit {bit}");
         assert!(is_provable || job.salvage(true).unwrap());
@@ -353,4 +353,91 @@ fn compaction_leaves_an_empty_batch_only_at_the_end_of_its_round() {
     log.compact(NOW, 1 << 20).unwrap();
     let counts = Vec::from_iter(log.batches().iter().map(|it| batches(it).next().unwrap().unwrap().record_count()));
     assert!(counts.len() < 10 && !counts.contains(&0), "{counts:?}");
+}
+
+#[test]
+fn values_that_a_repair_brings_back_are_compacted_again_before_their_tombstones_go() {
+    let write = || {
+        let mut log = Fixture::new(compacted());
+        log.write(&["gone=1", "a=1", "gone"]);
+        log.fill(8);
+        log.commit();
+        log.flush(NOW).unwrap();
+        log
+    };
+    let mut log = write();
+    log.compact(NOW, 1 << 20).unwrap();
+    let before_repair = log.checkpoint();
+    harm(&log, &format!("{:020}.log", 0), Harm::Flip(8 * 65));
+    scrub_all(&mut log);
+    repair(&mut log, &write());
+    log.flush(NOW).unwrap();
+    log.reopen(before_repair);
+    (0..3).for_each(|round| log.compact(LATER + round * 1000, 1 << 20).unwrap());
+    assert!(!log.records(Bound::LogEnd).iter().any(|it| it.starts_with("gone")));
+}
+
+#[test]
+fn a_check_or_a_rebuild_that_retention_overtakes_blames_no_disk() {
+    let mut log = history(small());
+    let region = log.read(Offset(0), Bound::LogEnd, 100, true).unwrap().region.unwrap();
+    let check = log.check_of(Offset(0), &region, LATER).unwrap();
+    harm(&log, &format!("{:020}.log", 0), Harm::Flip(8 * 65));
+    scrub_all(&mut log);
+    let mut job = log.begin_rebuild(Offset(0), NOW, 0).unwrap().unwrap();
+    let second = Offset(log.bases()[1]);
+    log.advance_start_offset(second).and_then(|_| log.enforce_retention(NOW)).unwrap();
+    assert!(check.run().unwrap_err().error.is_none());
+    assert!(matches!(job.survey(), Err(LogError::Refused(_))));
+}
+
+#[test]
+fn a_transaction_whose_batches_retention_took_does_not_stay_open_for_its_missed_marker() {
+    let (mut follower, leader) = missed_deletes(false);
+    let end = follower.end_offset();
+    follower.advance_start_offset(end).unwrap();
+    while follow(&mut follower, &leader, 200) {}
+    repair(&mut follower, &leader);
+    assert_eq!(follower.last_stable_offset(), leader.end_offset());
+    follower.restart_cleanly();
+    assert_eq!(follower.last_stable_offset(), leader.end_offset());
+}
+
+#[test]
+fn giving_up_a_marker_keeps_its_transactions_outcome() {
+    let sound = history(small());
+    let batches_of = |log: &Fixture, base| log.disk.read(&path(base, "log")).unwrap().unwrap();
+    let mut given_up = 0;
+    for base in sound.bases() {
+        let mut position = 0;
+        for batch in batches(&batches_of(&sound, base)).map(Result::unwrap) {
+            if batch.is_control() {
+                let mut log = history(small());
+                harm(&log, &format!("{base:020}.log"), Harm::Flip(8 * (position + 65)));
+                scrub_all(&mut log);
+                let mut job = log.begin_rebuild(Offset(0), NOW, 0).unwrap().unwrap();
+                assert!(job.survey().is_ok() && job.salvage(true).unwrap() && job.finish().is_ok());
+                assert!(log.swap_in_rebuilt(&mut job, NOW).unwrap());
+                assert_eq!(log.consume(Bound::LastStable), sound.consume(Bound::LastStable), "{base}, {position}");
+                given_up += 1;
+            }
+            position += batch.size();
+        }
+    }
+    assert_eq!(given_up, 6);
+}
+
+#[test]
+fn old_damage_that_nobody_can_mend_holds_up_neither_later_readers_nor_later_repairs() {
+    let sound = history(small());
+    let mut log = history(small());
+    let third = log.bases()[2];
+    [0, third].iter().for_each(|base| harm(&log, &format!("{base:020}.log"), Harm::Flip(8 * 65)));
+    scrub_all(&mut log);
+    log.flush(NOW).unwrap();
+    log.reopen(log.checkpoint());
+    assert!(log.read(sound.end_offset() - 2, Bound::LastStable, 1000, true).is_ok());
+    let mut job = log.begin_rebuild(Offset(1), NOW, 0).unwrap().unwrap();
+    job.survey().and_then(|_| job.begin_pass(false)).unwrap();
+    assert_eq!(job.wanted(), Some(Offset(third)));
 }

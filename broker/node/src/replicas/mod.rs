@@ -68,7 +68,7 @@ pub struct Replicas {
     leader_throttle: throttle::Throttle,
     follower_throttle: throttle::Throttle,
     to_copies: ToBrokers,
-    repair_turns: tokio::sync::Semaphore,
+    repair_turns: repair::Turns,
     pub(crate) counters: counters::Counters,
 }
 
@@ -83,7 +83,7 @@ impl Replicas {
             leader_throttle: throttle::Throttle::default(),
             follower_throttle: throttle::Throttle::default(),
             to_copies: ToBrokers::new(shared, "repair"),
-            repair_turns: tokio::sync::Semaphore::new(repair::REPAIRS_AT_ONCE),
+            repair_turns: repair::Turns::default(),
             counters: counters::Counters::default(),
         }
     }

@@ -9,6 +9,7 @@ use kraftd_log::{Lack, LogError, Rebuild, Unfit};
 use kraftd_metadata::{ConfigResource, Image};
 use kraftd_replication::repair::{Action, Event, Need, Obstacle, Refusal, Repair, Situation, Source, Standing};
 use kraftd_wire::{ErrorCode, Instant, LeaderEpoch, NodeId, Offset, millis};
+use tokio::sync::Semaphore;
 
 use super::Partition;
 use super::copies::{Copy, Reader};
@@ -20,14 +21,31 @@ use crate::host::Lane;
 const PATIENCE: Duration = Duration::from_secs(15);
 /// For a leader that throttles to send anything.
 const THROTTLED_PATIENCE: Duration = Duration::from_secs(600);
-/// Each has a table of keys, and files of its own.
-pub(super) const REPAIRS_AT_ONCE: usize = 2;
+/// Of each kind. Each has a table of keys, and files of its own.
+const AT_ONCE: usize = 2;
+
+/// Stale replicas queue apart, since they copy under a throttle and nobody waits to read them.
+pub(super) struct Turns {
+    damaged: Semaphore,
+    stale: Semaphore,
+}
+
+impl Default for Turns {
+    fn default() -> Self {
+        Self { damaged: Semaphore::new(AT_ONCE), stale: Semaphore::new(AT_ONCE) }
+    }
+}
 
 /// Has whatever is wrong with the replica repaired, unless that is under way.
 pub(crate) fn repair(broker: &Arc<Broker>, partition: &Arc<Partition>) {
     if !partition.is_in_repair.swap(true, SeqCst) {
-        let driver =
-            Driver { broker: broker.clone(), partition: partition.clone(), job: None, epoch: LeaderEpoch::NONE };
+        let driver = Driver {
+            broker: broker.clone(),
+            partition: partition.clone(),
+            job: None,
+            epoch: LeaderEpoch::NONE,
+            preferred: Offset(0),
+        };
         broker.shared.spawn(Lane::Data, driver.run());
     }
 }
@@ -38,6 +56,8 @@ struct Driver {
     job: Option<Rebuild>,
     /// The leader epoch in which the job began.
     epoch: LeaderEpoch,
+    /// The end of the last segment that nobody could mend. Later ones get their turn before it is tried again.
+    preferred: Offset,
 }
 
 impl Driver {
@@ -55,7 +75,9 @@ impl Driver {
                 Action::Survey => {
                     self.drop_job().await;
                     drop(turn.take());
-                    turn = broker.replicas.repair_turns.acquire().await.ok();
+                    let turns = &broker.replicas.repair_turns;
+                    let queue = if self.partition.is_stale.load(SeqCst) { &turns.stale } else { &turns.damaged };
+                    turn = queue.acquire().await.ok();
                     self.survey().await
                 }
                 Action::Count(source, need) => self.read(source, need, false).await,
@@ -67,6 +89,11 @@ impl Driver {
                 Action::Trim => self.trim().await,
                 Action::HandOver => self.hand_over().await,
                 Action::Wait(obstacle, until) => {
+                    match (obstacle, &self.job) {
+                        (Obstacle::NoCopy, Some(job)) => self.preferred = job.offsets().end,
+                        (Obstacle::Local, _) => self.preferred = Offset(0),
+                        _ => {}
+                    }
                     self.drop_job().await;
                     turn = None;
                     if said.replace(obstacle) != Some(obstacle) {
@@ -154,9 +181,10 @@ impl Driver {
         let config = self.broker.shared.settings(&self.broker.applied.peek().image);
         let memory_bytes = usize::try_from(config.get(key::LOG_CLEANER_DEDUPE_BUFFER_SIZE)).unwrap_or(0);
         let partition = self.partition.clone();
+        let preferred = self.preferred;
         let begin = move || {
             partition.change(|open, now| {
-                let job = open.log.begin_rebuild(now.unix_ms, memory_bytes);
+                let job = open.log.begin_rebuild(preferred, now.unix_ms, memory_bytes);
                 let is_needed = open.log.is_damaged() || open.log.is_stale();
                 // Under the lock, so that damage which is found just now starts another repair.
                 partition.is_in_repair.store(is_needed, SeqCst);
