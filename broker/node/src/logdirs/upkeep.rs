@@ -19,6 +19,7 @@ const SHORTEST_INTERVAL: Duration = Duration::from_millis(10);
 const RETENTION_INTERVAL_WHILE_FULL: Duration = Duration::from_secs(2);
 /// A deleted file stays open for an answer for one to two of these.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(15);
+const WORTH_COMPACTING_BYTES: u64 = 128 << 10;
 
 /// Work on one log, with the time. Any visit also starts a flush that has become due.
 type Chore = fn(&mut Log, i64) -> Result<(), LogError>;
@@ -86,9 +87,11 @@ async fn repeat_while_full(broker: Arc<Broker>, dir: Arc<LogDir>, chore: Chore) 
     }
 }
 
-/// Retention, which by itself would keep an active segment whose records DeleteRecords has all hidden.
+/// Neither retention nor compaction would by itself take an active segment that is hidden or full of old values.
 fn make_room(log: &mut Log, now_ms: i64) -> Result<(), LogError> {
-    let active = log.segments().last().filter(|_| log.start_offset() == log.end_offset());
+    let is_hidden = log.start_offset() == log.end_offset();
+    let is_compacted = log.settings().rules.compacted;
+    let active = log.segments().last().filter(|it| is_hidden || (is_compacted && it.size >= WORTH_COMPACTING_BYTES));
     let closed = active.map_or(Ok(()), |active| log.close_segment(active.base_offset, now_ms));
     log.enforce_retention(now_ms).and(closed)
 }

@@ -110,7 +110,7 @@ impl Reserve {
             });
         };
         // Or it would live on the slack that more urgent writes leave, until those had used the reserve up.
-        if eighths > 0 && self.is_full() && !self.leaves(eighths, bytes)? {
+        if eighths > 0 && self.is_full() && !self.leaves(eighths, bytes).unwrap_or(true) {
             return Err(self.refusal());
         }
         let mut wanted = bytes.saturating_add(SLACK_BYTES);
@@ -134,7 +134,8 @@ impl Reserve {
         if self.unmeasured_bytes.fetch_sub(signed, Relaxed) >= signed && !self.is_full() {
             return Ok(());
         }
-        let space = self.measure()?;
+        // Where the free space cannot be told, the write finds out.
+        let Ok(space) = self.measure() else { return Ok(()) };
         let left = space.usable_bytes.saturating_sub(bytes);
         // Half, since another directory may lie on the same volume.
         let unmeasured = left.saturating_sub(headroom_bytes(space)) / 2;
@@ -186,7 +187,11 @@ impl Reserve {
     pub fn review(&self, may_write: bool) -> io::Result<()> {
         let space = self.measure()?;
         self.wanted_bytes.store(reserve_bytes(space), Relaxed);
-        if !may_write || !self.refill(space)? || !self.is_full() {
+        if !may_write {
+            return Ok(());
+        }
+        self.refill(space)?;
+        if !self.is_full() {
             return Ok(());
         }
         let space = self.measure()?;
@@ -202,20 +207,25 @@ impl Reserve {
         Ok(())
     }
 
-    /// Returns whether the reserve is whole.
-    fn refill(&self, space: Space) -> io::Result<bool> {
+    /// Fails unless the reserve ends up whole.
+    fn refill(&self, space: Space) -> io::Result<()> {
         let mut slot = self.file.lock();
         let file = match self.open(&mut slot)? {
             Some(file) => file,
             None => slot.insert(self.disk.create(&self.path)?).clone(),
         };
-        let held = file.size()?;
-        let spare = space.usable_bytes.saturating_sub(2 * SLACK_BYTES);
-        let size = reserve_bytes(space).min(held.saturating_add(spare));
-        if size > held {
-            file.allocate(size)?;
+        // More than the slack that another directory's write has left. It is tried even if nothing seems free, because
+        // the blocks that a file system keeps for root do not show.
+        let step = (space.usable_bytes / 2).max(4 * SLACK_BYTES);
+        let mut held = file.size()?;
+        while held < reserve_bytes(space) {
+            let size = reserve_bytes(space).min(held.saturating_add(step));
+            if let Err(error) = file.allocate(size) {
+                return file.truncate(held).and(Err(error));
+            }
+            held = size;
         }
-        Ok(size == reserve_bytes(space))
+        Ok(())
     }
 
     /// Free bytes say nothing of inodes or of a quota.

@@ -134,6 +134,23 @@ fn a_cluster_that_producers_fill_keeps_its_records_and_is_freed_in_each_way() {
     cluster.wait_for_isr(&topic, 0, &ALL);
 }
 
+#[test]
+fn offsets_are_compacted_on_a_full_disk_so_that_commits_outlast_the_reserve() {
+    let mut cluster = lone_node().set("offsets.topic.num.partitions", 1).prepare();
+    let disk = SmallDisk::mount(&mut cluster, NODE, "log.dirs");
+    cluster.start_all();
+    let topic = cluster.create_topic("t", 1, 1, &[]);
+    disk.use_up();
+    let note = "n".repeat(4000);
+    let commits = disk.reserve_bytes().cast_signed() * 2 / 4000;
+    for offset in 0..=commits {
+        let mut request = groups::commit("g", &topic, 0, offset);
+        request.topics[0].partitions[0].committed_metadata = Some(note.clone());
+        eventually("the offset is committed", || commit(&cluster, &request).into_result());
+    }
+    assert_eq!(groups::committed(&cluster, "g", &topic, 1), [commits]);
+}
+
 fn a_full_broker_gets_out_of_the_way_of(others: Engine) {
     // Lagging takes no replica out of the ISR while this test runs.
     let mut cluster = Cluster::of(1, Kraftd, Broker)
