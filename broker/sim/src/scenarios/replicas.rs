@@ -1,6 +1,7 @@
 //! Logs that diverge, are cut, and move.
 
 use std::path::Path;
+use std::time::Duration;
 
 use kraftd_log::{Bound, Disk, Log};
 use kraftd_protocol::alter_replica_log_dirs_request::{AlterReplicaLogDir, AlterReplicaLogDirTopic};
@@ -74,16 +75,17 @@ fn a_move_ends_although_its_log_is_cut_and_grows_again_just_after_it() {
         let dirs = vec![AlterReplicaLogDir { path, topics, ..Default::default() }];
         let request = AlterReplicaLogDirsRequest { dirs, ..Default::default() };
 
-        // No timing of packets fits all this between the takeover and its flush, so it is done to the log itself.
+        // No timing of packets fits so closely around the takeover's flush, so this is done to the log itself.
         let cut_and_grow = async {
             stage.cluster.findings.next(Event::DirectoryMove).await;
             let now_ms = stage.client().unix_ms();
+            let last = stage.log(B, TOPIC, |log| log.read_bytes(Offset(2), Bound::LogEnd, 1 << 20).unwrap());
+            replica.with_log(|log| log.truncate_to(Offset(2), now_ms).unwrap());
+            while !stage.log(B, TOPIC, Log::is_named_durably) {
+                stage.sleep(Duration::from_micros(10)).await;
+            }
             replica.with_log(|log| {
-                let last = log.read_bytes(Offset(2), Bound::LogEnd, 1 << 20).unwrap();
-                let epoch = log.latest_epoch().unwrap();
-                log.truncate_to(Offset(2), now_ms).unwrap();
-                log.flush(now_ms).unwrap();
-                log.append_as_follower(&last, epoch, now_ms).unwrap();
+                log.append_as_follower(&last, log.latest_epoch().unwrap(), now_ms).unwrap();
                 assert!(log.dir() != from && log.recovery_point() < log.end_offset() && !log.wants_flush(now_ms));
             })
         };
