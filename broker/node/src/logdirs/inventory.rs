@@ -13,7 +13,7 @@ use kraftd_wire::{LeaderEpoch, Offset, TopicPartition};
 
 use super::names::{self, Aside};
 use super::{LogDir, LogDirs};
-use crate::storage;
+use crate::storage::Removals;
 
 /// The directories of replicas that the metadata gives to this broker.
 #[derive(Default)]
@@ -68,11 +68,12 @@ impl LogDir {
         let was_clean = checkpoint::read_clean_shutdown(self.disk(), &self.path)?.is_some();
         checkpoint::remove_clean_shutdown(self.disk(), &self.path)?;
         let mut inventory = Inventory::default();
-        // That the image lacks a topic is no proof: the quorum may have lost it, and these may be its last records.
-        let deleted = LazyCell::new(|| storage::deleted_topics(self.disk(), metadata_log_dir));
-        let was_deleted = |path: &Path| {
-            let id = checkpoint::read_topic_id(self.disk(), path).ok().flatten();
-            id.is_some_and(|id| image.topic_by_id(id).is_none() && deleted.contains(&id))
+        // That the image lacks a replica is no proof: the quorum may have lost it, and these may be its last records.
+        let removals = LazyCell::new(|| Removals::read(self.disk(), metadata_log_dir, self.shared.id));
+        let was_removed = |path: &Path, index: i32| {
+            let Ok(Some(id)) = checkpoint::read_topic_id(self.disk(), path) else { return false };
+            let state = image.topic_by_id(id).and_then(|topic| topic.partition(index));
+            state.is_none_or(|it| !it.replicas.contains(&self.shared.id)) && removals.has(id, index)
         };
         let entries = self.disk().list(&self.path).map_err(LogError::at(&self.path))?;
         for entry in entries.iter().filter(|entry| entry.is_dir && entry.name != METADATA_DIRECTORY) {
@@ -101,7 +102,11 @@ impl LogDir {
                     self.set_aside(
                         &name,
                         &path,
-                        if files.iter().any(holds_data) && !was_deleted(&path) { Aside::Stray } else { Aside::Delete },
+                        if files.iter().any(holds_data) && !was_removed(&path, name.partition) {
+                            Aside::Stray
+                        } else {
+                            Aside::Delete
+                        },
                     )?;
                 }
             }

@@ -9,7 +9,7 @@ use kraftd_log::Disk;
 use kraftd_protocol::MetadataRecord;
 use kraftd_raft::{Checkpoint, METADATA_DIRECTORY, SnapshotId};
 use kraftd_wire::batch::{self, Batch, Record, Scratch};
-use kraftd_wire::{Offset, Uuid};
+use kraftd_wire::{NodeId, Offset, Uuid};
 
 /// Larger than any batch of the metadata log, or of a coordinator.
 const WINDOW_BYTES: u64 = 9 << 20;
@@ -76,19 +76,34 @@ pub fn for_each_metadata_record(
     })
 }
 
-/// The topics whose deletion the metadata log still has the record of, as far as it can be read.
-pub(crate) fn deleted_topics(disk: &dyn Disk, metadata_log_dir: &Path) -> BTreeSet<Uuid> {
-    let mut deleted = BTreeSet::new();
-    let read = for_each_record(disk, &metadata_log_dir.join(METADATA_DIRECTORY), |record| {
-        let decoded = record.value.map(|value| MetadataRecord::decode(Bytes::copy_from_slice(value)));
-        if let Some(Ok((MetadataRecord::RemoveTopic(removal), _))) = decoded {
-            deleted.insert(removal.topic_id);
+/// The replicas that the metadata log, as far as it can be read, has a record of taking from one broker.
+#[derive(Default)]
+pub(crate) struct Removals {
+    topics: BTreeSet<Uuid>,
+    partitions: BTreeSet<(Uuid, i32)>,
+}
+
+impl Removals {
+    pub fn read(disk: &dyn Disk, metadata_log_dir: &Path, broker: NodeId) -> Self {
+        let mut removals = Self::default();
+        let read = for_each_record(disk, &metadata_log_dir.join(METADATA_DIRECTORY), |record| {
+            match record.value.and_then(|value| MetadataRecord::decode(Bytes::copy_from_slice(value)).ok()) {
+                Some((MetadataRecord::RemoveTopic(removal), _)) => _ = removals.topics.insert(removal.topic_id),
+                Some((MetadataRecord::PartitionChange(change), _))
+                    if change.removing_replicas.as_ref().is_some_and(|leaving| leaving.contains(&broker)) =>
+                {
+                    removals.partitions.insert((change.topic_id, change.partition_id));
+                }
+                _ => {}
+            }
+        });
+        if let Err(error) = read {
+            tracing::warn!("Removed replicas may be kept as strays, since the metadata log cannot be read: {error}");
         }
-    });
-    if let Err(error) = read {
-        tracing::warn!(
-            "Replicas of deleted topics may be kept as strays, since the metadata log cannot be read: {error}"
-        );
+        removals
     }
-    deleted
+
+    pub fn has(&self, topic_id: Uuid, partition: i32) -> bool {
+        self.topics.contains(&topic_id) || self.partitions.contains(&(topic_id, partition))
+    }
 }

@@ -4,7 +4,8 @@ use kraftd_e2e::Roles::{Broker, Controller};
 use kraftd_e2e::records::recent_time;
 use kraftd_e2e::requests::{self, EARLIEST, LATEST};
 use kraftd_e2e::{Batch, eventually};
-use kraftd_protocol::DeleteTopicsRequest;
+use kraftd_protocol::alter_partition_reassignments_request::{ReassignablePartition, ReassignableTopic};
+use kraftd_protocol::{AlterPartitionReassignmentsRequest, DeleteTopicsRequest};
 use kraftd_wire::{Offset, Uuid};
 
 use super::*;
@@ -83,4 +84,20 @@ fn a_topic_that_was_deleted_while_a_broker_was_down_goes_and_one_that_the_metada
     eventually("the old topic is gone", || names_in(&cluster.node(NODE).data_dir(), "t-0.").is_empty());
     let aside = names_in(&cluster.node(NODE).data_dir(), "unknown-0");
     assert!(matches!(&aside[..], [name] if name.ends_with("-stray")), "{aside:?}");
+}
+
+#[test]
+fn a_replica_that_was_moved_away_while_its_broker_was_down_goes() {
+    let mut cluster = Cluster::of(3, Kraftd, Broker).nodes(1, Kraftd, Controller).start();
+    let topic = cluster.create_topic_on("t", &[&[2, 1]], &[]);
+    cluster.write(&topic, 0, &["a"]);
+    cluster.stop(NODE);
+    let others = [NodeId(2), NodeId(3)];
+    let partitions = vec![ReassignablePartition { replicas: Some(others.into()), ..Default::default() }];
+    let topics = vec![ReassignableTopic { name: topic.name.clone(), partitions, ..Default::default() }];
+    cluster.client().call(&AlterPartitionReassignmentsRequest { topics, ..Default::default() });
+    eventually("the move has ended", || cluster.partition(&topic, 0).replica_nodes == others);
+    assert!(!cluster.node(NODE).stored_batches("t", 0).is_empty());
+    cluster.start(NODE);
+    eventually("the replica is gone", || names_in(&cluster.node(NODE).data_dir(), "t-0").is_empty());
 }
