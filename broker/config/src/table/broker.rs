@@ -152,7 +152,7 @@ honoured! {
     TRANSACTION_STATE_LOG_NUM_PARTITIONS: i32 = int("transaction.state.log.num.partitions").default("50").at_least(1);
     TRANSACTION_STATE_LOG_REPLICATION_FACTOR: i16 = short("transaction.state.log.replication.factor").default("3").at_least(1);
     TRANSACTION_STATE_LOG_SEGMENT_BYTES: i32 = int("transaction.state.log.segment.bytes").default("104857600").at_least(1);
-    UNCLEAN_LEADER_ELECTION_ENABLE: bool = boolean("unclean.leader.election.enable").default("false").cluster_wide().on_controllers();
+    UNCLEAN_LEADER_ELECTION_ENABLE: bool = boolean("unclean.leader.election.enable").default("false").cluster_wide().on_all_nodes();
 }
 
 honoured! {
