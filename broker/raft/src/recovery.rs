@@ -24,6 +24,7 @@ pub fn found_anew(storage: &Storage, log_dir: &Path, voter: Voter, unix_ms: i64)
     record::push_version_and_voters(&mut batch, &[voter].into_iter().collect(), unix_ms);
     store.append(&batch.finish(), epoch, unix_ms)?;
     store.flush(unix_ms)?;
+    store.clear_debt()?;
     store.close(unix_ms)?;
     forget_divergence(&*store.disk, &store.dir).map_err(RaftError::at(&store.dir))?;
     Ok(epoch)

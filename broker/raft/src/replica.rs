@@ -43,6 +43,8 @@ pub struct Raft {
     /// Until a leader has been asked for it, no Fetch asks for anything else.
     pub(crate) witness: Option<Witness>,
     pub(crate) allowance: Allowance,
+    /// Whether a candidate with records has asked for its vote since it started.
+    pub(crate) has_seen_a_log: bool,
     pub(crate) stopping: bool,
     next_trim: Instant,
 }
@@ -72,9 +74,11 @@ impl Raft {
             quorum_high_watermark: None,
             witness,
             allowance: Allowance::default(),
+            has_seen_a_log: false,
             stopping: false,
             next_trim: now.instant,
         };
+        raft.note_if_disk_is_new()?;
         raft.resume(now)?;
         Ok(raft)
     }
@@ -160,6 +164,7 @@ impl Raft {
         // A fetch offset is a promise that what is below it is durable. Only a voter's promise counts, but a
         // controller can be made a voter before it knows.
         self.store.flush_if_due(self.config.may_vote, now.unix_ms)?;
+        self.settle_debt()?;
         self.act(now)?;
         self.store.note_committed();
         Ok(std::mem::take(&mut self.outputs))

@@ -93,6 +93,9 @@ impl Raft {
 
     /// Whether `asker`, whose log ends at `theirs`, could have this replica's vote in the next epoch.
     pub(crate) fn grant_pre_vote(&mut self, asker: NodeId, theirs: LogEnd) -> bool {
+        if self.must_abstain(theirs) {
+            return false;
+        }
         let ours = self.store.promised_end();
         match &mut self.role {
             Role::Leader(_) => false,
@@ -111,7 +114,7 @@ impl Raft {
         if let Some(voted) = self.state.voted {
             return Ok(voted.names(candidate) && candidate.id != self.config.local.id);
         }
-        if self.state.leader.is_some() || theirs < self.store.promised_end() {
+        if self.state.leader.is_some() || theirs < self.store.promised_end() || self.must_abstain(theirs) {
             return Ok(false);
         }
         self.remember(QuorumState { voted: Some(candidate), ..self.state })?;

@@ -13,6 +13,7 @@
 mod election;
 mod follower;
 mod leader;
+mod new_disk;
 mod progress;
 mod resigned;
 mod unattached;
@@ -191,7 +192,7 @@ impl Raft {
         let uncommitted = history.changed_at().filter(|at| *at > self.high_watermark());
         let leaving = uncommitted.and_then(|at| history.stored_at(at - 1));
         let member = self.is_voter() || leaving.is_some_and(|voters| voters.contains(self.config.local));
-        let is_whole = self.store.end() == self.store.promised_end();
+        let is_whole = self.store.end() == self.store.promised_end() && !self.must_abstain(self.store.end());
         member && is_whole && self.config.may_vote && !self.stopping && self.state.epoch.next() > self.state.epoch
     }
 

@@ -69,6 +69,7 @@ impl Raft {
     fn decide_vote(&mut self, ask: &vote_request::PartitionData, now: Now) -> Result<bool> {
         self.adopt(News { epoch: ask.replica_epoch, leader: None, listeners: Listeners::new() }, now)?;
         let theirs = LogEnd { epoch: ask.last_offset_epoch, offset: ask.last_offset };
+        self.note_candidate(theirs);
         if ask.pre_vote {
             return Ok(self.grant_pre_vote(ask.replica_id, theirs));
         }

@@ -84,12 +84,12 @@ pub(crate) fn check_not_diverged(disk: &dyn Disk, log_dir: &Path) -> Result<()> 
 }
 
 /// Always of one length, so that it is written in place and needs no room.
-fn encode(end: LogEnd) -> String {
+pub(super) fn encode(end: LogEnd) -> String {
     let text = format!("{:010} {:020}", end.epoch.0, end.offset.0);
     format!("{text} {:08x}\n", crc32c(text.as_bytes()))
 }
 
-fn decode(bytes: &[u8]) -> Option<LogEnd> {
+pub(super) fn decode(bytes: &[u8]) -> Option<LogEnd> {
     let mut fields = std::str::from_utf8(bytes).ok()?.split(' ');
     let epoch = LeaderEpoch(fields.next()?.parse().ok()?);
     let end = LogEnd { epoch, offset: Offset(fields.next()?.parse().ok()?) };

@@ -1,5 +1,6 @@
 //! `__cluster_metadata-0`: the log, the snapshots that stand for its deleted beginning, and the voters that both hold.
 
+mod debt;
 mod guard;
 mod open;
 
@@ -19,6 +20,7 @@ use crate::snapshot::PartFile;
 use crate::voters::VoterHistory;
 use crate::{Limits, SnapshotId, SnapshotReader, SnapshotWriter};
 
+pub(crate) use debt::Debt;
 pub use guard::{Accepted, accept_loss};
 pub(crate) use guard::{Witness, check_not_diverged, forget_divergence};
 
@@ -75,8 +77,7 @@ pub(crate) struct Store {
     log: Log,
     snapshots: BTreeMap<SnapshotId, Stored>,
     limits: Limits,
-    /// Where the log ended before damage was cut from it.
-    lost_end: Option<LogEnd>,
+    debt: Option<Debt>,
     guard: guard::Guard,
 }
 
@@ -103,11 +104,6 @@ impl Store {
     pub fn end(&self) -> LogEnd {
         let offset = self.log.end_offset();
         LogEnd { offset, epoch: self.epoch_before(offset).unwrap_or_default() }
-    }
-
-    /// How far this replica may have told a leader that its log is durable. A candidate must have as much.
-    pub fn promised_end(&self) -> LogEnd {
-        self.lost_end.map_or(self.end(), |lost| lost.max(self.end()))
     }
 
     /// All below this is known to be committed.

@@ -8,7 +8,7 @@ use kraftd_wire::batch::{self, Batch};
 use kraftd_wire::{NodeId, Offset};
 use tracing::warn;
 
-use super::{METADATA_DIRECTORY, READ_BYTES, Store};
+use super::{Debt, METADATA_DIRECTORY, READ_BYTES, Store};
 use crate::error::{RaftError, Result};
 use crate::voters::VoterHistory;
 use crate::{Limits, SnapshotId, VoterSet};
@@ -41,13 +41,14 @@ impl Store {
         match store.recover(now_ms) {
             Err(RaftError::Damaged { offset, .. }) if store.voters.latest().ids().any(|id| id != local) => {
                 let lost = store.end();
+                store.owe(Debt::To(lost))?;
                 drop(store);
                 warn!(
                     "The metadata from offset {offset} to {} is damaged, and will be fetched again. Until then this \
                      node stands for no election, and votes only for a log that has all of it",
                     lost.offset
                 );
-                Ok(Self { lost_end: Some(lost), ..Self::open(storage, log_dir, configured, limits, now_ms)? })
+                Self::open(storage, log_dir, configured, limits, now_ms)
             }
             result => result.map(|()| store),
         }
@@ -76,16 +77,9 @@ impl Store {
             log.set_topic_id(kraftd_wire::Uuid::METADATA_TOPIC)?;
         }
         let (disk, voters) = (storage.disk().clone(), VoterHistory::new(configured));
-        let mut store = Self {
-            disk,
-            dir,
-            voters,
-            log,
-            snapshots: BTreeMap::new(),
-            limits,
-            lost_end: None,
-            guard: Default::default(),
-        };
+        let debt = Debt::load(&*disk, &dir)?;
+        let mut store =
+            Self { disk, dir, voters, log, snapshots: BTreeMap::new(), limits, debt, guard: Default::default() };
         store.find_snapshots()?;
         Ok(store)
     }

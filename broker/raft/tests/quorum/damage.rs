@@ -1,4 +1,4 @@
-//! Bits that flip in the metadata log of a stopped voter.
+//! Bits that flip in the metadata log of a stopped voter, and disks that are replaced.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -102,6 +102,10 @@ fn a_voter_that_has_cut_damage_helps_elect_no_log_that_lacks_it() {
         stop(&mut net, damaged);
         damage(&net, damaged, &net.committed[seed as usize % 5], 0);
         net.start(damaged);
+        if seed % 2 == 0 {
+            net.crash(damaged);
+            net.start(damaged);
+        }
         net.start(behind);
         net.run_for(30 * SECOND);
         assert_eq!(net.leaders.len(), 1);
@@ -114,5 +118,41 @@ fn a_voter_that_has_cut_damage_helps_elect_no_log_that_lacks_it() {
         net.start(behind);
         assert_eq!(net.settle(), damaged);
         assert_eq!(net.nodes[&behind].applied.len(), 6);
+    }
+}
+
+/// Gives a voter of a static quorum an empty disk.
+fn wipe(net: &mut Net, id: i32) {
+    let voters = net.node(id).config.static_voters.clone();
+    net.kill(id);
+    net.add(id, true).config.static_voters = voters;
+}
+
+#[test]
+fn a_static_voter_on_a_new_disk_helps_elect_nobody_until_it_has_caught_up() {
+    for seed in 0..10 {
+        let mut net = Net::of_static(3, seed);
+        let leader = net.settle();
+        net.commit(1);
+        let [wiped, behind] = net.others(leader)[..] else { unreachable!() };
+        net.kill(behind);
+        net.commit(5);
+        net.kill(leader);
+        wipe(&mut net, wiped);
+        net.start(behind);
+        for _ in 0..2 {
+            net.start(wiped);
+            net.run_for(30 * SECOND);
+            assert_eq!(net.leader(), None);
+            net.crash(wiped);
+        }
+
+        net.start(wiped);
+        net.start(leader);
+        assert_eq!(net.settle(), leader);
+        net.commit(1);
+        net.kill(leader);
+        net.settle();
+        assert!([wiped, behind].iter().all(|id| net.nodes[id].applied.len() == 7));
     }
 }

@@ -147,3 +147,30 @@ fn a_broker_registers_again_when_its_dead_predecessors_request_comes_late() {
     }
     play(|seed| plan(seed, &[]), script);
 }
+
+#[test]
+fn a_static_voter_on_a_new_disk_does_not_elect_one_that_lacks_committed_metadata() {
+    async fn script(stage: Stage) {
+        let leader = stage.quorum_leader();
+        let [wiped, behind] = VOTERS.into_iter().filter(|id| *id != leader).collect::<Vec<_>>()[..] else {
+            unreachable!("there are three voters");
+        };
+        stage.kill(behind);
+        let created = stage.call_controller(leader, &stage.creation("kept", 1), 7).await.unwrap();
+        assert_eq!(created.topics[0].error_code, ErrorCode::NONE);
+        [leader, wiped].into_iter().for_each(|voter| stage.kill(voter));
+        stage.cluster.wipe(wiped);
+        let elections = stage.count(Event::QuorumElection);
+        [wiped, behind].into_iter().for_each(|voter| stage.start(voter));
+        stage.sleep(30 * SECOND).await;
+        assert_eq!(stage.count(Event::QuorumElection), elections);
+
+        stage.start(leader);
+        let has_topic = |id| {
+            let node = stage.cluster.machines[&id].node();
+            node.is_some_and(|it| it.shared().metadata.get().image.topic("kept").is_some())
+        };
+        stage.until("every voter has the topic", || VOTERS.into_iter().all(has_topic)).await;
+    }
+    play(three_voters, script);
+}
