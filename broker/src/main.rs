@@ -129,11 +129,6 @@ mod tests {
     fn no_two_flags_of_a_command_collide() {
         CommandLine::command().debug_assert();
     }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
 
     #[test]
     fn late_retries_are_on_unless_they_are_turned_off() {

@@ -127,11 +127,11 @@ fn a_slow_copy_of_a_compacted_part_is_made_again_until_no_tombstone_has_gone_mea
     let mut run = Run::new(Outside, &[InSync, Leader]);
     let copy = Action::Copy(run.source(2), Need::Refresh);
     assert_eq!(run.after(&[needs(Need::Refresh)]), copy);
-    run.now = run.now + DAY;
+    run.now += DAY;
     assert_eq!(run.after(&[Event::Read { passing: 3 }]), copy);
-    run.now = run.now + DAY;
+    run.now += DAY;
     assert_eq!(run.after(&[Event::Read { passing: 2 }]), copy);
-    run.now = run.now + DAY;
+    run.now += DAY;
     assert_eq!(run.after(&[Event::Read { passing: 2 }]), Action::Swap);
 }
 
