@@ -170,10 +170,14 @@ impl ScrubJob {
         if let Err(error) = self.check_whole() {
             return Verdict::BadRecords(error);
         }
-        if let Err(error) = self.check_aborted() {
+        let [offsets, times, aborted, data] = self.segment.files().map(|file| file.check_named());
+        if let Err(error) = data {
+            return self.blame(error).map_or(Verdict::Unknown, Verdict::BadRecords);
+        }
+        if let Err(error) = aborted.and_then(|()| self.check_aborted()) {
             return self.blame(error).map_or(Verdict::Unknown, Verdict::BadAborted);
         }
-        match self.index_fault.take().map_or_else(|| self.check_ends(), Err) {
+        match self.index_fault.take().map_or_else(|| self.check_ends(), Err).and(offsets).and(times) {
             Ok(()) => Verdict::Sound,
             Err(error) => self.blame(error).map_or(Verdict::Unknown, Verdict::BadIndex),
         }

@@ -177,6 +177,16 @@ impl SealsFile {
         self.name.is_some()
     }
 
+    /// Has the next flush write the file anew if it no longer holds what was written, and returns whether that is so.
+    pub fn doubt_if_changed(&mut self, folder: &Folder) -> Result<bool> {
+        let Some((name, written)) = self.name.as_ref().zip(self.current) else { return Ok(false) };
+        let path = name.path(folder);
+        let bytes = folder.disk().read(&path).map_err(LogError::at(&path))?.unwrap_or_default();
+        let found = bytes.strip_prefix(format!("{}\n", name.serial).as_bytes()).map(crc32c);
+        self.current = found.filter(|found| *found == written);
+        Ok(self.current.is_none())
+    }
+
     /// What a flush must stage for the file to say `seals`, unless it does so already.
     pub fn stage(&mut self, seals: &Seals) -> Option<Vec<u8>> {
         let contents = seals.encode();

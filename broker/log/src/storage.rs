@@ -314,6 +314,12 @@ impl LazyFile {
         LogError::Corrupt { path: self.path.clone(), position, cause: cause.to_string() }
     }
 
+    /// Fails if the file has lost its name. While it is open that does not show, but its contents would go when it closes.
+    pub fn check_named(&self) -> Result<()> {
+        let opened = if self.exists() { self.storage.disk().open(&self.path).map(drop) } else { Ok(()) };
+        opened.map_err(|source| self.open_error(source))
+    }
+
     /// One file that is gone is damage. A directory that is gone is a failed disk.
     fn open_error(&self, source: io::Error) -> LogError {
         let is_alone = source.kind() == io::ErrorKind::NotFound && self.storage.disk().list(parent(&self.path)).is_ok();

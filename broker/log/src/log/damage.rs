@@ -5,8 +5,9 @@ use std::path::Path;
 use kraftd_wire::Offset;
 
 use super::Log;
+use crate::checkpoint::read_topic_id;
 use crate::error::{LogError, Result};
-use crate::folder::Name;
+use crate::folder::{LEADER_EPOCHS, Name, PARTITION_METADATA};
 use crate::scrub::{ScrubJob, Verdict};
 use crate::segment::Damage;
 
@@ -58,6 +59,32 @@ impl Log {
         let segment = self.segments.get(at)?;
         let is_closed = at + 1 < self.segments.len();
         Some(ScrubJob::new(&self.folder, segment, self.segment_end(at), is_closed, self.sparse_to, &self.epochs))
+    }
+
+    /// Has those files written anew that only a start reads, if they have changed since they were written.
+    pub fn scrub_small_files(&mut self) -> Result<()> {
+        self.folder.check_sound()?;
+        let mut changed = Vec::new();
+        if let Some(id) = self.topic_id
+            && read_topic_id(self.folder.disk(), self.dir())? != Some(id)
+        {
+            self.write_topic_id(id)?;
+            changed.push(PARTITION_METADATA);
+        }
+        let path = self.dir().join(LEADER_EPOCHS);
+        let epochs = self.folder.disk().read(&path).map_err(LogError::at(&path))?;
+        if epochs != self.unflushed.stored_epochs {
+            self.unflushed.stored_epochs = epochs;
+            changed.push(LEADER_EPOCHS);
+        }
+        if self.seals_file.doubt_if_changed(&self.folder)? {
+            changed.push("The file of seals");
+        }
+        for name in changed {
+            tracing::warn!("{name} in {} has changed on the disk, and is written anew", self.dir().display());
+            self.unflushed.wanted = true;
+        }
+        Ok(())
     }
 
     /// The base offset of the segment that `file` is part of, if the log still has it.

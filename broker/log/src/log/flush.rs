@@ -65,12 +65,14 @@ pub struct Flushed {
 impl Log {
     /// Writes `partition.metadata`, which becomes durable with the first flush.
     pub fn set_topic_id(&mut self, id: Uuid) -> Result<()> {
-        if self.topic_id != Some(id) {
-            LazyFile::new(&self.folder.storage, self.dir().join(PARTITION_METADATA), false)
-                .append(&[encode_topic_id(id).as_bytes()], 0)?;
-            self.folder.names_dirty.store(true, SeqCst);
-            (self.topic_id, self.unflushed.is_new) = (Some(id), true);
-        }
+        if self.topic_id == Some(id) { Ok(()) } else { self.write_topic_id(id) }
+    }
+
+    pub(super) fn write_topic_id(&mut self, id: Uuid) -> Result<()> {
+        LazyFile::new(&self.folder.storage, self.dir().join(PARTITION_METADATA), false)
+            .append(&[encode_topic_id(id).as_bytes()], 0)?;
+        self.folder.names_dirty.store(true, SeqCst);
+        (self.topic_id, self.unflushed.is_new) = (Some(id), true);
         Ok(())
     }
 

@@ -148,6 +148,11 @@ impl Log {
             self.reload_producers(end)?;
             self.tail = Tail { first_timestamp: self.active().first_timestamp()?, ..Tail::new(end, now_ms) };
             (self.end, self.recovery_point) = (end, end);
+            // An empty log is closed without a sync of its name or of `partition.metadata`.
+            if self.size() == 0 {
+                self.unflushed.is_new = true;
+                self.folder.names_dirty.store(true, SeqCst);
+            }
             Ok(())
         });
         match resumed {
@@ -336,10 +341,10 @@ impl Log {
         let epoch = header.leader_epoch();
         let stored = || proven.epochs.at(base).filter(|_| base < proven.synced_to);
         let later = successor.map(|(_, epoch)| epoch).or_else(stored);
-        let stands_out = self.epochs.latest().filter(|_| epoch != LeaderEpoch::NONE).is_some_and(|latest| {
-            let dips = epoch < latest && (epoch.0 <= 0 || later.is_none_or(|later| later >= latest));
-            dips || later.is_some_and(|later| (latest..epoch).contains(&later))
-        });
+        let latest = self.epochs.latest().unwrap_or(LeaderEpoch(0));
+        let dips = epoch < latest && (epoch.0 <= 0 || later.is_none_or(|later| later >= latest));
+        let peaks = later.is_some_and(|later| (latest..epoch).contains(&later));
+        let stands_out = epoch != LeaderEpoch::NONE && (dips || peaks);
         offsets_fit && last - self.active().base <= MAX_SPAN && !stands_out
     }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use kraftd_log::{ScrubJob, Verdict};
+use kraftd_log::{Log, ScrubJob, Verdict};
 use kraftd_wire::{Instant, Offset};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -55,6 +55,9 @@ pub(super) async fn patrol(broker: Arc<Broker>, dir: Arc<LogDir>) {
         // A node that restarts more often than a pass ends still gets to all of them.
         shared.rng().shuffle(&mut partitions);
         for partition in partitions {
+            let owned = partition.clone();
+            let small_files = move |_: &LogDir| owned.with_log(Log::scrub_small_files).unwrap_or(Ok(()));
+            let _reported = partition.dir().try_run(small_files).await;
             let mut from = Offset(0);
             while let Some(job) = begin(&partition, from).await {
                 from = job.base_offset() + 1;

@@ -154,7 +154,11 @@ impl Partition {
                         tracing::info!(partition = %partition.name, %offset, "starting over where the leader's log starts");
                         open.log.truncate_fully(offset, now.unix_ms)
                     }
-                    OutOfRange::FetchAgain => return Err(ErrorCode::OFFSET_OUT_OF_RANGE.into()),
+                    // Only damage gives a batch an epoch that has yet to begin, and no leader can place that.
+                    OutOfRange::FetchAgain => match open.log.end_of_epoch(from.epoch) {
+                        Some((_, end)) if end < from.offset => partition.truncate(&mut open.log, end, now.unix_ms),
+                        _ => return Err(ErrorCode::OFFSET_OUT_OF_RANGE.into()),
+                    },
                 };
                 moved.map_err(|error| partition.report(error))
             })
