@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -24,6 +24,8 @@ use crate::sockets::listen;
 use crate::volumes::Volumes;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// A controlled shutdown gives up on its own well before this.
+const STOP_LIMIT: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
 struct Process {
@@ -39,6 +41,7 @@ pub struct Machine {
     pub shortage: Arc<Shortage>,
     directory_id: Mutex<Uuid>,
     process: Mutex<Option<Process>>,
+    has_bad_disk: AtomicBool,
 }
 
 impl Machine {
@@ -51,6 +54,15 @@ impl Machine {
         let Self { config, disk, .. } = self;
         storage::format(disk, config, format, rng, EPOCH_MS).expect("an empty disk can be formatted");
         *self.directory_id.lock() = storage::inspect(disk, config, rng).expect("it has been formatted").metadata.id;
+    }
+
+    /// From a disk's first EIO until the restart that follows its repair. The node may stop over it meanwhile.
+    pub fn set_bad_disk(&self, is_bad: bool) {
+        self.has_bad_disk.store(is_bad, Relaxed);
+    }
+
+    pub fn has_bad_disk(&self) -> bool {
+        self.has_bad_disk.load(Relaxed)
     }
 
     pub fn node(&self) -> Option<Node> {
@@ -90,6 +102,7 @@ impl Cluster {
                 volumes: Arc::default(),
                 directory_id: Mutex::default(),
                 process: Mutex::default(),
+                has_bad_disk: false.into(),
             };
             machine.format(&format, &mut rng);
             (id, machine)
@@ -179,14 +192,27 @@ impl Cluster {
         self.kill(id);
     }
 
-    fn report_exit(&self, id: NodeId, reason: &str) {
-        if !self.machines[&id].disk.has_stopped() {
+    fn report_exit(self: &Arc<Self>, id: NodeId, reason: &str) {
+        if self.machines[&id].has_bad_disk() && reason.contains("Input/output error") {
+            self.spawn(self.clone().exit(id));
+        } else if !self.machines[&id].disk.has_stopped() {
             self.findings.violate(Invariant::NoNodeFails, format!("node {id} stopped: {reason}"));
         }
     }
 
     pub fn is_running(&self, id: NodeId) -> bool {
         self.machines[&id].process.lock().is_some()
+    }
+
+    /// Asks the node to stop, and waits until it has.
+    pub async fn stop_cleanly(&self, id: NodeId) {
+        let Some(node) = self.machines[&id].node() else { return };
+        node.stop();
+        drop(node);
+        let has_exited = || if self.is_running(id) { Err(format!("node {id} still runs")) } else { Ok(()) };
+        if let Err(detail) = self.eventually(STOP_LIMIT, has_exited).await {
+            self.findings.violate(Invariant::CleanStopEnds, detail);
+        }
     }
 
     /// Ends the process at once. What it wrote stays in the page cache.

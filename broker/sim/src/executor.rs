@@ -58,6 +58,9 @@ pub enum Freeze {
     Data,
     /// Only those pools, as behind a disk that takes writes into its cache and finishes nothing.
     Disk,
+    /// Only the thread that compacts.
+    #[cfg(test)]
+    Background,
 }
 
 /// Why the executor cannot go on.
@@ -111,6 +114,8 @@ impl State {
             Thread::Observer => false,
             Thread::Main | Thread::Lane(Lane::Control) | Thread::Pool(Pool::Metadata) => has(Freeze::Process),
             Thread::Lane(Lane::Data) => has(Freeze::Process) || has(Freeze::Data),
+            #[cfg(test)]
+            Thread::Pool(Pool::Background) if has(Freeze::Background) => true,
             Thread::Pool(_) => has(Freeze::Process) || has(Freeze::Data) || has(Freeze::Disk),
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! Kafka does not sync records by default, so it promises to keep them through one lossy shutdown at a time
 //! (`min.insync.replicas` - 1), and only with eligible leader replicas (KIP-966). It cannot tell a killed process from
-//! a lossy one, so no other broker stops until that one is back in every ISR. A wiped disk and a flipped bit count as
+//! a lossy one, so no other broker stops until that one is back in every ISR. A wiped disk and a damaged file count as
 //! that one loss. With synced writes there is no bound on power losses, nor is there ever one for the quorum.
 //! One voter at a time may lose its disk, once the quorum is dynamic, or a bit of its metadata log.
 
@@ -20,13 +20,11 @@ use crate::checks::{self, Event, Invariant};
 use crate::cluster::Cluster;
 use crate::disk::DATA_ROOT;
 use crate::executor::Freeze;
+use crate::harm::Harm;
 use crate::network::{Effect, Impairment};
 use crate::plan::{CLIENT_MACHINES, Sabotage};
 use crate::volumes::{Filler, METADATA_ROOT};
 use crate::{crowd, rot, workload};
-
-/// A controlled shutdown gives up on its own well before this.
-const STOP_LIMIT: Duration = Duration::from_secs(120);
 
 /// The faults of a whole run may stand in the way of replacing a voter's disk.
 const REPLACEMENT_LIMIT: Duration = Duration::from_secs(180);
@@ -62,7 +60,7 @@ enum Fault {
     Freeze(NodeId, Freeze),
     /// These volumes of these nodes.
     FullDisks(Vec<NodeId>, &'static [&'static str], Filler),
-    FlipBit(NodeId),
+    Harm(NodeId, Harm),
     /// Of descriptors and memory.
     Shortage(NodeId),
     Crowd(NodeId),
@@ -135,6 +133,7 @@ fn draw(cluster: &Cluster, kinds: &[u8], rng: &mut Rng) -> Fault {
         if rng.bool() && !leaders.is_empty() { leaders[rng.u32(..leaders.len() as u32) as usize] } else { any };
     let network = |rng: &mut Rng, effect| Fault::Network(Impairment { sides: sides(&nodes, victim, rng), effect });
     match kinds[rng.u32(..kinds.len() as u32) as usize] {
+        _ if cluster.plan.has_bad_disks && rng.bool() => Fault::Harm(victim, Harm::of_disk(rng)),
         3 if rng.bool() => Fault::Refusal(crate::balancers::some_ports(&cluster.plan, rng)),
         0..4 => network(rng, Effect::Cut),
         4 | 5 => network(rng, Effect::OneWay),
@@ -153,6 +152,7 @@ fn draw(cluster: &Cluster, kinds: &[u8], rng: &mut Rng) -> Fault {
             Fault::Stop(vec![victim], Stop::Rot)
         }
         12 | 13 => Fault::Stop(vec![victim], Stop::Clean),
+        14 | 22 if cluster.plan.table.is_some() && rng.bool() => Fault::Harm(victim, Harm::of_lag(rng)),
         14 | 15 => Fault::Stop(vec![victim], Stop::Kill),
         16..19 => Fault::Stop(vec![victim], Stop::PowerLoss),
         19 => {
@@ -165,7 +165,7 @@ fn draw(cluster: &Cluster, kinds: &[u8], rng: &mut Rng) -> Fault {
             )
         }
         20 | 21 => Fault::Freeze(victim, Freeze::Disk),
-        22..25 => Fault::FlipBit(victim),
+        22..25 => Fault::Harm(victim, Harm::of_disk(rng)),
         25 | 26 => Fault::Stop(vec![victim], Stop::Wipe),
         29 => Fault::Shortage(victim),
         30 => Fault::Crowd(victim),
@@ -198,7 +198,7 @@ impl Fault {
     fn nodes(&self) -> &[NodeId] {
         match self {
             Self::Network(_) | Self::Refusal(_) => &[],
-            Self::Freeze(node, _) | Self::FlipBit(node) | Self::Shortage(node) | Self::Crowd(node) => {
+            Self::Freeze(node, _) | Self::Harm(node, _) | Self::Shortage(node) | Self::Crowd(node) => {
                 std::slice::from_ref(node)
             }
             Self::Stop(nodes, _) | Self::FullDisks(nodes, ..) => nodes,
@@ -227,9 +227,16 @@ impl Ledger {
             Fault::Stop(nodes, Stop::Wipe) if plan.synced_writes && plan.brokers.contains(&nodes[0]) => {
                 return false;
             }
-            Fault::FlipBit(node) if plan.synced_writes || !plan.brokers.contains(node) => return false,
+            Fault::Harm(node, _) if !plan.brokers.contains(node) => return false,
+            Fault::Harm(_, harm) if plan.synced_writes && harm.may_lose() == Some(true) => return false,
+            // A second file of the same broker would be a second fault.
+            Fault::Harm(node, Harm::Damage { .. })
+                if cluster.logs.lock().is_rotten(*node, &cluster.quorum.lock().image()) =>
+            {
+                return false;
+            }
             Fault::Stop(_, how) => Some(matches!(how, Stop::PowerLoss | Stop::Wipe)),
-            Fault::FlipBit(_) => Some(true),
+            Fault::Harm(_, harm) => harm.may_lose(),
             _ => None,
         };
         if let Some(may_lose) = may_lose.filter(|_| !plan.synced_writes) {
@@ -288,9 +295,7 @@ async fn apply(cluster: &Arc<Cluster>, fault: &Fault, duration: Duration) {
             cluster.machines[node].shortage.set(false);
         }
         Fault::Crowd(node) => crowd::gather(cluster, *node, duration).await,
-        Fault::FlipBit(node) => {
-            rot::flip_bit(cluster, *node, &mut cluster.executor.rng());
-        }
+        Fault::Harm(node, harm) => harm.strike(cluster, *node, duration).await,
         Fault::Stop(nodes, how) => {
             let mut rng = cluster.executor.rng();
             let moment = match rng.u8(..3) {
@@ -315,7 +320,7 @@ enum Moment {
 async fn restart(cluster: &Arc<Cluster>, id: NodeId, how: Stop, moment: Moment, downtime: Duration) {
     let (machine, mut rng) = (&cluster.machines[&id], cluster.executor.rng());
     match moment {
-        _ if matches!(how, Stop::Clean | Stop::Rot) => stop_cleanly(cluster, id).await,
+        _ if matches!(how, Stop::Clean | Stop::Rot) => cluster.stop_cleanly(id).await,
         Moment::Now => {}
         Moment::BetweenDiskOperations => {
             machine.disk.crash_after(rng.u64(..30));
@@ -364,15 +369,5 @@ async fn restart(cluster: &Arc<Cluster>, id: NodeId, how: Stop, moment: Moment, 
         if cluster.executor.within(REPLACEMENT_LIMIT, replacing).await.is_none() {
             cluster.findings.violate(Invariant::Recovers, format!("the new disk of voter {id} is not let in"));
         }
-    }
-}
-
-async fn stop_cleanly(cluster: &Cluster, id: NodeId) {
-    let Some(node) = cluster.machines[&id].node() else { return };
-    node.stop();
-    drop(node);
-    let has_exited = || if cluster.is_running(id) { Err(format!("node {id} still runs")) } else { Ok(()) };
-    if let Err(detail) = cluster.eventually(STOP_LIMIT, has_exited).await {
-        cluster.findings.violate(Invariant::CleanStopEnds, detail);
     }
 }

@@ -20,6 +20,10 @@ const SCRUB_BYTES_PER_SECOND: u64 = 512 << 20;
 pub(crate) const GROUP_SESSION_TIMEOUT_MS: i32 = 6000;
 /// One seed in so many fills disks, in place of the random faults.
 const FULL_DISKS_EVERY: u64 = 32;
+/// The compacted topic.
+pub(crate) const TABLE: &str = "table";
+/// The topic that keeps its records for seconds.
+pub(crate) const BRIEF: &str = "brief";
 /// The machines that clients run on.
 pub(crate) const CLIENT_MACHINES: [NodeId; 3] = [NodeId(100), NodeId(101), NodeId(102)];
 
@@ -53,6 +57,14 @@ pub enum Protocol {
     Consumer,
 }
 
+/// How the compacted topic is kept.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Compaction {
+    pub delete_retention_ms: u64,
+    /// When its policy becomes `delete`.
+    pub ends_after: Option<Duration>,
+}
+
 /// A fault outside Kafka's bounds, planted to show that the checks catch it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Sabotage {
@@ -84,6 +96,10 @@ pub struct Plan {
     pub settings: BTreeMap<&'static str, String>,
     /// The number of partitions of each topic.
     pub topics: BTreeMap<String, i32>,
+    /// Whether there is a compacted topic too.
+    pub table: Option<Compaction>,
+    /// Whether there is a topic whose records expire within seconds.
+    pub has_brief_topic: bool,
     /// How many transactional producers there are.
     pub transactors: usize,
     pub commits_offsets: bool,
@@ -93,6 +109,8 @@ pub struct Plan {
     pub wipes_voters: bool,
     /// What the administrator does.
     pub chores: Vec<Chore>,
+    /// Whether damaged files and failing disks are the commonest faults.
+    pub has_bad_disks: bool,
     /// Whether a bit may flip in the metadata log of a stopped voter.
     pub damages_metadata: bool,
     /// Whether the nodes know late retries, as they do by default.
@@ -163,11 +181,14 @@ impl Plan {
             short_timeouts: rng.u8(..4) != 0,
             settings: settings.into(),
             topics: (0..rng.u8(1..=2)).map(|index| (format!("topic{index}"), rng.i32(1..=2))).collect(),
+            table: None,
+            has_brief_topic: false,
             transactors,
             commits_offsets: rng.bool(),
             members,
             wipes_voters,
             chores: chores.into_iter().filter(|(_, fits)| *fits && rng.u8(..3) == 0).map(|(chore, _)| chore).collect(),
+            has_bad_disks: false,
             damages_metadata: false,
             late_retries: false,
             faults: Faults::Random,
@@ -175,8 +196,13 @@ impl Plan {
             sabotage: None,
         };
         let damages_metadata = keeps_voters && !plan.chores.contains(&Chore::ChangeVoters) && rng.u8(..4) == 0;
-        let plan = Self { damages_metadata, late_retries: rng.bool(), ..plan };
-        if seed % FULL_DISKS_EVERY == FULL_DISKS_EVERY - 1 { plan.with_full_disks() } else { plan }
+        let has_bad_disks = plan.has_eligible_leader_replicas() && !plan.synced_writes && rng.bool();
+        let plan = Self { damages_metadata, has_bad_disks, late_retries: rng.bool(), ..plan };
+        if seed % FULL_DISKS_EVERY == FULL_DISKS_EVERY - 1 {
+            plan.with_full_disks()
+        } else {
+            plan.with_short_retentions(rng)
+        }
     }
 
     /// At Kafka's own timeouts, so that no follower leaves an ISR in time merely by lagging.
@@ -185,6 +211,24 @@ impl Plan {
         self.short_timeouts = false;
         // A full disk takes no new replica, and a voter that has been removed is not ready.
         self.chores.retain(|chore| matches!(chore, Chore::MoveDirectory | Chore::DeleteRecords));
+        self
+    }
+
+    /// Some runs have a topic that loses records while a replica is away. It takes the place of another, to cost no more.
+    fn with_short_retentions(mut self, rng: &mut Rng) -> Self {
+        match rng.u8(..8) {
+            0..3 => {
+                let ends_after = (rng.u8(..4) == 0).then(|| Duration::from_secs(rng.u64(10..50)));
+                self.table = Some(Compaction { delete_retention_ms: pick(rng, &[100, 3000]), ends_after });
+                self.settings.insert("log.cleaner.backoff.ms", "2000".to_owned());
+            }
+            3 => {
+                self.has_brief_topic = true;
+                self.settings.insert("log.retention.check.interval.ms", "3000".to_owned());
+            }
+            _ => return self,
+        }
+        self.topics = [("topic0".to_owned(), 1)].into();
         self
     }
 
@@ -205,6 +249,32 @@ impl Plan {
     pub(crate) fn partitions(&self) -> Vec<TopicPartition> {
         let topics = self.topics.iter();
         topics.flat_map(|(name, count)| (0..*count).map(|index| TopicPartition::new(name.as_str(), index))).collect()
+    }
+
+    /// The topics that do not keep every record. Each has one partition.
+    pub(crate) fn topics_that_shrink(&self) -> Vec<&'static str> {
+        [self.table.map(|_| TABLE), self.has_brief_topic.then_some(BRIEF)].into_iter().flatten().collect()
+    }
+
+    /// The partitions of both kinds of topic.
+    pub(crate) fn stored_partitions(&self) -> Vec<TopicPartition> {
+        let others = self.topics_that_shrink().into_iter().map(|topic| TopicPartition::new(topic, 0));
+        self.partitions().into_iter().chain(others).collect()
+    }
+
+    /// The settings that make a topic shrink.
+    pub(crate) fn retention_of(&self, topic: &str) -> Vec<(&'static str, String)> {
+        let rolls = ("segment.ms", "1500".to_owned());
+        match (topic, self.table) {
+            (TABLE, Some(compaction)) => vec![
+                rolls,
+                ("cleanup.policy", "compact".to_owned()),
+                ("min.cleanable.dirty.ratio", "0.01".to_owned()),
+                ("delete.retention.ms", compaction.delete_retention_ms.to_string()),
+            ],
+            (BRIEF, _) => vec![rolls, ("retention.ms", "4000".to_owned())],
+            _ => Vec::new(),
+        }
     }
 
     pub(crate) fn has_eligible_leader_replicas(&self) -> bool {

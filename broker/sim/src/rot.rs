@@ -1,4 +1,4 @@
-//! Flipping a bit in what a node has stored.
+//! Flipping a bit in a voter's metadata log.
 
 use std::path::{Path, PathBuf};
 
@@ -15,24 +15,6 @@ use crate::disk::METADATA_PARTITION;
 /// A batch's base offset and leader epoch, which no checksum covers.
 const UNCHECKED: [std::ops::Range<usize>; 2] = [0..8, 12..16];
 
-/// Damages a committed batch or an index of one of the broker's replicas, if it has any.
-pub fn flip_bit(cluster: &Cluster, node: NodeId, rng: &mut Rng) -> Option<()> {
-    let machine = &cluster.machines[&node];
-    let name = pick(rng, cluster.plan.partitions())?;
-    let replica = machine.node()?.broker()?.replicas.get(&name.topic, name.partition)?;
-    let (dir, segments, committed) =
-        replica.inspect(|log| (log.dir().to_owned(), Vec::from_iter(log.segments()), log.high_watermark()))?;
-    let kind = pick(rng, vec!["log", "log", "log", "index", "timeindex"])?;
-    let path = dir.join(format!("{:020}.{kind}", pick(rng, segments)?.base_offset.0));
-    let bytes = machine.disk.read(&path).ok()??;
-    let position = pick(rng, positions(&path, &bytes, committed))?;
-
-    cluster.logs.lock().rot(node, replica.topic_id, name.partition);
-    flip(machine, &path, &bytes, position, rng)?;
-    cluster.findings.reach(Event::BitFlipped);
-    Some(())
-}
-
 /// Damages a batch in the metadata log of a node that has closed it. Gives the log's last offset.
 pub fn flip_metadata_bit(cluster: &Cluster, node: NodeId, rng: &mut Rng) -> Option<Offset> {
     let machine = &cluster.machines[&node];
@@ -45,7 +27,7 @@ pub fn flip_metadata_bit(cluster: &Cluster, node: NodeId, rng: &mut Rng) -> Opti
     // A node that is stopped before it has opened its log leaves no such proof that the last crash tore nothing.
     machine.disk.open(&dir.join(format!("{:020}.snapshot", last.0 + 1))).ok()?;
     let (bytes, path) = pick(rng, segments)?;
-    flip(machine, &path, &bytes, pick(rng, positions(&path, &bytes, last + 1))?, rng)?;
+    flip(machine, &path, &bytes, pick(rng, positions(&bytes, last + 1))?, rng)?;
     cluster.findings.reach(Event::MetadataBitFlipped);
     Some(last)
 }
@@ -57,10 +39,7 @@ fn flip(machine: &Machine, path: &Path, bytes: &[u8], position: usize, rng: &mut
     Some(())
 }
 
-fn positions(path: &Path, bytes: &[u8], committed: Offset) -> Vec<usize> {
-    if path.extension() != Some("log".as_ref()) {
-        return Vec::from_iter(0..bytes.len());
-    }
+fn positions(bytes: &[u8], committed: Offset) -> Vec<usize> {
     let batches = batches(bytes).map_while(Result::ok).take_while(|batch| batch.last_offset() < committed);
     let within = batches.flat_map(|batch| 0..batch.size()).enumerate();
     within.filter(|(_, at)| !UNCHECKED.iter().any(|field| field.contains(at))).map(|(position, _)| position).collect()

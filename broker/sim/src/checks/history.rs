@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use kraftd_wire::{Offset, TopicPartition};
 
 use super::members::Members;
+use super::table::Table;
 use super::transactions::Transactions;
 use super::{Checked, Invariant};
 
@@ -43,6 +44,7 @@ struct Partition {
 pub struct History {
     partitions: BTreeMap<TopicPartition, Partition>,
     pub transactions: Transactions,
+    pub table: Table,
     pub members: Members,
     /// The groups whose offset was acknowledged outside any transaction.
     pub groups: Vec<String>,

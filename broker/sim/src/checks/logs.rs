@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use kraftd_log::{Bound, Log, Verdict};
+use kraftd_log::{Bound, Log};
 use kraftd_metadata::Image;
 use kraftd_wire::batch::{Batch, batches, crc32c};
 use kraftd_wire::{LeaderEpoch, NodeId, Offset, TopicPartition, Uuid};
 
-use super::{Checked, Event, Findings, Invariant};
+use super::{Checked, Event, Findings, Invariant, files};
 use crate::cluster::Cluster;
+use crate::plan::TABLE;
 
 /// A damaged replica is read whole, so only this often.
 const SCRUB_INTERVAL: Duration = Duration::from_millis(500);
@@ -62,15 +63,26 @@ impl Committed {
     }
 }
 
+/// Damage that has not been mended.
+#[derive(Default)]
+struct Rot {
+    next_look: Duration,
+    /// What was wrong at the last one.
+    flaw: String,
+}
+
 #[derive(Default)]
 struct Replica {
     checked_to: Offset,
     /// The last offset and its epoch, as last seen.
     tail: Option<(Offset, LeaderEpoch)>,
-    /// While it has a flipped bit, when it is next read.
-    rotten: Option<Duration>,
+    rotten: Option<Rot>,
+    /// A crash just after a rebuild has it done again, as if the replica were damaged.
+    was_rebuilt: bool,
+    /// Where a transaction holds its last stable offset, as last seen.
+    held_at: Option<Offset>,
     /// All that the checks depend on, as last seen.
-    marks: Option<(Option<LeaderEpoch>, [Offset; 4])>,
+    marks: Option<(Option<LeaderEpoch>, [Offset; 5])>,
 }
 
 #[derive(Default)]
@@ -85,18 +97,18 @@ struct Partition {
 #[derive(Default)]
 pub struct Logs {
     partitions: BTreeMap<(Uuid, i32), Partition>,
-    flipped_bits: u64,
+    wounds: u64,
 }
 
 impl Logs {
     /// Excuses a replica from every comparison until it is sound again.
     pub fn rot(&mut self, node: NodeId, topic_id: Uuid, index: i32) {
         self.partitions.entry((topic_id, index)).or_default().replicas.entry(node).or_default().rotten =
-            Some(Duration::ZERO);
-        self.flipped_bits += 1;
+            Some(Rot::default());
+        self.wounds += 1;
     }
 
-    /// Whether a replica that `image` gives to the node has a flipped bit.
+    /// Whether a replica that `image` gives to the node is damaged.
     pub fn is_rotten(&self, node: NodeId, image: &Image) -> bool {
         self.partitions.iter().any(|(&(topic_id, index), partition)| {
             let state = || image.topic_by_id(topic_id)?.partition(index);
@@ -105,8 +117,8 @@ impl Logs {
         })
     }
 
-    pub fn flipped_bits(&self) -> u64 {
-        self.flipped_bits
+    pub fn wounds(&self) -> u64 {
+        self.wounds
     }
 
     /// Has the node's logs read again from their start, to see what its recovery made of them.
@@ -125,17 +137,26 @@ impl Logs {
 }
 
 impl Replica {
-    /// Whether there is anything new to check.
-    fn has_changed(&mut self, leads_in: Option<LeaderEpoch>, log: &Log, cluster: &Cluster) -> bool {
-        if let Some(due) = self.rotten.as_mut().filter(|due| **due <= cluster.executor.elapsed()) {
-            *due = cluster.executor.elapsed() + SCRUB_INTERVAL;
-            if is_sound(log) {
-                cluster.findings.reach(Event::DamageMended);
-                *self = Self::default();
+    /// Ends the replica's excuse once it is whole again.
+    fn look_for_mending(&mut self, cluster: &Cluster, check: impl FnOnce() -> Result<(), String>) {
+        let now = cluster.executor.elapsed();
+        if self.rotten.as_ref().is_some_and(|rot| rot.next_look <= now) {
+            match check() {
+                Ok(()) => {
+                    cluster.findings.reach(Event::DamageMended);
+                    *self = Self { was_rebuilt: true, ..Self::default() };
+                }
+                Err(flaw) => self.rotten = Some(Rot { next_look: now + SCRUB_INTERVAL, flaw }),
             }
         }
-        let marks = (leads_in, [log.start_offset(), log.recovery_point(), log.high_watermark(), log.end_offset()]);
-        self.marks.replace(marks) != Some(marks)
+    }
+
+    /// Whether there is anything new to check.
+    fn has_changed(&mut self, leads_in: Option<LeaderEpoch>, log: &Log) -> bool {
+        let stable = log.last_stable_offset();
+        self.held_at = (stable < log.high_watermark()).then_some(stable);
+        let offsets = [log.start_offset(), log.recovery_point(), stable, log.high_watermark(), log.end_offset()];
+        self.marks.replace((leads_in, offsets)) != Some((leads_in, offsets))
     }
 }
 
@@ -157,6 +178,10 @@ impl Partition {
 
     fn see_log(&mut self, node: NodeId, name: &TopicPartition, log: &Log, findings: &Findings) -> Checked {
         let replica = self.replicas.entry(node).or_default();
+        replica.was_rebuilt |= log.is_stale();
+        if replica.was_rebuilt && log.is_damaged() {
+            replica.rotten.get_or_insert_default();
+        }
         if replica.rotten.is_some() {
             return Ok(());
         }
@@ -168,7 +193,6 @@ impl Partition {
         {
             findings.reach(Event::PartitionTruncation);
         }
-        self.committed.is_compacted = log.settings().rules.compacted;
         let owner = || format!("{name} on node {node}");
         replica.checked_to = replica.checked_to.clamp(log.start_offset(), log.end_offset());
         while replica.checked_to < log.high_watermark() {
@@ -202,33 +226,36 @@ fn check_synced(node: NodeId, name: &TopicPartition, log: &Log) -> Checked {
     Ok(())
 }
 
-fn is_sound(log: &Log) -> bool {
-    let mut jobs = log.segments().filter_map(|segment| log.begin_scrub(segment.base_offset));
-    jobs.all(|mut job| matches!(std::iter::repeat_with(|| job.step().1).find_map(|it| it), Some(Verdict::Sound)))
-}
-
 pub fn inspect_replicas(cluster: &Cluster, id: NodeId) {
     let machine = cluster.machines.get(&id).filter(|machine| !machine.disk.has_stopped());
-    let Some(broker) = machine.and_then(|machine| machine.node()?.broker()) else { return };
+    let Some((machine, broker)) = machine.and_then(|it| Some((it, it.node()?.broker()?))) else { return };
     let mut logs = cluster.logs.lock();
     broker.replicas.for_each(|replica| {
         let partition = logs.partitions.entry((replica.topic_id, replica.name.partition)).or_default();
         let leads_in = replica.leader_epoch();
         replica.inspect(|log| {
-            if partition.replicas.entry(id).or_default().has_changed(leads_in, log, cluster) {
+            // The table keeps its gaps when its policy changes.
+            let may_have_gaps = log.settings().rules.compacted || *replica.name.topic == *TABLE;
+            partition.committed.is_compacted = may_have_gaps;
+            let seen = partition.replicas.entry(id).or_default();
+            seen.look_for_mending(cluster, || files::check_whole(&machine.disk, log, replica.topic_id, may_have_gaps));
+            if seen.has_changed(leads_in, log) {
                 if leads_in.is_some() && cluster.plan.synced_writes {
                     cluster.findings.note(check_synced(id, &replica.name, log));
                 }
                 if let Some(epoch) = leads_in {
                     cluster.findings.note(partition.see_leader(id, epoch, &replica.name, log));
                 }
-                cluster.findings.note(partition.see_log(id, &replica.name, log, &cluster.findings));
+                if !machine.has_bad_disk() {
+                    cluster.findings.note(partition.see_log(id, &replica.name, log, &cluster.findings));
+                }
             }
         });
     });
 }
 
-/// Whether every assigned replica has been compared up to its end, and all those of a partition end alike.
+/// Whether every assigned replica has been compared up to its end, with no transaction open, and all those of a
+/// partition end alike.
 pub fn have_converged(cluster: &Cluster) -> Result<(), String> {
     cluster.machines.keys().for_each(|id| inspect_replicas(cluster, *id));
     let (image, logs) = (cluster.quorum.lock().image(), cluster.logs.lock());
@@ -239,8 +266,11 @@ pub fn have_converged(cluster: &Cluster) -> Result<(), String> {
             let end = seen.committed.batches.keys().next_back().map_or(Offset(0), |last| *last + 1);
             for id in &partition.replicas {
                 let replica = seen.replicas.get(id).ok_or_else(|| format!("broker {id} lacks {name}"))?;
-                if replica.rotten.is_some() {
-                    return Err(format!("{name} on broker {id} is still damaged"));
+                if let Some(Rot { flaw, .. }) = &replica.rotten {
+                    return Err(format!("{name} on broker {id} is still damaged: {flaw}"));
+                }
+                if let Some(offset) = replica.held_at {
+                    return Err(format!("the last stable offset of {name} on broker {id} is held at {offset}"));
                 }
                 if replica.checked_to != end || replica.tail.is_some_and(|(last, _)| last >= end) {
                     let (reached, tail) = (replica.checked_to, replica.tail);

@@ -1,9 +1,11 @@
 //! The invariants by name, and the count of what a run has reached.
 
+mod files;
 mod history;
 mod logs;
 mod members;
 mod quorum;
+mod table;
 mod transactions;
 
 use std::collections::BTreeMap;
@@ -19,6 +21,7 @@ pub(crate) use history::{History, RecordId};
 pub(crate) use logs::{Logs, have_converged, inspect_replicas};
 pub(crate) use members::Holding;
 pub(crate) use quorum::{Quorum, is_in_sync, watch_leader, watch_metadata};
+pub(crate) use table::{Entry, EntryId, Key, Reading};
 pub(crate) use transactions::{Fate, TransactionId, Write};
 
 use crate::executor::Executor;
@@ -42,6 +45,8 @@ pub enum Invariant {
     ProducerOrder,
     /// Under `read_committed`, a transaction's records and offsets all show if it committed, and else none do.
     TransactionsAreAtomic,
+    /// A reader of a compacted topic ends with the last committed value of each key, on every replica in sync.
+    CompactionKeepsState,
     /// A committed offset stays committed.
     NoCommittedOffsetLost,
     /// In a consumer group, a partition has one owner an epoch, and a former owner cannot commit for it.
@@ -102,10 +107,16 @@ events! {
     Fault,
     PowerLoss,
     DiskWiped,
-    BitFlipped,
+    SegmentDamaged,
+    TransactionIndexDamaged,
+    OtherFileDamaged,
     MetadataBitFlipped,
-    /// A replica with a flipped bit is sound again.
+    /// A damaged replica is whole again.
     DamageMended,
+    /// A log directory gave EIO for a while.
+    DiskFailed,
+    /// A broker was down for longer than every retention.
+    LongAbsence,
     /// A write that a full disk refused.
     DiskFull,
     /// Such a write, to the metadata log.
@@ -131,6 +142,10 @@ events! {
     PartitionTruncation,
     SegmentRoll,
     Compaction,
+    /// A reader of the compacted topic found no trace of a deleted key.
+    TombstoneRemoved,
+    /// The compacted topic's policy became `delete`.
+    CompactionEnded,
     Reassignment,
     DirectoryMove,
     RecordsDeleted,

@@ -7,7 +7,7 @@ use kraftd_log::Disk;
 use kraftd_metadata::{Image, Partition};
 use kraftd_node::Node;
 use kraftd_wire::batch::batches;
-use kraftd_wire::{LeaderEpoch, NodeId, Offset};
+use kraftd_wire::{LeaderEpoch, NodeId, Offset, TopicPartition};
 
 use super::logs::Committed;
 use super::{Checked, Event, Findings, Invariant};
@@ -29,6 +29,11 @@ impl Quorum {
     /// The newest image that a node has had.
     pub fn image(&self) -> Image {
         self.images.values().next_back().cloned().unwrap_or_default()
+    }
+
+    /// Those that the newest image gives to the partition.
+    pub fn replicas(&self, name: &TopicPartition) -> Vec<NodeId> {
+        self.image().partition(&name.topic, name.partition).map(|state| state.replicas.to_vec()).unwrap_or_default()
     }
 
     /// The latest leader of the quorum, and that of some partition.

@@ -58,6 +58,10 @@ impl Transactions {
         self.fates[transaction.0] = fate;
     }
 
+    pub fn fate(&self, transaction: TransactionId) -> Fate {
+        self.fates[transaction.0]
+    }
+
     /// Takes a write that showed under `read_committed`. From then on its transaction counts as committed.
     pub fn see(&mut self, write: &Write) -> Checked {
         let Some(transaction) = self.writes.get(write) else { return Ok(()) };
@@ -73,6 +77,8 @@ impl Transactions {
     /// Takes all that shows when the run is over.
     pub fn see_all(&mut self, shown: &BTreeSet<Write>) -> Checked {
         shown.iter().try_for_each(|write| self.see(write))?;
+        // What has not shown by now never will.
+        self.fates.iter_mut().filter(|fate| **fate == Fate::Unknown).for_each(|fate| *fate = Fate::Uncommitted);
         match self.writes.iter().find(|(write, id)| self.fates[id.0] == Fate::Committed && !shown.contains(write)) {
             Some((write, id)) => Err((Invariant::TransactionsAreAtomic, format!("{id:?} committed without {write:?}"))),
             None => Ok(()),

@@ -3,7 +3,9 @@
 //! A scenario sets its state up, and asserts that it got there. Every invariant is checked meanwhile. Afterwards the
 //! faults are lifted, the usual clients run, and the cluster must recover and pass the audit.
 
+mod compaction;
 mod coordinators;
+mod damage;
 mod fencing;
 mod full_disks;
 mod producers;
@@ -26,6 +28,9 @@ use stage::Stage;
 const A: NodeId = NodeId(0);
 const B: NodeId = NodeId(1);
 const C: NodeId = NodeId(2);
+/// Further brokers, in the plans that have them.
+const D: NodeId = NodeId(3);
+const E: NodeId = NodeId(4);
 const CONTROLLER: NodeId = NodeId(90);
 /// The plan's topic, which has one partition.
 const TOPIC: &str = "topic0";
@@ -45,6 +50,8 @@ fn plan(seed: u64, settings: &[(&'static str, &str)]) -> Plan {
         short_timeouts: false,
         settings: all.map(|(key, value)| (*key, (*value).to_owned())).collect(),
         topics: [(TOPIC.to_owned(), 1)].into(),
+        table: None,
+        has_brief_topic: false,
         transactors: 0,
         members: Vec::new(),
         wipes_voters: false,

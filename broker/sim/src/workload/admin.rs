@@ -1,5 +1,6 @@
 //! An administrator, who creates the topics and then does chores whatever state the cluster is in.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -7,11 +8,12 @@ use kraftd_protocol::alter_partition_reassignments_request::{ReassignablePartiti
 use kraftd_protocol::alter_replica_log_dirs_request::{AlterReplicaLogDir, AlterReplicaLogDirTopic};
 use kraftd_protocol::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kraftd_protocol::delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic};
+use kraftd_protocol::incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig};
 use kraftd_protocol::{
     AlterPartitionReassignmentsRequest, AlterReplicaLogDirsRequest, CreateTopicsRequest, DeleteRecordsRequest,
-    DeleteTopicsRequest,
+    DeleteTopicsRequest, IncrementalAlterConfigsRequest,
 };
-use kraftd_wire::ErrorCode;
+use kraftd_wire::{ErrorCode, NodeId, TopicPartition};
 
 use super::client::{Client, REQUEST_TIMEOUT_MS};
 use super::{Shift, voters};
@@ -20,6 +22,7 @@ use crate::cluster::Cluster;
 use crate::plan::{Chore, Plan};
 
 const REPLICATION_FACTOR: usize = 3;
+const TOPIC_RESOURCE: i8 = 2;
 /// The name that comes and goes, each time as another topic.
 const PASSING_TOPIC: &str = "passing";
 const DOOMED_TOPIC: &str = "doomed";
@@ -30,6 +33,9 @@ pub fn creation(plan: &Plan, name: &str, num_partitions: i32) -> CreateTopicsReq
     if plan.synced_writes && plan.syncs_by_topic {
         let value = Some("1".to_owned());
         topic.configs.push(CreatableTopicConfig { name: "flush.messages".to_owned(), value, ..Default::default() });
+    }
+    for (name, value) in plan.retention_of(name) {
+        topic.configs.push(CreatableTopicConfig { name: name.to_owned(), value: Some(value), ..Default::default() });
     }
     CreateTopicsRequest { topics: vec![topic], timeout_ms: REQUEST_TIMEOUT_MS, ..Default::default() }
 }
@@ -63,6 +69,23 @@ pub async fn delete_doomed_topic(cluster: &Arc<Cluster>) {
     }
 }
 
+/// Sets one of a topic's settings.
+pub async fn configure(client: &mut Client, topic: &str, name: &str, value: &str) {
+    let configs = vec![AlterableConfig { name: name.to_owned(), value: Some(value.to_owned()), ..Default::default() }];
+    let resource_name = topic.to_owned();
+    let resource = AlterConfigsResource { resource_type: TOPIC_RESOURCE, resource_name, configs, ..Default::default() };
+    let request = IncrementalAlterConfigsRequest { resources: vec![resource], ..Default::default() };
+    loop {
+        let response = client.call_any(&request, 1).await;
+        match response.and_then(|response| Some(response.responses.first()?.error_code)) {
+            Some(ErrorCode::NONE) => return,
+            Some(error) => client.tolerate(error, "IncrementalAlterConfigs"),
+            None => {}
+        }
+        client.back_off().await;
+    }
+}
+
 /// Whether a chore takes effect is the cluster's to decide, and the invariants hold either way.
 pub async fn do_chores(mut client: Client, shift: Shift) {
     let chores = client.cluster.plan.chores.clone();
@@ -80,13 +103,27 @@ pub async fn do_chores(mut client: Client, shift: Shift) {
     }
 }
 
-async fn reassign(client: &mut Client) {
-    let partition = client.any_partition();
+fn any_stored_partition(client: &mut Client) -> TopicPartition {
+    client.pick(&client.cluster.plan.stored_partitions())
+}
+
+/// Replicas for a partition, of which `broker` is the first.
+pub fn replicas_with(client: &mut Client, broker: NodeId) -> Vec<NodeId> {
     let mut replicas = client.cluster.plan.brokers.clone();
-    replicas.sort_by_cached_key(|_| client.rng.u32(..));
+    replicas.sort_by_cached_key(|id| (*id != broker, client.rng.u32(..)));
     replicas.truncate(REPLICATION_FACTOR);
-    // No replicas cancel the reassignment that is under way.
-    let replicas = (client.rng.u8(..6) != 0).then_some(replicas);
+    replicas
+}
+
+async fn reassign(client: &mut Client) {
+    let partition = any_stored_partition(client);
+    let first = client.any_broker();
+    let replicas = (client.rng.u8(..6) != 0).then(|| replicas_with(client, first));
+    reassign_to(client, &partition, replicas).await;
+}
+
+/// Asks once. No replicas cancel the reassignment that is under way.
+pub async fn reassign_to(client: &mut Client, partition: &TopicPartition, replicas: Option<Vec<NodeId>>) {
     let partitions =
         vec![ReassignablePartition { partition_index: partition.partition, replicas, ..Default::default() }];
     let topics = vec![ReassignableTopic { name: partition.topic.to_string(), partitions, ..Default::default() }];
@@ -95,8 +132,15 @@ async fn reassign(client: &mut Client) {
 }
 
 async fn move_directory(client: &mut Client) {
-    let (cluster, partition, broker) = (client.cluster.clone(), client.any_partition(), client.any_broker());
-    let path = client.pick(&cluster.machines[&broker].config.log_dirs).display().to_string();
+    let partition = any_stored_partition(client);
+    let broker = client.any_broker();
+    let path = client.pick(&client.cluster.clone().machines[&broker].config.log_dirs);
+    move_to(client, &partition, broker, &path).await;
+}
+
+/// Asks once.
+pub async fn move_to(client: &mut Client, partition: &TopicPartition, broker: NodeId, log_dir: &Path) {
+    let path = log_dir.display().to_string();
     let (name, partitions) = (partition.topic.to_string(), vec![partition.partition]);
     let topics = vec![AlterReplicaLogDirTopic { name, partitions, ..Default::default() }];
     let dirs = vec![AlterReplicaLogDir { path, topics, ..Default::default() }];

@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kraftd_protocol::fetch_request::{FetchPartition, FetchTopic};
-use kraftd_protocol::fetch_response::{AbortedTransaction, PartitionData};
+use kraftd_protocol::ListOffsetsRequest;
+use kraftd_protocol::fetch_response::PartitionData;
 use kraftd_protocol::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
-use kraftd_protocol::{FetchRequest, ListOffsetsRequest};
 use kraftd_wire::batch::{Batch, BatchError, Scratch, batches};
 use kraftd_wire::{ErrorCode, LeaderEpoch, NodeId, Offset, TopicPartition};
 
 use super::Shift;
-use super::client::Client;
+use super::client::{Client, Leader};
+use super::fetch::{Aborted, Fetched, fetch};
 use crate::checks::{Invariant, RecordId, Write};
 
 const LATEST: i64 = -1;
@@ -19,6 +19,8 @@ pub struct Consumer {
     client: Client,
     partition: TopicPartition,
     read_committed: bool,
+    /// Where it fetches, if not from the leader.
+    replica: Option<NodeId>,
     position: Offset,
     /// The highest end that any answer has shown.
     end: Offset,
@@ -32,7 +34,21 @@ pub struct Consumer {
 impl Consumer {
     pub fn new(client: Client, partition: TopicPartition, read_committed: bool) -> Self {
         let (fetched_end, records, committed) = Default::default();
-        Self { client, partition, read_committed, position: Offset(0), end: Offset(0), fetched_end, records, committed }
+        Self {
+            client,
+            partition,
+            read_committed,
+            replica: None,
+            position: Offset(0),
+            end: Offset(0),
+            fetched_end,
+            records,
+            committed,
+        }
+    }
+
+    pub fn of_replica(self, replica: NodeId) -> Self {
+        Self { replica: Some(replica), ..self }
     }
 
     pub async fn follow(mut self, shift: Shift) {
@@ -47,11 +63,16 @@ impl Consumer {
 
     /// Reads from the start to the present end, which a transaction that hangs would keep it from reaching.
     pub async fn read_all(mut self) -> (BTreeMap<Offset, RecordId>, BTreeSet<RecordId>) {
-        while self.list_end().await.is_none() {}
+        self.find_end().await;
         while self.position < self.end {
             self.fetch().await;
         }
         (self.records, self.committed)
+    }
+
+    pub async fn find_end(&mut self) -> Offset {
+        while self.list_end().await.is_none() {}
+        self.end
     }
 
     async fn list_end(&mut self) -> Option<Offset> {
@@ -78,35 +99,22 @@ impl Consumer {
 
     async fn fetch(&mut self) {
         let leader = self.client.leader(&self.partition).await;
-        let partitions = vec![FetchPartition {
-            partition: self.partition.partition,
-            current_leader_epoch: leader.epoch,
-            fetch_offset: self.position,
-            partition_max_bytes: self.client.pick(&[1, 700, 1 << 20, 1 << 20]),
-            ..Default::default()
-        }];
-        let topics = vec![FetchTopic { topic: self.partition.topic.to_string(), partitions, ..Default::default() }];
-        let isolation_level = self.read_committed.into();
-        let request = FetchRequest { isolation_level, max_wait_ms: 1000, min_bytes: 1, topics, ..Default::default() };
-        let cluster = self.client.cluster.clone();
-        let flipped_bits = cluster.logs.lock().flipped_bits();
-        // A leader that is cut off may not know that its replica has been reassigned.
-        let its_image = cluster.machines[&leader.node].node().map(|node| node.shared().metadata.get().image.clone());
-        let images = [Some(cluster.quorum.lock().image()), its_image];
-        let was_rotten = images.iter().flatten().any(|image| cluster.logs.lock().is_rotten(leader.node, image));
-        let response = self.client.call(leader.node, &request, 12).await;
-        // A leader sends its files unread, and a real client would fail on the checksum.
-        let response = response.filter(|_| !was_rotten && flipped_bits == cluster.logs.lock().flipped_bits());
-        let answer = response.and_then(|mut response| response.responses.pop()?.partitions.pop());
-        let Some(answer) = self.accept(answer, |answer| answer.error_code, "Fetch").await else { return };
+        let from = Leader { node: self.replica.unwrap_or(leader.node), ..leader };
+        let fetched = fetch(&mut self.client, from, &self.partition, self.position, self.read_committed).await;
+        let accepted = self.accept(fetched, |fetched| fetched.data.error_code, "Fetch").await;
+        let Some(Fetched { data: answer, may_be_damaged }) = accepted else { return };
         let shown = (leader.epoch, answer.high_watermark);
         if shown < self.fetched_end {
             let detail = format!("{} shows (epoch, end) {shown:?} after {:?}", self.partition, self.fetched_end);
             self.client.violate(Invariant::HighWatermarkNeverGoesBack, detail);
         }
         (self.fetched_end, self.end) = (shown, self.end.max(answer.high_watermark));
-        if let Err(error) = self.take(answer) {
-            self.client.violate(Invariant::ClientsGetSaneAnswers, format!("a batch of {}: {error}", self.partition));
+        match self.take(answer) {
+            Ok(()) => {}
+            Err(_) if may_be_damaged => self.client.doubt_leader(&self.partition).await,
+            Err(error) => {
+                self.client.violate(Invariant::ClientsGetSaneAnswers, format!("a batch of {}: {error}", self.partition))
+            }
         }
     }
 
@@ -131,7 +139,7 @@ impl Consumer {
 
     fn take(&mut self, answer: PartitionData) -> Result<(), BatchError> {
         let bytes = answer.records.and_then(|records| records.into_bytes().ok()).unwrap_or_default();
-        let mut aborted = answer.aborted_transactions.unwrap_or_default();
+        let mut aborted = Aborted(answer.aborted_transactions.unwrap_or_default());
         let bound = if self.read_committed { answer.last_stable_offset } else { answer.high_watermark };
         for batch in batches(&bytes) {
             let batch = batch?;
@@ -143,12 +151,9 @@ impl Consumer {
             if !(batch.base_offset()..=batch.last_offset()).contains(&self.position) {
                 self.client.violate(Invariant::ClientsGetSaneAnswers, format!("{} came for {}", span(), self.position));
             }
-            let holds_batch = |open: &AbortedTransaction| {
-                open.producer_id == batch.producer().id && open.first_offset <= batch.last_offset()
-            };
-            match batch.marker()? {
-                Some(marker) => aborted.retain(|open| marker.commit || !holds_batch(open)),
-                None => self.take_records(batch, self.read_committed && !aborted.iter().any(holds_batch))?,
+            let shows = aborted.lets_through(batch)?;
+            if !batch.is_control() {
+                self.take_records(batch, self.read_committed && shows)?;
             }
             self.position = batch.next_offset();
         }

@@ -4,10 +4,12 @@ pub mod admin;
 pub mod client;
 mod consumer;
 pub mod coordinator;
+mod fetch;
 mod member;
 pub mod offsets;
 pub mod producer;
-mod transactions;
+pub mod table;
+pub mod transactions;
 mod voters;
 
 use std::collections::BTreeSet;
@@ -68,6 +70,9 @@ impl Workload {
         for (name, partitions) in &cluster.plan.topics {
             admin::create_topic(&mut administrator, name, *partitions).await;
         }
+        for name in cluster.plan.topics_that_shrink() {
+            admin::create_topic(&mut administrator, name, 1).await;
+        }
         if cluster.plan.wipes_voters {
             voters::make_dynamic(&mut administrator).await;
         }
@@ -82,6 +87,20 @@ impl Workload {
         for partition in partitions {
             let (client, shift) = workload.hire(cluster, format!("consumer-{partition}"));
             cluster.spawn(Consumer::new(client, partition, administrator.rng.bool()).follow(shift));
+        }
+        if let Some(compaction) = cluster.plan.table {
+            let (client, shift) = workload.hire(cluster, "table-writer".to_owned());
+            cluster.spawn(table::write(client, shift));
+            let (client, shift) = workload.hire(cluster, "table-reader".to_owned());
+            cluster.spawn(table::read(client, shift));
+            if let Some(after) = compaction.ends_after {
+                let (client, shift) = workload.hire(cluster, "table-owner".to_owned());
+                cluster.spawn(table::end_compaction(client, after, shift));
+            }
+        }
+        if cluster.plan.has_brief_topic {
+            let (client, shift) = workload.hire(cluster, "brief-writer".to_owned());
+            cluster.spawn(producer::produce_briefly(client, shift));
         }
         for writer in (FIRST_TRANSACTOR..).take(cluster.plan.transactors) {
             let (client, shift) = workload.hire(cluster, format!("transactor-{writer}"));
@@ -128,6 +147,15 @@ pub async fn audit(cluster: &Arc<Cluster>) {
     for partition in cluster.plan.partitions() {
         let (records, committed) = Consumer::new(auditor(), partition.clone(), true).read_all().await;
         cluster.findings.note(cluster.history.lock().see_all(&partition, &records));
+        // Replicas have the same batches, but each has its own index of aborted transactions.
+        let replicas = if cluster.plan.transactors > 0 { cluster.quorum.lock().replicas(&partition) } else { vec![] };
+        for replica in replicas {
+            let (_, its) = Consumer::new(auditor(), partition.clone(), true).of_replica(replica).read_all().await;
+            if let Some(id) = its.symmetric_difference(&committed).next() {
+                let detail = format!("broker {replica} and the leader of {partition} differ on whether {id:?} shows");
+                cluster.findings.violate(Invariant::TransactionsAreAtomic, detail);
+            }
+        }
         shown.extend(committed.into_iter().map(Write::Record));
     }
     let (mut client, groups) = (auditor(), cluster.history.lock().transactions.groups());
@@ -137,6 +165,10 @@ pub async fn audit(cluster: &Arc<Cluster>) {
         }
     }
     cluster.findings.note(cluster.history.lock().transactions.see_all(&shown));
+    if cluster.plan.table.is_some() {
+        let end = Consumer::new(auditor(), table::partition(), false).find_end().await;
+        table::audit(&mut client, end).await;
+    }
     let groups = cluster.history.lock().groups.clone();
     for group in groups {
         if !offsets::is_committed(&mut client, &group).await {

@@ -13,7 +13,7 @@ use kraftd_wire::{ErrorCode, LeaderEpoch, Offset, TopicPartition};
 use super::Shift;
 use super::client::{Client, REQUEST_TIMEOUT_MS};
 use crate::checks::{Event, Invariant, RecordId};
-use crate::plan::Sabotage;
+use crate::plan::{BRIEF, Sabotage};
 
 /// A broker remembers this many batches of a producer.
 const MAX_IN_FLIGHT: u32 = 5;
@@ -52,6 +52,36 @@ pub fn acknowledge(client: &Client, partition: &TopicPartition, base: Offset, wr
     for (delta, number) in (0..).zip(numbers) {
         cluster.findings.note(cluster.history.lock().see(partition, base + delta, RecordId { writer, number }));
         cluster.findings.reach(Event::RecordAcknowledged);
+    }
+}
+
+/// Sends one batch until it is acknowledged, or refused in a way that no retry mends. Gives its base offset.
+pub async fn send(
+    client: &mut Client,
+    partition: &TopicPartition,
+    request: &ProduceRequest,
+    version: i16,
+) -> Result<Offset, ErrorCode> {
+    loop {
+        let leader = client.leader(partition).await;
+        let response = client.call(leader.node, request, version).await;
+        match response.and_then(|response| answer(client, response)) {
+            Some(answer) if answer.error_code.is_ok() => return Ok(answer.base_offset),
+            Some(answer) if !answer.error_code.is_retriable() => return Err(answer.error_code),
+            _ => {}
+        }
+        client.doubt_leader(partition).await;
+    }
+}
+
+/// Feeds the topic whose records expire. No reader could tell a loss from that, so only its replicas are compared.
+pub async fn produce_briefly(mut client: Client, shift: Shift) {
+    let partition = TopicPartition::new(BRIEF, 0);
+    while shift.goes_on(&mut client, 700).await {
+        let batch = fill(&mut client, BatchBuilder::new(Offset(0), LeaderEpoch::NONE), 0, 0..2);
+        if let Err(error) = send(&mut client, &partition, &request(&partition, batch), 12).await {
+            client.tolerate(error, "Produce");
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use bytes::Bytes;
 use kraftd_protocol::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
 use kraftd_protocol::txn_offset_commit_request::{TxnOffsetCommitRequestPartition, TxnOffsetCommitRequestTopic};
 use kraftd_protocol::{
@@ -15,8 +16,8 @@ use tracing::debug;
 
 use super::client::Client;
 use super::coordinator::Coordinator;
-use super::{Shift, offsets, producer};
-use crate::checks::{Event, Fate, Invariant, RecordId, TransactionId};
+use super::{Shift, offsets, producer, table};
+use crate::checks::{Entry, Event, Fate, Invariant, RecordId, TransactionId};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -85,7 +86,7 @@ impl Transactor {
         }
     }
 
-    async fn init(&mut self) {
+    pub async fn init(&mut self) {
         let request = InitProducerIdRequest {
             transactional_id: Some(self.coordinator.key.clone()),
             transaction_timeout_ms: TIMEOUT.as_millis() as i32,
@@ -104,10 +105,10 @@ impl Transactor {
 
     async fn transact(&mut self, intent: Intent) -> Result<(), ErrorCode> {
         let cluster = self.client.cluster.clone();
-        let transaction = cluster.history.lock().transactions.begin();
-        for _ in 0..self.client.rng.u8(1..=3) {
-            let partition = self.client.any_partition();
-            self.write(transaction, &partition).await?;
+        let transaction = self.begin().await?;
+        if cluster.plan.table.is_some() {
+            let entries = table::draw(&mut self.client, Some(transaction));
+            self.write_table(&entries).await?;
         }
         if self.client.rng.u8(..3) == 0 {
             self.commit_offset(transaction).await?;
@@ -117,7 +118,21 @@ impl Transactor {
             Intent::CommitLate => cluster.executor.sleep(2 * TIMEOUT).await,
             Intent::Commit | Intent::Abort => {}
         }
-        let commit = intent != Intent::Abort;
+        self.finish(transaction, intent != Intent::Abort).await
+    }
+
+    /// Starts with some records that stay. They tell in the end whether it committed, which compaction could hide.
+    pub async fn begin(&mut self) -> Result<TransactionId, ErrorCode> {
+        let transaction = self.client.cluster.history.lock().transactions.begin();
+        for _ in 0..self.client.rng.u8(1..=3) {
+            let partition = self.client.any_partition();
+            self.write(transaction, &partition).await?;
+        }
+        Ok(transaction)
+    }
+
+    pub async fn finish(&mut self, transaction: TransactionId, commit: bool) -> Result<(), ErrorCode> {
+        let cluster = self.client.cluster.clone();
         if commit {
             cluster.history.lock().transactions.decide(transaction, Fate::Unknown);
         }
@@ -130,32 +145,38 @@ impl Transactor {
     }
 
     async fn write(&mut self, transaction: TransactionId, partition: &TopicPartition) -> Result<(), ErrorCode> {
+        let batch = self.begin_batch(partition, 1).await?;
+        let id = RecordId { writer: self.writer, number: self.records_written };
+        self.records_written += 1;
+        self.client.cluster.history.lock().transactions.add_record(transaction, id);
+        let batch = producer::fill(&mut self.client, batch, id.writer, id.number..id.number + 1);
+        let base = self.send(partition, batch).await?;
+        producer::acknowledge(&self.client, partition, base, id.writer, id.number..id.number + 1);
+        Ok(())
+    }
+
+    pub async fn write_table(&mut self, entries: &[Entry]) -> Result<(), ErrorCode> {
+        let batch = self.begin_batch(&table::partition(), entries.len() as i32).await?;
+        let (batch, ids) = table::fill(&self.client, batch, entries);
+        let base = self.send(&table::partition(), batch).await?;
+        table::acknowledge(&self.client, base, &ids);
+        Ok(())
+    }
+
+    async fn begin_batch(&mut self, partition: &TopicPartition, records: i32) -> Result<BatchBuilder, ErrorCode> {
         if !self.bumps_epochs {
             self.add_partition(partition).await?;
         }
-        let (client, writer, number) = (&mut self.client, self.writer, self.records_written);
-        self.records_written += 1;
-        client.cluster.history.lock().transactions.add_record(transaction, RecordId { writer, number });
         let sequence = self.sequences.entry(partition.clone()).or_default();
         let batch = BatchBuilder::new(Offset(0), LeaderEpoch::NONE).producer(self.producer, *sequence).transactional();
-        *sequence += 1;
-        let request = ProduceRequest {
-            transactional_id: Some(self.coordinator.key.clone()),
-            ..producer::request(partition, producer::fill(client, batch, writer, number..number + 1))
-        };
-        loop {
-            let leader = client.leader(partition).await;
-            let response = client.call(leader.node, &request, if self.bumps_epochs { 12 } else { 11 }).await;
-            match response.and_then(|response| producer::answer(client, response)) {
-                Some(answer) if answer.error_code.is_ok() => {
-                    producer::acknowledge(client, partition, answer.base_offset, writer, number..number + 1);
-                    return Ok(());
-                }
-                Some(answer) if !answer.error_code.is_retriable() => return Err(answer.error_code),
-                _ => {}
-            }
-            client.doubt_leader(partition).await;
-        }
+        *sequence += records;
+        Ok(batch)
+    }
+
+    async fn send(&mut self, partition: &TopicPartition, batch: Bytes) -> Result<Offset, ErrorCode> {
+        let transactional_id = Some(self.coordinator.key.clone());
+        let request = ProduceRequest { transactional_id, ..producer::request(partition, batch) };
+        producer::send(&mut self.client, partition, &request, if self.bumps_epochs { 12 } else { 11 }).await
     }
 
     async fn add_partition(&mut self, partition: &TopicPartition) -> Result<(), ErrorCode> {
