@@ -1,10 +1,11 @@
 //! The active controller: its state, its activation, and the ways into it.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use bytes::Bytes;
 use kraftd_config::{BrokerConfig, broker};
-use kraftd_metadata::{Image, Loader, MetadataVersion, ReplayError, bootstrap_records};
+use kraftd_metadata::{Broker, Image, Loader, MetadataVersion, ReplayError, bootstrap_records};
 use kraftd_protocol::{AbortTransactionRecord, BeginTransactionRecord, EndTransactionRecord, MetadataRecord, Request};
 use kraftd_wire::{ApiError, ErrorCode, Instant, NodeId, Offset, millis};
 
@@ -112,6 +113,11 @@ impl Controller {
             } else {
                 sessions.renew(broker.id(), Offset::NONE, now);
             }
+        }
+        // The last controller may have fenced these before their sessions ended, and held an unclean election back.
+        for id in awaited_brokers(loader.image()) {
+            sessions.renew(id, Offset::NONE, now);
+            sessions.note_absence(id, Absence::Gone);
         }
         let soft = SoftState {
             sessions,
@@ -242,6 +248,14 @@ impl Controller {
 pub(crate) fn too_large() -> ApiError {
     ErrorCode::POLICY_VIOLATION
         .with("The request changes more than fits in one batch of 10000 records and 8 MiB. Split it into several.")
+}
+
+/// The fenced brokers that have a complete replica of a partition without a leader.
+fn awaited_brokers(image: &Image) -> BTreeSet<NodeId> {
+    let partitions = image.topics().flat_map(|topic| topic.partitions()).map(|(_, partition)| partition);
+    let offline = partitions.filter(|partition| partition.leader == NodeId::NONE);
+    let complete = offline.flat_map(|partition| partition.isr.iter().chain(&partition.elr)).copied();
+    complete.filter(|&id| image.broker(id).is_some_and(Broker::is_fenced)).collect()
 }
 
 fn next_balance(config: &BrokerConfig, now: Instant) -> Instant {

@@ -28,7 +28,15 @@ impl Draft<'_> {
         tracing::warn!(broker = %broker.id(), ?failed, "A broker's log directories have failed");
         let departure = Departure { broker: broker.id(), log_intact: true };
         self.depart(departure, |partition| partition.directory(broker.id()).is_some_and(|dir| failed.contains(&dir)));
+        self.distrust_lost_replicas(broker.id());
         self.push(BrokerRegistrationChangeRecord { log_dirs, ..no_change(broker) });
+    }
+
+    /// For a broker that has one directory fewer. Any replica that is recorded as lost may have been in it, and could
+    /// start empty elsewhere with nothing to show for that, so it stops being eligible.
+    pub(crate) fn distrust_lost_replicas(&mut self, broker: NodeId) {
+        let departure = Departure { broker, log_intact: false };
+        self.depart(departure, |partition| partition.directory(broker) == Some(Uuid::DIRECTORY_LOST));
     }
 
     pub(crate) fn note_cordoned_dirs(&mut self, broker: &Broker, reported: Option<&[Uuid]>) {
@@ -47,7 +55,9 @@ impl Draft<'_> {
         let rules = if broker.has_online_dir(dir) {
             self.rules(topic, Election::Clean)
         } else {
-            self.rules(topic, Election::AsConfigured).without(Departure { broker: broker.id(), log_intact: true })
+            // A replica that only steps aside names its directory again at once, and may be the last complete one.
+            let election = if dir == Uuid::DIRECTORY_LOST { Election::Clean } else { Election::AsConfigured };
+            self.rules(topic, election).without(Departure { broker: broker.id(), log_intact: true })
         };
         self.change_partition(topic_id, index, rules, |partition| {
             let former = std::mem::replace(&mut partition.directories[position], dir);

@@ -58,6 +58,9 @@ impl ControllerRequest for BrokerRegistrationRequest {
         } else {
             draft.soft.sessions.end(id);
             draft.depart(Departure { broker: id, log_intact: clean_stop }, |_| true);
+            if known.iter().flat_map(Broker::log_dirs).any(|dir| !self.log_dirs.contains(dir)) {
+                draft.distrust_lost_replicas(id);
+            }
             // The epoch is the record's own offset, so a broker that has applied it has seen all of the above.
             record.broker_epoch = (call.quorum.log_end_offset() + draft.record_count()).0;
         }

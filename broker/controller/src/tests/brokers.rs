@@ -310,3 +310,62 @@ fn a_replica_that_has_stepped_aside_stays_eligible() {
     assign_dir(&mut cluster, 1, dir(1));
     assert_eq!(cluster.state(), "leader 2 isr [2] elr [1]");
 }
+
+#[test]
+fn the_last_complete_replica_is_not_passed_over_for_stepping_aside() {
+    for (release, returns) in [(WITH_ELR, true), (WITH_ELR, false), (WITHOUT_ELR, true), (WITHOUT_ELR, false)] {
+        let mut cluster = Cluster::with_topic(release, &[1, 2, 3], &[("unclean.leader.election.enable", "true")]);
+        cluster.pass(Duration::ZERO, &[]);
+        cluster.set_isr(&[1, 2]);
+        cluster.fence(&[2]);
+        assign_dir(&mut cluster, 1, Uuid::DIRECTORY_LOST);
+        assert_eq!(cluster.partition().leader, NodeId::NONE);
+        if returns {
+            assign_dir(&mut cluster, 1, dir(1));
+            assert_eq!(cluster.state(), "leader 1 isr [1]");
+        } else {
+            cluster.pass(Duration::from_secs(300), &[1, 3, 4]);
+            assert_eq!(cluster.state(), "leader 3 isr [3] recovering");
+        }
+    }
+}
+
+#[test]
+fn an_unclean_election_that_was_held_back_waits_a_session_under_a_new_controller() {
+    for (release, returns) in [(WITH_ELR, true), (WITH_ELR, false), (WITHOUT_ELR, true), (WITHOUT_ELR, false)] {
+        let mut cluster = Cluster::with_topic(release, &[1, 2], &[("unclean.leader.election.enable", "true")]);
+        cluster.set_isr(&[1]);
+        cluster.notice(1, Absence::Gone);
+        cluster.fail_over();
+        cluster.pass(SESSION / 2, &[2, 3, 4]);
+        assert_eq!(cluster.partition().leader, NodeId::NONE);
+        if returns {
+            let restarted = cluster.registration(1);
+            assert_eq!(cluster.call(&restarted).error_code, ErrorCode::NONE);
+        } else {
+            cluster.pass(SESSION / 2, &[2, 3, 4]);
+            assert_eq!(cluster.state(), "leader 2 isr [2] recovering");
+        }
+    }
+}
+
+#[test]
+fn a_replica_that_is_recorded_as_lost_is_eligible_only_while_its_broker_has_every_directory() {
+    for (fails, kept, is_eligible) in [(false, 2, true), (false, 1, false), (true, 1, false)] {
+        let mut cluster = Cluster::new(WITH_ELR, 1, &[]);
+        let disks = [dir(2), dir(3)];
+        let first = BrokerRegistrationRequest { log_dirs: disks.to_vec(), ..cluster.registration(2) };
+        let previous_broker_epoch = cluster.call(&first).broker_epoch;
+        cluster.unfence(2);
+        cluster.create(topic_on("t", &[1, 2], &[("min.insync.replicas", "2")]));
+        assign_dir(&mut cluster, 2, Uuid::DIRECTORY_LOST);
+        if fails {
+            cluster.call(&BrokerHeartbeatRequest { offline_log_dirs: vec![dir(3)], ..cluster.heartbeat(2) });
+        }
+        let log_dirs = disks[..kept].to_vec();
+        let second = BrokerRegistrationRequest { previous_broker_epoch, log_dirs, ..cluster.registration(2) };
+        assert_eq!(cluster.call(&second).error_code, ErrorCode::NONE);
+        assign_dir(&mut cluster, 2, dir(2));
+        assert_eq!(cluster.partition().elr.contains(&NodeId(2)), is_eligible);
+    }
+}
