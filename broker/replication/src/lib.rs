@@ -13,4 +13,4 @@ mod tests;
 pub use follower::{OutOfRange, recover_out_of_range, truncation_point};
 pub use leader::{Assignment, Brokers, Leader, LogEnds, Outcome, Proposal, Rules};
 pub use progress::{Fetch, Progress};
-pub use stance::{Others, Stance};
+pub use stance::{Guess, Others, Stance};

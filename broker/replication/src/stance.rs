@@ -38,9 +38,54 @@ impl Stance {
     }
 }
 
+/// The guess that replicas which will not say have room. If all are full it is wrong for each, and they would pass the
+/// leadership round for ever, so it takes a replica out of the ISR only once.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Guess {
+    #[default]
+    Unused,
+    Leaving,
+    Spent,
+}
+
+impl Guess {
+    /// [`Stance::when_full`], with `withheld` more members of the ISR that will not say.
+    pub fn stance(
+        &mut self,
+        leads: bool,
+        is_in_isr: bool,
+        mut others: Others,
+        withheld: usize,
+        min_isr: usize,
+    ) -> Stance {
+        match self {
+            Self::Unused | Self::Leaving => others.with_room += withheld,
+            Self::Spent => others.unheard += withheld,
+        }
+        let stance = Stance::when_full(leads, is_in_isr, others, min_isr);
+        let is_leaving = is_in_isr && stance != Stance::Stay;
+        *self = match *self {
+            Self::Unused if is_leaving && withheld > 0 => Self::Leaving,
+            Self::Leaving if !is_leaving => Self::Spent,
+            same => same,
+        };
+        stance
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_replica_leaves_on_a_guess_once_and_stays_out_while_it_can_be_spared() {
+        let mut guess = Guess::default();
+        let mut look = |is_in_isr, withheld| guess.stance(is_in_isr, is_in_isr, Others::default(), withheld, 2);
+        assert_eq!([look(true, 2), look(true, 2), look(false, 2), look(false, 2)], [Stance::StandAside; 4]);
+        assert_eq!([look(false, 1), look(true, 1), look(true, 2)], [Stance::Stay; 3]);
+        let known = Others { with_room: 1, ..Others::default() };
+        assert_eq!(guess.stance(true, true, known, 1, 2), Stance::HandOver);
+    }
 
     #[test]
     fn a_full_replica_leaves_only_an_isr_that_can_take_writes_without_it() {

@@ -12,7 +12,7 @@ use futures::future::join_all;
 use kraftd_metadata::{Image, Partition as State};
 use kraftd_protocol::describe_log_dirs_request::DescribableLogDirTopic;
 use kraftd_protocol::{DescribeLogDirsRequest, DescribeLogDirsResponse};
-use kraftd_replication::{Others, Stance};
+use kraftd_replication::{Guess, Others, Stance};
 use kraftd_wire::{ErrorCode, NodeId, TopicPartition};
 
 use super::{Key, Partition};
@@ -66,11 +66,12 @@ pub(crate) async fn yield_while_full(broker: Arc<Broker>, dir: Arc<LogDir>) {
         is_full.wait_until(|is_full| **is_full).await;
         let peers = ToBrokers::new(&broker.shared, "room");
         let mut yielding = BTreeMap::new();
+        let mut guesses = BTreeMap::new();
         while **is_full.peek() && dir.is_online() {
             let partitions = dir.partitions(&broker);
             let rooms = ask_for_room(&broker, &peers, &partitions).await;
             let earlier = std::mem::take(&mut yielding);
-            yielding = take_stances(&broker, partitions, &rooms, earlier);
+            yielding = take_stances(&broker, partitions, &rooms, earlier, &mut guesses);
             let pause = if yielding.values().any(|it| it.is_leaving) { SHORT_PAUSE } else { LONG_PAUSE };
             broker.shared.until(broker.shared.after(pause), is_full.wait_until(|is_full| !**is_full)).await;
         }
@@ -122,6 +123,7 @@ fn take_stances(
     partitions: Vec<Arc<Partition>>,
     rooms: &BTreeMap<NodeId, Room>,
     mut earlier: BTreeMap<Key, Yielding>,
+    guesses: &mut BTreeMap<Key, Guess>,
 ) -> BTreeMap<Key, Yielding> {
     let metadata = broker.applied.get();
     let own = broker.shared.id;
@@ -129,17 +131,19 @@ fn take_stances(
     for partition in partitions {
         let Some(state) = state_of(&metadata.image, &partition) else { continue };
         let mut others = Others::default();
+        let mut withheld = 0;
         for id in electable(&metadata.image, state, own) {
             match rooms.get(&id) {
                 Some(Room::For(partitions)) if partitions.contains(&partition.name) => others.with_room += 1,
                 Some(Room::For(_)) => others.leader_is_full |= id == state.leader,
-                Some(Room::Withheld) => others.with_room += 1,
+                Some(Room::Withheld) => withheld += 1,
                 Some(Room::NoAnswer) | None => others.unheard += 1,
             }
         }
         let min_isr = partition.min_isr.load(SeqCst).min(state.replicas.len());
         let is_leaving = state.isr.contains(&own);
-        let stance = Stance::when_full(state.leader == own, is_leaving, others, min_isr);
+        let guess = guesses.entry(partition.key()).or_default();
+        let stance = guess.stance(state.leader == own, is_leaving, others, withheld, min_isr);
         if stance == Stance::Stay {
             continue;
         }
