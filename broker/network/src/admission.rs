@@ -7,8 +7,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::pin::pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use kraftd_config::{BrokerConfig, broker};
@@ -22,7 +21,8 @@ use crate::world::Runtime;
 /// accepted meanwhile, so longer times would let a crowd fill the kernel's queue in front of a node.
 const SILENT_GRACE: Duration = Duration::from_millis(10);
 const SPEAKING_GRACE: Duration = Duration::from_millis(100);
-/// Of this many who have been on trial for longest, the one whose address has the most connections is displaced.
+/// Of this many who have been on trial for longest, the one whose address has the most trials is displaced. An
+/// address that has a node's connection comes last.
 const CANDIDATES: usize = 32;
 
 pub struct Admission {
@@ -54,6 +54,9 @@ struct Open {
 struct FromAddress {
     ordinary: usize,
     all: usize,
+    on_trial: usize,
+    /// Those that have shown themselves to be a node's, within the limits or past them.
+    nodes: usize,
 }
 
 /// From when a connection on trial can be displaced, and its number.
@@ -66,6 +69,8 @@ pub struct Seat {
     is_between_nodes: bool,
     /// `None` for one that is within the limits.
     trial: Option<Trial>,
+    /// Is set once a request has shown whose the connection is.
+    is_node: OnceLock<bool>,
 }
 
 struct Trial {
@@ -73,7 +78,6 @@ struct Trial {
     obstacle: String,
     turn: Mutex<Turn>,
     displaced: Arc<Notify>,
-    passed: AtomicBool,
 }
 
 enum Decision {
@@ -150,12 +154,13 @@ impl Admission {
         };
         let from_there = open.by_address.entry(address).or_default();
         from_there.all += 1;
+        from_there.on_trial += usize::from(trial.is_some());
         if trial.is_none() {
             from_there.ordinary += 1;
             open.ordinary += 1;
             open.between_nodes += usize::from(is_between_nodes);
         }
-        Decision::Seated(Seat { admission: self.clone(), address, is_between_nodes, trial })
+        Decision::Seated(Seat { admission: self.clone(), address, is_between_nodes, trial, is_node: OnceLock::new() })
     }
 
     /// As in Kafka, `max.connections` does not hold on the listeners of nodes.
@@ -180,15 +185,15 @@ impl Open {
         let turn = (now + SILENT_GRACE, self.trials_begun);
         let displaced = Arc::new(Notify::new());
         self.trials.insert(turn, (address, displaced.clone()));
-        Trial { obstacle, turn: Mutex::new(turn), displaced, passed: AtomicBool::new(false) }
+        Trial { obstacle, turn: Mutex::new(turn), displaced }
     }
 
     /// Tells one who is on trial to go, or else gives the time from which that is fair. Its seat is free only when it
     /// has closed its socket.
     fn displace(&mut self, now: Instant) -> Instant {
         let is_one_leaving = self.trials.len() + self.nodes < self.reserved;
-        let crowd = |address| std::cmp::Reverse(self.by_address.get(address).map_or(0, |it| it.all));
-        let chosen = self.trials.iter().take(CANDIDATES).min_by_key(|(_, (address, _))| crowd(address));
+        let rank = |address| self.by_address.get(address).map(|it| (it.nodes > 0, std::cmp::Reverse(it.on_trial)));
+        let chosen = self.trials.iter().take(CANDIDATES).min_by_key(|(_, (address, _))| rank(address));
         let Some((&turn, (_, displaced))) = chosen.filter(|_| !is_one_leaving) else { return Instant::NEVER };
         if now < turn.0 {
             return turn.0;
@@ -201,7 +206,20 @@ impl Open {
 
 impl Seat {
     fn pending_trial(&self) -> Option<&Trial> {
-        self.trial.as_ref().filter(|trial| !trial.passed.load(Ordering::Relaxed))
+        self.trial.as_ref().filter(|_| !self.is_node())
+    }
+
+    fn is_node(&self) -> bool {
+        self.is_node.get() == Some(&true)
+    }
+
+    /// Whether it matters whose the connection is, and no request has shown that yet.
+    pub fn awaits_verdict(&self) -> bool {
+        self.is_between_nodes && self.is_node.get().is_none()
+    }
+
+    pub fn note_client(&self) {
+        _ = self.is_node.set(false);
     }
 
     /// The limit that this connection is past, until it has shown itself to be a node's.
@@ -220,13 +238,18 @@ impl Seat {
         }
     }
 
-    /// Ends the trial of a node. If it has just been displaced it stays, and another must go.
-    pub fn pass_trial(&self) {
-        let Some(trial) = self.pending_trial() else { return };
+    /// Ends the trial of a node, if it has one. If it has just been displaced it stays, and another must go.
+    pub fn note_node(&self) {
+        if self.is_node.set(true).is_err() {
+            return;
+        }
         let mut open = self.admission.open.lock();
+        let from_there = open.by_address.entry(self.address).or_default();
+        from_there.nodes += 1;
+        let Some(trial) = &self.trial else { return };
+        from_there.on_trial -= 1;
         open.trials.remove(&trial.turn.lock());
         open.nodes += 1;
-        trial.passed.store(true, Ordering::Relaxed);
         drop(open);
         self.admission.changed.notify_waiters();
     }
@@ -248,6 +271,8 @@ impl Drop for Seat {
         let mut open = self.admission.open.lock();
         let from_there = open.by_address.entry(self.address).or_default();
         from_there.all -= 1;
+        from_there.on_trial -= usize::from(self.pending_trial().is_some());
+        from_there.nodes -= usize::from(self.is_node());
         from_there.ordinary -= usize::from(self.trial.is_none());
         if from_there.all == 0 {
             open.by_address.remove(&self.address);
@@ -259,7 +284,7 @@ impl Drop for Seat {
         };
         open.trials.remove(&trial.turn.lock());
         open.reserved -= 1;
-        open.nodes -= usize::from(trial.passed.load(Ordering::Relaxed));
+        open.nodes -= usize::from(self.is_node());
         drop(open);
         self.admission.changed.notify_waiters();
     }
@@ -314,12 +339,35 @@ mod tests {
     }
 
     #[test]
+    fn connections_within_the_limits_do_not_count_against_an_address() {
+        let admission = Admission::new(3, 3);
+        let _within = [1, 1, 1].map(|host| seat(&admission, host, true));
+        let trials = [1, 2, 2].map(|host| seat(&admission, host, true));
+        knock(&admission, 3, true, START + SILENT_GRACE);
+        assert_eq!(trials.each_ref().map(is_displaced), [false, true, false]);
+    }
+
+    #[test]
+    fn an_address_is_displaced_last_while_it_has_a_nodes_connection() {
+        let admission = Admission::new(1, 3);
+        let node = seat(&admission, 1, true);
+        node.note_node();
+        let [first, second, stranger] = [1, 1, 2].map(|host| seat(&admission, host, true));
+        knock(&admission, 3, true, START + SILENT_GRACE);
+        assert_eq!([&first, &second, &stranger].map(is_displaced), [false, false, true]);
+        drop((node, stranger));
+        let [_within, stranger] = [3, 2].map(|host| seat(&admission, host, true));
+        knock(&admission, 3, true, START + SILENT_GRACE);
+        assert_eq!([&first, &second, &stranger].map(is_displaced), [true, false, false]);
+    }
+
+    #[test]
     fn a_node_is_never_displaced_and_its_seat_is_free_when_it_leaves() {
         let admission = Admission::new(0, 1);
         let node = seat(&admission, 1, true);
         let late = START + SPEAKING_GRACE;
         assert!(matches!(knock(&admission, 2, true, late), Decision::Wait(_)));
-        node.pass_trial();
+        node.note_node();
         assert!(matches!(knock(&admission, 2, true, late), Decision::Refused(_)));
         assert!(!is_displaced(&node));
         drop(node);

@@ -113,13 +113,18 @@ impl<S: Service> Connection<'_, S> {
         Ok(())
     }
 
-    /// Decides the trial of a connection that is past a limit, as soon as a request shows whose it is.
+    /// Notes whose a connection is as soon as a request shows that, which decides the trial of one past a limit.
     fn judge(&self, frame: &[u8]) -> Result<(), End> {
-        let Some(obstacle) = self.seat.obstacle() else { return Ok(()) };
+        if !self.seat.awaits_verdict() {
+            return Ok(());
+        }
         match self.service.caller(self.client, frame) {
-            Caller::Node => self.seat.pass_trial(),
+            Caller::Node => self.seat.note_node(),
             Caller::Unknown => {}
-            Caller::Client => return Err(End::Refused(obstacle.to_owned())),
+            Caller::Client => match self.seat.obstacle() {
+                Some(obstacle) => return Err(End::Refused(obstacle.to_owned())),
+                None => self.seat.note_client(),
+            },
         }
         Ok(())
     }

@@ -41,9 +41,13 @@ fn follower_gets_in(engine: Engine) {
     let mut early = cluster.connect(NODE);
     cluster.stop(NodeId(2));
     let node = cluster.node(NODE);
-    let _crowds = [node.endpoint(), node.controller_endpoint()].map(|endpoint| crowd(&endpoint));
-    assert!(Client::try_open(&node.endpoint()).is_err());
-    assert!(Client::try_open(&node.controller_endpoint()).is_err());
+    let endpoints = [node.endpoint(), node.controller_endpoint()];
+    let _crowds = endpoints.each_ref().map(crowd);
+    // The stopped broker's seats are free only once its waiting fetches end, so whoever gets one keeps it.
+    let mut latecomers = Vec::new();
+    for endpoint in &endpoints {
+        eventually("a client is refused", || Client::try_open(endpoint).map(|client| latecomers.push(client)).is_err());
+    }
 
     cluster.node_mut(NodeId(2)).spawn();
     eventually("both replicas take a write", || {
