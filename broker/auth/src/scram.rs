@@ -125,6 +125,7 @@ fn xor(a: &[u8], b: &[u8]) -> Vec<u8> {
 }
 
 /// A server that has answered the client's first message.
+#[derive(Clone)]
 pub struct Server {
     mechanism: Mechanism,
     user: String,
@@ -155,6 +156,12 @@ impl Server {
         let credential = find(&user).ok_or_else(|| ScramError::UnknownUser(user.clone()))?;
         let challenge = format!("r={nonce},s={},i={}", BASE64.encode(&credential.salt), credential.iterations);
         Ok((Self { mechanism, user, credential, nonce, transcript: format!("{bare},{challenge}") }, challenge.into()))
+    }
+
+    /// The same exchange with another password, whose credential has the salt and the iterations of the challenge.
+    #[must_use]
+    pub fn against(self, credential: Credential) -> Self {
+        Self { credential, ..self }
     }
 
     /// Checks the client's proof, and gives the user's name and the server's own proof.

@@ -149,7 +149,7 @@ apis! {
     DeleteAclsRequest, forwarded admin::forward, controller security::change_acls;
     DescribeUserScramCredentialsRequest, broker security::describe_user_scram_credentials,
         controller security::describe_user_scram_credentials;
-    AlterUserScramCredentialsRequest, forwarded admin::forward, controller control::decide;
+    AlterUserScramCredentialsRequest, forwarded admin::forward, controller security::alter_user_scram_credentials;
     DescribeClientQuotasRequest, broker security::describe_client_quotas;
     AlterClientQuotasRequest, forwarded admin::forward, controller control::decide;
     VoteRequest, controller control::serve_quorum;

@@ -8,7 +8,7 @@ use kraftd_protocol::{decode_response, encode_request};
 use kraftd_wire::{DecodeError, Endpoint, ErrorCode, Instant, Uuid};
 
 use crate::host::Link;
-use crate::security::login_for;
+use crate::security::{login_for, note_refusal};
 use crate::shared::Shared;
 
 /// Every Kafka since 3.9 serves this version, and it shows features whose lowest level is 0.
@@ -173,9 +173,12 @@ impl Peer {
         connection.served = connection.exchange(shared, &hello, API_VERSIONS_VERSION, deadline).await?;
         connection.client_id = client_id;
         connection.served.error_code.into_result().map_err(PeerError::Handshake)?;
-        if let Some(login) = login_for(shared, &self.listener) {
+        if let Some(login) = login_for(shared, &self.listener, &self.endpoint) {
             let presented = login.present(shared, &mut connection, deadline).await;
-            // No retry mends this, and those who retry would not mention it.
+            if matches!(presented, Err(PeerError::Login(_))) {
+                note_refusal(shared, &self.listener, &self.endpoint, &login);
+            }
+            // A retry seldom mends this, and those who retry would not mention it.
             let warn =
                 |error: &PeerError| tracing::warn!(peer = %self.endpoint, %error, "Authentication with a peer failed");
             connection.usable_until = presented.inspect_err(warn)?;

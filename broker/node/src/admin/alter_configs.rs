@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use kraftd_auth::Jaas;
 use kraftd_auth::acl::Operation;
 use kraftd_config::BrokerConfig;
-use kraftd_config::broker::CORDONED_LOG_DIRS;
+use kraftd_config::broker::{CORDONED_LOG_DIRS, SASL_JAAS_CONFIG};
 use kraftd_controller::{AlterConfigs, ConfigEdits, first_of_each};
 use kraftd_metadata::{ConfigResource, Image, ResourceKind};
 use kraftd_wire::{ApiError, ErrorCode};
@@ -162,6 +163,11 @@ async fn check_on_controller(shared: &Arc<Shared>, call: &Call, edits: &ConfigEd
         return check_broker(shared, call, &metadata.image, edits).await;
     }
     let configs = edits.applied_to(metadata.image.configs(&edits.resource))?;
+    for edit in edits.edits.iter().filter(|edit| edit.key.ends_with(SASL_JAAS_CONFIG.name())) {
+        if let Some(Err(error)) = configs.get(edit.key).map(|entry| entry.parse::<Jaas>()) {
+            return Err(ErrorCode::INVALID_REQUEST.with(format!("{} cannot be read: {error}", edit.key)));
+        }
+    }
     BrokerConfig::validate_for_other_node(configs.iter().map(|(key, value)| (key.as_str(), value.as_str())))
 }
 

@@ -14,6 +14,7 @@ use crate::shared::{Fatal, Shared};
 const SASL_VERSION: i16 = 1;
 
 /// A node's user and password for one listener.
+#[derive(PartialEq)]
 pub(crate) struct Login {
     user: String,
     password: String,
@@ -53,6 +54,17 @@ impl Login {
     /// What a server needs to accept this very login.
     pub(super) fn credential(&self, user: &str, mechanism: Mechanism) -> Option<Credential> {
         self.scram.clone().filter(|(own, _)| *own == mechanism && user == self.user).map(|(_, credential)| credential)
+    }
+
+    /// The user and the mechanism, unless that is PLAIN.
+    pub(super) fn scram_user(&self) -> Option<(&str, Mechanism)> {
+        self.scram.as_ref().map(|(mechanism, _)| (self.user.as_str(), *mechanism))
+    }
+
+    /// What `stored` would be with this login's password. It is slow.
+    pub(super) fn salted_like(&self, mechanism: Mechanism, stored: &Credential) -> Credential {
+        let salted = mechanism.salt_password(self.password.as_bytes(), &stored.salt, stored.iterations);
+        Credential::new(mechanism, &salted, &stored.salt, stored.iterations)
     }
 
     /// Authenticates a new connection, and gives the time until which it may be used.

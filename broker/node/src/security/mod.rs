@@ -2,6 +2,7 @@
 
 mod access;
 mod callers;
+mod credentials;
 mod describe;
 mod guards;
 mod login;
@@ -25,9 +26,10 @@ use parking_lot::Mutex;
 pub use access::Access;
 pub use callers::Caller;
 pub(crate) use callers::caller;
+pub(crate) use credentials::alter_user_scram_credentials;
 pub(crate) use describe::{change_acls, describe_acls, describe_client_quotas, describe_user_scram_credentials};
 pub(crate) use guards::{Guarded, Ruling};
-pub(crate) use realm::{check_sasl_change, login_for};
+pub(crate) use realm::{check_sasl_change, login_for, note_refusal};
 pub(crate) use sasl::{SASL_APIS, Session, authenticate};
 pub(crate) use sessions::Patrol;
 

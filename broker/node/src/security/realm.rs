@@ -1,12 +1,14 @@
 //! Who can log in to a node, and as whom it logs in to others, as of one image and the settings in it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use kraftd_auth::scram::{Credential, Mechanism};
 use kraftd_auth::{Jaas, plain};
 use kraftd_config::{BrokerConfig, NodeConfig, broker as key};
 use kraftd_metadata::Image;
+use kraftd_wire::Endpoint;
+use parking_lot::Mutex;
 
 use super::login::{Login, jaas};
 use crate::shared::{Fatal, Shared};
@@ -19,6 +21,10 @@ pub(super) struct Realm {
     /// By name, those that the node serves or calls with SASL.
     listeners: BTreeMap<String, Arc<SaslListener>>,
     controller_listener: String,
+    /// The login that the node's file gives for that listener.
+    file_login: Option<Arc<Login>>,
+    /// See [`Realm::presumed`]. It is derived once, so that strangers cannot make the node do that work.
+    presumed: OnceLock<Credential>,
 }
 
 /// One listener's SASL settings.
@@ -29,6 +35,8 @@ pub(super) struct SaslListener {
     lifetimes_ms: Vec<i64>,
     pub plain_users: Option<Jaas>,
     pub login: Option<Arc<Login>>,
+    /// The controllers that have refused that login, and are shown the file's until they refuse that.
+    refused_by: Mutex<Vec<Endpoint>>,
 }
 
 /// What a SCRAM login is checked against.
@@ -37,12 +45,28 @@ pub(super) enum Secret {
     Stored(Credential),
     /// The password with which this node logs in to the other controllers.
     Own(Credential),
+    /// The file's password, beside a stored one that may be out of date. It is good only for elections.
+    Presumed(Credential),
 }
 
 impl Secret {
     pub fn credential(&self) -> &Credential {
-        let (Self::Stored(credential) | Self::Own(credential)) = self;
+        let (Self::Stored(credential) | Self::Own(credential) | Self::Presumed(credential)) = self;
         credential
+    }
+
+    /// Whether the user of a session that began with this secret still exists, given the user's `current` one.
+    pub fn follow(&mut self, current: Option<&Self>) -> bool {
+        match (&*self, current) {
+            (_, None) => false,
+            (Self::Own(credential), Some(Self::Stored(_))) => {
+                // From now on, to find the node's own password again means that the user was deleted.
+                *self = Self::Stored(credential.clone());
+                true
+            }
+            (_, Some(Self::Own(_))) => matches!(self, Self::Own(_)),
+            (_, Some(_)) => true,
+        }
     }
 }
 
@@ -50,8 +74,11 @@ impl Realm {
     pub fn from_file(config: &NodeConfig) -> Result<Self, Fatal> {
         let settings = config.settings.with_dynamic([], []);
         let listener = |name: &str| Ok((name.to_owned(), Arc::new(SaslListener::new(config, &settings, name)?)));
+        let listeners: BTreeMap<_, _> = sasl_listeners(config).map(listener).collect::<Result<_, Fatal>>()?;
         Ok(Self {
-            listeners: sasl_listeners(config).map(listener).collect::<Result<_, Fatal>>()?,
+            file_login: listeners.get(&config.controller_listener_name).and_then(|it| it.login.clone()),
+            presumed: OnceLock::new(),
+            listeners,
             image: Image::default(),
             settings,
             is_informed: false,
@@ -76,11 +103,26 @@ impl Realm {
         for (name, listener) in listeners.iter_mut().filter(|_| !has_same_settings) {
             match SaslListener::new(&shared.config, &settings, name) {
                 Ok(changed) => *listener = Arc::new(changed),
+                // What is in use so far may be the file's users, whom an earlier dynamic value had removed.
+                Err(error) if !known.is_informed => {
+                    tracing::warn!(
+                        listener = name,
+                        "Correct or delete this node's dynamic SASL settings. Until then, an entry that cannot be read lets nobody in by PLAIN: {error}"
+                    );
+                    *listener = Arc::new(listener.with_usable_parts(&shared.config, &settings, name));
+                }
                 Err(error) => tracing::warn!(listener = name, "Keeping the SASL settings in use: {error}"),
             }
         }
-        let controller_listener = known.controller_listener.clone();
-        *known = Arc::new(Self { image, settings, is_informed, listeners, controller_listener });
+        *known = Arc::new(Self {
+            image,
+            settings,
+            is_informed,
+            listeners,
+            controller_listener: known.controller_listener.clone(),
+            file_login: known.file_login.clone(),
+            presumed: OnceLock::new(),
+        });
         known.clone()
     }
 
@@ -102,20 +144,63 @@ impl Realm {
         let own = self.listener(listener).filter(|_| listener == self.controller_listener)?.login.as_ref()?;
         own.credential(user, mechanism).map(Secret::Own)
     }
+
+    /// The nodes' password may have changed while this voter was down, and it can learn of that only from a leader, who
+    /// may need its vote. So until it has caught up, its file's password counts beside the stored one.
+    pub fn presumed(&self, listener: &str, user: &str, mechanism: Mechanism) -> Option<Secret> {
+        let login = self.file_login.as_ref().filter(|it| it.scram_user() == Some((user, mechanism)))?;
+        if self.is_informed || listener != self.controller_listener {
+            return None;
+        }
+        let Secret::Stored(stored) = self.secret(listener, user, mechanism)? else { return None };
+        Some(Secret::Presumed(self.presumed.get_or_init(|| login.salted_like(mechanism, &stored)).clone()))
+    }
+
+    /// Whether this node logs in to the controllers with this SCRAM credential.
+    pub fn logs_in_with(&self, user: &str, mechanism: Mechanism) -> bool {
+        let login = self.listener(&self.controller_listener).and_then(|it| it.login.as_ref());
+        login.is_some_and(|it| it.scram_user() == Some((user, mechanism)))
+    }
+
+    /// The file's login, if `listener` is the controllers' and a dynamic value gives another.
+    fn spare_login(&self, listener: &str) -> Option<&Arc<Login>> {
+        let current = self.listener(listener).filter(|_| listener == self.controller_listener)?.login.as_ref();
+        self.file_login.as_ref().filter(|&file| Some(file) != current)
+    }
 }
 
 impl SaslListener {
     fn new(config: &NodeConfig, settings: &BrokerConfig, name: &str) -> Result<Self, Fatal> {
+        let mut listener = Self::without_entries(config, settings, name);
+        listener.plain_users = listener.read_plain_users(settings, name)?;
+        listener.login = Login::new(config, settings, name)?.map(Arc::new);
+        Ok(listener)
+    }
+
+    /// For `settings` that have an error. The node keeps its login, with which it can fetch a correction.
+    fn with_usable_parts(&self, config: &NodeConfig, settings: &BrokerConfig, name: &str) -> Self {
+        let mut listener = Self::without_entries(config, settings, name);
+        listener.plain_users = listener.read_plain_users(settings, name).unwrap_or_default();
+        listener.login = self.login.clone();
+        listener
+    }
+
+    fn read_plain_users(&self, settings: &BrokerConfig, name: &str) -> Result<Option<Jaas>, Fatal> {
+        let has_plain = self.mechanisms.iter().any(|mechanism| mechanism == plain::NAME);
+        has_plain.then(|| jaas(settings, name, plain::NAME)).transpose()
+    }
+
+    fn without_entries(config: &NodeConfig, settings: &BrokerConfig, name: &str) -> Self {
         let is_served = config.broker_listeners.iter().chain(&config.controller_listeners).any(|it| it.name == name);
         let mechanisms = if is_served { settings.for_listener(name, key::SASL_ENABLED_MECHANISMS) } else { Vec::new() };
-        let has_plain = mechanisms.iter().any(|mechanism| mechanism == plain::NAME);
         let lifetime_ms = |it: &String| settings.for_mechanism(name, it, key::CONNECTIONS_MAX_REAUTH_MS).max(0);
-        Ok(Self {
+        Self {
             lifetimes_ms: mechanisms.iter().map(lifetime_ms).collect(),
-            plain_users: has_plain.then(|| jaas(settings, name, plain::NAME)).transpose()?,
-            login: Login::new(config, settings, name)?.map(Arc::new),
+            plain_users: None,
+            login: None,
+            refused_by: Mutex::default(),
             mechanisms,
-        })
+        }
     }
 
     /// How long a session by `mechanism` lasts, in milliseconds. `None` if the listener does not offer it.
@@ -124,9 +209,23 @@ impl SaslListener {
     }
 }
 
-/// With what this node logs in to others on `listener`, if that has SASL.
-pub(crate) fn login_for(shared: &Shared, listener: &str) -> Option<Arc<Login>> {
-    Realm::current(shared).listener(listener)?.login.clone()
+/// With what this node logs in to `peer` on `listener`, if that has SASL.
+pub(crate) fn login_for(shared: &Shared, listener: &str, peer: &Endpoint) -> Option<Arc<Login>> {
+    let realm = Realm::current(shared);
+    let sasl = realm.listener(listener)?;
+    let spare = realm.spare_login(listener).filter(|_| sasl.refused_by.lock().contains(peer));
+    spare.or(sasl.login.as_ref()).cloned()
+}
+
+/// The correction of a wrong dynamic login comes from the controllers, so they are shown it and the file's in turn.
+pub(crate) fn note_refusal(shared: &Shared, listener: &str, peer: &Endpoint, refused: &Login) {
+    let realm = Realm::current(shared);
+    let Some((sasl, spare)) = realm.listener(listener).zip(realm.spare_login(listener)) else { return };
+    let mut refused_by = sasl.refused_by.lock();
+    refused_by.retain(|it| it != peer);
+    if *refused != **spare {
+        refused_by.push(peer.clone());
+    }
 }
 
 /// Whether every listener whose SASL settings can be used `before` a change has such `after` it.
@@ -141,4 +240,38 @@ fn sasl_listeners(config: &NodeConfig) -> impl Iterator<Item = &str> {
     let served = config.broker_listeners.iter().chain(&config.controller_listeners).map(|it| it.name.as_str());
     let only_called = (!config.roles.is_controller()).then_some(config.controller_listener_name.as_str());
     served.chain(only_called).filter(|name| config.protocol(name).has_sasl())
+}
+
+#[cfg(test)]
+mod tests {
+    use kraftd_config::Properties;
+
+    use super::*;
+
+    #[test]
+    fn an_entry_that_cannot_be_read_leaves_the_nodes_login_and_no_plain_users() {
+        const ENTRY: &str = "listener.name.controller.plain.sasl.jaas.config";
+        let file = format!(
+            "process.roles=controller\nnode.id=1\nlisteners=CONTROLLER://a:1\ncontroller.listener.names=CONTROLLER\n\
+             controller.quorum.voters=1@a:1\nlistener.security.protocol.map=CONTROLLER:SASL_PLAINTEXT\n\
+             sasl.enabled.mechanisms=PLAIN\nsasl.mechanism.controller.protocol=PLAIN\n\
+             {ENTRY}=m required username=a password=b user_a=b;"
+        );
+        let config = NodeConfig::new(&Properties::parse(file.as_bytes()).unwrap(), "a").unwrap();
+        let realm = Realm::from_file(&config).unwrap();
+        let before = realm.listener("CONTROLLER").unwrap();
+        let settings = config.settings.with_dynamic([], [(ENTRY, "no entry")]);
+        let after = before.with_usable_parts(&config, &settings, "CONTROLLER");
+        assert_eq!([before, &after].map(|it| it.plain_users.is_some()), [true, false]);
+        assert!(after.login.is_some());
+    }
+
+    #[test]
+    fn a_session_by_the_nodes_own_password_outlives_a_new_credential_and_not_its_deletion() {
+        let credential = |password: &[u8]| Credential::new(Mechanism::Sha256, password, b"salt", 4096);
+        let own = Secret::Own(credential(b"file"));
+        let stored = Secret::Stored(credential(b"newer"));
+        let mut session = own.clone();
+        assert_eq!([&own, &stored, &stored, &own].map(|it| session.follow(Some(it))), [true, true, true, false]);
+    }
 }

@@ -20,6 +20,10 @@ use crate::shared::Shared;
 /// They concern the connection and not the cluster, so every listener has them.
 pub(crate) const SASL_APIS: [ApiKey; 2] = [ApiKey::SaslHandshake, ApiKey::SaslAuthenticate];
 
+/// All that a voter must be sent to get a leader. None of them reads the metadata.
+const ELECTION_APIS: [ApiKey; 4] =
+    [ApiKey::ApiVersions, ApiKey::Vote, ApiKey::BeginQuorumEpoch, ApiKey::EndQuorumEpoch];
+
 /// How far one connection's authentication has come.
 #[derive(Default)]
 pub(crate) struct Session {
@@ -73,6 +77,9 @@ impl Established {
         if !self.proof.has_user(realm, listener, user) {
             return Err(format!("the user {user:?} can no longer log in by {}", self.proof.mechanism()));
         }
+        if self.proof.is_only_for_elections() && realm.is_informed {
+            return Err(format!("this node has caught up, so {user:?} must log in again with the metadata's password"));
+        }
         if self.is_provisional && !self.proof.holds(realm, listener, user) {
             return Err(format!("the password of {user:?} is not the one that this node knew at its start"));
         }
@@ -89,7 +96,7 @@ struct Refusal {
 
 /// Gives the client in whose name `frame` is handled, or else the reply, if it belongs to SASL or may not be sent.
 pub(crate) async fn authenticate(shared: &Shared, client: &Arc<Client>, frame: &Bytes) -> Result<Arc<Client>, Reply> {
-    let is_sasl = SASL_APIS.iter().any(|key| frame.starts_with(&key.code().to_be_bytes()));
+    let is_sasl = is_one_of(&SASL_APIS, frame);
     if !client.needs_sasl && !is_sasl {
         return Ok(client.clone());
     }
@@ -107,6 +114,10 @@ pub(crate) async fn authenticate(shared: &Shared, client: &Arc<Client>, frame: &
         Err(Reply::Now(refusal)) => Err(Reply::Last(refusal, "its authentication has failed".to_owned())),
         closed => closed,
     }
+}
+
+fn is_one_of(keys: &[ApiKey], frame: &[u8]) -> bool {
+    keys.iter().any(|key| frame.starts_with(&key.code().to_be_bytes()))
 }
 
 struct Exchange<'a> {
@@ -127,6 +138,9 @@ impl Exchange<'_> {
             _ if is_sasl => Err(self
                 .request(frame)
                 .unwrap_or_else(|error| Reply::Close(format!("its SASL request cannot be read: {error}")))),
+            (Step::Idle, Some(it)) if it.proof.is_only_for_elections() && !is_one_of(&ELECTION_APIS, frame) => {
+                close("its password is in this node's file but not in its metadata, so it counts only for elections")
+            }
             (Step::Idle, Some(it)) if self.shared.now().instant < it.expires_at => Ok(it.client.clone()),
             (Step::Idle, Some(_)) => close("its SASL session has expired, and it did not authenticate again"),
             (Step::Idle, None) if frame.starts_with(&ApiKey::ApiVersions.code().to_be_bytes()) => {
@@ -223,8 +237,18 @@ impl Exchange<'_> {
             }
             Step::ScramFinal(mechanism, begun) => {
                 let (server, secret) = *begun;
-                (server.finish(token).map_err(refused(mechanism)))
-                    .and_then(|(user, proof)| self.establish(user, Proof::Scram { mechanism, secret }).map(|()| proof))
+                let finished = match server.clone().finish(token) {
+                    Err(scram::ScramError::WrongPassword(user)) => match realm.presumed(listener, &user, mechanism) {
+                        Some(presumed) => {
+                            server.against(presumed.credential().clone()).finish(token).map(|it| (it, presumed))
+                        }
+                        None => Err(scram::ScramError::WrongPassword(user)),
+                    },
+                    finished => finished.map(|it| (it, secret)),
+                };
+                finished.map_err(refused(mechanism)).and_then(|((user, proof), secret)| {
+                    self.establish(user, Proof::Scram { mechanism, secret }).map(|()| proof)
+                })
             }
             _ => match realm.listener(listener).and_then(|it| plain::check(token, it.plain_users.as_ref()?)) {
                 Some(user) => self.establish(user, Proof::Plain { message: token.to_vec() }).map(|()| Vec::new()),

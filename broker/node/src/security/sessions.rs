@@ -24,6 +24,10 @@ impl Proof {
         }
     }
 
+    pub fn is_only_for_elections(&self) -> bool {
+        matches!(self, Self::Scram { secret: Secret::Presumed(_), .. })
+    }
+
     /// Whether the same login would succeed in `realm`.
     pub fn holds(&self, realm: &Realm, listener: &str, user: &str) -> bool {
         let offering = realm.listener(listener).filter(|it| it.lifetime_ms(self.mechanism()).is_some());
@@ -31,21 +35,20 @@ impl Proof {
             Self::Plain { message } => {
                 offering.plain_users.as_ref().is_some_and(|it| plain::check(message, it).is_some())
             }
+            Self::Scram { mechanism, secret: secret @ Secret::Presumed(_) } => {
+                realm.presumed(listener, user, *mechanism).as_ref() == Some(secret)
+            }
             Self::Scram { mechanism, secret } => realm.secret(listener, user, *mechanism).as_ref() == Some(secret),
         })
     }
 
     /// Whether the user can still log in this way, with whatever password. A new password ends no session, since
     /// applications get it only after the cluster has.
-    pub fn has_user(&self, realm: &Realm, listener: &str, user: &str) -> bool {
+    pub fn has_user(&mut self, realm: &Realm, listener: &str, user: &str) -> bool {
         let offering = realm.listener(listener).filter(|it| it.lifetime_ms(self.mechanism()).is_some());
         offering.is_some_and(|offering| match self {
             Self::Plain { .. } => offering.plain_users.as_ref().is_some_and(|it| plain::has_user(user, it)),
-            Self::Scram { mechanism, secret } => match realm.secret(listener, user, *mechanism) {
-                Some(Secret::Stored(_)) => true,
-                Some(Secret::Own(_)) => matches!(secret, Secret::Own(_)),
-                None => false,
-            },
+            Self::Scram { mechanism, secret } => secret.follow(realm.secret(listener, user, *mechanism).as_ref()),
         })
     }
 }

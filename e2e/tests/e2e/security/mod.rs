@@ -2,6 +2,7 @@
 
 mod administration;
 mod authentication;
+mod node_logins;
 mod quotas;
 mod revocation;
 mod rights;

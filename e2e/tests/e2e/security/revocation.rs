@@ -189,6 +189,8 @@ fn on_a_controller_listener_the_metadatas_password_wins_over_the_files() {
     cluster.kill(NODE);
     cluster.node_mut(NODE).spawn();
     eventually("the controller listens", || TcpStream::connect(endpoint.to_string()));
-    assert!(log_in(&in_file).is_err());
+    assert!(
+        log_in(&in_file).and_then(|mut client| client.try_call(&ListPartitionReassignmentsRequest::default())).is_err()
+    );
     eventually("the new password counts", || log_in("newer"));
 }

@@ -55,6 +55,25 @@ fn a_dynamic_jaas_entry_decides_who_gets_in_and_who_stays() {
 }
 
 #[test]
+fn an_unusable_dynamic_jaas_entry_does_not_bring_back_the_files_users() {
+    const ID: NodeId = NodeId(2);
+    let mut cluster = Cluster::of(1, Kraftd, Controller).nodes(1, Kraftd, Broker).prepare();
+    let port = cluster.node_mut(ID).add_sasl_listener("PLAIN");
+    cluster
+        .node_mut(ID)
+        .set("inter.broker.listener.name", "USERS")
+        .set("sasl.mechanism.inter.broker.protocol", "PLAIN");
+    cluster.start_all();
+    let lets_ann_in = || plain_login(&port.endpoint(), "PLAIN", &format!("\0ann\0{}", sasl::password("ann"))).1.is_ok();
+    assert!(lets_ann_in());
+    // Only the broker knows that this entry needs a username and a password.
+    let key = "listener.name.users.plain.sasl.jaas.config";
+    assert_eq!(set(&mut cluster.connect_controller(NODE), "2", key, "module required;"), ErrorCode::NONE);
+    cluster.restart(ID);
+    assert!(!lets_ann_in());
+}
+
+#[test]
 fn a_controller_checks_what_it_is_sent_and_a_node_reports_what_does_nothing() {
     let cluster = Cluster::of(1, Kraftd, Controller).nodes(1, Kraftd, Broker).start();
     let mut controller = cluster.connect_controller(NODE);
@@ -63,6 +82,7 @@ fn a_controller_checks_what_it_is_sent_and_a_node_reports_what_does_nothing() {
         ("", "log.retention.ms", "0"),
         ("2", "log.retention.ms", "0"),
         ("2", "node.id", "7"),
+        ("2", "listener.name.users.plain.sasl.jaas.config", "no entry"),
         ("1", "log.retention.ms", "1000"),
     ] {
         assert_eq!(set(&mut controller, node, key, value), ErrorCode::INVALID_REQUEST, "{key}={value} on {node:?}");
