@@ -75,7 +75,7 @@ test-franz-go: build
 	$(E2E) --show-output conformance::franz_go::the_short
 
 test-chaos:
-	$(MAKE) chaos FAULTS=6
+	$(MAKE) chaos FAULTS=11
 
 test-bench: build build-load
 	$(TARGET)/debug/bench brokers --kraftd-only --seconds 1 --repeats 1 --partitions 100

@@ -46,10 +46,13 @@ func connect(options ...kgo.Opt) *kgo.Client {
 	return kafka
 }
 
-func createTopic() {
+func createTopic(name string, partitions int32, replicas int16, settings map[string]string) {
 	kafka, request, wanted := connect(), kmsg.NewPtrCreateTopicsRequest(), kmsg.NewCreateTopicsRequestTopic()
 	defer kafka.Close()
-	wanted.Topic, wanted.NumPartitions, wanted.ReplicationFactor = topic, partitions, 3
+	wanted.Topic, wanted.NumPartitions, wanted.ReplicationFactor = name, partitions, replicas
+	for key, value := range settings {
+		wanted.Configs = append(wanted.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: &value})
+	}
 	request.Topics = append(request.Topics, wanted)
 	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(200 * time.Millisecond) {
 		metadata, err := kmsg.NewPtrMetadataRequest().RequestWith(context.Background(), kafka)
@@ -70,11 +73,20 @@ func awaitFullISRs() {
 	lags := func(topic kmsg.MetadataResponseTopic) bool {
 		return slices.ContainsFunc(topic.Partitions, func(it kmsg.MetadataResponseTopicPartition) bool { return len(it.ISR) < len(it.Replicas) })
 	}
-	for ; ; time.Sleep(200 * time.Millisecond) {
-		if metadata, err := kmsg.NewPtrMetadataRequest().RequestWith(context.Background(), kafka); err == nil && !slices.ContainsFunc(metadata.Topics, lags) {
-			return
-		}
+	await("every ISR to fill", func() bool {
+		metadata, err := kmsg.NewPtrMetadataRequest().RequestWith(context.Background(), kafka)
+		return err == nil && !slices.ContainsFunc(metadata.Topics, lags)
+	})
+}
+
+func describe(kafka *kgo.Client, name string) (*kmsg.MetadataResponseTopic, error) {
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &name}}
+	metadata, err := request.RequestWith(context.Background(), kafka)
+	if err != nil {
+		return nil, err
 	}
+	return &metadata.Topics[0], kerr.ErrorForCode(metadata.Topics[0].ErrorCode)
 }
 
 func (c *client) assignment() kgo.Opt {

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -16,6 +18,8 @@ const (
 	// The first three nodes vote.
 	voters    = "1@10.77.0.1:9090,2@10.77.0.2:9090,3@10.77.0.3:9090"
 	clusterID = "Y2hhb3NjaGFvc2NoYW9zIQ"
+	// A pass every four seconds, so that damage which no reader meets is found soon.
+	scrubRate = "--scrub-rate=1073741824"
 )
 
 // Short timeouts, so that a fault of a few seconds moves leaders and shrinks ISRs.
@@ -27,6 +31,7 @@ replica.lag.time.max.ms=2000
 controller.quorum.fetch.timeout.ms=1000
 leader.imbalance.check.interval.seconds=10
 log.roll.ms=30000
+log.cleaner.backoff.ms=500
 offsets.topic.num.partitions=2
 transaction.state.log.num.partitions=2
 transaction.abort.timed.out.transaction.cleanup.interval.ms=1000
@@ -94,7 +99,7 @@ func (n *node) filter(rules string) { run("ip", "netns", "exec", n.name(), "nft"
 func (n *node) start() {
 	output, err := os.OpenFile(n.path(".log"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o644)
 	must(err)
-	process, ended := exec.Command("ip", "netns", "exec", n.name(), *kraftd, "server", n.path(".properties")), make(chan struct{})
+	process, ended := exec.Command("ip", "netns", "exec", n.name(), *kraftd, "server", scrubRate, n.path(".properties")), make(chan struct{})
 	process.Stderr = output
 	n.process, n.ended = process, ended
 	n.stopping.Store(false)
@@ -109,6 +114,14 @@ func (n *node) start() {
 }
 
 func (n *node) signal(signal syscall.Signal) { must(n.process.Process.Signal(signal)) }
+
+// Sets the soft limit on the process's descriptors, and gives the one that it had.
+func (n *node) limitDescriptors(soft uint64) uint64 {
+	var limit unix.Rlimit
+	must(unix.Prlimit(n.process.Process.Pid, unix.RLIMIT_NOFILE, nil, &limit))
+	must(unix.Prlimit(n.process.Process.Pid, unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: soft, Max: limit.Max}, nil))
+	return limit.Cur
+}
 
 func (n *node) stop(signal syscall.Signal) {
 	n.stopping.Store(true)

@@ -34,7 +34,30 @@ var kinds = []fault{
 	{"restart", stopWith(syscall.SIGTERM)},
 	// One node on each side loses touch, and the rest see both.
 	{"bridge", func(victims, others []*node) func() { return deafen(victims[:1], others[:1]) }},
+	{"flipped-bit", damageWith(flipBit)},
+	// The others go on, and compact away what this one would need to know.
+	{"absence", func(victims, _ []*node) func() {
+		victims[0].stop(syscall.SIGTERM)
+		time.Sleep(longerThanRetention)
+		return victims[0].start
+	}},
+	{"refusing-port", func(victims, _ []*node) func() {
+		each(victims, func(n *node) { n.filter("add rule ip faults in tcp dport 9092 reject with tcp reset") })
+		return func() { each(victims, func(n *node) { n.filter("flush chain ip faults in") }) }
+	}},
+	{"missing-file", damageWith(removeFile)},
+	{"few-descriptors", func(victims, _ []*node) func() {
+		before := map[*node]uint64{}
+		each(victims, func(n *node) { before[n] = n.limitDescriptors(fewDescriptors) })
+		return func() { each(victims, func(n *node) { n.limitDescriptors(before[n]) }) }
+	}},
 }
+
+const (
+	longerThanRetention = 3 * time.Second
+	// Fewer than a node has open, so that it gets no new file or connection.
+	fewDescriptors = 16
+)
 
 func each(nodes []*node, do func(*node)) {
 	for _, n := range nodes {

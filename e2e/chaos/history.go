@@ -71,8 +71,8 @@ func (h *history) awaitProgress(processes int) {
 	}
 }
 
-func (h *history) save(final []record) {
-	text, err := json.Marshal(map[string]any{"Operations": h.operations, "Final": final})
+func (h *history) save(final []record, table []tableWrite) {
+	text, err := json.Marshal(map[string]any{"Operations": h.operations, "Final": final, "Table": table})
 	must(err)
 	must(os.WriteFile(filepath.Join(*directory, "history.json"), text, 0o644))
 }

@@ -35,7 +35,8 @@ func main() {
 		enterNamespaces()
 	}
 	nodes := startCluster()
-	createTopic()
+	createTopic(topic, partitions, 3, map[string]string{"segment.ms": "5000"})
+	createTopic(tableTopic, 1, nodeCount, tableSettings)
 
 	var history history
 	var clients sync.WaitGroup
@@ -43,6 +44,8 @@ func main() {
 	for process, work := range workers {
 		clients.Go(func() { work(running, &client{process: process, history: &history}) })
 	}
+	var tableWrites []tableWrite
+	clients.Go(func() { tableWrites = writeTable(running) })
 	injected := injectFaults(nodes, rand.New(rand.NewPCG(*seed, 0)))
 
 	time.AfterFunc(patience, func() { log.Fatalf("the cluster has not recovered %v after the last fault", patience) })
@@ -51,10 +54,10 @@ func main() {
 	clients.Wait()
 	awaitFullISRs()
 	final := readAll()
-	history.save(final)
+	history.save(final, tableWrites)
 
-	anomalies := check(history.operations, final)
-	fmt.Printf("Faults: %v\nSeen: %v\n", injected, tally(history.operations))
+	anomalies := append(check(history.operations, final), checkReplicas(tableWrites)...)
+	fmt.Printf("Faults: %v\nSeen: %v, and %d writes to the compacted topic\n", injected, tally(history.operations), len(tableWrites))
 	for _, anomaly := range anomalies[:min(len(anomalies), 20)] {
 		fmt.Println(anomaly.kind, anomaly.detail)
 	}
