@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use kraftd_log::Storage;
-use kraftd_wire::LeaderEpoch;
 use kraftd_wire::batch::BatchBuilder;
+use kraftd_wire::{LeaderEpoch, NodeId};
 
 use crate::error::{RaftError, Result};
 use crate::quorum_state::QuorumState;
-use crate::store::{Store, forget_divergence};
+use crate::store::{Store, check_not_diverged, forget_divergence};
 use crate::{Limits, Voter, VoterSet, record};
 
 /// The old voters may have gone through epochs that this replica never heard of, and none may be used twice.
@@ -28,4 +28,17 @@ pub fn found_anew(storage: &Storage, log_dir: &Path, voter: Voter, unix_ms: i64)
     store.close(unix_ms)?;
     forget_divergence(&*store.disk, &store.dir).map_err(RaftError::at(&store.dir))?;
     Ok(epoch)
+}
+
+/// Whether the stopped controller `local` is a quorum by itself, by its log or else by the `configured` voters. One
+/// that cannot start is not.
+pub fn is_only_voter(storage: &Storage, log_dir: &Path, local: NodeId, configured: &[NodeId], unix_ms: i64) -> bool {
+    let opened = check_not_diverged(&**storage.disk(), log_dir).and_then(|()| {
+        Store::open_as_controller(storage, log_dir, local, VoterSet::default(), Limits::default(), unix_ms)
+    });
+    opened.is_ok_and(|store| {
+        let logged: Vec<_> = store.voters.latest().ids().collect();
+        let voters = if logged.is_empty() { configured } else { &logged };
+        voters == [local]
+    })
 }

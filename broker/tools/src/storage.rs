@@ -48,6 +48,7 @@ pub enum Command {
     },
     /// Let this stopped node follow a quorum that lacks metadata which the node saw committed
     ///
+    /// The node's copy is moved aside, and it fetches the quorum's.
     /// A broker then gives up the partitions of topics that the quorum does not know. To keep the metadata instead, run
     /// recover-quorum on this node.
     AcceptMetadataLoss {
@@ -117,7 +118,7 @@ impl Command {
             }
             Self::AcceptMetadataLoss { config } => {
                 let config = load(&config)?;
-                if let Some(folder) = storage::accept_metadata_loss(disk, &config, rng, unix_ms)? {
+                if let Some(folder) = storage::accept_metadata_loss(shared_disk, &config, rng, unix_ms)? {
                     writeln!(out, "This node's copy of the metadata is now in {}.", folder.display())?;
                 }
                 writeln!(out, "Node {} takes the quorum's metadata at its next start.", config.node_id)?;

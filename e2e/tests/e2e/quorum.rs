@@ -270,6 +270,9 @@ fn a_broker_keeps_metadata_that_the_quorum_lost_until_the_loss_is_accepted() {
     cluster.kill(controller);
     let cluster_id = cluster.id().to_owned();
     let node = cluster.node(controller);
+    let refused =
+        kraftd_e2e::attempt(kraftd().args(["storage", "accept-metadata-loss", "-c"]).arg(node.config_file()), "");
+    assert!(refused.stderr.contains("is the only voter"), "{refused:?}");
     fs::remove_dir_all(node.data_dir()).unwrap();
     run(kraftd().args(["storage", "format", "-t", &cluster_id, "-c"]).arg(node.config_file()));
     cluster.start(controller);

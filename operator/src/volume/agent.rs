@@ -84,8 +84,8 @@ fn follow(volume: &Path, ledger: &Ledger, node_id: i32, recover: impl FnOnce(Par
     let recovery = ledger.recovery.filter(|recovery| recovery.serial > followed);
     let part = recovery.map(|recovery| if recovery.node_id == node_id { Part::Founder } else { Part::Survivor });
     part.map_or(Ok(()), recover)?;
-    if part == Some(Part::Founder) {
-        // Without this, a later start would found the quorum once more, and split it.
+    if part.is_some() {
+        // Without this, a later start would found the quorum once more, or set aside a log that the new one counts on.
         write()?;
     } else if ledger.serial > followed
         && let Err(error) = write()
@@ -273,6 +273,17 @@ mod tests {
         assert!(follow(volume.path(), &ledger(9, 1), 1, |_| bail!("the disk is full")).is_err());
         let parts = [ledger(3, 2), ledger(3, 2), ledger(5, 1), ledger(5, 1), ledger(4, 1)].map(recovers);
         assert_eq!(parts, [Some(Part::Survivor), None, Some(Part::Founder), None, None]);
+    }
+
+    #[test]
+    fn a_ledger_that_cannot_be_written_stops_only_a_node_with_a_part_in_a_recovery() {
+        let volume = tempfile::tempdir().unwrap();
+        fs::create_dir(volume.path().join(format!(".{LEDGER_FILE}"))).unwrap();
+        let starts = |founder: Option<i32>| {
+            let recovery = founder.map(|node_id| crate::volume::Recovery { node_id, serial: 1 });
+            follow(volume.path(), &Ledger { serial: 1, recovery, ..Ledger::default() }, 1, |_| Ok(())).is_ok()
+        };
+        assert_eq!([None, Some(1), Some(2)].map(starts), [true, false, false]);
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kraftd_config::NodeConfig;
 use kraftd_log::{Disk, Storage, unless_missing};
-use kraftd_raft::{Accepted, METADATA_DIRECTORY, ReplicaKey, SnapshotId, Voter};
+use kraftd_raft::{METADATA_DIRECTORY, ReplicaKey, SnapshotId, Voter};
 use kraftd_wire::{LeaderEpoch, Offset};
 
 use super::error::StorageError;
@@ -59,17 +59,25 @@ pub fn recover_quorum(
 }
 
 /// Lets this stopped node follow a quorum that lacks metadata which it saw committed. Gives the folder to which its own
-/// copy was moved, if it had already stopped for that.
+/// copy was moved, if it had one.
 pub fn accept_metadata_loss(
-    disk: &dyn Disk,
+    disk: &Arc<dyn Disk>,
     config: &NodeConfig,
     rng: &mut fastrand::Rng,
     unix_ms: i64,
 ) -> Result<Option<PathBuf>, StorageError> {
-    let locked = super::inspect(disk, config, rng)?;
-    match kraftd_raft::accept_loss(disk, &locked.metadata.path, unix_ms) {
-        Ok(Accepted::SetAside(folder)) => Ok(Some(folder)),
-        Ok(Accepted::Unguarded) => Ok(None),
-        Err(error) => Err(StorageError::Interrupted(error.to_string())),
+    let locked = super::inspect(&**disk, config, rng)?;
+    let path = &locked.metadata.path;
+    let may_vote = config.roles.is_controller();
+    let configured: Vec<_> = config.voters.keys().copied().collect();
+    let storage = Storage::new(disk.clone(), OPEN_FILES);
+    if may_vote && kraftd_raft::is_only_voter(&storage, path, config.node_id, &configured, unix_ms) {
+        return Err(StorageError::Options(
+            "This node is the only voter, so its log is the quorum's, and was kept. Run this on the nodes that are to \
+             follow it."
+                .to_owned(),
+        ));
     }
+    kraftd_raft::accept_loss(&**disk, path, may_vote, unix_ms)
+        .map_err(|error| StorageError::Interrupted(error.to_string()))
 }

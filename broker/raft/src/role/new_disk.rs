@@ -40,7 +40,13 @@ impl Raft {
         }
     }
 
-    /// Ends the debt once the durable log has all that this voter may have acknowledged, or once it votes as a founder.
+    /// Whoever votes for an empty log is a founder, and owes nothing. A stored vote may be older than the debt.
+    pub(crate) fn note_vote_for(&mut self, theirs: LogEnd) -> Result<()> {
+        let is_founder = theirs.offset == Offset(0) && self.store.debt() == Some(Debt::Unknown);
+        if is_founder { self.store.clear_debt() } else { Ok(()) }
+    }
+
+    /// Ends the debt once the durable log has all that this voter may have acknowledged.
     pub(crate) fn settle_debt(&mut self) -> Result<()> {
         let is_paid = match self.store.debt() {
             None => false,
@@ -48,9 +54,7 @@ impl Raft {
             Some(Debt::Unknown) => {
                 let has_caught_up =
                     self.quorum_high_watermark.is_some_and(|it| it > Offset(0) && it <= self.end_offset());
-                let has_backed_another = self.state.voted.is_some_and(|it| it.id != self.config.local.id);
-                let is_founder = has_backed_another && self.end_offset() == Offset(0);
-                has_caught_up || is_founder || self.leading().is_some()
+                has_caught_up || self.leading().is_some()
             }
         };
         if is_paid { self.store.clear_debt() } else { Ok(()) }

@@ -73,7 +73,12 @@ impl Raft {
         if ask.pre_vote {
             return Ok(self.grant_pre_vote(ask.replica_id, theirs));
         }
-        self.grant_vote(ReplicaKey { id: ask.replica_id, directory_id: ask.replica_directory_id }, theirs, now)
+        let candidate = ReplicaKey { id: ask.replica_id, directory_id: ask.replica_directory_id };
+        let is_granted = self.grant_vote(candidate, theirs, now)?;
+        if is_granted {
+            self.note_vote_for(theirs)?;
+        }
+        Ok(is_granted)
     }
 
     pub(crate) fn on_vote(

@@ -1,6 +1,7 @@
 //! What a voter may have acknowledged and no longer has. A leader counted on that, so until the voter has it back it
 //! must help elect nobody who lacks it. A file beside the log, which Apache Kafka passes over, keeps that across restarts.
 
+use std::io;
 use std::path::Path;
 
 use kraftd_log::{Disk, unless_missing};
@@ -15,7 +16,7 @@ const FILE: &str = "kraftd-debt";
 pub(crate) enum Debt {
     /// The log ended here before damage was cut from it.
     To(LogEnd),
-    /// The disk is new, in a static quorum, which cannot tell a voter's first disk from its second.
+    /// The disk is new, in a static quorum, which cannot tell a voter's first disk from its second. Or the log was set aside.
     Unknown,
 }
 
@@ -26,6 +27,14 @@ impl Debt {
         let text = disk.read(&path).map_err(RaftError::at(&path))?;
         Ok(text.map(|text| decode(&text).map_or(Self::Unknown, Self::To)))
     }
+
+    pub(super) fn save(self, disk: &dyn Disk, dir: &Path) -> io::Result<()> {
+        let text = match self {
+            Self::To(end) => encode(end),
+            Self::Unknown => "unknown\n".to_owned(),
+        };
+        disk.replace(&dir.join(FILE), text.as_bytes())
+    }
 }
 
 impl Store {
@@ -35,13 +44,12 @@ impl Store {
 
     /// Adds to the debt, durably.
     pub fn owe(&mut self, debt: Debt) -> Result<()> {
-        let (debt, text) = match (self.debt, debt) {
-            (Some(Debt::Unknown), _) | (_, Debt::Unknown) => (Debt::Unknown, "unknown\n".to_owned()),
+        let debt = match (self.debt, debt) {
+            (Some(Debt::Unknown), _) => Debt::Unknown,
             (Some(Debt::To(old)), Debt::To(new)) if old > new => return Ok(()),
-            (_, Debt::To(end)) => (debt, encode(end)),
+            _ => debt,
         };
-        let path = self.dir.join(FILE);
-        self.disk.replace(&path, text.as_bytes()).map_err(RaftError::at(&path))?;
+        debt.save(&*self.disk, &self.dir).map_err(RaftError::at(&self.dir.join(FILE)))?;
         self.debt = Some(debt);
         Ok(())
     }

@@ -13,7 +13,7 @@ use kraftd_wire::batch::{self, crc32c};
 use kraftd_wire::{LeaderEpoch, Offset};
 use tracing::warn;
 
-use super::{LogEnd, METADATA_DIRECTORY, Store};
+use super::{Debt, LogEnd, METADATA_DIRECTORY, Store};
 use crate::error::{RaftError, Result};
 use crate::{SnapshotId, quorum_state};
 
@@ -37,34 +37,34 @@ pub(crate) struct Witness {
     pub crc: u32,
 }
 
-/// What [`accept_loss`] did.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Accepted {
-    /// The replica had stopped for the loss. Its log and snapshots are now in this folder, and it starts empty.
-    SetAside(PathBuf),
-    /// It had not. At its next start it drops what the quorum lacks, back to its latest snapshot.
-    Unguarded,
-}
-
-/// Lets the stopped replica in `log_dir` follow a quorum that lacks metadata which it saw committed.
-pub fn accept_loss(disk: &dyn Disk, log_dir: &Path, unix_ms: i64) -> Result<Accepted> {
+/// Lets the stopped replica in `log_dir` follow a quorum that lacks metadata which it saw committed. It starts empty,
+/// since nothing shows how much of its log that quorum shares. Gives the folder to which its files went, if it had any.
+pub fn accept_loss(disk: &dyn Disk, log_dir: &Path, may_vote: bool, unix_ms: i64) -> Result<Option<PathBuf>> {
     let dir = log_dir.join(METADATA_DIRECTORY);
-    let accept = || -> io::Result<Accepted> {
-        let Some(entries) = unless_missing(disk.list(&dir))? else { return Ok(Accepted::Unguarded) };
-        if entries.iter().all(|entry| entry.name != DIVERGED_FILE) {
-            unless_missing(disk.remove_file(&dir.join(COMMITTED_FILE)))?;
-            return disk.sync_dir(&dir).map(|()| Accepted::Unguarded);
+    let accept = || -> io::Result<Option<PathBuf>> {
+        let entries = unless_missing(disk.list(&dir))?.unwrap_or_default();
+        let files: Vec<_> = entries.iter().filter(|entry| !entry.is_dir).map(|entry| &*entry.name).collect();
+        if files.is_empty() {
+            return Ok(None);
         }
         let aside = dir.join(format!("abandoned-{unix_ms}"));
         disk.create_dir_all(&aside)?;
-        // A vote is never forgotten, and nothing starts on half of the files.
-        let stays = [quorum_state::FILE, DIVERGED_FILE];
-        for entry in entries.iter().filter(|entry| !entry.is_dir && !stays.contains(&&*entry.name)) {
-            disk.rename(&dir.join(&entry.name), &aside.join(&entry.name))?;
+        // Nothing starts on half of the files.
+        if !files.contains(&DIVERGED_FILE) {
+            disk.replace(&dir.join(DIVERGED_FILE), b"0\n")?;
+        }
+        // A vote is never forgotten. But an observer's epoch would only keep it from a quorum that is in an earlier one.
+        let stays = |name: &str| name == DIVERGED_FILE || (may_vote && name == quorum_state::FILE);
+        for name in files.into_iter().filter(|name| !stays(name)) {
+            disk.rename(&dir.join(name), &aside.join(name))?;
         }
         disk.sync_dir(&aside)?;
         disk.sync_dir(&dir)?;
-        forget_divergence(disk, &dir).map(|()| Accepted::SetAside(aside))
+        if may_vote {
+            // The quorum may count on records that have just been moved.
+            Debt::Unknown.save(disk, &dir)?;
+        }
+        forget_divergence(disk, &dir).map(|()| Some(aside))
     };
     accept().map_err(RaftError::at(&dir))
 }
