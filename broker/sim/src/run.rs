@@ -159,7 +159,10 @@ pub(crate) async fn recover(cluster: &Arc<Cluster>, workload: &Workload) -> Resu
     let all_in_sync = || all_in_sync(cluster);
     info!("The faults have ended");
     cluster.is_recovering.store(true, Relaxed);
-    cluster.eventually(RECOVERY_LIMIT, all_in_sync).await?;
+    // With a few hundred bytes to a fetch, a follower that starts empty gains little on the producers.
+    let fetch_bytes = cluster.plan.settings.get("replica.fetch.max.bytes").and_then(|it| it.parse::<u32>().ok());
+    let is_slow = fetch_bytes.is_some_and(|bytes| bytes < 1000);
+    cluster.eventually(RECOVERY_LIMIT * if is_slow { 4 } else { 1 }, all_in_sync).await?;
     workload.end();
     cluster.eventually(RECOVERY_LIMIT, || workload.has_ended()).await?;
     cluster.eventually(RECOVERY_LIMIT, || all_in_sync().and_then(|()| checks::have_converged(cluster))).await?;

@@ -36,6 +36,14 @@ pub(super) async fn check_all<K>(all: &mut [(K, Found)]) {
 }
 
 impl Found {
+    /// For a caller that may wait for the disk.
+    pub fn checked(mut self) -> Self {
+        if let Some(unchecked) = self.unchecked.take() {
+            self.withhold(unchecked.check.run(), &unchecked.dir);
+        }
+        self
+    }
+
     fn withhold(&mut self, outcome: Result<(), Unsound>, dir: &LogDir) {
         let Err(Unsound { sound_bytes, error }) = outcome else { return };
         error.iter().for_each(|error| dir.report(error));

@@ -106,7 +106,8 @@ impl Partition {
             return Ok(found);
         }
         let partition = self.clone();
-        let found = self.dir().run(move || partition.change(|open, now| partition.look(open, &query, now))).await?;
+        let look = move || partition.change(|open, now| partition.look(open, &query, now)).map(Found::checked);
+        let found = self.dir().run(look).await?;
         Ok(Found { cold: found.bytes() > 0, ..found })
     }
 

@@ -146,7 +146,15 @@ pub fn is_in_sync(cluster: &Cluster, id: NodeId) -> Result<(), String> {
     let lags = |partition: &Partition| partition.replicas.contains(&id) && !partition.isr.contains(&id);
     for topic in image.topics() {
         if let Some((index, partition)) = topic.partitions().find(|(_, partition)| lags(partition)) {
-            return Err(format!("broker {id} is not in the ISR of {}-{index}: {partition:?}", topic.name));
+            let end = |id: NodeId| {
+                let replica = cluster.machines.get(&id)?.node()?.broker()?.replicas.get(&topic.name, index)?;
+                replica.inspect(|log| log.end_offset())
+            };
+            let ends = [id, partition.leader].map(end);
+            return Err(format!(
+                "broker {id} is not in the ISR of {}-{index}: its log and the leader's end at {ends:?}: {partition:?}",
+                topic.name
+            ));
         }
     }
     Ok(())
