@@ -71,6 +71,11 @@ impl Epochs {
         Self { starts: self.starts[from..].iter().take_while(|(_, start)| *start < offsets.end).copied().collect() }
     }
 
+    /// The earliest epoch, and where it starts.
+    pub fn first(&self) -> Option<(LeaderEpoch, Offset)> {
+        self.starts.first().copied()
+    }
+
     pub fn latest(&self) -> Option<LeaderEpoch> {
         self.starts.last().map(|&(epoch, _)| epoch)
     }

@@ -30,6 +30,8 @@ pub struct LogSettings {
     pub rules: Rules,
     /// No setting: whether recovery must keep a copy of any sound records that it cuts off.
     pub may_be_last_copy: bool,
+    /// No setting: whether another replica leads and this one cannot be elected, so that recovery may cut what it doubts.
+    pub is_spare: bool,
     /// No setting: whether the log keeps a record of its files. The metadata log has none, since raft checks it whole.
     pub keeps_seals: bool,
     /// No setting: whether to recognise the retries that Apache Kafka refuses after a restart or a change of leader.
@@ -56,6 +58,7 @@ impl Default for LogSettings {
             producer_id_expiration_ms: DAY_MS,
             rules: Rules::default(),
             may_be_last_copy: false,
+            is_spare: false,
             keeps_seals: true,
             late_retries: false,
         }

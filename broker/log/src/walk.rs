@@ -140,6 +140,9 @@ impl Walk {
             Some(expected) if expected != found && found != LeaderEpoch::NONE => {
                 Err(self.fault(format!("the batch has leader epoch {found}, and offset {base} lies in {expected}")))
             }
+            None if self.epochs.first().is_some_and(|(first, _)| found > first) => {
+                Err(self.fault(format!("the batch has leader epoch {found}, and later ones have a lower one")))
+            }
             _ => Ok(()),
         }
     }

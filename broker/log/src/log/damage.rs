@@ -130,8 +130,8 @@ impl Log {
         let segment = &self.segments[at];
         let end = self.segment_end(at);
         let may_lack = segment.is_dense(self.sparse_to) || segment.damage >= Some(Damage::End);
-        if may_lack && offset < end {
-            let first = offset.max(segment.base);
+        let first = offset.max(segment.base);
+        if may_lack && first < end {
             return Err(segment.data.corrupt(segment.size, format!("offsets {first} up to {end} are missing")));
         }
         Ok(())

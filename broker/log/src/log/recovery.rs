@@ -344,8 +344,25 @@ impl Log {
         let latest = self.epochs.latest().unwrap_or(LeaderEpoch(0));
         let dips = epoch < latest && (epoch.0 <= 0 || later.is_none_or(|later| later >= latest));
         let peaks = later.is_some_and(|later| (latest..epoch).contains(&later));
-        let stands_out = epoch != LeaderEpoch::NONE && (dips || peaks);
+        // Nothing confirms this one, and with a wrong epoch a leader would take the batch for another.
+        let is_unproven = later.is_none() && epoch > latest && proven.epochs.at(base) != Some(epoch);
+        let stands_out = epoch != LeaderEpoch::NONE && (dips || peaks || (is_unproven && self.settings.is_spare));
         offsets_fit && last - self.active().base <= MAX_SPAN && !stands_out
+    }
+
+    /// Takes the history of epochs back to the log's first batch, if its file says that it begins later.
+    fn learn_first_epoch(&mut self) -> Result<()> {
+        let Some((first, start)) = self.epochs.first().filter(|&(_, start)| start > self.start) else { return Ok(()) };
+        let mut cursor = self.segments[self.segment_at(self.start)].scan();
+        match cursor.header() {
+            Ok(Some(header)) if header.leader_epoch() <= first && header.base_offset() < start => {
+                self.epochs.learn(header.leader_epoch(), header.base_offset()..header.next_offset());
+                self.unflushed.wanted = true;
+                Ok(())
+            }
+            Ok(_) | Err(LogError::Corrupt { .. }) => Ok(()),
+            Err(error) => Err(error),
+        }
     }
 
     /// Brings the checkpointed offsets within the log, and makes what recovery did durable.
@@ -361,6 +378,7 @@ impl Log {
         self.move_start(known.log_start.max(self.segments[0].base));
         self.epochs.truncate_start(self.segments[0].base);
         self.close_forgotten_transactions();
+        self.learn_first_epoch()?;
         self.unflushed.decided_to = self.decided_to().min(self.recovery_point);
         self.producers.replicated_to(self.high_watermark);
         self.expire_producers(now_ms);

@@ -240,3 +240,34 @@ fn no_flipped_bit_makes_a_truncation_fail_halfway() {
         assert!(refusals > 0, "no bit of the {kind} was noticed");
     }
 }
+
+#[test]
+fn a_last_batch_in_an_epoch_that_nothing_confirms_is_cut_by_a_spare_replica_alone() {
+    for is_spare in [false, true] {
+        let mut log = Fixture::new(LogSettings { is_spare, ..small() });
+        log.fill(2);
+        log.flush(NOW).unwrap();
+        log.epoch = log.epoch.next();
+        log.fill(1);
+        log.reopen(log.checkpoint());
+        assert_eq!(log.end_offset(), Offset(if is_spare { 2 } else { 3 }));
+    }
+}
+
+#[test]
+fn a_history_of_epochs_that_begins_too_late_is_taken_back_to_the_first_batch() {
+    let mut log = closed(small());
+    log.disk.replace(&Path::new(DIR).join("leader-epoch-checkpoint"), b"0\n1\n1 8\n").unwrap();
+    log.reopen(Checkpointed { clean_shutdown: true, ..log.checkpoint() });
+    assert_eq!(log.epoch_at(Offset(0)), Some(kraftd_wire::LeaderEpoch(1)));
+}
+
+#[test]
+fn a_flipped_epoch_in_the_first_batch_stays_damage_after_a_recovery_has_stepped_over_it() {
+    let mut log = closed(small());
+    flip(&log, 0, "log", 8 * 15 + 6);
+    log.disk.remove_file(&path(0, "index")).unwrap();
+    log.reopen(log.checkpoint());
+    let mut job = log.begin_rebuild(Offset(0), NOW, 0).unwrap().unwrap();
+    assert_eq!(job.survey().unwrap(), kraftd_log::Lack::Batches);
+}

@@ -69,6 +69,7 @@ pub fn log_settings(shared: &Shared, image: &Image, name: &str) -> LogSettings {
             compression_level,
         },
         may_be_last_copy: false,
+        is_spare: false,
         keeps_seals: true,
         late_retries: shared.config.late_retries,
     }

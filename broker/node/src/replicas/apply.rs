@@ -219,7 +219,10 @@ async fn open_one(broker: &Broker, assigned: &Assigned<'_>, settings: Settings) 
     let name = TopicPartition::new(topic.name.clone(), *index);
     let directory = state.directory(broker.shared.id).unwrap_or_default();
     let may_be_last_copy = state.isr.iter().all(|&id| id == broker.shared.id);
-    match broker.log_dirs.open(&name, topic.id, directory, LogSettings { may_be_last_copy, ..settings.log }).await {
+    let is_electable = state.isr.contains(&broker.shared.id) || state.elr.contains(&broker.shared.id);
+    let is_spare = state.leader.known().is_some() && !is_electable;
+    let recovery = LogSettings { may_be_last_copy, is_spare, ..settings.log };
+    match broker.log_dirs.open(&name, topic.id, directory, recovery).await {
         Ok(stored) => Ok(Partition::new(&broker.replicas, (name, topic.id), stored, &settings)),
         // Its directory has said that it is full.
         Err(error) if error.is_disk_full() => Err(error),
