@@ -35,7 +35,7 @@ async fn fill_one_and_then_all(cluster: &Arc<Cluster>) -> Result<(), String> {
     fill(cluster, leader);
     let writes = cluster.findings.reached().count(Event::RecordAcknowledged) + WRITES;
     cluster.eventually(PROMPTLY, || is_aside(cluster, leader)).await?;
-    cluster.eventually(PROMPTLY, || has_acknowledged(cluster, writes)).await?;
+    cluster.eventually(LIMIT, || has_acknowledged(cluster, writes)).await?;
     cluster.machines[&leader].volumes.make_room();
     cluster.eventually(LIMIT, all_in_sync).await?;
 

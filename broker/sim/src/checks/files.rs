@@ -8,8 +8,10 @@ use kraftd_log::{AbortedTransaction, Bound, Disk, Log, Verdict};
 use kraftd_wire::batch::{Batch, batches, crc32c};
 use kraftd_wire::{LeaderEpoch, Offset, Uuid};
 
+use super::committed::Committed;
+
 /// Says what is still wrong, if anything is. What a compacted log lacks is left to its readers.
-pub fn check_whole(disk: &dyn Disk, log: &Log, topic_id: Uuid, may_have_gaps: bool) -> Result<(), String> {
+pub fn check_whole(disk: &dyn Disk, log: &Log, topic_id: Uuid, committed: &Committed) -> Result<(), String> {
     if read_topic_id(disk, log.dir()).ok().flatten() != Some(topic_id) {
         return Err("partition.metadata does not name its topic".to_owned());
     }
@@ -25,7 +27,11 @@ pub fn check_whole(disk: &dyn Disk, log: &Log, topic_id: Uuid, may_have_gaps: bo
             return Err("a segment ends inside a batch".to_owned());
         }
     }
-    check_offsets(&stored, log, may_have_gaps)?;
+    if let Some(batch) = stored.iter().find(|it| it.last_offset() < log.high_watermark() && committed.contradicts(**it))
+    {
+        return Err(format!("another batch was committed at offset {}", batch.base_offset()));
+    }
+    check_offsets(&stored, log, committed.is_compacted)?;
     check_epochs(&stored, log, &read(disk, &log.dir().join("leader-epoch-checkpoint")).unwrap_or_default())?;
     check_transactions(&stored, log)?;
     check_seals(disk, log)?;

@@ -5,63 +5,16 @@ use std::time::Duration;
 
 use kraftd_log::{Bound, Log};
 use kraftd_metadata::Image;
-use kraftd_wire::batch::{Batch, batches, crc32c};
+use kraftd_wire::batch::batches;
 use kraftd_wire::{LeaderEpoch, NodeId, Offset, TopicPartition, Uuid};
 
+use super::committed::Committed;
 use super::{Checked, Event, Findings, Invariant, files};
 use crate::cluster::Cluster;
 use crate::plan::TABLE;
 
 /// A damaged replica is read whole, so only this often.
 const SCRUB_INTERVAL: Duration = Duration::from_millis(500);
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-struct Fingerprint {
-    base_offset: Offset,
-    epoch: LeaderEpoch,
-    /// `None` where compaction may rewrite the batch.
-    digest: Option<u32>,
-}
-
-/// Every batch that some replica has held below its high watermark, by its last offset.
-#[derive(Default)]
-pub struct Committed {
-    batches: BTreeMap<Offset, Fingerprint>,
-    epoch_starts: BTreeMap<LeaderEpoch, Offset>,
-    is_compacted: bool,
-}
-
-impl Committed {
-    pub fn admit(&mut self, batch: Batch<'_>, owner: impl Fn() -> String) -> Checked {
-        let digest = (!self.is_compacted).then(|| crc32c(batch.bytes()));
-        let found = Fingerprint { base_offset: batch.base_offset(), epoch: batch.leader_epoch(), digest };
-        match self
-            .batches
-            .range(found.base_offset..)
-            .next()
-            .filter(|(_, known)| known.base_offset <= batch.last_offset())
-        {
-            Some((_, known)) if *known != found => {
-                Err((Invariant::LogsMatch, format!("{} has committed {found:?} in place of {known:?}", owner())))
-            }
-            Some(_) => Ok(()),
-            None => {
-                self.batches.insert(batch.last_offset(), found);
-                let first = self.epoch_starts.entry(found.epoch).or_insert(found.base_offset);
-                *first = found.base_offset.min(*first);
-                Ok(())
-            }
-        }
-    }
-
-    /// Whether the history that followers truncate by has each epoch's first batch, below `end`, in that epoch.
-    fn check_epochs(&self, log: &Log, end: Offset) -> Result<(), String> {
-        let held = |start: &Offset| !self.is_compacted && (log.start_offset()..end).contains(start);
-        let wrong =
-            self.epoch_starts.iter().find(|(epoch, start)| held(start) && log.epoch_at(**start) != Some(**epoch));
-        wrong.map_or(Ok(()), |(epoch, start)| Err(format!(" does not know that epoch {epoch} starts at {start}")))
-    }
-}
 
 /// Damage that has not been mended.
 #[derive(Default)]
@@ -235,10 +188,11 @@ pub fn inspect_replicas(cluster: &Cluster, id: NodeId) {
         let leads_in = replica.leader_epoch();
         replica.inspect(|log| {
             // The table keeps its gaps when its policy changes.
-            let may_have_gaps = log.settings().rules.compacted || *replica.name.topic == *TABLE;
-            partition.committed.is_compacted = may_have_gaps;
+            partition.committed.is_compacted = log.settings().rules.compacted || *replica.name.topic == *TABLE;
             let seen = partition.replicas.entry(id).or_default();
-            seen.look_for_mending(cluster, || files::check_whole(&machine.disk, log, replica.topic_id, may_have_gaps));
+            seen.look_for_mending(cluster, || {
+                files::check_whole(&machine.disk, log, replica.topic_id, &partition.committed)
+            });
             if seen.has_changed(leads_in, log) {
                 if leads_in.is_some() && cluster.plan.synced_writes {
                     cluster.findings.note(check_synced(id, &replica.name, log));
@@ -263,7 +217,7 @@ pub fn have_converged(cluster: &Cluster) -> Result<(), String> {
         for (index, partition) in topic.partitions() {
             let name = TopicPartition::new(topic.name.clone(), index);
             let seen = logs.partitions.get(&(topic.id, index)).ok_or_else(|| format!("no broker has {name}"))?;
-            let end = seen.committed.batches.keys().next_back().map_or(Offset(0), |last| *last + 1);
+            let end = seen.committed.end();
             for id in &partition.replicas {
                 let replica = seen.replicas.get(id).ok_or_else(|| format!("broker {id} lacks {name}"))?;
                 if let Some(Rot { flaw, .. }) = &replica.rotten {

@@ -1,5 +1,6 @@
 //! The invariants by name, and the count of what a run has reached.
 
+mod committed;
 mod files;
 mod history;
 mod logs;

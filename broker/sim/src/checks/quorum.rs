@@ -9,7 +9,7 @@ use kraftd_node::Node;
 use kraftd_wire::batch::batches;
 use kraftd_wire::{LeaderEpoch, NodeId, Offset, TopicPartition};
 
-use super::logs::Committed;
+use super::committed::Committed;
 use super::{Checked, Event, Findings, Invariant};
 use crate::cluster::{Cluster, Machine};
 use crate::disk::METADATA_PARTITION;

@@ -32,6 +32,8 @@ pub use voters::replace_disk;
 /// Numbers the transactional writers apart from the others.
 const FIRST_TRANSACTOR: u32 = 100;
 
+const CALM_PAUSE_MS: u64 = 700;
+
 /// The running clients.
 #[derive(Default)]
 pub struct Workload {
@@ -51,7 +53,9 @@ impl Shift {
     async fn goes_on(&self, client: &mut Client, longest_pause_ms: u64) -> bool {
         let is_ending = self.workload.is_ending.load(Ordering::Relaxed);
         if !is_ending {
-            client.pause(longest_pause_ms).await;
+            // A follower that fetches a batch at a time could otherwise stay behind the quickest producers for ever.
+            let least = if client.cluster.is_recovering.load(Ordering::Relaxed) { CALM_PAUSE_MS } else { 0 };
+            client.pause(longest_pause_ms.max(least)).await;
         }
         !self.has_had_last_round.swap(is_ending, Ordering::Relaxed)
     }
