@@ -7,7 +7,7 @@ use kraftd_wire::Offset;
 use crate::cursor::{Cursor, SCAN_BYTES};
 use crate::disk::DirEntry;
 use crate::error::{LogError, Result};
-use crate::folder::{self, CLEANED, Folder, LOG, Name, SEGMENT_FILES, SNAPSHOT, SWAP, SYNCED, TRUNCATED};
+use crate::folder::{self, CLEANED, DELETED, Folder, LOG, Name, SEGMENT_FILES, SNAPSHOT, SWAP, SYNCED, TRUNCATED};
 use crate::index::{AbortedTransaction, Entry, OffsetEntry, TimeEntry};
 use crate::seals::SealsName;
 use crate::segment::Segment;
@@ -15,9 +15,15 @@ use crate::storage::LazyFile;
 
 pub(crate) struct Listing(BTreeMap<Name, DirEntry>);
 
+/// What a directory holds beside its segments and snapshots.
+pub(crate) struct Traces {
+    pub seals: Vec<SealsName>,
+    /// The base of a segment, before the first, of which only the offset index was left.
+    pub lost_first: Option<Offset>,
+}
+
 impl Listing {
-    /// Also gives the names of the seals.
-    pub fn read(folder: &Folder) -> Result<(Self, Vec<SealsName>)> {
+    pub fn read(folder: &Folder) -> Result<(Self, Traces)> {
         let entries = folder.disk().list(&folder.dir).map_err(LogError::at(&folder.dir))?;
         let seals = Vec::from_iter(entries.iter().filter_map(|entry| SealsName::parse(&entry.name)));
         let mut listing =
@@ -26,11 +32,14 @@ impl Listing {
             listing.settle_swap(folder, base)?;
         }
         let bases = BTreeSet::from_iter(listing.offsets(LOG));
+        let lost_first = listing.offsets(folder::OFFSET_INDEX).next().filter(|base| Some(base) < bases.first());
+        // Retention renames a segment's files one by one, and a crash can come between them.
+        let lost_first = lost_first.filter(|&base| !listing.0.contains_key(&Name::new(base, LOG).at_stage(DELETED)));
         let is_orphan = |name: &Name| name.kind != SNAPSHOT && !bases.contains(&name.offset);
         listing.remove(folder, |name| {
             ![TRUNCATED, SYNCED].contains(&name.stage) && (!name.stage.is_empty() || is_orphan(name))
         })?;
-        Ok((listing, seals))
+        Ok((listing, Traces { seals, lost_first }))
     }
 
     /// A compacted segment takes its place if all its files, and those of the segments before it, had become `.swap`.

@@ -115,7 +115,11 @@ impl Log {
         let mut below = self.segments.iter_mut().take_while(|segment| segment.base < vouched);
         let error = below.try_for_each(|segment| segment.write_indexes(&self.folder)).err();
 
-        let files = self.segments.iter().flat_map(|segment| segment.files()).filter(|file| file.is_dirty());
+        // A file that is gone must not hold up the seals, which are all that would tell of it after a crash.
+        let is_gone = |file: &LazyFile| matches!(file.check_named(), Err(LogError::Corrupt { .. }));
+        let files = self.segments.iter().flat_map(|segment| {
+            segment.files().into_iter().filter(move |file| file.is_dirty() && !(segment.is_damaged() && is_gone(file)))
+        });
         let mut files = Vec::from_iter(files.cloned());
         if self.unflushed.is_new && self.topic_id.is_some() {
             files.push(LazyFile::new(&self.folder.storage, self.dir().join(PARTITION_METADATA), true));

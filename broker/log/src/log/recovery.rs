@@ -64,8 +64,8 @@ impl Log {
         let disk = storage.disk().as_ref();
         disk.create_dir_all(dir).map_err(LogError::at(dir))?;
         let folder = Folder::new(storage, dir);
-        let (listing, seals_names) = Listing::read(&folder)?;
-        let (seals_file, seals) = SealsFile::open(&folder, seals_names)?;
+        let (listing, traces) = Listing::read(&folder)?;
+        let (seals_file, seals) = SealsFile::open(&folder, traces.seals)?;
         let epochs_path = dir.join(LEADER_EPOCHS);
         let stored_epochs = disk.read(&epochs_path).map_err(LogError::at(&epochs_path))?;
         let epochs = stored_epochs.as_deref().and_then(Epochs::decode);
@@ -101,6 +101,9 @@ impl Log {
         let is_sealed = seals.is_some();
         let unindexed = log.segments.iter().map(|segment| segment.base).find(|&base| !listing.has_indexes(base));
         let sealed_to = log.check_seals(seals, known.clean_shutdown, now_ms)?;
+        if let Some(base) = traces.lost_first.filter(|_| !is_sealed && settings.keeps_seals) {
+            log.stand_for_lost_first(base, known.log_start, now_ms)?;
+        }
         if log.segments.is_empty() {
             log.segments.push(Segment::create(&log.folder, known.log_start.max(Offset(0)), "", now_ms)?);
         }

@@ -36,6 +36,20 @@ impl Log {
         })
     }
 
+    /// For a log that lost its first segment before it had seals. Taking that for retention's work would move the start of
+    /// every replica that follows this one.
+    pub(super) fn stand_for_lost_first(&mut self, base: Offset, log_start: Offset, now_ms: i64) -> Result<()> {
+        let next = &self.segments[0];
+        if log_start < next.base {
+            let cause = format!("offsets {base} up to {} are missing", next.base);
+            let mut lost = Segment::create(&self.folder, base, "", now_ms)?;
+            lost.damage = Some(Damage::End);
+            self.damage.push(lost.data.corrupt(0, cause));
+            self.segments.insert(0, lost);
+        }
+        Ok(())
+    }
+
     /// Compares the segments that were found with their seals. A segment that is gone gets an empty one in its place, to
     /// stand for what is lacking. Returns the offset below which every segment was closed and synced.
     pub(super) fn check_seals(&mut self, seals: Option<Seals>, clean_shutdown: bool, now_ms: i64) -> Result<Offset> {

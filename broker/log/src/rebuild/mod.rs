@@ -215,7 +215,11 @@ impl Rebuild {
             return Ok(offsets.end);
         }
         self.check_lineage(batch, is_in_sync)?;
-        if base < offsets.start || !(wanted..offsets.end).contains(&batch.last_offset()) {
+        // This log has a batch or its end there, so the two have parted, even if the damage has taken the epochs that say so.
+        if batch.last_offset() >= offsets.end {
+            return Err(Unfit::Diverges(base));
+        }
+        if base < offsets.start || batch.last_offset() < wanted {
             return Err(Unfit::Broken(format!("its batch at offset {base} does not fit")));
         }
         self.accept(batch).map(|()| batch.next_offset())

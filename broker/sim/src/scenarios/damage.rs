@@ -1,6 +1,7 @@
 //! Files that are damaged or missing, and their repair.
 
 use kraftd_log::Log;
+use kraftd_wire::batch::BatchBuilder;
 use kraftd_wire::{LeaderEpoch, NodeId, Offset, TopicPartition};
 
 use super::requests::{WRITER, partition};
@@ -8,7 +9,7 @@ use super::{A, B, C, CONTROLLER, D, E, SECOND, Stage, TOPIC, plan, play};
 use crate::damage::{BASE_OFFSET, Target, Victim, Wound, batch_starts};
 use crate::plan::Plan;
 use crate::workload::transactions::Transactor;
-use crate::workload::{self, admin};
+use crate::workload::{self, admin, producer};
 
 /// Where a batch has the lowest byte of its base offset, its length, the lowest byte of its epoch, and a high
 /// byte of its last offset's delta.
@@ -299,4 +300,35 @@ fn any_file_that_goes_missing_under_a_running_node_comes_back() {
         }
     }
     play(|seed| plan(seed, &[ROLLS, ("log.index.interval.bytes", "1")]), script);
+}
+
+/// A log of one segment has no seals, and its files then look as if retention had removed the first.
+#[test]
+fn a_first_segment_that_is_lost_before_its_seal_moves_no_start() {
+    async fn script(stage: Stage) {
+        stage.write_segments().await;
+        let remove = |target| stage.files(B, &partition(), target)[0].replace(&stage.cluster, None, "is gone");
+        stage.lead_after(|| remove(Target::Seals).and(remove(Target::Segment)).unwrap()).await;
+        assert_eq!([A, B, C].map(|id| stage.log(id, TOPIC, Log::start_offset)), [Offset(0); 3]);
+    }
+    play(|seed| plan(seed, &[ROLLS]), script);
+}
+
+#[test]
+fn a_lost_tail_that_ends_inside_a_batch_of_the_next_leader_is_cut() {
+    async fn script(stage: Stage) {
+        stage.write(2).await;
+        stage.cut(A, &[B, C]);
+        stage.append(1).await;
+        stage.cluster.stop_cleanly(A).await;
+        stage.files(A, &partition(), Target::Segment)[0].replace(&stage.cluster, None, "is gone").unwrap();
+        stage.until_leading(TOPIC, B).await;
+        let batch = BatchBuilder::new(Offset(0), LeaderEpoch::NONE);
+        let request = producer::request(&partition(), producer::fill(&mut stage.client(), batch, WRITER + 1, 0..2));
+        assert_eq!(producer::send(&mut stage.client(), &partition(), &request, 12).await, Ok(Offset(2)));
+        stage.heal();
+        stage.start(A);
+        stage.until_mended(A).await;
+    }
+    play(|seed| plan(seed, &[]), script);
 }
