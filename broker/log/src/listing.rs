@@ -94,7 +94,7 @@ impl Listing {
             && is_whole(folder::TRANSACTION_INDEX, AbortedTransaction::LEN) != Some(false)
     }
 
-    fn size(&self, base: Offset, kind: &'static str) -> Option<u64> {
+    pub fn size(&self, base: Offset, kind: &'static str) -> Option<u64> {
         self.0.get(&Name::new(base, kind)).map(|entry| entry.size)
     }
 }

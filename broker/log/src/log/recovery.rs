@@ -69,7 +69,9 @@ impl Log {
         let epochs_path = dir.join(LEADER_EPOCHS);
         let stored_epochs = disk.read(&epochs_path).map_err(LogError::at(&epochs_path))?;
         let epochs = stored_epochs.as_deref().and_then(Epochs::decode);
-        let has_epochs = epochs.is_some();
+        // An empty history beside records is the file as it was before them.
+        let is_empty = || listing.offsets(LOG).all(|base| listing.size(base, LOG) == Some(0));
+        let has_epochs = epochs.as_ref().is_some_and(|epochs| epochs.latest().is_some() || is_empty());
         let mut log = Self {
             settings,
             topic_id: read_topic_id(disk, dir)?,

@@ -41,6 +41,8 @@ struct Replica {
 #[derive(Default)]
 struct Partition {
     committed: Committed,
+    /// The latest start of any replica. A repair leaves gaps below it, which show if a crash takes the start back.
+    deleted_to: Offset,
     leaders: BTreeMap<LeaderEpoch, NodeId>,
     /// The highest high watermark that the leader of each epoch has had.
     high_watermarks: BTreeMap<LeaderEpoch, Offset>,
@@ -146,6 +148,7 @@ impl Partition {
         {
             findings.reach(Event::PartitionTruncation);
         }
+        self.deleted_to = self.deleted_to.max(log.start_offset());
         let owner = || format!("{name} on node {node}");
         replica.checked_to = replica.checked_to.clamp(log.start_offset(), log.end_offset());
         while replica.checked_to < log.high_watermark() {
@@ -154,7 +157,7 @@ impl Partition {
             let bytes = log.read_bytes(from, Bound::HighWatermark, 1 << 20).map_err(|e| unreadable(e.to_string()))?;
             for batch in batches(&bytes) {
                 let batch = batch.map_err(|error| unreadable(error.to_string()))?;
-                if batch.base_offset() > replica.checked_to && !self.committed.is_compacted {
+                if batch.base_offset() > replica.checked_to.max(self.deleted_to) && !self.committed.is_compacted {
                     return Err(unreadable(format!("a gap before offset {}", batch.base_offset())));
                 }
                 self.committed.admit(batch, owner)?;

@@ -332,3 +332,14 @@ fn a_lost_tail_that_ends_inside_a_batch_of_the_next_leader_is_cut() {
     }
     play(|seed| plan(seed, &[]), script);
 }
+
+#[test]
+fn a_history_of_epochs_from_before_the_first_record_is_rebuilt() {
+    async fn script(stage: Stage) {
+        stage.write_segments().await;
+        let epochs = || stage.files(B, &partition(), Target::LeaderEpochs).swap_remove(0);
+        stage.lead_after(|| epochs().replace(&stage.cluster, Some(b"0\n0\n"), "is empty").unwrap()).await;
+        assert_eq!(stage.log(B, TOPIC, |log| log.epoch_at(Offset(0))), Some(LeaderEpoch(0)));
+    }
+    play(|seed| plan(seed, &[ROLLS]), script);
+}

@@ -148,7 +148,8 @@ impl Consumer {
             if batch.last_offset() >= bound {
                 self.client.violate(Invariant::HighWatermarkNeverGoesBack, format!("{} lie beyond {bound}", span()));
             }
-            if !(batch.base_offset()..=batch.last_offset()).contains(&self.position) {
+            let deleted_to = self.client.cluster.history.lock().start(&self.partition);
+            if batch.base_offset() > self.position.max(deleted_to) || batch.last_offset() < self.position {
                 self.client.violate(Invariant::ClientsGetSaneAnswers, format!("{} came for {}", span(), self.position));
             }
             let shows = aborted.lets_through(batch)?;
