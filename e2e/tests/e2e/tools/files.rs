@@ -18,6 +18,7 @@ use kraftd_wire::NodeId;
 use kraftd_wire::batch::Compression;
 
 use super::*;
+use crate::differential::configs::{SET, incremental};
 
 const NODE: NodeId = NodeId(1);
 
@@ -191,8 +192,13 @@ fn dump_log_and_the_shells_image_agree_with_kafkas_on_kraftds_files() {
 
 #[test]
 fn the_shell_reads_a_running_node_and_hides_its_secrets() {
-    let cluster = Cluster::of(1, Kraftd, Combined).set("metadata.log.max.record.bytes.between.snapshots", 1).start();
-    text(&cluster, "configs alter --broker 1 --add-config listener.name.plaintext.ssl.key.password=hunter2");
+    let mut cluster =
+        Cluster::of(1, Kraftd, Combined).set("metadata.log.max.record.bytes.between.snapshots", 1).prepare();
+    let _port = cluster.node_mut(NODE).add_sasl_listener("PLAIN");
+    cluster.start_all();
+    let entry = kraftd_e2e::sasl::jaas("PLAIN", "hunter2", &["hunter2".to_owned()]);
+    let change = incremental((4, "1"), &[(SET, "listener.name.users.plain.sasl.jaas.config", Some(&entry))]);
+    assert!(cluster.client().call(&change).responses[0].error_code.is_ok());
     let (topic, data) = (cluster.create_topic("t", 2, 1, &[]), cluster.node(NODE).data_dir());
     eventually("there is a snapshot", || !cluster.node(NODE).snapshots().is_empty());
     let script = format!(
@@ -208,7 +214,7 @@ fn the_shell_reads_a_running_node_and_hides_its_secrets() {
     let partition: Value = serde_json::from_str(&shell(&data, "cat /topics/t/1/data").stdout).unwrap();
     assert_eq!((&partition["partitionId"], &partition["leader"]), (&1.into(), &1.into()));
     let all = shell(&data, "tree /").stdout;
-    assert!(all.contains("ssl.key.password: [redacted]") && !all.contains("hunter2"), "{all}");
+    assert!(all.contains("sasl.jaas.config: [redacted]") && !all.contains("hunter2"), "{all}");
     assert_fails(&shell(&data, "cat /topics/u/id"), "no such file");
     assert_fails(&shell(&cluster.node(NODE).config_file(), "ls"), "node-1.properties");
 
