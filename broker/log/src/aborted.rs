@@ -94,7 +94,8 @@ impl Aborted {
     }
 
     pub fn check_length(&self) -> Result<()> {
-        let (found, expected) = (self.index.len(), self.sums.len);
+        let found = self.index.len();
+        let expected = self.sums.len;
         if found == expected { Ok(()) } else { Err(self.fault(0, format!("it has {found} of {expected} entries"))) }
     }
 

@@ -9,7 +9,7 @@ use kraftd_wire::{Offset, TopicPartition, Uuid};
 
 use crate::disk::{Disk, unless_missing};
 use crate::error::{LogError, Result};
-use crate::folder::PARTITION_METADATA;
+use crate::folder::{LEADER_EPOCHS, PARTITION_METADATA};
 
 const CLEAN_SHUTDOWN: &str = ".kafka_cleanshutdown";
 /// Stands for the topic in an entry whose offset is the checksum of the others. No topic can have this name, so Kafka reads
@@ -124,6 +124,18 @@ pub fn read_topic_id(disk: &dyn Disk, partition_dir: &Path) -> Result<Option<Uui
         str::from_utf8(&contents).ok()?.lines().find_map(|line| line.strip_prefix("topic_id:"))?.trim().parse().ok()
     };
     Ok(disk.read(&path).map_err(LogError::at(&path))?.and_then(id))
+}
+
+/// Whether the log in `partition_dir` is of the topic `id`, even if its `partition.metadata` is lost or has a flipped bit.
+///
+/// Ids are random, so no other differs from this one in a single character. And the history of epochs is written only once
+/// the id is durable, so a log that has one and no id did not merely crash before its first flush.
+pub fn is_of_topic(disk: &dyn Disk, partition_dir: &Path, id: Uuid) -> Result<bool> {
+    let Some(found) = read_topic_id(disk, partition_dir)? else {
+        let path = partition_dir.join(LEADER_EPOCHS);
+        return Ok(disk.read(&path).map_err(LogError::at(&path))?.is_some_and(|epochs| !epochs.is_empty()));
+    };
+    Ok(found.to_string().chars().zip(id.to_string().chars()).filter(|(a, b)| a != b).count() <= 1)
 }
 
 pub(crate) fn encode_topic_id(id: Uuid) -> String {

@@ -7,7 +7,9 @@ use kraftd_wire::Offset;
 use crate::cursor::{Cursor, SCAN_BYTES};
 use crate::disk::DirEntry;
 use crate::error::{LogError, Result};
-use crate::folder::{self, CLEANED, DELETED, Folder, LOG, Name, SEGMENT_FILES, SNAPSHOT, SWAP, SYNCED, TRUNCATED};
+use crate::folder::{
+    self, CLEANED, DELETED, Folder, LOG, Name, SEGMENT_FILES, SNAPSHOT, SWAP, SYNCED, TRANSACTION_INDEX, TRUNCATED,
+};
 use crate::index::{AbortedTransaction, Entry, OffsetEntry, TimeEntry};
 use crate::seals::SealsName;
 use crate::segment::Segment;
@@ -35,7 +37,9 @@ impl Listing {
         let lost_first = listing.offsets(folder::OFFSET_INDEX).next().filter(|base| Some(base) < bases.first());
         // Retention renames a segment's files one by one, and a crash can come between them.
         let lost_first = lost_first.filter(|&base| !listing.0.contains_key(&Name::new(base, LOG).at_stage(DELETED)));
-        let is_orphan = |name: &Name| name.kind != SNAPSHOT && !bases.contains(&name.offset);
+        // The aborted transactions of a segment that is lost outlast it: see `remove_unused`.
+        let is_orphan =
+            |name: &Name| ![SNAPSHOT, TRANSACTION_INDEX].contains(&name.kind) && !bases.contains(&name.offset);
         listing.remove(folder, |name| {
             ![TRUNCATED, SYNCED].contains(&name.stage) && (!name.stage.is_empty() || is_orphan(name))
         })?;
@@ -65,6 +69,20 @@ impl Listing {
             }
         }
         Ok(())
+    }
+
+    /// Removes the indexes of aborted transactions that none of `segments` has taken.
+    pub fn remove_unused(&mut self, folder: &Folder, segments: &[Segment]) -> Result<()> {
+        let is_used = |base| segments.binary_search_by_key(&base, |segment| segment.base).is_ok();
+        self.remove(folder, |name| name.kind == TRANSACTION_INDEX && !is_used(name.offset))
+    }
+
+    /// An empty segment in the place of one that is lost.
+    pub fn stand_in(&self, folder: &Folder, base: Offset, modified_ms: i64) -> Result<Segment> {
+        let aborted = self.segment(folder, base, modified_ms).aborted;
+        let mut segment = Segment::create(folder, base, "", modified_ms)?;
+        segment.aborted = aborted;
+        Ok(segment)
     }
 
     fn remove(&mut self, folder: &Folder, unwanted: impl Fn(&Name) -> bool) -> Result<()> {

@@ -57,6 +57,8 @@ pub(crate) struct Segment {
     /// Known for a segment that kraftd has indexed. Then the offset index names each batch that follows a gap.
     pub gap_sum: Option<GapSum>,
     pub damage: Option<Damage>,
+    /// The size that its file should have, if it was found with another.
+    pub sealed_size: Option<u64>,
     /// The offset after the last batch, while the segment is being written.
     next: Offset,
     offsets: Index<OffsetEntry>,
@@ -89,6 +91,7 @@ impl Segment {
             aborted: Aborted::new(Index::new(file(folder::TRANSACTION_INDEX), size(folder::TRANSACTION_INDEX))),
             gap_sum: (size_of(folder::LOG).is_none()).then_some(GapSum::NO_GAPS),
             damage: None,
+            sealed_size: None,
             next: base,
             offsets: Index::new(file(folder::OFFSET_INDEX), size(folder::OFFSET_INDEX)),
             times: Index::new(file(folder::TIME_INDEX), size(folder::TIME_INDEX)),
@@ -438,6 +441,7 @@ impl Segment {
 
     /// Removes the batches that end at `offset` or later. Returns the offset after the last one that remains.
     pub fn truncate(&mut self, offset: Offset) -> Result<Offset> {
+        self.sealed_size = None;
         if offset <= self.base {
             // Without a look at the files, which may be damaged.
             self.forget_batches();

@@ -114,7 +114,8 @@ impl Walk {
             return Ok(());
         }
         let Some(header) = self.cursor.header()? else { return Ok(()) };
-        let (base, next) = (header.base_offset(), header.next_offset());
+        let base = header.base_offset();
+        let next = header.next_offset();
         let epoch = header.leader_epoch();
         self.check_epoch(base, epoch)?;
         if next > self.end || self.next.is_some_and(|expected| base < expected) {

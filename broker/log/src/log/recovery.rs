@@ -64,7 +64,7 @@ impl Log {
         let disk = storage.disk().as_ref();
         disk.create_dir_all(dir).map_err(LogError::at(dir))?;
         let folder = Folder::new(storage, dir);
-        let (listing, traces) = Listing::read(&folder)?;
+        let (mut listing, traces) = Listing::read(&folder)?;
         let (seals_file, seals) = SealsFile::open(&folder, traces.seals)?;
         let epochs_path = dir.join(LEADER_EPOCHS);
         let stored_epochs = disk.read(&epochs_path).map_err(LogError::at(&epochs_path))?;
@@ -102,7 +102,8 @@ impl Log {
         };
         let is_sealed = seals.is_some();
         let unindexed = log.segments.iter().map(|segment| segment.base).find(|&base| !listing.has_indexes(base));
-        let sealed_to = log.check_seals(seals, known.clean_shutdown, now_ms)?;
+        let sealed_to = log.check_seals(&listing, seals, known.clean_shutdown, now_ms)?;
+        listing.remove_unused(&log.folder, &log.segments)?;
         if let Some(base) = traces.lost_first.filter(|_| !is_sealed && settings.keeps_seals) {
             log.stand_for_lost_first(base, known.log_start, now_ms)?;
         }
@@ -149,6 +150,10 @@ impl Log {
             if self.active().damage.is_some() || (is_proven && end != recovery_point) {
                 let active = self.active();
                 return Err(active.data.corrupt(active.size, format!("it should end at offset {recovery_point}")));
+            }
+            if end > self.active().base && !self.snapshots.stored.contains(&end) {
+                let active = self.active();
+                return Err(active.data.corrupt(active.size, "no producer snapshot marks its end"));
             }
             self.reload_producers(end)?;
             self.tail = Tail { first_timestamp: self.active().first_timestamp()?, ..Tail::new(end, now_ms) };
@@ -252,8 +257,12 @@ impl Log {
         let sealed_gaps = active.gap_sum.filter(|_| file_size > 0);
         let allows_gaps = proven.allows_gaps || (next_base.is_some() && sealed_gaps.is_none());
         let had_aborted = !active.aborted.is_empty();
+        // Nothing better can be worked out from a segment that lacks its batches.
+        let keeps_aborted = active.sealed_size.is_some() && file_size == 0;
         let mut cursor = active.start_reindexing()?;
-        active.aborted.clear()?;
+        if !keeps_aborted {
+            active.aborted.clear()?;
+        }
         // What was only in the page cache when the process died is still not durable.
         active.data.mark_dirty();
         let synced_to = next_base.map_or(synced_to, |next_base| next_base.min(synced_to));
@@ -272,6 +281,9 @@ impl Log {
         if let Some(damage) = &damage {
             tracing::warn!("Cutting off what may be an unfinished write, from offset {}: {damage}", self.end);
             self.keep_sound_remains(&mut cursor, file_size)?;
+        }
+        if self.active().damage == Some(Damage::All) && next_base.is_some() {
+            self.active_mut().step_over(file_size);
         }
         self.unflushed.wanted |= self.active().size < file_size;
         let active = self.active_mut();
@@ -298,7 +310,7 @@ impl Log {
             .rev()
             .nth(1)
             .is_some_and(|previous| previous.damage.is_none() && previous.aborted.is_doubted);
-        if has_transactions && (follows_doubt || replayed.any(|segment| segment.damage.is_some())) {
+        if has_transactions && !keeps_aborted && (follows_doubt || replayed.any(|segment| segment.damage.is_some())) {
             self.active_mut().aborted.is_doubted = true;
         }
         Ok(damage.is_none() || next_base == Some(self.end))
@@ -337,7 +349,8 @@ impl Log {
     /// The checksum leaves out the base offset and the epoch, which a torn write may have zeroed and damage changed. The
     /// batches on both sides tell.
     fn is_in_place(&self, header: Header<'_>, successor: Option<(Offset, LeaderEpoch)>, proven: Proven<'_>) -> bool {
-        let (base, last) = (header.base_offset(), header.last_offset());
+        let base = header.base_offset();
+        let last = header.last_offset();
         let leaps = self.end < proven.synced_to.min(base) && last >= proven.synced_to;
         let may_have_gaps = self.end < self.sparse_to || proven.allows_gaps;
         let gap_is_rightful = may_have_gaps && successor.is_none_or(|(following, _)| following > last);

@@ -52,14 +52,29 @@ impl Log {
             renamed => renamed?,
         }
         segment.data.retire();
-        tracing::error!("The repair may have left records out, so the old segment is kept in {}", path.display());
+        tracing::error!("A segment that may hold records which the log now lacks is kept in {}", path.display());
         Ok(())
     }
 
     /// Copies bytes that no other replica may have to a file that neither program reads. A failure, as of a full disk,
     /// must not keep the partition offline.
     pub(super) fn keep_aside(&self, segment: &Segment, bytes: Range<u64>, offset: Offset) {
-        if !self.settings.may_be_last_copy || bytes.is_empty() {
+        if self.settings.may_be_last_copy {
+            self.copy_aside(segment, bytes, offset);
+        }
+    }
+
+    /// Keeps all that a truncation to `offset` is about to remove.
+    pub(super) fn keep_from(&mut self, offset: Offset) -> Result<()> {
+        let at = self.segment_at(offset);
+        (at + 1..self.segments.len()).rev().try_for_each(|later| self.keep_whole(later))?;
+        let segment = &self.segments[at];
+        self.copy_aside(segment, segment.prefix(offset)?.0.size..segment.size, offset);
+        Ok(())
+    }
+
+    fn copy_aside(&self, segment: &Segment, bytes: Range<u64>, offset: Offset) {
+        if bytes.is_empty() {
             return;
         }
         let file = LazyFile::new(&self.folder.storage, self.dir().join(format!("{:020}.cut", offset.0)), false);

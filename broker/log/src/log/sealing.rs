@@ -3,7 +3,8 @@
 use kraftd_wire::Offset;
 
 use super::Log;
-use crate::error::Result;
+use crate::error::{LogError, Result};
+use crate::listing::Listing;
 use crate::seals::{Contents, Seal, Seals};
 use crate::segment::{Damage, Segment};
 
@@ -23,7 +24,14 @@ impl Log {
         let is_closing = self.snapshots.has(self.end) && self.end > active.base;
         let seal = |segment: &Segment| {
             let aborted = Some(segment.aborted.sums.clone()).filter(|_| !segment.aborted.is_doubted);
-            let contents = Contents { size: segment.size, gap_sum: segment.gap_sum, damage: segment.damage, aborted };
+            // A wrong size is found again at each start, and the right file can be put back.
+            let damage = segment.damage.filter(|_| segment.sealed_size.is_none());
+            let contents = Contents {
+                size: segment.sealed_size.unwrap_or(segment.size),
+                gap_sum: segment.gap_sum,
+                damage,
+                aborted,
+            };
             Seal { base: segment.base, contents: (segment.base < active.base || is_closing).then_some(contents) }
         };
         let segments = self.segments.iter().map(seal).collect();
@@ -52,7 +60,16 @@ impl Log {
 
     /// Compares the segments that were found with their seals. A segment that is gone gets an empty one in its place, to
     /// stand for what is lacking. Returns the offset below which every segment was closed and synced.
-    pub(super) fn check_seals(&mut self, seals: Option<Seals>, clean_shutdown: bool, now_ms: i64) -> Result<Offset> {
+    pub(super) fn check_seals(
+        &mut self,
+        listing: &Listing,
+        seals: Option<Seals>,
+        clean_shutdown: bool,
+        now_ms: i64,
+    ) -> Result<Offset> {
+        if seals.is_none() {
+            self.doubt_overlaps()?;
+        }
         self.cleaned_to = seals.as_ref().map_or(self.cleaned_to, |seals| seals.cleaned_to.min(self.cleaned_to));
         let Seals { sparse_to, is_stale, closed_to, segments: mut sealed, .. } = seals.unwrap_or_default();
         self.sparse_to = sparse_to;
@@ -64,7 +81,7 @@ impl Log {
         for seal in &sealed {
             if let Err(at) = self.segments.binary_search_by_key(&seal.base, |segment| segment.base) {
                 let modified_ms = self.segments.get(at).map_or(now_ms, |next| next.modified_ms);
-                self.segments.insert(at, Segment::create(&self.folder, seal.base, "", modified_ms)?);
+                self.segments.insert(at, listing.stand_in(&self.folder, seal.base, modified_ms)?);
             }
         }
         for segment in &mut self.segments {
@@ -80,6 +97,7 @@ impl Log {
             if segment.size != contents.size {
                 // Compaction changes a file throughout, so one of another size need not be a part of the right one.
                 let damage = if segment.base < sparse_to { Damage::All } else { Damage::End };
+                segment.sealed_size = segment.damage.is_none().then_some(contents.size);
                 segment.damage = segment.damage.max(Some(damage));
                 let cause = format!("it should have {} bytes", contents.size);
                 self.damage.push(segment.data.corrupt(segment.size, cause));
@@ -88,6 +106,40 @@ impl Log {
                 self.damage.push(error);
             }
         }
+        self.remove_intruders(&sealed)?;
         Ok(closed_to)
+    }
+
+    /// A segment that lies within a sealed one was merged into that by compaction, and has come back from a backup.
+    fn remove_intruders(&mut self, sealed: &[Seal]) -> Result<()> {
+        for at in (1..self.segments.len()).rev() {
+            let Err(next) = sealed.binary_search_by_key(&self.segments[at].base, |seal| seal.base) else { continue };
+            if next == 0 || next == sealed.len() {
+                continue;
+            }
+            if self.segments[self.segment_at(sealed[next - 1].base)].damage.is_some() {
+                self.segments[at].damage = Some(Damage::All);
+            } else {
+                self.keep_whole(at)?;
+                self.discard_files(at)?;
+                self.segments.remove(at);
+            }
+        }
+        Ok(())
+    }
+
+    /// Without seals, it cannot be told which of two compacted segments that overlap is the right one.
+    fn doubt_overlaps(&mut self) -> Result<()> {
+        for at in 1..self.segments.partition_point(|segment| segment.base < self.cleaned_to) {
+            let end = match self.segments[at - 1].end_before(Offset(i64::MAX)) {
+                Err(LogError::Corrupt { .. }) => continue,
+                end => end?,
+            };
+            if end > Some(self.segments[at].base) {
+                self.segments[at - 1..=at].iter_mut().for_each(|segment| segment.damage = Some(Damage::All));
+                self.damage.push(self.segments[at].data.corrupt(0, "the segment before it has the same offsets"));
+            }
+        }
+        Ok(())
     }
 }

@@ -18,6 +18,15 @@ use crate::storage::LazyFile;
 impl Log {
     /// Removes the batches that hold `offset` or later offsets.
     pub fn truncate_to(&mut self, offset: Offset, now_ms: i64) -> Result<()> {
+        self.truncate(offset, false, now_ms)
+    }
+
+    /// The same for records that were committed, and that a leader has lost. They stay in files `OFFSET.cut`.
+    pub fn truncate_committed(&mut self, offset: Offset, now_ms: i64) -> Result<()> {
+        self.truncate(offset, true, now_ms)
+    }
+
+    fn truncate(&mut self, offset: Offset, keeps: bool, now_ms: i64) -> Result<()> {
         if offset >= self.end {
             self.epochs.truncate_end(self.end);
             return Ok(());
@@ -30,6 +39,9 @@ impl Log {
             let kept = log.segment_at(offset) + 1;
             log.seals_file.forget_from(&log.folder, new_end)?;
             log.snapshots.remove(&log.folder, |snapshot| snapshot > offset)?;
+            if keeps {
+                log.keep_from(offset)?;
+            }
             log.discard_from(kept)?;
             let end = log.active_mut().truncate(offset)?;
             log.active_mut().index_peak();

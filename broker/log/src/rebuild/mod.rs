@@ -146,13 +146,6 @@ impl Rebuild {
         self.original.segments[self.replaced.start].base..self.original.segments[self.replaced.end].base
     }
 
-    /// Where the log would start without its first segment, if nothing of that is left and retention may remove it anyway.
-    pub fn start_after_loss(&self) -> Option<Offset> {
-        let Original { settings, segments, start, damaged, .. } = &self.original;
-        let at = damaged.filter(|&at| settings.delete && segments[at].base <= *start && segments[at].size == 0)?;
-        Some(segments[at + 1].base)
-    }
-
     /// Starts over, for another replica or another look at the same. A pass that does not write only counts.
     pub fn begin_pass(&mut self, writes: bool) -> Result<()> {
         self.writer = None;

@@ -12,4 +12,5 @@ mod reading;
 mod rebuild;
 mod recovery;
 mod replication;
+mod restores;
 mod retention;

@@ -243,7 +243,8 @@ impl LogDir {
     ) -> Result<Log, LogError> {
         let path = self.path_of(name);
         // A log that could not be opened or deleted outlives its topic, whose name may have been used again.
-        if checkpoint::read_topic_id(self.disk(), &path)?.is_some_and(|id| id != topic_id) {
+        let is_another = checkpoint::read_topic_id(self.disk(), &path)?.is_some_and(|id| id != topic_id);
+        if is_another && !checkpoint::is_of_topic(self.disk(), &path, topic_id)? {
             self.set_aside(name, &path, Aside::Stray)?;
             self.ledger.remove(name);
         }

@@ -82,8 +82,8 @@ impl LogDir {
             let is_ours = || -> Result<bool, LogError> {
                 let topic = image.topic(&name.topic);
                 let state = topic.and_then(|topic| topic.partition(name.partition));
-                let id = checkpoint::read_topic_id(self.disk(), &path)?;
-                Ok(state.is_some_and(|it| it.replicas.contains(&self.shared.id)) && id == topic.map(|topic| topic.id))
+                let assigned = topic.filter(|_| state.is_some_and(|it| it.replicas.contains(&self.shared.id)));
+                assigned.map_or(Ok(false), |topic| checkpoint::is_of_topic(self.disk(), &path, topic.id))
             };
             match aside {
                 Some(Aside::Stray) => {}

@@ -170,9 +170,9 @@ impl Partition {
         let (partition, from, high_watermark) = (&self.name, log.end_offset(), log.high_watermark());
         if to < high_watermark {
             tracing::warn!(%partition, %from, %to, %high_watermark, "truncating committed records that the leader lacks");
-        } else {
-            tracing::info!(%partition, %from, %to, "truncating records that the leader lacks");
+            return log.truncate_committed(to, now_ms);
         }
+        tracing::info!(%partition, %from, %to, "truncating records that the leader lacks");
         log.truncate_to(to, now_ms)
     }
 }

@@ -86,7 +86,6 @@ impl Driver {
                 Action::GiveUp => self.salvage(true).await,
                 Action::Swap => self.swap(false).await,
                 Action::SwapAndCut => self.swap(true).await,
-                Action::Trim => self.trim().await,
                 Action::HandOver => self.hand_over().await,
                 Action::Wait(obstacle, until) => {
                     match (obstacle, &self.job) {
@@ -193,18 +192,18 @@ impl Driver {
         };
         let begun = self.partition.dir().run(begin).await;
         self.partition.note_condition();
-        let Ok(Some((job, is_stale, epoch))) = begun else { return Event::Surveyed { need: None, is_at_start: false } };
+        let Ok(Some((job, is_stale, epoch))) = begun else { return Event::Surveyed(None) };
         self.job = job.inspect_err(|error| self.partition.dir().report(error)).ok().flatten();
         self.epoch = epoch;
-        let surveyed = self.on_job(|job, _| Ok((job.survey()?, job.start_after_loss().is_some()))).await;
-        surveyed.map_or_else(std::convert::identity, |(lack, is_at_start)| {
+        let surveyed = self.on_job(|job, _| Ok(job.survey()?)).await;
+        surveyed.map_or_else(std::convert::identity, |lack| {
             let need = match lack {
                 _ if is_stale => Need::Refresh,
                 Lack::Nothing => Need::Indexes,
                 Lack::Batches => Need::Batches,
                 Lack::CompactedPart => Need::CompactedPart,
             };
-            Event::Surveyed { need: Some(need), is_at_start }
+            Event::Surveyed(Some(need))
         })
     }
 
@@ -302,16 +301,6 @@ impl Driver {
             self.partition.remind_fetcher();
         }
         swapped.map_or_else(std::convert::identity, |swapped| if swapped { Event::Done } else { Event::Failed })
-    }
-
-    async fn trim(&mut self) -> Event {
-        let trim = |job: &mut Rebuild, partition: &Arc<Partition>| {
-            let Some(start) = job.start_after_loss() else { return Ok(()) };
-            partition.on_open(|open, _| open.log.advance_start_offset(start))?;
-            tracing::error!("No replica of {} has the offsets below {start}, so it now starts there", partition.name);
-            Ok(())
-        };
-        self.on_job(trim).await.map_or_else(std::convert::identity, |()| Event::Done)
     }
 
     async fn hand_over(&mut self) -> Event {

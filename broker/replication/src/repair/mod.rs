@@ -83,12 +83,8 @@ pub enum Refusal {
 /// How the last action ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
-    /// `None` if there is nothing to repair. With `is_at_start`, all that is lost lies at the start of a log that retention
-    /// trims.
-    Surveyed {
-        need: Option<Need>,
-        is_at_start: bool,
-    },
+    /// `None` if there is nothing to repair.
+    Surveyed(Option<Need>),
     /// The source has given everything, with so many tombstones and markers.
     Read {
         passing: u64,
@@ -115,8 +111,6 @@ pub enum Action {
     Swap,
     /// Swaps in what was built, and cuts the log where it parts from the leader's.
     SwapAndCut,
-    /// Moves the log's start past what is lost.
-    Trim,
     HandOver,
     /// Until then, or until the situation changes.
     Wait(Obstacle, Instant),
@@ -173,7 +167,6 @@ enum State {
 #[derive(Clone, Debug)]
 struct Attempt {
     need: Need,
-    is_at_start: bool,
     unasked: VecDeque<Source>,
     refusals: Vec<(Source, Refusal)>,
     has_salvaged: bool,
@@ -191,13 +184,13 @@ pub struct Repair {
 
 impl Default for Repair {
     fn default() -> Self {
-        let attempt = Attempt::new(Need::Indexes, false, &[]);
+        let attempt = Attempt::new(Need::Indexes, &[]);
         Self { state: State::Surveying, attempt, pause: FIRST_PAUSE, has_successor: false }
     }
 }
 
 impl Attempt {
-    fn new(need: Need, is_at_start: bool, others: &[Source]) -> Self {
+    fn new(need: Need, others: &[Source]) -> Self {
         let can_serve = |source: &&Source| match need {
             Need::Indexes => false,
             Need::Batches => true,
@@ -206,7 +199,7 @@ impl Attempt {
         };
         let mut unasked = Vec::from_iter(others.iter().filter(can_serve).copied());
         unasked.sort_by_key(|source| source.standing);
-        Self { need, is_at_start, unasked: unasked.into(), refusals: Vec::new(), has_salvaged: false }
+        Self { need, unasked: unasked.into(), refusals: Vec::new(), has_salvaged: false }
     }
 
     fn has(&self, refusal: Refusal, from: impl Fn(Source) -> bool) -> bool {
@@ -221,12 +214,12 @@ impl Attempt {
 impl Repair {
     pub fn step(&mut self, event: Event, situation: &Situation, now: Instant) -> Action {
         match (self.state, event) {
-            (State::Surveying, Event::Surveyed { need: None, .. }) => Action::Finish,
-            (State::Surveying, Event::Surveyed { need: Some(need), is_at_start }) => {
+            (State::Surveying, Event::Surveyed(None)) => Action::Finish,
+            (State::Surveying, Event::Surveyed(Some(need))) => {
                 if need == Need::Refresh && situation.own != Standing::Outside {
                     return self.wait(Obstacle::StillNeeded, now);
                 }
-                self.attempt = Attempt::new(need, is_at_start, &situation.others);
+                self.attempt = Attempt::new(need, &situation.others);
                 self.ask_next(situation, now)
             }
             (State::Counting { source }, Event::Read { passing }) => self.copy(source, Some(passing), now),
@@ -294,7 +287,7 @@ impl Repair {
     fn without_a_copy(&mut self, situation: &Situation, now: Instant) -> Action {
         let attempt = &self.attempt;
         if attempt.need == Need::Batches && attempt.has(Refusal::Compacted, Source::has_all_committed) {
-            let widened = Attempt::new(Need::CompactedPart, attempt.is_at_start, &situation.others);
+            let widened = Attempt::new(Need::CompactedPart, &situation.others);
             self.attempt = Attempt { has_salvaged: true, ..widened };
             return self.ask_next(situation, now);
         }
@@ -307,9 +300,6 @@ impl Repair {
         }
         if has_successor || attempt.has(Refusal::Unreachable, |_| true) {
             return self.wait(Obstacle::NoAnswer, now);
-        }
-        if attempt.is_at_start {
-            return self.swap(None, Action::Trim);
         }
         if situation.accepts_loss {
             self.state = State::GivingUp;

@@ -31,7 +31,7 @@ impl Run {
 }
 
 fn needs(need: Need) -> Event {
-    Event::Surveyed { need: Some(need), is_at_start: false }
+    Event::Surveyed(Some(need))
 }
 
 fn waits_for(action: Action) -> Option<Obstacle> {
@@ -45,7 +45,7 @@ fn batches_come_from_whoever_has_them_and_the_leader_is_asked_first() {
     assert_eq!(run.after(&[Event::Refused(Lacks)]), Action::Copy(run.source(1), Need::Batches));
     assert_eq!(run.after(&[READ]), Action::Swap);
     assert_eq!(run.after(&[Event::Done]), Action::Survey);
-    assert_eq!(run.after(&[Event::Surveyed { need: None, is_at_start: false }]), Action::Finish);
+    assert_eq!(run.after(&[Event::Surveyed(None)]), Action::Finish);
 }
 
 #[test]
@@ -99,13 +99,6 @@ fn records_are_given_up_only_by_consent_and_once_every_replica_has_answered() {
         assert_eq!(waits_for(action), expected);
         assert_eq!(action == Action::GiveUp, expected.is_none());
     }
-}
-
-#[test]
-fn a_lost_start_that_nobody_has_is_trimmed_as_retention_would() {
-    let mut run = Run::new(Leader, &[InSync]);
-    let lost = Event::Surveyed { need: Some(Need::Batches), is_at_start: true };
-    assert_eq!(run.after(&[lost, Event::Refused(Lacks), NOT_MENDED]), Action::Trim);
 }
 
 #[test]
