@@ -30,6 +30,7 @@ pub(super) enum Reader {
 /// What a replica has from some offset on.
 pub(super) struct Copy {
     pub records: Bytes,
+    pub log_start: Offset,
     pub high_watermark: Offset,
 }
 
@@ -68,6 +69,6 @@ impl Partition {
         let data = data.ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
         data.error_code.into_result()?;
         let records = data.records.and_then(|records| records.into_bytes().ok()).unwrap_or_default();
-        Ok(Copy { records, high_watermark: data.high_watermark })
+        Ok(Copy { records, log_start: data.log_start_offset, high_watermark: data.high_watermark })
     }
 }

@@ -86,6 +86,7 @@ impl Driver {
                 Action::GiveUp => self.salvage(true).await,
                 Action::Swap => self.swap(false).await,
                 Action::SwapAndCut => self.swap(true).await,
+                Action::Trim(start) => self.trim(start).await,
                 Action::HandOver => self.hand_over().await,
                 Action::Wait(obstacle, until) => {
                     match (obstacle, &self.job) {
@@ -246,7 +247,8 @@ impl Driver {
                     reader = Reader::Follower;
                     continue;
                 }
-                Err(ErrorCode::OFFSET_OUT_OF_RANGE | ErrorCode::CORRUPT_MESSAGE) => return Err(Refusal::Lacks),
+                Err(ErrorCode::OFFSET_OUT_OF_RANGE) => return Err(self.why_out_of_range(source, offset).await),
+                Err(ErrorCode::CORRUPT_MESSAGE) => return Err(Refusal::Lacks),
                 Err(ErrorCode::KAFKA_STORAGE_ERROR) if self.has_its_disk(source.id) => return Err(Refusal::Lacks),
                 Err(_) => return Err(Refusal::Unreachable),
             };
@@ -257,6 +259,15 @@ impl Driver {
                 Reader::Follower if shared.now().instant >= deadline => return Err(Refusal::Unreachable),
                 Reader::Follower => {}
             }
+        }
+    }
+
+    /// Only an answer without an error says where a log starts.
+    async fn why_out_of_range(&self, source: Source, offset: Offset) -> Refusal {
+        let Some(committed) = self.partition.inspect(|log| log.high_watermark()) else { return Refusal::Lacks };
+        match self.partition.read_copy(&self.broker, (source.id, self.epoch), Reader::Inspector, committed).await {
+            Ok(copy) if copy.log_start > offset => Refusal::Deleted(copy.log_start),
+            _ => Refusal::Lacks,
         }
     }
 
@@ -301,6 +312,14 @@ impl Driver {
             self.partition.remind_fetcher();
         }
         swapped.map_or_else(std::convert::identity, |swapped| if swapped { Event::Done } else { Event::Failed })
+    }
+
+    async fn trim(&mut self, start: Offset) -> Event {
+        let trim = move |_: &mut Rebuild, partition: &Arc<Partition>| {
+            tracing::info!("The other replicas of {} start at offset {start}, and so this one does", partition.name);
+            Ok(partition.on_open(|open, _| open.log.advance_start_offset(start))?)
+        };
+        self.on_job(trim).await.map_or_else(std::convert::identity, |_| Event::Done)
     }
 
     async fn hand_over(&mut self) -> Event {

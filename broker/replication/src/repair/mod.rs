@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::time::Duration;
 
-use kraftd_wire::{Instant, NodeId};
+use kraftd_wire::{Instant, NodeId, Offset};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 /// Each attempt reads the damaged segment again.
@@ -75,6 +75,8 @@ pub enum Refusal {
     Unreachable,
     /// It does not have those offsets, or its own copy is damaged.
     Lacks,
+    /// Retention or a request has deleted them there, and its log starts at this offset.
+    Deleted(Offset),
     /// Its log ends just there, or goes on with other records.
     Parts,
     Compacted,
@@ -111,6 +113,8 @@ pub enum Action {
     Swap,
     /// Swaps in what was built, and cuts the log where it parts from the leader's.
     SwapAndCut,
+    /// Moves the log's start to where that of a replica in sync is.
+    Trim(Offset),
     HandOver,
     /// Until then, or until the situation changes.
     Wait(Obstacle, Instant),
@@ -300,6 +304,13 @@ impl Repair {
         }
         if has_successor || attempt.has(Refusal::Unreachable, |_| true) {
             return self.wait(Obstacle::NoAnswer, now);
+        }
+        let starts = attempt.refusals.iter().filter_map(|refusal| match *refusal {
+            (source, Refusal::Deleted(start)) if source.has_all_committed() => Some(start),
+            _ => None,
+        });
+        if let Some(start) = starts.min() {
+            return self.swap(None, Action::Trim(start));
         }
         if situation.accepts_loss {
             self.state = State::GivingUp;

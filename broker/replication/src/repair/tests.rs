@@ -102,6 +102,14 @@ fn records_are_given_up_only_by_consent_and_once_every_replica_has_answered() {
 }
 
 #[test]
+fn a_replica_whose_lost_records_the_others_have_deleted_deletes_them_too() {
+    let deleted = |start| Event::Refused(Refusal::Deleted(Offset(start)));
+    let mut run = Run::new(Leader, &[InSync, InSync, Outside]);
+    let events = [needs(Need::Batches), deleted(9), deleted(7), deleted(5), NOT_MENDED];
+    assert_eq!(run.after(&events), Action::Trim(Offset(7)));
+}
+
+#[test]
 fn a_source_that_has_compacted_the_batches_gives_its_whole_compacted_part() {
     let mut run = Run::new(Leader, &[Outside, InSync]);
     let events = [needs(Need::Batches), Event::Refused(Compacted), Event::Refused(Compacted), NOT_MENDED];
