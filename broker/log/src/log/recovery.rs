@@ -229,12 +229,16 @@ impl Log {
     /// Goes on at `synced_to`, though the batches before it are gone. Other replicas may hold them as committed, and a
     /// log that simply ended sooner could lead and make them cut theirs.
     fn leave_missing_end(&mut self, synced_to: Offset, now_ms: i64) -> Result<()> {
-        let cause = format!("offsets {} up to {synced_to} are missing", self.end);
+        self.note_missing_end(synced_to);
+        self.roll(synced_to, now_ms)
+    }
+
+    fn note_missing_end(&mut self, end: Offset) {
+        let cause = format!("offsets {} up to {end} are missing", self.end);
         let active = self.active_mut();
         active.damage = active.damage.max(Some(Damage::End));
         let error = active.data.corrupt(active.size, cause);
         self.damage.push(error);
-        self.roll(synced_to, now_ms)
     }
 
     /// Keeps the proof for the next recovery, should this one be cut short.
@@ -298,8 +302,8 @@ impl Log {
             active.damage = active.damage.or(Some(Damage::All));
         }
         let is_as_found = sealed_gaps.is_none() && active.damage.is_none() && damage.is_none();
-        if let Some(next_base) = next_base.filter(|&next_base| is_as_found && self.end < next_base) {
-            self.sparse_to = self.sparse_to.max(next_base);
+        if let Some(next_base) = next_base.filter(|&it| is_as_found && self.end < it && it <= proven.durable_to) {
+            self.judge_unsealed_gap(next_base, proven);
         }
         // Transactions were worked out without the batches that could not be read.
         let has_transactions = had_aborted || self.producers.knows_transactions();
@@ -314,6 +318,16 @@ impl Log {
             self.active_mut().aborted.is_doubted = true;
         }
         Ok(damage.is_none() || next_base == Some(self.end))
+    }
+
+    /// The active segment ends before the next begins, and no seal says whether it should.
+    fn judge_unsealed_gap(&mut self, next_base: Offset, proven: Proven<'_>) {
+        let was_compacted = proven.allows_gaps || self.sparse_to.max(self.cleaned_to) > self.segments[0].base;
+        if was_compacted || next_base <= proven.sealed_to {
+            self.sparse_to = self.sparse_to.max(next_base);
+        } else if next_base <= proven.synced_to {
+            self.note_missing_end(next_base);
+        }
     }
 
     fn replay(

@@ -119,3 +119,19 @@ fn a_log_stays_its_topics_though_its_id_is_lost_or_flipped_and_never_becomes_ano
     log.disk.remove_file(&Path::new(DIR).join("partition.metadata")).unwrap();
     assert!(is_of(&log, id));
 }
+
+#[test]
+fn the_loss_of_a_logs_only_segment_stays_known_through_a_crash_in_its_recovery() {
+    for operations in 0..40 {
+        let mut log = Fixture::new(Default::default());
+        log.fill(3);
+        log.restart_cleanly();
+        let known = log.checkpoint();
+        log.disk.remove_file(&path(0, "log")).unwrap();
+        log.disk.crash_after(operations);
+        drop(open(&log.disk, *log.settings(), Checkpointed { clean_shutdown: true, ..known }));
+        log.disk.kill();
+        log.reopen(known);
+        assert!(log.is_damaged() && log.end_offset() == Offset(3), "after {operations} operations");
+    }
+}
