@@ -32,11 +32,15 @@ pub(super) fn mend(original: &Original, piece: &Piece) -> Result<Option<Bytes>> 
     let mut rest = &mut bytes[..];
     while rest.len() >= HEADER_LEN {
         let stated = Batch::parse(rest).ok().filter(|batch| batch.verify().is_ok());
-        let own_epoch = stated.map(|batch| batch.leader_epoch());
         let size = stated.map_or(rest.len(), |batch| batch.size());
-        // Several sound batches that all contradict the history of epochs outvote it.
-        let is_alone = size as u64 == range.end - range.start;
-        let epoch = own_epoch.filter(|_| !is_alone).or(original.epochs.at(next)).unwrap_or(LeaderEpoch::NONE);
+        let known = original.epochs.at(next);
+        let own = batch::claimed_epoch(rest);
+        // The history may have been worked out without these batches, so it wins only where nothing else is wrong with a
+        // lone batch, or where the batch's own epoch does not lie between its neighbours'.
+        let is_only_fault = size as u64 == range.end - range.start && stated.is_some_and(|it| it.base_offset() == next);
+        let latest = original.epochs.at(offsets.end).or(original.epochs.latest());
+        let is_between = original.epochs.at(offsets.start - 1) <= own && (own <= latest || stated.is_some());
+        let epoch = own.filter(|_| is_between && !is_only_fault).or(known).unwrap_or(LeaderEpoch::NONE);
         let (one, later) = rest.split_at_mut(size);
         batch::restore_frame(one, next, epoch);
         let Some(mended) = Batch::parse(one).ok().filter(|batch| batch.verify().is_ok()) else { return Ok(None) };

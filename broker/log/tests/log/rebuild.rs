@@ -441,3 +441,23 @@ fn old_damage_that_nobody_can_mend_holds_up_neither_later_readers_nor_later_repa
     job.survey().and_then(|_| job.begin_pass(false)).unwrap();
     assert_eq!(job.wanted(), Some(Offset(third)));
 }
+
+#[test]
+fn a_mended_batch_keeps_its_epoch_though_recovery_could_not_learn_it() {
+    let write = || {
+        let mut log = Fixture::new(Default::default());
+        log.fill(2);
+        log.epoch = log.epoch.next();
+        log.fill(2);
+        log.restart_cleanly();
+        log
+    };
+    let sound = write().batches();
+    let mut log = write();
+    harm(&log, &format!("{:020}.log", 0), Harm::Flip(8 * (2 * sound[0].len() + 16) + 7));
+    log.reopen(log.checkpoint());
+    let mut job = log.begin_rebuild(Offset(0), NOW, 0).unwrap().unwrap();
+    assert!(job.survey().is_ok() && job.salvage(false).unwrap() && job.finish().is_ok());
+    assert!(log.swap_in_rebuilt(&mut job, NOW).unwrap());
+    assert_eq!(log.batches(), sound);
+}

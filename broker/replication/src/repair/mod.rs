@@ -15,6 +15,8 @@ use kraftd_wire::{Instant, NodeId, Offset};
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 /// Each attempt reads the damaged segment again.
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+/// While another replica may answer at any moment.
+const LONGEST_PAUSE_FOR_AN_ANSWER: Duration = Duration::from_secs(20);
 /// A tombstone's retention counts from the start of a round of compaction, which is taken to last no longer than this.
 const LONGEST_ROUND: Duration = Duration::from_secs(3600);
 
@@ -302,6 +304,10 @@ impl Repair {
             self.state = State::HandingOver;
             return Action::HandOver;
         }
+        if has_successor {
+            // Writes are waiting.
+            self.pause = FIRST_PAUSE;
+        }
         if has_successor || attempt.has(Refusal::Unreachable, |_| true) {
             return self.wait(Obstacle::NoAnswer, now);
         }
@@ -320,7 +326,8 @@ impl Repair {
     }
 
     fn wait(&mut self, obstacle: Obstacle, now: Instant) -> Action {
-        let until = now + self.pause;
+        let longest = if obstacle == Obstacle::NoAnswer { LONGEST_PAUSE_FOR_AN_ANSWER } else { LONGEST_PAUSE };
+        let until = now + self.pause.min(longest);
         self.pause = (self.pause * 2).min(LONGEST_PAUSE);
         self.state = State::Waiting;
         Action::Wait(obstacle, until)

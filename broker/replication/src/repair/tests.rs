@@ -164,3 +164,16 @@ fn pauses_double_up_to_a_limit() {
     assert_eq!([pause(), pause()], [FIRST_PAUSE, FIRST_PAUSE * 2]);
     assert_eq!(Vec::from_iter((0..20).map(|_| pause())).pop(), Some(LONGEST_PAUSE));
 }
+
+#[test]
+fn a_long_outage_delays_neither_the_next_question_nor_a_hand_over_by_much() {
+    let mut run = Run::new(Leader, &[Eligible]);
+    let mut attempt = |refusal| {
+        let action = run.after(&[needs(Need::Batches), Event::Refused(refusal), NOT_MENDED]);
+        run.after(&[Event::Done]);
+        action
+    };
+    let after = |pause| Action::Wait(Obstacle::NoAnswer, Instant::default() + pause);
+    assert_eq!(Vec::from_iter((0..20).map(|_| attempt(Unreachable))).pop(), Some(after(LONGEST_PAUSE_FOR_AN_ANSWER)));
+    assert_eq!([attempt(Parts), attempt(Parts)], [after(FIRST_PAUSE), Action::HandOver]);
+}

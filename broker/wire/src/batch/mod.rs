@@ -85,6 +85,11 @@ impl Default for Checksum {
     }
 }
 
+/// The leader epoch in a header that may be damaged elsewhere.
+pub fn claimed_epoch(bytes: &[u8]) -> Option<LeaderEpoch> {
+    bytes.get(header::LEADER_EPOCH..)?.first_chunk().map(|field| LeaderEpoch(i32::from_be_bytes(*field)))
+}
+
 /// Writes the fields that no checksum covers anew, in `bytes` that should be one whole batch.
 pub fn restore_frame(bytes: &mut [u8], base_offset: Offset, epoch: LeaderEpoch) {
     let length = bytes.len().saturating_sub(header::LENGTH_PREFIX) as i32;
