@@ -88,6 +88,11 @@ impl Log {
             let seal = sealed.binary_search_by_key(&segment.base, |seal| seal.base).ok();
             let Some(contents) = seal.and_then(|at| sealed[at].contents.clone()) else {
                 segment.aborted.trust()?;
+                // Compaction has just written it, and the crash came before its seal.
+                if segment.base < sparse_to.min(closed_to) && is_cut_short(segment)? {
+                    segment.damage = Some(Damage::All);
+                    self.damage.push(segment.data.corrupt(segment.size, "its indexes name batches that it lacks"));
+                }
                 continue;
             };
             segment.gap_sum = contents.gap_sum;
@@ -141,5 +146,13 @@ impl Log {
             }
         }
         Ok(())
+    }
+}
+
+fn is_cut_short(segment: &Segment) -> Result<bool> {
+    let end = segment.end_before(Offset(i64::MAX));
+    match end.and_then(|end| segment.is_indexed_past_its_end(end.unwrap_or(segment.base))) {
+        Err(LogError::Corrupt { .. }) => Ok(true),
+        other => other,
     }
 }

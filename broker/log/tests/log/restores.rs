@@ -135,3 +135,16 @@ fn the_loss_of_a_logs_only_segment_stays_known_through_a_crash_in_its_recovery()
         assert!(log.is_damaged() && log.end_offset() == Offset(3), "after {operations} operations");
     }
 }
+
+#[test]
+fn a_compacted_segment_that_is_cut_short_before_it_has_its_seal_is_damaged() {
+    let mut log = Fixture::new(compacted());
+    log.write(&["a=1", "a=2", "b=1", "b=2", "c=1"]);
+    log.fill(6);
+    log.commit();
+    log.flush(NOW).and_then(|()| log.compact(NOW, 1 << 20)).unwrap();
+    let first_batch = log.batches()[0].len();
+    log.disk.open(&path(0, "log")).unwrap().truncate(first_batch as u64).unwrap();
+    log.reopen(log.checkpoint());
+    assert!(log.is_damaged());
+}
