@@ -38,11 +38,12 @@ impl Epochs {
             _ => {}
         }
         // An epoch in which this replica led and wrote nothing may interrupt one that goes on in its leader's log.
+        // Compaction can have left a gap after the place where it began.
         self.truncate_end(offset);
+        self.starts.retain(|&(known, _)| known <= epoch);
         if let Some(&(_, start)) = self.starts.last().filter(|(latest, _)| *latest == epoch) {
             return start;
         }
-        self.starts.retain(|&(earlier, _)| earlier < epoch);
         self.starts.push((epoch, offset));
         offset
     }
@@ -108,5 +109,19 @@ impl Epochs {
             self.starts.drain(..current);
             self.starts[0].1 = offset;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_epoch_keeps_its_start_when_it_goes_on_after_a_gap_and_one_that_wrote_nothing() {
+        let mut epochs = Epochs::default();
+        for (epoch, offset) in [(1, 0), (2, 9), (3, 10), (2, 12)] {
+            epochs.record(LeaderEpoch(epoch), Offset(offset));
+        }
+        assert_eq!(epochs.encode(), b"0\n2\n1 0\n2 9\n");
     }
 }
