@@ -21,9 +21,13 @@ fn a_dedicated_cluster_keeps_the_java_producers_records_for_kcat() {
     let connection = json!({"bootstrap.servers": cluster.bootstrap(), "cluster.id": cluster.status()["clusterId"]});
     assert_eq!(cluster.get("configmap/demo-connection")["data"], connection);
     let leader = cluster.quorum_leader().to_string();
-    let row = cluster.kubectl("get kfc --no-headers");
-    let columns: Vec<_> = row.split_whitespace().take(10).collect();
-    assert_eq!(columns, ["demo", "True", "True", "3", "3", &leader, "6", "0", "0", "Ready"]);
+    // The operator counts the new topic's partitions at its next look.
+    eventually("the columns show the cluster", || {
+        let row = cluster.kubectl("get kfc --no-headers");
+        let columns: Vec<_> = row.split_whitespace().take(10).collect();
+        let is_current = columns == ["demo", "True", "True", "3", "3", &leader, "6", "0", "0", "Ready"];
+        if is_current { Ok(()) } else { Err(row) }
+    });
     assert_nothing_is_written(&cluster);
 }
 
