@@ -1,8 +1,10 @@
 //! Real Kubernetes, as a user meets it: through kubectl. `e2e/kubernetes/test` provides it, with the operator installed.
 
+mod backup;
 mod clients;
 mod faults;
 mod kafka_cluster;
+mod volume;
 
 use std::process::Command;
 use std::time::Duration;
@@ -10,6 +12,7 @@ use std::{env, thread};
 
 use serde_json::{Value, json};
 
+pub use backup::{Backup, PutBack, Restore};
 pub use clients::Clients;
 pub use faults::Machine;
 pub use kafka_cluster::KafkaCluster;

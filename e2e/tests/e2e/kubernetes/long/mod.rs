@@ -7,4 +7,5 @@ mod disks;
 mod engines;
 mod rolls;
 mod scaling;
+mod snapshots;
 mod volumes;
