@@ -99,6 +99,8 @@ pub struct Kept {
     pub notes: Vec<Note>,
     /// The nodes whose Secret was rewritten.
     pub renewed: Vec<NodeId>,
+    /// The nodes' CA is this place's own, and every node's Secret is written. Until then no pod may begin to serve.
+    pub nodes_have_certificates: bool,
 }
 
 fn cannot_sign(error: anyhow::Error) -> Failure {
@@ -132,6 +134,7 @@ impl Keeper<'_> {
             issued.extend(Certificate::from_store(&entries[files::NODE]).map(|certificate| (node, certificate)));
             self.store.save(&mut slot, entries, Some(self.owner)).await?;
         }
+        kept.nodes_have_certificates = true;
         for (authority, succession) in [(nodes, node_ca), (clients, client_ca)] {
             if succession.is_under_way() && !self.layout.spec.paused {
                 self.hand_over(authority, succession, &issued, plan, kept).await?;
