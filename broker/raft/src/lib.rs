@@ -28,5 +28,5 @@ pub use recovery::{found_anew, is_only_voter};
 pub use replica::Raft;
 pub use role::RoleName;
 pub use snapshot::{BOOTSTRAP_FILE, Checkpoint, SnapshotError, SnapshotId, SnapshotReader, SnapshotWriter};
-pub use store::{Committed, CommittedBatch, METADATA_DIRECTORY, accept_loss};
+pub use store::{Committed, CommittedBatch, Guarded, METADATA_DIRECTORY, accept_loss, guarded};
 pub use voters::{KRAFT_VERSIONS, Listeners, ReplicaKey, Voter, VoterSet};

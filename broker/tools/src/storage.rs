@@ -45,6 +45,9 @@ pub enum Command {
         /// Only show where this node's metadata log ends. The node may be running
         #[arg(long)]
         dry_run: bool,
+        /// Show it as JSON, with how far the node saw the log committed and whether the quorum lacks some of that
+        #[arg(long, requires = "dry_run")]
+        json: bool,
     },
     /// Let this stopped node follow a quorum that lacks metadata which the node saw committed
     ///
@@ -55,6 +58,9 @@ pub enum Command {
         /// The node's server.properties
         #[arg(short, long, value_name = "FILE")]
         config: PathBuf,
+        /// The quorum has been founded anew on another node, so this one gives way even if it was the only voter
+        #[arg(long)]
+        founded_anew: bool,
     },
 }
 
@@ -104,7 +110,8 @@ impl Command {
             Self::RandomUuid => writeln!(out, "{}", Uuid::random(rng))?,
             Self::Check { config } => return check(disk, &config, out),
             Self::Info { config } => return info(disk, &load(&config)?, out),
-            Self::RecoverQuorum { config, dry_run } => {
+            Self::RecoverQuorum { config, json: true, .. } => writeln!(out, "{}", reach(disk, &load(&config)?)?)?,
+            Self::RecoverQuorum { config, dry_run, .. } => {
                 let config = load(&config)?;
                 let (node, (epoch, offset)) = (config.node_id, storage::metadata_log_end(disk, &config)?);
                 writeln!(out, "The metadata log of node {node} ends in epoch {epoch}, at offset {offset}.")?;
@@ -116,9 +123,9 @@ impl Command {
                     )?;
                 }
             }
-            Self::AcceptMetadataLoss { config } => {
+            Self::AcceptMetadataLoss { config, founded_anew } => {
                 let config = load(&config)?;
-                if let Some(folder) = storage::accept_metadata_loss(shared_disk, &config, rng, unix_ms)? {
+                if let Some(folder) = storage::accept_metadata_loss(shared_disk, &config, founded_anew, rng, unix_ms)? {
                     writeln!(out, "This node's copy of the metadata is now in {}.", folder.display())?;
                 }
                 writeln!(out, "Node {} takes the quorum's metadata at its next start.", config.node_id)?;
@@ -160,6 +167,14 @@ impl FormatFlags {
             users,
         })
     }
+}
+
+/// How far a node's metadata log reaches. The operator reads this.
+fn reach(disk: &dyn Disk, config: &NodeConfig) -> anyhow::Result<serde_json::Value> {
+    let (epoch, end) = storage::metadata_log_end(disk, config)?;
+    let guard = storage::metadata_guard(disk, config)?;
+    let committed = guard.committed.map(|offset| offset.min(end).0);
+    Ok(serde_json::json!({"epoch": epoch.0, "end": end.0, "committed": committed, "diverged": guard.has_diverged}))
 }
 
 fn feature(text: &str) -> Result<(String, i16), &'static str> {

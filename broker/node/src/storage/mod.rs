@@ -16,6 +16,6 @@ pub use format::{Format, Formatted, InitialController, Quorum, format};
 pub use identity::Identity;
 pub use inspect::{Directory, Inspected, inspect};
 pub(crate) use offline::Removals;
-pub use recover::{accept_metadata_loss, metadata_log_end, recover_quorum};
+pub use recover::{accept_metadata_loss, metadata_guard, metadata_log_end, recover_quorum};
 pub use survey::{Contents, check, check_formatted, contents};
 pub use takeover::obstacles;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kraftd_config::NodeConfig;
 use kraftd_log::{Disk, Storage, unless_missing};
-use kraftd_raft::{METADATA_DIRECTORY, ReplicaKey, SnapshotId, Voter};
+use kraftd_raft::{Guarded, METADATA_DIRECTORY, ReplicaKey, SnapshotId, Voter};
 use kraftd_wire::{LeaderEpoch, Offset};
 
 use super::error::StorageError;
@@ -25,6 +25,11 @@ pub fn metadata_log_end(disk: &dyn Disk, config: &NodeConfig) -> Result<(LeaderE
     offline::for_each_batch(disk, &dir, |batch| end = end.max((batch.leader_epoch(), batch.next_offset())))
         .map_err(StorageError::io(&dir))?;
     Ok(end)
+}
+
+/// How far a node saw its metadata log committed, and whether it has stopped because the quorum lacks some of that.
+pub fn metadata_guard(disk: &dyn Disk, config: &NodeConfig) -> Result<Guarded, StorageError> {
+    kraftd_raft::guarded(disk, &config.metadata_log_dir).map_err(StorageError::io(&config.metadata_log_dir))
 }
 
 /// Makes this stopped controller the only voter, from the epoch that is returned.
@@ -59,10 +64,11 @@ pub fn recover_quorum(
 }
 
 /// Lets this stopped node follow a quorum that lacks metadata which it saw committed. Gives the folder to which its own
-/// copy was moved, if it had one.
+/// copy was moved, if it had one. A quorum's only voter is refused, unless another node has `founded_anew`.
 pub fn accept_metadata_loss(
     disk: &Arc<dyn Disk>,
     config: &NodeConfig,
+    founded_anew: bool,
     rng: &mut fastrand::Rng,
     unix_ms: i64,
 ) -> Result<Option<PathBuf>, StorageError> {
@@ -71,10 +77,10 @@ pub fn accept_metadata_loss(
     let may_vote = config.roles.is_controller();
     let configured: Vec<_> = config.voters.keys().copied().collect();
     let storage = Storage::new(disk.clone(), OPEN_FILES);
-    if may_vote && kraftd_raft::is_only_voter(&storage, path, config.node_id, &configured, unix_ms) {
+    if may_vote && !founded_anew && kraftd_raft::is_only_voter(&storage, path, config.node_id, &configured, unix_ms) {
         return Err(StorageError::Options(
             "This node is the only voter, so its log is the quorum's, and was kept. Run this on the nodes that are to \
-             follow it."
+             follow it. If the quorum has been founded anew on another node, add --founded-anew."
                 .to_owned(),
         ));
     }

@@ -37,6 +37,22 @@ pub(crate) struct Witness {
     pub crc: u32,
 }
 
+/// What the two files say.
+#[derive(Debug, Clone, Copy)]
+pub struct Guarded {
+    /// All before this offset was committed.
+    pub committed: Option<Offset>,
+    /// The quorum was found to lack some of that.
+    pub has_diverged: bool,
+}
+
+/// Reads the guard of the replica in `log_dir`, which may be running.
+pub fn guarded(disk: &dyn Disk, log_dir: &Path) -> io::Result<Guarded> {
+    let read = |name| disk.read(&log_dir.join(METADATA_DIRECTORY).join(name));
+    let committed = read(COMMITTED_FILE)?.as_deref().and_then(decode).map(|end| end.offset);
+    Ok(Guarded { committed, has_diverged: read(DIVERGED_FILE)?.is_some() })
+}
+
 /// Lets the stopped replica in `log_dir` follow a quorum that lacks metadata which it saw committed. It starts empty,
 /// since nothing shows how much of its log that quorum shares. Gives the folder to which its files went, if it had any.
 pub fn accept_loss(disk: &dyn Disk, log_dir: &Path, may_vote: bool, unix_ms: i64) -> Result<Option<PathBuf>> {

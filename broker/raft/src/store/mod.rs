@@ -21,7 +21,7 @@ use crate::voters::VoterHistory;
 use crate::{Limits, SnapshotId, SnapshotReader, SnapshotWriter};
 
 pub(crate) use debt::Debt;
-pub use guard::accept_loss;
+pub use guard::{Guarded, accept_loss, guarded};
 pub(crate) use guard::{Witness, check_not_diverged, forget_divergence};
 
 /// The partition's folder in the metadata log directory.
