@@ -95,9 +95,15 @@ impl Writer<'_> {
     pub async fn apply(&self, plan: &mut Plan) {
         let mut budget_written = true;
         if let Some(layout) = self.layout {
-            let budget = objects::budget(layout, self.owner, plan.min_available);
-            budget_written = self.keep::<PodDisruptionBudget>(vec![budget], plan).await;
-            self.keep::<Service>(objects::network::services(layout, self.owner), plan).await;
+            let budgets = plan.budgets.iter().map(|it| objects::budget(layout, self.owner, it.pool, it.min_available));
+            budget_written = self.keep::<PodDisruptionBudget>(budgets.collect(), plan).await;
+            let mut services = objects::network::services(layout, self.owner);
+            // A copy's brokers would send its clients on to the original's.
+            if layout.is_arriving() {
+                let bootstrap = self.names.bootstrap_service();
+                services.retain(|it| !it["metadata"]["name"].as_str().is_some_and(|name| name.starts_with(&bootstrap)));
+            }
+            self.keep::<Service>(services, plan).await;
             let policy = objects::network::policy(layout, self.owner, self.client.default_namespace());
             self.keep::<NetworkPolicy>(vec![policy], plan).await;
             // Until a volume is formatted, the cluster's id may still change.
@@ -184,8 +190,13 @@ impl Writer<'_> {
                 let mut annotations = json!({annotation::LEDGER: json!(ledger).to_string()});
                 if ledger.recovery.is_some_and(|recovery| recovery.node_id == node.0) {
                     annotations[annotation::RECOVER_QUORUM] = Value::Null;
+                    annotations[annotation::ACCEPT_DATA_LOSS] = Value::Null;
                 }
                 self.patch::<PersistentVolumeClaim>(claim(), json!({"metadata": {"annotations": annotations}})).await
+            }
+            Action::MarkVolume => {
+                let patch = json!({"metadata": objects::claim_marks(layout(), node)});
+                self.patch::<PersistentVolumeClaim>(claim(), patch).await
             }
             Action::OwnVolume(owned) => {
                 let others = claim().owner_references().iter().filter(|owner| owner.kind != self.owner.kind);

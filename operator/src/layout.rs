@@ -7,14 +7,16 @@ use kraftd_config::{NodeConfig, Properties};
 use kraftd_wire::NodeId;
 
 use crate::names::{CONTROLLER_PORT, FIRST_CONTROLLER_ID, Names, Pool};
+use crate::observe::Volume;
 use crate::settings::{self, changes_at_run_time};
 use crate::volume::agent::{LOG_DIRECTORY, VOLUME};
-use crate::volume::{Founding, Ledger};
+use crate::volume::{Founding, Home, Ledger};
 
 /// The one setting that is applied at run time. A cluster's first controller copies it into the metadata, and from then
 /// on Kafka ignores what the properties files say.
 pub const MIN_ISR: &str = "min.insync.replicas";
 
+pub const DEFAULT_FACTOR: &str = "default.replication.factor";
 pub const STATIC_VOTERS: &str = "controller.quorum.voters";
 pub const BOOTSTRAP_SERVERS: &str = "controller.quorum.bootstrap.servers";
 
@@ -47,7 +49,7 @@ pub fn is_owned(key: &str) -> bool {
 
 impl Founding {
     /// Resolves the defaults that depend on the cluster's first size or on the operator's version.
-    pub fn resolve(spec: &KafkaClusterSpec, cluster_id: &str, default_image: &str) -> Self {
+    pub fn resolve(spec: &KafkaClusterSpec, home: Home, cluster_id: &str, default_image: &str) -> Self {
         let replicated = spec.replicas >= 3;
         Self {
             cluster_id: cluster_id.to_owned(),
@@ -58,6 +60,7 @@ impl Founding {
             default_image: default_image.to_owned(),
             default_apache_kafka_image: crate::engine::DEFAULT_IMAGE.to_owned(),
             metadata_version: spec.metadata_version.clone(),
+            home: Some(home),
         }
     }
 
@@ -69,7 +72,7 @@ impl Founding {
     /// `spec.config` over the replication settings that the cluster was founded with.
     pub fn config(&self, spec: &KafkaClusterSpec) -> BTreeMap<String, String> {
         let defaults = [
-            ("default.replication.factor", self.replication_factor),
+            (DEFAULT_FACTOR, self.replication_factor),
             ("offsets.topic.replication.factor", self.replication_factor),
             ("transaction.state.log.replication.factor", self.replication_factor),
             (MIN_ISR, self.min_isr),
@@ -88,6 +91,18 @@ impl Layout {
     /// Whether the node has the controller role: it votes, is about to, or has only just ceased to.
     pub fn is_voter(&self, node: NodeId) -> bool {
         Pool::of(node) == Pool::Controller || self.ledger.controllers.contains(&node)
+    }
+
+    /// Whether the volumes were last used somewhere else, or the metadata may still have that place's addresses.
+    pub fn is_arriving(&self) -> bool {
+        let is_foreign = self.ledger.home.as_ref().is_some_and(|home| *home != self.names.home());
+        is_foreign || self.ledger.recovery.is_some_and(|recovery| recovery.moves)
+    }
+
+    /// Whether a claim comes from another copy of this cluster, and so from another quorum.
+    pub fn is_stranger(&self, volume: &Volume) -> bool {
+        let home = volume.ledger.as_ref().and_then(|ledger| ledger.home.as_ref());
+        home.is_some_and(|home| *home != self.names.home()) && !self.is_arriving()
     }
 
     pub fn is_leaving(&self, node: NodeId) -> bool {

@@ -3,11 +3,13 @@
 //! A reconcile goes through [`observe`], [`plan`], [`apply`] and [`status`]. The second and the last are pure.
 
 mod admin;
+mod api_server;
 mod apply;
 mod certificates;
 mod election;
 mod engine;
 mod events;
+mod last_good;
 mod layout;
 mod listeners;
 mod metrics;
@@ -151,12 +153,11 @@ async fn run(arguments: Run) -> Result<()> {
             TcpListener::bind(&addresses[..]).await.with_context(|| format!("cannot serve on port {port}"))?;
         tokio::spawn(kraftd_metrics::http::serve(listener, metrics.clone()));
     }
-    let mut config = kube::Config::infer().await.context("cannot find a Kubernetes cluster")?;
-    // A refused eviction is a 429 too, and must come back to be planned again from a new look.
-    config.default_retry = false;
-    let client = kube::Client::try_from(config)?;
+    let config = kube::Config::infer().await.context("cannot find a Kubernetes cluster")?;
+    let watcher = api_server::for_watches(config.clone())?;
+    let client = api_server::for_calls(config, api_server::CALL_TIMEOUT)?;
     let mut election = Election::new(client.clone(), lease, identity.clone());
-    let context = Arc::new(Context { client, default_image, identity, metrics });
+    let context = Arc::new(Context { client, watcher, default_image, identity, metrics });
 
     let lead = async {
         election.win().await;

@@ -6,6 +6,8 @@ use kraftd_api::{KafkaCluster, Listener};
 use kraftd_wire::{Endpoint, NodeId};
 use kube::ResourceExt;
 
+use crate::volume::Home;
+
 pub const OPERATOR: &str = "kraftd-operator";
 
 pub const CONTROLLER_PORT: u16 = 9090;
@@ -13,6 +15,12 @@ pub const REPLICATION_PORT: u16 = 9091;
 pub const HTTP_PORT: u16 = 9404;
 
 pub const FIRST_CONTROLLER_ID: i32 = 9000;
+
+/// Argo CD 2 takes whatever has its `app.kubernetes.io/instance` and no owner for its own, and would prune it.
+pub const NEVER_PRUNE: [(&str, &str); 2] = [
+    ("argocd.argoproj.io/sync-options", "Prune=false,Delete=false"),
+    ("argocd.argoproj.io/compare-options", "IgnoreExtraneous"),
+];
 
 pub mod label {
     pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
@@ -81,6 +89,18 @@ pub struct Names {
 impl Names {
     pub fn of(cluster: &KafkaCluster) -> Self {
         Self { cluster: cluster.name_any(), namespace: cluster.namespace().unwrap_or_default() }
+    }
+
+    pub fn home(&self) -> Home {
+        Home { namespace: self.namespace.clone(), cluster: self.cluster.clone() }
+    }
+
+    /// The name of a pool's PodDisruptionBudget.
+    pub fn budget(&self, pool: Pool) -> String {
+        match pool {
+            Pool::Broker => self.cluster.clone(),
+            Pool::Controller => format!("{}-controllers", self.cluster),
+        }
     }
 
     /// The name of a node's pod, and of its Service.

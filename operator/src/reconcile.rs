@@ -27,9 +27,10 @@ use crate::names::{Labels, Names, OPERATOR, label};
 use crate::observe::kafka::{self, Caller};
 use crate::observe::kubernetes::Objects;
 use crate::observe::lookout::Lookout;
-use crate::observe::{Observed, disks};
-use crate::plan::{Defaults, Note, Plan, plan};
-use crate::{apply, engine, events, status};
+use crate::observe::{Observed, Refusal, disks, trial};
+use crate::plan::{self, Defaults, Note, Plan};
+use crate::volume::Order;
+use crate::{apply, engine, events, objects, status};
 
 /// Kafka has no watch, so a cluster is asked this often; and more often while the operator waits for it.
 const IDLE_INTERVAL: Duration = Duration::from_secs(5);
@@ -37,7 +38,10 @@ const BUSY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What all reconciles share.
 pub struct Context {
+    /// For calls, each of which has a timeout.
     pub client: Client,
+    /// For watches, which are silent for minutes, and have a timeout of their own.
+    pub watcher: Client,
     pub default_image: String,
     /// This replica's name.
     pub identity: String,
@@ -68,7 +72,7 @@ impl Lookouts {
 
 /// Reconciles the clusters of one namespace, or of all, for ever.
 pub async fn watch(context: Arc<Context>, namespace: Option<&str>) {
-    let client = context.client.clone();
+    let client = context.watcher.clone();
     // Only metadata is watched, so one resource that cannot be parsed stops no other.
     let (clusters, pods): (Api<PartialObjectMeta<KafkaCluster>>, Api<PartialObjectMeta<Pod>>) = match namespace {
         Some(namespace) => (Api::namespaced(client.clone(), namespace), Api::namespaced(client, namespace)),
@@ -119,10 +123,15 @@ async fn reconcile(context: &Context, lookouts: &Lookouts, key: &Cluster) -> kub
         engine::mark_outdated_certificates(&mut observed.pods, &store, caller).await;
     }
 
+    let defaults = Defaults { image: &context.default_image, cluster_id: &new_cluster_id() };
     let mut plan = match unreadable {
         Some(note) => Plan { stalls: vec![note], ..Plan::default() },
-        None => plan(&cluster, &observed, &Defaults { image: &context.default_image, cluster_id: &new_cluster_id() }),
+        None => plan::plan(&cluster, &observed, &defaults),
     };
+    observed.refusal = try_pods(client, &cluster, &objects, &observed, &plan).await;
+    if observed.refusal.is_some() {
+        plan = plan::plan(&cluster, &observed, &defaults);
+    }
     let (layout, owner, caller) = (plan.layout.clone(), &apply::owner(&cluster), caller.as_ref().ok());
     let (layout, observed) = (layout.as_ref(), &observed);
     let mut kept = Kept::default();
@@ -132,6 +141,10 @@ async fn reconcile(context: &Context, lookouts: &Lookouts, key: &Cluster) -> kub
         }
         (Ok(_), None) => {}
         (Err(failure), _) => failure.report(&mut plan),
+    }
+    // With the original's certificates, a copy could get into the original.
+    if layout.is_some_and(|layout| layout.is_arriving()) && !kept.nodes_have_certificates {
+        plan.steps.retain(|step| !step.action.lets_serve());
     }
     let writer = Writer { client, names: Names::of(&cluster), owner, objects: &objects, observed, layout, caller };
     writer.apply(&mut plan).await;
@@ -143,6 +156,25 @@ async fn reconcile(context: &Context, lookouts: &Lookouts, key: &Cluster) -> kub
 
     let status = status::status(&cluster, observed, &plan, now);
     report(context, &api, object, &cluster, status).await
+}
+
+/// Dry runs of the pods that the plan is about to make, or to make again.
+async fn try_pods(
+    client: &Client,
+    cluster: &KafkaCluster,
+    objects: &Objects,
+    observed: &Observed,
+    plan: &Plan,
+) -> Option<Refusal> {
+    let layout = plan.layout.as_ref()?;
+    for node in plan.pods_to_try(observed) {
+        let pod = objects::pod::pod(layout, node, &Order::Inspect, &apply::owner(cluster));
+        let refusal = trial::try_out(client, &layout.names.namespace, node, pod, objects.pods.get(&node)).await;
+        if refusal.is_some() {
+            return refusal;
+        }
+    }
+    None
 }
 
 async fn report(
@@ -195,13 +227,17 @@ async fn observe(
         (Ok(caller), Ok(quorum)) => kafka::metadata(caller, &pods, quorum).await,
         (Err(why), _) | (_, Err(why)) => Err(why.clone()),
     };
-    let volumes = objects.volumes();
+    let soundings = match caller {
+        Ok(caller) if metadata.is_err() => kafka::soundings(caller, &pods).await,
+        _ => Default::default(),
+    };
+    let volumes = objects.volumes(client, &Names::of(cluster)).await;
     let mut ledgers = volumes.values().filter(|it| it.is_formed()).filter_map(|it| it.ledger.as_ref());
     let moves = ledgers.any(|ledger| ledger.moves_partitions(&cluster.spec.rebalance));
     if let (true, Ok(caller), Ok(metadata)) = (moves, caller, &mut metadata) {
         metadata.disks = disks::survey(caller, &metadata.unfenced).await;
     }
-    Observed { volumes, exposures: objects.exposures(), pods, quorum, metadata }
+    Observed { volumes, exposures: objects.exposures(now), pods, quorum, metadata, soundings, refusal: None }
 }
 
 fn new_cluster_id() -> String {

@@ -6,20 +6,48 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use kraftd_api::{Engine, Listener};
+use kraftd_config::Properties;
 use kraftd_wire::NodeId;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::layout::Layout;
-use crate::settings::changes_at_run_time;
+use crate::layout::{Layout, is_owned};
+use crate::settings::{changes_at_run_time, is_ignored};
 
 /// A digest of each part of the spec that shapes a pod. Unset parts are absent, so new ones can be added.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Revision(BTreeMap<String, String>);
+#[serde(transparent)]
+pub struct Revision {
+    parts: BTreeMap<String, String>,
+    /// The settings that are in the digest although kraftd ignores them. A pod's are read from its properties.
+    #[serde(skip)]
+    ignored: BTreeMap<String, String>,
+}
 
 impl Revision {
     pub fn of(layout: &Layout, node: NodeId) -> Self {
-        let needs_restart: BTreeMap<_, _> = layout.config.iter().filter(|(key, _)| !changes_at_run_time(key)).collect();
+        Self::with_config(layout, node, &layout.config)
+    }
+
+    /// Completes one that was read from a pod.
+    pub fn with_settings(self, properties: &Properties) -> Self {
+        Self { ignored: ignored(properties.iter()), ..self }
+    }
+
+    /// The parts of the spec that have changed since, and matter to the node.
+    pub fn changes(&self, layout: &Layout, node: NodeId) -> BTreeSet<String> {
+        let mut config = layout.config.clone();
+        if layout.engine(node) == Engine::Kraftd {
+            config.retain(|key, _| !is_ignored(key));
+            config.extend(self.ignored.clone());
+        }
+        let wanted = Self::with_config(layout, node, &config).parts;
+        let parts = self.parts.keys().chain(wanted.keys());
+        parts.filter(|part| self.parts.get(*part) != wanted.get(*part)).cloned().collect()
+    }
+
+    fn with_config(layout: &Layout, node: NodeId, config: &BTreeMap<String, String>) -> Self {
+        let needs_restart: BTreeMap<_, _> = config.iter().filter(|(key, _)| !changes_at_run_time(key)).collect();
         // The rest of a listener is in its Services, its certificate and the pod's order.
         let shape = |it: &Listener| json!([it.name, it.port, it.tls.is_some(), it.credential()]);
         let parts = [
@@ -35,14 +63,18 @@ impl Revision {
             ("restartedAt", json!(layout.spec.restarted_at)),
         ];
         let set = parts.into_iter().filter(|(_, value)| !value.is_null() && *value != json!({}));
-        Self(set.map(|(part, value)| (part.to_owned(), digest(value))).collect())
+        Self {
+            parts: set.map(|(part, value)| (part.to_owned(), digest(value))).collect(),
+            ignored: ignored(needs_restart.iter().map(|(key, value)| (key.as_str(), value.as_str()))),
+        }
     }
+}
 
-    /// The parts in which the two differ.
-    pub fn changes<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a str> {
-        let parts = self.0.keys().chain(other.0.keys());
-        parts.filter(|part| self.0.get(*part) != other.0.get(*part)).map(String::as_str).collect()
-    }
+fn ignored<'a>(settings: impl Iterator<Item = (&'a str, &'a str)>) -> BTreeMap<String, String> {
+    settings
+        .filter(|(key, _)| is_ignored(key) && !is_owned(key))
+        .map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .collect()
 }
 
 /// FNV-1a: unlike the standard library's hashers, it is the same in every release.

@@ -1,6 +1,6 @@
 //! What the operator must know of Kafka's settings and feature levels.
 
-use kraftd_config::{Scope, Update};
+use kraftd_config::{Scope, Stance, Update};
 
 pub const METADATA_VERSION: &str = "metadata.version";
 pub const KRAFT_VERSION: &str = "kraft.version";
@@ -46,6 +46,11 @@ pub fn name_of(level: i16) -> String {
 pub fn changes_at_run_time(key: &str) -> bool {
     let counts_threads = key.contains("thread") || key == "num.replica.fetchers";
     Scope::Broker.find(key).is_some_and(|setting| setting.update == Update::ClusterWide) && !counts_threads
+}
+
+/// Whether kraftd knows a setting, and takes no notice of it.
+pub fn is_ignored(key: &str) -> bool {
+    Scope::Broker.find(key).is_some_and(|setting| matches!(setting.stance, Stance::Ignored(_)))
 }
 
 /// Refuses a limit that would reach all nodes at once, and then keep the operator from taking it back.

@@ -907,10 +907,12 @@ spec:
                         type: array
                       limits:
                         additionalProperties:
+                          pattern: ^[+]?([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
                           x-kubernetes-int-or-string: true
                         type: object
                       requests:
                         additionalProperties:
+                          pattern: ^[+]?([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
                           x-kubernetes-int-or-string: true
                         type: object
                     type: object
@@ -1888,10 +1890,12 @@ spec:
                     type: array
                   limits:
                     additionalProperties:
+                      pattern: ^[+]?([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
                       x-kubernetes-int-or-string: true
                     type: object
                   requests:
                     additionalProperties:
+                      pattern: ^[+]?([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
                       x-kubernetes-int-or-string: true
                     type: object
                 type: object
@@ -2013,6 +2017,12 @@ spec:
                     description: The cluster's metadata.version, once it has been seen.
                     nullable: true
                     type: string
+                  pods:
+                    description: |-
+                      The fields of the spec that shape pods, as all pods last matched them. While the API server refuses the pods of
+                      a newer spec, lost ones are built from these.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                 required:
                 - apacheKafkaImage
                 - combined

@@ -55,11 +55,11 @@ impl KafkaCluster {
         self.kubectl("wait kfc/demo --for condition=Ready --timeout 170s");
     }
 
-    /// Waits until every node is in sync, and the disruption budget lets one go.
+    /// Waits until every node is in sync, and each disruption budget lets one go.
     #[track_caller]
     pub fn wait_until_settled(&self) {
         self.wait_until_ready();
-        self.kubectl("wait pdb/demo --for jsonpath={.status.disruptionsAllowed}=1 --timeout 120s");
+        self.kubectl("wait pdb -l kraftd.io/cluster=demo --for jsonpath={.status.disruptionsAllowed}=1 --timeout 120s");
     }
 
     pub fn status(&self) -> Value {

@@ -54,6 +54,11 @@ fn refusal_of(setting: &str) -> Value {
 /// Kubernetes' own prose about pods would make the definition too large for a client-side `kubectl apply`.
 fn shorten_pod_fields(pool: &mut Value) {
     drop_nested_descriptions(&mut pool["properties"]["resources"]);
+    // Kubernetes' own complaint about 8GB in a pod names no field.
+    for amounts in ["requests", "limits"] {
+        pool["properties"]["resources"]["properties"][amounts]["additionalProperties"]["pattern"] =
+            json!(r"^[+]?([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$");
+    }
     let fields = pool["properties"]["podTemplate"]["properties"].as_object_mut();
     fields.into_iter().flat_map(|fields| fields.values_mut()).for_each(drop_nested_descriptions);
 }

@@ -6,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::spec::is_default;
+use crate::spec::{any_object, is_default};
 
 /// The cluster as the operator last saw it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -153,4 +153,9 @@ pub struct Effective {
     pub metadata_version: Option<String>,
     /// The last valid spec.config, over the replication defaults that the cluster was founded with.
     pub config: BTreeMap<String, String>,
+    /// The fields of the spec that shape pods, as all pods last matched them. While the API server refuses the pods of
+    /// a newer spec, lost ones are built from these.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(schema_with = "any_object")]
+    pub pods: Option<serde_json::Value>,
 }

@@ -46,13 +46,23 @@ impl Flags {
 
 /// What a person must act on that only Kubernetes knows.
 pub fn troubles(cluster: &Cluster, pods: &[Value]) -> Vec<String> {
-    let stalled = holds(&cluster.object, "Stalled").then(|| describe(condition(&cluster.object, "Stalled")));
-    let unwell = pods.iter().filter(|pod| pod_state(pod) != "Running").map(|pod| {
-        let name = text(pod, "/metadata/name");
-        format!("The pod {name} is {}. See `kubectl describe pod {name}` and `kubectl logs {name}`.", pod_state(pod))
-    });
-    let stalled = stalled.map(|why| format!("The operator needs a person. {why}"));
-    cluster.staleness().map(str::to_owned).into_iter().chain(stalled).chain(unwell).collect()
+    cluster.staleness().map(str::to_owned).into_iter().chain(cause(&cluster.object, pods)).collect()
+}
+
+/// The operator's own account, which has the cause, and then the unwell pods that it does not name.
+fn cause(cluster: &Value, pods: &[Value]) -> Vec<String> {
+    let unwell = Vec::from_iter(pods.iter().filter(|pod| pod_state(pod) != "Running"));
+    let account = if holds(cluster, "Stalled") {
+        Some(format!("The operator needs a person. {}", describe(condition(cluster, "Stalled"))))
+    } else {
+        let waits = holds(cluster, "Reconciling") && !unwell.is_empty();
+        waits.then(|| format!("The operator is at work. {}", describe(condition(cluster, "Reconciling"))))
+    };
+    let words = Vec::from_iter(account.iter().flat_map(|it| it.split([' ', ',', '.', ':'])));
+    let others = unwell.iter().map(|pod| (text(pod, "/metadata/name"), pod_state(pod)));
+    let others = others.filter(|(name, _)| !words.contains(name));
+    let others = others.map(|(name, state)| format!("The pod {name} is {state}. See `kubectl describe pod {name}`."));
+    account.clone().into_iter().chain(others).collect()
 }
 
 pub fn describe(condition: &Value) -> String {
@@ -143,6 +153,19 @@ fn nodes(status: &Value, pods: &[Value]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_doctor_names_a_pods_cause_once() {
+        let stall = json!({"type": "Stalled", "status": "True", "reason": "OutOfMemory", "message": "p1 was killed"});
+        let pods = ["p1", "p10"].map(|name| json!({"metadata": {"name": name}, "status": {"phase": "Running"}}));
+        assert_eq!(
+            cause(&json!({"status": {"conditions": [stall]}}), &pods),
+            [
+                "The operator needs a person. OutOfMemory: p1 was killed",
+                "The pod p10 is NotReady. See `kubectl describe pod p10`."
+            ]
+        );
+    }
 
     #[test]
     fn a_cluster_in_trouble_shows_why_and_what_the_operator_waits_for() {

@@ -8,7 +8,7 @@ use kraftd_wire::NodeId;
 use serde_json::{Value, json};
 
 use crate::layout::Layout;
-use crate::names::{Labels, annotation};
+use crate::names::{Labels, NEVER_PRUNE, Pool, annotation, label};
 use crate::volume::Record;
 
 fn metadata(name: String, labels: Labels, owner: &OwnerReference) -> Value {
@@ -24,30 +24,32 @@ pub fn connection(layout: &Layout, owner: &OwnerReference, bootstrap_servers: &s
     })
 }
 
-/// The one PodDisruptionBudget over brokers and controllers, which rolls and drains share.
-pub fn budget(layout: &Layout, owner: &OwnerReference, min_available: usize) -> Value {
+/// A pool's PodDisruptionBudget, which rolls and drains share.
+pub fn budget(layout: &Layout, owner: &OwnerReference, pool: Pool, min_available: usize) -> Value {
     let names = &layout.names;
     json!({
-        "metadata": metadata(names.cluster.clone(), names.labels(), owner),
+        "metadata": metadata(names.budget(pool), names.labels(), owner),
         "spec": {
-            "selector": {"matchLabels": names.selector()},
+            "selector": {"matchLabels": names.selector().with(label::POOL, pool.name())},
             "minAvailable": min_available,
             "unhealthyPodEvictionPolicy": "AlwaysAllow",
         },
     })
 }
 
+/// The labels and annotations that every claim has.
+pub fn claim_marks(layout: &Layout, node: NodeId) -> Value {
+    json!({"labels": layout.names.node_labels(node), "annotations": Value::from_iter(NEVER_PRUNE)})
+}
+
 /// A node's claim. It has no owner, so it outlives the KafkaCluster.
 pub fn claim(layout: &Layout, node: NodeId, record: &Record) -> Value {
+    let mut metadata = claim_marks(layout, node);
+    metadata["name"] = json!(layout.names.claim(node));
+    metadata["annotations"][annotation::RECORD] = json!(json!(record).to_string());
+    metadata["annotations"][annotation::LEDGER] = json!(json!(layout.ledger).to_string());
     json!({
-        "metadata": {
-            "name": layout.names.claim(node),
-            "labels": layout.names.node_labels(node),
-            "annotations": {
-                annotation::RECORD: json!(record).to_string(),
-                annotation::LEDGER: json!(layout.ledger).to_string(),
-            },
-        },
+        "metadata": metadata,
         "spec": {
             "accessModes": ["ReadWriteOnce"],
             "storageClassName": layout.volume_class(node),

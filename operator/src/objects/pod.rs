@@ -11,7 +11,7 @@ use crate::layout::Layout;
 use crate::names::{HTTP_PORT, Labels, OPERATOR, Pool, annotation, label};
 use crate::revision::Revision;
 use crate::volume::Order;
-use crate::volume::agent::{FILES, ORDER_FILE, PROPERTIES_FILE, VOLUME};
+use crate::volume::agent::{FILES, NAMESPACE_FILE, ORDER_FILE, PROPERTIES_FILE, VOLUME};
 
 pub const MAIN_CONTAINER: &str = "kraftd";
 pub const VOLUME_CONTAINER: &str = "volume";
@@ -42,6 +42,7 @@ pub fn pod(layout: &Layout, node: NodeId, order: &Order, owner: &OwnerReference)
                 {"name": "files", "downwardAPI": {"items": [
                     file(PROPERTIES_FILE, annotation::PROPERTIES),
                     file(ORDER_FILE, annotation::ORDER),
+                    {"path": NAMESPACE_FILE, "fieldRef": {"fieldPath": "metadata.namespace"}},
                 ]}},
             ],
             "automountServiceAccountToken": false,

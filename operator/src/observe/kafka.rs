@@ -12,13 +12,13 @@ use kraftd_protocol::describe_configs_request::{DescribeConfigsRequest, Describe
 use kraftd_protocol::describe_quorum_response::{PartitionData, ReplicaState};
 use kraftd_protocol::list_partition_reassignments_response::OngoingPartitionReassignment;
 use kraftd_protocol::{DescribeClusterRequest, ListPartitionReassignmentsRequest};
-use kraftd_wire::{ErrorCode, NodeId, TopicPartition};
+use kraftd_wire::{ErrorCode, NodeId, Offset, TopicPartition};
 use rustls::ClientConfig;
 use rustls::pki_types::CertificateDer;
 use tokio::io::AsyncWriteExt;
 use tokio_rustls::TlsConnector;
 
-use super::{Metadata, Partition, Phase, Pod, Progress, Quorum};
+use super::{Metadata, Partition, Phase, Pod, Progress, Quorum, Sounding};
 use crate::layout::MIN_ISR;
 use crate::names::{CONTROLLER_PORT, Names, OPERATOR, Pool, REPLICATION_PORT};
 use crate::settings::{METADATA_VERSION, THROTTLED_REPLICAS};
@@ -105,6 +105,23 @@ async fn ask_voter(caller: &Caller, voter: NodeId) -> Result<Quorum, kraftd_clie
     let request = DescribeClusterRequest { endpoint_type: CONTROLLER_ENDPOINTS, ..Default::default() };
     let controllers = connection.call(&request).await.map(|answer| answer.brokers).unwrap_or_default();
     Ok(digest_quorum(&description, controllers.iter().map(|controller| controller.broker_id).collect()))
+}
+
+/// Asks every running node at once, and leaves out those that do not answer.
+pub async fn soundings(caller: &Caller, pods: &BTreeMap<NodeId, Pod>) -> BTreeMap<NodeId, Sounding> {
+    let runs = |pod: &Pod| matches!(pod.phase, Phase::Running | Phase::Ready | Phase::Terminating { .. });
+    let running = pods.iter().filter(|(_, pod)| pod.is_released() && runs(pod));
+    let answers = running.map(async |(&node, pod)| Some((node, sound(caller, node, pod).await.ok()?)));
+    futures::future::join_all(answers).await.into_iter().flatten().collect()
+}
+
+async fn sound(caller: &Caller, node: NodeId, pod: &Pod) -> Result<Sounding, kraftd_client::Error> {
+    let mut connection = caller.connect(node, if pod.voter { CONTROLLER_PORT } else { REPLICATION_PORT }).await?;
+    // Kafka gives the offset of the metadata that it has applied as the features' epoch.
+    let applied_to = Offset(connection.api_versions().finalized_features_epoch.saturating_add(1));
+    let request = DescribeClusterRequest { endpoint_type: CONTROLLER_ENDPOINTS, ..Default::default() };
+    let knows_leader = pod.voter && connection.call(&request).await?.controller_id.known().is_some();
+    Ok(Sounding { applied_to, knows_leader })
 }
 
 fn digest_quorum(description: &PartitionData, registered: BTreeSet<NodeId>) -> Quorum {

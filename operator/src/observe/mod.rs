@@ -4,14 +4,23 @@ pub mod disks;
 pub mod kafka;
 pub mod kubernetes;
 pub mod lookout;
+mod pod;
+pub mod quantity;
+pub mod trial;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use k8s_openapi::jiff::SignedDuration;
 use kraftd_api::Engine;
 use kraftd_wire::{NodeId, Offset, TopicPartition};
 
 use crate::revision::Revision;
-use crate::volume::{Finding, Ledger, Order, Record, State};
+use crate::volume::{Finding, Ledger, Order, Reach, Record, State};
+
+/// What has not come right by itself in this time needs a person.
+pub const PATIENCE: SignedDuration = SignedDuration::from_mins(3);
+/// A follower that is still behind after this long counts as stuck.
+pub const CATCH_UP_TIME: SignedDuration = SignedDuration::from_mins(10);
 
 /// One look at a cluster. Kubernetes is asked before Kafka, so Kafka's answers are at least as new as the pods' states.
 #[derive(Clone, Debug)]
@@ -24,6 +33,27 @@ pub struct Observed {
     pub quorum: Result<Quorum, String>,
     /// Or why no up-to-date broker answered.
     pub metadata: Result<Metadata, String>,
+    /// The nodes that answer by themselves. They are asked only while one of the two above is unknown.
+    pub soundings: BTreeMap<NodeId, Sounding>,
+    /// Why the API server does not take the pods that the spec gives.
+    pub refusal: Option<Refusal>,
+}
+
+/// What one node knows without the others.
+#[derive(Clone, Copy, Debug)]
+pub struct Sounding {
+    /// It has applied the metadata before this offset, which was thus committed.
+    pub applied_to: Offset,
+    pub knows_leader: bool,
+}
+
+/// The outcome of a dry run that failed.
+#[derive(Clone, Debug)]
+pub struct Refusal {
+    pub node: NodeId,
+    pub message: String,
+    /// False if the API server gave no verdict, as when a webhook is down.
+    pub is_final: bool,
 }
 
 /// A node's PersistentVolumeClaim.
@@ -34,6 +64,12 @@ pub struct Volume {
     pub bound: bool,
     pub terminating: bool,
     pub class: Option<String>,
+    /// It has no disk, and no StorageClass that would make one.
+    pub class_missing: bool,
+    /// Why its disk does not grow.
+    pub growth_error: Option<String>,
+    /// It lacks labels or annotations that a claim of this cluster has.
+    pub unmarked: bool,
     pub requested_bytes: Option<u64>,
     pub data_loss_accepted: bool,
     pub recovery_asked: bool,
@@ -66,6 +102,8 @@ impl Volume {
 pub struct Exposure {
     pub node_port: Option<u16>,
     pub load_balancer: Option<String>,
+    /// It is older than [`PATIENCE`].
+    pub is_old: bool,
 }
 
 /// A node's pod.
@@ -76,6 +114,8 @@ pub struct Pod {
     /// It was told to serve some seconds ago, and its node has still not started.
     pub order_unheard: bool,
     pub finding: Option<Finding>,
+    /// What it reported of its metadata log, unless its node has served or restarted since.
+    pub reach: Option<Reach>,
     pub revision: Revision,
     pub engine: Engine,
     /// The tag of the engine's image.
@@ -97,6 +137,16 @@ pub struct Pod {
     pub orphaned: bool,
     /// It has been ready for longer than a follower should need to catch up.
     pub long_ready: bool,
+    /// It was made a moment ago, so other pods that were made with it may still be starting.
+    pub is_new: bool,
+    /// It has not been ready for longer than [`PATIENCE`].
+    pub is_late: bool,
+    /// Its Kubernetes node has stopped reporting.
+    pub machine_down: bool,
+    /// How often its process has restarted, if the kernel has lately killed it for its memory.
+    pub out_of_memory: Option<i32>,
+    /// Its disk has grown, and the file system follows only when it is mounted again.
+    pub growth_awaits_restart: bool,
 }
 
 /// How far a pod has come.
@@ -217,6 +267,13 @@ impl Partition {
 
     pub fn is_offline(&self) -> bool {
         self.leader.is_none()
+    }
+}
+
+impl Pod {
+    /// Whether it has been told to run its node.
+    pub fn is_released(&self) -> bool {
+        matches!(self.order, Some(Order::Serve { .. }))
     }
 }
 

@@ -21,6 +21,11 @@ pub fn replace(layout: &Layout, observed: &Observed, plan: &mut Plan) {
         if plan.touches(node) || volume.foreign_owner.is_some() || stopping && volume.terminating {
             continue;
         }
+        let mut others = layout.nodes.iter().filter(|&&other| other != node && !volume.terminating);
+        if let Some(&other) = others.find(|&&other| is_on_its_way(other, observed)) {
+            plan.wait(REPLACING, format!("{claim} is replaced once {} is in sync", layout.names.pod(other)));
+            continue;
+        }
         match check(node, pod, volume, layout, observed) {
             Err(why) => {
                 let message = format!("{claim} is kept although {name} asks for a new disk: {why}");
@@ -39,6 +44,17 @@ pub fn replace(layout: &Layout, observed: &Observed, plan: &mut Plan) {
             }
         }
     }
+}
+
+/// Whether a node is being rebuilt, or is otherwise about to be in sync. One that is down for good is not waited for.
+fn is_on_its_way(node: NodeId, observed: &Observed) -> bool {
+    let has_disk = observed.keeps_volume(node) && observed.directory_id(node).is_some();
+    let comes = |pod: &Pod| {
+        matches!(pod.phase, Phase::Starting | Phase::Running | Phase::Ready) && !pod.is_late && !pod.machine_down
+    };
+    let is_held = observed.pods.get(&node).is_some_and(|pod| pod.new_disk_asked && pod.phase != Phase::Ready);
+    let is_catching_up = observed.pods.get(&node).is_none_or(comes) && safety::in_sync(node, observed).is_err();
+    observed.quorum.is_ok() && (!has_disk || is_catching_up && !is_held)
 }
 
 fn check(node: NodeId, pod: &Pod, volume: &Volume, layout: &Layout, observed: &Observed) -> Result<(), String> {

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kraftd_api::{Bootstrap, KafkaCluster};
+use kraftd_api::{Bootstrap, KafkaCluster, KafkaClusterSpec};
 
 use super::{Action, Defaults, Note, Plan, ledger, members, settings};
+use crate::last_good;
 use crate::layout::Layout;
-use crate::names::{Names, first_few};
+use crate::names::{Names, Pool, first_few};
 use crate::observe::Observed;
 use crate::volume::{Finding, Founding, State};
 
@@ -27,15 +28,16 @@ pub fn resolve(
     plan: &mut Plan,
 ) -> Option<(Layout, Stage)> {
     let (founding, stage) = identify(cluster, observed, defaults).map_err(|note| plan.stalls.push(note)).ok()?;
+    let names = Names::of(cluster);
     let mut layout = Layout {
-        names: Names::of(cluster),
-        spec: cluster.spec.clone(),
+        spec: buildable_spec(cluster, observed, plan),
         config: founding.config(&cluster.spec),
-        ledger: ledger::newest(&founding, observed),
+        ledger: ledger::newest(&founding, &names.home(), observed),
         nodes: BTreeSet::new(),
         wanted_brokers: BTreeSet::new(),
         wanted_voters: BTreeSet::new(),
         founding,
+        names,
     };
     match stage {
         Stage::Inspecting => layout.nodes = observed.volumes.keys().copied().collect(),
@@ -61,10 +63,30 @@ pub fn resolve(
     Some((layout, stage))
 }
 
+/// The spec, unless the API server refuses its pods. Lost ones then come back as they last were.
+fn buildable_spec(cluster: &KafkaCluster, observed: &Observed, plan: &mut Plan) -> KafkaClusterSpec {
+    let Some(refusal) = &observed.refusal else { return cluster.spec.clone() };
+    let pod = Names::of(cluster).pod(refusal.node);
+    if !refusal.is_final {
+        plan.wait("CheckingPod", format!("No pod is stopped until a new {pod} could be made: {}", refusal.message));
+        return cluster.spec.clone();
+    }
+    let fields = if Pool::of(refusal.node) == Pool::Broker { "spec" } else { "spec.controllers" };
+    let message = format!(
+        "The API server refuses a new {pod}, so no pod is stopped, and lost ones come back as they last were. Correct \
+         {fields}.resources or {fields}.podTemplate, or the namespace's rule: {}",
+        refusal.message
+    );
+    plan.stall("InvalidPod", message);
+    let parts = cluster.status.as_ref().and_then(|status| status.effective.as_ref()?.pods.as_ref());
+    parts.and_then(|parts| last_good::with_parts(&cluster.spec, parts)).unwrap_or_else(|| cluster.spec.clone())
+}
+
 fn identify(cluster: &KafkaCluster, observed: &Observed, defaults: &Defaults) -> Result<(Founding, Stage), Note> {
     let spec = &cluster.spec;
     let known_id = cluster.status.as_ref().and_then(|status| status.cluster_id.as_deref());
-    let new = Founding::resolve(spec, spec.cluster_id.as_deref().unwrap_or(defaults.cluster_id), defaults.image);
+    let cluster_id = spec.cluster_id.as_deref().unwrap_or(defaults.cluster_id);
+    let new = Founding::resolve(spec, Names::of(cluster).home(), cluster_id, defaults.image);
     let finding = |node| observed.pods.get(node).and_then(|pod| pod.finding.as_ref());
 
     let mut volumes = observed.volumes.iter().filter(|(_, volume)| !volume.terminating);
@@ -84,7 +106,7 @@ fn identify(cluster: &KafkaCluster, observed: &Observed, defaults: &Defaults) ->
             }
             (None, Some(Finding::Formatted { stamp, founding, .. })) => {
                 has_served = true;
-                let founding = founding.clone().unwrap_or_else(|| new.clone());
+                let founding = founding.clone().unwrap_or_else(|| Founding { home: None, ..new.clone() });
                 claims.push(Founding { cluster_id: stamp.cluster_id.clone(), ..founding });
             }
             (None, _) => {}
@@ -135,7 +157,7 @@ fn choose(claims: Vec<Founding>, wanted: Option<&str>, known: Option<&str>) -> R
 
 fn compare_with_founding(layout: &Layout, stage: Stage, observed: &Observed, defaults: &Defaults, plan: &mut Plan) {
     let Layout { spec, founding, .. } = layout;
-    let fresh = Founding::resolve(spec, &founding.cluster_id, &founding.default_image);
+    let fresh = Founding::resolve(spec, layout.names.home(), &founding.cluster_id, &founding.default_image);
     if stage == Stage::Founding && fresh != *founding && observed.volumes.values().all(|volume| !volume.bound) {
         plan.steps.clear();
         let why = || "Starting over: the spec changed before any node had a disk".to_owned();

@@ -5,17 +5,19 @@ use kraftd_wire::NodeId;
 use super::{Action, Plan, REBALANCING};
 use crate::layout::Layout;
 use crate::observe::{Observed, Volume};
-use crate::volume::{Finding, Founding, Ledger, State};
+use crate::volume::{Finding, Founding, Home, Ledger, State};
 
-/// The claims' newest ledger, unless a restore has stripped them and a disk has a newer one.
-pub fn newest(founding: &Founding, observed: &Observed) -> Ledger {
+/// The claims' newest ledger, unless a restore has stripped them and a disk has a newer one. One from another
+/// home counts only where there is no other: a single claim of a copy must not make the whole cluster move.
+pub fn newest(founding: &Founding, here: &Home, observed: &Observed) -> Ledger {
     let on_disks = observed.pods.values().filter_map(|pod| match &pod.finding {
         Some(Finding::Formatted { ledger, .. }) => ledger.as_deref(),
         _ => None,
     });
     let on_claims = observed.volumes.values().filter_map(|volume| volume.ledger.as_ref());
     let own = on_disks.chain(on_claims).filter(|ledger| ledger.cluster_id == founding.cluster_id && ledger.serial > 0);
-    own.max_by_key(|ledger| ledger.serial).cloned().unwrap_or_else(|| Ledger::first(founding))
+    let rank = |ledger: &&Ledger| (ledger.home.as_ref().is_none_or(|home| home == here), ledger.serial);
+    own.max_by_key(rank).cloned().unwrap_or_else(|| Ledger::first(founding))
 }
 
 /// The ledger, while one plan is made.
@@ -29,7 +31,9 @@ pub struct Book {
 fn keepers<'a>(layout: &'a Layout, observed: &'a Observed) -> impl Iterator<Item = (NodeId, &'a Volume)> {
     let keeps = |volume: &Volume| {
         let own = volume.record.as_ref().is_some_and(|it| it.founding.cluster_id == layout.founding.cluster_id);
-        own && !volume.terminating && !matches!(volume.state(), Some(State::Retired { .. }))
+        own && !volume.terminating
+            && !layout.is_stranger(volume)
+            && !matches!(volume.state(), Some(State::Retired { .. }))
     };
     layout.nodes.iter().filter_map(move |&node| Some((node, observed.volumes.get(&node).filter(|it| keeps(it))?)))
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use kraftd_wire::NodeId;
 
 use super::{Action, Plan};
-use crate::layout::Layout;
+use crate::layout::{DEFAULT_FACTOR, Layout};
 use crate::names::{FIRST_CONTROLLER_ID, Pool, first_few};
 use crate::observe::{Observed, Volume};
 use crate::volume::{Order, State};
@@ -149,6 +149,15 @@ fn warn_of_factors(layout: &Layout, plan: &mut Plan) {
         key.ends_with("replication.factor")
             && value.trim().parse().is_ok_and(|it: usize| it > layout.wanted_brokers.len())
     };
+    let for_topics = layout.config.get_key_value(DEFAULT_FACTOR).filter(exceeds);
+    if let Some((key, factor)) = for_topics {
+        let message = format!(
+            "replicas is {}, so no topic can be created with a {key} of {factor}. Raise replicas, or lower that in \
+             spec.config",
+            layout.wanted_brokers.len()
+        );
+        plan.stall("TooFewBrokers", message);
+    }
     let keys: Vec<_> = layout.config.iter().filter(exceeds).map(|(key, _)| key).collect();
     if !keys.is_empty() {
         plan.warnings.push(format!(

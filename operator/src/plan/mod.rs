@@ -2,6 +2,9 @@
 //!
 //! A plan never assumes that an earlier one was carried out, so the operator can die at any point.
 
+mod ailments;
+mod budgets;
+mod claims;
 mod disks;
 mod identity;
 mod ledger;
@@ -9,10 +12,12 @@ mod members;
 mod moves;
 mod nodes;
 mod quorum;
+mod recovery;
 mod retirement;
 mod roll;
 pub mod safety;
 mod settings;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod throttles;
@@ -22,13 +27,17 @@ use std::collections::BTreeMap;
 use kraftd_api::{KafkaCluster, ListenerType};
 use kraftd_wire::{NodeId, TopicPartition};
 
+pub use budgets::Budget;
 pub use moves::REBALANCING;
 pub use roll::ROLLING;
 
 use self::identity::Stage;
 use self::ledger::Book;
+use self::recovery::Origin;
 use self::safety::Blocker;
+use self::survey::Survey;
 use crate::layout::Layout;
+use crate::names::Pool;
 use crate::observe::Observed;
 use crate::volume::{Ledger, Order, State};
 
@@ -43,8 +52,8 @@ pub struct Defaults<'a> {
 pub struct Plan {
     /// Absent while it is not known which cluster this is.
     pub layout: Option<Layout>,
-    /// The PodDisruptionBudget's `minAvailable`. It is written before any step is taken.
-    pub min_available: usize,
+    /// They are written before any step is taken.
+    pub budgets: Vec<Budget>,
     pub steps: Vec<Step>,
     /// What is expected to pass by itself.
     pub waits: Vec<Note>,
@@ -83,6 +92,8 @@ pub enum Action {
     RecordVolume(State),
     RecordLedger(Box<Ledger>),
     GrowVolume,
+    /// Gives a claim the labels and annotations that a restore may have left out.
+    MarkVolume,
     /// Says whether the claim goes with the KafkaCluster.
     OwnVolume(bool),
     /// Deletes a claim, and so its disk.
@@ -130,7 +141,12 @@ pub enum Request {
 impl Action {
     /// Whether it is too small to tell of in an Event.
     pub fn is_bookkeeping(&self) -> bool {
-        matches!(self, Self::RecordLedger(_) | Self::RepointPod)
+        matches!(self, Self::RecordLedger(_) | Self::MarkVolume | Self::RepointPod)
+    }
+
+    /// Whether it tells a pod to run its node.
+    pub fn lets_serve(&self) -> bool {
+        matches!(self, Self::CreatePod(Order::Serve { .. }) | Self::ReleasePod(_))
     }
 
     /// Whether it uses up the one fault that the cluster can bear, so that no pod may be evicted beside it.
@@ -140,6 +156,24 @@ impl Action {
 }
 
 impl Plan {
+    /// The nodes whose new pods the API server should be asked about first: of each pool, one whose pod is missing, and
+    /// one whose pod is to be replaced.
+    pub fn pods_to_try(&self, observed: &Observed) -> Vec<NodeId> {
+        let Some(layout) = self.layout.as_ref().filter(|layout| !layout.spec.stopped) else { return Vec::new() };
+        let has_step = |node, is: fn(&Action) -> bool| self.steps.iter().any(|it| it.node == node && is(&it.action));
+        let is_held = |node| layout.wishes(node).is_some_and(|wishes| wishes.hold) || layout.is_leaving(node);
+        let is_due = |&node: &NodeId| match observed.pods.get(&node) {
+            Some(_) if has_step(node, |action| *action == Action::EvictPod) => true,
+            Some(pod) => !is_held(node) && !pod.revision.changes(layout, node).is_empty(),
+            None => has_step(node, |action| matches!(action, Action::CreatePod(_))),
+        };
+        let mut nodes: Vec<_> = layout.nodes.iter().copied().filter(is_due).collect();
+        let kind = |node: &NodeId| (Pool::of(*node).name(), observed.pods.contains_key(node));
+        nodes.sort_by_key(|node| (kind(node), !has_step(*node, |action| *action == Action::EvictPod)));
+        nodes.dedup_by_key(|node| kind(node));
+        nodes
+    }
+
     fn step(&mut self, node: NodeId, action: Action, reason: &'static str, message: String) {
         self.steps.push(Step { node, action, why: Note::new(reason, message) });
     }
@@ -148,8 +182,15 @@ impl Plan {
         self.waits.push(Note::new(reason, message));
     }
 
+    fn wait_or_stall(&mut self, needs_person: bool, reason: &'static str, message: String) {
+        if needs_person { self.stall(reason, message) } else { self.wait(reason, message) }
+    }
+
     fn stall(&mut self, reason: &'static str, message: String) {
-        self.stalls.push(Note::new(reason, message));
+        // Several nodes may share one cause.
+        if self.stalls.iter().all(|known| known.message != message) {
+            self.stalls.push(Note::new(reason, message));
+        }
     }
 
     fn ask(&mut self, node: NodeId, request: Request, reason: &'static str, message: String) {
@@ -171,11 +212,9 @@ pub fn plan(cluster: &KafkaCluster, observed: &Observed, defaults: &Defaults) ->
     }
     let Some((layout, stage)) = resolved else { return plan };
 
-    let mut settled = safety::settled(&layout, observed);
-    if !layout.spec.stopped {
-        settled = operate(&layout, stage, observed, settled, &mut plan);
-    }
-    plan.min_available = layout.nodes.len().saturating_sub(usize::from(settled.is_ok()));
+    let is_calm = layout.spec.stopped || operate(cluster, &layout, stage, observed, &mut plan);
+    claims::fit(&layout, observed, &mut plan);
+    plan.budgets = budgets::budgets(&layout, observed, is_calm, &plan);
     plan.warnings.extend(safety::never_spared(&layout, observed));
     let open =
         layout.spec.listeners.iter().filter(|it| it.kind != ListenerType::Internal && it.authentication.is_none());
@@ -187,30 +226,24 @@ pub fn plan(cluster: &KafkaCluster, observed: &Observed, defaults: &Defaults) ->
     plan
 }
 
-/// Plans for a cluster that is to run. Gives `settled`, unless the plan leaves no room for a node to stop.
-fn operate(
-    layout: &Layout,
-    stage: Stage,
-    observed: &Observed,
-    mut settled: Result<(), Blocker>,
-    plan: &mut Plan,
-) -> Result<(), Blocker> {
+/// Plans for a cluster that is to run. False if the plan itself leaves no room for a node to stop.
+fn operate(cluster: &KafkaCluster, layout: &Layout, stage: Stage, observed: &Observed, plan: &mut Plan) -> bool {
+    let survey = &Survey::take(layout, observed);
+    let settled = safety::settled(layout, observed);
     if stage != Stage::Founded {
-        nodes::tend(layout, stage, observed, plan);
+        nodes::tend(layout, stage, survey, true, observed, plan);
         roll::roll(layout, observed, &settled, plan);
-        return settled;
+        return true;
     }
     let book = &mut Book::open(layout, observed);
-    quorum::recover(layout, observed, book, plan);
+    let may_serve = recovery::recover(survey, Origin::of(cluster, layout, observed), layout, observed, book, plan);
     disks::replace(layout, observed, plan);
     retirement::finish(layout, observed, book, plan);
-    nodes::tend(layout, stage, observed, plan);
-    if quorum::reshape(layout, observed, book, plan) {
-        settled = settled.and(Err(Blocker::QuorumChanging));
-    }
-    if let Some(step) = plan.steps.iter().find(|step| step.action == Action::DeleteVolume) {
-        settled = settled.and(Err(Blocker::VolumeDeleted(step.node)));
-    }
+    nodes::tend(layout, stage, survey, may_serve, observed, plan);
+    let changes_voters = may_serve && quorum::reshape(layout, observed, book, plan);
+    let deleted = plan.steps.iter().find(|step| step.action == Action::DeleteVolume);
+    let busy = changes_voters.then_some(Blocker::QuorumChanging).or(deleted.map(|it| Blocker::VolumeDeleted(it.node)));
+    let settled = settled.and(busy.clone().map_or(Ok(()), Err));
     let rolling = roll::roll(layout, observed, &settled, plan);
     let throttles = moves::steer(layout, observed, book, plan);
     retirement::begin(layout, observed, book, plan);
@@ -218,7 +251,7 @@ fn operate(
     settings::upgrade(layout, observed, settled.is_ok() && !rolling, plan);
     quorum::repoint(layout, observed, plan);
     book.close(layout, observed, plan);
-    settled
+    busy.is_none()
 }
 
 /// Keeps only the steps that bring a lost pod back, and those that a person asked for by name.
@@ -226,7 +259,7 @@ fn pause(plan: &mut Plan) {
     let goes_on = |step: &Step| match step.action {
         Action::CreatePod(_) | Action::ReleasePod(_) | Action::AdoptPod | Action::RepointPod => true,
         // It says what deleting the KafkaCluster does, which a pause does not hold back.
-        Action::OwnVolume(_) => true,
+        Action::OwnVolume(_) | Action::MarkVolume => true,
         Action::RecordVolume(State::Formed { .. }) => step.why.reason != nodes::REUSING,
         Action::DeletePod => [nodes::POD_ENDED, roll::FORCED, roll::STOPPING].contains(&step.why.reason),
         _ => false,

@@ -11,7 +11,7 @@ use super::throttles::{self, Copying};
 use super::{Note, Plan, Request};
 use crate::layout::Layout;
 use crate::names::first_few;
-use crate::observe::kubernetes::bytes;
+use crate::observe::quantity::bytes;
 use crate::observe::{Metadata, Observed, Partition};
 use crate::settings::{CORDONS_SINCE, THROTTLED_RATES};
 

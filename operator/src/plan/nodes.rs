@@ -1,21 +1,23 @@
 //! Brings each node its volume, and a pod with the right order for that volume.
 
-use kraftd_api::Fate;
 use kraftd_wire::NodeId;
 
+use super::ailments::{self, await_address};
 use super::identity::Stage;
 use super::safety::{self, Hold};
+use super::survey::Survey;
 use super::{Action, Plan};
 use crate::layout::Layout;
-use crate::observe::kubernetes::bytes;
-use crate::observe::{Metadata, Observed, Phase, Pod, Volume};
-use crate::revision::Revision;
+use crate::names::first_few;
+use crate::observe::quantity::bytes;
+use crate::observe::{Observed, Phase, Pod, Volume};
 use crate::volume::{Finding, Order, Stamp, State};
 
 pub const POD_ENDED: &str = "PodEnded";
 pub const REUSING: &str = "ReusingVolume";
 
-pub fn tend(layout: &Layout, stage: Stage, observed: &Observed, plan: &mut Plan) {
+/// Unless they `may_serve`, pods only report what their volumes hold.
+pub fn tend(layout: &Layout, stage: Stage, survey: &Survey, may_serve: bool, observed: &Observed, plan: &mut Plan) {
     // A founding is recorded on all the first volumes before any is used; after that, a missing volume is a lost one.
     let all_claimed = layout.nodes.iter().all(|node| observed.volumes.get(node).is_some_and(|it| !it.terminating));
     let may_start = stage != Stage::Founding || all_claimed;
@@ -26,6 +28,8 @@ pub fn tend(layout: &Layout, stage: Stage, observed: &Observed, plan: &mut Plan)
         let mut node = Node {
             layout,
             stage,
+            survey,
+            may_serve,
             observed,
             plan,
             id,
@@ -49,6 +53,8 @@ pub fn tend(layout: &Layout, stage: Stage, observed: &Observed, plan: &mut Plan)
 struct Node<'a> {
     layout: &'a Layout,
     stage: Stage,
+    survey: &'a Survey<'a>,
+    may_serve: bool,
     observed: &'a Observed,
     plan: &'a mut Plan,
     id: NodeId,
@@ -66,6 +72,18 @@ impl Node<'_> {
         match hold {
             Hold::Wait(why) => self.plan.wait("WaitingToFormat", format!("{} stays empty until {why}", self.claim)),
             Hold::Stall(note) => self.plan.stalls.push(note),
+            // What a copy lacks has been said.
+            Hold::QuorumLost(_) if !self.may_serve => {}
+            Hold::QuorumLost(lost) => {
+                let message = format!(
+                    "The volumes {} are missing or empty, which leaves the quorum no majority. Nothing was formatted: \
+                     a quorum with empty metadata would make the brokers discard every partition. Restore them and \
+                     delete their pods; older copies are compared with the other nodes before they start. {}",
+                    first_few(lost.iter().map(|&voter| self.layout.names.claim(voter))),
+                    self.survey.way_out()
+                );
+                self.plan.stall("QuorumLost", message);
+            }
             Hold::Mark(offset) => {
                 let state = State::Empty { lost_at: Some(offset.0) };
                 let why = format!("{} is formatted once the other voters have gone past offset {offset}", self.claim);
@@ -112,10 +130,19 @@ impl Node<'_> {
             self.await_deletion();
             return None;
         }
+        if self.layout.is_stranger(volume) {
+            let message = format!(
+                "{} comes from another copy of this cluster, whose quorum has gone its own way. Put the right claim \
+                 back; or rebuild the node from the others: `kubectl -n {} delete pvc/{0} pod/{} --ignore-not-found`",
+                self.claim, self.layout.names.namespace, self.name
+            );
+            self.plan.stall("ForeignVolume", message);
+            return None;
+        }
         // A claim that comes from another cluster proves nothing about its disk.
         let record = volume.record.as_ref().filter(|it| it.founding.cluster_id == self.layout.founding.cluster_id);
         let state = record.map(|record| &record.state);
-        if !self.fit_volume(volume, state) || !self.heed_finding(state) {
+        if self.discard_misfit(volume, state) || !self.heed_finding(state) {
             return None;
         }
         let founding = self.layout.founding.clone();
@@ -145,7 +172,7 @@ impl Node<'_> {
                 }
                 Err(hold) => {
                     // While a person is needed, a pod keeps looking: they may put the files back.
-                    let needs_person = matches!(hold, Hold::Stall(_));
+                    let needs_person = matches!(hold, Hold::Stall(_) | Hold::QuorumLost(_));
                     self.hold(hold);
                     needs_person.then_some(Order::Inspect)
                 }
@@ -171,27 +198,16 @@ impl Node<'_> {
         }
     }
 
-    /// Makes the claim's size and class those of the spec, where that is safe. False if the claim is to go.
-    fn fit_volume(&mut self, volume: &Volume, state: Option<&State>) -> bool {
-        let size = self.layout.volume_size(self.id);
+    /// Discards a claim that has no disk yet, if its size or class is not that of the spec.
+    fn discard_misfit(&mut self, volume: &Volume, state: Option<&State>) -> bool {
         let other_class = self.layout.volume_class(self.id).is_some_and(|class| volume.class.as_deref() != Some(class));
-        let owned = self.layout.volume_fate(self.id, |retention| retention.when_deleted) == Some(Fate::Delete);
-        match state {
-            Some(State::Granted) if !volume.bound && (other_class || volume.requested_bytes != bytes(size)) => {
-                let why = format!("Replacing {}, which has no disk yet, since storage changed", self.claim);
-                self.step(Action::DiscardVolume, "Discarding", why);
-                return false;
-            }
-            Some(State::Formed { .. }) if volume.bound && volume.requested_bytes < bytes(size) => {
-                self.step(Action::GrowVolume, "GrowingVolume", format!("Growing {} to {size}", self.claim));
-            }
-            Some(State::Formed { .. }) if volume.owned != owned => {
-                let why = format!("{} {} the KafkaCluster", self.claim, if owned { "goes with" } else { "outlives" });
-                self.step(Action::OwnVolume(owned), "Retention", why);
-            }
-            _ => {}
+        let other_size = volume.requested_bytes != bytes(self.layout.volume_size(self.id));
+        let is_misfit = state == Some(&State::Granted) && !volume.bound && (other_class || other_size);
+        if is_misfit {
+            let why = format!("Replacing {}, which has no disk yet, since storage changed", self.claim);
+            self.step(Action::DiscardVolume, "Discarding", why);
         }
-        true
+        is_misfit
     }
 
     /// Records what the pod found on the volume. False if that changes the record.
@@ -238,7 +254,8 @@ impl Node<'_> {
         let Some(pod) = self.pod else {
             // A rack or an outside address is known only once the pod is scheduled, so the pod must wait for it.
             let needs_more = self.layout.rack_key(self.id).is_some() || self.layout.advertises_elsewhere(self.id);
-            let waits = matches!(wanted, Order::Serve { .. }) && needs_more;
+            let is_compared = self.observed.quorum.is_err() || !self.may_serve;
+            let waits = matches!(wanted, Order::Serve { .. }) && (needs_more || is_compared);
             let order = if waits { Order::Inspect } else { wanted };
             return self.step(Action::CreatePod(order), "Starting", format!("Creating {name}"));
         };
@@ -248,10 +265,10 @@ impl Node<'_> {
                 return self.step(Action::DeletePod, POD_ENDED, format!("Replacing {name}, which has ended"));
             }
             _ if pod.orphaned => return self.step(Action::AdoptPod, "Adopting", format!("Adopting {name}")),
-            Phase::Ready => return,
+            Phase::Ready => return self.report_phase(pod),
             _ => {}
         }
-        let outdated = pod.revision != Revision::of(self.layout, self.id);
+        let outdated = !pod.revision.changes(self.layout, self.id).is_empty() && self.observed.refusal.is_none();
         let fits = match (&pod.order, &wanted) {
             (Some(Order::Serve { stamp: given, .. }), Order::Serve { stamp, .. }) => given == stamp,
             // A pod's settings never change, so one that was built from other settings is not let in.
@@ -271,6 +288,16 @@ impl Node<'_> {
     }
 
     fn release(&mut self, pod: &Pod, mut order: Order) {
+        let is_compared = self.observed.quorum.is_err() || !self.may_serve;
+        if is_compared && pod.finding.is_none() {
+            return self.report_phase(pod);
+        }
+        if !self.may_serve {
+            return;
+        }
+        if let Err(why) = self.survey.may_release(self.id, pod) {
+            return self.plan.waits.extend(why);
+        }
         if let (Some(_), Order::Serve { rack, .. }) = (self.layout.rack_key(self.id), &mut order) {
             match &pod.host_rack {
                 Some(Ok(found)) => *rack = Some(found.clone()),
@@ -284,46 +311,16 @@ impl Node<'_> {
             match self.layout.advertised(self.id, self.observed) {
                 Ok(found) => *advertised = Some(found),
                 Err(_) if pod.phase != Phase::Running => return self.report_phase(pod),
-                Err(listener) => {
-                    let service = self.layout.names.outside_service(Some(self.id), listener);
-                    return self.plan.wait("WaitingForAddress", format!("The Service {service} has no address yet"));
-                }
+                Err(listener) => return await_address(self.id, listener, self.layout, self.observed, self.plan),
             }
         }
         self.step(Action::ReleasePod(order), "Starting", format!("Letting {} serve", self.name));
     }
 
-    /// How far the cluster has seen a starting node come.
-    fn progress(&self) -> &'static str {
-        let Ok(quorum) = &self.observed.quorum else { return "" };
-        let fenced = |it: &Metadata| it.registered.contains_key(&self.id) && !it.unfenced.contains(&self.id);
-        match quorum.observers.get(&self.id).or(quorum.voters.get(&self.id)) {
-            Some(progress) if progress.caught_up && self.observed.metadata.as_ref().is_ok_and(fenced) => {
-                ": it has the metadata, and is registering and recovering its logs"
-            }
-            Some(progress) if !progress.caught_up => ": it has yet to catch up with the metadata",
-            _ => "",
-        }
-    }
-
     fn report_phase(&mut self, pod: &Pod) {
-        let name = &self.name;
-        match &pod.phase {
-            Phase::Unscheduled(why) => self.plan.wait("Unschedulable", format!("{name} cannot be scheduled: {why}")),
-            Phase::Failing(why) => self.plan.stall("PodFailing", format!("{name} does not start: {why}")),
-            Phase::Starting => self.plan.wait("Starting", format!("Waiting for {name} to be ready")),
-            Phase::Running => self.plan.wait("Starting", format!("Waiting for {name} to be ready{}", self.progress())),
-            Phase::Terminating { overdue: false } => self.plan.wait("Stopping", format!("Waiting for {name} to stop")),
-            // Deleting it by force could leave two processes with one node id.
-            Phase::Terminating { overdue: true } => self.plan.stall(
-                "PodStuck",
-                format!(
-                    "{name} does not stop, and may still be running. If the Kubernetes node {} is off for good, \
-                     delete that node or taint it node.kubernetes.io/out-of-service",
-                    pod.host.as_deref().unwrap_or_default()
-                ),
-            ),
-            Phase::Ready | Phase::Ended => {}
+        // The survey tells of that.
+        if !self.survey.has_diverged(self.id) {
+            ailments::report(self.id, pod, self.layout, self.observed, self.plan);
         }
     }
 }

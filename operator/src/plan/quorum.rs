@@ -3,20 +3,18 @@
 //! A node is promoted by a restart with the controller role, catching up, and being added. It is demoted by being
 //! removed, that being committed, and a restart.
 
-use kraftd_api::Engine;
 use kraftd_wire::NodeId;
 
 use super::ledger::Book;
-use super::safety::{self, is_live, majority};
+use super::safety::{is_live, majority};
 use super::{Action, Plan, Request};
 use crate::layout::Layout;
-use crate::names::{Pool, annotation, first_few};
-use crate::observe::{Observed, Phase, Pod, Progress, Quorum};
+use crate::names::{Pool, first_few};
+use crate::observe::{Observed, Phase, Progress, Quorum};
 use crate::settings::{KRAFT_VERSION, UNREGISTERS_CONTROLLERS_SINCE, name_of};
-use crate::volume::{Ledger, Order, Recovery, Seat};
+use crate::volume::{Ledger, Seat};
 
 const CHANGING: &str = "ChangingQuorum";
-pub const RECOVERING: &str = "RecoveringQuorum";
 
 /// The next change of the voters, and its reason.
 type Change = (NodeId, Request, String);
@@ -161,58 +159,5 @@ pub fn repoint(layout: &Layout, observed: &Observed, plan: &mut Plan) {
                 format!("Telling {} of the controllers", layout.names.pod(node)),
             );
         }
-    }
-}
-
-/// Founds a lost quorum anew from the log of the node that a person has named.
-pub fn recover(layout: &Layout, observed: &Observed, book: &mut Book, plan: &mut Plan) {
-    let ledger = &layout.ledger;
-    let lost = safety::lost_majority(layout, observed).filter(|_| observed.quorum.is_err());
-    let is_founder = |node: NodeId| ledger.recovery.is_some_and(|recovery| recovery.node_id == node.0);
-    let named = observed.volumes.iter().filter(|(node, volume)| volume.recovery_asked && !is_founder(**node));
-    let named: Vec<_> = named.map(|(&node, _)| node).collect();
-    match (&named[..], &lost) {
-        ([], _) => {}
-        // Apache Kafka's container has no tool for it.
-        (&[node], Some(_)) if layout.engine(node) != Engine::Kraftd => {
-            let message =
-                format!("Only kraftd can found the quorum anew. Add {{id: {node}, engine: Kraftd}} to spec.nodes");
-            plan.stall("RecoveryRefused", message);
-        }
-        (&[node], Some(_)) if observed.directory_id(node).is_some() && layout.nodes.contains(&node) => {
-            let next = &mut book.next;
-            next.recovery = Some(Recovery { node_id: node.0, serial: ledger.serial + 1 });
-            next.voters = vec![Seat { node_id: node.0, directory_id: observed.directory_id(node).map(str::to_owned) }];
-            next.controllers.insert(node);
-            next.retiring.remove(&node);
-            next.dynamic = true;
-            return plan.wait(RECOVERING, format!("Founding the quorum anew from {}", layout.names.claim(node)));
-        }
-        _ => {
-            let message = format!(
-                "Remove the annotation {} from {}: it is for one claim that still has its log, when most voters' volumes \
-                 are missing or empty",
-                annotation::RECOVER_QUORUM,
-                first_few(named.iter().map(|&node| layout.names.claim(node)))
-            );
-            plan.stall("RecoveryRefused", message);
-        }
-    }
-    let Some(recovery) = ledger.recovery else { return };
-    // The others know only the old voters, and may not have the founder among their addresses.
-    let is_older = |pod: &Pod| match &pod.order {
-        Some(Order::Serve { ledger, .. }) => ledger.as_ref().is_none_or(|ledger| ledger.serial < recovery.serial),
-        _ => false,
-    };
-    let older: Vec<_> = observed.pods.iter().filter(|(_, pod)| is_older(pod)).collect();
-    for &(&node, pod) in &older {
-        let keeps_claim = observed.volumes.get(&node).is_some_and(|volume| volume.terminating);
-        if !matches!(pod.phase, Phase::Terminating { .. }) && !keeps_claim {
-            let why = format!("Restarting {} for the new quorum", layout.names.pod(node));
-            plan.step(node, Action::DeletePod, RECOVERING, why);
-        }
-    }
-    if older.is_empty() && observed.quorum.as_ref().is_ok_and(Quorum::is_committed) {
-        book.next.recovery = None;
     }
 }

@@ -2,12 +2,12 @@
 
 use kraftd_wire::NodeId;
 
+use super::ailments::await_address;
 use super::safety::{self, Blocker};
 use super::{Action, Plan, REBALANCING, Request};
 use crate::layout::Layout;
 use crate::names::{Names, annotation, first_few};
 use crate::observe::{Observed, Phase, Pod};
-use crate::revision::Revision;
 use crate::volume::Order;
 
 pub const ROLLING: &str = "Rolling";
@@ -27,8 +27,10 @@ pub fn roll(layout: &Layout, observed: &Observed, settled: &Result<(), Blocker>,
     let settled = settled.clone().and_then(|()| restore_leaders(layout, observed, plan));
     let (outdated, new_spec_unproven) = outdated(layout, observed, plan);
     let rolling = !outdated.is_empty();
-    restart_next(layout, observed, outdated, new_spec_unproven, &settled, plan);
-    rolling
+    if observed.refusal.is_none() {
+        restart_next(layout, observed, outdated, new_spec_unproven, &settled, plan);
+    }
+    rolling || observed.refusal.is_some()
 }
 
 /// Gives a broker that is back in its ISRs the partitions that it is to lead. Kafka would take minutes to.
@@ -51,10 +53,14 @@ fn outdated<'a>(layout: &Layout, observed: &'a Observed, plan: &mut Plan) -> (Ve
     let mut new_spec_unproven = false;
     for &node in &layout.nodes {
         let Some(pod) = observed.pods.get(&node) else { continue };
-        let (name, wanted) = (layout.names.pod(node), Revision::of(layout, node));
-        let mut changes = pod.revision.changes(&wanted);
-        changes.extend(has_moved(node, pod, layout, observed).then_some("address"));
-        changes.extend(pod.certificates_outdated.then_some("certificates"));
+        let name = layout.names.pod(node);
+        let mut changes = pod.revision.changes(layout, node);
+        let others = [
+            (has_moved(node, pod, layout, observed), "address"),
+            (pod.certificates_outdated, "certificates"),
+            (pod.growth_awaits_restart, "volume size"),
+        ];
+        changes.extend(others.into_iter().filter(|(has_changed, _)| *has_changed).map(|(_, part)| part.to_owned()));
         if matches!(pod.phase, Phase::Terminating { .. }) || plan.touches(node) {
             continue;
         } else if pod.restart_forced {
@@ -82,7 +88,8 @@ fn restart_next(
     plan: &mut Plan,
 ) {
     // A pod with no process has nothing to lose, and the new spec may be its cure.
-    for dead in outdated.extract_if(.., |it| !matches!(it.pod.phase, Phase::Running | Phase::Ready)) {
+    let is_dead = |pod: &Pod| !matches!(pod.phase, Phase::Running | Phase::Ready);
+    for dead in outdated.extract_if(.., |it| is_dead(it.pod)) {
         plan.step(dead.node, Action::DeletePod, ROLLING, format!("Replacing {}, which is not running", dead.subject));
     }
     // Unready pods go first. The quorum's leader goes last, so that the roll costs one election.
@@ -92,8 +99,7 @@ fn restart_next(
 
     // A broker that is restarted before its new address exists would stay down.
     if let (Phase::Ready, Err(listener)) = (&next.pod.phase, layout.advertised(next.node, observed)) {
-        let service = layout.names.outside_service(Some(next.node), listener);
-        return plan.wait("WaitingForAddress", format!("The Service {service} has no address yet"));
+        return await_address(next.node, listener, layout, observed, plan);
     }
 
     let stopping = |node: &NodeId| {

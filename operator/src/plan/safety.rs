@@ -9,7 +9,6 @@ use super::Note;
 use crate::layout::Layout;
 use crate::names::{Pool, annotation, first_few};
 use crate::observe::{Observed, Partition, Progress, Volume};
-use crate::volume::agent::{FILES, PROPERTIES_FILE};
 use crate::volume::{Seat, State};
 
 /// Why a node must keep running.
@@ -47,7 +46,6 @@ impl fmt::Display for Blocker {
 /// A quorum or partition that needs every one of its members asks only that all the others are there.
 pub fn may_stop(node: NodeId, observed: &Observed) -> Result<(), Blocker> {
     let quorum = observed.quorum.as_ref().map_err(|why| Blocker::Unknown(why.clone()))?;
-    let metadata = observed.metadata.as_ref().map_err(|why| Blocker::Unknown(why.clone()))?;
     if observed.volumes.get(&node).is_some_and(|volume| volume.terminating) {
         return Err(Blocker::VolumeDeleted(node));
     }
@@ -59,6 +57,10 @@ pub fn may_stop(node: NodeId, observed: &Observed) -> Result<(), Blocker> {
     if voters.contains_key(&node) && remaining < majority(voters.len()).min(voters.len() - 1) {
         return Err(Blocker::Quorum);
     }
+    if Pool::of(node) == Pool::Controller {
+        return Ok(());
+    }
+    let metadata = observed.metadata.as_ref().map_err(|why| Blocker::Unknown(why.clone()))?;
     let needs_node = |partition: &&Partition| {
         let remaining = partition.isr.iter().filter(|&&replica| remains(replica)).count();
         partition.isr.contains(&node) && remaining < partition.min_isr.min(partition.replicas.len().saturating_sub(1))
@@ -72,7 +74,7 @@ pub fn is_live(node: NodeId, progress: &Progress, observed: &Observed) -> bool {
     progress.caught_up && same_disk && observed.is_ready(node)
 }
 
-/// Whether every node is up, caught up and may stop. Only then does the disruption budget let one go.
+/// Whether every node is up, caught up and may stop. Only then does a roll take the next.
 pub fn settled(layout: &Layout, observed: &Observed) -> Result<(), Blocker> {
     layout.nodes.iter().try_for_each(|&node| in_sync(node, observed))?;
     layout.nodes.iter().try_for_each(|&node| may_stop(node, observed))
@@ -126,6 +128,8 @@ pub enum Hold {
     Wait(String),
     /// The quorum must first go past this offset, which is to be recorded.
     Mark(Offset),
+    /// These voters' volumes are gone, and they were a majority.
+    QuorumLost(Vec<NodeId>),
     Stall(Note),
 }
 
@@ -140,29 +144,21 @@ pub fn may_format(node: NodeId, volume: &Volume, layout: &Layout, observed: &Obs
     Ok(())
 }
 
-/// The voters whose volumes are gone, if that leaves the quorum no majority.
-pub fn lost_majority(layout: &Layout, observed: &Observed) -> Option<Vec<NodeId>> {
+/// The voters whose volumes are gone.
+pub fn lost_voters(layout: &Layout, observed: &Observed) -> Vec<NodeId> {
     let is_lost =
         |seat: &&Seat| match (observed.volumes.get(&NodeId(seat.node_id)).map(Volume::state), &seat.directory_id) {
             (None | Some(Some(State::Empty { .. })), _) | (Some(Some(State::Granted)), Some(_)) => true,
             (Some(Some(State::Formed { directory_id })), Some(voting)) => directory_id != voting,
             _ => false,
         };
-    let voters = &layout.ledger.voters;
-    let lost: Vec<_> = voters.iter().filter(is_lost).map(|seat| NodeId(seat.node_id)).collect();
-    (voters.len() - lost.len() < majority(voters.len())).then_some(lost)
+    layout.ledger.voters.iter().filter(is_lost).map(|seat| NodeId(seat.node_id)).collect()
 }
 
-pub fn quorum_lost(lost: &[NodeId], layout: &Layout) -> Note {
-    let message = format!(
-        "The volumes {} are missing or empty, which leaves the quorum no majority. Nothing was formatted: a quorum with \
-         empty metadata would make the brokers discard every partition. Restore them; or find the node with the most \
-         complete log by `kubectl exec POD -c kraftd -- kraftd storage recover-quorum --dry-run --config \
-         {FILES}/{PROPERTIES_FILE}`, and annotate its claim {}=true",
-        first_few(lost.iter().map(|&voter| layout.names.claim(voter))),
-        annotation::RECOVER_QUORUM
-    );
-    Note::new("QuorumLost", message)
+/// Those, if that leaves the quorum no majority.
+pub fn lost_majority(layout: &Layout, observed: &Observed) -> Option<Vec<NodeId>> {
+    let voters = layout.ledger.voters.len();
+    Some(lost_voters(layout, observed)).filter(|lost| voters - lost.len() < majority(voters))
 }
 
 /// A dynamic quorum takes a new disk for an observer. A static one cannot tell a wiped voter from its old self: its
@@ -171,7 +167,7 @@ pub fn quorum_lost(lost: &[NodeId], layout: &Layout) -> Note {
 fn may_forget_votes(node: NodeId, volume: &Volume, layout: &Layout, observed: &Observed) -> Result<(), Hold> {
     let dynamic = observed.quorum.as_ref().is_ok_and(|quorum| quorum.is_dynamic());
     if let Some(lost) = lost_majority(layout, observed).filter(|_| !dynamic) {
-        return Err(Hold::Stall(quorum_lost(&lost, layout)));
+        return Err(Hold::QuorumLost(lost));
     }
     let quorum = observed.quorum.as_ref().map_err(|why| Hold::Wait(format!("the quorum has a leader: {why}")))?;
     match (dynamic, layout.ledger.dynamic) {
@@ -221,8 +217,8 @@ fn may_forget_records(node: NodeId, volume: &Volume, layout: &Layout, observed: 
     }
     let claim = layout.names.claim(node);
     let message = format!(
-        "{claim} is empty, and {at_stake}. Bring back the other replicas or the volume; or give up those records with: \
-         kubectl -n {} annotate pvc {claim} {}=true",
+        "{claim} is empty, and {at_stake}. Bring back the other replicas or the volume; or give up those records: \
+         `kubectl -n {} annotate pvc {claim} {}=true`",
         layout.names.namespace,
         annotation::ACCEPT_DATA_LOSS
     );

@@ -43,8 +43,8 @@ struct Stores {
 
 /// Reconciles the topics and users of one namespace, or of all, for ever.
 pub async fn watch(context: Arc<Context>, namespace: Option<&str>) {
-    let (topics, topic_changes) = reflect::<KafkaTopic>(&context.client, namespace);
-    let (users, user_changes) = reflect::<KafkaUser>(&context.client, namespace);
+    let (topics, topic_changes) = reflect::<KafkaTopic>(&context.watcher, namespace);
+    let (users, user_changes) = reflect::<KafkaUser>(&context.watcher, namespace);
     let mut changes = std::pin::pin!(futures::stream::select(topic_changes, user_changes));
     let (stores, mut tasks, mut wakers) = (Stores { topics, users }, JoinSet::new(), BTreeMap::new());
     while let Some(change) = changes.next().await {

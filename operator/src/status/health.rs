@@ -7,10 +7,11 @@ use kraftd_api::{KafkaClusterStatus, NodeState, NodeStatus};
 use kraftd_wire::NodeId;
 
 use super::Verdict;
+use crate::layout::{DEFAULT_FACTOR, Layout, MIN_ISR};
 use crate::names::{Pool, first_few};
-use crate::observe::kubernetes::CATCH_UP_TIME;
-use crate::observe::{Observed, Partition};
+use crate::observe::{CATCH_UP_TIME, Observed, Partition, Phase};
 use crate::plan::Note;
+use crate::plan::safety::majority;
 
 /// Whether the pod is ready and, as far as is known, its broker unfenced. Kubernetes is slower to notice a lost machine.
 pub fn serves(node: NodeId, observed: &Observed) -> bool {
@@ -18,11 +19,52 @@ pub fn serves(node: NodeId, observed: &Observed) -> bool {
     observed.is_ready(node) && !(Pool::of(node) == Pool::Broker && fenced)
 }
 
-pub fn available(observed: &Observed, stopped: bool) -> Verdict {
+/// Why the operator's own view says nothing of the cluster, if the nodes seem well from every other side.
+fn cut_off(observed: &Observed) -> Option<Note> {
+    let is_silent = |node: &NodeId| observed.is_ready(*node) && !observed.soundings.contains_key(node);
+    let (silent, evidence, why): (Vec<_>, _, _) = match (&observed.quorum, &observed.metadata) {
+        (Err(why), _) => {
+            let voters = || observed.pods.iter().filter(|(_, pod)| pod.voter);
+            let ready = voters().filter(|(_, pod)| pod.phase == Phase::Ready).count();
+            let mut answers = voters().filter_map(|(voter, _)| observed.soundings.get(voter)).peekable();
+            let seems_led = answers.peek().is_none() || answers.any(|answer| answer.knows_leader);
+            let silent = voters().map(|(&voter, _)| voter).filter(is_silent);
+            let is_plausible = seems_led && ready >= majority(voters().count());
+            (silent.filter(|_| is_plausible).collect(), "Kubernetes finds them ready", why)
+        }
+        (Ok(quorum), Err(why)) => {
+            let following = quorum.voters.iter().chain(&quorum.observers).filter(|(_, progress)| progress.caught_up);
+            let brokers = following.map(|(&node, _)| node).filter(|&node| Pool::of(node) == Pool::Broker);
+            (brokers.filter(is_silent).collect(), "they are ready and follow the quorum", why)
+        }
+        (Ok(_), Ok(_)) => return None,
+    };
+    let message = format!(
+        "The operator cannot reach the nodes {} although {evidence}, so the fault is likely on the operator's side: \
+         its network, DNS or credentials. Clients may be unaffected. It finds that {why}",
+        first_few(&silent)
+    );
+    (!silent.is_empty()).then(|| Note::new("OperatorCutOff", message))
+}
+
+/// Kafka places replicas on any registered broker, and the topic then needs its minimum ISR to be written.
+fn too_few_brokers(layout: &Layout, observed: &Observed) -> Option<String> {
+    let metadata = observed.metadata.as_ref().ok()?;
+    let setting = |key: &str| layout.config.get(key)?.trim().parse::<usize>().ok();
+    let factor = setting(DEFAULT_FACTOR)?;
+    let (found, state, needed) = match metadata.registered.len() < factor {
+        true => (metadata.registered.len(), "have joined", factor),
+        false => (metadata.unfenced.len(), "run", setting(MIN_ISR)?.min(factor)),
+    };
+    (found < needed).then(|| format!("{found} brokers {state}, and a topic with the default settings needs {needed}"))
+}
+
+pub fn available(layout: Option<&Layout>, observed: &Observed, stopped: bool) -> Verdict {
     let no = |reason, message: String| (Some(false), Note::new(reason, message));
     let those = |is: fn(&Partition) -> bool| first_few(observed.partitions().filter(|it| is(it)).map(|it| &it.name));
     match (&observed.quorum, &observed.metadata) {
         _ if stopped => no("Stopped", "stopped is true".to_owned()),
+        _ if let Some(note) = cut_off(observed) => (None, note),
         (Err(why), _) => no("NoQuorum", why.clone()),
         (_, Err(why)) => no("NoBrokers", why.clone()),
         _ if observed.partitions().any(Partition::is_offline) => {
@@ -32,6 +74,7 @@ pub fn available(observed: &Observed, stopped: bool) -> Verdict {
             "PartitionsUnderMinIsr",
             format!("Writes at acks=all are refused: {}", those(Partition::is_under_min_isr)),
         ),
+        _ if let Some(why) = layout.and_then(|layout| too_few_brokers(layout, observed)) => no("TooFewBrokers", why),
         _ => (Some(true), Note::new("Available", "Every partition can be read and written")),
     }
 }
@@ -39,6 +82,7 @@ pub fn available(observed: &Observed, stopped: bool) -> Verdict {
 pub fn quorum(observed: &Observed) -> Verdict {
     let quorum = match &observed.quorum {
         Ok(quorum) => quorum,
+        Err(_) if let Some(note) = cut_off(observed) => return (None, note),
         Err(why) => return (Some(false), Note::new("NoLeader", why)),
     };
     let behind = quorum.voters.iter().filter(|(_, progress)| !progress.caught_up);

@@ -15,8 +15,8 @@ use crate::layout::Layout;
 use crate::names::{Names, Pool, label};
 use crate::observe::{Observed, Partition, Phase};
 use crate::plan::{Action, Note, Plan, REBALANCING, ROLLING, Request, Step, safety};
-use crate::settings;
 use crate::volume::Order;
+use crate::{last_good, settings};
 
 /// A condition's status, where `None` is Unknown, and its reason.
 type Verdict = (Option<bool>, Note);
@@ -51,7 +51,7 @@ pub fn status(cluster: &KafkaCluster, observed: &Observed, plan: &Plan, now: Tim
         conditions: Vec::new(),
     };
 
-    let available = health::available(observed, cluster.spec.stopped);
+    let available = health::available(layout, observed, cluster.spec.stopped);
     let mut verdicts = progress(plan, &status, &available).to_vec();
     verdicts.extend([("Available", available), ("QuorumHealthy", health::quorum(observed))]);
     verdicts.extend(health::partitions(observed, &status.nodes, &before, now));
@@ -76,6 +76,10 @@ fn listeners(layout: &Layout, observed: &Observed) -> Vec<ListenerStatus> {
 fn effective(layout: &Layout, observed: &Observed, before: &KafkaClusterStatus) -> Effective {
     let version = observed.metadata.as_ref().ok().map(|metadata| settings::name_of(metadata.version));
     let voters = || layout.ledger.voters.iter().map(|seat| NodeId(seat.node_id));
+    let is_up_to_date = |&node: &NodeId| {
+        let is_held = layout.wishes(node).is_some_and(|wishes| wishes.hold);
+        observed.pods.get(&node).is_some_and(|pod| is_held || pod.revision.changes(layout, node).is_empty())
+    };
     Effective {
         controllers: count(voters()),
         combined: voters().all(|voter| Pool::of(voter) == Pool::Broker),
@@ -83,6 +87,10 @@ fn effective(layout: &Layout, observed: &Observed, before: &KafkaClusterStatus) 
         image: layout.image().to_owned(),
         apache_kafka_image: layout.apache_kafka_image().to_owned(),
         config: layout.config.clone(),
+        pods: match observed.refusal.is_none() && layout.nodes.iter().all(is_up_to_date) {
+            true => Some(last_good::parts_of(&layout.spec)),
+            false => before.effective.as_ref().and_then(|effective| effective.pods.clone()),
+        },
     }
 }
 
@@ -126,13 +134,20 @@ fn node_state(node: NodeId, was: Option<NodeState>, observed: &Observed, plan: &
         (Some(Phase::Failing(_) | Phase::Terminating { overdue: true }), _) => NodeState::Down,
         (Some(Phase::Unscheduled(_)), _) => NodeState::Pending,
         // A planned restart lasts until the node is back in every ISR, and leads again.
-        _ if was == Some(NodeState::Restarting) => NodeState::Restarting,
+        _ if was == Some(NodeState::Restarting) && goes_as_planned(node, observed, plan) => NodeState::Restarting,
         _ if health::serves(node, observed) => NodeState::CatchingUp,
-        _ if matches!(was, Some(NodeState::Ready | NodeState::CatchingUp | NodeState::Leaving | NodeState::Down)) => {
+        _ if was.is_some_and(|was| !matches!(was, NodeState::Pending | NodeState::Starting | NodeState::Stopped)) => {
             NodeState::Down
         }
         (None, _) => NodeState::Pending,
         (Some(_), _) => NodeState::Starting,
+    }
+}
+
+fn goes_as_planned(node: NodeId, observed: &Observed, plan: &Plan) -> bool {
+    match observed.pods.get(&node) {
+        Some(pod) => !(pod.is_late || pod.long_ready || pod.machine_down || pod.out_of_memory.is_some()),
+        None => plan.stalls.is_empty() || plan.steps.iter().any(|step| step.node == node),
     }
 }
 

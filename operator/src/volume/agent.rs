@@ -11,17 +11,18 @@ use anyhow::{Context, Result, bail, ensure};
 use kraftd_config::Properties;
 use tracing::{info, warn};
 
-use super::{Finding, Founding, Ledger, Order, Stamp};
+use super::{Finding, Founding, Ledger, Order, Reach, Stamp};
 use crate::layout::STATIC_VOTERS;
 
 /// Where a pod has its volume.
 pub const VOLUME: &str = "/var/lib/kraftd";
 /// The node's `log.dirs` within the volume, whose root may hold `lost+found`.
 pub const LOG_DIRECTORY: &str = "log";
-/// Where a pod has the two files below. The kubelet keeps them equal to the pod's annotations.
+/// Where a pod has the files below. The kubelet keeps them equal to the pod's metadata.
 pub const FILES: &str = "/etc/kraftd";
 pub const PROPERTIES_FILE: &str = "server.properties";
 pub const ORDER_FILE: &str = "order.json";
+pub const NAMESPACE_FILE: &str = "namespace";
 
 const FOUNDING_FILE: &str = "founding.json";
 const LEDGER_FILE: &str = "ledger.json";
@@ -35,14 +36,16 @@ pub fn prepare() -> Result<()> {
     {
         format(volume, &founding)?;
     }
-    report(&inspect(volume))
+    report(&with_reach(inspect(volume)))
 }
 
 /// The main container: waits for the order to serve, checks the volume against it, and becomes the node.
 pub async fn serve(apache_kafka: bool) -> Result<()> {
     info!("waiting for the operator's order to serve; the KafkaCluster's status says what holds it back");
     let (expected, ledger, overrides) = loop {
-        if let Order::Serve { stamp, rack, advertised, ledger, .. } = read_order()? {
+        if let Order::Serve { stamp, rack, advertised, ledger, .. } = read_order()?
+            && ledger.as_deref().is_none_or(is_at_home)
+        {
             break (stamp, ledger, [("broker.rack", rack), ("advertised.listeners", advertised)]);
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
@@ -57,9 +60,15 @@ pub async fn serve(apache_kafka: bool) -> Result<()> {
             Part::Founder => storage(&["recover-quorum".to_owned()]),
             // Apache Kafka has no guard to lift.
             Part::Survivor if apache_kafka => Ok(()),
-            Part::Survivor => storage(&["accept-metadata-loss".to_owned()]),
+            Part::Survivor => storage(&["accept-metadata-loss".to_owned(), "--founded-anew".to_owned()]),
         };
         follow(Path::new(VOLUME), &ledger, expected.node_id, recover)?;
+    }
+    if !apache_kafka
+        && let finding @ Finding::Formatted { reach: Some(Reach { diverged: true, .. }), .. } = with_reach(finding)
+    {
+        report(&finding)?;
+        bail!("the quorum lacks metadata that this volume has. The KafkaCluster's status has the way out");
     }
     let mut node = if apache_kafka { crate::engine::launch::command()? } else { Command::new("kraftd") };
     node.args((!apache_kafka).then_some("server")).arg(file(PROPERTIES_FILE));
@@ -67,6 +76,21 @@ pub async fn serve(apache_kafka: bool) -> Result<()> {
         node.args(value.iter().flat_map(|value| ["--override".to_owned(), format!("{key}={value}")]));
     }
     Err(node.exec()).with_context(|| format!("cannot run {}", node.get_program().display()))
+}
+
+/// A backup tool may restore a pod, with its order, into another namespace. It would join the original from there.
+fn is_at_home(ledger: &Ledger) -> bool {
+    let namespace = fs::read_to_string(file(NAMESPACE_FILE)).ok();
+    ledger.home.as_ref().zip(namespace).is_none_or(|(home, namespace)| home.namespace == namespace)
+}
+
+/// A log that cannot be read is left for the node to tell of.
+fn with_reach(mut finding: Finding) -> Finding {
+    if let Finding::Formatted { reach, .. } = &mut finding {
+        let answer = storage_command(&["recover-quorum", "--dry-run", "--json"].map(str::to_owned)).output();
+        *reach = answer.ok().and_then(|answer| serde_json::from_slice(&answer.stdout).ok());
+    }
+    finding
 }
 
 /// What a node does when the quorum is founded anew.
@@ -151,10 +175,14 @@ fn format(volume: &Path, founding: &Founding) -> Result<()> {
     storage(&arguments)
 }
 
-fn storage(arguments: &[String]) -> Result<()> {
+fn storage_command(arguments: &[String]) -> Command {
     let mut command = Command::new("kraftd");
     command.arg("storage").args(arguments).arg("--config").arg(file(PROPERTIES_FILE));
-    let status = command.status().context("cannot run kraftd")?;
+    command
+}
+
+fn storage(arguments: &[String]) -> Result<()> {
+    let status = storage_command(arguments).status().context("cannot run kraftd")?;
     ensure!(status.success(), "kraftd storage {} ended with {status}", arguments.join(" "));
     Ok(())
 }
@@ -173,6 +201,7 @@ fn examine(volume: &Path) -> Result<Finding> {
                 stamp,
                 founding: founding.and_then(|text| serde_json::from_slice(&text).ok()),
                 ledger: read_ledger(volume),
+                reach: None,
             });
         }
         Err(error) if error.kind() == ErrorKind::NotFound => {}
@@ -258,7 +287,7 @@ mod tests {
     fn the_quorum_is_recovered_once_and_only_by_the_node_that_was_named() {
         let volume = tempfile::tempdir().unwrap();
         let ledger = |serial, node_id| {
-            let recovery = Some(crate::volume::Recovery { node_id, serial });
+            let recovery = Some(crate::volume::Recovery { node_id, serial, moves: false });
             Ledger { serial, recovery, ..Ledger::default() }
         };
         let recovers = |ledger: Ledger| {
@@ -280,7 +309,7 @@ mod tests {
         let volume = tempfile::tempdir().unwrap();
         fs::create_dir(volume.path().join(format!(".{LEDGER_FILE}"))).unwrap();
         let starts = |founder: Option<i32>| {
-            let recovery = founder.map(|node_id| crate::volume::Recovery { node_id, serial: 1 });
+            let recovery = founder.map(|node_id| crate::volume::Recovery { node_id, serial: 1, moves: false });
             follow(volume.path(), &Ledger { serial: 1, recovery, ..Ledger::default() }, 1, |_| Ok(())).is_ok()
         };
         assert_eq!([None, Some(1), Some(2)].map(starts), [true, false, false]);

@@ -10,7 +10,7 @@ use kraftd_api::Rebalance;
 use kraftd_wire::NodeId;
 use serde::{Deserialize, Serialize};
 
-use super::Founding;
+use super::{Founding, Home};
 
 /// What the operator has decided or learnt since the founding.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,6 +18,9 @@ use super::Founding;
 pub struct Ledger {
     pub cluster_id: String,
     pub serial: u64,
+    /// Where the quorum's voters are found, as its log has them. Release 0.1.0 did not record that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub home: Option<Home>,
     /// `kraft.version` 1 is committed.
     pub dynamic: bool,
     /// The voters that were last seen committed.
@@ -49,19 +52,23 @@ pub struct Seat {
     pub directory_id: Option<String>,
 }
 
-/// A person's decision to found a lost quorum anew from one node's log.
+/// The decision to found the quorum anew from one node's log: a person's, or the operator's for a copy.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Recovery {
     pub node_id: i32,
     /// That of the first ledger to hold the decision.
     pub serial: u64,
+    /// The volumes have come from another home, whose addresses the metadata has until every broker has registered.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub moves: bool,
 }
 
 impl Ledger {
     pub fn first(founding: &Founding) -> Self {
         Self {
             cluster_id: founding.cluster_id.clone(),
+            home: founding.home.clone(),
             voters: founding.voters().map(|voter| Seat { node_id: voter.0, directory_id: None }).collect(),
             controllers: founding.voters().collect(),
             ..Self::default()

@@ -13,6 +13,20 @@ use serde::{Deserialize, Serialize};
 
 pub use ledger::{Ledger, Recovery, Seat};
 
+/// Where a cluster runs. Its metadata holds host names that are made of these, so volumes that turn up elsewhere are a
+/// copy, whose nodes would dial the original's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Home {
+    pub namespace: String,
+    pub cluster: String,
+}
+
+impl std::fmt::Display for Home {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.cluster)
+    }
+}
+
 /// What is decided once, when a cluster is founded. Every claim and every volume holds a copy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -28,6 +42,9 @@ pub struct Founding {
     /// The first `metadata.version`; by default the newest that the image knows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub metadata_version: Option<String>,
+    /// Where it was founded. The ledger says where it has run since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub home: Option<Home>,
 }
 
 /// What the operator knows of a volume.
@@ -102,6 +119,17 @@ pub enum Order {
 #[serde(tag = "found")]
 pub enum Finding {
     Empty,
-    Formatted { stamp: Stamp, founding: Option<Founding>, ledger: Option<Box<Ledger>> },
+    Formatted { stamp: Stamp, founding: Option<Founding>, ledger: Option<Box<Ledger>>, reach: Option<Reach> },
     Unusable { reason: String },
+}
+
+/// How far a volume's metadata log reaches, as `kraftd storage recover-quorum --dry-run --json` prints it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reach {
+    pub epoch: i32,
+    pub end: i64,
+    /// Apache Kafka keeps no note of this.
+    pub committed: Option<i64>,
+    /// The node has met a quorum that lacks some of it, and will not start.
+    pub diverged: bool,
 }

@@ -18,7 +18,7 @@ pub struct Kafka {
     pub leader: Option<NodeId>,
     /// The voters have changed since the last tick.
     pub uncommitted: bool,
-    log_ends: BTreeMap<NodeId, Offset>,
+    pub log_ends: BTreeMap<NodeId, Offset>,
     pub version: i16,
     pub brokers: BTreeMap<NodeId, Option<String>>,
     pub controllers: BTreeSet<NodeId>,
@@ -29,6 +29,8 @@ pub struct Kafka {
     pub throttled: BTreeMap<String, [String; 2]>,
     /// No move gets any further.
     pub moves_stall: bool,
+    /// A person has given up what the quorum lacks.
+    pub may_lose_metadata: bool,
     pub replica_bytes: u64,
     pub free_bytes: Option<u64>,
 }
@@ -96,7 +98,7 @@ impl World {
     }
 
     pub fn quorum(&self) -> Result<Quorum, String> {
-        let leader = self.kafka.leader.ok_or("no leader")?;
+        let leader = self.kafka.leader.filter(|_| !self.cut_off).ok_or("no leader")?;
         let progress = |node: NodeId, directory_id, caught_up| {
             let log_end = self.kafka.log_ends.get(&node).copied().unwrap_or(Offset::NONE);
             (node, Progress { directory_id, log_end, caught_up })
@@ -128,7 +130,7 @@ impl World {
         let mut ledgers = self.volumes.values().filter_map(|volume| volume.ledger.as_ref());
         let surveyed = ledgers.any(|ledger| ledger.moves_partitions(&self.cluster.spec.rebalance));
         Ok(Metadata {
-            source: kafka.leader.and(unfenced.first().copied()).ok_or("no broker")?,
+            source: kafka.leader.filter(|_| !self.cut_off).and(unfenced.first().copied()).ok_or("no broker")?,
             version: kafka.version,
             defaults: kafka.defaults.clone(),
             registered: kafka.brokers.clone(),
@@ -257,6 +259,10 @@ impl World {
         if self.kafka.leader.is_none() {
             return;
         }
+        let furthest =
+            |nodes: &mut dyn Iterator<Item = &NodeId>| nodes.filter_map(|it| self.kafka.log_ends.get(it)).max();
+        let has_all = furthest(&mut voting.iter()) >= furthest(&mut self.disks.keys());
+        assert!(has_all || self.kafka.may_lose_metadata, "{voting:?} would lead with {:?}", self.kafka.log_ends);
         self.kafka.log_ends.extend(up.iter().map(|&node| (node, Offset(self.ticks))));
         for node in &up {
             let Some(Order::Serve { rack, .. }) = &self.pods[node].order else { unreachable!("it serves") };

@@ -9,7 +9,8 @@ use crate::plan::Action;
 use crate::volume::Order;
 
 fn expose(world: &mut World, owner: &str, node_port: u16, load_balancer: &str) {
-    let exposure = Exposure { node_port: Some(node_port), load_balancer: Some(load_balancer.to_owned()) };
+    let exposure =
+        Exposure { node_port: Some(node_port), load_balancer: Some(load_balancer.to_owned()), is_old: false };
     world.exposures.insert(format!("demo-{owner}-outside"), exposure);
 }
 

@@ -128,7 +128,7 @@ fn the_leaders_new_disk_replaces_its_old_entry_and_nothing_is_evicted_in_between
     let mut world = World::dedicated();
     world.wipe_disk(9000);
     world.run_until(|world| {
-        assert!(world.kafka.voters.len() == 3 || world.min_available == 6);
+        assert!(world.kafka.voters.len() == 3 || world.budgets.iter().all(|budget| !budget.is_open));
         world.told("ChangingQuorum").len() == 2
     });
     let removal = "Removing demo-controller-9000 from the voters, to add it again with its new disk";

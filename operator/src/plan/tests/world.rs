@@ -9,15 +9,19 @@ use serde_json::{Value, json};
 
 use super::kafka::Kafka;
 use crate::layout::{BOOTSTRAP_SERVERS, Layout};
-use crate::observe::kubernetes::bytes;
-use crate::observe::{Exposure, Observed, Partition, Phase, Pod, Volume};
-use crate::plan::{Action, Defaults, Plan, Request, Step, plan};
+use crate::names::{Names, Pool};
+use crate::observe::quantity::bytes;
+use crate::observe::{Exposure, Observed, Partition, Phase, Pod, Refusal, Sounding, Volume};
+use crate::plan::{Action, Budget, Defaults, Plan, Request, Step, plan};
 use crate::revision::Revision;
 use crate::status::status;
-use crate::volume::{Finding, Founding, Ledger, Order, Record, Stamp, State};
+use crate::volume::{Finding, Founding, Ledger, Order, Reach, Record, Stamp, State};
 
 /// A pod with this image never starts.
 pub const BAD_IMAGE: &str = "kraftd:bad";
+
+/// The API server refuses a pod of this priority class.
+pub const BAD_CLASS: &str = "absent";
 
 pub struct World {
     pub cluster: KafkaCluster,
@@ -37,9 +41,16 @@ pub struct World {
     pub history: Vec<Step>,
     /// Counts those too.
     pub taken: usize,
-    pub min_available: usize,
+    pub budgets: Vec<Budget>,
+    /// The operator reaches no node.
+    pub cut_off: bool,
+    pub growth_refused: bool,
+    /// The nodes' image is too old to report how far a log reaches.
+    pub hides_reach: bool,
+    /// Where the nodes' metadata says that the voters are.
+    pub home_in_metadata: crate::volume::Home,
     bad_pods: BTreeSet<NodeId>,
-    ledgers_on_disks: BTreeMap<NodeId, Box<Ledger>>,
+    pub ledgers_on_disks: BTreeMap<NodeId, Box<Ledger>>,
     pub kafka: Kafka,
     pub ticks: i64,
 }
@@ -61,7 +72,11 @@ impl World {
             now: Timestamp::UNIX_EPOCH,
             history: Vec::new(),
             taken: 0,
-            min_available: 0,
+            budgets: Vec::new(),
+            cut_off: false,
+            growth_refused: false,
+            hides_reach: false,
+            home_in_metadata: crate::volume::Home { namespace: "test".to_owned(), cluster: "demo".to_owned() },
             bad_pods: BTreeSet::new(),
             ledgers_on_disks: BTreeMap::new(),
             kafka: Kafka::default(),
@@ -149,6 +164,7 @@ impl World {
     pub fn wipe_disk(&mut self, node: i32) {
         self.disks.remove(&NodeId(node));
         self.ledgers_on_disks.remove(&NodeId(node));
+        self.kafka.log_ends.entry(NodeId(node)).and_modify(|end| end.0 = 0);
         self.crash(node);
     }
 
@@ -160,7 +176,9 @@ impl World {
 
     /// The Eviction API. False if the budget refuses.
     pub fn evict(&mut self, node: NodeId) -> bool {
-        let allowed = self.pods.keys().filter(|&&node| self.is_ready(node)).count() > self.min_available;
+        let ready = self.pods.keys().filter(|&&other| self.is_ready(other) && Pool::of(other) == Pool::of(node));
+        let budget = self.budgets.iter().find(|budget| budget.pool == Pool::of(node));
+        let allowed = budget.is_none_or(|budget| ready.count() > budget.min_available);
         if allowed {
             self.stop(node);
         }
@@ -200,15 +218,32 @@ impl World {
     }
 
     pub fn plan(&self) -> Plan {
+        self.look().1
+    }
+
+    fn look(&self) -> (Observed, Plan) {
         let cluster_id = format!("cluster-{}", self.ticks);
-        plan(&self.cluster, &self.observe(), &Defaults { image: self.operator_image, cluster_id: &cluster_id })
+        let defaults = Defaults { image: self.operator_image, cluster_id: &cluster_id };
+        let mut observed = self.observe();
+        let first = plan(&self.cluster, &observed, &defaults);
+        let refused =
+            first.pods_to_try(&observed).into_iter().find(|&it| is_refused(it, first.layout.as_ref().unwrap()));
+        let Some(node) = refused else { return (observed, first) };
+        observed.refusal = Some(Refusal { node, message: "no such PriorityClass".to_owned(), is_final: true });
+        let second = plan(&self.cluster, &observed, &defaults);
+        (observed, second)
     }
 
     /// One reconcile, in which the operator dies after `steps` steps.
     pub fn reconcile(&mut self, steps: usize) {
-        let (observed, plan) = (self.observe(), self.plan());
+        let (observed, mut plan) = self.look();
+        plan.steps.retain(|step| match step.action {
+            Action::GrowVolume => !self.growth_refused,
+            Action::CreatePod(_) => !is_refused(step.node, plan.layout.as_ref().unwrap()),
+            _ => true,
+        });
         if let Some(layout) = &plan.layout {
-            self.min_available = plan.min_available;
+            self.budgets = plan.budgets.clone();
             self.kafka.found(&layout.founding);
         }
         for step in plan.steps.iter().take(steps) {
@@ -229,7 +264,14 @@ impl World {
 
     fn observe(&self) -> Observed {
         let (quorum, metadata) = (self.quorum(), self.metadata());
+        let sounding = |node: &NodeId| {
+            let applied_to = self.kafka.log_ends.get(node).copied().unwrap_or_default();
+            (*node, Sounding { applied_to, knows_leader: self.kafka.leader.is_some() })
+        };
+        let answering = self.pods.keys().filter(|&&node| self.is_ready(node) && !self.cut_off && metadata.is_err());
         Observed {
+            soundings: answering.map(sounding).collect(),
+            refusal: None,
             volumes: self.volumes.clone(),
             exposures: self.exposures.clone(),
             pods: self.pods.clone(),
@@ -256,6 +298,7 @@ impl World {
                 volume.recovery_asked &= ledger.recovery.is_none_or(|recovery| recovery.node_id != node.0);
                 volume.ledger = Some((**ledger).clone());
             }
+            Action::MarkVolume => self.volume(node.0).unmarked = false,
             Action::OwnVolume(owned) => self.volume(node.0).owned = *owned,
             Action::DeleteVolume => {
                 self.assert_disk_is_spare(node);
@@ -291,7 +334,7 @@ impl World {
             order: Some(order.clone()),
             order_unheard: false,
             finding: None,
-            revision: Revision::of(layout, node),
+            revision: Revision::of(layout, node).with_settings(&layout.properties(node)),
             engine: layout.engine(node),
             version: None,
             certificates_outdated: false,
@@ -304,6 +347,12 @@ impl World {
             new_disk_asked: false,
             orphaned: false,
             long_ready: false,
+            reach: None,
+            is_new: true,
+            is_late: false,
+            machine_down: false,
+            out_of_memory: None,
+            growth_awaits_restart: false,
         };
         assert!(self.pods.insert(node, pod).is_none(), "two processes would be node {node}");
     }
@@ -368,7 +417,15 @@ impl World {
                         "node {node} would split the quorum"
                     );
                     self.kafka.voters = [(node, Some(stamp.directory_id.clone()))].into();
+                    self.home_in_metadata = Names::of(&self.cluster).home();
+                } else if ledger.recovery.is_some_and(|it| it.serial > followed) {
+                    self.kafka.voters.entry(node).and_modify(|voter| *voter = Some("set aside".to_owned()));
                 }
+                let knows_home = self.home_in_metadata == Names::of(&self.cluster).home();
+                assert!(
+                    knows_home || ledger.recovery.is_some_and(|it| it.serial > followed),
+                    "{node} dials the original"
+                );
                 self.ledgers_on_disks.insert(node, ledger);
                 Phase::Ready
             }
@@ -376,8 +433,16 @@ impl World {
             _ => Phase::Running,
         };
         let ledger = self.ledgers_on_disks.get(&node).cloned();
-        let formatted = |(stamp, founding)| Finding::Formatted { stamp, founding: Some(founding), ledger };
+        let end = self.kafka.log_ends.get(&node).map_or(0, |end| end.0);
+        let reach = Some(Reach { epoch: 1, end, committed: Some(end), diverged: false });
+        let reach = reach.filter(|_| phase == Phase::Running && disk.is_some() && !self.hides_reach);
+        self.pod(node.0).reach = reach;
+        let formatted = |(stamp, founding)| Finding::Formatted { stamp, founding: Some(founding), ledger, reach };
         self.pod(node.0).finding = Some(disk.map_or(Finding::Empty, formatted));
         phase
     }
+}
+
+fn is_refused(node: NodeId, layout: &Layout) -> bool {
+    layout.template(node).priority_class_name.as_deref() == Some(BAD_CLASS)
 }

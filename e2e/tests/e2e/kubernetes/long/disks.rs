@@ -4,6 +4,7 @@ use kraftd_e2e::kubernetes::{Clients, KafkaCluster, in_time, kubectl, text};
 use kraftd_e2e::run;
 use serde_json::json;
 
+use super::restores::{follow_advice, wait_for_new_quorum};
 use super::rolls::Cordon;
 use super::volumes::{record, wait_until_rebuilt};
 use crate::kubernetes::{TOPIC, assert_unharmed, combined, dedicated, steady_load, write};
@@ -63,18 +64,8 @@ fn a_quorum_that_lost_most_disks_is_founded_anew_from_the_most_complete_log() {
     let lost = [9000, 9001].map(|voter| format!("pvc/data-{0} pod/{0}", cluster.pod(voter)));
     cluster.kubectl(&format!("delete {}", lost.join(" ")));
 
-    let advice = cluster.wait_for("Stalled", "True", "QuorumLost");
-    let command = advice.split('`').nth(1).unwrap().strip_prefix("kubectl").unwrap();
-    let log_end = |node: &i64| {
-        let answer = cluster.kubectl(&command.replace("POD", &cluster.pod(*node)));
-        let numbers = answer.split([' ', ',', '.']).filter_map(|word| word.parse::<i64>().ok());
-        numbers.skip(1).collect::<Vec<_>>()
-    };
-    // Of logs that are as complete, a broker's is taken: that is the longer way back.
-    let founder = [9002, 0, 1, 2].into_iter().max_by_key(log_end).unwrap();
-    cluster.kubectl(&format!("annotate pvc data-{} kraftd.io/recover-quorum=true", cluster.pod(founder)));
-    in_time("the quorum is back", || cluster.status()["quorum"]["voters"] == json!([9000, 9001, 9002]));
-    cluster.wait_until_settled();
+    follow_advice(&cluster, "QuorumLost");
+    wait_for_new_quorum(&cluster);
     assert_eq!(cluster.status()["clusterId"], id);
     written.check(&clients.read(TOPIC));
     clients.create_topic("after");

@@ -76,7 +76,7 @@ fn two_drains_at_once_during_a_roll_take_one_node_at_a_time() {
 }
 
 #[test]
-fn with_the_operator_down_only_one_eviction_is_let_through() {
+fn with_the_operator_down_only_one_broker_and_one_voter_are_evicted() {
     let cluster = KafkaCluster::start(&dedicated());
     cluster.wait_until_settled();
     let _restore = super::chart::Reinstall;
@@ -88,9 +88,9 @@ fn with_the_operator_down_only_one_eviction_is_let_through() {
     let holder = run(&mut kubectl(&format!("get leases -n {OPERATOR_NAMESPACE} -o jsonpath={{..holderIdentity}}")));
     assert_eq!(holder, "", "an operator that is asked to stop gives up its lease");
 
-    assert!(evict(&cluster, "demo-broker-0").status.success());
-    for pod in ["demo-broker-1", "demo-controller-9000"] {
-        assert!(evict(&cluster, pod).stderr.contains("disruption budget"));
+    for [first, second] in [["demo-broker-0", "demo-broker-1"], ["demo-controller-9000", "demo-controller-9001"]] {
+        assert!(evict(&cluster, first).status.success());
+        assert!(evict(&cluster, second).stderr.contains("disruption budget"));
     }
 }
 

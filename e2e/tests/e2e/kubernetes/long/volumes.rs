@@ -68,7 +68,7 @@ fn a_broker_that_lost_a_partitions_last_copy_waits_for_consent() {
     cluster.wait_for("OfflinePartitions", "True", "BrokerDown");
     assert!(record(&cluster, 1).contains("Empty"));
 
-    cluster.kubectl(message.split_once("kubectl").unwrap().1);
+    cluster.kubectl(message.split_once("`kubectl").unwrap().1.trim_end_matches('`'));
     wait_until_rebuilt(&cluster, 1, &old);
     assert!(
         !cluster.get("pvc/data-demo-broker-1")["metadata"]["annotations"]
@@ -166,7 +166,7 @@ fn a_cluster_that_is_applied_again_adopts_its_volumes_even_without_their_annotat
 fn a_spec_that_cannot_be_scheduled_forms_once_it_is_corrected() {
     let spec = json!({"replicas": 5, "storage": {"className": "absent"}, "resources": {"requests": {"cpu": 9000}}});
     let cluster = KafkaCluster::create_in(Namespace::create(), &spec);
-    cluster.wait_for("Reconciling", "True", "Unschedulable");
+    assert!(cluster.wait_for("Reconciling", "True", "NoStorageClass").contains("no StorageClass absent"));
     let class = attempt(&mut cluster.command("get storageclass -o jsonpath={.items[0].metadata.name}"), "").stdout;
 
     cluster.edit(&json!({"replicas": 3, "storage": {"className": class}, "resources": null}));

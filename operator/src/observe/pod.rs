@@ -1,0 +1,246 @@
+//! Cuts a pod down to the facts that a plan needs.
+
+use k8s_openapi::api::core::v1::{self as core, ContainerStatus};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use kraftd_api::Engine;
+use kraftd_config::Properties;
+use kube::ResourceExt;
+use serde::de::DeserializeOwned;
+
+use super::{CATCH_UP_TIME, PATIENCE, Phase, Pod};
+use crate::engine::pod::{KAFKA_CONTAINER, LENDING_CONTAINER};
+use crate::layout::BOOTSTRAP_SERVERS;
+use crate::names::{annotation, label};
+use crate::objects::pod::{MAIN_CONTAINER, VOLUME_CONTAINER};
+use crate::revision::Revision;
+use crate::volume::{Finding, Order, Reach};
+
+/// How long after its grace period a terminating pod counts as stuck.
+const OVERDUE: SignedDuration = SignedDuration::from_secs(30);
+/// How long the kubelet may take to show a pod its new order.
+const ORDER_TIME: SignedDuration = SignedDuration::from_secs(4);
+/// How long pods that were made together may take to get their volumes.
+const STARTING_TIME: SignedDuration = SignedDuration::from_mins(1);
+/// How long a kill for memory is told of. It outlasts the kubelet's longest pause between restarts.
+const REMEMBERED: SignedDuration = SignedDuration::from_mins(10);
+
+pub fn parsed<T: DeserializeOwned>(object: &impl ResourceExt, annotation: &str) -> Option<T> {
+    serde_json::from_str(object.annotations().get(annotation)?).ok()
+}
+
+pub fn flagged(object: &impl ResourceExt, annotation: &str) -> bool {
+    object.annotations().get(annotation).is_some_and(|value| value == "true")
+}
+
+pub fn digest_pod(pod: &core::Pod, now: Timestamp) -> Pod {
+    let order = parsed(pod, annotation::ORDER);
+    let phase = phase(pod, now);
+    let ready_since = condition(pod, "Ready").and_then(|ready| ready.last_transition_time.as_ref());
+    let released_at = parsed::<Time>(pod, annotation::RELEASED_AT);
+    let waits =
+        container(pod, node_container(pod)).is_some_and(|main| main.restart_count == 0 && main.started != Some(true));
+    let created = pod.creation_timestamp();
+    let is_older = |since: Option<&Time>, limit| since.is_some_and(|since| now.duration_since(since.0) > limit);
+    let properties = properties(pod);
+    Pod {
+        reach: reach(pod, &phase),
+        is_new: !is_older(created.as_ref(), STARTING_TIME),
+        is_late: phase != Phase::Ready && is_older(ready_since.or(created.as_ref()), PATIENCE),
+        machine_down: is_machine_down(pod),
+        out_of_memory: out_of_memory(pod, now),
+        growth_awaits_restart: false,
+        order_unheard: phase == Phase::Running
+            && waits
+            && released_at.is_some_and(|at| now.duration_since(at.0) > ORDER_TIME),
+        finding: finding(pod, order.as_ref(), &phase),
+        long_ready: phase == Phase::Ready && is_older(ready_since, CATCH_UP_TIME),
+        phase,
+        order,
+        revision: parsed::<Revision>(pod, annotation::REVISION).unwrap_or_default().with_settings(&properties),
+        engine: if node_container(pod) == KAFKA_CONTAINER { Engine::ApacheKafka } else { Engine::Kraftd },
+        version: version(pod),
+        certificates_outdated: false,
+        host: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
+        host_rack: None,
+        host_address: None,
+        voter: pod.labels().contains_key(label::VOTER),
+        bootstrap_servers: properties.get(BOOTSTRAP_SERVERS).map(str::to_owned),
+        new_disk_asked: flagged(pod, annotation::REPLACE_DISK),
+        restart_forced: flagged(pod, annotation::FORCE_RESTART),
+        orphaned: pod.owner_references().is_empty(),
+    }
+}
+
+/// The name of the container that runs the node.
+fn node_container(pod: &core::Pod) -> &'static str {
+    let lends =
+        pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten()).any(|it| it.name == LENDING_CONTAINER);
+    if lends { KAFKA_CONTAINER } else { MAIN_CONTAINER }
+}
+
+fn version(pod: &core::Pod) -> Option<String> {
+    let image = pod.spec.as_ref()?.containers.iter().find(|it| it.name == node_container(pod))?.image.as_ref()?;
+    Some(image.split('@').next()?.rsplit('/').next()?.split_once(':')?.1.to_owned())
+}
+
+/// A pod's `server.properties`; empty if they cannot be read.
+pub fn properties(pod: &core::Pod) -> Properties {
+    let text = pod.annotations().get(annotation::PROPERTIES);
+    text.and_then(|text| Properties::parse(text.as_bytes()).ok()).unwrap_or_default()
+}
+
+fn condition<'a>(pod: &'a core::Pod, kind: &str) -> Option<&'a core::PodCondition> {
+    pod.status.as_ref()?.conditions.as_ref()?.iter().find(|condition| condition.type_ == kind)
+}
+
+fn container<'a>(pod: &'a core::Pod, name: &str) -> Option<&'a ContainerStatus> {
+    let status = pod.status.as_ref()?;
+    status.init_container_statuses.iter().chain(&status.container_statuses).flatten().find(|it| it.name == name)
+}
+
+fn is_running(container: &ContainerStatus) -> bool {
+    container.state.as_ref().is_some_and(|state| state.running.is_some())
+}
+
+/// How a container that is not running last ended.
+fn last_end(container: &ContainerStatus) -> Option<&core::ContainerStateTerminated> {
+    let states = container.state.iter().chain(&container.last_state);
+    states.filter_map(|state| state.terminated.as_ref()).next().filter(|_| !is_running(container))
+}
+
+fn finding(pod: &core::Pod, order: Option<&Order>, phase: &Phase) -> Option<Finding> {
+    let reporter = match order? {
+        Order::Serve { stamp, founding, ledger, .. } if *phase == Phase::Ready => {
+            let founding = Some(founding.clone());
+            return Some(Finding::Formatted { stamp: stamp.clone(), founding, ledger: ledger.clone(), reach: None });
+        }
+        Order::Serve { .. } => node_container(pod),
+        Order::Inspect | Order::Format { .. } => VOLUME_CONTAINER,
+    };
+    serde_json::from_str(last_end(container(pod, reporter)?)?.message.as_ref()?).ok()
+}
+
+/// The node's container reports only when it finds that the quorum has less, and that holds while it restarts.
+fn reach(pod: &core::Pod, phase: &Phase) -> Option<Reach> {
+    let reported = |container: &ContainerStatus| {
+        let end = container.state.iter().chain(&container.last_state).find_map(|state| state.terminated.as_ref())?;
+        match serde_json::from_str(end.message.as_ref()?).ok()? {
+            Finding::Formatted { reach, .. } => reach,
+            Finding::Empty | Finding::Unusable { .. } => None,
+        }
+    };
+    let node = container(pod, node_container(pod)).filter(|_| *phase != Phase::Ready)?;
+    reported(node).or_else(|| reported(container(pod, VOLUME_CONTAINER).filter(|_| node.restart_count == 0)?))
+}
+
+/// For a node that is silent, Kubernetes turns its pods' `Ready` false, and leaves what only the kubelet sets.
+fn is_machine_down(pod: &core::Pod) -> bool {
+    let is = |kind, status| condition(pod, kind).is_some_and(|condition| condition.status == status);
+    let has_gates = pod.spec.as_ref().is_some_and(|spec| spec.readiness_gates.is_some());
+    is("Ready", "False") && is("ContainersReady", "True") && !has_gates
+}
+
+fn out_of_memory(pod: &core::Pod, now: Timestamp) -> Option<i32> {
+    [VOLUME_CONTAINER, node_container(pod)].into_iter().filter_map(|name| container(pod, name)).find_map(|container| {
+        let end = container.state.iter().chain(&container.last_state).find_map(|state| state.terminated.as_ref())?;
+        let is_recent = end.finished_at.as_ref().is_some_and(|at| now.duration_since(at.0) < REMEMBERED);
+        (end.reason.as_deref() == Some("OOMKilled") && is_recent).then_some(container.restart_count)
+    })
+}
+
+fn phase(pod: &core::Pod, now: Timestamp) -> Phase {
+    if let Some(deadline) = &pod.metadata.deletion_timestamp {
+        return Phase::Terminating { overdue: now.duration_since(deadline.0) > OVERDUE };
+    }
+    if matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Failed" | "Succeeded")) {
+        return Phase::Ended;
+    }
+    if let Some(scheduled) = condition(pod, "PodScheduled").filter(|scheduled| scheduled.status == "False") {
+        return Phase::Unscheduled(scheduled.message.clone().unwrap_or_default());
+    }
+    if container(pod, node_container(pod)).is_some_and(is_running) {
+        let ready = condition(pod, "Ready").is_some_and(|ready| ready.status == "True");
+        return if ready { Phase::Ready } else { Phase::Running };
+    }
+    let mut containers =
+        [VOLUME_CONTAINER, LENDING_CONTAINER, node_container(pod)].into_iter().filter_map(|name| container(pod, name));
+    containers.find_map(failure).map_or(Phase::Starting, Phase::Failing)
+}
+
+fn failure(container: &ContainerStatus) -> Option<String> {
+    let waiting = container.state.as_ref().and_then(|state| state.waiting.as_ref());
+    match waiting.and_then(|waiting| waiting.reason.as_deref()) {
+        Some("ContainerCreating" | "PodInitializing") => None,
+        // The kubelet alternates between these two.
+        Some("ErrImagePull" | "ImagePullBackOff") => Some(format!("the image {} cannot be pulled", container.image)),
+        Some("CrashLoopBackOff") | None => {
+            let end = last_end(container).filter(|end| end.exit_code != 0 && container.restart_count > 0)?;
+            // The frames of a Java stack trace are indented.
+            let says_why = |line: &&str| line.starts_with(|first: char| !first.is_whitespace());
+            let last_line = end.message.as_deref().and_then(|message| message.lines().rfind(says_why));
+            let detail = last_line.filter(|_| end.reason.as_deref() != Some("OOMKilled")).or(end.reason.as_deref());
+            Some(format!("it ended with code {}: {}", end.exit_code, detail.unwrap_or_default()))
+        }
+        Some(reason) => Some(format!("{reason}: {}", waiting?.message.as_deref().unwrap_or_default())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn digested(status: Value, second: i64) -> Pod {
+        let pod = json!({"metadata": {"creationTimestamp": "1970-01-01T00:00:00Z"}, "status": status});
+        digest_pod(&serde_json::from_value(pod).unwrap(), Timestamp::from_second(second).unwrap())
+    }
+
+    #[test]
+    fn a_pod_that_is_unready_while_its_containers_are_ready_is_on_a_silent_machine_and_in_time_late() {
+        let status = |containers| {
+            let unready = json!({"type": "Ready", "status": "False", "lastTransitionTime": "1970-01-01T01:00:00Z"});
+            json!({"conditions": [unready, {"type": "ContainersReady", "status": containers}]})
+        };
+        assert!(digested(status("True"), 3600).machine_down && !digested(status("False"), 3600).machine_down);
+        assert!(!digested(status("True"), 3700).is_late && digested(status("True"), 3800).is_late);
+    }
+
+    #[test]
+    fn a_kill_for_memory_is_told_of_for_a_while_although_the_process_runs_again() {
+        let killed = json!({"exitCode": 137, "reason": "OOMKilled", "finishedAt": "1970-01-01T01:00:00Z"});
+        let status = json!({"containerStatuses": [{
+            "name": MAIN_CONTAINER, "image": "", "imageID": "", "ready": true, "restartCount": 2,
+            "state": {"running": {}}, "lastState": {"terminated": killed},
+        }]});
+        assert_eq!([3700, 9000].map(|second| digested(status.clone(), second).out_of_memory), [Some(2), None]);
+    }
+
+    fn phase_with(main: Value) -> Phase {
+        let mut status = json!({"name": MAIN_CONTAINER, "image": "kraftd:9", "imageID": "", "ready": false});
+        status.as_object_mut().unwrap().extend(main.as_object().unwrap().clone());
+        let pod = serde_json::from_value(json!({"status": {"containerStatuses": [status]}})).unwrap();
+        phase(&pod, Timestamp::UNIX_EPOCH)
+    }
+
+    #[test]
+    fn one_crash_is_a_restart_and_a_second_is_a_failure() {
+        let state = json!({"terminated": {"exitCode": 1, "message": "starting\nthe disk is full\n\t... 14 more\n"}});
+        assert_eq!(phase_with(json!({"restartCount": 0, "state": state})), Phase::Starting);
+        assert_eq!(
+            phase_with(
+                json!({"restartCount": 1, "state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": state})
+            ),
+            Phase::Failing("it ended with code 1: the disk is full".into())
+        );
+    }
+
+    #[test]
+    fn a_pod_is_overdue_only_well_after_its_grace_period() {
+        let pod = serde_json::from_value(json!({"metadata": {"deletionTimestamp": "1970-01-01T00:01:00Z"}})).unwrap();
+        let at = |second| phase(&pod, Timestamp::from_second(second).unwrap());
+        assert_eq!(at(70), Phase::Terminating { overdue: false });
+        assert_eq!(at(100), Phase::Terminating { overdue: true });
+    }
+}

@@ -1,0 +1,42 @@
+//! Kubernetes' quantities, such as `100m` and `1.5Gi`.
+
+/// The number that a quantity stands for, to a thousandth.
+pub fn amount(quantity: &str) -> Option<f64> {
+    let number = quantity.trim_end_matches(char::is_alphabetic);
+    let (prefix, base) = match quantity[number.len()..].strip_suffix('i') {
+        Some(prefix) => (prefix, 1024_f64),
+        None => (&quantity[number.len()..], 1000_f64),
+    };
+    let power = match prefix {
+        "m" => -1,
+        "" => 0,
+        "k" | "K" => 1,
+        "M" => 2,
+        "G" => 3,
+        "T" => 4,
+        "P" => 5,
+        "E" => 6,
+        _ => return None,
+    };
+    Some((number.parse::<f64>().ok()? * base.powi(power) * 1000.0).round() / 1000.0)
+}
+
+/// The bytes of a quantity, rounded up.
+pub fn bytes(quantity: &str) -> Option<u64> {
+    amount(quantity).map(|amount| amount.ceil() as u64)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quantities_compare_across_units() {
+        assert_eq!(bytes("1.5Gi"), bytes("1536Mi"));
+        assert_eq!(bytes("1.1G"), Some(1_100_000_000));
+        assert_eq!(bytes("1.1Gi"), bytes("1181116006400m"));
+        assert_eq!(bytes("1e3"), Some(1000));
+        assert_eq!(bytes("lots"), None);
+        assert_eq!(amount("250m"), Some(0.25));
+    }
+}

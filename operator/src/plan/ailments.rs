@@ -1,0 +1,96 @@
+//! Says what a pod that does not serve is waiting for, and when that needs a person.
+
+use kraftd_api::Listener;
+use kraftd_wire::NodeId;
+
+use super::Plan;
+use crate::layout::Layout;
+use crate::names::{Pool, annotation};
+use crate::observe::{Metadata, Observed, PATIENCE, Phase, Pod};
+
+/// One kill for memory may be bad luck.
+const KILLS_FOR_MEMORY: i32 = 2;
+
+pub fn report(node: NodeId, pod: &Pod, layout: &Layout, observed: &Observed, plan: &mut Plan) {
+    let name = layout.names.pod(node);
+    let host = pod.host.as_deref().unwrap_or_default();
+    let classless = observed.volumes.get(&node).filter(|volume| volume.class_missing);
+    let give_up = "delete that node or taint it node.kubernetes.io/out-of-service";
+    match (&pod.phase, pod.out_of_memory) {
+        (Phase::Terminating { overdue: false }, _) if !pod.machine_down => {
+            plan.wait("Stopping", format!("Waiting for {name} to stop"));
+        }
+        // Deleting it by force could leave two processes with one node id.
+        (Phase::Terminating { overdue }, _) => plan.wait_or_stall(
+            *overdue || pod.is_late,
+            "PodStuck",
+            format!(
+                "{name} does not stop, and may still be running. If the Kubernetes node {host} is off for good, {give_up}"
+            ),
+        ),
+        (Phase::Ended, _) => {}
+        _ if pod.machine_down => plan.wait_or_stall(
+            pod.is_late,
+            "MachineDown",
+            format!("The Kubernetes node {host} does not answer. Bring it back; or if it is off for good, {give_up}"),
+        ),
+        (phase, Some(restarts)) => {
+            let field = if Pool::of(node) == Pool::Broker { "resources" } else { "controllers.resources" };
+            let message = format!("{name} was killed for lack of memory. Raise {field}.limits.memory");
+            match phase {
+                Phase::Ready if restarts < KILLS_FOR_MEMORY => plan.warnings.push(message),
+                Phase::Failing(_) => plan.stall("OutOfMemory", message),
+                _ => plan.wait_or_stall(restarts >= KILLS_FOR_MEMORY, "OutOfMemory", message),
+            }
+        }
+        (Phase::Ready, None) => {}
+        (Phase::Unscheduled(_), _) if classless.is_some() => {
+            let message = match classless.and_then(|volume| volume.class.as_deref()) {
+                Some(class) => format!("There is no StorageClass {class}. Create it, or correct storage.className"),
+                None => "Kubernetes has no default StorageClass. Mark one, or set storage.className".to_owned(),
+            };
+            plan.wait_or_stall(pod.is_late, "NoStorageClass", message);
+        }
+        (Phase::Unscheduled(why), _) => {
+            let mut message = format!("{name} cannot be scheduled: {}", why.trim_end_matches('.'));
+            if pod.is_late && observed.volumes.get(&node).is_some_and(|volume| volume.bound) {
+                let way_out = annotation::REPLACE_DISK;
+                message += &format!(". If its volume's machine is gone for good, annotate the pod {way_out}=true");
+            }
+            plan.wait_or_stall(pod.is_late, "Unschedulable", message);
+        }
+        (Phase::Failing(why), _) => plan.stall("PodFailing", format!("{name} does not start: {why}")),
+        (Phase::Starting, _) if pod.is_late => {
+            let message = format!(
+                "{name} has had no running container for {} minutes. See its Events: kubectl describe pod {name}",
+                PATIENCE.as_mins()
+            );
+            plan.stall("PodFailing", message);
+        }
+        (Phase::Starting, _) => plan.wait("Starting", format!("Waiting for {name} to be ready")),
+        (Phase::Running, _) => {
+            plan.wait("Starting", format!("Waiting for {name} to be ready{}", progress(node, observed)));
+        }
+    }
+}
+
+pub fn await_address(node: NodeId, listener: &Listener, layout: &Layout, observed: &Observed, plan: &mut Plan) {
+    let service = layout.names.outside_service(Some(node), listener);
+    let is_late = observed.exposures.get(&service).is_some_and(|exposure| exposure.is_old);
+    let advice =
+        if is_late { format!(". See its Events, or remove the listener {}", listener.name) } else { String::new() };
+    plan.wait_or_stall(is_late, "WaitingForAddress", format!("The Service {service} has no address yet{advice}"));
+}
+
+/// How far the cluster has seen a starting node come.
+fn progress(node: NodeId, observed: &Observed) -> &'static str {
+    let Ok(quorum) = &observed.quorum else { return "" };
+    let fenced = |it: &Metadata| it.registered.contains_key(&node) && !it.unfenced.contains(&node);
+    match quorum.observers.get(&node).or(quorum.voters.get(&node)) {
+        Some(progress) if progress.caught_up && observed.metadata.as_ref().is_ok_and(fenced) => {
+            ": it has the metadata, and is registering and recovering its logs"
+        }
+        Some(progress) if !progress.caught_up => ": it has yet to catch up with the metadata",
+        _ => "",
+    }
+}

@@ -1,0 +1,202 @@
+//! Founds the quorum anew from one node's log: where a person has named the node, and for a copy of a cluster.
+//!
+//! A copy's metadata has the original's addresses. So before any of its pods serves, all report their logs, the most
+//! complete one becomes the only voter, under its new address, and the others fetch from it.
+
+use kraftd_api::{Engine, KafkaCluster};
+use kraftd_wire::NodeId;
+
+use super::ledger::Book;
+use super::survey::Survey;
+use super::{Action, Plan, safety};
+use crate::layout::Layout;
+use crate::names::{annotation, first_few};
+use crate::observe::{Observed, Phase, Pod, Quorum};
+use crate::volume::{Finding, Order, Recovery, Seat};
+
+pub const RECOVERING: &str = "RecoveringQuorum";
+
+/// Whether the volumes belong where they are.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Origin {
+    Here,
+    Elsewhere,
+    /// Nothing records it, and the cluster has not answered here yet.
+    Unknown,
+}
+
+impl Origin {
+    pub fn of(cluster: &KafkaCluster, layout: &Layout, observed: &Observed) -> Self {
+        let effective = cluster.status.as_ref().and_then(|status| status.effective.as_ref());
+        let has_answered = effective.is_some_and(|it| it.metadata_version.is_some()) || observed.quorum.is_ok();
+        match &layout.ledger.home {
+            Some(home) if *home == layout.names.home() => Self::Here,
+            Some(_) => Self::Elsewhere,
+            None if has_answered => Self::Here,
+            None => Self::Unknown,
+        }
+    }
+}
+
+/// Says whether pods may be told to serve.
+pub fn recover(
+    survey: &Survey,
+    origin: Origin,
+    layout: &Layout,
+    observed: &Observed,
+    book: &mut Book,
+    plan: &mut Plan,
+) -> bool {
+    // Taking volumes for a copy does no harm where they are none, but needs nodes that can play their part.
+    let is_copy = origin == Origin::Elsewhere || origin == Origin::Unknown && obstacle(layout, observed).is_none();
+    if origin == Origin::Here {
+        book.next.home = Some(layout.names.home());
+    }
+    let founder = named_founder(survey, is_copy, layout, observed, plan)
+        .or_else(|| is_copy.then(|| founder_of_copy(survey, layout, observed, plan)).flatten());
+    if let Some(node) = founder {
+        let next = &mut book.next;
+        let moves = is_copy || layout.is_arriving();
+        next.recovery = Some(Recovery { node_id: node.0, serial: layout.ledger.serial + 1, moves });
+        next.voters = vec![Seat { node_id: node.0, directory_id: observed.directory_id(node).map(str::to_owned) }];
+        next.controllers.insert(node);
+        next.retiring.remove(&node);
+        next.dynamic = true;
+        next.home = Some(layout.names.home());
+        plan.wait(RECOVERING, format!("Founding the quorum anew from {}", layout.names.claim(node)));
+        return false;
+    }
+    if origin == Origin::Elsewhere {
+        restart(|pod| pod.is_released(), "for it was restored with another cluster's settings", layout, observed, plan);
+    } else if !is_copy {
+        plan.stalls.extend(survey.stall());
+    }
+    !is_copy && layout.ledger.recovery.is_none_or(|recovery| carry_out(recovery, layout, observed, book, plan))
+}
+
+/// The node whose claim a person has annotated, if the quorum may be founded from it.
+fn named_founder(
+    survey: &Survey,
+    is_copy: bool,
+    layout: &Layout,
+    observed: &Observed,
+    plan: &mut Plan,
+) -> Option<NodeId> {
+    let is_founder = |node: NodeId| layout.ledger.recovery.is_some_and(|recovery| recovery.node_id == node.0);
+    let named = observed.volumes.iter().filter(|(node, volume)| volume.recovery_asked && !is_founder(**node));
+    let named: Vec<_> = named.map(|(&node, _)| node).collect();
+    let is_lost = safety::lost_majority(layout, observed).is_some() && observed.quorum.is_err();
+    let has_cause = is_lost || is_copy || survey.finds_older_voters();
+    let has_log = |node: NodeId| observed.directory_id(node).is_some() && layout.nodes.contains(&node);
+    let refusal = match named[..] {
+        [] => return None,
+        // Apache Kafka's container has no tool for it.
+        [node] if has_cause && layout.engine(node) != Engine::Kraftd => {
+            format!("Only kraftd can found the quorum anew. Add {{id: {node}, engine: Kraftd}} to spec.nodes")
+        }
+        // Old voters that kept their logs would go on as a second quorum.
+        [_] if has_cause && !is_lost && layout.nodes.iter().any(|&node| layout.engine(node) != Engine::Kraftd) => {
+            "Only kraftd can set a node's metadata aside. Set engine: Kraftd for every node until the cluster is Ready"
+                .to_owned()
+        }
+        [node] if has_cause && has_log(node) => match survey.most_complete() {
+            Some(better)
+                if survey.knows(node) && !survey.is_complete(node) && !observed.volumes[&node].data_loss_accepted =>
+            {
+                format!(
+                    "{} lacks metadata that {} has, and topics would be lost with it. Move the annotation {} to that \
+                     claim; or give the metadata up, by annotating this one {}=true too",
+                    layout.names.claim(node),
+                    layout.names.claim(better),
+                    annotation::RECOVER_QUORUM,
+                    annotation::ACCEPT_DATA_LOSS
+                )
+            }
+            _ => return Some(node),
+        },
+        _ => format!(
+            "Remove the annotation {} from {}: it is for one claim that still has its log, when most voters' volumes \
+             are missing, empty or older than another node's",
+            annotation::RECOVER_QUORUM,
+            first_few(named.iter().map(|&node| layout.names.claim(node)))
+        ),
+    };
+    plan.stall("RecoveryRefused", refusal);
+    None
+}
+
+/// What keeps the nodes from moving: each must set its own log aside, and tell how far it reached.
+fn obstacle(layout: &Layout, observed: &Observed) -> Option<&'static str> {
+    let cannot_tell = |pod: &Pod| matches!(pod.finding, Some(Finding::Formatted { reach: None, .. }));
+    if layout.nodes.iter().any(|&node| layout.engine(node) != Engine::Kraftd) {
+        Some("Set engine: Kraftd for every node until the copy is Ready")
+    } else if observed.pods.values().any(|pod| !pod.is_released() && cannot_tell(pod)) {
+        Some("Set images.kraftd to the operator's image, since the nodes' is too old for that")
+    } else if layout.ledger.home.is_none() && observed.pods.values().any(Pod::is_released) {
+        Some("Delete its pods")
+    } else {
+        None
+    }
+}
+
+fn founder_of_copy(survey: &Survey, layout: &Layout, observed: &Observed, plan: &mut Plan) -> Option<NodeId> {
+    let ledger = &layout.ledger;
+    let original = ledger.home.as_ref().map_or("another cluster".to_owned(), ToString::to_string);
+    let subject = format!("The volumes come from {original}, and the quorum must be founded anew before a pod serves");
+    if let Some(way_out) = obstacle(layout, observed) {
+        plan.stall("CopyRefused", format!("{subject}. {way_out}"));
+        return None;
+    }
+    let members = || layout.nodes.difference(&ledger.retiring).copied();
+    let was_member = |node: &NodeId| ledger.brokers.contains(node) || ledger.has_voter(*node);
+    let missing: Vec<_> = members().filter(|node| was_member(node) && !observed.keeps_volume(*node)).collect();
+    if !missing.is_empty() {
+        let claims = first_few(missing.iter().map(|&node| layout.names.claim(node)));
+        plan.stall("WaitingForVolumes", format!("{subject}. Restore {claims} too. {}", survey.way_out()));
+        return None;
+    }
+    let unheard = |node: &NodeId| {
+        let volume = observed.volumes.get(node);
+        volume.is_some_and(|volume| volume.is_formed() || volume.record.is_none()) && !survey.knows(*node)
+    };
+    match members().find(unheard) {
+        Some(node) => {
+            plan.wait(RECOVERING, format!("{subject}. Waiting for {} to show its metadata", layout.names.pod(node)));
+            None
+        }
+        None => survey.most_complete(),
+    }
+}
+
+fn restart(is_due: impl Fn(&Pod) -> bool, why: &str, layout: &Layout, observed: &Observed, plan: &mut Plan) {
+    for (&node, pod) in observed.pods.iter().filter(|(_, pod)| is_due(pod)) {
+        let keeps_claim = observed.volumes.get(&node).is_some_and(|volume| volume.terminating);
+        if !matches!(pod.phase, Phase::Terminating { .. }) && !keeps_claim {
+            plan.step(node, Action::DeletePod, RECOVERING, format!("Restarting {} {why}", layout.names.pod(node)));
+        }
+    }
+}
+
+/// Restarts the pods from before the decision, and ends the recovery. Says whether the old voters are gone.
+fn carry_out(recovery: Recovery, layout: &Layout, observed: &Observed, book: &mut Book, plan: &mut Plan) -> bool {
+    let is_older = |pod: &Pod| match &pod.order {
+        Some(Order::Serve { ledger, .. }) => ledger.as_ref().is_none_or(|ledger| ledger.serial < recovery.serial),
+        _ => false,
+    };
+    // They know only the old voters, and may not have the founder among their addresses.
+    restart(is_older, "for the new quorum", layout, observed, plan);
+    // A node that has not played its part yet would miss it for good.
+    let has_played = |node: &NodeId| {
+        let pod = observed.pods.get(node);
+        let is_down = pod.is_some_and(|pod| pod.is_late || matches!(pod.phase, Phase::Failing(_)));
+        observed.is_ready(*node) || observed.directory_id(*node).is_none() || is_down && !recovery.moves
+    };
+    let all_played = layout.nodes.difference(&layout.ledger.retiring).all(has_played);
+    let lists_only_own = observed.metadata.as_ref().is_ok_and(|it| it.unfenced.iter().all(|&id| observed.is_ready(id)));
+    let is_led = observed.quorum.as_ref().is_ok_and(Quorum::is_committed);
+    if !observed.pods.values().any(is_older) && all_played && is_led && (lists_only_own || !recovery.moves) {
+        book.next.recovery = None;
+    }
+    // A node that has set its log aside would fetch the old quorum's again.
+    book.is_agreed && !observed.pods.values().any(|pod| pod.voter && is_older(pod))
+}
