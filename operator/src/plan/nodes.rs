@@ -292,7 +292,9 @@ impl Node<'_> {
         if is_compared && pod.finding.is_none() {
             return self.report_phase(pod);
         }
-        if !self.may_serve {
+        // A process reads its list of controllers once, so the pod first gets the present one.
+        let lists_others = pod.bootstrap_servers.as_ref() != Some(&self.layout.quorum_setting().1);
+        if !self.may_serve || self.layout.ledger.dynamic && lists_others {
             return;
         }
         if let Err(why) = self.survey.may_release(self.id, pod) {

@@ -147,8 +147,11 @@ impl<'a> Survey<'a> {
         if self.layout.ledger.recovery.is_some() {
             return Ok(());
         }
-        if self.has_diverged(node) || self.outdated_majority().is_some() {
+        if self.has_diverged(node) {
             return Err(None);
+        }
+        if self.outdated_majority().is_some() {
+            return Err(Some(Note::new(COMPARING, "The voters that have reported lack committed metadata")));
         }
         if self.observed.quorum.is_ok() || !self.knows(node) {
             return Ok(());
@@ -218,6 +221,7 @@ impl<'a> Survey<'a> {
                 annotation::ACCEPT_DATA_LOSS,
                 self.way_out()
             ),
+            (None, _) if self.voters().any(|voter| self.expected.contains(&voter)) => return None,
             (None, behind) => format!(
                 "The volumes {} lack metadata that other nodes saw committed, and were not started. Put newer ones back \
                  and delete their pods. {}",
