@@ -1956,6 +1956,39 @@ spec:
             description: The cluster as the operator last saw it.
             nullable: true
             properties:
+              certificateAuthorities:
+                description: The CAs that sign. An older Secret that is put back cannot take their place.
+                nullable: true
+                properties:
+                  client:
+                    description: For listeners and users.
+                    nullable: true
+                    properties:
+                      fingerprint:
+                        description: The SHA-256 of its certificate.
+                        type: string
+                      since:
+                        description: When it was made, or a replacement last took a step.
+                        type: string
+                    required:
+                    - fingerprint
+                    - since
+                    type: object
+                  node:
+                    description: For the ports that nodes call each other on.
+                    nullable: true
+                    properties:
+                      fingerprint:
+                        description: The SHA-256 of its certificate.
+                        type: string
+                      since:
+                        description: When it was made, or a replacement last took a step.
+                        type: string
+                    required:
+                    - fingerprint
+                    - since
+                    type: object
+                type: object
               clusterId:
                 description: The cluster's id, once a volume has been formatted with it.
                 nullable: true

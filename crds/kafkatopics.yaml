@@ -70,7 +70,9 @@ spec:
                 nullable: true
                 type: integer
               replicas:
-                description: The replication factor. A change adds or drops replicas. Left out, it is treated as partitions is.
+                description: |-
+                  The replication factor. A change adds or drops replicas, at the cluster's `rebalance.bytesPerSecond`.
+                  Left out, it is treated as partitions is.
                 format: int32
                 maximum: 1000.0
                 minimum: 1.0

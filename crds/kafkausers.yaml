@@ -79,7 +79,7 @@ spec:
                       description: What a rule is about.
                       properties:
                         name:
-                          description: '`*` stands for all.'
+                          description: '`*` alone stands for all. It is no wildcard within a name: use `prefix`.'
                           maxLength: 1024
                           minLength: 1
                           nullable: true
@@ -111,7 +111,9 @@ spec:
                 description: How the user proves who it is.
                 properties:
                   passwordSecret:
-                    description: Where the password comes from. By default the operator makes one.
+                    description: |-
+                      Where the password comes from. That Secret needs the label `kraftd.io/password-for`, with this user's name or
+                      `ANY`. By default the operator makes one.
                     nullable: true
                     properties:
                       key:
@@ -197,6 +199,10 @@ spec:
             description: The user as it was last seen.
             nullable: true
             properties:
+              clusterId:
+                description: The id of the cluster in which the user has credentials.
+                nullable: true
+                type: string
               conditions:
                 default: []
                 description: 'Ready: the Secret works, and the ACLs and quotas match the spec.'
@@ -233,6 +239,10 @@ spec:
                 type: integer
               principal:
                 description: The user's name in ACLs and in a cluster's superUsers.
+                nullable: true
+                type: string
+              rotatedAt:
+                description: The `rotatedAt` that was last acted on.
                 nullable: true
                 type: string
               secretName:

@@ -1,8 +1,9 @@
 //! Tells of steps and of changes in health, in the log and as Kubernetes Events.
 
+use k8s_openapi::api::core::v1::ObjectReference;
 use kraftd_api::{KafkaCluster, KafkaClusterStatus};
+use kube::Resource;
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
-use kube::{Resource, ResourceExt};
 use tracing::{info, warn};
 
 use crate::names::OPERATOR;
@@ -15,6 +16,10 @@ const NOTE_BYTES: usize = 1024;
 fn event(type_: EventType, reason: &str, message: &str) -> Event {
     let note = Some(message[..message.floor_char_boundary(NOTE_BYTES)].to_owned());
     Event { type_, reason: reason.to_owned(), note, action: "Reconcile".to_owned(), secondary: None }
+}
+
+pub fn warning(reason: &str, message: &str) -> Event {
+    event(EventType::Warning, reason, message)
 }
 
 /// An Event for each step that was taken.
@@ -46,18 +51,25 @@ pub fn of_changes(before: Option<&KafkaClusterStatus>, after: &KafkaClusterStatu
     events
 }
 
-/// Events are a courtesy: one that cannot be written fails nothing.
 pub async fn publish(context: &Context, cluster: &KafkaCluster, events: Vec<Event>) {
-    let subject = format!("{}/{}", cluster.namespace().unwrap_or_default(), cluster.name_any());
+    publish_about(context, &cluster.object_ref(&()), events).await;
+}
+
+/// Events are a courtesy: one that cannot be written fails nothing.
+pub async fn publish_about(context: &Context, object: &ObjectReference, events: Vec<Event>) {
+    let [kind, namespace, name] =
+        [&object.kind, &object.namespace, &object.name].map(|it| it.as_deref().unwrap_or_default());
+    let subject = format!("{namespace}/{name}");
+    let is_cluster = kind == KafkaCluster::kind(&());
+    let cluster = is_cluster.then_some(&subject);
+    let resource = (!is_cluster).then(|| format!("{kind} {subject}"));
     for event in events {
-        info!(cluster = subject, reason = event.reason, "{}", event.note.as_deref().unwrap_or_default());
+        info!(cluster, resource, reason = event.reason, "{}", event.note.as_deref().unwrap_or_default());
         // A recorder folds Events of one reason into the first one's note, so each Event gets its own.
         let reporter =
             Reporter { controller: format!("kraftd.io/{OPERATOR}"), instance: Some(context.identity.clone()) };
-        if let Err(error) =
-            Recorder::new(context.client.clone(), reporter).publish(&event, &cluster.object_ref(&())).await
-        {
-            warn!(cluster = subject, "cannot write an Event: {}", crate::apply::explain(&error));
+        if let Err(error) = Recorder::new(context.client.clone(), reporter).publish(&event, object).await {
+            warn!(cluster, resource, "cannot write an Event: {}", crate::apply::explain(&error));
         }
     }
 }

@@ -15,6 +15,9 @@ use crate::observe::Observed;
 /// certificate's name has an equals sign, so no client can be taken for it.
 const NODE_USER: &str = "kraftd:node";
 
+/// A login lasts as long as its connection unless this is set, so a replaced password would go on working.
+const SESSION: (&str, &str) = ("connections.max.reauth.ms", "600000");
+
 impl Layout {
     /// The listeners that a node serves clients on.
     pub fn client_listeners(&self, node: NodeId) -> &[Listener] {
@@ -166,6 +169,9 @@ fn secure_for_clients(listener: &Listener, properties: &mut Properties) -> &'sta
         None => {}
         Some(UserCredential::Tls) => require_certificates(properties, name, files::CLIENT_CAS),
         Some(UserCredential::Scram) => {
+            if properties.get(SESSION.0).is_none() {
+                properties.set(SESSION.0, SESSION.1);
+            }
             properties.set(format!("listener.name.{name}.sasl.enabled.mechanisms"), "SCRAM-SHA-512,SCRAM-SHA-256");
             for mechanism in ["scram-sha-512", "scram-sha-256"] {
                 let module = "org.apache.kafka.common.security.scram.ScramLoginModule required;";

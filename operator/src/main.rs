@@ -12,6 +12,7 @@ mod events;
 mod last_good;
 mod layout;
 mod listeners;
+mod memory;
 mod metrics;
 mod names;
 mod objects;
@@ -157,7 +158,7 @@ async fn run(arguments: Run) -> Result<()> {
     let watcher = api_server::for_watches(config.clone())?;
     let client = api_server::for_calls(config, api_server::CALL_TIMEOUT)?;
     let mut election = Election::new(client.clone(), lease, identity.clone());
-    let context = Arc::new(Context { client, watcher, default_image, identity, metrics });
+    let context = Arc::new(Context { client, watcher, default_image, identity, metrics, memory: Arc::default() });
 
     let lead = async {
         election.win().await;

@@ -42,7 +42,10 @@ pub mod annotation {
     /// On a pod, set to `true` by a person: give up its volume, and rebuild the node on a new one.
     pub const REPLACE_DISK: &str = "kraftd.io/replace-disk";
     /// On a claim, set to `true` by a person: its broker may start empty although records are lost by that.
+    /// On a KafkaTopic: it may go on with another topic than the one that it had.
     pub const ACCEPT_DATA_LOSS: &str = "kraftd.io/accept-data-loss";
+    /// On a KafkaTopic: the id of its topic, which unlike its status comes back in a restore.
+    pub const TOPIC_ID: &str = "kraftd.io/topic-id";
     /// On a pod: its [`crate::volume::Order`].
     pub const ORDER: &str = "kraftd.io/order";
     /// On a pod: when it was last told to serve.
@@ -101,6 +104,11 @@ impl Names {
             Pool::Broker => self.cluster.clone(),
             Pool::Controller => format!("{}-controllers", self.cluster),
         }
+    }
+
+    /// For a map of clusters.
+    pub fn key(&self) -> (String, String) {
+        (self.namespace.clone(), self.cluster.clone())
     }
 
     /// The name of a node's pod, and of its Service.

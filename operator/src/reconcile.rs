@@ -46,6 +46,16 @@ pub struct Context {
     /// This replica's name.
     pub identity: String,
     pub metrics: Arc<crate::metrics::Metrics>,
+    pub memory: Arc<crate::memory::Memory>,
+}
+
+impl Context {
+    /// The KafkaCluster has been deleted.
+    fn forget(&self, namespace: Option<&str>, name: &str) {
+        let names = Names { cluster: name.to_owned(), namespace: namespace.unwrap_or_default().to_owned() };
+        self.metrics.forget(&names);
+        self.memory.forget(&names);
+    }
 }
 
 type Cluster = ObjectRef<PartialObjectMeta<KafkaCluster>>;
@@ -93,9 +103,10 @@ pub async fn watch(context: Arc<Context>, namespace: Option<&str>) {
         .owns(pods, watcher::Config::default().labels(&managed))
         .reconcile_on(alarmed)
         .with_config(controller::Config::default().debounce(Duration::from_millis(100)))
-        .run(reconcile, |_, _, _| Action::requeue(IDLE_INTERVAL), context)
+        .run(reconcile, |_, _, _| Action::requeue(IDLE_INTERVAL), context.clone())
         .for_each(async |outcome| match outcome {
-            Ok(_) | Err(controller::Error::ObjectNotFound(_)) => {}
+            Ok(_) => {}
+            Err(controller::Error::ObjectNotFound(gone)) => context.forget(gone.namespace.as_deref(), &gone.name),
             Err(error) => warn!("{:#}", anyhow::Error::new(error)),
         })
         .await;
@@ -106,16 +117,22 @@ async fn reconcile(context: &Context, lookouts: &Lookouts, key: &Cluster) -> kub
     let api =
         Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &ApiResource::erase::<KafkaCluster>(&()));
     let Some(object) = api.get_opt(name).await?.filter(|object| object.metadata.deletion_timestamp.is_none()) else {
+        context.forget(Some(namespace), name);
         return Ok(Action::await_change());
     };
     let now = Timestamp::now();
     let (cluster, unreadable) = parse(&object);
+    // The rest may fail each time, in a process that has reported nothing yet.
+    cluster.status.iter().for_each(|status| context.metrics.note(namespace, name, status));
     let objects = Objects::list(client, &cluster).await?;
-    let store = Store::new(client, Names::of(&cluster));
+    let store = Store::new(client, &context.memory, &cluster);
     let node_ca = Authority::load(&store, Side::Node).await;
     let tls = node_ca.as_ref().map_err(|failure| failure.note().message.clone()).and_then(|it| it.operator_tls(now));
     let caller = tls.map(|tls| Caller { names: Names::of(&cluster), tls });
     let mut observed = observe(client, &cluster, &objects, &caller, now).await;
+    if let Ok(metadata) = &mut observed.metadata {
+        metadata.resizes = context.memory.resizes(&store.names);
+    }
     if let Ok(caller) = &caller {
         if let Ok(metadata) = &observed.metadata {
             lookouts.post(key.clone(), Lookout::new(caller.clone(), metadata));
@@ -154,7 +171,9 @@ async fn reconcile(context: &Context, lookouts: &Lookouts, key: &Cluster) -> kub
     let done = plan.steps.iter().filter(|step| !step.action.is_bookkeeping()).map(|step| &step.why).chain(&kept.notes);
     events::publish(context, &cluster, events::of_steps(done)).await;
 
-    let status = status::status(&cluster, observed, &plan, now);
+    context.metrics.note_certificates(&store.names, &kept.ends);
+    let mut status = status::status(&cluster, observed, &plan, now);
+    status.certificate_authorities = kept.signers.or(status.certificate_authorities);
     report(context, &api, object, &cluster, status).await
 }
 

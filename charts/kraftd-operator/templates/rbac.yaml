@@ -32,7 +32,7 @@ rules: {{- include (print "kraftd.rules." $.purpose) $.root | nindent 2 }}
 - {apiGroups: [kraftd.io], resources: [kafkaclusters/status], verbs: [update]}
 - {apiGroups: [kraftd.io], resources: [kafkatopics, kafkausers], verbs: [list, watch, patch]}
 - {apiGroups: [kraftd.io], resources: [kafkatopics/status, kafkausers/status], verbs: [patch]}
-- {apiGroups: [""], resources: [secrets], verbs: [get, create, update]}
+- {apiGroups: [""], resources: [secrets], verbs: [get, create, update, delete]}
 - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
 - {apiGroups: [""], resources: [persistentvolumeclaims, services, configmaps], verbs: [list, create, patch, delete]}

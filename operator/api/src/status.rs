@@ -52,6 +52,10 @@ pub struct KafkaClusterStatus {
     #[serde(default, skip_serializing_if = "is_default")]
     pub effective: Option<Effective>,
 
+    /// The CAs that sign. An older Secret that is put back cannot take their place.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub certificate_authorities: Option<CertificateAuthorities>,
+
     /// What a person should know, although it stops nothing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub warnings: Vec<String>,
@@ -158,4 +162,24 @@ pub struct Effective {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(schema_with = "any_object")]
     pub pods: Option<serde_json::Value>,
+}
+
+/// The CAs that sign.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CertificateAuthorities {
+    /// For the ports that nodes call each other on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub node: Option<Signer>,
+    /// For listeners and users.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub client: Option<Signer>,
+}
+
+/// A CA that signs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Signer {
+    /// The SHA-256 of its certificate.
+    pub fingerprint: String,
+    /// When it was made, or a replacement last took a step.
+    pub since: String,
 }

@@ -65,7 +65,8 @@ pub struct KafkaTopicSpec {
     #[schemars(range(min = 1, max = 100_000))]
     pub partitions: Option<i32>,
 
-    /// The replication factor. A change adds or drops replicas. Left out, it is treated as partitions is.
+    /// The replication factor. A change adds or drops replicas, at the cluster's `rebalance.bytesPerSecond`.
+    /// Left out, it is treated as partitions is.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(range(min = 1, max = 1000))]
     pub replicas: Option<i32>,

@@ -59,7 +59,8 @@ pub struct UserAuthentication {
     #[serde(rename = "type")]
     pub kind: UserCredential,
 
-    /// Where the password comes from. By default the operator makes one.
+    /// Where the password comes from. That Secret needs the label `kraftd.io/password-for`, with this user's name or
+    /// `ANY`. By default the operator makes one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub password_secret: Option<SecretKey>,
 
@@ -113,7 +114,7 @@ pub struct AclRule {
 pub struct AclResource {
     #[serde(rename = "type")]
     pub kind: AclResourceType,
-    /// `*` stands for all.
+    /// `*` alone stands for all. It is no wildcard within a name: use `prefix`.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(min = 1, max = 1024))]
     pub name: Option<String>,
@@ -174,6 +175,10 @@ pub struct KafkaUserStatus {
     pub principal: Option<String>,
     /// The Secret that holds the user's credentials.
     pub secret_name: Option<String>,
+    /// The `rotatedAt` that was last acted on.
+    pub rotated_at: Option<String>,
+    /// The id of the cluster in which the user has credentials.
+    pub cluster_id: Option<String>,
     /// Ready: the Secret works, and the ACLs and quotas match the spec.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]

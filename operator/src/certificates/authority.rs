@@ -96,13 +96,16 @@ impl Certificate {
             name == Some(subject.name) && hosts(leaf) == wanted
         };
         let fits = |kept: &Self| {
-            kept.chain.ends_with(&self.chain) && !kept.is_near_its_end(now) && kept.inspect(names_fit).unwrap_or(false)
+            kept.chain.ends_with(&self.chain)
+                && !kept.is_near_its_end(now)
+                && kept.inspect(names_fit).unwrap_or(false)
+                && kept.has_its_key()
         };
         kept.filter(fits).map_or_else(|| self.issue(subject, now), Ok)
     }
 
     fn issuer(&self) -> Result<Issuer<'static, KeyPair>> {
-        let key = KeyPair::from_pem(&self.key).context("its key is not in PKCS#8 (cert-manager: encoding: PKCS8)")?;
+        let key = KeyPair::from_pem(&self.key).context("its key is of a kind that cannot sign")?;
         Ok(Issuer::from_ca_cert_der(&self.leaf()?, key)?)
     }
 
@@ -120,8 +123,55 @@ impl Certificate {
         Ok(look(&x509_parser::parse_x509_certificate(&self.leaf()?).ok().context("its certificate is damaged")?.1))
     }
 
+    /// In seconds since 1970.
+    pub fn end(&self) -> Option<i64> {
+        self.inspect(|leaf| leaf.validity().not_after.timestamp()).ok()
+    }
+
     pub fn is_near_its_end(&self, now: Timestamp) -> bool {
-        !self.inspect(|leaf| leaf.validity().not_after.timestamp() > (now + RENEWAL).as_second()).unwrap_or(false)
+        self.end().is_none_or(|end| end <= (now + RENEWAL).as_second())
+    }
+
+    pub fn hosts(&self) -> BTreeSet<String> {
+        self.inspect(hosts).unwrap_or_default()
+    }
+
+    pub fn fingerprint(&self) -> String {
+        self.leaf().map(|leaf| super::seal::fingerprint(&leaf)).unwrap_or_default()
+    }
+
+    pub fn has_its_key(&self) -> bool {
+        self.certified_key().is_ok()
+    }
+
+    /// Apache Kafka reads no other form of key, and cert-manager by default writes PKCS#1 or SEC 1. One that cannot be
+    /// read stays as it is, for [`Self::check`] to name.
+    pub fn with_pkcs8_key(self) -> Self {
+        Self { key: self.wrapped_key().unwrap_or(self.key), chain: self.chain }
+    }
+
+    /// PKCS#8 is the older forms behind the name of their algorithm, which the certificate has too (RFC 5208).
+    fn wrapped_key(&self) -> Option<String> {
+        let key = PrivateKeyDer::from_pem_slice(self.key.as_bytes()).ok();
+        let key = key.filter(|key| !matches!(key, PrivateKeyDer::Pkcs8(_)) && self.has_its_key())?;
+        let public_key = self.inspect(|leaf| leaf.public_key().raw.to_vec()).ok()?;
+        let algorithm = yasna::parse_der(&public_key, |reader| {
+            reader.read_sequence(|fields| {
+                let algorithm = fields.next().read_der()?;
+                fields.next().read_der()?;
+                Ok(algorithm)
+            })
+        });
+        let algorithm = algorithm.ok()?;
+        let wrapped = yasna::construct_der(|writer| {
+            writer.write_sequence(|fields| {
+                fields.next().write_u8(0);
+                fields.next().write_der(&algorithm);
+                fields.next().write_bytes(key.secret_der());
+            });
+        });
+        let lines = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
+        Some(pem::encode_config(&pem::Pem::new("PRIVATE KEY", wrapped), lines))
     }
 
     fn certified_key(&self) -> Result<CertifiedKey> {
@@ -212,6 +262,31 @@ mod tests {
         assert!(!is_kept(&authority, &names, 250));
         assert!(!is_kept(&authority, &names[1..], 0));
         assert!(!is_kept(&other, &names, 0));
+    }
+
+    fn openssl(directory: &std::path::Path, arguments: &str) -> String {
+        let mut command = std::process::Command::new("openssl");
+        let output = command.args(arguments.split(' ')).current_dir(directory).output().expect("openssl is installed");
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    #[test]
+    fn a_key_in_an_older_form_becomes_the_same_key_in_pkcs8() {
+        for (make, form) in [("genrsa -traditional 2048", "RSA"), ("ecparam -genkey -name prime256v1", "EC")] {
+            let directory = tempfile::tempdir().unwrap();
+            let run = |arguments| openssl(directory.path(), arguments);
+            let key = run(make);
+            assert!(key.contains(&format!("BEGIN {form} PRIVATE KEY")));
+            std::fs::write(directory.path().join("old"), &key).unwrap();
+            let chain = run("req -x509 -key old -subj /CN=test -addext basicConstraints=critical,CA:TRUE");
+            let converted = Certificate { chain, key }.with_pkcs8_key();
+            assert!(converted.key.starts_with("-----BEGIN PRIVATE KEY-----\n"));
+            std::fs::write(directory.path().join("new"), &converted.key).unwrap();
+            assert_eq!(run("pkey -in new -text -noout"), run("pkey -in old -text -noout"));
+            converted.check_authority(Timestamp::now()).unwrap();
+            assert!(converted.clone().with_pkcs8_key() == converted);
+        }
     }
 
     #[test]

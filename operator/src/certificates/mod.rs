@@ -4,23 +4,34 @@
 //! signs for listeners and users. Nodes reload their files, so nothing here restarts a pod.
 
 pub mod authority;
+mod copies;
+mod fate;
+mod nodes;
+pub mod seal;
 pub mod store;
 mod succession;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
+use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use kraftd_api::{CertificateAuthorities, Listener, UserCredential};
 use kraftd_wire::NodeId;
-use rustls::ClientConfig;
 
-use self::authority::{Certificate, Purpose, Subject};
-use self::store::{Slot, Store, unusable};
-use self::succession::{Entries, Succession};
+use self::authority::Certificate;
+use self::copies::REPLACE;
+pub use self::copies::{Authority, Side};
+use self::fate::{Evidence, Fate};
+use self::nodes::Issuer;
+use self::store::{Store, unusable};
+use self::succession::Succession;
 use crate::apply::Failure;
 use crate::layout::Layout;
-use crate::names::OPERATOR;
+use crate::memory::Entries;
+use crate::names::first_few;
 use crate::observe::kafka::Caller;
 use crate::observe::{Observed, Phase};
 use crate::plan::{Note, Plan};
@@ -38,49 +49,6 @@ pub mod files {
 }
 
 const DEFAULT_OVERLAP_SECONDS: u32 = 7 * 24 * 3600;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Side {
-    Node,
-    Client,
-}
-
-impl Side {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Node => "node",
-            Self::Client => "client",
-        }
-    }
-}
-
-/// One of a cluster's CAs, as its Secret holds it.
-pub struct Authority {
-    side: Side,
-    slot: Slot,
-    /// Absent until it is first made.
-    pub succession: Option<Succession>,
-}
-
-impl Authority {
-    pub async fn load(store: &Store, side: Side) -> Result<Self, Failure> {
-        let name = format!("{}-{}-ca", store.names.cluster, side.name());
-        let slot = store.open(name.clone()).await?;
-        let succession = Succession::from_entries(&slot.entries);
-        if slot.exists() && succession.is_none() {
-            return Err(unusable(&name, "entries are missing. Restore it, or delete it for a new CA"));
-        }
-        Ok(Self { side, slot, succession })
-    }
-
-    /// For calling the nodes as the operator, with a certificate that is stored nowhere.
-    pub fn operator_tls(&self, now: Timestamp) -> Result<Arc<ClientConfig>, String> {
-        let succession = self.succession.as_ref().ok_or("the cluster has no CA yet")?;
-        let subject = Subject { name: OPERATOR, hosts: Default::default(), purpose: Purpose::Client };
-        let config = succession.current.issue(&subject, now).and_then(|own| own.client_config(&succession.anchors()));
-        config.map_err(|error| format!("the nodes' CA is unusable: {error}"))
-    }
-}
 
 /// Brings one cluster's Secrets up to date.
 pub struct Keeper<'a> {
@@ -101,16 +69,30 @@ pub struct Kept {
     pub renewed: Vec<NodeId>,
     /// The nodes' CA is this place's own, and every node's Secret is written. Until then no pod may begin to serve.
     pub nodes_have_certificates: bool,
+    /// For the status.
+    pub signers: Option<CertificateAuthorities>,
+    /// By Secret, the second at which a certificate in it ends. Empty if that could not be found out.
+    pub ends: BTreeMap<String, i64>,
 }
 
 fn cannot_sign(error: anyhow::Error) -> Failure {
     Failure::Lasting(Note::new("BadCertificate", format!("A certificate cannot be made: {error}")))
 }
 
+/// Whether a Secret has the form of a node's.
+pub fn is_a_nodes(secret: &Secret) -> bool {
+    secret.data.as_ref().is_some_and(|data| data.contains_key(files::NODE))
+}
+
+fn uses_client_ca(listener: &Listener) -> bool {
+    listener.tls.as_ref().is_some_and(|tls| tls.secret_name.is_none())
+        || listener.credential() == Some(UserCredential::Tls)
+}
+
 impl Keeper<'_> {
     /// Failures and waits go into `plan`.
     pub async fn keep(&self, nodes: Authority, plan: &mut Plan) -> Kept {
-        let mut kept = Kept::default();
+        let mut kept = Kept { signers: Some(self.store.signers.clone().unwrap_or_default()), ..Kept::default() };
         if let Err(failure) = self.try_to_keep(nodes, plan, &mut kept).await {
             failure.report(plan);
         }
@@ -119,74 +101,126 @@ impl Keeper<'_> {
 
     async fn try_to_keep(&self, mut nodes: Authority, plan: &mut Plan, kept: &mut Kept) -> Result<(), Failure> {
         let mut clients = Authority::load(self.store, Side::Client).await?;
-        let node_ca = self.establish(&mut nodes, plan, kept).await?;
-        let client_ca = self.establish(&mut clients, plan, kept).await?;
-        let mut public = self.store.open(self.layout.names.public_ca()).await?;
-        self.store.save(&mut public, [("ca.crt".to_owned(), client_ca.bundle())].into(), Some(self.owner)).await?;
-
-        let supplied = self.supplied_for_listeners(plan).await;
-        let mut issued = BTreeMap::new();
-        for &node in &self.layout.nodes {
-            let mut slot = self.store.open(self.layout.names.node_secret(node)).await?;
-            let entries =
-                self.node_entries(node, &slot.entries, (&node_ca, &client_ca), &supplied).map_err(cannot_sign)?;
-            kept.renewed.extend((slot.exists() && entries != slot.entries).then_some(node));
-            issued.extend(Certificate::from_store(&entries[files::NODE]).map(|certificate| (node, certificate)));
-            self.store.save(&mut slot, entries, Some(self.owner)).await?;
+        let node_fate = self.fate(&nodes);
+        let client_fate = self.fate(&clients);
+        let node_ca = self.establish(&mut nodes, &node_fate, plan, kept).await?;
+        let client_ca = self.establish(&mut clients, &client_fate, plan, kept).await?;
+        if let Some(client_ca) = &client_ca {
+            self.publish(client_ca, kept).await.unwrap_or_else(|failure| failure.report(plan));
         }
-        kept.nodes_have_certificates = true;
-        for (authority, succession) in [(nodes, node_ca), (clients, client_ca)] {
-            if succession.is_under_way() && !self.layout.spec.paused {
-                self.hand_over(authority, succession, &issued, plan, kept).await?;
+        let Some(node_ca) = node_ca else { return Ok(()) };
+
+        let issuer = Issuer {
+            layout: self.layout,
+            observed: self.observed,
+            node_ca: &node_ca,
+            client_ca: client_ca.as_ref(),
+            supplied: &self.supplied_for_listeners(plan).await,
+            now: self.now,
+        };
+        let Some(secrets) = self.keep_nodes(&issuer, kept).await? else { return Ok(()) };
+        // The pods that inspect the volumes must be able to start, and none serves before that has decided.
+        kept.nodes_have_certificates =
+            client_fate == Fate::Undecided || secrets.iter().all(|(&node, entries)| issuer.is_complete(node, entries));
+        kept.ends = self.ends(&issuer, &secrets, [&nodes, &clients]);
+
+        for (authority, succession) in [(nodes, Some(node_ca)), (clients, client_ca)] {
+            if let Some(succession) = succession.filter(|it| it.is_under_way() && !self.layout.spec.paused) {
+                self.hand_over(authority, succession, &secrets, plan, kept).await?;
             }
         }
         Ok(())
     }
 
-    /// Makes the CA if there is none, and begins its replacement if the spec or its age asks for one.
+    fn fate(&self, authority: &Authority) -> Fate {
+        let evidence = Evidence {
+            observed: self.observed,
+            has_run: self.store.has_run,
+            names_signers: self.store.signers.is_some(),
+            is_replacement_asked: authority.is_replacement_asked(),
+        };
+        let found = authority.found.as_ref().map(|(_, provenance)| provenance);
+        let spec = &self.layout.spec;
+        match authority.side {
+            Side::Node => evidence.of_node_ca(found),
+            Side::Client if found.is_none() && spec.certificates.client_ca_secret_name.is_some() => {
+                Fate::MakeAnew("it is the one that clientCaSecretName names".to_owned())
+            }
+            Side::Client => evidence.of_client_ca(found.is_some(), spec.listeners.iter().any(uses_client_ca)),
+        }
+    }
+
+    /// Mends or makes the CA as its fate says, and begins its replacement if the spec or its age asks for one.
     async fn establish(
         &self,
         authority: &mut Authority,
+        fate: &Fate,
         plan: &mut Plan,
         kept: &mut Kept,
-    ) -> Result<Succession, Failure> {
-        let (wishes, side) = (&self.layout.spec.certificates, authority.side);
-        let supplied = match wishes.client_ca_secret_name.as_deref().filter(|_| side == Side::Client) {
-            Some(name) => match (self.supplied_authority(name).await, &authority.succession) {
-                (Ok(supplied), _) => Some(supplied),
-                // The operator's copy goes on signing.
-                (Err(failure), Some(succession)) => {
-                    failure.report(plan);
-                    return Ok(succession.clone());
+    ) -> Result<Option<Succession>, Failure> {
+        let side = authority.side;
+        let mut notes = Vec::new();
+        let succession = match (fate, authority.succession()) {
+            (Fate::Keep, Some(found)) => {
+                let mut succession = found.clone();
+                let damaged = authority.damaged(&self.store.names);
+                notes.extend((!damaged.is_empty()).then(|| put_back(&damaged)));
+                if let Some((successor, origin)) = self.successor(side, Some(found), plan).await? {
+                    succession.begin(successor, origin, self.now);
+                    notes.push(replacing(side, "a new one is trusted beside it"));
                 }
-                (Err(failure), None) => return Err(failure),
-            },
-            None => None,
-        };
-        let origin = match &supplied {
-            Some(_) => "supplied".to_owned(),
-            None => format!("made for replacedAt={}", wishes.replaced_at.as_deref().unwrap_or_default()),
-        };
-        let is_due = |succession: &Succession| match &supplied {
-            Some(supplied) => *supplied != succession.current,
-            None => origin != succession.origin || succession.current.is_near_its_end(self.now),
-        };
-        let successor = || {
-            let make = || Certificate::authority(&format!("kraftd {} CA", side.name()), self.now).map_err(cannot_sign);
-            supplied.clone().map_or_else(make, Ok)
-        };
-        let succession = match authority.succession.clone() {
-            None => Succession::new(successor()?, origin.clone(), self.now),
-            Some(mut succession) if is_due(&succession) && !succession.is_under_way() && !self.layout.spec.paused => {
-                succession.begin(successor()?, origin.clone(), self.now);
-                self.store.save(&mut authority.slot, succession.to_entries(), None).await?;
-                kept.notes.push(replacing(side, "a new one is trusted beside it"));
                 succession
             }
-            Some(succession) => succession,
+            (Fate::MakeAnew(why), _) => {
+                let Some((first, origin)) = self.successor(side, None, plan).await? else { return Ok(None) };
+                notes.push(Note::new("NewCa", format!("Storing a new {} CA: {why}", side.name())));
+                Succession::new(first, origin, self.now)
+            }
+            (Fate::Undecided, _) => return Ok(None),
+            (Fate::Lost | Fate::Keep, _) => {
+                // It comes before the failing pods and the silent nodes that it causes.
+                plan.stalls.insert(0, lost(authority));
+                return Ok(None);
+            }
         };
-        self.store.save(&mut authority.slot, succession.to_entries(), None).await?;
-        Ok(succession)
+        let outcome = authority.save(self.store, &succession).await;
+        if authority.found != Some((succession.clone(), copies::Provenance::Own)) {
+            return outcome.map(|()| None);
+        }
+        match outcome {
+            Ok(()) => kept.notes.extend(notes),
+            // The other Secret holds it.
+            Err(failure) => failure.report(plan),
+        }
+        let signers = kept.signers.get_or_insert_default();
+        match side {
+            Side::Node => signers.node = Some(succession.signer()),
+            Side::Client => signers.client = Some(succession.signer()),
+        }
+        Ok(Some(succession))
+    }
+
+    /// The CA that is to follow `present` now, if any, and its origin.
+    async fn successor(
+        &self,
+        side: Side,
+        present: Option<&Succession>,
+        plan: &mut Plan,
+    ) -> Result<Option<(Certificate, String)>, Failure> {
+        let wishes = &self.layout.spec.certificates;
+        let must_wait = present.is_some_and(|present| present.is_under_way() || self.layout.spec.paused);
+        if let Some(name) = wishes.client_ca_secret_name.as_deref().filter(|_| side == Side::Client) {
+            // If it is unusable, the operator's copy goes on signing.
+            let supplied = self.supplied_authority(name).await.map_err(|failure| failure.report(plan)).ok();
+            let is_due = |supplied: &Certificate| !must_wait && present.is_none_or(|it| it.current != *supplied);
+            return Ok(supplied.filter(is_due).map(|supplied| (supplied, "supplied".to_owned())));
+        }
+        let origin = format!("made for replacedAt={}", wishes.replaced_at.as_deref().unwrap_or_default());
+        if must_wait || present.is_some_and(|it| it.origin == origin && !it.current.is_near_its_end(self.now)) {
+            return Ok(None);
+        }
+        let made = Certificate::authority(&format!("kraftd {} CA", side.name()), self.now).map_err(cannot_sign)?;
+        Ok(Some((made, origin)))
     }
 
     async fn supplied_authority(&self, name: &str) -> Result<Certificate, Failure> {
@@ -211,39 +245,74 @@ impl Keeper<'_> {
         supplied
     }
 
-    fn node_entries(
+    /// Keeps the Secret that tells clients what to trust.
+    async fn publish(&self, client_ca: &Succession, kept: &mut Kept) -> Result<(), Failure> {
+        let wanted = Entries::from([("ca.crt".to_owned(), client_ca.bundle())]);
+        let looks_own = |secret: &Secret| {
+            let found = store::entries(Some(secret));
+            found == wanted || store::is_managed(secret) && found.keys().eq(wanted.keys())
+        };
+        let mut slot = self.store.open(self.layout.names.public_ca(), looks_own).await?;
+        let is_damaged = slot.remembered.as_ref().is_some_and(|remembered| *remembered != slot.entries);
+        self.store.save(&mut slot, wanted, Some(self.owner)).await?;
+        kept.notes.extend(is_damaged.then(|| put_back(&[slot.name])));
+        Ok(())
+    }
+
+    /// Writes every node's Secret, and gives what they hold. It writes none if that would take a file from a node that
+    /// serves: a pod keeps the files of a Secret that was deleted.
+    async fn keep_nodes(
         &self,
-        node: NodeId,
-        old: &Entries,
-        (node_ca, client_ca): (&Succession, &Succession),
-        supplied: &BTreeMap<&str, Certificate>,
-    ) -> anyhow::Result<Entries> {
-        let name = self.layout.names.pod(node);
-        let kept = |file: &str| Certificate::from_store(old.get(file)?);
-        // A pod that a roll has not reached yet may still serve a listener that has left the spec.
-        let mut entries = old.clone();
-        entries.insert(files::NODE_CAS.to_owned(), node_ca.anchors());
-        entries.insert(files::CLIENT_CAS.to_owned(), client_ca.anchors());
-        for listener in self.layout.client_listeners(node) {
-            let (Some(tls), file) = (&listener.tls, files::listener(&listener.name)) else { continue };
-            let hosts = self.layout.certificate_names(node, listener, self.observed);
-            let certificate = match (supplied.get(&*listener.name), kept(&file)) {
-                (Some(supplied), _) => supplied.clone(),
-                (None, Some(last_good)) if tls.secret_name.is_some() => last_good,
-                (None, kept) => client_ca.current.renew(
-                    kept,
-                    &Subject { name: &name, hosts, purpose: Purpose::Server },
-                    self.now,
-                )?,
-            };
-            entries.insert(file, certificate.to_store());
+        issuer: &Issuer<'_>,
+        kept: &mut Kept,
+    ) -> Result<Option<BTreeMap<NodeId, Entries>>, Failure> {
+        let mut writes = Vec::new();
+        for &node in &self.layout.nodes {
+            let slot = self.store.open(self.layout.names.node_secret(node), is_a_nodes).await?;
+            let old = slot.remembered.as_ref().unwrap_or(&slot.entries);
+            let entries = issuer.entries(node, old).map_err(cannot_sign)?;
+            let would_lose = !issuer.is_complete(node, &entries) || issuer.lacks_supplied(node, old);
+            if would_lose && self.observed.pods.get(&node).is_some_and(fate::serves) {
+                return Ok(None);
+            }
+            writes.push((node, slot, entries));
         }
-        // The node's own certificate changes whenever anything else does. So a node that presents it has loaded all.
-        let hosts = [self.layout.names.endpoint(node, 0).host].into();
-        let subject = Subject { name: &name, hosts, purpose: Purpose::Node };
-        let own = node_ca.current.renew(kept(files::NODE).filter(|_| entries == *old), &subject, self.now)?;
-        entries.insert(files::NODE.to_owned(), own.to_store());
-        Ok(entries)
+        let mut secrets = BTreeMap::new();
+        for (node, mut slot, entries) in writes {
+            let is_damaged = slot.remembered.as_ref().is_some_and(|remembered| *remembered != slot.entries);
+            kept.renewed.extend((entries != slot.entries).then_some(node));
+            self.store.save(&mut slot, entries.clone(), Some(self.owner)).await?;
+            kept.notes.extend(is_damaged.then(|| put_back(&[slot.name])));
+            secrets.insert(node, entries);
+        }
+        Ok(Some(secrets))
+    }
+
+    /// The ends of the CAs, of the supplied certificates, and of the first of those that were issued to nodes.
+    fn ends(
+        &self,
+        issuer: &Issuer,
+        secrets: &BTreeMap<NodeId, Entries>,
+        authorities: [&Authority; 2],
+    ) -> BTreeMap<String, i64> {
+        let mut ends = BTreeMap::new();
+        for authority in authorities {
+            let Some(end) = authority.succession().and_then(|it| it.current.end()) else { continue };
+            ends.insert(authority.name().to_owned(), end);
+            let supplier = &self.layout.spec.certificates.client_ca_secret_name;
+            ends.extend(supplier.clone().filter(|_| authority.side == Side::Client).map(|name| (name, end)));
+        }
+        let mut issued = Vec::new();
+        for (&node, entries) in secrets {
+            for (supplier, end) in issuer.ends(node, entries) {
+                match supplier {
+                    Some(name) => drop(ends.insert(name.clone(), end)),
+                    None => issued.push((end, node)),
+                }
+            }
+        }
+        ends.extend(issued.into_iter().min().map(|(end, node)| (self.layout.names.node_secret(node), end)));
+        ends
     }
 
     /// Takes the replacement's next step, once the nodes have the last, and applications have had their time for it.
@@ -251,7 +320,7 @@ impl Keeper<'_> {
         &self,
         mut authority: Authority,
         mut succession: Succession,
-        issued: &BTreeMap<NodeId, Certificate>,
+        secrets: &BTreeMap<NodeId, Entries>,
         plan: &mut Plan,
         kept: &mut Kept,
     ) -> Result<(), Failure> {
@@ -264,13 +333,13 @@ impl Keeper<'_> {
             ));
             return Ok(());
         }
-        if let Some(node) = self.first_behind(issued).await {
+        if let Some(node) = self.first_behind(secrets).await {
             let waiting = format!("waiting for {} to load its certificates", self.layout.names.pod(node));
             plan.waits.push(replacing(authority.side, &waiting));
             return Ok(());
         }
         let note = replacing(authority.side, succession.advance(self.now));
-        self.store.save(&mut authority.slot, succession.to_entries(), None).await?;
+        authority.save(self.store, &succession).await?;
         // The nodes' Secrets follow in the next reconcile.
         plan.waits.push(note.clone());
         kept.notes.push(note);
@@ -278,14 +347,14 @@ impl Keeper<'_> {
     }
 
     /// A node that runs, and does not present its newest certificate. One that starts later reads its Secret then.
-    async fn first_behind(&self, issued: &BTreeMap<NodeId, Certificate>) -> Option<NodeId> {
-        for (&node, certificate) in issued {
+    async fn first_behind(&self, secrets: &BTreeMap<NodeId, Entries>) -> Option<NodeId> {
+        for (&node, entries) in secrets {
             let runs =
                 self.observed.pods.get(&node).is_some_and(|pod| matches!(pod.phase, Phase::Running | Phase::Ready));
             let (Some(caller), Some((_, port))) = (self.caller, self.layout.node_ports(node).next()) else {
                 return Some(node);
             };
-            if runs && caller.certificate_of(node, port).await != certificate.leaf().ok() {
+            if runs && caller.certificate_of(node, port).await != own_leaf(entries) {
                 return Some(node);
             }
         }
@@ -293,6 +362,32 @@ impl Keeper<'_> {
     }
 }
 
+/// The certificate that a node with these entries presents to other nodes.
+pub fn own_leaf(entries: &Entries) -> Option<rustls::pki_types::CertificateDer<'static>> {
+    Certificate::from_store(entries.get(files::NODE)?)?.leaf().ok()
+}
+
 fn replacing(side: Side, step: &str) -> Note {
     Note::new("ReplacingCa", format!("Replacing the {} CA: {step}", side.name()))
+}
+
+fn put_back(secrets: &[String]) -> Note {
+    Note::new("SecretRestored", format!("Putting back {}, found deleted or changed", first_few(secrets)))
+}
+
+fn lost(authority: &Authority) -> Note {
+    let name = authority.name();
+    let (state, first) = match authority.has_secret() {
+        true => ("damaged or older than the CA in use", "delete them and "),
+        false => ("gone", ""),
+    };
+    let cost = match authority.side {
+        Side::Node => "which the nodes load as they run (with Apache Kafka nodes, set stopped: true and then false)",
+        Side::Client => "which locks out every TLS client until it has loaded its Secret again",
+    };
+    let message = format!(
+        "The Secrets {name} and {name}-copy are {state}. Restore either from a backup. For a new CA, {cost}, {first}run \
+         `kubectl create secret generic {name} --from-literal {REPLACE}=true`"
+    );
+    Note::new("CaLost", message)
 }

@@ -2,14 +2,11 @@
 //!
 //! Each step is one write of the CA's Secret, so the operator can die between any two.
 
-use std::collections::BTreeMap;
-
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
+use kraftd_api::Signer;
 
 use super::authority::Certificate;
-
-/// The entries of a Secret.
-pub type Entries = BTreeMap<String, String>;
+use crate::memory::Entries;
 
 /// A CA, and where its replacement stands.
 #[derive(Clone, PartialEq)]
@@ -93,7 +90,23 @@ impl Succession {
     }
 
     pub fn begin(&mut self, next: Certificate, origin: String, now: Timestamp) {
-        (self.handover, self.origin, self.since) = (Handover::Next(next), origin, now);
+        self.handover = Handover::Next(next);
+        self.origin = origin;
+        self.note_step(now);
+    }
+
+    /// The time tells the newer of two copies, so it rises whatever the clock says.
+    fn note_step(&mut self, now: Timestamp) {
+        self.since = now.max(self.due(SignedDuration::from_millis(1)));
+    }
+
+    pub fn signer(&self) -> Signer {
+        Signer { fingerprint: self.current.fingerprint(), since: self.since.to_string() }
+    }
+
+    /// Whether the CA that signs, and the one that is to, each have their key.
+    pub fn can_sign(&self) -> bool {
+        self.current.has_its_key() && !matches!(&self.handover, Handover::Next(next) if !next.has_its_key())
     }
 
     /// When the next step is due, if everyone gets `overlap` to catch up with the last.
@@ -103,7 +116,7 @@ impl Succession {
 
     /// Takes the next step, and says what it was.
     pub fn advance(&mut self, now: Timestamp) -> &'static str {
-        self.since = now;
+        self.note_step(now);
         match std::mem::replace(&mut self.handover, Handover::None) {
             Handover::Next(next) => {
                 let previous = std::mem::replace(&mut self.current, next);

@@ -13,9 +13,8 @@ use std::collections::BTreeMap;
 use kraftd_api::Engine;
 use kraftd_wire::NodeId;
 
-use crate::certificates::authority::Certificate;
-use crate::certificates::files;
 use crate::certificates::store::Store;
+use crate::certificates::{is_a_nodes, own_leaf};
 use crate::layout::Layout;
 use crate::names::{CONTROLLER_PORT, Pool, REPLICATION_PORT};
 use crate::observe::kafka::Caller;
@@ -43,8 +42,8 @@ fn node_port(node: NodeId) -> u16 {
 pub async fn mark_outdated_certificates(pods: &mut BTreeMap<NodeId, Pod>, store: &Store, caller: &Caller) {
     let serving = pods.iter_mut().filter(|(_, pod)| pod.engine == Engine::ApacheKafka && pod.phase == Phase::Ready);
     let checks = serving.map(async |(&node, pod)| {
-        let secret = store.open(store.names.node_secret(node)).await.ok();
-        let stored = secret.and_then(|it| Certificate::from_store(it.entries.get(files::NODE)?)?.leaf().ok());
+        let secret = store.open(store.names.node_secret(node), is_a_nodes).await.ok();
+        let stored = secret.and_then(|it| own_leaf(it.remembered.as_ref().unwrap_or(&it.entries)));
         let presented = caller.certificate_of(node, node_port(node)).await;
         pod.certificates_outdated = stored.zip(presented).is_some_and(|(stored, presented)| stored != presented);
     });

@@ -221,12 +221,13 @@ async fn ask_broker(caller: &Caller, broker: NodeId, moves: Option<&Moves>) -> R
         partitions,
         moves_known: moves.is_some(),
         throttled,
+        resizes: BTreeMap::new(),
         disks: BTreeMap::new(),
     })
 }
 
 /// The settings of each of these resources that still exists.
-async fn describe(
+pub async fn describe(
     connection: &mut Connection,
     resource_type: i8,
     names: impl IntoIterator<Item = String>,

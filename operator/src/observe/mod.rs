@@ -218,6 +218,8 @@ pub struct Metadata {
     pub moves_known: bool,
     /// For each topic that has any, its throttled replicas, in the order of [`crate::settings::THROTTLED_REPLICAS`].
     pub throttled: BTreeMap<String, [String; 2]>,
+    /// What KafkaTopics are about to copy, and wait to have throttled.
+    pub resizes: crate::memory::Resizes,
     /// Those of the brokers that answered. They are asked only while partitions are to be moved.
     pub disks: BTreeMap<NodeId, Disk>,
 }

@@ -19,8 +19,8 @@ pub mod safety;
 mod settings;
 mod survey;
 #[cfg(test)]
-mod tests;
-mod throttles;
+pub mod tests;
+pub mod throttles;
 
 use std::collections::BTreeMap;
 

@@ -49,7 +49,7 @@ pub fn steer(layout: &Layout, observed: &Observed, book: &mut Book, plan: &mut P
     let spreads = layout.spec.rebalance.is_enabled() && book.next.uneven;
     let stranded: Vec<_> =
         metadata.partitions.iter().filter(|it| mover.leaving.iter().any(|&id| it.is_on(id))).collect();
-    if !spreads && stranded.is_empty() && !throttles::are_set(metadata) {
+    if !spreads && stranded.is_empty() && metadata.resizes.is_empty() && !throttles::are_set(metadata) {
         return None;
     }
 
@@ -59,7 +59,8 @@ pub fn steer(layout: &Layout, observed: &Observed, book: &mut Book, plan: &mut P
     let reason = if stranded.is_empty() { REBALANCING } else { DRAINING };
     let progress = mover.report(&planned, under_way.len(), &stranded, plan);
     plan.rebalancing = Some(Note::new(REBALANCING, progress));
-    let has_work = !under_way.is_empty() || planned.as_ref().is_ok_and(|moves| !moves.is_empty());
+    let has_work =
+        !under_way.is_empty() || !metadata.resizes.is_empty() || planned.as_ref().is_ok_and(|moves| !moves.is_empty());
     let keeps_rate = has_work || THROTTLED_RATES.iter().all(|key| ledger.settings.contains(*key)) && planned.is_err();
     if !metadata.moves_known {
         return keeps_rate.then_some(rate);
@@ -69,9 +70,11 @@ pub fn steer(layout: &Layout, observed: &Observed, book: &mut Book, plan: &mut P
     let may_start = is_throttled && under_way.len() < BATCH / 2;
     let batch: Moves = planned.iter().flatten().take(if may_start { BATCH } else { 0 }).cloned().collect();
     let cancelled = mover.regretted(&under_way);
-    let throttles = throttles::edits(metadata, &copies(&under_way, &batch));
+    let resized = resized(metadata);
+    let throttles = throttles::edits(metadata, &copies(&under_way, &[&batch[..], &resized].concat()));
     let finished = planned.is_ok() && !has_work && throttles.is_empty();
     let why = match (batch.len(), cancelled.len()) {
+        (0, 0) if !resized.is_empty() => format!("Throttling {}", first_few(resized.iter().map(|(it, _)| &it.name))),
         (0, 0) => "Lifting the throttles of partitions that have moved".to_owned(),
         (0, _) => format!("Cancelling the moves of {}", first_few(cancelled.iter().map(|it| &it.name))),
         _ => format!("Moving {}", first_few(batch.iter().map(|(partition, _)| &partition.name))),
@@ -97,6 +100,12 @@ fn note(layout: &Layout, observed: &Observed, metadata: &Metadata, leaving: &BTr
     let grows = !ledger.brokers.is_empty() && !next.brokers.is_subset(&ledger.brokers);
     let changes = grows || !next.draining.is_subset(&ledger.draining);
     next.uneven |= changes && !metadata.partitions.is_empty() || !layout.spec.rebalance.is_enabled();
+}
+
+/// The moves that KafkaTopics start themselves, once they are throttled.
+fn resized(metadata: &Metadata) -> Moves<'_> {
+    let waiting = metadata.partitions.iter().filter(|partition| !partition.is_moving());
+    waiting.filter_map(|partition| Some((partition, metadata.resizes.get(&partition.name)?.clone()))).collect()
 }
 
 fn copies<'a>(under_way: &[&'a Partition], batch: &Moves<'a>) -> Vec<Copying<'a>> {

@@ -30,6 +30,11 @@ pub fn are_set(metadata: &Metadata) -> bool {
     metadata.throttled.values().flatten().any(|list| entries(list).any(|entry| entry == MARK))
 }
 
+/// Whether a topic's list covers a partition's replica on this broker.
+pub fn covers(list: &str, partition: i32, broker: NodeId) -> bool {
+    entries(list).any(|entry| entry == "*" || entry == format!("{partition}:{broker}"))
+}
+
 /// The edits that make the operator throttle `copies`, and nothing else.
 pub fn edits(metadata: &Metadata, copies: &[Copying]) -> BTreeMap<String, Edits> {
     let mut wanted = BTreeMap::<&str, [BTreeSet<String>; 2]>::new();

@@ -3,19 +3,21 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
-use kraftd_api::{KafkaCluster, NodeState, UserCredential};
+use kraftd_api::{KafkaCluster, Listener, NodeState, UserCredential};
 use kraftd_client::Connection;
 use kraftd_wire::NodeId;
-use kube::{Api, Client};
+use kube::Api;
 
 use super::item::Obstacle;
 use crate::apply::Failure;
-pub use crate::certificates::authority::Certificate;
-use crate::certificates::authority::{Purpose, Subject};
+use crate::certificates::authority::{Certificate, Purpose, Subject};
 use crate::certificates::store::Store;
 use crate::certificates::{Authority, Side};
+use crate::events;
 use crate::names::{Names, Pool, REPLICATION_PORT};
 use crate::observe::kafka::Caller;
+use crate::plan::Note;
+use crate::reconcile::Context;
 
 /// A cluster that answers.
 pub struct Cluster {
@@ -23,8 +25,8 @@ pub struct Cluster {
     pub connection: Connection,
     resource: KafkaCluster,
     client_ca: Authority,
-    /// By listener, the `ca.crt` of a certificate that a user supplies.
-    supplied_cas: BTreeMap<String, String>,
+    /// By listener, the `ca.crt` beside a certificate that a user supplies. One whose Secret is missing is absent.
+    supplied_cas: BTreeMap<String, Option<String>>,
 }
 
 /// A cluster that does not.
@@ -43,8 +45,13 @@ pub struct Entrance {
     pub authority: Option<String>,
 }
 
+fn no_authority() -> Obstacle {
+    Obstacle::passing("NoAuthority", "The Secret of a CA or of a listener is missing. See the KafkaCluster's status.")
+}
+
 impl Cluster {
-    pub async fn reach(client: &Client, names: &Names) -> Result<Self, Absent> {
+    pub async fn reach(context: &Context, names: &Names) -> Result<Self, Absent> {
+        let client = &context.client;
         let absent = |obstacle: Obstacle| Absent { obstacle, is_gone: false };
         let api = Api::<KafkaCluster>::namespaced(client.clone(), &names.namespace);
         let found = api.get_opt(&names.cluster).await.map_err(|error| absent(error.into()))?;
@@ -59,18 +66,19 @@ impl Cluster {
             .filter(|node| matches!(node.state, NodeState::Ready | NodeState::Leaving));
         let brokers = nodes.map(|node| NodeId(node.id)).filter(|&node| Pool::of(node) == Pool::Broker);
         let endpoints: Vec<_> = brokers.map(|node| names.endpoint(node, REPLICATION_PORT)).collect();
-        let store = Store::new(client, names.clone());
+        let store = Store::new(client, &context.memory, &resource);
         let not_yet = |why: &str| absent(Obstacle::passing("ClusterUnreachable", format!("{why}.")));
         let no_ca = |failure: Failure| not_yet(&failure.note().message);
         let tls = Authority::load(&store, Side::Node).await.map_err(no_ca)?.operator_tls(Timestamp::now());
         let options =
-            Caller { names: names.clone(), tls: tls.map_err(|_| not_yet("The cluster has no CA yet"))? }.options();
+            Caller { names: names.clone(), tls: tls.map_err(|_| not_yet("The cluster has no CA. See its status"))? }
+                .options();
         let client_ca = Authority::load(&store, Side::Client).await.map_err(no_ca)?;
         let mut supplied_cas = BTreeMap::new();
         for listener in &resource.spec.listeners {
             let Some(name) = listener.tls.as_ref().and_then(|tls| tls.secret_name.as_ref()) else { continue };
             match store.supplied(name).await {
-                Ok((_, authority)) => supplied_cas.extend(authority.map(|it| (listener.name.clone(), it))),
+                Ok((_, authority)) => drop(supplied_cas.insert(listener.name.clone(), authority)),
                 // The KafkaCluster's status tells of that, and topics must not wait for it.
                 Err(Failure::Lasting(_)) => {}
                 Err(passing) => return Err(no_ca(passing)),
@@ -81,6 +89,19 @@ impl Cluster {
             |_| absent(Obstacle::passing("ClusterUnreachable", "No broker answers. See the KafkaCluster's status."));
         let connection = Connection::open_any(&endpoints, &options).await.map_err(unreachable)?;
         Ok(Self { connection, resource, client_ca, supplied_cas })
+    }
+
+    pub fn names(&self) -> Names {
+        Names::of(&self.resource)
+    }
+
+    /// Writes an Event about the cluster.
+    pub async fn tell(&self, context: &Context, reason: &'static str, message: String) {
+        events::publish(context, &self.resource, events::of_steps([Note::new(reason, message)].iter())).await;
+    }
+
+    pub fn id(&self) -> Option<&String> {
+        self.resource.status.as_ref()?.cluster_id.as_ref()
     }
 
     pub fn enforces_acls(&self) -> bool {
@@ -96,23 +117,30 @@ impl Cluster {
     }
 
     /// The first listener that authenticates users of this kind.
-    pub fn entrance(&self, kind: UserCredential) -> Entrance {
-        let listener = self.resource.spec.listeners.iter().find(|listener| listener.credential() == Some(kind));
+    pub fn listener(&self, kind: UserCredential) -> Option<&Listener> {
+        self.resource.spec.listeners.iter().find(|listener| listener.credential() == Some(kind))
+    }
+
+    /// It fails while a part is unknown, so that no Secret loses what its applications depend on.
+    pub fn entrance(&self, kind: UserCredential) -> Result<Entrance, Obstacle> {
+        let listener = self.listener(kind);
         let mut reached = self.resource.status.iter().flat_map(|status| &status.listeners);
         let reached = listener.and_then(|listener| reached.find(|it| it.name == listener.name));
         let tls = listener.and_then(|listener| listener.tls.as_ref());
         let authority = match listener.filter(|_| tls.is_some_and(|tls| tls.secret_name.is_some())) {
             Some(listener) => self.supplied_cas.get(&listener.name).cloned(),
-            None => self.client_ca.succession.as_ref().map(|succession| succession.bundle()),
+            None => self.client_ca.succession().map(|succession| Some(succession.bundle())),
         };
-        Entrance { bootstrap_servers: reached.map(|it| it.bootstrap_servers.clone()), tls: tls.is_some(), authority }
+        Ok(Entrance {
+            bootstrap_servers: reached.map(|it| it.bootstrap_servers.clone()),
+            tls: tls.is_some(),
+            authority: authority.ok_or_else(no_authority)?,
+        })
     }
 
     /// `kept`, while it is from the cluster's present CA for users and not near its end, and otherwise a new one.
     pub fn user_certificate(&self, name: &str, kept: Option<Certificate>) -> Result<Certificate, Obstacle> {
-        let succession = self.client_ca.succession.as_ref();
-        let succession =
-            succession.ok_or_else(|| Obstacle::passing("NoAuthority", "The cluster has no CA for users yet."))?;
+        let succession = self.client_ca.succession().ok_or_else(no_authority)?;
         let subject = Subject { name, hosts: Default::default(), purpose: Purpose::Client };
         let certificate = succession.current.renew(kept, &subject, Timestamp::now());
         certificate.map_err(|error| Obstacle::lasting("NoAuthority", format!("The CA for users cannot sign: {error}.")))

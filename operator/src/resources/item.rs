@@ -1,19 +1,24 @@
 //! One KafkaTopic or KafkaUser during a reconcile: its spec, its finalizer, and the status that it will get.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::StreamExt;
+use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 use kraftd_wire::ErrorCode;
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, Client, Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tracing::{info, warn};
+use tracing::warn;
 
 use crate::apply::explain;
+use crate::events;
+use crate::plan::Note;
+use crate::reconcile::Context;
 
 const FINALIZER: &str = "kraftd.io/remove-from-kafka";
 pub const WRITES_AT_ONCE: usize = 16;
@@ -71,6 +76,11 @@ pub struct Item<Spec, Status> {
     pub is_readable: bool,
     /// Whether it is being deleted, and nothing is left to do in Kafka.
     pub is_released: bool,
+    /// The annotations that it is to get, and with `None` to lose.
+    pub annotations: BTreeMap<&'static str, Option<String>>,
+    /// What was changed, for Events.
+    changes: Vec<Note>,
+    reference: ObjectReference,
     api: Api<DynamicObject>,
 }
 
@@ -86,6 +96,9 @@ impl<Spec: DeserializeOwned + Default, Status: DeserializeOwned + Serialize + De
             status: serde_json::from_value(object.data["status"].clone()).unwrap_or_default(),
             obstacle,
             is_released: false,
+            annotations: BTreeMap::new(),
+            changes: Vec::new(),
+            reference: object.object_ref(kind),
             api: Api::namespaced_with(client.clone(), &object.namespace().unwrap_or_default(), kind),
         }
     }
@@ -110,6 +123,10 @@ impl<Spec: DeserializeOwned + Default, Status: DeserializeOwned + Serialize + De
         }
     }
 
+    pub fn tell(&mut self, reason: &'static str, message: String) {
+        self.changes.push(Note::new(reason, message));
+    }
+
     /// The write fails if the resource has changed meanwhile, so that no other controller's finalizer is lost.
     async fn set_finalizer(&self, wanted: bool) -> kube::Result<()> {
         if self.has_finalizer() != wanted {
@@ -122,10 +139,21 @@ impl<Spec: DeserializeOwned + Default, Status: DeserializeOwned + Serialize + De
         Ok(())
     }
 
-    async fn report(&self) -> kube::Result<()> {
+    async fn report(&self, context: &Context) -> kube::Result<()> {
+        events::publish_about(context, &self.reference, events::of_steps(self.changes.iter())).await;
         if self.is_released {
             return self.set_finalizer(false).await;
         }
+        // A consent is used up only once the status says what came of it.
+        self.write_status(context).await?;
+        if self.annotations.iter().any(|(key, value)| self.object.annotations().get(*key) != value.as_ref()) {
+            let patch = Patch::Merge(json!({"metadata": {"uid": self.object.uid(), "annotations": self.annotations}}));
+            self.api.patch_metadata(&self.name(), &PatchParams::default(), &patch).await?;
+        }
+        Ok(())
+    }
+
+    async fn write_status(&self, context: &Context) -> kube::Result<()> {
         let old = &self.object.data["status"];
         let (ready, reason, message) = match &self.obstacle {
             Some(it) => ("False", it.reason, &it.message[..it.message.floor_char_boundary(MESSAGE_BYTES)]),
@@ -146,11 +174,12 @@ impl<Spec: DeserializeOwned + Default, Status: DeserializeOwned + Serialize + De
         if status.as_object().into_iter().flatten().all(|(key, value)| old.get(key).unwrap_or(&Value::Null) == value) {
             return Ok(());
         }
-        if self.obstacle.as_ref().is_some_and(|it| it.lasting) && before.is_none_or(|it| it.reason != reason) {
-            info!(namespace = self.object.namespace(), name = self.name(), reason, "{message}");
-        }
         let patch = Patch::Merge(json!({"metadata": {"uid": self.object.uid()}, "status": status}));
-        self.api.patch_status(&self.name(), &PatchParams::default(), &patch).await.map(drop)
+        self.api.patch_status(&self.name(), &PatchParams::default(), &patch).await?;
+        if self.obstacle.as_ref().is_some_and(|it| it.lasting) && before.is_none_or(|it| it.reason != reason) {
+            events::publish_about(context, &self.reference, vec![events::warning(reason, message)]).await;
+        }
+        Ok(())
     }
 }
 
@@ -172,17 +201,28 @@ where
     futures::stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).collect::<()>().await;
 }
 
-/// Writes each status that changed, and lets released items go. Says whether any is worth another look soon.
-pub async fn report_all<Spec, Status>(items: &[Item<Spec, Status>]) -> bool
+/// How the resources of one kind stand after a reconcile.
+pub struct Summary {
+    /// Whether any is worth another look soon.
+    pub is_busy: bool,
+    pub not_ready: usize,
+}
+
+/// Writes each status that changed, and lets released items go.
+pub async fn report_all<Spec, Status>(context: &Context, items: &[Item<Spec, Status>]) -> Summary
 where
     Spec: DeserializeOwned + Default,
     Status: DeserializeOwned + Serialize + Default,
 {
-    let writes: Vec<_> = items.iter().map(Item::report).collect();
+    let writes: Vec<_> = items.iter().map(|item| item.report(context)).collect();
     let outcomes: Vec<_> = futures::stream::iter(writes).buffer_unordered(WRITES_AT_ONCE).collect().await;
     let is_stale = |error: &kube::Error| matches!(error, kube::Error::Api(status) if matches!(status.code, 404 | 409));
     if let Some(error) = outcomes.iter().filter_map(|it| it.as_ref().err()).find(|error| !is_stale(error)) {
         warn!("cannot write the status of a topic or user: {}", explain(error));
     }
-    outcomes.iter().any(Result::is_err) || items.iter().any(|item| item.obstacle.as_ref().is_some_and(|it| !it.lasting))
+    let obstacles = || items.iter().filter(|item| !item.is_released).filter_map(|item| item.obstacle.as_ref());
+    Summary {
+        is_busy: outcomes.iter().any(Result::is_err) || obstacles().any(|it| !it.lasting),
+        not_ready: obstacles().count(),
+    }
 }

@@ -4,7 +4,11 @@
 //! Nothing in Kafka is ever deleted for the lack of a resource: only deleting a resource deletes anything.
 
 mod access;
+mod acl_slips;
+mod client_settings;
+mod credential;
 mod item;
+mod removals;
 mod rights;
 mod secret;
 mod topic_plan;
@@ -15,9 +19,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{Stream, StreamExt};
-use kraftd_api::{KafkaTopic, KafkaUser};
-use kube::api::{ApiResource, DynamicObject};
+use futures::{Stream, StreamExt, TryStreamExt};
+use kraftd_api::{KafkaCluster, KafkaTopic, KafkaUser};
+use kube::api::{ApiResource, DynamicObject, PartialObjectMeta};
 use kube::runtime::reflector::{Store, store::Writer};
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
@@ -25,9 +29,12 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tracing::warn;
 
+use crate::metrics::Resources;
 use crate::names::Names;
 use crate::reconcile::Context;
 use access::Cluster;
+use removals::Removals;
+use users::Users;
 
 /// How often drift is looked for, how soon unfinished work is, and how long a burst of edits is gathered.
 const IDLE_INTERVAL: Duration = Duration::from_secs(30);
@@ -41,15 +48,24 @@ struct Stores {
     users: Store<DynamicObject>,
 }
 
+/// What changed, with the cluster that it concerns.
+enum Change {
+    Resource(Names),
+    /// One that has no resources may still have users to remove.
+    Cluster(Names),
+}
+
 /// Reconciles the topics and users of one namespace, or of all, for ever.
 pub async fn watch(context: Arc<Context>, namespace: Option<&str>) {
     let (topics, topic_changes) = reflect::<KafkaTopic>(&context.watcher, namespace);
     let (users, user_changes) = reflect::<KafkaUser>(&context.watcher, namespace);
-    let mut changes = std::pin::pin!(futures::stream::select(topic_changes, user_changes));
+    let resources = futures::stream::select(topic_changes, user_changes).map_ok(|it| Change::Resource(cluster_of(&it)));
+    let mut changes = std::pin::pin!(futures::stream::select(resources, clusters(&context.watcher, namespace)));
     let (stores, mut tasks, mut wakers) = (Stores { topics, users }, JoinSet::new(), BTreeMap::new());
     while let Some(change) = changes.next().await {
-        let names = match change {
-            Ok(object) => cluster_of(&object),
+        let (names, is_urgent) = match change {
+            Ok(Change::Resource(names)) => (names, true),
+            Ok(Change::Cluster(names)) => (names, false),
             Err(error) => {
                 warn!("cannot watch topics and users: {error}");
                 continue;
@@ -58,13 +74,14 @@ pub async fn watch(context: Arc<Context>, namespace: Option<&str>) {
         while tasks.try_join_next().is_some() {}
         // A task holds the only strong reference to its waker, and lets go of it when it ends.
         wakers.retain(|_, waker: &mut std::sync::Weak<Notify>| waker.strong_count() > 0);
-        let key = (names.namespace.clone(), names.cluster.clone());
+        let key = names.key();
         match wakers.get(&key).and_then(std::sync::Weak::upgrade) {
-            Some(waker) => waker.notify_one(),
+            Some(waker) if is_urgent => waker.notify_one(),
+            Some(_) => {}
             None => {
                 let waker = Arc::new(Notify::new());
                 wakers.insert(key, Arc::downgrade(&waker));
-                tasks.spawn(serve(context.client.clone(), stores.clone(), names, waker));
+                tasks.spawn(serve(context.clone(), stores.clone(), names, waker));
             }
         }
     }
@@ -86,17 +103,28 @@ fn reflect<K: Resource<DynamicType = ()>>(
     (store, events.reflect(writer).touched_objects())
 }
 
+fn clusters(client: &Client, namespace: Option<&str>) -> impl Stream<Item = watcher::Result<Change>> + use<> {
+    let api: Api<PartialObjectMeta<KafkaCluster>> = match namespace {
+        Some(namespace) => Api::namespaced(client.clone(), namespace),
+        None => Api::all(client.clone()),
+    };
+    let changed = watcher(api, watcher::Config::default()).default_backoff().applied_objects();
+    changed
+        .map_ok(|it| Change::Cluster(Names { cluster: it.name_any(), namespace: it.namespace().unwrap_or_default() }))
+}
+
 fn cluster_of(object: &DynamicObject) -> Names {
     let cluster = object.data["spec"]["cluster"]["name"].as_str().unwrap_or_default().to_owned();
     Names { cluster, namespace: object.namespace().unwrap_or_default() }
 }
 
 /// Looks after one cluster's resources, until it has had none for a while.
-async fn serve(client: Client, stores: Stores, names: Names, waker: Arc<Notify>) {
+async fn serve(context: Arc<Context>, stores: Stores, names: Names, waker: Arc<Notify>) {
     if stores.topics.wait_until_ready().await.is_err() || stores.users.wait_until_ready().await.is_err() {
         return;
     }
-    let (mut passwords, mut was_woken) = (users::Applied::default(), true);
+    let mut known_users = Users::new(&context, &names);
+    let mut was_woken = true;
     loop {
         tokio::time::sleep(GATHERING).await;
         let [topics, users] = [&stores.topics, &stores.users].map(|store| {
@@ -108,14 +136,30 @@ async fn serve(client: Client, stores: Stores, names: Names, waker: Arc<Notify>)
             objects
         });
         let mut busy = false;
-        if topics.is_empty() && users.is_empty() {
-            if !was_woken {
-                return;
-            }
-        } else {
-            let mut cluster = Cluster::reach(&client, &names).await;
-            busy |= topics::reconcile(&client, &mut cluster, &topics).await;
-            busy |= users::reconcile(&client, &mut cluster, &users, &mut passwords).await;
+        let mut figures = None;
+        let has_resources = !topics.is_empty() || !users.is_empty();
+        let has_removals = async || !Removals::read(&context.client, &names).await.is_ok_and(|it| it.users.is_empty());
+        let mut has_work = has_resources || has_removals().await;
+        if has_work {
+            let mut cluster = Cluster::reach(&context, &names).await;
+            let topics = topics::reconcile(&context, &names, &mut cluster, &topics).await;
+            let users = known_users.reconcile(&mut cluster, &users).await;
+            // Until they are removed, deleted users can log in to a cluster that is starting.
+            let is_awaited = !has_resources && cluster.as_ref().is_err_and(|absent| !absent.is_gone);
+            busy = topics.is_busy || users.is_busy || is_awaited;
+            has_work = has_resources || !cluster.is_err_and(|absent| absent.is_gone);
+            figures = has_resources.then(|| Resources {
+                topics_not_ready: topics.not_ready,
+                users_not_ready: users.not_ready,
+                first_end: known_users.first_end(),
+            });
+        }
+        if topics.is_empty() {
+            context.memory.note_resizes(&names, Default::default());
+        }
+        context.metrics.note_resources(&names, figures);
+        if !has_work && !was_woken {
+            return;
         }
         was_woken =
             tokio::time::timeout(if busy { BUSY_INTERVAL } else { IDLE_INTERVAL }, waker.notified()).await.is_ok();

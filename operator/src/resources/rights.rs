@@ -67,6 +67,12 @@ impl Rights {
         Ok(rights)
     }
 
+    /// Takes note that a user's ACLs and quotas were removed.
+    pub fn forget(&mut self, user: &str) {
+        self.acls.remove(&format!("User:{user}"));
+        self.quotas.remove(user);
+    }
+
     /// New ACLs come before old ones go, so that replacing a rule interrupts no client.
     pub async fn set_acls(&self, kafka: &mut Connection, principal: &str, rules: &[AclRule]) -> Result<(), Obstacle> {
         let wanted: BTreeSet<_> = rules.iter().flat_map(acls_of).collect();

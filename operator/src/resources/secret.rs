@@ -1,149 +1,259 @@
-//! The Secret from which a user's applications take their credentials and their settings.
+//! A user's Secret, and the copy of its credential. The copy has no owner, so that it outlasts a restore: Kubernetes
+//! deletes a restored Secret whose owner has another UID.
 
-use std::collections::BTreeMap;
-
-use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-use kraftd_api::{KafkaUser, KafkaUserSpec, SecretKey, UserCredential};
-use kraftd_config::Properties;
+use k8s_openapi::jiff::Timestamp;
+use kraftd_api::{KafkaUser, KafkaUserSpec, KafkaUserStatus, SecretKey, UserCredential};
 use kraftd_wire::Uuid;
-use kube::api::{ApiResource, DynamicObject, PostParams};
+use kube::api::ApiResource;
 use kube::{Api, Resource, ResourceExt};
+use serde_json::json;
 
-use super::access::{Certificate, Cluster, Entrance};
-use super::item::Obstacle;
-use crate::names::{OPERATOR, label};
+use super::access::Cluster;
+use super::client_settings;
+use super::credential::{self, Credential, Fate, PASSWORD, Proof, ROTATED_AT, SINCE};
+use super::item::{self, Obstacle};
+use crate::certificates::seal::CHECKSUM;
+use crate::certificates::store::{self, USER};
+use crate::memory::Entries;
+use crate::names::{annotation, label};
+use crate::revision::digest;
 
-/// On the Secret: the KafkaUser that it is for, and the `rotatedAt` of its credential.
-const USER: &str = "kraftd.io/user";
-const ROTATED_AT: &str = "kraftd.io/rotated-at";
-const PASSWORD: &str = "password";
-const CERTIFICATE: &str = "tls.crt";
-const KEY: &str = "tls.key";
+type Item = item::Item<KafkaUserSpec, KafkaUserStatus>;
 
-type Entries = BTreeMap<String, String>;
+/// The label by which a Secret lets a KafkaUser take its password from it: the user's name, or [`ANY_USER`].
+const PASSWORD_FOR: &str = "kraftd.io/password-for";
+/// No resource's name has a capital.
+const ANY_USER: &str = "ANY";
+/// Applications get every entry of their Secret, so there these are annotations.
+const RECORDS: [&str; 3] = [ROTATED_AT, SINCE, CHECKSUM];
+const USERNAME: &str = "username";
+/// Leaves room for an ending within the 253 characters of a Secret's name.
+const LONGEST_STEM: usize = 220;
 
-/// Creates or mends the Secret `name`, and gives the user's password if it has one. That is stored here before Kafka
-/// hears of it, so that Kafka never has one that nobody knows.
-pub async fn ensure(
-    api: &Api<Secret>,
-    cluster: &Cluster,
-    (user, spec): (&DynamicObject, &KafkaUserSpec),
-    name: &str,
-) -> Result<Option<String>, Obstacle> {
-    let (username, authentication) = (user.name_any(), &spec.authentication);
-    let existing = api.get_opt(name).await?;
-    if existing.as_ref().is_some_and(|it| it.annotations().get(USER) != Some(&username)) {
-        let message = format!("The Secret {name} exists and is not this user's. Set secretName to another name.");
-        return Err(Obstacle::lasting("NameTaken", message));
+/// What this process last left in a user's Secrets.
+pub struct Known {
+    pub credential: Credential,
+    pub secret_name: String,
+    uids: [Option<String>; 2],
+}
+
+fn copy_name(user: &str) -> String {
+    match user.get(..LONGEST_STEM) {
+        Some(stem) => format!("{stem}{}-credential-copy", digest(json!(user))),
+        None => format!("{user}-credential-copy"),
     }
-    let rotated_at = authentication.rotated_at.clone().unwrap_or_default();
-    let current = existing.as_ref().filter(|it| it.annotations().get(ROTATED_AT) == Some(&rotated_at));
-    let kept = |key: &str| text(current?, key);
-    let entrance = cluster.entrance(authentication.kind);
-    let entries = match (authentication.kind, &authentication.password_secret) {
-        (UserCredential::Scram, Some(source)) => scram(&username, &given_password(api, source).await?, &entrance),
-        (UserCredential::Scram, None) => scram(
-            &username,
-            &kept(PASSWORD).unwrap_or_else(|| Uuid(u128::from_ne_bytes(random())).to_string()),
-            &entrance,
-        ),
-        (UserCredential::Tls, _) => {
-            let kept = kept(CERTIFICATE).zip(kept(KEY)).map(|(chain, key)| Certificate { chain, key });
-            tls(&username, &cluster.user_certificate(&username, kept)?, &entrance)
+}
+
+/// An edit or a restore may have taken the annotation off.
+fn is_own(secret: &Secret, item: &Item, known: Option<&Known>) -> bool {
+    let entries = store::entries(Some(secret));
+    let has_our_form =
+        entries.get(USERNAME) == Some(&item.name()) && (store::is_managed(secret) || entries.contains_key(CHECKSUM));
+    known.is_some_and(|known| known.uids.contains(&secret.uid()))
+        || secret.owner_references().iter().any(|owner| Some(&owner.uid) == item.object.metadata.uid.as_ref())
+        || secret.annotations().get(USER).map_or(has_our_form, |user| *user == item.name())
+}
+
+/// The entries of the applications' Secret, with its records among them.
+fn with_records(secret: &Secret, rotated_at: &str) -> Entries {
+    let mut entries = store::entries(Some(secret));
+    entries.insert(ROTATED_AT.to_owned(), rotated_at.to_owned());
+    for key in RECORDS {
+        let value = secret.annotations().get(&format!("{}{key}", annotation::PREFIX));
+        entries.extend(value.map(|value| (key.to_owned(), value.clone())));
+    }
+    entries
+}
+
+/// Keeps one user's Secrets.
+pub struct Keeper<'a> {
+    pub api: &'a Api<Secret>,
+    pub cluster: &'a Cluster,
+    pub known: Option<&'a Known>,
+    /// Whether Kafka has a password for the user.
+    pub can_log_in: bool,
+}
+
+impl Keeper<'_> {
+    /// Creates or mends both Secrets. A password is stored here before Kafka hears of it, so that Kafka never has one
+    /// that nobody knows.
+    pub async fn keep(&self, item: &mut Item) -> Result<Known, Obstacle> {
+        let username = item.name();
+        let name = item.spec.secret_name.clone().unwrap_or_else(|| username.clone());
+        if name == copy_name(&username) {
+            return Err(Obstacle::lasting(
+                "NameTaken",
+                format!("The operator needs the name {name}. Change secretName."),
+            ));
         }
-    };
-    let password = entries.get(PASSWORD).cloned();
-    let mut secret = existing.clone().unwrap_or_default();
-    secret.metadata.name = Some(name.to_owned());
-    secret.labels_mut().insert(label::MANAGED_BY.to_owned(), OPERATOR.to_owned());
-    secret.annotations_mut().extend([(USER.to_owned(), username), (ROTATED_AT.to_owned(), rotated_at)]);
-    secret.data = Some(entries.into_iter().map(|(key, value)| (key, ByteString(value.into_bytes()))).collect());
-    secret.metadata.owner_references = user.owner_ref(&ApiResource::erase::<KafkaUser>(&())).map(|owner| vec![owner]);
-    match existing {
-        None => drop(api.create(&PostParams::default(), &secret).await?),
-        Some(existing) if existing != secret => drop(api.replace(name, &PostParams::default(), &secret).await?),
-        Some(_) => {}
+        let kind = item.spec.authentication.kind;
+        let entrance = self.cluster.entrance(kind)?;
+        let secret = self.open(item, &name, "Set secretName to another name").await?;
+        let copy = self.open(item, &copy_name(&username), "Remove it, or give the user another name").await?;
+
+        let rotated_at = item.spec.authentication.rotated_at.clone().unwrap_or_default();
+        let in_secret = secret.as_ref().and_then(|it| Credential::from_entries(&with_records(it, &rotated_at), kind));
+        let in_copy = Credential::from_entries(&store::entries(copy.as_ref()), kind);
+        let kept = Credential::newest([in_secret.clone(), in_copy, self.known.map(|known| known.credential.clone())]);
+        let (credential, change) = self.choose(item, &name, kept.as_ref(), &rotated_at).await?;
+
+        let mut entries = credential.to_entries();
+        let records = RECORDS.map(|key| (format!("{}{key}", annotation::PREFIX), entries[key].clone()));
+        let names = self.cluster.names();
+        let owner = item.object.owner_ref(&ApiResource::erase::<KafkaUser>(&()));
+        let settings = client_settings::of(&username, &credential.proof, &entrance);
+        let mut new_secret = store::shaped(secret.as_ref(), &name, &names, &settings, owner.as_ref());
+        new_secret.annotations_mut().extend(records);
+        new_secret.annotations_mut().insert(USER.to_owned(), username.clone());
+        entries.insert(USERNAME.to_owned(), username.clone());
+        let mut new_copy = store::shaped(copy.as_ref(), &copy_name(&username), &names, &entries, None);
+        new_copy.annotations_mut().insert(USER.to_owned(), username);
+
+        let copy = store::put(self.api, copy.as_ref(), new_copy).await?;
+        if let Some((reason, message)) = change {
+            item.tell(reason, message);
+        }
+        let secret = store::put(self.api, secret.as_ref(), new_secret).await?;
+        if kept.is_some() && in_secret != kept {
+            item.tell("SecretRestored", format!("Putting the user's credential back in the Secret {name}"));
+        }
+        item.status.secret_name = Some(name.clone());
+        item.status.rotated_at = Some(credential.rotated_at.clone());
+        item.status.cluster_id = self.cluster.id().cloned();
+        Ok(Known { credential, secret_name: name, uids: [secret.uid(), copy.uid()] })
     }
-    Ok(password)
+
+    async fn open(&self, item: &Item, name: &str, way_out: &str) -> Result<Option<Secret>, Obstacle> {
+        match self.api.get_opt(name).await? {
+            Some(secret) if !is_own(&secret, item, self.known) => Err(Obstacle::lasting(
+                "NameTaken",
+                format!("The Secret {name} exists and is not this user's. {way_out}."),
+            )),
+            secret => Ok(secret),
+        }
+    }
+
+    /// The credential that the user is to have, and an Event if that is not `kept`.
+    async fn choose(
+        &self,
+        item: &mut Item,
+        name: &str,
+        kept: Option<&Credential>,
+        rotated_at: &str,
+    ) -> Result<(Credential, Option<(&'static str, String)>), Obstacle> {
+        let (proof, reason, why) = match item.spec.authentication.password_secret.clone() {
+            None => self.make(item, name, kept, rotated_at)?,
+            Some(source) => match given_password(self.api, &source, &item.name()).await {
+                Ok(password) => {
+                    (Proof::Password(password), "CredentialChanged", format!("from the Secret {}", source.name))
+                }
+                // Those who log in with the last one go on doing so.
+                Err(obstacle) => {
+                    item.note(Err(obstacle.clone()));
+                    return kept.map(|kept| (kept.clone(), None)).ok_or(obstacle);
+                }
+            },
+        };
+        let what = if matches!(proof, Proof::Password(_)) { "password" } else { "certificate" };
+        let is_new = kept.is_none_or(|kept| kept.proof != proof);
+        let change = is_new.then(|| (reason, format!("Storing a new {what} in the Secret {name}, {why}")));
+        Ok((Credential::after(kept, proof, rotated_at, Timestamp::now()), change))
+    }
+
+    /// The proof of a user that gets it from the operator, and the reason and the words for it, should it be new.
+    fn make(
+        &self,
+        item: &mut Item,
+        name: &str,
+        kept: Option<&Credential>,
+        rotated_at: &str,
+    ) -> Result<(Proof, &'static str, String), Obstacle> {
+        let kind = item.spec.authentication.kind;
+        let kept_for = kept.map(|kept| kept.rotated_at.as_str());
+        let acted_on = self.known.map(|known| known.credential.rotated_at.as_str());
+        // A status of release 0.1.0 names the Secret, and leaves the rest to it.
+        let acted_on =
+            acted_on.or(item.status.rotated_at.as_deref()).or(item.status.secret_name.as_ref().and(kept_for));
+        let was_issued = match kind {
+            UserCredential::Scram => self.can_log_in,
+            UserCredential::Tls => {
+                item.status.cluster_id.is_some() && item.status.cluster_id.as_ref() == self.cluster.id()
+            }
+        };
+        let (old, reason, why) = match credential::fate(kept_for, acted_on, rotated_at, was_issued) {
+            Fate::Keep => (kept.map(|kept| kept.proof.clone()), "CredentialRenewed", "for its age or a new CA"),
+            Fate::First => (None, "CredentialMade", "as the user has none in this cluster"),
+            Fate::Rotate => (None, "CredentialChanged", "as rotatedAt has changed"),
+            Fate::Lost => {
+                item.status.rotated_at = Some(rotated_at.to_owned());
+                return Err(lost(name, &item.name(), kind));
+            }
+        };
+        let proof = match (kind, old) {
+            (UserCredential::Scram, Some(password)) => password,
+            (UserCredential::Scram, None) => Proof::Password(Uuid(u128::from_ne_bytes(random())).to_string()),
+            (UserCredential::Tls, Some(Proof::Certificate(old))) => {
+                Proof::Certificate(self.cluster.user_certificate(&item.name(), Some(old))?)
+            }
+            (UserCredential::Tls, _) => Proof::Certificate(self.cluster.user_certificate(&item.name(), None)?),
+        };
+        Ok((proof, reason, why.to_owned()))
+    }
+}
+
+fn lost(name: &str, user: &str, kind: UserCredential) -> Obstacle {
+    let (what, new) = match kind {
+        UserCredential::Scram => ("password", "name it in passwordSecret, or change rotatedAt for a new one"),
+        UserCredential::Tls => ("certificate", "or change rotatedAt for a new one"),
+    };
+    let message = format!(
+        "This user has a {what}, which still works, but neither the Secret {name} nor {} holds it. Restore either \
+         from a backup, {new}.",
+        copy_name(user)
+    );
+    Obstacle::lasting("CredentialLost", message)
+}
+
+/// Kubernetes deletes the applications' Secret with the user, but not this one.
+pub async fn delete_copy(api: &Api<Secret>, item: &Item) -> Result<(), Obstacle> {
+    if let Some(copy) = api.get_opt(&copy_name(&item.name())).await?.filter(|copy| is_own(copy, item, None)) {
+        store::delete(api, &copy).await?;
+    }
+    Ok(())
 }
 
 pub fn random() -> [u8; 16] {
     ring::rand::generate(&ring::rand::SystemRandom::new()).expect("the kernel has a source of randomness").expose()
 }
 
-fn text(secret: &Secret, key: &str) -> Option<String> {
-    String::from_utf8(secret.data.as_ref()?.get(key)?.0.clone()).ok().filter(|text| !text.is_empty())
-}
-
-async fn given_password(api: &Api<Secret>, source: &SecretKey) -> Result<String, Obstacle> {
+/// Whoever may create a KafkaUser can read what is copied from here, so only a Secret that opts in is opened.
+async fn given_password(api: &Api<Secret>, source: &SecretKey, user: &str) -> Result<String, Obstacle> {
+    let name = &source.name;
     let key = source.key.as_deref().unwrap_or(PASSWORD);
-    let secret = api.get_opt(&source.name).await?;
-    // The password is copied to the user's Secret, and a CA's key must never be.
-    let is_a_clusters = secret.as_ref().is_some_and(|it| it.labels().contains_key(label::CLUSTER));
-    let password = secret.and_then(|secret| text(&secret, key));
-    let fault =
-        |what| Obstacle::lasting("PasswordMissing", format!("The key {key} of the Secret {} {what}.", source.name));
-    match password {
-        _ if is_a_clusters => Err(fault("belongs to a cluster, and is no password")),
-        None => Err(fault("is missing, empty or not text")),
+    let fault = |what| Obstacle::lasting("PasswordMissing", format!("The key {key} of the Secret {name} {what}."));
+    let missing = || fault("is missing, empty or not text");
+    let found = api.get_metadata_opt(name).await?.ok_or_else(missing)?;
+    if found.labels().contains_key(label::CLUSTER) && !found.annotations().contains_key(USER) {
+        return Err(fault("belongs to a cluster, and is no password"));
+    }
+    if found.labels().get(PASSWORD_FOR).is_none_or(|meant| meant != user && meant != ANY_USER) {
+        let message = format!(
+            "The Secret {name} is not meant for this user, and is not read. Label it {PASSWORD_FOR}={user}, or \
+             {PASSWORD_FOR}={ANY_USER} for all users. A password that the user has already stays in force."
+        );
+        return Err(Obstacle::lasting("PasswordNotShared", message));
+    }
+    let secret = api.get(name).await?;
+    if secret.resource_version() != found.resource_version() {
+        return Err(Obstacle::passing("Retrying", format!("The Secret {name} is being changed.")));
+    }
+    let bytes = secret.data.and_then(|mut data| data.remove(key));
+    match bytes.and_then(|bytes| String::from_utf8(bytes.0).ok()).filter(|text| !text.is_empty()) {
+        None => Err(missing()),
         Some(it) if it.ends_with('\n') => {
             Err(fault("ends in a line break, as `echo` leaves one. Store it with `printf`"))
         }
         Some(password) => Ok(password),
-    }
-}
-
-fn scram(username: &str, password: &str, entrance: &Entrance) -> Entries {
-    let quoted = |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n").replace('\r', r"\r");
-    let module = "org.apache.kafka.common.security.scram.ScramLoginModule";
-    let jaas = format!("{module} required username=\"{}\" password=\"{}\";", quoted(username), quoted(password));
-    let protocol = if entrance.tls { "SASL_SSL" } else { "SASL_PLAINTEXT" };
-    let settings = [("security.protocol", protocol), ("sasl.mechanism", "SCRAM-SHA-512"), ("sasl.jaas.config", &jaas)];
-    entries(&[("username", username), (PASSWORD, password), ("sasl.jaas.config", &jaas)], &settings, entrance)
-}
-
-fn tls(username: &str, Certificate { chain, key }: &Certificate, entrance: &Entrance) -> Entries {
-    let settings = [
-        ("security.protocol", "SSL"),
-        ("ssl.keystore.type", "PEM"),
-        ("ssl.keystore.certificate.chain", chain),
-        ("ssl.keystore.key", key),
-    ];
-    entries(&[("username", username), (CERTIFICATE, chain), (KEY, key)], &settings, entrance)
-}
-
-/// `client.properties` holds the certificates themselves, so it works wherever the Secret is mounted.
-fn entries(own: &[(&str, &str)], settings: &[(&str, &str)], entrance: &Entrance) -> Entries {
-    let mut properties: Properties = settings.iter().copied().collect();
-    let mut entries: Entries = own.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect();
-    if let Some(servers) = &entrance.bootstrap_servers {
-        properties.set("bootstrap.servers", servers);
-    }
-    if let Some(authority) = &entrance.authority {
-        entries.insert("ca.crt".to_owned(), authority.clone());
-        if entrance.tls {
-            properties.set("ssl.truststore.type", "PEM");
-            properties.set("ssl.truststore.certificates", authority);
-        }
-    }
-    entries.insert("client.properties".to_owned(), properties.to_string());
-    entries
-}
-
-#[cfg(test)]
-mod tests {
-    use kraftd_auth::Jaas;
-
-    use super::*;
-
-    #[test]
-    fn a_password_adds_no_option_and_no_line() {
-        let password = "a\" username=\"admin\";\nsecurity.protocol=PLAINTEXT\r\\";
-        let entrance = Entrance { bootstrap_servers: None, tls: true, authority: None };
-        let properties = Properties::parse(scram("ann", password, &entrance)["client.properties"].as_bytes()).unwrap();
-        assert_eq!((properties.iter().count(), properties.get("security.protocol")), (3, Some("SASL_SSL")));
-        let jaas: Jaas = properties.get("sasl.jaas.config").unwrap().parse().unwrap();
-        assert_eq!((jaas.option("username"), jaas.option("password")), (Some("ann"), Some(password)));
     }
 }

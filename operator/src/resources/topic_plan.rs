@@ -8,6 +8,7 @@ use kraftd_protocol::metadata_response::{MetadataResponseBroker, MetadataRespons
 use kraftd_wire::NodeId;
 
 use super::item::Obstacle;
+use crate::names::annotation;
 
 /// The next change to an existing topic's partitions.
 #[derive(Debug, PartialEq)]
@@ -15,6 +16,23 @@ pub enum Reshape {
     Nothing,
     Grow(i32),
     Move(Vec<(i32, Vec<NodeId>)>),
+}
+
+/// A topic that a KafkaTopic had is lost if Kafka has none of its name, or one with another id.
+pub fn loss(name: &str, known_id: &str, found_id: Option<&str>) -> Option<Obstacle> {
+    let consent = format!("annotate this KafkaTopic {}=true", annotation::ACCEPT_DATA_LOSS);
+    let message = match found_id {
+        Some(id) if id == known_id => return None,
+        Some(id) => format!(
+            "The topic {name} with the id {known_id} is gone, and something has made another, with the id {id}. That \
+             one is left as it is. Restore the cluster's volumes, or to manage the new topic, {consent}."
+        ),
+        None => format!(
+            "The topic {name} with the id {known_id} is gone. Restore the cluster's volumes, or to make it anew and \
+             empty, {consent}."
+        ),
+    };
+    Some(Obstacle::lasting("TopicLost", message))
 }
 
 /// New partitions take the replication factor of the old, so that changes first.
@@ -51,13 +69,14 @@ fn moves(
         let message = format!("Partition {} has no leader, so its replicas stay as they are.", offline.partition_index);
         return Err(Obstacle::passing("PartitionOffline", message));
     }
-    let candidates: Vec<_> =
+    let mut candidates: Vec<_> =
         brokers.iter().map(|it| Candidate { id: it.node_id, rack: it.rack.as_deref(), fenced: false }).collect();
-    let placed = topic.partitions.iter().map(|it| Placed {
-        replicas: &it.replica_nodes,
-        isr: &it.isr_nodes,
-        leader: it.leader_id,
-    });
+    // Brokers list these in any order, and the next look must choose the replicas that this one has throttled.
+    candidates.sort_by_key(|candidate| candidate.id);
+    let mut partitions: Vec<_> = topic.partitions.iter().collect();
+    partitions.sort_by_key(|partition| partition.partition_index);
+    let placed =
+        partitions.iter().map(|it| Placed { replicas: &it.replica_nodes, isr: &it.isr_nodes, leader: it.leader_id });
     let too_few = || {
         let message = format!(
             "{factor} replicas need as many brokers, and {} are up. Add brokers, or lower replicas.",
@@ -66,7 +85,7 @@ fn moves(
         Obstacle::lasting("TooFewBrokers", message)
     };
     let resized = resize(&candidates, &placed.collect::<Vec<_>>(), factor).ok_or_else(too_few)?;
-    let changed = topic.partitions.iter().zip(resized).filter(|(old, new)| old.replica_nodes != *new);
+    let changed = partitions.iter().zip(resized).filter(|(old, new)| old.replica_nodes != *new);
     Ok(changed.map(|(old, new)| (old.partition_index, new)).collect())
 }
 

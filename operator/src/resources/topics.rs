@@ -13,13 +13,19 @@ use kraftd_protocol::describe_configs_request::DescribeConfigsResource;
 use kraftd_protocol::incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig};
 use kraftd_protocol::metadata_response::MetadataResponseTopic;
 use kraftd_protocol::*;
-use kraftd_wire::ErrorCode;
-use kube::Client;
+use kraftd_wire::{ErrorCode, NodeId, TopicPartition};
+use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject};
 
 use super::access::{Absent, Cluster};
-use super::item::{self, Obstacle};
-use super::topic_plan::{Reshape, config_edits, reshape};
+use super::item::{self, Obstacle, Summary};
+use super::topic_plan::{Reshape, config_edits, loss, reshape};
+use crate::memory::Resizes;
+use crate::names::{Names, annotation, first_few};
+use crate::observe::kafka::{BROKER_RESOURCE, describe};
+use crate::plan::throttles::covers;
+use crate::reconcile::Context;
+use crate::settings::{THROTTLED_RATES, THROTTLED_REPLICAS};
 
 type Item = item::Item<KafkaTopicSpec, KafkaTopicStatus>;
 
@@ -34,10 +40,19 @@ fn topic_name(item: &Item) -> String {
     item.spec.topic_name.clone().unwrap_or_else(|| item.name())
 }
 
-/// Says whether there is unfinished work.
-pub async fn reconcile(client: &Client, cluster: &mut Result<Cluster, Absent>, objects: &[Arc<DynamicObject>]) -> bool {
+/// The id of the topic that the resource has had.
+fn known_id(item: &Item) -> Option<&String> {
+    item.status.topic_id.as_ref().or(item.object.annotations().get(annotation::TOPIC_ID))
+}
+
+pub async fn reconcile(
+    context: &Context,
+    names: &Names,
+    cluster: &mut Result<Cluster, Absent>,
+    objects: &[Arc<DynamicObject>],
+) -> Summary {
     let kind = ApiResource::erase::<KafkaTopic>(&());
-    let mut items: Vec<_> = objects.iter().map(|object| Item::new(client, &kind, object)).collect();
+    let mut items: Vec<_> = objects.iter().map(|object| Item::new(&context.client, &kind, object)).collect();
     item::set_finalizers(&mut items, |spec| spec.when_deleted == WhenDeleted::Delete).await;
     settle_claims(&mut items);
     let is_gone = cluster.as_ref().is_err_and(|absent| absent.is_gone);
@@ -47,19 +62,21 @@ pub async fn reconcile(client: &Client, cluster: &mut Result<Cluster, Absent>, o
         item.is_released = item.is_deleted() && (is_gone || !deletes_data);
     }
     let mut active: Vec<_> = items.iter_mut().filter(|item| item.obstacle.is_none() && !item.is_released).collect();
+    let mut resizes = context.memory.resizes(names);
     let outcome = match cluster {
-        Ok(cluster) => synchronise(&mut cluster.connection, &mut active).await,
+        Ok(cluster) => synchronise(&mut cluster.connection, &mut active, &mut resizes).await,
         Err(absent) => Err(absent.obstacle.clone()),
     };
+    context.memory.note_resizes(names, resizes);
     active.iter_mut().for_each(|item| item.note(outcome.clone()));
-    item::report_all(&items).await
+    item::report_all(context, &items).await
 }
 
 /// A topic belongs to the resource that manages it already, or else to the oldest. One that is being deleted yields
 /// to any other, and so deletes nothing that another still wants.
 fn settle_claims(items: &mut [Item]) {
     items.sort_by_key(|it| {
-        (it.is_deleted(), it.status.topic_id.is_none(), it.object.metadata.creation_timestamp.clone(), it.name())
+        (it.is_deleted(), known_id(it).is_none(), it.object.metadata.creation_timestamp.clone(), it.name())
     });
     let mut owners = BTreeMap::new();
     for item in items.iter_mut().filter(|item| item.is_readable) {
@@ -75,26 +92,38 @@ fn settle_claims(items: &mut [Item]) {
     }
 }
 
-async fn synchronise(kafka: &mut Connection, items: &mut [&mut Item]) -> Result<(), Obstacle> {
+async fn synchronise(kafka: &mut Connection, items: &mut [&mut Item], resizes: &mut Resizes) -> Result<(), Obstacle> {
     if items.is_empty() {
+        resizes.clear();
         return Ok(());
     }
     let moves = kafka.call(&ListPartitionReassignmentsRequest::default()).await?;
     Obstacle::check(moves.error_code, moves.error_message.as_deref())?;
     let moving: BTreeSet<_> = moves.topics.into_iter().map(|topic| topic.name).collect();
+    resizes.retain(|partition, _| moving.contains(&*partition.topic));
     let metadata = kafka.metadata().await?;
     let topics: BTreeMap<_, _> =
         metadata.topics.iter().filter_map(|topic| Some((topic.name.as_deref()?, topic))).collect();
     let (mut missing, mut present) = (Vec::new(), Vec::new());
     for item in items {
         let name = topic_name(item);
-        match topics.get(name.as_str()) {
-            _ if item.is_deleted() => delete(kafka, item).await?,
+        let topic = topics.get(name.as_str()).copied();
+        if item.is_deleted() {
+            delete(kafka, item).await?;
+            continue;
+        }
+        if !may_go_on(kafka, item, topic).await? {
+            continue;
+        }
+        match topic {
             None => missing.push(&mut **item),
             Some(topic) => {
-                observe(&mut item.status, topic);
+                observe(item, topic);
                 let outcome = match reshape(&item.spec, topic, &metadata.brokers, moving.contains(&name)) {
-                    Ok(change) => carry_out(kafka, name, change).await?,
+                    Ok(Reshape::Move(moves)) if !is_throttled(kafka, item, topic, &moves, resizes).await? => {
+                        Err(Obstacle::passing("Throttling", "The copying starts once the cluster has throttled it."))
+                    }
+                    Ok(change) => carry_out(kafka, item, change).await?,
                     Err(obstacle) => Err(obstacle),
                 };
                 item.note(outcome);
@@ -114,8 +143,84 @@ async fn synchronise(kafka: &mut Connection, items: &mut [&mut Item]) -> Result<
     Ok(())
 }
 
-fn observe(status: &mut KafkaTopicStatus, topic: &MetadataResponseTopic) {
-    status.topic_id = Some(topic.topic_id.to_string());
+/// False if the topic that the resource had is lost, and no person has accepted that.
+async fn may_go_on(
+    kafka: &mut Connection,
+    item: &mut Item,
+    topic: Option<&MetadataResponseTopic>,
+) -> Result<bool, Obstacle> {
+    let found_id = topic.map(|topic| topic.topic_id.to_string());
+    let lost = known_id(item).and_then(|known| loss(&topic_name(item), known, found_id.as_deref()));
+    let is_accepted = item.object.annotations().get(annotation::ACCEPT_DATA_LOSS).is_some_and(|it| it == "true");
+    let Some(lost) = lost.filter(|_| !is_accepted) else { return Ok(true) };
+    if topic.is_none() && controller_has(kafka, topic_name(item)).await? {
+        item.note(Err(creating()));
+    } else {
+        item.status.partitions = None;
+        item.status.replicas = None;
+        item.note(Err(lost));
+    }
+    Ok(false)
+}
+
+/// A broker may not have heard of a new topic yet. A trial of creating it goes to the controller.
+async fn controller_has(kafka: &mut Connection, name: String) -> Result<bool, Obstacle> {
+    let topics = vec![CreatableTopic { name, num_partitions: 1, replication_factor: 1, ..Default::default() }];
+    let trial = CreateTopicsRequest { topics, timeout_ms: TIMEOUT_MS, validate_only: true, ..Default::default() };
+    Ok(kafka.call(&trial).await?.topics.iter().any(|it| it.error_code == ErrorCode::TOPIC_ALREADY_EXISTS))
+}
+
+fn creating() -> Obstacle {
+    Obstacle::passing("Creating", "The brokers have yet to learn of the topic.")
+}
+
+/// Records which topic the resource manages. That uses up any consent, which must not cover the next loss too.
+fn bind(item: &mut Item, id: String) {
+    item.annotations.insert(annotation::TOPIC_ID, Some(id.clone()));
+    if item.object.annotations().contains_key(annotation::ACCEPT_DATA_LOSS) {
+        item.annotations.insert(annotation::ACCEPT_DATA_LOSS, None);
+    }
+    item.status.topic_id = Some(id);
+}
+
+/// Asks the cluster's plan, through `resizes`, to throttle the copying that `moves` need, and says whether it has.
+async fn is_throttled(
+    kafka: &mut Connection,
+    item: &Item,
+    topic: &MetadataResponseTopic,
+    moves: &[(i32, Vec<NodeId>)],
+    resizes: &mut Resizes,
+) -> Result<bool, Obstacle> {
+    let name = topic_name(item);
+    let present: BTreeMap<_, _> = topic.partitions.iter().map(|it| (it.partition_index, &it.replica_nodes)).collect();
+    let mut receivers = Vec::new();
+    for (index, replicas) in moves {
+        for &broker in replicas.iter().filter(|broker| present.get(index).is_some_and(|old| !old.contains(broker))) {
+            receivers.push((*index, broker));
+            resizes.insert(TopicPartition::new(name.as_str(), *index), replicas.clone());
+        }
+    }
+    if receivers.is_empty() {
+        return Ok(true);
+    }
+    let unreachable = |error: anyhow::Error| Obstacle::passing("Retrying", error);
+    let keys = |keys: [&str; 2]| Some(keys.map(str::to_owned).to_vec());
+    let rates = describe(kafka, BROKER_RESOURCE, [String::new()], keys(THROTTLED_RATES)).await.map_err(unreachable)?;
+    let lists = describe(kafka, TOPIC_RESOURCE, [name.clone()], keys(THROTTLED_REPLICAS)).await.map_err(unreachable)?;
+    let list = lists.get(&name).and_then(|lists| lists.get(THROTTLED_REPLICAS[1])).map_or("", String::as_str);
+    // A list that the spec sets is put back at each look, so it is the one that counts.
+    let is_listed = item.spec.config.contains_key(THROTTLED_REPLICAS[1])
+        || receivers.iter().all(|&(partition, broker)| covers(list, partition, broker));
+    Ok(is_listed && rates.get("").is_some_and(|rates| THROTTLED_RATES.iter().all(|key| rates.contains_key(*key))))
+}
+
+fn observe(item: &mut Item, topic: &MetadataResponseTopic) {
+    let id = topic.topic_id.to_string();
+    if known_id(item).is_some_and(|known| *known != id) {
+        item.tell("TopicAdopted", format!("Managing the topic with the id {id}, in place of the one that is lost"));
+    }
+    bind(item, id);
+    let status = &mut item.status;
     status.partitions = Some(topic.partitions.len() as i32);
     status.replicas = topic.partitions.iter().map(|partition| partition.replica_nodes.len() as i32).min();
 }
@@ -141,12 +246,13 @@ async fn create(kafka: &mut Connection, items: &mut [&mut Item]) -> Result<(), O
         let name = topic_name(item);
         let result = results.iter().find(|it| it.name == name && it.error_code != ErrorCode::TOPIC_ALREADY_EXISTS);
         let Some(result) = result else {
-            item.note(Err(Obstacle::passing("Creating", "The brokers have yet to learn of the topic.")));
+            item.note(Err(creating()));
             continue;
         };
         item.note(Obstacle::check(result.error_code, result.error_message.as_deref()));
         if result.error_code.is_ok() {
-            item.status.topic_id = Some(result.topic_id.to_string());
+            bind(item, result.topic_id.to_string());
+            item.tell("TopicCreated", format!("Creating the topic {name} with {} partitions", result.num_partitions));
             (item.status.partitions, item.status.replicas) =
                 (Some(result.num_partitions), Some(result.replication_factor.into()));
             item.status.managed_config = item.spec.config.keys().cloned().collect();
@@ -163,11 +269,15 @@ async fn delete(kafka: &mut Connection, item: &mut Item) -> Result<(), Obstacle>
     let mut failures = response.responses.iter().filter(|it| it.error_code != ErrorCode::UNKNOWN_TOPIC_ID);
     item.note(failures.try_for_each(|it| Obstacle::check(it.error_code, it.error_message.as_deref())));
     item.is_released = item.obstacle.is_none();
+    if response.responses.iter().any(|it| it.error_code.is_ok()) {
+        item.tell("TopicDeleted", format!("Deleting the topic {} with its records", topic_name(item)));
+    }
     Ok(())
 }
 
 /// The inner result is about this topic, and the outer about the connection.
-async fn carry_out(kafka: &mut Connection, name: String, change: Reshape) -> Result<Result<(), Obstacle>, Obstacle> {
+async fn carry_out(kafka: &mut Connection, item: &mut Item, change: Reshape) -> Result<Result<(), Obstacle>, Obstacle> {
+    let name = topic_name(item);
     Ok(match change {
         Reshape::Nothing => Ok(()),
         Reshape::Grow(count) => {
@@ -176,6 +286,9 @@ async fn carry_out(kafka: &mut Connection, name: String, change: Reshape) -> Res
                 kafka.call(&CreatePartitionsRequest { topics, timeout_ms: TIMEOUT_MS, ..Default::default() }).await?;
             let checked =
                 response.results.iter().try_for_each(|it| Obstacle::check(it.error_code, it.error_message.as_deref()));
+            if checked.is_ok() {
+                item.tell("TopicChanged", format!("Raising the partitions to {count}"));
+            }
             checked.and(Err(Obstacle::passing("Growing", "Partitions are being added.")))
         }
         Reshape::Move(moves) => {
@@ -191,9 +304,15 @@ async fn carry_out(kafka: &mut Connection, name: String, change: Reshape) -> Res
             }];
             let response = kafka.call(&AlterPartitionReassignmentsRequest { topics, ..Default::default() }).await?;
             let mut results = response.responses.iter().flat_map(|topic| &topic.partitions);
-            Obstacle::check(response.error_code, response.error_message.as_deref())
-                .and(results.try_for_each(|it| Obstacle::check(it.error_code, it.error_message.as_deref())))
-                .and(Err(Obstacle::passing("Reassigning", "Replicas are being moved.")))
+            let checked = Obstacle::check(response.error_code, response.error_message.as_deref())
+                .and(results.try_for_each(|it| Obstacle::check(it.error_code, it.error_message.as_deref())));
+            if checked.is_ok() {
+                item.tell(
+                    "TopicChanged",
+                    format!("Changing the replicas to {}", item.spec.replicas.unwrap_or_default()),
+                );
+            }
+            checked.and(Err(Obstacle::passing("Reassigning", "Replicas are being moved.")))
         }
     })
 }
@@ -216,6 +335,10 @@ async fn configure(kafka: &mut Connection, items: &mut [&mut Item]) -> Result<()
         let edits = config_edits(&item.spec, &item.status.managed_config, &actual);
         let mut outcome = Obstacle::check(described.error_code, described.error_message.as_deref());
         if outcome.is_ok() && !edits.is_empty() {
+            let words = |(key, value): (&String, &Option<String>)| {
+                format!("{key} to {}", value.as_deref().unwrap_or("its default"))
+            };
+            let change = format!("Setting {}", first_few(edits.iter().map(words)));
             let edit = |(name, value): (_, Option<_>)| AlterableConfig {
                 name,
                 config_operation: value.is_none().into(),
@@ -234,6 +357,9 @@ async fn configure(kafka: &mut Connection, items: &mut [&mut Item]) -> Result<()
                 .responses
                 .iter()
                 .try_for_each(|it| Obstacle::check(it.error_code, it.error_message.as_deref()));
+            if outcome.is_ok() {
+                item.tell("TopicChanged", change);
+            }
         }
         if outcome.is_ok() {
             item.status.managed_config = item.spec.config.keys().cloned().collect();

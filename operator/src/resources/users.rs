@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use k8s_openapi::api::core::v1::Secret;
 use kraftd_api::{KafkaUser, KafkaUserSpec, KafkaUserStatus, UserQuotas};
 use kraftd_auth::scram::{ITERATIONS, Mechanism};
 use kraftd_client::Connection;
@@ -11,12 +12,17 @@ use kraftd_protocol::alter_user_scram_credentials_request::{ScramCredentialDelet
 use kraftd_protocol::{AlterUserScramCredentialsRequest, DescribeUserScramCredentialsRequest};
 use kraftd_wire::ErrorCode;
 use kube::api::{ApiResource, DynamicObject};
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, ResourceExt};
 
 use super::access::{Absent, Cluster};
-use super::item::{self, Obstacle};
+use super::credential::Proof;
+use super::item::{self, Obstacle, Summary};
+use super::removals::Removals;
 use super::rights::Rights;
-use super::secret;
+use super::secret::{Keeper, Known};
+use super::{acl_slips, secret};
+use crate::names::Names;
+use crate::reconcile::Context;
 
 type Item = item::Item<KafkaUserSpec, KafkaUserStatus>;
 
@@ -24,8 +30,17 @@ type Item = item::Item<KafkaUserSpec, KafkaUserStatus>;
 const SET_AGAIN_AFTER: Duration = Duration::from_secs(600);
 
 /// The password that each user was last given in Kafka, and when.
-#[derive(Default)]
-pub struct Applied(BTreeMap<String, (String, Instant)>);
+type Applied = BTreeMap<String, (String, Instant)>;
+
+/// One cluster's users, and what lasts from one reconcile of them to the next.
+pub struct Users {
+    context: Arc<Context>,
+    names: Names,
+    secrets: Api<Secret>,
+    applied: Applied,
+    /// By the UID of the KafkaUser.
+    known: BTreeMap<String, Known>,
+}
 
 /// What a cluster has.
 struct Actual {
@@ -33,80 +48,175 @@ struct Actual {
     credentials: BTreeSet<(String, i8)>,
 }
 
-/// Says whether there is unfinished work.
-pub async fn reconcile(
-    client: &Client,
-    cluster: &mut Result<Cluster, Absent>,
-    objects: &[Arc<DynamicObject>],
-    applied: &mut Applied,
-) -> bool {
-    let kind = ApiResource::erase::<KafkaUser>(&());
-    let mut items: Vec<_> = objects.iter().map(|object| Item::new(client, &kind, object)).collect();
-    item::set_finalizers(&mut items, |_| true).await;
-    applied.0.retain(|_, (_, when)| when.elapsed() < SET_AGAIN_AFTER);
-    let is_gone = cluster.as_ref().is_err_and(|absent| absent.is_gone);
-    for item in &mut items {
-        item.is_released = item.is_deleted() && (is_gone || !item.has_finalizer());
+impl Actual {
+    async fn read(cluster: &mut Cluster) -> Result<Self, Obstacle> {
+        let users = cluster.connection.call(&DescribeUserScramCredentialsRequest::default()).await?;
+        Obstacle::check(users.error_code, users.error_message.as_deref())?;
+        let credentials = users
+            .results
+            .iter()
+            .flat_map(|it| it.credential_infos.iter().map(|info| (it.user.clone(), info.mechanism)));
+        let enforces_acls = cluster.enforces_acls();
+        Ok(Self {
+            credentials: credentials.collect(),
+            rights: Rights::read(&mut cluster.connection, enforces_acls).await?,
+        })
     }
-    let mut active: Vec<_> = items.iter_mut().filter(|item| item.obstacle.is_none() && !item.is_released).collect();
-    let outcome = match cluster {
-        Ok(cluster) => synchronise(client, cluster, &mut active, applied).await,
-        Err(absent) => Err(absent.obstacle.clone()),
-    };
-    active.iter_mut().for_each(|item| item.note(outcome.clone()));
-    item::report_all(&items).await
+
+    fn has_password(&self, name: &str, mechanism: Mechanism) -> bool {
+        self.credentials.contains(&(name.to_owned(), mechanism as i8))
+    }
 }
 
-async fn synchronise(
-    client: &Client,
-    cluster: &mut Cluster,
-    items: &mut [&mut Item],
-    applied: &mut Applied,
-) -> Result<(), Obstacle> {
-    if items.is_empty() {
-        return Ok(());
-    }
-    let users = cluster.connection.call(&DescribeUserScramCredentialsRequest::default()).await?;
-    Obstacle::check(users.error_code, users.error_message.as_deref())?;
-    let credentials =
-        users.results.iter().flat_map(|it| it.credential_infos.iter().map(|info| (it.user.clone(), info.mechanism)));
-    let enforces_acls = cluster.enforces_acls();
-    let actual = Actual {
-        credentials: credentials.collect(),
-        rights: Rights::read(&mut cluster.connection, enforces_acls).await?,
-    };
-    for item in items {
-        let name = Cluster::user_name(&item.name(), item.spec.authentication.kind);
-        if item.is_deleted() {
-            item.note(remove(&mut cluster.connection, &actual, &name, enforces_acls).await);
-            item.is_released = item.obstacle.is_none();
-            continue;
+fn kafka_name(item: &Item) -> String {
+    Cluster::user_name(&item.name(), item.spec.authentication.kind)
+}
+
+impl Users {
+    pub fn new(context: &Arc<Context>, names: &Names) -> Self {
+        Self {
+            context: context.clone(),
+            names: names.clone(),
+            secrets: Api::namespaced(context.client.clone(), &names.namespace),
+            applied: Applied::new(),
+            known: BTreeMap::new(),
         }
-        let (kafka, principal) = (&mut cluster.connection, format!("User:{name}"));
-        item.note(actual.rights.set_quotas(kafka, &name, &item.spec.quotas).await);
-        if enforces_acls {
-            item.note(actual.rights.set_acls(kafka, &principal, &item.spec.acls).await);
+    }
+
+    /// The Secret of the user whose certificate ends first, and that second.
+    pub fn first_end(&self) -> Option<(String, i64)> {
+        let ends = self.known.values().filter_map(|known| match &known.credential.proof {
+            Proof::Certificate(certificate) => Some((certificate.end()?, &known.secret_name)),
+            Proof::Password(_) => None,
+        });
+        ends.min().map(|(end, name)| (name.clone(), end))
+    }
+
+    pub async fn reconcile(
+        &mut self,
+        cluster: &mut Result<Cluster, Absent>,
+        objects: &[Arc<DynamicObject>],
+    ) -> Summary {
+        let kind = ApiResource::erase::<KafkaUser>(&());
+        let mut items: Vec<_> = objects.iter().map(|object| Item::new(&self.context.client, &kind, object)).collect();
+        item::set_finalizers(&mut items, |_| true).await;
+        self.applied.retain(|_, (_, when)| when.elapsed() < SET_AGAIN_AFTER);
+        let uids: BTreeSet<_> = objects.iter().filter_map(|object| object.uid()).collect();
+        self.known.retain(|uid, _| uids.contains(uid));
+        for item in &mut items {
+            item.is_released = item.is_deleted() && !item.has_finalizer();
+        }
+        let served = items.iter().filter(|item| !item.is_deleted() && item.status.secret_name.is_some());
+        let served = served.map(kafka_name).collect();
+        let mut active: Vec<_> = items.iter_mut().filter(|item| item.obstacle.is_none() && !item.is_released).collect();
+        let outcome = match cluster {
+            Ok(cluster) => self.synchronise(cluster, &mut active, &served).await,
+            Err(absent) if absent.is_gone => self.put_off_removals(&mut active).await.and(Err(absent.obstacle.clone())),
+            Err(absent) => Err(absent.obstacle.clone()),
+        };
+        active.iter_mut().for_each(|item| item.note(outcome.clone()));
+        item::report_all(&self.context, &items).await
+    }
+
+    /// With no KafkaCluster, deleted users are let go. Their passwords and ACLs must not return with it.
+    async fn put_off_removals(&self, items: &mut [&mut Item]) -> Result<(), Obstacle> {
+        let deleted: Vec<_> = items.iter().filter(|item| item.is_deleted()).map(|item| kafka_name(item)).collect();
+        if deleted.is_empty() {
+            return Ok(());
+        }
+        let client = &self.context.client;
+        Removals::read(client, &self.names).await?.add(client, &self.names, deleted).await?;
+        for item in items.iter_mut().filter(|item| item.is_deleted()) {
+            self.release(item).await;
+        }
+        Ok(())
+    }
+
+    async fn release(&self, item: &mut Item) {
+        if item.obstacle.is_none() {
+            let outcome = secret::delete_copy(&self.secrets, item).await;
+            item.is_released = outcome.is_ok();
+            item.note(outcome);
+        }
+    }
+
+    /// `served` are the users whose present KafkaUsers have had credentials, and so came after any removal.
+    async fn synchronise(
+        &mut self,
+        cluster: &mut Cluster,
+        items: &mut [&mut Item],
+        served: &BTreeSet<String>,
+    ) -> Result<(), Obstacle> {
+        let removals = Removals::read(&self.context.client, &self.names).await?;
+        if items.is_empty() && removals.users.is_empty() {
+            return Ok(());
+        }
+        let mut actual = Actual::read(cluster).await?;
+        for name in removals.users.difference(served) {
+            remove(cluster, &actual, name).await?;
+            actual.credentials.retain(|(user, _)| user != name);
+            actual.rights.forget(name);
+            cluster
+                .tell(&self.context, "UserRemoved", format!("Removing the user {name}, whose KafkaUser was deleted"))
+                .await;
+        }
+        removals.clear().await?;
+        for item in items {
+            if item.is_deleted() {
+                item.note(remove(cluster, &actual, &kafka_name(item)).await);
+                self.release(item).await;
+                if item.is_released {
+                    item.tell("UserRemoved", "Removing the user's password, ACLs and quotas".to_owned());
+                }
+            } else {
+                self.keep(cluster, &actual, item).await;
+            }
+        }
+        Ok(())
+    }
+
+    async fn keep(&mut self, cluster: &mut Cluster, actual: &Actual, item: &mut Item) {
+        let name = kafka_name(item);
+        let principal = format!("User:{name}");
+        let outcome = self.keep_credential(cluster, actual, item, &name).await;
+        item.note(outcome);
+        item.note(actual.rights.set_quotas(&mut cluster.connection, &name, &item.spec.quotas).await);
+        if cluster.enforces_acls() {
+            item.note(actual.rights.set_acls(&mut cluster.connection, &principal, &item.spec.acls).await);
         } else if !item.spec.acls.is_empty() {
             let message = "The cluster enforces no ACLs, so this user can do everything. Set its spec.authorization.";
             item.note(Err(Obstacle::lasting("AuthorizationOff", message)));
         }
-        let secrets = Api::namespaced(client.clone(), &item.object.namespace().unwrap_or_default());
-        let secret_name = item.spec.secret_name.clone().unwrap_or_else(|| item.name());
-        let outcome = match secret::ensure(&secrets, cluster, (&item.object, &item.spec), &secret_name).await {
-            Ok(Some(password)) => set_password(&mut cluster.connection, &actual, applied, &name, password).await,
-            other => other.map(drop),
-        };
-        item.note(outcome);
-        if cluster.entrance(item.spec.authentication.kind).bootstrap_servers.is_none() {
-            let message = format!(
-                "The cluster has no listener with the authentication {:?}. Add one.",
-                item.spec.authentication.kind
-            );
+        item.note(acl_slips::check(&item.spec.acls));
+        let kind = item.spec.authentication.kind;
+        if cluster.listener(kind).is_none() {
+            let message = format!("The cluster has no listener with the authentication {kind:?}. Add one.");
             item.note(Err(Obstacle::lasting("NoListener", message)));
+        } else if cluster.entrance(kind).is_ok_and(|entrance| entrance.bootstrap_servers.is_none()) {
+            item.note(Err(Obstacle::passing("NoListener", "The listener for this user has no address yet.")));
         }
-        (item.status.principal, item.status.secret_name) = (Some(principal), Some(secret_name));
+        item.status.principal = Some(principal);
     }
-    Ok(())
+
+    async fn keep_credential(
+        &mut self,
+        cluster: &mut Cluster,
+        actual: &Actual,
+        item: &mut Item,
+        name: &str,
+    ) -> Result<(), Obstacle> {
+        let uid = item.object.uid().unwrap_or_default();
+        let can_log_in = Mechanism::ALL.iter().any(|&mechanism| actual.has_password(name, mechanism));
+        let known = Keeper { api: &self.secrets, cluster, known: self.known.get(&uid), can_log_in }.keep(item).await?;
+        let proof = known.credential.proof.clone();
+        self.known.insert(uid, known);
+        match proof {
+            Proof::Password(password) => {
+                set_password(&mut cluster.connection, actual, &mut self.applied, name, password).await
+            }
+            Proof::Certificate(_) => Ok(()),
+        }
+    }
 }
 
 /// A request can change a user only once, so each mechanism takes its own.
@@ -117,8 +227,8 @@ async fn set_password(
     name: &str,
     password: String,
 ) -> Result<(), Obstacle> {
-    let is_complete = Mechanism::ALL.iter().all(|&it| actual.credentials.contains(&(name.to_owned(), it as i8)));
-    if is_complete && applied.0.get(name).is_some_and(|(known, _)| *known == password) {
+    let is_complete = Mechanism::ALL.iter().all(|&it| actual.has_password(name, it));
+    if is_complete && applied.get(name).is_some_and(|(known, _)| *known == password) {
         return Ok(());
     }
     for mechanism in Mechanism::ALL {
@@ -133,11 +243,13 @@ async fn set_password(
         }];
         alter(kafka, &AlterUserScramCredentialsRequest { upsertions, ..Default::default() }).await?;
     }
-    applied.0.insert(name.to_owned(), (password, Instant::now()));
+    applied.insert(name.to_owned(), (password, Instant::now()));
     Ok(())
 }
 
-async fn remove(kafka: &mut Connection, actual: &Actual, name: &str, with_acls: bool) -> Result<(), Obstacle> {
+async fn remove(cluster: &mut Cluster, actual: &Actual, name: &str) -> Result<(), Obstacle> {
+    let with_acls = cluster.enforces_acls();
+    let kafka = &mut cluster.connection;
     for mechanism in Mechanism::ALL {
         let deletions =
             vec![ScramCredentialDeletion { name: name.to_owned(), mechanism: mechanism as i8, ..Default::default() }];

@@ -47,6 +47,7 @@ pub fn status(cluster: &KafkaCluster, observed: &Observed, plan: &Plan, now: Tim
         }),
         nodes: layout.map(|layout| nodes(layout, observed, plan, &before)).unwrap_or_default(),
         effective: layout.map(|layout| effective(layout, observed, &before)).or(before.effective.clone()),
+        certificate_authorities: before.certificate_authorities.clone(),
         warnings: plan.warnings.clone(),
         conditions: Vec::new(),
     };

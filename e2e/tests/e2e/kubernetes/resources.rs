@@ -13,7 +13,7 @@ fn resource(kind: &str, name: &str, mut spec: Value) -> Value {
 
 /// Waits until the Ready condition about the current spec has this reason, and gives the status.
 #[track_caller]
-fn wait_for(namespace: &Namespace, what: &str, reason: &str) -> Value {
+pub fn wait_for(namespace: &Namespace, what: &str, reason: &str) -> Value {
     within(Duration::from_secs(90), &format!("{what} is {reason}"), || {
         let mut object = namespace.get(what);
         let condition = &object["status"]["conditions"][0];
@@ -24,9 +24,21 @@ fn wait_for(namespace: &Namespace, what: &str, reason: &str) -> Value {
 }
 
 #[track_caller]
-fn apply(namespace: &Namespace, kind: &str, name: &str, spec: Value, reason: &str) -> Value {
+pub fn apply(namespace: &Namespace, kind: &str, name: &str, spec: Value, reason: &str) -> Value {
     namespace.apply(&resource(kind, name, spec));
     wait_for(namespace, &format!("{kind}/{name}"), reason)
+}
+
+/// Any change of a resource ends the operator's wait for its next look.
+pub fn look_again(namespace: &Namespace, kind: &str) {
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos();
+    namespace.kubectl(&format!("annotate {kind} --all --overwrite look={now}"));
+}
+
+/// The messages of the Events about a topic or a user that have this reason.
+pub fn events(namespace: &Namespace, name: &str, reason: &str) -> Vec<String> {
+    let events = namespace.list(&format!("events --field-selector involvedObject.name={name},reason={reason}"));
+    events.iter().map(|event| text(event, "/message").to_owned()).collect()
 }
 
 fn topic_names(cluster: &KafkaCluster) -> Vec<String> {
@@ -79,7 +91,7 @@ fn topics_are_created_adopted_mended_and_deleted_only_where_the_spec_says_so() {
 }
 
 /// The plain listener's anonymous clients are super users, so that the test can look on.
-fn guarded() -> Value {
+pub fn guarded() -> Value {
     json!({
         "replicas": 1,
         "controllers": {"combined": true},
@@ -137,6 +149,7 @@ fn users_get_working_secrets_and_their_rights_and_lose_both_with_their_resource(
     user("ann", given.clone(), "PasswordMissing");
     let password = "a\" b;\\c";
     run(cluster.command("create secret generic given").arg(format!("--from-literal=password={password}")));
+    cluster.kubectl("label secret given kraftd.io/password-for=ann");
     user("given", json!({"authentication": {"type": "Scram"}}), "NameTaken");
     wait_for(&cluster, "kfu/ann", "Ready");
     let last = secret(&cluster, "ann", "client.properties");
@@ -160,12 +173,20 @@ fn users_get_working_secrets_and_their_rights_and_lose_both_with_their_resource(
     assert_eq!(secret(&cluster, "eve", "client.properties"), before);
     works(&before);
 
-    // As after a restore of the disks alone: the cluster comes back, and its resources do not.
+    // One user is deleted while the cluster is gone. The others vanish, as in a restore of the disks alone.
+    user("joe", spec(json!({"type": "Scram"})), "Ready");
+    let deleted = secret(&cluster, "joe", "client.properties");
     let kept = secret(&cluster, "bob", "client.properties");
     cluster.kubectl("delete kfc demo --cascade=foreground");
+    cluster.kubectl("delete kfu joe --timeout 60s");
+    let removals = cluster.kubectl("get secret demo-removed-users -o json");
     cluster.kubectl("delete kfu,kft --all --timeout 60s");
+    assert!(attempt(&mut cluster.command("replace --force -f -"), &removals).status.success());
     cluster.apply(&KafkaCluster::manifest("demo", &guarded()));
     cluster.wait_until_ready();
+    cluster.kubectl("wait secret/demo-removed-users --for delete --timeout 90s");
+    fails(&deleted);
+    assert!(!clients.tool("AclCommand", "--list").contains("User:joe"));
     user("ida", spec(json!({"type": "Scram"})), "Ready");
     works(&kept);
     works(&before);

@@ -37,7 +37,7 @@ pub fn as_certificate(cluster: &KafkaCluster, user: &str) -> Settings {
     trusting(cluster.secret(user, "ca.crt")).into_iter().chain(own).collect()
 }
 
-fn by_password(cluster: &KafkaCluster, user: &str, mechanism: &str) -> Settings {
+pub fn by_password(cluster: &KafkaCluster, user: &str, mechanism: &str) -> Settings {
     let entries = [("ssl.ca.pem", "ca.crt"), ("sasl.username", "username"), ("sasl.password", "password")];
     let entries = entries.map(|(setting, key)| (setting, cluster.secret(user, key)));
     [("security.protocol", "SASL_SSL".into()), ("sasl.mechanism", mechanism.into())]
@@ -50,6 +50,11 @@ fn by_password(cluster: &KafkaCluster, user: &str, mechanism: &str) -> Settings 
 pub fn is_answered(clients: &Clients, address: &str, settings: &[(&str, String)]) -> bool {
     let arguments = ["-b", address, "-L", "-m", "3", "-d", "protocol"].map(str::to_owned);
     clients.kcat(&arguments, settings).stderr.contains("Received ApiVersionResponse")
+}
+
+/// Whether a client gets as far as the cluster's metadata.
+pub fn logs_in(clients: &Clients, address: &str, settings: &[(&str, String)]) -> bool {
+    clients.kcat(&["-b", address, "-L", "-m", "5"].map(str::to_owned), settings).status.success()
 }
 
 fn listener(name: &str, port: u16, kind: &str, credential: &str) -> Value {

@@ -27,6 +27,7 @@ pub struct Kafka {
     pub recovering: BTreeSet<NodeId>,
     pub defaults: BTreeMap<String, String>,
     pub throttled: BTreeMap<String, [String; 2]>,
+    pub resizes: crate::memory::Resizes,
     /// No move gets any further.
     pub moves_stall: bool,
     /// A person has given up what the quorum lacks.
@@ -139,6 +140,7 @@ impl World {
             partitions: self.partitions.clone(),
             moves_known: true,
             throttled: kafka.throttled.clone(),
+            resizes: kafka.resizes.clone(),
         })
     }
 

@@ -33,6 +33,19 @@ fn a_run_time_setting_restarts_nothing_and_only_the_operators_own_are_removed() 
 }
 
 #[test]
+fn a_password_login_lasts_ten_minutes_unless_the_spec_says_otherwise() {
+    const KEY: &str = "connections.max.reauth.ms";
+    let listeners = json!([{"name": "secure", "port": 9093, "authentication": {"type": "Scram"}}]);
+    let mut world = World::running(json!({"replicas": 3, "listeners": listeners}));
+    let layout = world.plan().layout.unwrap();
+    assert_eq!(layout.properties(NodeId(0)).get(KEY), Some("600000"));
+    // A pod's revision is made from this, and so a pod from before the default is not outdated.
+    assert!(!layout.config.contains_key(KEY));
+    world.edit(json!({"config": {KEY: 0}}));
+    assert_eq!(world.plan().layout.unwrap().properties(NodeId(0)).get(KEY), Some("0"));
+}
+
+#[test]
 fn a_setting_is_removed_however_early_the_operator_died() {
     for steps in 0..12 {
         let mut world = World::dedicated();

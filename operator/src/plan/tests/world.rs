@@ -262,7 +262,7 @@ impl World {
         self.pods.get(&node).is_some_and(|pod| pod.phase == Phase::Ready)
     }
 
-    fn observe(&self) -> Observed {
+    pub fn observe(&self) -> Observed {
         let (quorum, metadata) = (self.quorum(), self.metadata());
         let sounding = |node: &NodeId| {
             let applied_to = self.kafka.log_ends.get(node).copied().unwrap_or_default();

@@ -8,6 +8,8 @@ mod engines;
 mod restores;
 mod rolls;
 mod scaling;
+mod secrets;
 mod slips;
 mod snapshots;
+mod topics_and_users;
 mod volumes;

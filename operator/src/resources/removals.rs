@@ -1,0 +1,69 @@
+//! The users whose KafkaUsers were deleted while there was no KafkaCluster. A Secret lists them until it returns.
+
+use std::collections::BTreeSet;
+
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
+use kube::api::ListParams;
+use kube::{Api, Client, ResourceExt};
+use serde_json::json;
+
+use super::item::Obstacle;
+use crate::certificates::store;
+use crate::names::Names;
+
+const USERS: &str = "removed-users";
+
+pub struct Removals {
+    api: Api<Secret>,
+    secret: Option<Secret>,
+    /// By their names in Kafka.
+    pub users: BTreeSet<String>,
+}
+
+fn name(names: &Names) -> String {
+    format!("{}-removed-users", names.cluster)
+}
+
+impl Removals {
+    pub async fn read(client: &Client, names: &Names) -> Result<Self, Obstacle> {
+        let api = Api::<Secret>::namespaced(client.clone(), &names.namespace);
+        let secret = api.get_opt(&name(names)).await?;
+        let list = store::entries(secret.as_ref()).remove(USERS);
+        let users = list.iter().flat_map(|list| list.lines()).map(str::to_owned).collect();
+        Ok(Self { api, secret: secret.filter(|_| list.is_some()), users })
+    }
+
+    /// Adds to the list, unless the cluster has left no claim to return from.
+    pub async fn add(mut self, client: &Client, names: &Names, users: Vec<String>) -> Result<(), Obstacle> {
+        let claims = Api::<PersistentVolumeClaim>::namespaced(client.clone(), &names.namespace);
+        let claims = claims.list_metadata(&ListParams::default()).await?;
+        if claims.iter().all(|claim| names.node_of_claim(&claim.name_any()).is_none()) {
+            return Ok(());
+        }
+        self.users.extend(users);
+        let entries = [(USERS.to_owned(), Vec::from_iter(self.users).join("\n"))].into();
+        let wanted = store::shaped(self.secret.as_ref(), &name(names), names, &entries, None);
+        match store::put(&self.api, self.secret.as_ref(), wanted).await {
+            // The claims go with the namespace.
+            Err(kube::Error::Api(status))
+                if json!(status)["details"]["causes"][0]["reason"] == "NamespaceTerminating" =>
+            {
+                Ok(())
+            }
+            Err(kube::Error::Api(status)) if status.is_already_exists() => {
+                let message =
+                    format!("The Secret {} is in the way of noting this user's removal. Remove it.", name(names));
+                Err(Obstacle::lasting("NameTaken", message))
+            }
+            outcome => Ok(outcome.map(drop)?),
+        }
+    }
+
+    /// Kafka has none of them any more.
+    pub async fn clear(&self) -> Result<(), Obstacle> {
+        match &self.secret {
+            Some(secret) => Ok(store::delete(&self.api, secret).await?),
+            None => Ok(()),
+        }
+    }
+}
