@@ -10,11 +10,36 @@ replicas: 2
 # The namespaces whose KafkaClusters are run. Empty: all of them.
 namespaces: []
 
-# Whether the operator may read Kubernetes nodes, which spec.rack needs.
+# Whether the operator may read Kubernetes nodes, which spec.rack needs, and StorageClasses.
 readNodes: true
 
 # Whether this release installs and upgrades the CRD. Uninstalling never removes it.
 installCRDs: true
+
+# Whether Kubernetes' roles view, edit and admin cover KafkaClusters, KafkaTopics and KafkaUsers.
+userRoles: true
+
+# The images that a KafkaCluster may name, beside the operator's own. A * at the end stands for any rest. Empty: all.
+allowedImages: []
+
+networkPolicy:
+  # Whether the operator's own pods get a NetworkPolicy.
+  operator: true
+  # Further egress rules for it, as for a proxy or for an API server on an unusual port.
+  operatorEgress: []
+  # Whether the operator writes NetworkPolicies for each cluster. Without any, every pod can reach every listener.
+  clusters: true
+  # The namespaces that may read the metrics of the operator and the nodes. Empty: with monitoring.podMonitor, the
+  # Prometheus Operator's pods in any namespace, and otherwise nobody.
+  metricsNamespaces: []
+
+# Lets Istio's ambient mode through the NetworkPolicies.
+istioAmbient: false
+# true leaves the nodes' user and group ids to OpenShift. auto does so where OpenShift's API is found.
+openShift: auto
+# For nodes, where neither the KafkaCluster nor a LimitRange names the resource. A change restarts no pod.
+defaultResources:
+  requests: {cpu: 50m, memory: 128Mi}
 
 # error, warn, info or debug.
 logLevel: info

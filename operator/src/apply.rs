@@ -97,15 +97,15 @@ impl Writer<'_> {
         if let Some(layout) = self.layout {
             let budgets = plan.budgets.iter().map(|it| objects::budget(layout, self.owner, it.pool, it.min_available));
             budget_written = self.keep::<PodDisruptionBudget>(budgets.collect(), plan).await;
-            let mut services = objects::network::services(layout, self.owner);
+            let mut services = objects::network::services(layout, self.observed, self.owner);
             // A copy's brokers would send its clients on to the original's.
             if layout.is_arriving() {
                 let bootstrap = self.names.bootstrap_service();
                 services.retain(|it| !it["metadata"]["name"].as_str().is_some_and(|name| name.starts_with(&bootstrap)));
             }
             self.keep::<Service>(services, plan).await;
-            let policy = objects::network::policy(layout, self.owner, self.client.default_namespace());
-            self.keep::<NetworkPolicy>(vec![policy], plan).await;
+            let policies = objects::policies::policies(layout, &self.objects.pods, self.owner);
+            self.keep::<NetworkPolicy>(policies, plan).await;
             // Until a volume is formatted, the cluster's id may still change.
             let first = layout.spec.listeners.first().filter(|_| self.observed.volumes.values().any(Volume::is_formed));
             if let Some(servers) = first.and_then(|listener| layout.bootstrap_servers(listener, self.observed)) {
@@ -155,7 +155,7 @@ impl Writer<'_> {
             let written = match found.map(|index| existing.swap_remove(index)) {
                 Some(found) if contains(&json!(found), &object) => Ok(()),
                 Some(found) => self.patch::<K>(&found, without_old_annotations(object, &found)).await,
-                None => self.create::<K>(object).await,
+                None => self.create_or_fall_back::<K>(object).await,
             };
             outcome = outcome.and(written);
         }
@@ -166,6 +166,15 @@ impl Writer<'_> {
             outcome = outcome.and(self.delete::<K>(unwanted).await);
         }
         outcome
+    }
+
+    async fn create_or_fall_back<K: Resource<DynamicType = ()>>(&self, object: Value) -> kube::Result<()> {
+        let Err(refusal) = self.create::<K>(object.clone()).await else { return Ok(()) };
+        let Some(other) = self.layout.and_then(|it| objects::network::with_any_node_port(it, object, &refusal)) else {
+            return Err(refusal);
+        };
+        tracing::warn!("Taking a new node port in {}: {}", self.names.namespace, explain(&refusal));
+        self.create::<K>(other).await
     }
 
     async fn take(&self, step: &Step) -> Result<(), Failure> {

@@ -9,6 +9,7 @@ use kraftd_wire::NodeId;
 use crate::names::{CONTROLLER_PORT, FIRST_CONTROLLER_ID, Names, Pool};
 use crate::observe::Volume;
 use crate::settings::{self, changes_at_run_time};
+use crate::site::Site;
 use crate::volume::agent::{LOG_DIRECTORY, VOLUME};
 use crate::volume::{Founding, Home, Ledger};
 
@@ -34,6 +35,9 @@ pub struct Layout {
     pub nodes: BTreeSet<NodeId>,
     pub wanted_brokers: BTreeSet<NodeId>,
     pub wanted_voters: BTreeSet<NodeId>,
+    /// The nodes whose claims have their disks.
+    pub bound: BTreeSet<NodeId>,
+    pub site: Site,
 }
 
 const SECRET_ENDINGS: [&str; 4] = [".password", ".secret", "sasl.jaas.config", "ssl.keystore.key"];
@@ -141,9 +145,11 @@ impl Layout {
     }
 
     pub fn volume_size(&self, node: NodeId) -> &str {
+        // Some clouds have no disk below 4Gi. One that was made with 2Gi is large enough, and its class may not grow.
+        let for_metadata = if self.bound.contains(&node) { "2Gi" } else { "4Gi" };
         match Pool::of(node) {
             Pool::Broker => self.spec.storage.size.as_deref().unwrap_or("10Gi"),
-            Pool::Controller => self.spec.controllers.storage.size.as_deref().unwrap_or("2Gi"),
+            Pool::Controller => self.spec.controllers.storage.size.as_deref().unwrap_or(for_metadata),
         }
     }
 

@@ -1,14 +1,14 @@
 //! A node's listeners: where each is reached, and the settings that secure it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use kraftd_api::{Listener, ListenerType, UserCredential};
+use kraftd_api::{Listener, ListenerType, Login, UserCredential};
 use kraftd_config::Properties;
 use kraftd_wire::{Endpoint, NodeId};
 
 use crate::certificates::files;
 use crate::layout::Layout;
-use crate::names::{CONTROLLER_PORT, Pool, REPLICATION_PORT};
+use crate::names::{CONTROLLER_PORT, Pool, REPLICATION_PORT, first_few};
 use crate::observe::Observed;
 
 /// Who a node or the operator is on the ports 9090 and 9091. No KafkaUser's name has a colon, and every
@@ -111,6 +111,28 @@ impl Layout {
         hosts
     }
 
+    /// What admission would refuse in a new listener, and addresses that turn out to be shared.
+    pub fn listener_warnings(&self, observed: &Observed) -> Vec<String> {
+        let warnings = |listener| [unasked_exposure(listener), self.shared_address(listener, observed)];
+        self.spec.listeners.iter().flat_map(warnings).flatten().collect()
+    }
+
+    fn shared_address(&self, listener: &Listener, observed: &Observed) -> Option<String> {
+        let mut brokers_at = BTreeMap::<String, Vec<NodeId>>::new();
+        for broker in self.brokers() {
+            if let Some(address) = self.address(broker, listener, observed) {
+                brokers_at.entry(address.to_string()).or_default().push(broker);
+            }
+        }
+        let (address, brokers) = brokers_at.into_iter().find(|(_, brokers)| brokers.len() > 1)?;
+        Some(format!(
+            "The listener {} gives the brokers {} one address, {address}, so clients cannot reach each of them. Put \
+             {{id}} in advertisedHost, or set firstAdvertisedPort",
+            listener.name,
+            first_few(brokers)
+        ))
+    }
+
     /// Adds the settings of a node's listeners and of its authorizer.
     pub fn configure_listeners(&self, node: NodeId, properties: &mut Properties) {
         let list = |address: &dyn Fn(u16) -> String| {
@@ -120,11 +142,12 @@ impl Layout {
         properties.set("advertised.listeners", list(&|port| self.names.endpoint(node, port).to_string()));
         properties.set("controller.listener.names", "CONTROLLER");
         let mut protocols = vec!["CONTROLLER:SSL".to_owned()];
-        secure_for_nodes("controller", properties);
+        // A node without the role only dials that listener.
+        secure_for_nodes("controller", self.is_voter(node), properties);
         if Pool::of(node) == Pool::Broker {
             properties.set("inter.broker.listener.name", "REPLICATION");
             protocols.push("REPLICATION:SSL".to_owned());
-            secure_for_nodes("replication", properties);
+            secure_for_nodes("replication", true, properties);
         }
         for listener in self.client_listeners(node) {
             protocols.push(format!("{}:{}", listener.name.to_uppercase(), secure_for_clients(listener, properties)));
@@ -136,6 +159,22 @@ impl Layout {
             properties.set("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer");
             properties.set("super.users", users.collect::<Vec<_>>().join(";"));
         }
+    }
+}
+
+fn unasked_exposure(listener: &Listener) -> Option<String> {
+    let name = &listener.name;
+    match &listener.authentication {
+        _ if listener.kind == ListenerType::Internal => None,
+        None => Some(format!(
+            "The listener {name} lets in anyone outside who can reach it. Give it a login, or confirm that with \
+             authentication: {{type: None}}"
+        )),
+        Some(login) if login.kind == Login::Scram && listener.tls.is_none() && !login.allow_plaintext => Some(format!(
+            "The listener {name} takes passwords from outside without TLS. Add tls: {{}}, or confirm that with \
+             authentication.allowPlaintext: true"
+        )),
+        Some(_) => None,
     }
 }
 
@@ -153,8 +192,11 @@ fn require_certificates(properties: &mut Properties, listener: &str, trusted: &s
     properties.set(format!("listener.name.{listener}.ssl.client.auth"), "required");
 }
 
-fn secure_for_nodes(listener: &str, properties: &mut Properties) {
+fn secure_for_nodes(listener: &str, is_served: bool, properties: &mut Properties) {
     set_store(properties, listener, "keystore", files::NODE);
+    if !is_served {
+        return set_store(properties, listener, "truststore", files::NODE_CAS);
+    }
     require_certificates(properties, listener, files::NODE_CAS);
     properties.set(format!("listener.name.{listener}.ssl.principal.mapping.rules"), format!("RULE:^.*$/{NODE_USER}/"));
 }

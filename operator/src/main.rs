@@ -15,6 +15,7 @@ mod listeners;
 mod memory;
 mod metrics;
 mod names;
+mod node_ports;
 mod objects;
 mod observe;
 mod plan;
@@ -23,6 +24,7 @@ mod reference;
 mod resources;
 mod revision;
 mod settings;
+mod site;
 mod status;
 mod volume;
 
@@ -46,7 +48,7 @@ use crate::reconcile::Context;
 #[command(version)]
 enum Command {
     /// Reconcile KafkaClusters, whenever this replica holds the lease
-    Run(Run),
+    Run(Box<Run>),
     /// Print a CustomResourceDefinition
     Crd {
         #[arg(value_parser = ["kafkaclusters", "kafkatopics", "kafkausers"])]
@@ -79,6 +81,8 @@ struct Run {
     /// Serve /metrics on this port
     #[arg(long)]
     http_port: Option<u16>,
+    #[command(flatten)]
+    platform: site::Platform,
 }
 
 #[derive(Subcommand)]
@@ -119,7 +123,7 @@ async fn main() -> ExitCode {
         log.with_ansi(std::io::stderr().is_terminal()).with_target(false).init();
     }
     let outcome = match command {
-        Command::Run(arguments) => run(arguments).await,
+        Command::Run(arguments) => run(*arguments).await,
         Command::Crd { plural } => print_definition(&plural),
         Command::Reference => write!(std::io::stdout(), "{}", reference::page()).map_err(Into::into),
         Command::Volume(Volume::Prepare) => volume::agent::prepare(),
@@ -145,7 +149,7 @@ fn print_definition(plural: &str) -> Result<()> {
 }
 
 async fn run(arguments: Run) -> Result<()> {
-    let Run { default_image, namespaces, lease, identity, http_port } = arguments;
+    let Run { default_image, namespaces, lease, identity, http_port, platform } = arguments;
     let metrics = Arc::new(metrics::Metrics::default());
     if let Some(port) = http_port {
         // The first takes IPv4 too, and fails where there is no IPv6.
@@ -158,7 +162,8 @@ async fn run(arguments: Run) -> Result<()> {
     let watcher = api_server::for_watches(config.clone())?;
     let client = api_server::for_calls(config, api_server::CALL_TIMEOUT)?;
     let mut election = Election::new(client.clone(), lease, identity.clone());
-    let context = Arc::new(Context { client, watcher, default_image, identity, metrics, memory: Arc::default() });
+    let context =
+        Arc::new(Context { client, watcher, default_image, identity, metrics, platform, memory: Arc::default() });
 
     let lead = async {
         election.win().await;

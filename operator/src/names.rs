@@ -142,6 +142,11 @@ impl Names {
         format!("{}-{}", broker.map_or(self.bootstrap_service(), |broker| self.pod(broker)), listener.name)
     }
 
+    /// No cluster's name has a dot, so this is no other cluster's policy.
+    pub fn egress_policy(&self) -> String {
+        format!("{}.egress", self.cluster)
+    }
+
     pub fn node_secret(&self, node: NodeId) -> String {
         format!("{}-tls", self.pod(node))
     }

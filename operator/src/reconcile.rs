@@ -27,8 +27,9 @@ use crate::names::{Labels, Names, OPERATOR, label};
 use crate::observe::kafka::{self, Caller};
 use crate::observe::kubernetes::Objects;
 use crate::observe::lookout::Lookout;
-use crate::observe::{Observed, Refusal, disks, trial};
+use crate::observe::{Observed, Refusal, disks, site, trial};
 use crate::plan::{self, Defaults, Note, Plan};
+use crate::site::{Platform, Site};
 use crate::volume::Order;
 use crate::{apply, engine, events, objects, status};
 
@@ -47,6 +48,7 @@ pub struct Context {
     pub identity: String,
     pub metrics: Arc<crate::metrics::Metrics>,
     pub memory: Arc<crate::memory::Memory>,
+    pub platform: Platform,
 }
 
 impl Context {
@@ -125,11 +127,12 @@ async fn reconcile(context: &Context, lookouts: &Lookouts, key: &Cluster) -> kub
     // The rest may fail each time, in a process that has reported nothing yet.
     cluster.status.iter().for_each(|status| context.metrics.note(namespace, name, status));
     let objects = Objects::list(client, &cluster).await?;
+    let site = site::survey(client, &Names::of(&cluster), &context.platform).await?;
     let store = Store::new(client, &context.memory, &cluster);
     let node_ca = Authority::load(&store, Side::Node).await;
     let tls = node_ca.as_ref().map_err(|failure| failure.note().message.clone()).and_then(|it| it.operator_tls(now));
     let caller = tls.map(|tls| Caller { names: Names::of(&cluster), tls });
-    let mut observed = observe(client, &cluster, &objects, &caller, now).await;
+    let mut observed = observe(client, &cluster, &objects, site, &caller, now).await;
     if let Ok(metadata) = &mut observed.metadata {
         metadata.resizes = context.memory.resizes(&store.names);
     }
@@ -232,6 +235,7 @@ async fn observe(
     client: &Client,
     cluster: &KafkaCluster,
     objects: &Objects,
+    site: Site,
     caller: &Result<Caller, String>,
     now: Timestamp,
 ) -> Observed {
@@ -256,7 +260,7 @@ async fn observe(
     if let (true, Ok(caller), Ok(metadata)) = (moves, caller, &mut metadata) {
         metadata.disks = disks::survey(caller, &metadata.unfenced).await;
     }
-    Observed { volumes, exposures: objects.exposures(now), pods, quorum, metadata, soundings, refusal: None }
+    Observed { volumes, exposures: objects.exposures(now), site, pods, quorum, metadata, soundings, refusal: None }
 }
 
 fn new_cluster_id() -> String {

@@ -728,7 +728,9 @@ spec:
                         nullable: true
                         type: string
                       securityContext:
-                        description: Replaces the default, which runs as user and group 1000 under the runtime's seccomp profile.
+                        description: |-
+                          Replaces the default, which runs under the runtime's seccomp profile as user and group 1000, or as those that
+                          OpenShift assigns.
                         nullable: true
                         properties:
                           appArmorProfile:
@@ -944,7 +946,7 @@ spec:
                             type: string
                         type: object
                       size:
-                        description: By default 10Gi for a broker and 2Gi for a controller. Volumes grow to it, and never shrink.
+                        description: By default 10Gi for a broker and 4Gi for a new controller. Volumes grow to it, and never shrink.
                         maxLength: 32
                         nullable: true
                         type: string
@@ -983,7 +985,9 @@ spec:
                       rule: self.matches('^[^[:space:]]+$')
                 type: object
               listeners:
-                description: The ports for clients. By default there is one, named plain, on 9092, with no TLS and no authentication.
+                description: |-
+                  The ports for clients. By default there is one, named plain, on 9092, with no TLS and no login, for the
+                  cluster's own namespace.
                 items:
                   description: A port for clients.
                   properties:
@@ -1001,20 +1005,38 @@ spec:
                       description: For the listener's Services. In a value, {id} stands for the node id, or for `bootstrap`.
                       type: object
                     authentication:
-                      description: 'Absent: every client is `User:ANONYMOUS`.'
+                      description: 'Absent: every client is `User:ANONYMOUS`. A listener that goes outside must have it.'
                       nullable: true
                       properties:
+                        allowPlaintext:
+                          description: Allows Scram without TLS on a listener that goes outside, as behind a load balancer that ends TLS itself.
+                          type: boolean
                         type:
-                          description: '`Scram` for a password, or `Tls` for a certificate from the cluster''s CA for users.'
+                          description: '`Scram` for a password, `Tls` for a certificate from the cluster''s CA for users, or `None` for no login.'
                           enum:
                           - Scram
                           - Tls
+                          - None
                           type: string
                       required:
                       - type
                       type: object
+                    bootstrapNodePort:
+                      description: 'For a NodePort listener: the bootstrap Service''s node port. By default Kubernetes chooses one, which then stays.'
+                      format: uint16
+                      maximum: 65535.0
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
                     firstAdvertisedPort:
                       description: The port that broker 0 advertises. Each other broker adds its node id.
+                      format: uint16
+                      maximum: 56535.0
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                    firstNodePort:
+                      description: 'For a NodePort listener: broker 0''s node port. Each other broker adds its node id. By default Kubernetes chooses.'
                       format: uint16
                       maximum: 56535.0
                       minimum: 1.0
@@ -1032,7 +1054,9 @@ spec:
                       - message: give the listener a name of at most 15 lower-case letters and digits, other than controller, replication and http
                         rule: self.matches('^[a-z][a-z0-9]{0,14}$') && !(self in ['controller', 'replication', 'http'])
                     networkPolicyPeers:
-                      description: The peers that the cluster's NetworkPolicy admits to this port. By default, all.
+                      description: |-
+                        The peers that the cluster's NetworkPolicy admits to this port. By default, the cluster's own namespace for an
+                        Internal listener with no login, and otherwise all.
                       items:
                         properties:
                           ipBlock:
@@ -1145,6 +1169,16 @@ spec:
                     rule: (has(self.type) && self.type == 'LoadBalancer') || !(has(self.loadBalancerClass) || has(self.sourceRanges))
                   - message: annotations go on a listener's own Services, which only NodePort and LoadBalancer have
                     rule: (has(self.type) && self.type != 'Internal') || !has(self.annotations)
+                  - message: 'bootstrapNodePort and firstNodePort need type: NodePort'
+                    rule: (has(self.type) && self.type == 'NodePort') || !(has(self.bootstrapNodePort) || has(self.firstNodePort))
+                  - message: 'anyone outside who reaches this listener would get in: add authentication of the type Scram or Tls, or ask for that with authentication: {type: None}'
+                    optionalOldSelf: true
+                    rule: '!has(self.type) || self.type == ''Internal'' || has(self.authentication) || (oldSelf.hasValue() && self == oldSelf.value())'
+                  - message: 'logins by password would leave Kubernetes unencrypted: add tls: {}, or ask for that with authentication.allowPlaintext: true'
+                    optionalOldSelf: true
+                    rule: '!has(self.type) || self.type == ''Internal'' || has(self.tls) || !has(self.authentication) || self.authentication.type != ''Scram'' || (has(self.authentication.allowPlaintext) && self.authentication.allowPlaintext) || (oldSelf.hasValue() && self == oldSelf.value())'
+                  - message: 'remove allowPlaintext: it is for Scram on a NodePort or LoadBalancer listener without tls'
+                    rule: '!has(self.authentication) || !has(self.authentication.allowPlaintext) || !self.authentication.allowPlaintext || (self.authentication.type == ''Scram'' && !has(self.tls) && has(self.type) && self.type != ''Internal'')'
                 maxItems: 16
                 minItems: 1
                 type: array
@@ -1682,7 +1716,9 @@ spec:
                     nullable: true
                     type: string
                   securityContext:
-                    description: Replaces the default, which runs as user and group 1000 under the runtime's seccomp profile.
+                    description: |-
+                      Replaces the default, which runs under the runtime's seccomp profile as user and group 1000, or as those that
+                      OpenShift assigns.
                     nullable: true
                     properties:
                       appArmorProfile:
@@ -1934,7 +1970,7 @@ spec:
                         type: string
                     type: object
                   size:
-                    description: By default 10Gi for a broker and 2Gi for a controller. Volumes grow to it, and never shrink.
+                    description: By default 10Gi for a broker and 4Gi for a new controller. Volumes grow to it, and never shrink.
                     maxLength: 32
                     nullable: true
                     type: string
@@ -1950,6 +1986,11 @@ spec:
               rule: '!has(self.controllers) || !has(self.controllers.combined) || !self.controllers.combined || !has(self.controllers.replicas) || self.controllers.replicas <= self.replicas'
             - message: 'clusterId is written on the volumes and cannot change: put the old value back'
               rule: '!has(oldSelf.clusterId) || (has(self.clusterId) && self.clusterId == oldSelf.clusterId)'
+            - message: 'advertisedHost would give all brokers one address: put {id} in it, or add firstAdvertisedPort'
+              optionalOldSelf: true
+              rule: oldSelf.hasValue() || self.replicas == 1 || !has(self.listeners) || self.listeners.all(it, !has(it.advertisedHost) || it.advertisedHost.contains('{id}') || has(it.firstAdvertisedPort) || (has(it.type) && it.type == 'NodePort'))
+            - message: 'advertisedHost would give all brokers one address: put {id} in it, or add firstAdvertisedPort'
+              rule: self.replicas == 1 || !has(self.listeners) || self.listeners.all(it, !has(it.advertisedHost) || it.advertisedHost.contains('{id}') || has(it.firstAdvertisedPort) || (has(it.type) && it.type == 'NodePort') || (oldSelf.replicas > 1 && has(oldSelf.listeners) && it in oldSelf.listeners))
           status:
             default:
               observedGeneration: -1

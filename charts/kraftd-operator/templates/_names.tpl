@@ -21,3 +21,22 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
+
+{{/* Not empty if the release has cluster-wide objects. Whoever installs any other may have rights in namespaces alone. */}}
+{{- define "kraftd.isClusterWide" -}}
+{{ if or .Values.installCRDs .Values.readNodes (not .Values.namespaces) }}true{{ end }}
+{{- end }}
+
+{{/* Selects a list of namespaces by their names. */}}
+{{- define "kraftd.namespaceSelector" -}}
+{"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "In", "values": {{ toJson . }}}]}
+{{- end }}
+
+{{/* Who may read the metrics, if anyone: a NetworkPolicy's peer, in JSON. */}}
+{{- define "kraftd.metricsPeer" -}}
+{{- if (.Values.networkPolicy).metricsNamespaces -}}
+{"namespaceSelector": {{ include "kraftd.namespaceSelector" .Values.networkPolicy.metricsNamespaces }}}
+{{- else if .Values.monitoring.podMonitor -}}
+{"namespaceSelector": {}, "podSelector": {"matchExpressions": [{"key": "app.kubernetes.io/name", "operator": "In", "values": ["prometheus", "prometheus-agent"]}]}}
+{{- end }}
+{{- end }}

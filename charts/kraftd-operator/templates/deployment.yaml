@@ -38,6 +38,20 @@ spec:
             {{- with .Values.namespaces }}
             - --namespaces={{ join "," . }}
             {{- end }}
+            - --network-policies={{ dig "clusters" true (.Values.networkPolicy | default dict) }}
+            {{- with include "kraftd.metricsPeer" . }}
+            - {{ print "--metrics-peer=" . | quote }}
+            {{- end }}
+            {{- if .Values.istioAmbient }}
+            - --istio-ambient
+            {{- end }}
+            {{- $isDetected := .Capabilities.APIVersions.Has "security.openshift.io/v1" }}
+            {{- if kindIs "bool" .Values.openShift | ternary .Values.openShift $isDetected }}
+            - --assigned-user-ids
+            {{- end }}
+            {{- with .Values.defaultResources }}
+            - {{ toJson . | print "--default-resources=" | quote }}
+            {{- end }}
           env:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}

@@ -36,6 +36,7 @@ rules: {{- include (print "kraftd.rules." $.purpose) $.root | nindent 2 }}
 - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
 - {apiGroups: [""], resources: [persistentvolumeclaims, services, configmaps], verbs: [list, create, patch, delete]}
+- {apiGroups: [""], resources: [limitranges], verbs: [list]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, create, patch, delete]}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, create, patch, delete]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
@@ -48,6 +49,7 @@ rules: {{- include (print "kraftd.rules." $.purpose) $.root | nindent 2 }}
 
 {{- define "kraftd.rules.racks" -}}
 - {apiGroups: [""], resources: [nodes], verbs: [get]}
+- {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get]}
 {{- end -}}
 
 apiVersion: v1

@@ -4,6 +4,7 @@ mod backup;
 mod clients;
 mod faults;
 mod kafka_cluster;
+mod reach;
 mod volume;
 
 use std::process::Command;
@@ -16,6 +17,7 @@ pub use backup::{Backup, PutBack, Restore};
 pub use clients::Clients;
 pub use faults::Machine;
 pub use kafka_cluster::KafkaCluster;
+pub use reach::Prober;
 
 use crate::{Observation, Outcome, Scratch, attempt, run, within};
 

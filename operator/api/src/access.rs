@@ -25,6 +25,33 @@ use crate::spec::is_default;
         "rule": "(has(self.type) && self.type != 'Internal') || !has(self.annotations)",
         "message": "annotations go on a listener's own Services, which only NodePort and LoadBalancer have",
     },
+    {
+        "rule": "(has(self.type) && self.type == 'NodePort') || !(has(self.bootstrapNodePort) || has(self.firstNodePort))",
+        "message": "bootstrapNodePort and firstNodePort need type: NodePort",
+    },
+    // A stored listener passes these two while it is unchanged. Kubernetes' own ratcheting would not do: before 1.33
+    // it does not cover writes of status.
+    {
+        "rule": "!has(self.type) || self.type == 'Internal' || has(self.authentication) \
+                 || (oldSelf.hasValue() && self == oldSelf.value())",
+        "optionalOldSelf": true,
+        "message": "anyone outside who reaches this listener would get in: add authentication of the type Scram or Tls, \
+                    or ask for that with authentication: {type: None}",
+    },
+    {
+        "rule": "!has(self.type) || self.type == 'Internal' || has(self.tls) || !has(self.authentication) \
+                 || self.authentication.type != 'Scram' \
+                 || (has(self.authentication.allowPlaintext) && self.authentication.allowPlaintext) \
+                 || (oldSelf.hasValue() && self == oldSelf.value())",
+        "optionalOldSelf": true,
+        "message": "logins by password would leave Kubernetes unencrypted: add tls: {}, or ask for that with \
+                    authentication.allowPlaintext: true",
+    },
+    {
+        "rule": "!has(self.authentication) || !has(self.authentication.allowPlaintext) || !self.authentication.allowPlaintext \
+                 || (self.authentication.type == 'Scram' && !has(self.tls) && has(self.type) && self.type != 'Internal')",
+        "message": "remove allowPlaintext: it is for Scram on a NodePort or LoadBalancer listener without tls",
+    },
 ]))]
 pub struct Listener {
     /// Names it in status and on Services: at most 15 lower-case letters and digits.
@@ -49,7 +76,7 @@ pub struct Listener {
     #[serde(default, skip_serializing_if = "is_default")]
     pub tls: Option<ListenerTls>,
 
-    /// Absent: every client is `User:ANONYMOUS`.
+    /// Absent: every client is `User:ANONYMOUS`. A listener that goes outside must have it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub authentication: Option<ListenerAuthentication>,
 
@@ -66,6 +93,16 @@ pub struct Listener {
     #[schemars(range(min = 1, max = 56535))]
     pub first_advertised_port: Option<u16>,
 
+    /// For a NodePort listener: the bootstrap Service's node port. By default Kubernetes chooses one, which then stays.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(range(min = 1))]
+    pub bootstrap_node_port: Option<u16>,
+
+    /// For a NodePort listener: broker 0's node port. Each other broker adds its node id. By default Kubernetes chooses.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(range(min = 1, max = 56535))]
+    pub first_node_port: Option<u16>,
+
     /// For the listener's Services. In a value, {id} stands for the node id, or for `bootstrap`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub annotations: BTreeMap<String, String>,
@@ -78,7 +115,8 @@ pub struct Listener {
     #[serde(default, skip_serializing_if = "is_default")]
     pub source_ranges: Vec<String>,
 
-    /// The peers that the cluster's NetworkPolicy admits to this port. By default, all.
+    /// The peers that the cluster's NetworkPolicy admits to this port. By default, the cluster's own namespace for an
+    /// Internal listener with no login, and otherwise all.
     #[serde(default, skip_serializing_if = "is_default")]
     pub network_policy_peers: Vec<NetworkPolicyPeer>,
 }
@@ -86,7 +124,11 @@ pub struct Listener {
 impl Listener {
     /// What its clients prove who they are with.
     pub fn credential(&self) -> Option<UserCredential> {
-        self.authentication.as_ref().map(|authentication| authentication.kind)
+        match self.authentication.as_ref()?.kind {
+            Login::Scram => Some(UserCredential::Scram),
+            Login::Tls => Some(UserCredential::Tls),
+            Login::None => None,
+        }
     }
 }
 
@@ -120,9 +162,22 @@ pub struct ListenerTls {
 
 /// How a listener's clients prove who they are.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct ListenerAuthentication {
     #[serde(rename = "type")]
-    pub kind: UserCredential,
+    pub kind: Login,
+
+    /// Allows Scram without TLS on a listener that goes outside, as behind a load balancer that ends TLS itself.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allow_plaintext: bool,
+}
+
+/// `Scram` for a password, `Tls` for a certificate from the cluster's CA for users, or `None` for no login.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum Login {
+    Scram,
+    Tls,
+    None,
 }
 
 /// With it, ACLs are enforced, and what they do not allow is denied.

@@ -33,10 +33,27 @@ fn cluster() -> Value {
     if let Some(listeners) = spec["properties"]["listeners"].as_object_mut() {
         listeners.remove("default");
     }
+    if let Some(rules) = spec["x-kubernetes-validations"].as_array_mut() {
+        rules.extend(distinct_addresses());
+    }
     drop_nested_descriptions(&mut spec["properties"]["listeners"]["items"]["properties"]["networkPolicyPeers"]);
     shorten_pod_fields(spec);
     shorten_pod_fields(&mut spec["properties"]["controllers"]);
     definition
+}
+
+/// Refuses an `advertisedHost` that gives several brokers one address: in a new cluster, and where an edit brings that
+/// about. One rule for both would be refused as too costly, since the sizes in an optional `oldSelf` are unknown.
+fn distinct_addresses() -> [Value; 2] {
+    let message = "advertisedHost would give all brokers one address: put {id} in it, or add firstAdvertisedPort";
+    let each = "self.replicas == 1 || !has(self.listeners) || self.listeners.all";
+    let distinct = "!has(it.advertisedHost) || it.advertisedHost.contains('{id}') || has(it.firstAdvertisedPort) \
+                    || (has(it.type) && it.type == 'NodePort')";
+    let stored = "oldSelf.replicas > 1 && has(oldSelf.listeners) && it in oldSelf.listeners";
+    [
+        json!({"rule": format!("oldSelf.hasValue() || {each}(it, {distinct})"), "optionalOldSelf": true, "message": message}),
+        json!({"rule": format!("{each}(it, {distinct} || ({stored}))"), "message": message}),
+    ]
 }
 
 /// Rules cannot look into a map whose values have mixed types, so each refused key is a field that no value satisfies.

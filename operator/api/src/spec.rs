@@ -143,7 +143,8 @@ pub struct KafkaClusterSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     pub rack: Option<Rack>,
 
-    /// The ports for clients. By default there is one, named plain, on 9092, with no TLS and no authentication.
+    /// The ports for clients. By default there is one, named plain, on 9092, with no TLS and no login, for the
+    /// cluster's own namespace.
     #[serde(default = "plain_listener")]
     #[schemars(length(min = 1, max = 16), extend(
         "x-kubernetes-list-type" = "map",
@@ -230,7 +231,7 @@ pub struct Controllers {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Storage {
-    /// By default 10Gi for a broker and 2Gi for a controller. Volumes grow to it, and never shrink.
+    /// By default 10Gi for a broker and 4Gi for a new controller. Volumes grow to it, and never shrink.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 32), extend("x-kubernetes-validations" = [{
         "rule": "self.matches('^[1-9][0-9]*([.][0-9]+)?[MGTP]i?$')",
@@ -341,7 +342,8 @@ pub struct PodTemplate {
     #[serde(default, skip_serializing_if = "is_default")]
     pub image_pull_secrets: Option<Vec<LocalObjectReference>>,
 
-    /// Replaces the default, which runs as user and group 1000 under the runtime's seccomp profile.
+    /// Replaces the default, which runs under the runtime's seccomp profile as user and group 1000, or as those that
+    /// OpenShift assigns.
     #[serde(default, skip_serializing_if = "is_default")]
     pub security_context: Option<PodSecurityContext>,
 

@@ -1,11 +1,13 @@
 //! How the pod of an Apache Kafka node differs from a kraftd node's.
 
+use k8s_openapi::api::core::v1::ResourceRequirements;
 use kraftd_wire::NodeId;
 use serde_json::{Value, json};
 
 use super::launch::{AGENT, SCRATCH};
 use crate::layout::Layout;
 use crate::names::{HTTP_PORT, OPERATOR};
+use crate::objects::scheduling::resources;
 
 /// The container that runs the node. The one named `kraftd` then answers the probes, and has the tools.
 pub const KAFKA_CONTAINER: &str = "kafka";
@@ -18,6 +20,18 @@ fn push(list: &mut Value, item: Value) {
         Value::Array(items) => items.push(item),
         absent => *absent = json!([item]),
     }
+}
+
+/// A quota needs of every container what it needs of the node's own.
+fn probes_resources(layout: &Layout, node: &ResourceRequirements) -> Value {
+    let small = [("cpu", "100m"), ("memory", "128Mi")];
+    // Equal requests and limits leave a Guaranteed pod so.
+    if node.limits.is_some() {
+        return json!({"requests": Value::from_iter(small), "limits": Value::from_iter(small)});
+    }
+    let is_needed =
+        |name: &str| node.requests.iter().any(|it| it.contains_key(name)) && !layout.site.ranged.contains(name);
+    json!({"requests": Value::from_iter(small.into_iter().filter(|(name, _)| is_needed(name)))})
 }
 
 /// Turns a kraftd node's pod into one that runs Apache Kafka.
@@ -37,12 +51,14 @@ pub fn adapt(pod: &mut Value, layout: &Layout, node: NodeId) {
     };
     let lending =
         like_it(json!(LENDING_CONTAINER), json!([OPERATOR, "apache-kafka", "lend"]), kafka["resources"].clone());
-    // Equal requests and limits leave a Guaranteed pod so.
-    let small = json!({"cpu": "100m", "memory": "128Mi"});
-    let limited = layout.resources(node).limits.as_ref();
-    let resources = if limited.is_some() { json!({"requests": small, "limits": small}) } else { json!({}) };
+    let own = resources(layout, node);
+    let limited = own.limits.as_ref();
     let (id, host) = (format!("--node-id={node}"), format!("--host={}", layout.names.endpoint(node, 0).host));
-    let probes = like_it(kafka["name"].clone(), json!([OPERATOR, "apache-kafka", "probes", id, host]), resources);
+    let probes = like_it(
+        kafka["name"].clone(),
+        json!([OPERATOR, "apache-kafka", "probes", id, host]),
+        probes_resources(layout, &own),
+    );
 
     kafka["name"] = json!(KAFKA_CONTAINER);
     kafka["image"] = json!(layout.apache_kafka_image());

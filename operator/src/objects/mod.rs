@@ -2,6 +2,8 @@
 
 pub mod network;
 pub mod pod;
+pub mod policies;
+pub mod scheduling;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kraftd_wire::NodeId;

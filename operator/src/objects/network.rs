@@ -1,4 +1,4 @@
-//! The Services by which a cluster is reached, and the NetworkPolicy that says by whom.
+//! The Services by which a cluster is reached.
 
 use std::collections::BTreeMap;
 
@@ -9,13 +9,17 @@ use serde_json::{Value, json};
 
 use super::metadata;
 use crate::layout::Layout;
-use crate::names::{CONTROLLER_PORT, HTTP_PORT, OPERATOR, Pool, REPLICATION_PORT, annotation, label};
+use crate::names::{Pool, annotation, label};
+use crate::node_ports::service_id;
+use crate::observe::Observed;
+
+const NODE_PORT: &str = "/spec/ports/0/nodePort";
 
 /// For each node and for bootstrapping: one Service inside Kubernetes, and one for each listener that goes outside.
 ///
 /// A node's Service has a cluster IP, since DNS would go on giving a pod's old address after a restart. It does not wait
 /// for readiness, since voters must reach each other to become ready.
-pub fn services(layout: &Layout, owner: &OwnerReference) -> Vec<Value> {
+pub fn services(layout: &Layout, observed: &Observed, owner: &OwnerReference) -> Vec<Value> {
     let mut services = Vec::new();
     for node in layout.nodes.iter().copied().map(Some).chain([None]) {
         let listeners = node.map_or(&*layout.spec.listeners, |node| layout.client_listeners(node));
@@ -27,9 +31,22 @@ pub fn services(layout: &Layout, owner: &OwnerReference) -> Vec<Value> {
             let name = node.map_or(layout.names.bootstrap_service(), |node| layout.names.pod(node));
             services.push(service(layout, node, name, ports, owner));
         }
-        services.extend(outside.into_iter().map(|listener| outside_service(layout, node, listener, owner)));
+        services.extend(outside.into_iter().map(|listener| outside_service(layout, node, listener, observed, owner)));
     }
+    // Those that ask for a port come first, before Kubernetes can give it to one that does not.
+    services.sort_by_key(|service| service.pointer(NODE_PORT).is_none());
     services
+}
+
+/// What to create when a Service is refused the node port that it once had, as a copy beside its original is.
+pub fn with_any_node_port(layout: &Layout, mut service: Value, refusal: &kube::Error) -> Option<Value> {
+    let is_taken =
+        matches!(refusal, kube::Error::Api(status) if status.code == 422 && status.message.contains(".nodePort"));
+    if !is_taken || layout.pins_node_port(service["metadata"]["name"].as_str()?) {
+        return None;
+    }
+    service.pointer_mut(NODE_PORT)?.take();
+    Some(service)
 }
 
 fn port(name: &str, number: u16) -> Value {
@@ -48,38 +65,28 @@ fn service(layout: &Layout, node: Option<NodeId>, name: String, ports: Vec<Value
     })
 }
 
-fn outside_service(layout: &Layout, node: Option<NodeId>, listener: &Listener, owner: &OwnerReference) -> Value {
+fn outside_service(
+    layout: &Layout,
+    node: Option<NodeId>,
+    listener: &Listener,
+    observed: &Observed,
+    owner: &OwnerReference,
+) -> Value {
     let name = layout.names.outside_service(node, listener);
     let mut service = service(layout, node, name, vec![port(&listener.name, listener.port)], owner);
-    let id = node.map_or("bootstrap".to_owned(), |node| node.to_string());
+    let id = service_id(node);
     let annotations = listener.annotations.iter().map(|(key, value)| (key.as_str(), value.replace("{id}", &id)));
     let mut annotations: BTreeMap<_, _> = annotations.collect();
     annotations.insert(annotation::ANNOTATIONS, listener.annotations.keys().cloned().collect::<Vec<_>>().join(","));
     service["metadata"]["annotations"] = json!(annotations);
     service["spec"]["type"] = json!(listener.kind);
     service["spec"]["loadBalancerSourceRanges"] = json!(Some(&listener.source_ranges).filter(|it| !it.is_empty()));
+    if let Some(port) = layout.node_port(node, listener, observed) {
+        service["spec"]["ports"][0]["nodePort"] = json!(port);
+    }
     // Without one in the spec, a cloud's webhook may choose the class.
     if let Some(class) = &listener.load_balancer_class {
         service["spec"]["loadBalancerClass"] = json!(class);
     }
     service
-}
-
-/// Closes the ports 9090 and 9091 to all but the cluster's nodes and the operator.
-pub fn policy(layout: &Layout, owner: &OwnerReference, operator_namespace: &str) -> Value {
-    let nodes = json!({"matchLabels": layout.names.selector()});
-    let operator = json!({
-        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": operator_namespace}},
-        "podSelector": {"matchLabels": {"app.kubernetes.io/name": OPERATOR}},
-    });
-    let own = [
-        json!({"ports": [{"port": CONTROLLER_PORT}, {"port": REPLICATION_PORT}], "from": [{"podSelector": nodes}, operator]}),
-        json!({"ports": [{"port": HTTP_PORT}], "from": null}),
-    ];
-    let of_listener = |listener: &Listener| json!({"ports": [{"port": listener.port}], "from": Some(&listener.network_policy_peers).filter(|it| !it.is_empty())});
-    let rules: Vec<_> = own.into_iter().chain(layout.spec.listeners.iter().map(of_listener)).collect();
-    let mut metadata = metadata(layout.names.cluster.clone(), layout.names.labels(), owner);
-    // Rules are compared field by field, which would miss a label that has left a selector.
-    metadata["annotations"] = json!({annotation::REVISION: crate::revision::digest(json!(rules))});
-    json!({"metadata": metadata, "spec": {"podSelector": nodes, "policyTypes": ["Ingress"], "ingress": rules}})
 }

@@ -6,9 +6,10 @@ use kraftd_api::Engine;
 use kraftd_wire::NodeId;
 use serde_json::{Value, json};
 
+use super::scheduling::{resources, spread};
 use crate::certificates::files;
 use crate::layout::Layout;
-use crate::names::{HTTP_PORT, Labels, OPERATOR, Pool, annotation, label};
+use crate::names::{HTTP_PORT, Labels, OPERATOR, annotation, label};
 use crate::revision::Revision;
 use crate::volume::Order;
 use crate::volume::agent::{FILES, NAMESPACE_FILE, ORDER_FILE, PROPERTIES_FILE, VOLUME};
@@ -17,18 +18,12 @@ pub const MAIN_CONTAINER: &str = "kraftd";
 pub const VOLUME_CONTAINER: &str = "volume";
 
 const LATE_RETRIES: &str = "KRAFTD_LATE_RETRIES";
+/// Without it, the cluster autoscaler removes no machine that has a pod of a controller which it does not know.
+const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 
 /// The pod passes the `restricted` Pod Security level.
 pub fn pod(layout: &Layout, node: NodeId, order: &Order, owner: &OwnerReference) -> Value {
     let template = layout.template(node);
-    let default_security = json!({
-        "runAsNonRoot": true,
-        "runAsUser": 1000,
-        "runAsGroup": 1000,
-        "fsGroup": 1000,
-        "fsGroupChangePolicy": "OnRootMismatch",
-        "seccompProfile": {"type": "RuntimeDefault"},
-    });
     let file = |path, key| json!({"path": path, "fieldRef": {"fieldPath": format!("metadata.annotations['{key}']")}});
     let reports = !matches!(order, Order::Serve { .. });
     let mut pod = json!({
@@ -48,7 +43,7 @@ pub fn pod(layout: &Layout, node: NodeId, order: &Order, owner: &OwnerReference)
             "automountServiceAccountToken": false,
             "enableServiceLinks": false,
             "terminationGracePeriodSeconds": template.termination_grace_period_seconds.unwrap_or(120),
-            "securityContext": template.security_context.as_ref().map_or(default_security, |own| json!(own)),
+            "securityContext": template.security_context.as_ref().map_or_else(|| default_security(layout), |own| json!(own)),
             "topologySpreadConstraints": spread(layout, node),
             "nodeSelector": template.node_selector,
             "affinity": template.affinity,
@@ -63,15 +58,29 @@ pub fn pod(layout: &Layout, node: NodeId, order: &Order, owner: &OwnerReference)
     pod
 }
 
-fn metadata(layout: &Layout, node: NodeId, order: &Order, owner: &OwnerReference) -> Value {
-    let template = layout.template(node);
-    let mut labels = Labels(template.labels.clone());
+fn default_security(layout: &Layout) -> Value {
+    let id = (!layout.site.platform.assigned_user_ids).then_some(1000);
+    json!({
+        "runAsNonRoot": true,
+        "runAsUser": id,
+        "runAsGroup": id,
+        "fsGroup": id,
+        "fsGroupChangePolicy": "OnRootMismatch",
+        "seccompProfile": {"type": "RuntimeDefault"},
+    })
+}
+
+pub fn labels(layout: &Layout, node: NodeId) -> Labels {
+    let mut labels = Labels(layout.template(node).labels.clone());
     labels.0.remove(label::VOTER);
     labels.0.extend(layout.names.node_labels(node).0);
-    if layout.is_voter(node) {
-        labels = labels.with(label::VOTER, true);
-    }
-    let mut annotations = template.annotations.clone();
+    if layout.is_voter(node) { labels.with(label::VOTER, true) } else { labels }
+}
+
+fn metadata(layout: &Layout, node: NodeId, order: &Order, owner: &OwnerReference) -> Value {
+    let mut annotations = layout.template(node).annotations.clone();
+    // It evicts, so the disruption budget still decides when.
+    annotations.entry(SAFE_TO_EVICT.to_owned()).or_insert_with(|| "true".to_owned());
     annotations.retain(|key, _| !key.starts_with(annotation::PREFIX));
     annotations.extend([
         (annotation::ORDER.to_owned(), json!(order).to_string()),
@@ -79,7 +88,7 @@ fn metadata(layout: &Layout, node: NodeId, order: &Order, owner: &OwnerReference
         (annotation::REVISION.to_owned(), json!(Revision::of(layout, node)).to_string()),
         ("kubectl.kubernetes.io/default-container".to_owned(), MAIN_CONTAINER.to_owned()),
     ]);
-    let mut metadata = super::metadata(layout.names.pod(node), labels, owner);
+    let mut metadata = super::metadata(layout.names.pod(node), labels(layout, node), owner);
     metadata["annotations"] = json!(annotations);
     metadata
 }
@@ -89,7 +98,7 @@ fn container(layout: &Layout, node: NodeId, name: &str, step: &str) -> Value {
         "name": name,
         "image": layout.image(),
         "command": [OPERATOR, "volume", step],
-        "resources": layout.resources(node),
+        "resources": resources(layout, node),
         "terminationMessagePolicy": "FallbackToLogsOnError",
         "volumeMounts": [
             {"name": "data", "mountPath": VOLUME},
@@ -129,26 +138,6 @@ fn variables(own: &[EnvVar]) -> Value {
     // A cluster keeps its image when the operator is upgraded, and in 0.1.0's this is not the default.
     let retries = own.iter().all(|it| it.name != LATE_RETRIES).then(|| json!({"name": LATE_RETRIES, "value": "true"}));
     own.iter().map(|variable| json!(variable)).chain([http]).chain(retries).collect()
-}
-
-/// Brokers are spread among brokers and voters among voters: strictly over racks, and otherwise as far as there is room.
-fn spread(layout: &Layout, node: NodeId) -> Vec<Value> {
-    let selector = layout.names.selector();
-    // Kubernetes allows one constraint for each key. Combined voters take that of the voters, the smaller group.
-    let peers = match layout.is_voter(node) {
-        true => selector.with(label::VOTER, true).with(label::POOL, Pool::of(node).name()),
-        false => selector.with(label::POOL, Pool::Broker.name()),
-    };
-    let over = |key: &str, when: &str| json!({"topologyKey": key, "whenUnsatisfiable": when, "maxSkew": 1, "labelSelector": {"matchLabels": peers}});
-    let mut constraints: Vec<_> = match &layout.template(node).topology_spread_constraints {
-        Some(own) => own.iter().map(|constraint| json!(constraint)).collect(),
-        None => ["kubernetes.io/hostname", "topology.kubernetes.io/zone"].map(|key| over(key, "ScheduleAnyway")).into(),
-    };
-    if let Some(rack) = &layout.spec.rack {
-        constraints.retain(|constraint| constraint["topologyKey"] != rack.topology_key);
-        constraints.push(over(&rack.topology_key, "DoNotSchedule"));
-    }
-    constraints
 }
 
 #[cfg(test)]

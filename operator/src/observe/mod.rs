@@ -6,6 +6,7 @@ pub mod kubernetes;
 pub mod lookout;
 mod pod;
 pub mod quantity;
+pub mod site;
 pub mod trial;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,6 +16,7 @@ use kraftd_api::Engine;
 use kraftd_wire::{NodeId, Offset, TopicPartition};
 
 use crate::revision::Revision;
+use crate::site::Site;
 use crate::volume::{Finding, Ledger, Order, Reach, Record, State};
 
 /// What has not come right by itself in this time needs a person.
@@ -29,6 +31,7 @@ pub struct Observed {
     pub pods: BTreeMap<NodeId, Pod>,
     /// By the names of the Services.
     pub exposures: BTreeMap<String, Exposure>,
+    pub site: Site,
     /// Or why no leader answered.
     pub quorum: Result<Quorum, String>,
     /// Or why no up-to-date broker answered.

@@ -36,6 +36,8 @@ pub fn resolve(
         nodes: BTreeSet::new(),
         wanted_brokers: BTreeSet::new(),
         wanted_voters: BTreeSet::new(),
+        bound: observed.volumes.iter().filter(|(_, volume)| volume.bound).map(|(&node, _)| node).collect(),
+        site: observed.site.clone(),
         founding,
         names,
     };

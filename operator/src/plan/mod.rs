@@ -24,7 +24,7 @@ pub mod throttles;
 
 use std::collections::BTreeMap;
 
-use kraftd_api::{KafkaCluster, ListenerType};
+use kraftd_api::KafkaCluster;
 use kraftd_wire::{NodeId, TopicPartition};
 
 pub use budgets::Budget;
@@ -216,9 +216,7 @@ pub fn plan(cluster: &KafkaCluster, observed: &Observed, defaults: &Defaults) ->
     claims::fit(&layout, observed, &mut plan);
     plan.budgets = budgets::budgets(&layout, observed, is_calm, &plan);
     plan.warnings.extend(safety::never_spared(&layout, observed));
-    let open =
-        layout.spec.listeners.iter().filter(|it| it.kind != ListenerType::Internal && it.authentication.is_none());
-    plan.warnings.extend(open.map(|it| format!("The listener {} lets in anyone outside who can reach it", it.name)));
+    plan.warnings.extend(layout.listener_warnings(observed));
     if layout.spec.paused {
         pause(&mut plan);
     }
@@ -250,6 +248,7 @@ fn operate(cluster: &KafkaCluster, layout: &Layout, stage: Stage, observed: &Obs
     settings::configure(layout, observed, throttles, book, plan);
     settings::upgrade(layout, observed, settled.is_ok() && !rolling, plan);
     quorum::repoint(layout, observed, plan);
+    layout.remember_node_ports(observed, &mut book.next);
     book.close(layout, observed, plan);
     busy.is_none()
 }

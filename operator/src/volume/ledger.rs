@@ -4,7 +4,7 @@
 //! outlives the loss of any of them. A node also stores the ledger that it starts under, for restores that bring back
 //! claims without annotations.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kraftd_api::Rebalance;
 use kraftd_wire::NodeId;
@@ -41,6 +41,9 @@ pub struct Ledger {
     pub uneven: bool,
     /// The cluster-wide settings that the operator may have set, and so may remove.
     pub settings: BTreeSet<String>,
+    /// The ports that NodePort listeners last had: by the listener's name, and then by node id or `bootstrap`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub node_ports: BTreeMap<String, BTreeMap<String, u16>>,
     pub recovery: Option<Recovery>,
 }
 
@@ -86,8 +89,8 @@ impl Ledger {
 
     /// Without what grows with the brokers, since it comes back in a termination message of at most 4 KiB.
     pub fn for_disk(&self) -> Box<Self> {
-        let (brokers, draining, retiring) = Default::default();
-        Box::new(Self { brokers, draining, retiring, uneven: false, ..self.clone() })
+        let (brokers, draining, retiring, node_ports) = Default::default();
+        Box::new(Self { brokers, draining, retiring, node_ports, uneven: false, ..self.clone() })
     }
 }
 

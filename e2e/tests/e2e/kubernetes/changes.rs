@@ -42,7 +42,7 @@ fn changed_resources_roll_every_pod_with_no_failed_write() {
     let producer = steady_load(&clients);
     let leader = cluster.pod(cluster.quorum_leader());
 
-    let resources = json!({"requests": {"memory": "100Mi"}});
+    let resources = json!({"requests": {"cpu": "20m", "memory": "100Mi"}});
     cluster.edit(&json!({"resources": resources, "controllers": {"resources": resources}}));
     cluster.wait_until_ready();
 

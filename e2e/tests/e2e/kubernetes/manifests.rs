@@ -1,7 +1,7 @@
 //! What `kubectl apply` accepts and refuses.
 
 use kraftd_e2e::kubernetes::{KafkaCluster, Namespace};
-use kraftd_e2e::{e2e_dir, run};
+use kraftd_e2e::{attempt, e2e_dir, run};
 use serde_json::{Value, json};
 
 #[test]
@@ -34,6 +34,17 @@ fn an_invalid_manifest_is_refused_with_what_to_change() {
     refused("a", listener(json!({"authentication": {"type": "Tls"}})), "add tls: {}");
     refused("a", listener(json!({"sourceRanges": ["192.0.2.0/24"]})), "need type: LoadBalancer");
     refused("a", listener(json!({"advertisedHost": "a,B://c:1"})), "give a host name");
+    refused("a", listener(json!({"advertisedHost": "kafka.example"})), "all brokers one address");
+    refused("a", listener(json!({"firstNodePort": 30100})), "need type: NodePort");
+    for kind in ["NodePort", "LoadBalancer"] {
+        refused("a", listener(json!({"type": kind, "tls": {}})), "authentication: {type: None}");
+        refused("a", listener(json!({"type": kind, "authentication": {"type": "Scram"}})), "allowPlaintext: true");
+    }
+    refused(
+        "a",
+        listener(json!({"authentication": {"type": "None", "allowPlaintext": true}})),
+        "remove allowPlaintext",
+    );
     refused("a", with("authorization", json!({"superUsers": ["User:a;User:b"]})), "should match");
     for name in ["3rd", "a.b", &"a".repeat(37)] {
         refused(name, json!({"replicas": 3}), "at most 36");
@@ -43,6 +54,12 @@ fn an_invalid_manifest_is_refused_with_what_to_change() {
     namespace.apply(&KafkaCluster::manifest("a", &spec));
     spec["clusterId"] = json!("AkUlhzQmQkic54LMxrB1oA");
     refused("a", spec, "cannot change");
+
+    let one_address = json!([{"name": "forwarded", "port": 9092, "advertisedHost": "localhost"}]);
+    namespace
+        .apply(&KafkaCluster::manifest("b", &json!({"replicas": 1, "bootstrap": "Never", "listeners": one_address})));
+    let scaled = attempt(&mut namespace.command("scale kfc/b --replicas 2"), "");
+    assert!(scaled.stderr.contains("all brokers one address"), "{scaled:?}");
 }
 
 #[test]

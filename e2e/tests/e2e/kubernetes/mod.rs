@@ -5,6 +5,7 @@ mod faults;
 mod first_use;
 mod long;
 mod manifests;
+mod policies;
 mod resources;
 mod security;
 mod tools;

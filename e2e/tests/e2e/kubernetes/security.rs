@@ -136,7 +136,7 @@ fn assert_only_nodes_get_in(cluster: &KafkaCluster, clients: &Clients) {
     let rule = cluster.get("networkpolicy/demo")["spec"]["ingress"][0].take();
     assert_eq!((&rule["ports"][0]["port"], &rule["ports"][1]["port"]), (&json!(9090), &json!(9091)));
     assert_eq!(rule["from"][0]["podSelector"]["matchLabels"]["kraftd.io/cluster"], "demo");
-    // Where policies are enforced, this one opens the way to the check that is being tested.
+    // This policy opens the way to the check that is being tested.
     let open = json!({"podSelector": {}, "ingress": [{}]});
     cluster.apply(&json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": "open"}, "spec": open}));
     cluster.apply(&KafkaCluster::manifest("other", &json!({"replicas": 1, "stopped": true})));

@@ -4,6 +4,7 @@ use kraftd_wire::NodeId;
 use serde_json::{Value, json};
 
 use super::world::World;
+use crate::objects::network::{services, with_any_node_port};
 use crate::observe::Exposure;
 use crate::plan::Action;
 use crate::volume::Order;
@@ -82,4 +83,96 @@ fn settings_that_are_secret_or_would_open_the_nodes_ports_are_refused_and_never_
         world.assert("Stalled", "True InvalidConfig", &format!("remove {key}"));
         assert!(world.history.is_empty() && !json!(world.cluster.status).to_string().contains("hush"));
     }
+}
+
+fn warnings(world: &World) -> String {
+    world.cluster.status.as_ref().unwrap().warnings.join("\n")
+}
+
+fn exposed(listener: Value) -> World {
+    let mut world = World::dedicated();
+    expose_all(&mut world);
+    world.edit(outside(listener));
+    world.settle();
+    world.history.clear();
+    world
+}
+
+#[test]
+fn confirming_an_open_listener_ends_its_warning_and_restarts_nothing() {
+    for (stored, warning, confirmed) in [
+        (Value::Null, "lets in anyone", json!({"type": "None"})),
+        (json!({"type": "Scram"}), "without TLS", json!({"type": "Scram", "allowPlaintext": true})),
+    ] {
+        let mut world = exposed(json!({"type": "LoadBalancer", "authentication": stored}));
+        world.assert("Ready", "True Ready", "");
+        assert!(warnings(&world).contains(warning), "{}", warnings(&world));
+        world.edit(outside(json!({"type": "LoadBalancer", "authentication": confirmed})));
+        world.settle();
+        assert_eq!((warnings(&world), world.history), (String::new(), vec![]));
+    }
+}
+
+#[test]
+fn brokers_that_share_an_address_are_named() {
+    let mut world = exposed(json!({"advertisedHost": "kafka.example"}));
+    assert!(warnings(&world).contains("brokers 0, 1, 2 one address, kafka.example:9094"), "{}", warnings(&world));
+    world.edit(outside(json!({"advertisedHost": "kafka.example", "firstAdvertisedPort": 9100})));
+    world.settle();
+    assert_eq!(warnings(&world), "");
+}
+
+/// The Services that ask for a node port, in the order of their creation.
+fn asking(world: &World) -> Vec<Value> {
+    let all = services(&world.plan().layout.unwrap(), &world.observe(), &Default::default());
+    all.into_iter().take_while(|service| service["spec"]["ports"][0]["nodePort"].is_number()).collect()
+}
+
+fn node_ports(world: &World) -> Value {
+    asking(world).iter().map(|service| service["spec"]["ports"][0]["nodePort"].clone()).collect()
+}
+
+#[test]
+fn new_services_ask_for_the_node_ports_of_the_old_unless_the_spec_pins_others() {
+    let mut world = exposed(json!({"type": "NodePort"}));
+    world.exposures.clear();
+    world.cluster.status = None;
+    world.settle();
+    assert_eq!(node_ports(&world), json!([30000, 30001, 30002, 30009]));
+    assert!(world.plan().layout.unwrap().ledger.for_disk().node_ports.is_empty());
+
+    expose(&mut world, "broker-1", 31111, "");
+    world.settle();
+    world.exposures.clear();
+    assert_eq!(node_ports(&world), json!([30000, 31111, 30002, 30009]));
+
+    expose_all(&mut world);
+    world.edit(outside(json!({"type": "NodePort", "firstNodePort": 32000, "bootstrapNodePort": 31999})));
+    assert_eq!(node_ports(&world), json!([32000, 32001, 32002, 31999]));
+}
+
+#[test]
+fn a_node_port_that_is_taken_is_given_up_unless_it_is_pinned() {
+    let mut world = exposed(json!({"type": "NodePort", "bootstrapNodePort": 30009}));
+    world.exposures.clear();
+    let layout = world.plan().layout.unwrap();
+    let falls_back = |code: u16, message: &str| -> Vec<bool> {
+        let refusal = kube::Error::Api(serde_json::from_value(json!({"code": code, "message": message})).unwrap());
+        let others = asking(&world).into_iter().map(|service| with_any_node_port(&layout, service, &refusal));
+        others.map(|other| other.is_some_and(|it| it["spec"]["ports"][0]["nodePort"].is_null())).collect()
+    };
+    assert_eq!(
+        falls_back(422, "spec.ports[0].nodePort: provided port is already allocated"),
+        [true, true, true, false]
+    );
+    assert_eq!(falls_back(500, "etcdserver: request timed out"), [false; 4]);
+}
+
+#[test]
+fn only_a_controller_is_told_how_to_admit_clients_of_the_controller_listener() {
+    let layout = World::dedicated().plan().layout.unwrap();
+    let has = |node, key| layout.properties(NodeId(node)).get(&format!("listener.name.controller.ssl.{key}")).is_some();
+    let keys = ["client.auth", "principal.mapping.rules", "keystore.location", "truststore.location"];
+    assert_eq!(keys.map(|key| has(9000, key)), [true; 4]);
+    assert_eq!(keys.map(|key| has(0, key)), [false, false, true, true]);
 }

@@ -6,6 +6,8 @@ mod founding;
 mod health;
 mod kafka;
 mod listeners;
+mod pods;
+mod policies;
 mod quorum;
 mod resizes;
 mod restores;

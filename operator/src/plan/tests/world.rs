@@ -14,6 +14,7 @@ use crate::observe::quantity::bytes;
 use crate::observe::{Exposure, Observed, Partition, Phase, Pod, Refusal, Sounding, Volume};
 use crate::plan::{Action, Budget, Defaults, Plan, Request, Step, plan};
 use crate::revision::Revision;
+use crate::site::Site;
 use crate::status::status;
 use crate::volume::{Finding, Founding, Ledger, Order, Reach, Record, Stamp, State};
 
@@ -30,6 +31,7 @@ pub struct World {
     pub disks: BTreeMap<NodeId, (Stamp, Founding)>,
     pub pods: BTreeMap<NodeId, Pod>,
     pub exposures: BTreeMap<String, Exposure>,
+    pub site: Site,
     pub partitions: Vec<Partition>,
     /// Nodes that run, but do not catch up.
     pub lagging: BTreeSet<NodeId>,
@@ -65,6 +67,7 @@ impl World {
             disks: BTreeMap::new(),
             pods: BTreeMap::new(),
             exposures: BTreeMap::new(),
+            site: Site::default(),
             partitions: Vec::new(),
             lagging: BTreeSet::new(),
             schedulable: true,
@@ -274,6 +277,7 @@ impl World {
             refusal: None,
             volumes: self.volumes.clone(),
             exposures: self.exposures.clone(),
+            site: self.site.clone(),
             pods: self.pods.clone(),
             quorum,
             metadata,

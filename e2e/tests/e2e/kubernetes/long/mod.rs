@@ -5,6 +5,8 @@ pub mod chart;
 mod controls;
 mod disks;
 mod engines;
+mod listeners;
+mod platforms;
 mod restores;
 mod rolls;
 mod scaling;

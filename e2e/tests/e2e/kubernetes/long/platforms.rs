@@ -1,0 +1,139 @@
+//! The rules of real platforms, and the chart's values for them.
+
+use kraftd_e2e::kubernetes::{
+    KafkaCluster, Namespace, OPERATOR_NAMESPACE, Prober, active_operator, in_time, install_operator, kubectl, text,
+};
+use kraftd_e2e::{attempt, run};
+use serde_json::{Value, json};
+
+use super::chart::Reinstall;
+use crate::kubernetes::policies::address;
+
+const RACK: &str = "kraftd.io/test-rack";
+
+/// Takes the racks off the machines when dropped.
+struct Racks;
+
+impl Drop for Racks {
+    fn drop(&mut self) {
+        attempt(&mut kubectl(&format!("label nodes --all {RACK}-")), "");
+    }
+}
+
+#[test]
+fn a_cluster_runs_under_a_quota_as_any_user_and_its_pods_return_after_a_rack_is_added() {
+    let _racks = Racks;
+    let machines = run(&mut kubectl("get nodes -l topology.kubernetes.io/zone -o name"));
+    let machines: Vec<_> = machines.lines().collect();
+    run(&mut kubectl(&format!("label {} {RACK}=old", machines[0])));
+    let namespace = Namespace::create();
+    namespace.kubectl("create quota requests --hard requests.cpu=4,requests.memory=8Gi");
+    let range = json!({"limits": [{"type": "Container", "min": {"memory": "200Mi"}}]});
+    namespace.apply(&json!({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "least"}, "spec": range}));
+    // As OpenShift's admission fills it in.
+    let security = json!({
+        "runAsNonRoot": true,
+        "runAsUser": 1_000_650_000,
+        "fsGroup": 1_000_650_000,
+        "seccompProfile": {"type": "RuntimeDefault"},
+    });
+    let spec = json!({
+        "replicas": 2,
+        "controllers": {"combined": true},
+        "rack": {"topologyKey": RACK},
+        "podTemplate": {"securityContext": security},
+    });
+    let cluster = KafkaCluster::create_in(namespace, &spec);
+    cluster.wait_until_ready();
+    let requests = cluster.get("pod/demo-broker-1")["spec"]["containers"][0]["resources"]["requests"].take();
+    assert_eq!(requests, json!({"cpu": "50m", "memory": "200Mi"}));
+
+    run(&mut kubectl(&format!("label {} {RACK}=new", machines[1])));
+    cluster.kubectl("delete pod demo-broker-1");
+    cluster.kubectl("wait pod/demo-broker-1 --for create --timeout 2m");
+    cluster.kubectl("wait pod/demo-broker-1 --for condition=Ready --timeout 2m");
+}
+
+#[test]
+fn the_chart_admits_prometheus_to_the_metrics_and_can_turn_the_policies_off() {
+    let _restore = Reinstall;
+    let cluster = KafkaCluster::start(&json!({"replicas": 1, "controllers": {"combined": true}}));
+    let before = cluster.processes();
+    let monitoring = Namespace::create();
+    let prometheus = Prober::start(&monitoring);
+    let broker = cluster.get("pod/demo-broker-0");
+    let metrics = || [address(&broker, 9404), address(&active_operator(), 9404)];
+    prometheus.assert_kept_from(&metrics());
+    assert_eq!(cluster.kubectl("get networkpolicies -o name").lines().count(), 1, "nothing limits the nodes' egress");
+
+    install_operator(&format!(
+        "networkPolicy.metricsNamespaces={{{}}},istioAmbient=true,openShift=true",
+        monitoring.name
+    ));
+    prometheus.assert_reaches(&address(&broker, 9404));
+    prometheus.assert_reaches(&address(&active_operator(), 9404));
+    prometheus.assert_kept_from(&[address(&broker, 9092)]);
+    assert!(cluster.get("networkpolicy/demo").to_string().contains("15008"));
+    let assigned = KafkaCluster::create_in(Namespace::create(), &json!({"replicas": 1}));
+    assigned.kubectl("wait pod/demo-broker-0 --for create --timeout 2m");
+    assert_eq!(assigned.get("pod/demo-broker-0")["spec"]["securityContext"]["runAsUser"], Value::Null);
+    drop(assigned);
+
+    install_operator("networkPolicy.operator=false,networkPolicy.clusters=false");
+    prometheus.assert_reaches(&address(&broker, 9092));
+    assert_eq!(run(&mut kubectl(&format!("get networkpolicies -n {OPERATOR_NAMESPACE} -o name"))), "");
+    assert_eq!(cluster.processes(), before);
+}
+
+#[test]
+fn the_chart_can_restrict_images() {
+    let _restore = Reinstall;
+    let namespace = Namespace::create();
+    let manifest = |name: &str, mut spec: Value| {
+        spec["replicas"] = json!(1);
+        spec["bootstrap"] = json!("Never");
+        KafkaCluster::manifest(name, &spec)
+    };
+    let is_refused = |name: &str, spec: Value| {
+        let outcome = attempt(&mut namespace.command("apply --dry-run=server -f -"), &manifest(name, spec).to_string());
+        assert!(outcome.status.success() || outcome.stderr.contains("allowedImages"), "{outcome:?}");
+        !outcome.status.success()
+    };
+    let kraftd = |image: &str| json!({"images": {"kraftd": image}});
+    namespace.apply(&manifest("old", kraftd("elsewhere.example/kraftd:1")));
+    install_operator("allowedImages={ours.example/*,exact.example/kraftd:1}");
+    in_time("the restriction holds", || is_refused("new", kraftd("elsewhere.example/kraftd:1")));
+
+    for image in ["ours.example.evil/kraftd:1", "exact.example/kraftd:10"] {
+        assert!(is_refused("new", kraftd(image)) && is_refused("old", kraftd(image)), "{image}");
+    }
+    let own = text(&active_operator(), "/spec/containers/0/image").to_owned();
+    for image in ["ours.example/kraftd:2", "exact.example/kraftd:1", &own] {
+        assert!(!is_refused("new", kraftd(image)), "{image}");
+    }
+    assert!(!is_refused("new", json!({})));
+    assert!(!is_refused("old", json!({"images": {"kraftd": "elsewhere.example/kraftd:1"}, "paused": true})));
+    assert!(is_refused("new", json!({"images": {"apacheKafka": "elsewhere.example/kafka:4"}})));
+    assert!(is_refused("new", json!({"engine": "ApacheKafka"})));
+    assert!(is_refused("new", json!({"nodes": [{"id": 0, "engine": "ApacheKafka"}]})));
+    assert!(!is_refused("new", json!({"engine": "ApacheKafka", "images": {"apacheKafka": "ours.example/kafka:4"}})));
+}
+
+#[test]
+fn viewers_can_read_the_resources_and_editors_can_change_all_but_their_status() {
+    let namespace = Namespace::create();
+    for role in ["view", "edit"] {
+        namespace.kubectl(&format!("create rolebinding {role} --clusterrole {role} --user {role}"));
+    }
+    let may = |user: &str, what: &str| {
+        attempt(&mut namespace.command(&format!("auth can-i {what} --as {user}")), "").status.success()
+    };
+    for kind in ["kafkaclusters", "kafkatopics", "kafkausers"] {
+        in_time("the roles are aggregated", || {
+            may("view", &format!("list {kind}")) && may("edit", &format!("create {kind}"))
+        });
+        assert!(!may("view", &format!("patch {kind}")));
+        assert!(!may("edit", &format!("patch {kind} --subresource status")));
+    }
+    assert!(may("edit", "patch kafkaclusters --subresource scale"));
+}

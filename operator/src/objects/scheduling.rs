@@ -1,0 +1,55 @@
+//! What a node's pod asks of the scheduler: room, and distance from its peers.
+
+use k8s_openapi::api::core::v1::ResourceRequirements;
+use kraftd_wire::NodeId;
+use serde_json::{Value, json};
+
+use crate::layout::Layout;
+use crate::names::{Pool, label};
+
+const STRICT: &str = "DoNotSchedule";
+const PREFERRED: &str = "ScheduleAnyway";
+
+/// The spec's requests and limits, over the chart's: a quota refuses a container that has none.
+pub fn resources(layout: &Layout, node: NodeId) -> ResourceRequirements {
+    let own = layout.resources(node);
+    let defaults = &layout.site.platform.default_resources;
+    // A default could lie outside a LimitRange, or on the wrong side of the spec's own request or limit.
+    let is_given = |name: &String| {
+        own.requests.iter().chain(&own.limits).any(|it| it.contains_key(name)) || layout.site.ranged.contains(name)
+    };
+    let mut filled = own.clone();
+    for (amounts, defaults) in [(&mut filled.requests, &defaults.requests), (&mut filled.limits, &defaults.limits)] {
+        for (name, amount) in defaults.iter().flatten().filter(|(name, _)| !is_given(name)) {
+            amounts.get_or_insert_default().insert(name.clone(), amount.clone());
+        }
+    }
+    filled
+}
+
+/// Brokers are spread among brokers and voters among voters: strictly over racks, and otherwise as far as there is room.
+pub fn spread(layout: &Layout, node: NodeId) -> Vec<Value> {
+    let selector = layout.names.selector();
+    // Combined voters are spread with the voters, the smaller group.
+    let peers = match layout.is_voter(node) {
+        true => selector.with(label::VOTER, true).with(label::POOL, Pool::of(node).name()),
+        false => selector.with(label::POOL, Pool::Broker.name()),
+    };
+    let over = |key: &str, when: &str| json!({"topologyKey": key, "whenUnsatisfiable": when, "maxSkew": 1, "labelSelector": {"matchLabels": peers}});
+    let rack = layout.spec.rack.as_ref().map(|rack| &*rack.topology_key);
+    let usual = ["kubernetes.io/hostname", "topology.kubernetes.io/zone"].into_iter().filter(|&key| Some(key) != rack);
+    let mut constraints: Vec<_> = match &layout.template(node).topology_spread_constraints {
+        Some(own) => own.iter().map(|constraint| json!(constraint)).collect(),
+        None => usual.map(|key| over(key, PREFERRED)).collect(),
+    };
+    if let Some(key) = rack {
+        // A disk ties its pod to one rack, however uneven the racks have become since by an outage or a new zone.
+        let choices: &[&str] = if layout.bound.contains(&node) { &[PREFERRED] } else { &[STRICT, PREFERRED] };
+        // Kubernetes allows one constraint for each pair of these two.
+        let is_taken =
+            |when: &str| constraints.iter().any(|it| it["topologyKey"] == key && it["whenUnsatisfiable"] == when);
+        let when = choices.iter().find(|when| !is_taken(when));
+        constraints.extend(when.map(|when| over(key, when)));
+    }
+    constraints
+}
