@@ -210,6 +210,7 @@ impl<'a> Mover<'a> {
         let target = |it: &Partition| it.replicas.iter().copied().filter(|id| !it.removing.contains(id)).collect();
         let targets: Vec<Vec<NodeId>> = metadata.partitions.iter().map(target).collect();
         let weighed = metadata.partitions.iter().zip(&targets).map(|(partition, replicas)| Weighed {
+            topic: &partition.name.topic,
             replicas,
             bytes: self.size(partition),
             pinned: partition.is_moving() || partition.is_offline(),

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgGroup, Args, Subcommand};
 use futures::future::join_all;
 use kraftd_metadata::ConfigResource;
-use kraftd_placement::{Candidate, place};
+use kraftd_placement::{Candidate, Weighed, rebalance};
 use kraftd_protocol::AlterPartitionReassignmentsRequest;
 use kraftd_protocol::alter_partition_reassignments_request::{ReassignablePartition, ReassignableTopic};
 use kraftd_wire::{NodeId, TopicPartition};
@@ -17,7 +17,7 @@ use serde_json::json;
 use super::plan::{self, Plan};
 use crate::output::{Output, Table, count, fail_if_any, first_few, ids, note, progress, row, size};
 use crate::remote::settings::Edit;
-use crate::remote::{Cluster, View, accept, by_topic};
+use crate::remote::{Cluster, Partition, View, accept, by_topic};
 
 const THROTTLED: [&str; 2] = ["leader.replication.throttled.replicas", "follower.replication.throttled.replicas"];
 pub const RATES: [&str; 2] = ["leader.replication.throttled.rate", "follower.replication.throttled.rate"];
@@ -25,7 +25,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(Subcommand)]
 pub enum Action {
-    /// Propose a plan that spreads topics over brokers. With --output json, the plan alone is printed
+    /// Propose a plan that spreads topics evenly over brokers, with few moves. With --output json, the plan alone is printed
     Generate(Generate),
     /// Start the moves of a plan
     Execute {
@@ -129,20 +129,32 @@ impl Generate {
             Ok(Candidate { id: NodeId(id), rack: rack.filter(|_| !self.disable_rack_aware), fenced: false })
         };
         let brokers = BTreeSet::from_iter(self.broker_list).into_iter().map(candidate).collect::<Result<Vec<_>>>()?;
-        // Seeded, so that the same question gets the same plan.
-        let (mut current, mut proposed, mut rng) = (Plan::new(), Plan::new(), fastrand::Rng::with_seed(0));
-        for topic in BTreeSet::from_iter(&topics) {
-            let partitions = &view.topic(topic)?.partitions;
-            let factor = partitions.iter().map(|partition| partition.replicas.len()).min().unwrap_or(1);
-            let given = count(brokers.len(), "broker");
-            ensure!(factor <= brokers.len(), "{topic} has {factor} replicas, but --broker-list names {given}.");
-            let earlier = Vec::from_iter(proposed.values().map(Vec::as_slice));
-            let placed = place(&brokers, &earlier, partitions.len(), factor, &mut rng)?;
-            for (partition, replicas) in partitions.iter().zip(placed) {
-                current.insert(partition.name.clone(), partition.replicas.clone());
-                proposed.insert(partition.name.clone(), replicas);
+        let topics = BTreeSet::from_iter(topics.iter().map(String::as_str));
+        let moves = cluster.reassignments().await?;
+        let settled = |it: &Partition| {
+            let is_staying = |id: &NodeId| moves.get(&it.name).is_none_or(|it| !it.removing_replicas.contains(id));
+            (it.name.clone(), it.replicas.iter().copied().filter(is_staying).collect())
+        };
+        let all: Plan = view.partitions().map(settled).collect();
+        let mut current = Plan::new();
+        for topic in &topics {
+            for Partition { name, .. } in &view.topic(topic)?.partitions {
+                let factor = all[name].len();
+                let given = count(brokers.len(), "broker");
+                ensure!(factor <= brokers.len(), "{topic} has {factor} replicas, but --broker-list names {given}.");
+                current.insert(name.clone(), all[name].clone());
             }
         }
+        // The other topics count towards the brokers' load. Sizes do not, so that the same question gets the same plan.
+        let weighed = Vec::from_iter(all.iter().map(|(name, replicas)| Weighed {
+            topic: &name.topic,
+            replicas,
+            bytes: 0,
+            pinned: !topics.contains(&*name.topic),
+        }));
+        let names = Vec::from_iter(all.keys());
+        let mut proposed = current.clone();
+        proposed.extend(rebalance(&brokers, &weighed).into_iter().map(|(at, replicas)| (names[at].clone(), replicas)));
         let (current, proposed) = (plan::to_json(&current), plan::to_json(&proposed));
         let text = format!(
             "Current partition replica assignment\n{current}\n\nProposed partition reassignment configuration\n{proposed}"

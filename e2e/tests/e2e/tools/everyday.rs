@@ -145,6 +145,19 @@ fn no_record_is_lost_or_doubled_when_a_leader_dies_under_produce_and_consume() {
 }
 
 #[test]
+fn a_generated_plan_evens_out_each_topic_and_moves_only_what_that_takes() {
+    let cluster = Cluster::of(2, Kraftd, Broker).nodes(1, Kraftd, Controller).start();
+    for (topic, brokers) in [("a", "1,1,1,1"), ("b", "2,2,2,2"), ("even", "2,1")] {
+        text(&cluster, &format!("topics create --topic {topic} --replica-assignment {brokers}"));
+    }
+    let plan = json(&cluster, "reassign generate --topic a --topic b --topic even --broker-list 1,2");
+    let brokers = Vec::from_iter(plan["partitions"].as_array().unwrap().iter().map(|it| it["replicas"][0].clone()));
+    let on_first = |partitions: &[serde_json::Value]| partitions.iter().filter(|id| **id == 1).count();
+    assert_eq!([&brokers[..4], &brokers[4..8]].map(on_first), [2, 2]);
+    assert_eq!(brokers[8..], [2, 1]);
+}
+
+#[test]
 fn a_plan_is_generated_throttled_cancelled_and_carried_out() {
     let cluster =
         Cluster::of(3, Kraftd, Broker).nodes(1, Kraftd, Controller).set("replica.fetch.max.bytes", 11_000).start();
