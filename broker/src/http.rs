@@ -1,10 +1,11 @@
-//! `/livez`, `/readyz` and `/metrics`, on a thread of their own: they answer while the node recovers or stalls.
+//! `/livez`, `/readyz`, `/metrics` and `/strays`, on a thread of their own: they answer while the node recovers or stalls.
 
 use std::io;
 use std::sync::{Arc, OnceLock};
 
 use kraftd_metrics::http::{Answer, Site, serve};
 use kraftd_node::Node;
+use kraftd_node::storage::Stray;
 
 use crate::metrics::Metrics;
 use crate::network::Port;
@@ -25,6 +26,15 @@ pub fn start(port: Port, status: Arc<Status>) -> io::Result<()> {
     Ok(())
 }
 
+impl Status {
+    /// For each stray that has records: its topic, partition, bytes and directory.
+    async fn strays(&self) -> Option<Vec<String>> {
+        let strays = self.metrics.strays(self.node.get()?).await?;
+        let line = |it: &Stray| format!("{} {} {} {}", it.name.topic, it.name.partition, it.bytes, it.path.display());
+        Some(strays.iter().map(line).collect())
+    }
+}
+
 impl Site for Status {
     async fn get(&self, path: &str) -> Answer {
         let node = self.node.get();
@@ -35,7 +45,11 @@ impl Site for Status {
                 Err(reason) => Answer::text("503 Service Unavailable", reason),
             },
             "/metrics" => self.metrics.render(node).await.into(),
-            _ => Answer::text("404 Not Found", "The pages are /livez, /readyz and /metrics."),
+            "/strays" => match self.strays().await {
+                Some(lines) => Answer::text("200 OK", &lines.join("\n")),
+                None => Answer::text("503 Service Unavailable", "the log directories have not been read"),
+            },
+            _ => Answer::text("404 Not Found", "The pages are /livez, /readyz, /metrics and /strays."),
         }
     }
 }

@@ -62,7 +62,7 @@ struct ServerFlags {
     /// A setting to use in place of the file's; may be repeated
     #[arg(long = "override", value_name = "KEY=VALUE", value_parser = config_file::pair)]
     overrides: Vec<(String, String)>,
-    /// Serve /livez, /readyz and /metrics there, as in :9404
+    /// Serve /livez, /readyz, /metrics and /strays there, as in :9404
     #[arg(long, env = "KRAFTD_HTTP_ADDRESS", value_name = "HOST:PORT")]
     http_address: Option<Endpoint>,
     /// How fast to check each log directory for damage; 0 turns that off
@@ -86,7 +86,7 @@ fn main() -> ExitCode {
             let disk: Arc<dyn kraftd_log::Disk> = Arc::new(RealDisk);
             command.run(&disk, &mut fastrand::Rng::with_seed(host::seed()), host::unix_ms(), &mut std::io::stdout())
         }
-        Command::Tool(tool) => tool.run(tls::for_tool),
+        Command::Tool(tool) => tool.run(tls::for_tool, &RealDisk),
         Command::Completions { shell } => print_completions(shell),
     };
     result.unwrap_or_else(|error| {

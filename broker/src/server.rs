@@ -67,6 +67,7 @@ impl Server {
         let Self { config, controller_ports, broker_ports } = self;
         spare::restock().context("cannot open a file")?;
         let tls = Arc::new(Tls::load(&config)?);
+        status.metrics.tls.get_or_init(|| tls.clone());
         let host = RealHost::new(Handle::current(), data.clone(), config.log_dirs.len(), limits, tls.clone())?;
         let node = Node::open(Arc::new(host), config.clone())?;
         let node = status.node.get_or_init(|| node);

@@ -162,8 +162,16 @@ async fn run(arguments: Run) -> Result<()> {
     let watcher = api_server::for_watches(config.clone())?;
     let client = api_server::for_calls(config, api_server::CALL_TIMEOUT)?;
     let mut election = Election::new(client.clone(), lease, identity.clone());
-    let context =
-        Arc::new(Context { client, watcher, default_image, identity, metrics, platform, memory: Arc::default() });
+    let context = Arc::new(Context {
+        client,
+        watcher,
+        default_image,
+        identity,
+        metrics,
+        platform,
+        memory: Arc::default(),
+        strays: Default::default(),
+    });
 
     let lead = async {
         election.win().await;

@@ -49,6 +49,7 @@ pub struct Context {
     pub metrics: Arc<crate::metrics::Metrics>,
     pub memory: Arc<crate::memory::Memory>,
     pub platform: Platform,
+    pub strays: crate::observe::strays::Strays,
 }
 
 impl Context {
@@ -57,6 +58,7 @@ impl Context {
         let names = Names { cluster: name.to_owned(), namespace: namespace.unwrap_or_default().to_owned() };
         self.metrics.forget(&names);
         self.memory.forget(&names);
+        self.strays.forget(&names);
     }
 }
 
@@ -175,6 +177,7 @@ async fn reconcile(context: &Context, lookouts: &Lookouts, key: &Cluster) -> kub
     events::publish(context, &cluster, events::of_steps(done)).await;
 
     context.metrics.note_certificates(&store.names, &kept.ends);
+    plan.warnings.extend(context.strays.warning(&store.names, &objects, observed).await);
     let mut status = status::status(&cluster, observed, &plan, now);
     status.certificate_authorities = kept.signers.or(status.certificate_authorities);
     report(context, &api, object, &cluster, status).await

@@ -1,5 +1,6 @@
 //! A node's health in numbers. Reading them waits for no partition's lock, so a stalled disk cannot stall it.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -25,6 +26,10 @@ pub struct Gauges {
     pub is_controller: bool,
     pub leads_quorum: bool,
     pub cluster: ClusterGauges,
+    /// By listener.
+    pub failed_sasl_logins: Vec<(String, u64)>,
+    /// Each directory, and whether it counts as full.
+    pub fullness: Vec<(PathBuf, bool)>,
     /// Once its directories have been read.
     pub broker: Option<BrokerGauges>,
 }
@@ -76,6 +81,7 @@ impl Gauges {
         let (metadata, view) = (shared.metadata.get(), shared.quorum.get());
         let quorum_leader = view.leader.as_ref().map_or(NodeId::NONE, |(id, _)| *id);
         let quorum = shared.quorum_gauges.lock().clone();
+        let fullness = |path: PathBuf| (path.clone(), shared.reserves.of(&path).is_full());
         Self {
             metadata_offset: metadata.offset,
             quorum_leader,
@@ -84,6 +90,8 @@ impl Gauges {
             is_controller: shared.config.roles.is_controller(),
             leads_quorum: quorum_leader == shared.id,
             cluster: ClusterGauges::of(&metadata.image),
+            failed_sasl_logins: shared.security.failed_logins.counts(),
+            fullness: shared.config.directories().into_iter().map(PathBuf::from).map(fullness).collect(),
             broker: match broker {
                 Some(broker) => Some(BrokerGauges::of(&broker, &metadata.image).await),
                 None => None,

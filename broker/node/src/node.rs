@@ -1,5 +1,6 @@
 //! A node as its host sees it: open, run, hand it requests, stop.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -122,6 +123,15 @@ impl Node {
 
     pub async fn gauges(&self) -> Gauges {
         Gauges::of(&self.0.shared, self.broker()).await
+    }
+
+    /// Where strays may be. `None` until a broker has looked through its directories.
+    pub fn strays(&self) -> Option<Vec<PathBuf>> {
+        if !self.0.shared.config.roles.is_broker() {
+            return Some(Vec::new());
+        }
+        let broker = self.broker().filter(|broker| matches!(**broker.phase.peek(), Phase::Serving | Phase::Stopped))?;
+        Some(broker.log_dirs.strays())
     }
 
     pub fn shared(&self) -> &Arc<Shared> {

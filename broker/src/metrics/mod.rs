@@ -3,16 +3,18 @@
 mod cluster;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use kraftd_log::{Disk, Space};
 use kraftd_metrics::Page;
 use kraftd_network::Traffic;
-use kraftd_node::{Lane, Node};
+use kraftd_node::storage::Stray;
+use kraftd_node::{Gauges, Lane, Node};
 use tokio::sync::Mutex;
 
 use crate::host::RealDisk;
+use crate::tls::Tls;
 
 /// A scrape goes without the figures of a disk that takes longer.
 const DISK_PATIENCE: Duration = Duration::from_secs(1);
@@ -22,6 +24,7 @@ const DISK_PATIENCE: Duration = Duration::from_secs(1);
 pub struct Metrics {
     broker: Arc<Traffic>,
     controller: Arc<Traffic>,
+    pub tls: OnceLock<Arc<Tls>>,
     /// Held while the disks are asked, so that one that hangs keeps one thread and no more.
     disks: Arc<Mutex<()>>,
 }
@@ -40,21 +43,52 @@ impl Metrics {
         page.describe_process();
         Traffic::describe(&mut page, [("broker", &self.broker), ("controller", &self.controller)]);
         if let Some(node) = node {
-            let (gauges, space) = tokio::join!(node.gauges(), tokio::time::timeout(DISK_PATIENCE, self.space(node)));
+            let (gauges, space, strays) = tokio::join!(node.gauges(), self.space(node), self.strays(node));
             cluster::describe(&mut page, &gauges);
+            self.describe_logins(&mut page, &gauges);
             describe_space(&mut page, &space.unwrap_or_default());
+            let mut full = page.gauges("kraftd_disk_full", "1 while the directory refuses producers for lack of room");
+            gauges.fullness.iter().for_each(|(path, is)| full.add(&[("directory", &path.display())], u8::from(*is)));
+            if let Some(strays) = strays {
+                page.gauge("kraftd_stray_replicas", "Replicas with records that belong to no topic", strays.len());
+            }
         }
         page
     }
 
-    async fn space(&self, node: &Node) -> Vec<(PathBuf, Space)> {
+    fn describe_logins(&self, page: &mut Page, gauges: &Gauges) {
+        let name = "kafka_server_socket_server_metrics_failed_authentication_total";
+        let mut failures = page.counters(name, "Logins that failed, by SASL or by a client's certificate");
+        for (listener, by_sasl) in &gauges.failed_sasl_logins {
+            let by_tls = self.tls.get().and_then(|tls| tls.of(listener)).map_or(0, |it| it.refusals.get());
+            failures.add(&[("listener", listener)], by_sasl + by_tls);
+        }
+    }
+
+    async fn space(&self, node: &Node) -> Option<Vec<(PathBuf, Space)>> {
         let paths = Vec::from_iter(node.shared().config.directories().into_iter().map(PathBuf::from));
-        let turn = self.disks.clone().lock_owned().await;
-        let measure = move || {
-            let _turn = turn;
-            paths.into_iter().filter_map(|path| RealDisk.space(&path).ok().map(|space| (path, space))).collect()
+        let measure = |path: PathBuf| RealDisk.space(&path).ok().map(|space| (path, space));
+        self.ask_disks(move || paths.into_iter().filter_map(measure).collect()).await
+    }
+
+    /// Those that have records, if that is known. A broker that has no strays reads nothing for it.
+    pub async fn strays(&self, node: &Node) -> Option<Vec<Stray>> {
+        let paths = node.strays()?;
+        let read = move || paths.iter().filter_map(|path| Stray::at(&RealDisk, path).transpose()).collect();
+        let strays: std::io::Result<Vec<Stray>> = self.ask_disks(read).await?;
+        Some(strays.ok()?.into_iter().filter(|stray| stray.bytes > 0).collect())
+    }
+
+    async fn ask_disks<T: Send + 'static>(&self, ask: impl FnOnce() -> T + Send + 'static) -> Option<T> {
+        let in_turn = async {
+            let turn = self.disks.clone().lock_owned().await;
+            let ask = move || {
+                let _turn = turn;
+                ask()
+            };
+            tokio::task::spawn_blocking(ask).await.ok()
         };
-        tokio::task::spawn_blocking(measure).await.unwrap_or_default()
+        tokio::time::timeout(DISK_PATIENCE, in_turn).await.ok()?
     }
 }
 

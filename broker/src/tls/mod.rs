@@ -17,9 +17,10 @@ use std::time::Duration;
 use anyhow::Context;
 use kraftd_auth::MappingRules;
 use kraftd_config::{BrokerConfig, Listener, NodeConfig};
+use kraftd_metrics::Counter;
 use kraftd_node::Principal;
 use parking_lot::Mutex;
-use rustls::pki_types::ServerName;
+use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, InvalidMessage, ServerConfig};
 use source::{Source, Trust, Uses};
 use tokio::net::TcpStream;
@@ -42,6 +43,8 @@ pub struct Credentials {
     loaded: Mutex<Arc<Loaded>>,
     /// The trust store in use has been replaced by one that cannot be loaded, so no client is let in.
     is_suspended: AtomicBool,
+    /// The clients that were turned away for their certificate, or for the lack of one.
+    pub refusals: Counter,
 }
 
 struct Loaded {
@@ -142,6 +145,7 @@ impl Credentials {
             uses,
             loaded: Mutex::new(Arc::new(loaded)),
             is_suspended: AtomicBool::new(false),
+            refusals: Counter::default(),
         })
     }
 
@@ -168,13 +172,12 @@ impl Credentials {
         }
         let loaded = self.current();
         let config = loaded.server.clone().ok_or_else(|| io::Error::other("this node does not serve the listener"))?;
-        let stream = TlsAcceptor::from(config).accept(stream).await.map_err(explain)?;
+        let stream = TlsAcceptor::from(config).accept(stream).await;
+        let stream =
+            stream.inspect_err(|error| self.refusals.inc_by(is_about_certificate(error).into())).map_err(explain)?;
         let principal = match stream.get_ref().1.peer_certificates().and_then(<[_]>::first) {
             Some(certificate) if !self.uses.has_sasl => {
-                let subject =
-                    name::subject(certificate).ok_or_else(|| io::Error::other("its certificate has no name"))?;
-                let unmapped = || io::Error::other(format!("ssl.principal.mapping.rules has no rule for {subject:?}"));
-                Principal { name: loaded.rules.apply(&subject).ok_or_else(unmapped)?, ..Principal::anonymous() }
+                loaded.principal(certificate).inspect_err(|_| self.refusals.inc())?
             }
             _ => Principal::anonymous(),
         };
@@ -188,6 +191,20 @@ impl Credentials {
         let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
         TlsConnector::from(config).connect(name, stream).await.map_err(explain)
     }
+}
+
+impl Loaded {
+    fn principal(&self, certificate: &CertificateDer<'_>) -> io::Result<Principal> {
+        let subject = name::subject(certificate).ok_or_else(|| io::Error::other("its certificate has no name"))?;
+        let unmapped = || io::Error::other(format!("ssl.principal.mapping.rules has no rule for {subject:?}"));
+        Ok(Principal { name: self.rules.apply(&subject).ok_or_else(unmapped)?, ..Principal::anonymous() })
+    }
+}
+
+/// A probe that hangs up, or a client that speaks no TLS, has not tried to log in.
+fn is_about_certificate(error: &io::Error) -> bool {
+    let cause = error.get_ref().and_then(|cause| cause.downcast_ref());
+    matches!(cause, Some(rustls::Error::InvalidCertificate(_) | rustls::Error::NoCertificatesPresented))
 }
 
 fn explain(error: io::Error) -> io::Error {

@@ -5,11 +5,12 @@ use std::io::ErrorKind;
 use std::process::ExitCode;
 
 use clap::{Args, Subcommand};
+use kraftd_log::Disk;
 
 use crate::everyday::{api_versions, configs, consume, elect, groups, produce, quorum, reassign, topics};
 use crate::files::{dump, shell};
 use crate::remote::{Cluster, LoadTls, Target};
-use crate::{doctor, output};
+use crate::{doctor, output, strays};
 
 /// A command that looks at a cluster or at its files. Each also goes by the name of Kafka's script.
 #[derive(Subcommand)]
@@ -41,6 +42,8 @@ pub enum Tool {
     /// Print a topic's records
     #[command(alias = "console-consumer")]
     Consume(WithFlags<consume::Flags>),
+    /// List the replicas that a broker has set aside, make a topic of them again, or delete them
+    Strays(WithAction<strays::Action>),
     /// Print what a segment, an index or a snapshot holds
     DumpLog(dump::Flags),
     /// Browse the cluster's metadata, in a snapshot or a log, as files
@@ -65,9 +68,9 @@ pub struct WithFlags<F: Args> {
 
 impl Tool {
     /// Runs the command. Its report goes to standard output, and its progress to standard error.
-    pub fn run(self, tls: LoadTls) -> anyhow::Result<ExitCode> {
+    pub fn run(self, tls: LoadTls, disk: &dyn Disk) -> anyhow::Result<ExitCode> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let outcome = runtime.block_on(self.carry_out(tls));
+        let outcome = runtime.block_on(self.carry_out(tls, disk));
         // A name lookup cannot be cancelled, and must not keep the process.
         runtime.shutdown_background();
         output::end_progress();
@@ -80,7 +83,7 @@ impl Tool {
         }
     }
 
-    async fn carry_out(self, tls: LoadTls) -> anyhow::Result<ExitCode> {
+    async fn carry_out(self, tls: LoadTls, disk: &dyn Disk) -> anyhow::Result<ExitCode> {
         let cluster = |target: &Target| Cluster::new(target, tls);
         match self {
             Self::Doctor(it) => return it.flags.run(cluster(&it.target)?, it.target.output).await,
@@ -93,6 +96,7 @@ impl Tool {
             Self::ApiVersions(target) => api_versions::run(&cluster(&target)?, target.output).await,
             Self::Produce(it) => it.flags.run(&cluster(&it.target)?, it.target.output).await,
             Self::Consume(it) => it.flags.run(&cluster(&it.target)?, it.target.output).await,
+            Self::Strays(it) => it.action.run(disk, &it.target, tls).await,
             Self::DumpLog(flags) => flags.run(),
             Self::MetadataShell(flags) => flags.run(),
         }?;

@@ -9,6 +9,7 @@ mod output;
 mod remote;
 mod scram;
 pub mod storage;
+mod strays;
 
 pub use command::{Tool, with_actions_as_commands};
 pub use remote::LoadTls;

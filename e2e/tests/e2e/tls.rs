@@ -117,7 +117,15 @@ fn renewed_files_decide_who_gets_in_without_a_restart() {
     mount(&old);
     let [key, trust] = ["node.pem", "ca.crt"].map(|name| mounted.join(name).display().to_string());
     let port = secure(&mut cluster, NodeId(1), &[("ssl.keystore.location", &key), ("ssl.truststore.location", &trust)]);
+    let http = Port::claim();
+    cluster.node_mut(NodeId(1)).serve_http(&http);
     cluster.start_all();
+    let failed_logins = || -> u64 {
+        let url = format!("http://{}/metrics", http.endpoint());
+        let page = run(Command::new("curl").args(["--silent", "--noproxy", "*", &url]));
+        let (_, rest) = page.split_once(r#"failed_authentication_total{listener="SECURE"} "#).unwrap();
+        rest.lines().next().unwrap().parse().unwrap()
+    };
     let address = port.endpoint().to_string();
     let lists =
         |mut kcat: Command, seconds| attempt(kcat.args(["-L", "-m", seconds, "-b", &address]), "").status.success();
@@ -129,11 +137,15 @@ fn renewed_files_decide_who_gets_in_without_a_restart() {
     };
 
     assert!(lists(old.kcat(Some(&old)), "30"));
-    refused(&|| old.kcat(None), "peer sent no certificates");
     refused(&|| Command::new("kcat"), "does not speak TLS");
+    assert_eq!(failed_logins(), 0);
+    refused(&|| old.kcat(None), "peer sent no certificates");
+    assert!(failed_logins() > 0);
     mount(&new);
     eventually("the new certificate is served", || lists(new.kcat(Some(&new)), "1"));
+    let before = failed_logins();
     refused(&|| new.kcat(Some(&old)), "invalid peer certificate");
+    assert!(failed_logins() > before);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod cluster;
 mod kubectl;
 mod restart;
 mod status;
+mod strays;
 mod tool;
 
 use std::io::Write;
@@ -19,6 +20,7 @@ const TOOLS: &str = "\
 These run in one of the cluster's pods, with no address and no credentials. Each has a --help of its own:
   doctor          Say what is wrong, why, and what to do next
   topics, configs, groups, reassign, elect, quorum, api-versions, produce, consume
+  strays          List, restore or discard the replicas that belong to no topic, on every broker or on --node
   dump-log, metadata-shell    On the files of --node
 
 The cluster's name may follow the command, as in: kubectl kraftd topics demo list";
@@ -72,7 +74,9 @@ fn run(scope: &Scope, command: Command) -> Result<ExitCode> {
         Command::Tool(mut words) => {
             let is_name = |word: &String| scope.cluster.is_none() && all.iter().any(|cluster| cluster.name() == word);
             let name = words.get(1).is_some_and(is_name).then(|| words.remove(1));
-            tool::run(&choose(all, name.as_deref())?, scope.node, words)
+            let is_strays = words.first().is_some_and(|tool| tool == "strays");
+            let run = if is_strays && !words.iter().any(|word| word == "--help") { strays::run } else { tool::run };
+            run(&choose(all, name.as_deref())?, scope.node, words)
         }
     }
 }

@@ -46,7 +46,8 @@ impl Flags {
 
 /// What a person must act on that only Kubernetes knows.
 pub fn troubles(cluster: &Cluster, pods: &[Value]) -> Vec<String> {
-    cluster.staleness().map(str::to_owned).into_iter().chain(cause(&cluster.object, pods)).collect()
+    let strays = crate::strays::warning(&cluster.object);
+    cluster.staleness().map(str::to_owned).into_iter().chain(cause(&cluster.object, pods)).chain(strays).collect()
 }
 
 /// The operator's own account, which has the cause, and then the unwell pods that it does not name.

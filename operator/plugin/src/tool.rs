@@ -12,7 +12,7 @@ use crate::kubectl::{list, text};
 use crate::status::troubles;
 
 /// The container that has the binary and the node's credentials, whichever engine the node runs.
-const CONTAINER: &str = "kraftd";
+pub const CONTAINER: &str = "kraftd";
 /// The flags that name a file on this machine. The pod gets it as its standard input.
 const FILE_FLAGS: [&str; 3] = ["--reassignment-json-file", "--topics-to-move-json-file", "--path-to-json-file"];
 /// These would start a second node in the pod.

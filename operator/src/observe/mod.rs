@@ -7,6 +7,7 @@ pub mod lookout;
 mod pod;
 pub mod quantity;
 pub mod site;
+pub mod strays;
 pub mod trial;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -37,6 +37,7 @@ pub struct LogDir {
     pub(super) storage: Storage,
     pub(super) ledger: Ledger,
     pub(super) suspects: Suspects,
+    pub(super) strays: Mutex<Vec<PathBuf>>,
     /// Why the directory went offline. It stays so until the node restarts.
     pub(super) failure: Signal<Option<String>>,
     pool: Pool,
@@ -65,6 +66,7 @@ impl LogDir {
             storage: storage.clone(),
             ledger: Ledger::default(),
             suspects: Suspects::default(),
+            strays: Mutex::default(),
             failure: Signal::default(),
             pool: Pool::Directory(position.unwrap_or(0)),
             flushes: Mutex::default(),
@@ -303,6 +305,7 @@ impl LogDir {
             self.remove_later(to);
         } else {
             tracing::warn!("{name} here is not the replica that the cluster knows. It is kept in {}.", to.display());
+            self.strays.lock().push(to);
         }
         Ok(())
     }

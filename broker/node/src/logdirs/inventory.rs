@@ -86,7 +86,7 @@ impl LogDir {
                 assigned.map_or(Ok(false), |topic| checkpoint::is_of_topic(self.disk(), &path, topic.id))
             };
             match aside {
-                Some(Aside::Stray) => {}
+                Some(Aside::Stray) => self.strays.lock().push(path),
                 Some(Aside::Delete) => self.remove_later(path),
                 Some(Aside::Future) if is_ours()? => inventory.futures.push((name, path)),
                 Some(Aside::Future) => self.remove_later(path),

@@ -7,14 +7,14 @@ mod fingerprint;
 mod inventory;
 mod ledger;
 mod moves;
-mod names;
+pub(crate) mod names;
 mod requests;
 mod scrub;
 mod settings;
 mod upkeep;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use assignments::Assignments;
@@ -89,6 +89,11 @@ impl LogDirs {
         let cordoned = self.shared.settings(image).get(key::CORDONED_LOG_DIRS);
         let is_cordoned = |dir: &&Arc<LogDir>| cordoned.iter().any(|path| path == "*" || dir.is_at(Path::new(path)));
         self.dirs.iter().filter(is_cordoned).map(|dir| dir.id).collect()
+    }
+
+    /// The strays that the start found, and those that were set aside since. A person may have removed any of them.
+    pub fn strays(&self) -> Vec<PathBuf> {
+        self.online().flat_map(|dir| dir.strays.lock().clone()).collect()
     }
 
     fn online(&self) -> impl Iterator<Item = &Arc<LogDir>> {

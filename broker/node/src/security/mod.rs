@@ -4,6 +4,7 @@ mod access;
 mod callers;
 mod credentials;
 mod describe;
+mod failures;
 mod guards;
 mod login;
 mod realm;
@@ -45,6 +46,7 @@ pub struct Security {
     /// As it was last needed. See [`realm::Realm::current`].
     realm: Mutex<Arc<realm::Realm>>,
     sessions: sessions::Sessions,
+    pub(crate) failed_logins: failures::FailedLogins,
     policy: ArcSwap<Policy>,
     /// An account's hash picks its ledger, so that clients seldom wait for each other.
     ledgers: [Mutex<Ledger>; LEDGERS],
@@ -76,6 +78,7 @@ impl Security {
             authorizer,
             realm: Mutex::new(Arc::new(realm::Realm::from_file(config)?)),
             sessions: sessions::Sessions::default(),
+            failed_logins: failures::FailedLogins::new(config),
             policy: ArcSwap::default(),
             ledgers: Default::default(),
         })

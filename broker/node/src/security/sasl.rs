@@ -102,8 +102,13 @@ pub(crate) async fn authenticate(shared: &Shared, client: &Arc<Client>, frame: &
     }
     let (outcome, failed) = {
         let session = &mut *client.session.lock();
+        let had_failed = matches!(session.step, Step::Failed);
         let outcome = Exchange { shared, client, session }.take(frame, is_sasl);
-        (outcome, matches!(session.step, Step::Failed))
+        let failed = matches!(session.step, Step::Failed);
+        if failed && !had_failed {
+            shared.security.failed_logins.note(&client.listener);
+        }
+        (outcome, failed)
     };
     if !failed {
         return outcome;

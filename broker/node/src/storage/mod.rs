@@ -6,6 +6,7 @@ mod identity;
 mod inspect;
 mod offline;
 mod recover;
+mod stray;
 mod survey;
 mod takeover;
 #[cfg(test)]
@@ -17,5 +18,6 @@ pub use identity::Identity;
 pub use inspect::{Directory, Inspected, inspect};
 pub(crate) use offline::Removals;
 pub use recover::{accept_metadata_loss, metadata_guard, metadata_log_end, recover_quorum};
+pub use stray::Stray;
 pub use survey::{Contents, check, check_formatted, contents};
 pub use takeover::obstacles;

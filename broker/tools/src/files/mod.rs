@@ -1,6 +1,6 @@
 //! The tools that read a node's files. They take no lock and write nothing, so the node may be running.
 
-mod batches;
+pub mod batches;
 mod decode;
 pub mod dump;
 mod indexes;

@@ -43,7 +43,7 @@ pub struct Target {
     #[arg(aliases = ["producer.config", "consumer.config", "admin.config"])]
     command_config: Option<PathBuf>,
     #[command(flatten)]
-    node: NodeFile,
+    pub(crate) node: NodeFile,
     /// How long to wait for an answer, or for a leader
     #[arg(long, global = true, value_name = "SECONDS", default_value_t = 15)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]

@@ -17,12 +17,12 @@ fn with_plugin(namespace: &Namespace, line: &str) -> Command {
     command
 }
 
-fn plugin(cluster: &KafkaCluster, line: &str, input: &str) -> Outcome {
+pub fn plugin(cluster: &KafkaCluster, line: &str, input: &str) -> Outcome {
     attempt(&mut with_plugin(cluster, &format!("kraftd {line}")), input)
 }
 
 #[track_caller]
-fn shown(cluster: &KafkaCluster, line: &str) -> String {
+pub fn shown(cluster: &KafkaCluster, line: &str) -> String {
     run(&mut with_plugin(cluster, &format!("kraftd {line}")))
 }
 

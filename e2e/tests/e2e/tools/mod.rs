@@ -4,6 +4,7 @@ mod doctor;
 mod everyday;
 mod files;
 mod logins;
+mod strays;
 
 use std::process::Command;
 

@@ -1,0 +1,134 @@
+//! Asks the brokers for the replicas that they have set aside, and that may hold a lost topic's last records.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::{IpAddr, SocketAddr};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use futures::future::join_all;
+use kraftd_api::Engine;
+use kraftd_wire::NodeId;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use super::Observed;
+use super::kubernetes::Objects;
+use crate::names::{HTTP_PORT, Names, Pool, first_few};
+
+/// Strays appear when a broker starts, and go when a person says so.
+const INTERVAL: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_secs(2);
+const MAX_PAGE_BYTES: u64 = 4 << 20;
+
+type Topics = BTreeSet<String>;
+
+/// What a broker last said. It stands while the broker is away, so that a restart changes no status.
+#[derive(Clone, Default)]
+struct Answer {
+    /// When it was last asked, unless it has been away since.
+    asked: Option<Instant>,
+    topics: Topics,
+}
+
+type Answers = BTreeMap<NodeId, Answer>;
+
+/// By namespace and name.
+type Clusters = BTreeMap<(String, String), Answers>;
+
+#[derive(Default)]
+pub struct Strays(Mutex<Clusters>);
+
+impl Strays {
+    /// The line for the cluster's status, if any broker has strays with records.
+    pub async fn warning(&self, names: &Names, objects: &Objects, observed: &Observed) -> Option<String> {
+        let mut answers = self.clusters().get(&key(names)).cloned().unwrap_or_default();
+        answers.retain(|node, _| observed.volumes.contains_key(node));
+        let mut due = Vec::new();
+        for (&node, pod) in observed.pods.iter().filter(|(node, _)| Pool::of(**node) == Pool::Broker) {
+            let answer = answers.entry(node).or_default();
+            if !observed.is_ready(node) || pod.engine != Engine::Kraftd {
+                answer.asked = None;
+            } else if answer.asked.is_none_or(|asked| asked.elapsed() >= INTERVAL) {
+                answer.asked = Some(Instant::now());
+                due.extend(address(objects, node).map(|address| async move { (node, ask(address).await) }));
+            }
+        }
+        for (node, topics) in join_all(due).await {
+            if let Some(topics) = topics {
+                answers.entry(node).or_default().topics = topics;
+            }
+        }
+        let warning = describe(names, &answers);
+        self.clusters().insert(key(names), answers);
+        warning
+    }
+
+    /// The KafkaCluster has been deleted.
+    pub fn forget(&self, names: &Names) {
+        self.clusters().remove(&key(names));
+    }
+
+    fn clusters(&self) -> MutexGuard<'_, Clusters> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn key(names: &Names) -> (String, String) {
+    (names.namespace.clone(), names.cluster.clone())
+}
+
+fn address(objects: &Objects, node: NodeId) -> Option<SocketAddr> {
+    let ip: IpAddr = objects.pods.get(&node)?.status.as_ref()?.pod_ip.as_ref()?.parse().ok()?;
+    Some((ip, HTTP_PORT).into())
+}
+
+/// `None` if the broker does not say.
+async fn ask(address: SocketAddr) -> Option<Topics> {
+    let exchange = async {
+        let mut stream = TcpStream::connect(address).await?;
+        stream.write_all(format!("GET /strays HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes()).await?;
+        let mut response = String::new();
+        stream.take(MAX_PAGE_BYTES).read_to_string(&mut response).await.map(|_| response)
+    };
+    parse(&timeout(PATIENCE, exchange).await.ok()?.ok()?)
+}
+
+/// Each line of the page has a topic, a partition, a size and a directory.
+fn parse(response: &str) -> Option<Topics> {
+    let (head, page) = response.split_once("\r\n\r\n")?;
+    let is_name = |name: &&str| {
+        (1..=249).contains(&name.len()) && name.chars().all(|it| it.is_ascii_alphanumeric() || "._-".contains(it))
+    };
+    let topics = page.lines().filter_map(|line| Some(line.split_once(' ')?.0)).filter(is_name);
+    (head.split(' ').nth(1) == Some("200")).then(|| topics.map(str::to_owned).collect())
+}
+
+fn describe(names: &Names, answers: &Answers) -> Option<String> {
+    let topics = BTreeSet::from_iter(answers.values().flat_map(|answer| &answer.topics));
+    let holders = answers.iter().filter(|(_, answer)| !answer.topics.is_empty()).map(|(&node, _)| names.pod(node));
+    (!topics.is_empty()).then(|| {
+        format!(
+            "Stray replicas on {} hold records of {} that no topic serves. `kubectl kraftd strays {} restore --topic \
+             NAME` makes a topic of them again, and `discard` in the place of `restore` deletes them",
+            first_few(holders),
+            first_few(topics),
+            names.cluster,
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_page_that_was_served_counts_and_only_the_names_of_topics_on_it() {
+        let topics = |response| parse(response).map(Vec::from_iter);
+        let page = "HTTP/1.1 200 OK\r\nA: b\r\n\r\nb 0 70 /d\na.b 1 70 /d\nb 1 70 /d\n`x` 0 1 /d\ncut-sho";
+        assert_eq!(topics(page).unwrap(), ["a.b", "b"]);
+        assert_eq!(topics("HTTP/1.1 200 OK\r\n\r\n\n"), Some(vec![]));
+        assert_eq!(topics("HTTP/1.1 404 Not Found\r\n\r\nThe pages are /livez, /readyz and /metrics.\n"), None);
+        assert_eq!(topics(""), None);
+    }
+}
