@@ -12,10 +12,50 @@ groups:
             0
           )
 
+      # What the operator last said stands when its metrics vanish, so that no alert ends for that reason. A cluster is
+      # taken for deleted only when its nodes are gone too, and an operator has been at work without errors for a while.
+      - record: kraftd_cluster_condition_last
+        expr: |
+          max by (namespace, kafka_cluster, condition, status, reason) (kraftd_cluster_condition_info)
+          or on (namespace, kafka_cluster) (
+            kraftd_cluster_condition_last and on (namespace, kafka_cluster) kraftd_ready
+            or kraftd_cluster_condition_last unless on () (
+              kraftd_operator_leader == 1
+              and kraftd_operator_leader offset 3m == 1
+              unless resets(kraftd_operator_reconcile_duration_seconds_count[3m]) > 0
+              unless increase(kraftd_operator_reconcile_errors_total[5m]) > 0
+            )
+          )
+
+      - record: kraftd_resources_not_ready_last
+        expr: |
+          max by (namespace, kafka_cluster, kind) (kraftd_resources_not_ready)
+          or (
+            kraftd_resources_not_ready_last
+            and on (namespace, kafka_cluster) kraftd_cluster_condition_last
+            unless on (namespace, kafka_cluster) kraftd_cluster_condition_info
+          )
+
+      - record: kraftd_certificate_expiry_last
+        expr: |
+          min by (namespace, kafka_cluster, secret) (kraftd_certificate_expiry_timestamp_seconds)
+          or (
+            kraftd_certificate_expiry_last
+            and on (namespace, kafka_cluster) kraftd_cluster_condition_last
+            unless on (namespace, kafka_cluster) kraftd_cluster_condition_info
+          )
+
+      # The time that a certificate had left when it was new, or first seen.
+      - record: kraftd_certificate_life_seconds
+        expr: |
+          (kraftd_certificate_life_seconds and changes(kraftd_certificate_expiry_last[5m]) == 0)
+          or kraftd_certificate_expiry_last - time()
+
       - alert: KafkaUnavailable
         expr: |
-          kraftd_cluster_condition{condition="Available"} == 0
-          unless on (namespace, kafka_cluster) kraftd_cluster_condition_info{condition="Available", reason="Stopped"}
+          max by (namespace, kafka_cluster) (
+            kraftd_cluster_condition_last{condition="Available", status="False", reason!="Stopped"}
+          )
         for: 3m
         labels: {severity: critical}
         annotations:
@@ -76,6 +116,15 @@ groups:
           summary: "The disk of {{ $labels.namespace }}/{{ $labels.pod }} is {{ $value | humanizePercentage }} full"
           runbook_url: docs/troubleshooting.md#a-disk-is-full-or-has-failed
 
+      - alert: KafkaDiskFull
+        expr: |
+          kraftd_disk_full == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The disk of {{ $labels.namespace }}/{{ $labels.pod }} is full, and refuses producers"
+          runbook_url: docs/troubleshooting.md#a-disk-is-full-or-has-failed
+
       - alert: KafkaLogDirectoryOffline
         expr: |
           kafka_log_logmanager_offlinelogdirectorycount{kafka_cluster!=""} > 0
@@ -107,9 +156,57 @@ groups:
           summary: "The group {{ $labels.consumergroup }} has stopped reading {{ $value }} partitions of {{ $labels.namespace }}/{{ $labels.kafka_cluster }}"
           runbook_url: docs/troubleshooting.md#a-group-has-stopped-reading
 
+      - alert: KafkaStrayReplicas
+        expr: |
+          kraftd_stray_replicas > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} replicas on {{ $labels.namespace }}/{{ $labels.pod }} hold records that no topic serves"
+          runbook_url: docs/troubleshooting.md#a-broker-has-stray-replicas
+
+      - alert: KafkaLoginsFailing
+        expr: |
+          sum by (namespace, kafka_cluster, listener) (
+            increase(kafka_server_socket_server_metrics_failed_authentication_total{kafka_cluster!=""}[5m])
+          ) > 5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Logins keep failing on the listener {{ $labels.listener }} of {{ $labels.namespace }}/{{ $labels.kafka_cluster }}"
+          runbook_url: docs/troubleshooting.md#logins-fail
+
+      # Issuers renew with a third of the life left. A fixed time would fire for ever on a certificate that lives for a day.
+      - alert: KafkaCertificateExpiring
+        expr: |
+          kraftd_certificate_expiry_last - time() < clamp(kraftd_certificate_life_seconds / 4, 0, 30 * 86400)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The certificate in {{ $labels.namespace }}/{{ $labels.secret }} has not been renewed. Time left: {{ $value | humanizeDuration }}"
+          runbook_url: docs/troubleshooting.md#a-certificate-is-about-to-expire
+
+      - alert: KafkaResourcesNotReady
+        expr: |
+          kraftd_resources_not_ready_last > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} of the {{ $labels.kind }}s of {{ $labels.namespace }}/{{ $labels.kafka_cluster }} are not ready"
+          runbook_url: docs/troubleshooting.md#topics-or-users-are-not-ready
+
+      - alert: KafkaAvailabilityUnknown
+        expr: |
+          max by (namespace, kafka_cluster) (kraftd_cluster_condition_last{condition="Available", status="Unknown"})
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The operator cannot tell whether {{ $labels.namespace }}/{{ $labels.kafka_cluster }} serves"
+          runbook_url: docs/troubleshooting.md#the-operator-cannot-reach-a-cluster
+
       - alert: KafkaClusterStalled
         expr: |
-          kraftd_cluster_condition{condition="Stalled"} == 1
+          max by (namespace, kafka_cluster) (kraftd_cluster_condition_last{condition="Stalled", status="True"})
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -3,7 +3,7 @@
 use kraftd_e2e::Engine::Kraftd;
 use kraftd_e2e::Roles::Combined;
 use kraftd_e2e::prometheus::{Prometheus, dashboard_queries, program, rendered};
-use kraftd_e2e::{Cluster, Port, Scratch, attempt, eventually, groups, run};
+use kraftd_e2e::{Batch, Client, Cluster, Port, Scratch, attempt, eventually, groups, run, sasl};
 use kraftd_wire::NodeId;
 use serde_json::json;
 
@@ -69,6 +69,33 @@ fn prometheus_fills_the_dashboard_and_alerts_when_a_broker_stops() {
         let tails = name.match_indices('_').map(|(at, _)| &name[at + 1..]).chain([name]);
         assert!(tails.into_iter().any(|tail| manual.contains(&format!("`{tail}`"))), "docs/metrics.md lacks {name}");
     }
+}
+
+#[test]
+fn prometheus_alerts_on_failed_logins_and_on_strays() {
+    const NODE: NodeId = NodeId(1);
+    let mut cluster = Cluster::of(1, Kraftd, Combined).prepare();
+    let http = Port::claim();
+    cluster.node_mut(NODE).serve_http(&http);
+    let users = cluster.node_mut(NODE).add_sasl_listener("PLAIN");
+    let prometheus = Prometheus::start(&[(http.endpoint().to_string(), json!({"kafka_cluster": "demo"}))]);
+    cluster.start_all();
+    let failures = "kafka_server_socket_server_metrics_failed_authentication_total";
+    sasl::log_in(&users.endpoint(), "ann");
+    prometheus.wait_for(&format!("sum({failures}) == 0 and sum(kraftd_stray_replicas) == 0"));
+
+    for _ in 0..10 {
+        sasl::authenticate(&mut Client::open(&users.endpoint()), "ann", "wrong").unwrap_err();
+    }
+    prometheus.wait_for(&format!("{failures}{{listener='USERS'}} == 10 and on () sum({failures}) == 10"));
+    prometheus.wait_for("ALERTS{alertname='KafkaLoginsFailing', listener='USERS'}");
+
+    cluster.stop(NODE);
+    let unknown = cluster.node(NODE).partition_dir("unknown", 0);
+    std::fs::create_dir(&unknown).unwrap();
+    std::fs::write(unknown.join("00000000000000000000.log"), Batch::of(["a"]).encode()).unwrap();
+    cluster.start(NODE);
+    prometheus.wait_for("ALERTS{alertname='KafkaStrayReplicas'}");
 }
 
 #[test]

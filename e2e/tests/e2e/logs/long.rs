@@ -5,8 +5,9 @@ use std::path::PathBuf;
 
 use kraftd_e2e::Engine::{self, ApacheKafka};
 use kraftd_e2e::Roles::{Broker, Controller};
+use kraftd_e2e::prometheus::Prometheus;
 use kraftd_e2e::requests::{self, EARLIEST, LATEST};
-use kraftd_e2e::{Batch, Node, eventually, groups};
+use kraftd_e2e::{Batch, Node, Port, eventually, groups};
 use kraftd_protocol::{CreateTopicsRequest, OffsetCommitRequest};
 use kraftd_wire::Offset;
 
@@ -14,6 +15,7 @@ use super::*;
 use crate::stalled_disk::Volume;
 
 const ALL: [NodeId; 3] = [NodeId(1), NodeId(2), NodeId(3)];
+const MEBIBYTES: u32 = 24;
 
 /// A volume of one node's own.
 struct SmallDisk {
@@ -25,7 +27,7 @@ impl SmallDisk {
     /// For the directory that the setting `key` names.
     fn mount(cluster: &mut Cluster, node: NodeId, key: &str) -> Self {
         let path = cluster.directory().join(format!("volume-{node}"));
-        let _volume = Volume::mount(&path, 24);
+        let _volume = Volume::mount(&path, MEBIBYTES);
         cluster.node_mut(node).set(key, path.display());
         Self { path, _volume }
     }
@@ -40,7 +42,9 @@ impl SmallDisk {
         let mut file = fs::File::options().create(true).append(true).open(self.path.join("foreign")).unwrap();
         // Syncing gives back what delayed allocation had set aside.
         for _ in 0..3 {
-            let error = std::iter::repeat_with(|| file.write_all(&[1; 1024])).find_map(Result::err);
+            let error = std::iter::repeat_with(|| file.write_all(&[1; 1024]))
+                .take(MEBIBYTES as usize * 1024)
+                .find_map(Result::err);
             assert_eq!(error.unwrap().kind(), ErrorKind::StorageFull);
             file.sync_all().unwrap();
         }
@@ -69,12 +73,17 @@ fn commit(cluster: &Cluster, request: &OffsetCommitRequest) -> ErrorCode {
 fn a_disk_that_another_program_fills_refuses_producers_and_nothing_else() {
     let mut cluster = lone_node().set("offsets.topic.num.partitions", 1).prepare();
     let disk = SmallDisk::mount(&mut cluster, NODE, "log.dirs");
+    let port = Port::claim();
+    cluster.node_mut(NODE).serve_http(&port);
+    let prometheus = Prometheus::start(&[(port.endpoint().to_string(), serde_json::json!({"kafka_cluster": "demo"}))]);
     cluster.start_all();
     let topic = cluster.create_topic("t", 1, 1, &[SMALLEST_SEGMENTS]);
     fill(&cluster, &topic, 22);
+    prometheus.wait_for("kraftd_disk_full == 0");
 
     disk.use_up();
     assert_eq!(produce(&cluster, &topic), ErrorCode::KAFKA_STORAGE_ERROR);
+    prometheus.wait_for("ALERTS{alertname='KafkaDiskFull'}");
     assert_eq!(commit(&cluster, &groups::commit("g", &topic, 0, 7)), ErrorCode::NONE);
     cluster.restart(NODE);
     cluster.kill(NODE);
