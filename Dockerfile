@@ -1,9 +1,7 @@
 # One image holds the operator and the broker.
 #
 #   docker build -t REGISTRY/kraftd:TAG .     compiles them
-#   make image                                takes them from the build context, and needs no registry
-ARG BINARIES=compiled
-
+#   make image                                puts this machine's build into the last stage, and needs no registry
 FROM docker.io/library/rust:1.95-bookworm AS compiler
 WORKDIR /source
 COPY . .
@@ -12,13 +10,8 @@ RUN for program in kraftd kraftd-operator; do \
       install -D --strip target/release/$program /image/usr/local/bin/$program || exit 1; \
     done
 
-FROM scratch AS compiled
+FROM scratch
 COPY --from=compiler /image /
-
-FROM scratch AS prebuilt
-COPY image /
-
-FROM ${BINARIES}
 LABEL org.opencontainers.image.title=kraftd org.opencontainers.image.licenses=Apache-2.0
 ENV PATH=/usr/local/bin
 USER 1000:1000

@@ -82,7 +82,7 @@ test-bench: build build-load
 	$(TARGET)/debug/bench growth --size 4 --repeats 1
 
 # TEST selects tests by a part of their name.
-e2e: install build
+e2e: check-long install build
 	$(E2E) --test-threads 1 --skip conformance:: --skip kubernetes:: $(TEST)
 	$(MAKE) e2e-kubernetes
 

@@ -11,6 +11,12 @@ die() {
   exit 1
 }
 
+# Nothing up to here needs more than the bash 3 of macOS.
+[[ $(uname) == Linux ]] ||
+  die "this needs Linux, since it puts this machine's programs into images. Use a Linux machine or VM. For the image" \
+    "alone: docker build --platform linux/amd64 -t REGISTRY/kraftd:TAG ."
+((BASH_VERSINFO[0] * 100 + BASH_VERSINFO[1] >= 404)) || die "this needs bash 4.4 or later, and has $BASH_VERSION"
+
 usage() {
   sed -n '2,/^[^#]/s/^# \?//p' "$0" >&2
   exit 2

@@ -1,6 +1,7 @@
 //! Real Kubernetes, as a user meets it: through kubectl. `e2e/kubernetes/test` provides it, with the operator installed.
 
 mod backup;
+mod ballast;
 mod clients;
 mod faults;
 mod kafka_cluster;

@@ -6,6 +6,7 @@
 #![cfg(test)]
 
 mod admin_tools;
+mod alerts;
 mod commands;
 mod conformance;
 mod consumer_groups;
@@ -26,6 +27,7 @@ mod quorum;
 mod reading_and_writing;
 mod recovery;
 mod replication;
+mod scripts;
 mod security;
 mod stalled_disk;
 mod stored_data;

@@ -18,10 +18,7 @@ fn a_cluster_whose_disks_are_all_full_recovers_once_they_grow() {
     let mut producer = clients.produce(TOPIC, |load| load.rate(500).set("delivery.timeout.ms", 600_000));
     producer.wait_for_more(500);
 
-    let fill = r#"s=x; for _ in 1 2 3 4 5 6 7 8; do s=$s$s$s$s; done; while printf %s "$s" >>.ballast; do :; done"#;
-    for node in 0..3 {
-        cluster.on_volume(node, fill);
-    }
+    (0..3).for_each(|node| cluster.fill_volume(node));
     for node in 0..3 {
         let log = || cluster.kubectl(&format!("logs {}", cluster.pod(node)));
         in_time("the node finds its disk full", || log().contains("is full"));
