@@ -42,7 +42,7 @@ pub struct Strays(Mutex<Clusters>);
 impl Strays {
     /// The line for the cluster's status, if any broker has strays with records.
     pub async fn warning(&self, names: &Names, objects: &Objects, observed: &Observed) -> Option<String> {
-        let mut answers = self.clusters().get(&key(names)).cloned().unwrap_or_default();
+        let mut answers = self.clusters().get(&names.key()).cloned().unwrap_or_default();
         answers.retain(|node, _| observed.volumes.contains_key(node));
         let mut due = Vec::new();
         for (&node, pod) in observed.pods.iter().filter(|(node, _)| Pool::of(**node) == Pool::Broker) {
@@ -60,22 +60,18 @@ impl Strays {
             }
         }
         let warning = describe(names, &answers);
-        self.clusters().insert(key(names), answers);
+        self.clusters().insert(names.key(), answers);
         warning
     }
 
     /// The KafkaCluster has been deleted.
     pub fn forget(&self, names: &Names) {
-        self.clusters().remove(&key(names));
+        self.clusters().remove(&names.key());
     }
 
     fn clusters(&self) -> MutexGuard<'_, Clusters> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-fn key(names: &Names) -> (String, String) {
-    (names.namespace.clone(), names.cluster.clone())
 }
 
 fn address(objects: &Objects, node: NodeId) -> Option<SocketAddr> {

@@ -13,5 +13,7 @@ mod scaling;
 mod secrets;
 mod slips;
 mod snapshots;
+mod strays;
 mod topics_and_users;
+mod upgrade;
 mod volumes;
