@@ -78,9 +78,10 @@ fn entries_of(world: &World, authority: &Succession, node: NodeId, old: &Entries
 fn with_node_port_listener(engine: &str) -> World {
     let mut world = World::running(json!({"replicas": 3, "engine": engine}));
     for (owner, port) in ["bootstrap", "broker-0", "broker-1", "broker-2"].into_iter().zip(30000..) {
-        world
-            .exposures
-            .insert(format!("demo-{owner}-outside"), Exposure { node_port: Some(port), load_balancer: None });
+        world.exposures.insert(
+            format!("demo-{owner}-outside"),
+            Exposure { node_port: Some(port), load_balancer: None, is_old: false },
+        );
     }
     let login = json!({"type": "Scram"});
     let listener = json!({"name": "outside", "port": 9094, "type": "NodePort", "tls": {}, "authentication": login});
