@@ -141,7 +141,7 @@ pub struct Pod {
     pub orphaned: bool,
     /// It has been ready for longer than a follower should need to catch up.
     pub long_ready: bool,
-    /// It was made a moment ago, so other pods that were made with it may still be starting.
+    /// It reported a moment ago, so other pods that were made with it may still be starting.
     pub is_new: bool,
     /// It has not been ready for longer than [`PATIENCE`].
     pub is_late: bool,

@@ -43,10 +43,11 @@ pub fn digest_pod(pod: &core::Pod, now: Timestamp) -> Pod {
     let created = pod.creation_timestamp();
     let is_older = |since: Option<&Time>, limit| since.is_some_and(|since| now.duration_since(since.0) > limit);
     let properties = properties(pod);
+    let reported_at = container(pod, VOLUME_CONTAINER).and_then(last_end).and_then(|end| end.finished_at.as_ref());
     Pod {
         reach: reach(pod, &phase),
-        is_new: !is_older(created.as_ref(), STARTING_TIME),
-        is_late: phase != Phase::Ready && is_older(ready_since.or(created.as_ref()), PATIENCE),
+        is_new: !is_older(reported_at, STARTING_TIME),
+        is_late: !is_ready(pod) && is_older(ready_since.or(created.as_ref()), PATIENCE),
         machine_down: is_machine_down(pod),
         out_of_memory: out_of_memory(pod, now),
         growth_awaits_restart: false,
@@ -131,7 +132,15 @@ fn reach(pod: &core::Pod, phase: &Phase) -> Option<Reach> {
         }
     };
     let node = container(pod, node_container(pod)).filter(|_| *phase != Phase::Ready)?;
-    reported(node).or_else(|| reported(container(pod, VOLUME_CONTAINER).filter(|_| node.restart_count == 0)?))
+    let started = node.state.as_ref().and_then(|state| state.running.as_ref()?.started_at.as_ref());
+    let unready_since = condition(pod, "Ready").and_then(|ready| ready.last_transition_time.as_ref());
+    let has_served = node.restart_count > 0 || unready_since > started.or(unready_since) || is_ready(pod);
+    let is_current = !has_served && *phase == Phase::Running;
+    reported(node).or_else(|| reported(container(pod, VOLUME_CONTAINER).filter(|_| is_current)?))
+}
+
+fn is_ready(pod: &core::Pod) -> bool {
+    condition(pod, "Ready").is_some_and(|ready| ready.status == "True")
 }
 
 /// For a node that is silent, Kubernetes turns its pods' `Ready` false, and leaves what only the kubelet sets.
@@ -160,8 +169,7 @@ fn phase(pod: &core::Pod, now: Timestamp) -> Phase {
         return Phase::Unscheduled(scheduled.message.clone().unwrap_or_default());
     }
     if container(pod, node_container(pod)).is_some_and(is_running) {
-        let ready = condition(pod, "Ready").is_some_and(|ready| ready.status == "True");
-        return if ready { Phase::Ready } else { Phase::Running };
+        return if is_ready(pod) { Phase::Ready } else { Phase::Running };
     }
     let mut containers =
         [VOLUME_CONTAINER, LENDING_CONTAINER, node_container(pod)].into_iter().filter_map(|name| container(pod, name));
@@ -205,6 +213,28 @@ mod tests {
         };
         assert!(digested(status("True"), 3600).machine_down && !digested(status("False"), 3600).machine_down);
         assert!(!digested(status("True"), 3700).is_late && digested(status("True"), 3800).is_late);
+    }
+
+    #[test]
+    fn a_pod_that_has_served_is_not_late_while_it_stops_and_its_first_report_no_longer_counts() {
+        let finding = json!({
+            "found": "Formatted",
+            "stamp": {"clusterId": "A", "nodeId": 0, "directoryId": "D"},
+            "reach": {"epoch": 1, "end": 5, "diverged": false},
+        });
+        let container = |name, state| json!({"name": name, "image": "", "imageID": "", "ready": false, "restartCount": 0, "state": state});
+        let with = |ready, since| {
+            let reported = json!({"terminated": {"exitCode": 0, "message": finding.to_string()}});
+            let status = json!({
+                "conditions": [{"type": "Ready", "status": ready, "lastTransitionTime": since}],
+                "initContainerStatuses": [container(VOLUME_CONTAINER, reported)],
+                "containerStatuses": [container(MAIN_CONTAINER, json!({"running": {"startedAt": "1970-01-01T00:00:05Z"}}))],
+            });
+            digested(status, 9000)
+        };
+        assert!(with("False", "1970-01-01T00:00:00Z").reach.is_some());
+        assert!(with("False", "1970-01-01T01:00:00Z").reach.is_none());
+        assert!(!with("True", "1970-01-01T00:00:09Z").is_late);
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use kraftd_wire::NodeId;
 
-use super::safety::{self, is_live, majority};
+use super::safety::{self, Blocker, is_live, majority};
 use super::{Action, Plan};
 use crate::layout::Layout;
 use crate::names::{Pool, annotation, first_few};
@@ -49,12 +49,21 @@ pub fn replace(layout: &Layout, observed: &Observed, plan: &mut Plan) {
 /// Whether a node is being rebuilt, or is otherwise about to be in sync. One that is down for good is not waited for.
 fn is_on_its_way(node: NodeId, observed: &Observed) -> bool {
     let has_disk = observed.keeps_volume(node) && observed.directory_id(node).is_some();
-    let comes = |pod: &Pod| {
-        matches!(pod.phase, Phase::Starting | Phase::Running | Phase::Ready) && !pod.is_late && !pod.machine_down
+    let is_on_its_way = match observed.pods.get(&node) {
+        None => true,
+        Some(pod) if pod.is_late || pod.long_ready || pod.machine_down => !has_disk && pod.new_disk_asked,
+        Some(_) if !has_disk => true,
+        Some(pod) => match (&pod.phase, safety::in_sync(node, observed)) {
+            // Its leader may be the very node that waits for a disk.
+            (Phase::Ready, Err(Blocker::LaggingReplica(_, name))) => {
+                observed.partitions().any(|it| it.name == name && !it.is_offline())
+            }
+            (Phase::Ready, in_sync) => in_sync.is_err(),
+            (Phase::Starting | Phase::Running, _) => !pod.new_disk_asked,
+            _ => false,
+        },
     };
-    let is_held = observed.pods.get(&node).is_some_and(|pod| pod.new_disk_asked && pod.phase != Phase::Ready);
-    let is_catching_up = observed.pods.get(&node).is_none_or(comes) && safety::in_sync(node, observed).is_err();
-    observed.quorum.is_ok() && (!has_disk || is_catching_up && !is_held)
+    observed.quorum.is_ok() && is_on_its_way
 }
 
 fn check(node: NodeId, pod: &Pod, volume: &Volume, layout: &Layout, observed: &Observed) -> Result<(), String> {

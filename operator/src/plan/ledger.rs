@@ -8,7 +8,7 @@ use crate::observe::{Observed, Volume};
 use crate::volume::{Finding, Founding, Home, Ledger, State};
 
 /// The claims' newest ledger, unless a restore has stripped them and a disk has a newer one. One from another
-/// home counts only where there is no other: a single claim of a copy must not make the whole cluster move.
+/// home counts only where none is from here: a single claim of a copy must not make the whole cluster move.
 pub fn newest(founding: &Founding, here: &Home, observed: &Observed) -> Ledger {
     let on_disks = observed.pods.values().filter_map(|pod| match &pod.finding {
         Some(Finding::Formatted { ledger, .. }) => ledger.as_deref(),
@@ -16,8 +16,14 @@ pub fn newest(founding: &Founding, here: &Home, observed: &Observed) -> Ledger {
     });
     let on_claims = observed.volumes.values().filter_map(|volume| volume.ledger.as_ref());
     let own = on_disks.chain(on_claims).filter(|ledger| ledger.cluster_id == founding.cluster_id && ledger.serial > 0);
-    let rank = |ledger: &&Ledger| (ledger.home.as_ref().is_none_or(|home| home == here), ledger.serial);
-    own.max_by_key(rank).cloned().unwrap_or_else(|| Ledger::first(founding))
+    let is_here = |ledger: &Ledger| ledger.home.as_ref() == Some(here);
+    let has_run_here = own.clone().any(is_here);
+    let counts = |ledger: &&Ledger| !has_run_here || is_here(ledger) || ledger.home.is_none();
+    // The first release's image stores a ledger without the fields that it does not know.
+    own.filter(counts)
+        .max_by_key(|ledger| (ledger.serial, ledger.home.is_some()))
+        .cloned()
+        .unwrap_or_else(|| Ledger::first(founding))
 }
 
 /// The ledger, while one plan is made.

@@ -289,7 +289,7 @@ impl Node<'_> {
 
     fn release(&mut self, pod: &Pod, mut order: Order) {
         let is_compared = self.observed.quorum.is_err() || !self.may_serve;
-        if is_compared && pod.finding.is_none() {
+        if is_compared && (pod.finding.is_none() || pod.phase != Phase::Running) {
             return self.report_phase(pod);
         }
         // A process reads its list of controllers once, so the pod first gets the present one.
@@ -321,7 +321,7 @@ impl Node<'_> {
 
     fn report_phase(&mut self, pod: &Pod) {
         // The survey tells of that.
-        if !self.survey.has_diverged(self.id) {
+        if !(self.survey.has_diverged(self.id) && self.survey.finds_older_voters()) {
             ailments::report(self.id, pod, self.layout, self.observed, self.plan);
         }
     }

@@ -47,8 +47,7 @@ pub fn recover(
     book: &mut Book,
     plan: &mut Plan,
 ) -> bool {
-    // Taking volumes for a copy does no harm where they are none, but needs nodes that can play their part.
-    let is_copy = origin == Origin::Elsewhere || origin == Origin::Unknown && obstacle(layout, observed).is_none();
+    let is_copy = origin == Origin::Elsewhere || origin == Origin::Unknown && may_be_moved(layout, observed, plan);
     if origin == Origin::Here {
         book.next.home = Some(layout.names.home());
     }
@@ -58,6 +57,7 @@ pub fn recover(
         let next = &mut book.next;
         let moves = is_copy || layout.is_arriving();
         next.recovery = Some(Recovery { node_id: node.0, serial: layout.ledger.serial + 1, moves });
+        next.founded_at = layout.ledger.serial + 1;
         next.voters = vec![Seat { node_id: node.0, directory_id: observed.directory_id(node).map(str::to_owned) }];
         next.controllers.insert(node);
         next.retiring.remove(&node);
@@ -66,9 +66,9 @@ pub fn recover(
         plan.wait(RECOVERING, format!("Founding the quorum anew from {}", layout.names.claim(node)));
         return false;
     }
-    if origin == Origin::Elsewhere {
-        restart(|pod| pod.is_released(), "for it was restored with another cluster's settings", layout, observed, plan);
-    } else if !is_copy {
+    if is_copy {
+        restart(|pod| pod.is_released(), "to report its log", layout, observed, plan);
+    } else {
         plan.stalls.extend(survey.stall());
     }
     !is_copy && layout.ledger.recovery.is_none_or(|recovery| carry_out(recovery, layout, observed, book, plan))
@@ -90,6 +90,8 @@ fn named_founder(
     let has_log = |node: NodeId| observed.directory_id(node).is_some() && layout.nodes.contains(&node);
     let refusal = match named[..] {
         [] => return None,
+        // The copy's own stall says why.
+        _ if is_copy && obstacle(layout, observed).is_some() => return None,
         // Apache Kafka's container has no tool for it.
         [node] if has_cause && layout.engine(node) != Engine::Kraftd => {
             format!("Only kraftd can found the quorum anew. Add {{id: {node}, engine: Kraftd}} to spec.nodes")
@@ -100,18 +102,19 @@ fn named_founder(
                 .to_owned()
         }
         [node] if has_cause && has_log(node) => match survey.most_complete() {
-            Some(better)
-                if survey.knows(node) && !survey.is_complete(node) && !observed.volumes[&node].data_loss_accepted =>
-            {
-                format!(
-                    "{} lacks metadata that {} has, and topics would be lost with it. Move the annotation {} to that \
-                     claim; or give the metadata up, by annotating this one {}=true too",
-                    layout.names.claim(node),
-                    layout.names.claim(better),
-                    annotation::RECOVER_QUORUM,
-                    annotation::ACCEPT_DATA_LOSS
-                )
+            _ if observed.volumes[&node].data_loss_accepted => return Some(node),
+            _ if !survey.expected.is_empty() => {
+                plan.wait(RECOVERING, "The quorum is founded anew once the pods have shown their metadata".to_owned());
+                return None;
             }
+            Some(better) if !survey.is_complete(node) && !observed.pods.get(&node).is_some_and(cannot_tell) => format!(
+                "{} may lack metadata that {} has, and topics would be lost with it. Move the annotation {} to that \
+                 claim; or give the metadata up, by annotating this one {}=true too",
+                layout.names.claim(node),
+                layout.names.claim(better),
+                annotation::RECOVER_QUORUM,
+                annotation::ACCEPT_DATA_LOSS
+            ),
             _ => return Some(node),
         },
         _ => format!(
@@ -125,18 +128,36 @@ fn named_founder(
     None
 }
 
+/// Whether a waiting pod's image is too old to report how far its log reaches.
+fn cannot_tell(pod: &Pod) -> bool {
+    !pod.is_released() && matches!(pod.finding, Some(Finding::Formatted { reach: None, .. }))
+}
+
 /// What keeps the nodes from moving: each must set its own log aside, and tell how far it reached.
 fn obstacle(layout: &Layout, observed: &Observed) -> Option<&'static str> {
-    let cannot_tell = |pod: &Pod| matches!(pod.finding, Some(Finding::Formatted { reach: None, .. }));
     if layout.nodes.iter().any(|&node| layout.engine(node) != Engine::Kraftd) {
         Some("Set engine: Kraftd for every node until the copy is Ready")
-    } else if observed.pods.values().any(|pod| !pod.is_released() && cannot_tell(pod)) {
+    } else if observed.pods.values().any(cannot_tell) {
         Some("Set images.kraftd to the operator's image, since the nodes' is too old for that")
-    } else if layout.ledger.home.is_none() && observed.pods.values().any(Pod::is_released) {
-        Some("Delete its pods")
     } else {
         None
     }
+}
+
+/// Whether to take volumes of unknown origin for a copy, which does no harm where they are none. Nodes that cannot
+/// move start as they are: in another place they find no quorum, since the original's refuses their new CA.
+fn may_be_moved(layout: &Layout, observed: &Observed, plan: &mut Plan) -> bool {
+    let pods = || observed.pods.values();
+    if pods().any(|pod| pod.phase == Phase::Ready) {
+        return false;
+    }
+    let can_tell = pods().any(|pod| pod.reach.is_some()) || !pods().any(Pod::is_released);
+    if pods().any(|pod| pod.is_released() && pod.is_late) {
+        let message = "The nodes find no quorum. If their volumes come from another namespace or name, set engine: Kraftd, \
+                       and images.kraftd to the operator's image";
+        plan.stall("CopyRefused", message.to_owned());
+    }
+    can_tell && obstacle(layout, observed).is_none()
 }
 
 fn founder_of_copy(survey: &Survey, layout: &Layout, observed: &Observed, plan: &mut Plan) -> Option<NodeId> {
@@ -185,16 +206,9 @@ fn carry_out(recovery: Recovery, layout: &Layout, observed: &Observed, book: &mu
     };
     // They know only the old voters, and may not have the founder among their addresses.
     restart(is_older, "for the new quorum", layout, observed, plan);
-    // A node that has not played its part yet would miss it for good.
-    let has_played = |node: &NodeId| {
-        let pod = observed.pods.get(node);
-        let is_down = pod.is_some_and(|pod| pod.is_late || matches!(pod.phase, Phase::Failing(_)));
-        observed.is_ready(*node) || observed.directory_id(*node).is_none() || is_down && !recovery.moves
-    };
-    let all_played = layout.nodes.difference(&layout.ledger.retiring).all(has_played);
     let lists_only_own = observed.metadata.as_ref().is_ok_and(|it| it.unfenced.iter().all(|&id| observed.is_ready(id)));
     let is_led = observed.quorum.as_ref().is_ok_and(Quorum::is_committed);
-    if !observed.pods.values().any(is_older) && all_played && is_led && (lists_only_own || !recovery.moves) {
+    if !observed.pods.values().any(is_older) && is_led && (lists_only_own || !recovery.moves) {
         book.next.recovery = None;
     }
     // A node that has set its log aside would fetch the old quorum's again.

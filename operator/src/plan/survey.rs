@@ -51,9 +51,14 @@ fn log_of(node: NodeId, pod: &Pod, observed: &Observed) -> Option<Log> {
     }
 }
 
+/// The report of a log counts from when the pod's last container runs.
+fn has_reported(pod: &Pod) -> bool {
+    pod.finding.is_some() && pod.phase == Phase::Running
+}
+
 fn is_about_to_report(pod: &Pod) -> bool {
     match pod.phase {
-        Phase::Starting | Phase::Running => !pod.is_released() && pod.finding.is_none() && !pod.is_late,
+        Phase::Starting | Phase::Running => !pod.is_released() && !has_reported(pod) && !pod.is_late,
         Phase::Terminating { overdue } => !overdue,
         Phase::Ended => true,
         Phase::Unscheduled(_) | Phase::Failing(_) | Phase::Ready => false,
@@ -107,7 +112,11 @@ impl<'a> Survey<'a> {
     /// Of logs that are as complete, a voter's, since a broker would have to take the controller role for a while.
     pub fn most_complete(&self) -> Option<NodeId> {
         let complete = self.logs.iter().filter(|(node, _)| self.is_complete(**node));
-        let rank = |(node, log): &(&NodeId, &Log)| (log.epoch, log.end, self.layout.ledger.has_voter(**node));
+        // Without every epoch, a log that merely reaches as far may end in records that were never committed.
+        let are_comparable = self.logs.values().all(|log| log.epoch.is_some());
+        let is_proven = |log: &Log| are_comparable || Some(log.committed) == self.committed(log.diverged);
+        let rank =
+            |(node, log): &(&NodeId, &Log)| (is_proven(log), log.epoch, log.end, self.layout.ledger.has_voter(**node));
         complete.max_by_key(rank).map(|(&node, _)| node)
     }
 

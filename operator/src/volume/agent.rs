@@ -11,7 +11,7 @@ use anyhow::{Context, Result, bail, ensure};
 use kraftd_config::Properties;
 use tracing::{info, warn};
 
-use super::{Finding, Founding, Ledger, Order, Reach, Stamp};
+use super::{Finding, Founding, Ledger, Order, Reach, Seat, Stamp};
 use crate::layout::STATIC_VOTERS;
 
 /// Where a pod has its volume.
@@ -62,7 +62,11 @@ pub async fn serve(apache_kafka: bool) -> Result<()> {
             Part::Survivor if apache_kafka => Ok(()),
             Part::Survivor => storage(&["accept-metadata-loss".to_owned(), "--founded-anew".to_owned()]),
         };
-        follow(Path::new(VOLUME), &ledger, expected.node_id, recover)?;
+        if let Some(reason) = other_copy(Path::new(VOLUME), &ledger) {
+            report(&Finding::Unusable { reason: reason.clone() })?;
+            bail!("the volume {reason}. Nothing was changed");
+        }
+        follow(Path::new(VOLUME), &ledger, &expected, recover)?;
     }
     if !apache_kafka
         && let finding @ Finding::Formatted { reach: Some(Reach { diverged: true, .. }), .. } = with_reach(finding)
@@ -102,11 +106,16 @@ enum Part {
 }
 
 /// Puts a newer ledger on the volume, after playing this node's part in a recovery that is new in it.
-fn follow(volume: &Path, ledger: &Ledger, node_id: i32, recover: impl FnOnce(Part) -> Result<()>) -> Result<()> {
+fn follow(volume: &Path, ledger: &Ledger, stamp: &Stamp, recover: impl FnOnce(Part) -> Result<()>) -> Result<()> {
     let followed = read_ledger(volume).map_or(0, |stored| stored.serial);
     let write = || store(volume, LEDGER_FILE, ledger);
-    let recovery = ledger.recovery.filter(|recovery| recovery.serial > followed);
-    let part = recovery.map(|recovery| if recovery.node_id == node_id { Part::Founder } else { Part::Survivor });
+    let is_own = |seat: &Seat| seat.node_id == stamp.node_id && seat.directory_id.as_ref() == Some(&stamp.directory_id);
+    let is_named = ledger.recovery.is_some_and(|recovery| recovery.node_id == stamp.node_id);
+    let part = match ledger.voters.iter().any(is_own) {
+        _ if ledger.founded_at <= followed => None,
+        true => is_named.then_some(Part::Founder),
+        false => Some(Part::Survivor),
+    };
     part.map_or(Ok(()), recover)?;
     if part.is_some() {
         // Without this, a later start would found the quorum once more, or set aside a log that the new one counts on.
@@ -118,6 +127,13 @@ fn follow(volume: &Path, ledger: &Ledger, node_id: i32, recover: impl FnOnce(Par
         warn!("{error:#}");
     }
     Ok(())
+}
+
+/// A copy's volumes have the same ids as the original's. Only a quorum that was founded since may take one over.
+fn other_copy(volume: &Path, ledger: &Ledger) -> Option<String> {
+    let stored = read_ledger(volume).filter(|stored| stored.serial >= ledger.founded_at)?;
+    let home = stored.home.filter(|stored| ledger.home.as_ref().is_some_and(|home| home != stored))?;
+    Some(format!("comes from {home}, another copy of this cluster"))
 }
 
 fn read_ledger(volume: &Path) -> Option<Box<Ledger>> {
@@ -283,36 +299,65 @@ mod tests {
         assert_eq!(finding, unusable("has a damaged meta.properties: cluster.id is missing"));
     }
 
+    fn own() -> Stamp {
+        Stamp { cluster_id: "A".into(), node_id: 1, directory_id: "D1".into() }
+    }
+
+    /// The ledger that decides on a recovery.
+    fn founded(serial: u64, node_id: i32) -> Ledger {
+        Ledger {
+            serial,
+            founded_at: serial,
+            recovery: Some(crate::volume::Recovery { node_id, serial, moves: false }),
+            voters: vec![Seat { node_id, directory_id: Some(format!("D{node_id}")) }],
+            ..Ledger::default()
+        }
+    }
+
+    fn part_in(volume: &Path, ledger: &Ledger, stamp: &Stamp) -> Option<Part> {
+        let mut ran = None;
+        let recover = |part| {
+            ran = Some(part);
+            Ok(())
+        };
+        follow(volume, ledger, stamp, recover).unwrap();
+        ran
+    }
+
     #[test]
     fn the_quorum_is_recovered_once_and_only_by_the_node_that_was_named() {
         let volume = tempfile::tempdir().unwrap();
-        let ledger = |serial, node_id| {
-            let recovery = Some(crate::volume::Recovery { node_id, serial, moves: false });
-            Ledger { serial, recovery, ..Ledger::default() }
-        };
-        let recovers = |ledger: Ledger| {
-            let mut ran = None;
-            let recover = |part| {
-                ran = Some(part);
-                Ok(())
-            };
-            follow(volume.path(), &ledger, 1, recover).unwrap();
-            ran
-        };
-        assert!(follow(volume.path(), &ledger(9, 1), 1, |_| bail!("the disk is full")).is_err());
-        let parts = [ledger(3, 2), ledger(3, 2), ledger(5, 1), ledger(5, 1), ledger(4, 1)].map(recovers);
+        assert!(follow(volume.path(), &founded(9, 1), &own(), |_| bail!("the disk is full")).is_err());
+        let ledgers = [founded(3, 2), founded(3, 2), founded(5, 1), founded(5, 1), founded(4, 1)];
+        let parts = ledgers.map(|ledger| part_in(volume.path(), &ledger, &own()));
         assert_eq!(parts, [Some(Part::Survivor), None, Some(Part::Founder), None, None]);
+    }
+
+    #[test]
+    fn a_volume_that_missed_a_recovery_gives_way_later_and_the_founders_new_disk_founds_nothing() {
+        let part = |ledger, stamp| part_in(tempfile::tempdir().unwrap().path(), &ledger, &stamp);
+        assert_eq!(part(Ledger { serial: 9, recovery: None, ..founded(3, 2) }, own()), Some(Part::Survivor));
+        assert_eq!(part(Ledger { serial: 9, recovery: None, ..founded(3, 1) }, own()), None);
+        assert_eq!(part(founded(3, 1), Stamp { directory_id: "new".into(), ..own() }), Some(Part::Survivor));
+    }
+
+    #[test]
+    fn a_volume_of_another_copy_is_refused_unless_the_quorum_has_moved_since() {
+        let volume = tempfile::tempdir().unwrap();
+        let home = |namespace: &str| Some(crate::volume::Home { namespace: namespace.into(), cluster: "demo".into() });
+        part_in(volume.path(), &Ledger { home: home("drill"), ..founded(5, 2) }, &own());
+        let objection =
+            |founded_at| other_copy(volume.path(), &Ledger { home: home("shop"), founded_at, ..founded(9, 2) });
+        assert_eq!(objection(0).unwrap(), "comes from drill/demo, another copy of this cluster");
+        assert_eq!(objection(9), None);
     }
 
     #[test]
     fn a_ledger_that_cannot_be_written_stops_only_a_node_with_a_part_in_a_recovery() {
         let volume = tempfile::tempdir().unwrap();
         fs::create_dir(volume.path().join(format!(".{LEDGER_FILE}"))).unwrap();
-        let starts = |founder: Option<i32>| {
-            let recovery = founder.map(|node_id| crate::volume::Recovery { node_id, serial: 1, moves: false });
-            follow(volume.path(), &Ledger { serial: 1, recovery, ..Ledger::default() }, 1, |_| Ok(())).is_ok()
-        };
-        assert_eq!([None, Some(1), Some(2)].map(starts), [true, false, false]);
+        let ledgers = [Ledger { serial: 1, ..Ledger::default() }, founded(1, 1), founded(1, 2)];
+        assert_eq!(ledgers.map(|it| follow(volume.path(), &it, &own(), |_| Ok(())).is_ok()), [true, false, false]);
     }
 
     #[test]

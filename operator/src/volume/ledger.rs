@@ -45,6 +45,9 @@ pub struct Ledger {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub node_ports: BTreeMap<String, BTreeMap<String, u16>>,
     pub recovery: Option<Recovery>,
+    /// The serial at which the quorum was last founded anew. A volume that comes back with an older one has the log of
+    /// another quorum.
+    pub founded_at: u64,
 }
 
 /// A voter.

@@ -77,10 +77,14 @@ fn older_voters_follow_the_one_that_has_it_all_unasked() {
 fn a_quorum_is_founded_from_an_incomplete_log_only_with_consent() {
     let mut world = World::dedicated();
     put_back(&mut world, &VOTERS);
-    world.settle();
+    // It is annotated before any pod has reported.
     world.volume(9000).recovery_asked = true;
     world.settle();
-    world.assert("Stalled", "True RecoveryRefused", "data-demo-controller-9000 lacks metadata that data-demo-broker-");
+    world.assert(
+        "Stalled",
+        "True RecoveryRefused",
+        "data-demo-controller-9000 may lack metadata that data-demo-broker-",
+    );
 
     world.volume(9000).data_loss_accepted = true;
     world.kafka.may_lose_metadata = true;
@@ -151,6 +155,7 @@ fn a_copy_waits_for_all_its_volumes_and_for_an_image_that_can_move() {
 
     world.volumes.insert(NodeId(1), late);
     world.hides_reach = true;
+    world.ledgers_on_disks.values_mut().for_each(|ledger| (ledger.home, ledger.serial) = (None, 1));
     world.settle();
     world.assert("Stalled", "True CopyRefused", "images.kraftd");
     world.hides_reach = false;

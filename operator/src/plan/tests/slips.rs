@@ -64,6 +64,18 @@ fn the_disks_of_two_pods_that_are_down_are_replaced_one_after_the_other() {
 }
 
 #[test]
+fn a_disk_is_replaced_although_another_replica_waits_for_it_to_lead() {
+    let mut world = World::dedicated();
+    world.lagging.extend([NodeId(1), NodeId(2)]);
+    world.tick();
+    world.pod(0).phase = Phase::Failing("its disk is broken".to_owned());
+    world.pod(0).new_disk_asked = true;
+    world.volume(0).data_loss_accepted = true;
+    world.lagging.clear();
+    world.run_until(|world| world.nodes_with(&Action::DeleteVolume) == [0]);
+}
+
+#[test]
 fn a_growth_that_is_refused_holds_up_no_roll_and_no_repair() {
     let mut world = World::dedicated();
     world.growth_refused = true;

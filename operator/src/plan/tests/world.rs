@@ -422,16 +422,13 @@ impl World {
                     );
                     self.kafka.voters = [(node, Some(stamp.directory_id.clone()))].into();
                     self.home_in_metadata = Names::of(&self.cluster).home();
-                } else if ledger.recovery.is_some_and(|it| it.serial > followed) {
-                    let founder = format!("-{}.", ledger.recovery.unwrap().node_id);
+                } else if ledger.founded_at > followed {
+                    let founder = format!("-{}.", ledger.voters[0].node_id);
                     assert!(self.pods[&node].bootstrap_servers.as_ref().unwrap().contains(&founder), "{node} is lost");
                     self.kafka.voters.entry(node).and_modify(|voter| *voter = Some("set aside".to_owned()));
                 }
                 let knows_home = self.home_in_metadata == Names::of(&self.cluster).home();
-                assert!(
-                    knows_home || ledger.recovery.is_some_and(|it| it.serial > followed),
-                    "{node} dials the original"
-                );
+                assert!(knows_home || ledger.founded_at > followed, "{node} dials the original");
                 self.ledgers_on_disks.insert(node, ledger);
                 Phase::Ready
             }
