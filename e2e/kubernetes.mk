@@ -1,6 +1,6 @@
 # The image, the chart, the demo, and the tests on Kubernetes. Included by the Makefile.
 
-.PHONY: check-linux check-long image demo demo-down crds check-crds lint-chart test-kubernetes e2e-kubernetes
+.PHONY: check-linux check-long image demo demo-down crds check-crds lint-chart test-kubernetes e2e-kubernetes operator-chaos
 
 KUBERNETES := e2e/kubernetes
 CRD_FILES := $(foreach folder,crds charts/kraftd-operator/files,$(addprefix $(folder)/kafka,clusters.yaml topics.yaml users.yaml))
@@ -52,3 +52,9 @@ e2e-kubernetes: build
 	tests=$$($(E2E) --list $(TEST) | sed -n 's/^\(kubernetes::.*\): test$$/\1/p'); \
 	images=apache-kafka; [[ $$tests != *long::upgrade::* ]] || images+=' release'; \
 	[[ -z $$tests ]] || IMAGES=$$images $(KUBERNETES)/test $(E2E) --test-threads 1 --exact $$tests
+
+# TEST selects kinds of fault.
+operator-chaos: SEED ?= 1
+operator-chaos: STEPS ?= 100
+operator-chaos: check-linux build
+	$(KUBERNETES)/test $(TARGET)/debug/operator-chaos --seed $(SEED) --steps $(STEPS) $(TEST)

@@ -66,6 +66,10 @@ impl Backup {
         self.secrets.keys().map(String::as_str).collect()
     }
 
+    pub fn secret(&self, name: &str) -> &Value {
+        &self.secrets[name]
+    }
+
     /// The copy of a node's volume.
     pub fn directory(&self, node: i64) -> PathBuf {
         self.files.path().join(node.to_string())

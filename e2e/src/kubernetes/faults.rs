@@ -16,6 +16,9 @@ table inet kraftd-test {
 }
 END"#;
 
+/// Adding a table that exists does nothing, so this works whether or not the node has healed by itself.
+const HEAL: &str = "nft add table inet kraftd-test; nft delete table inet kraftd-test";
+
 /// A root shell on a Kubernetes node.
 #[derive(Debug)]
 pub struct Machine {
@@ -39,6 +42,11 @@ impl Machine {
     /// Sends SIGKILL to the process of one of the cluster's nodes, which must be on this machine.
     pub fn kill(&self, cluster: &KafkaCluster, node: i64) {
         self.signal(&cluster.get(&format!("pod/{}", cluster.pod(node))), "KILL");
+    }
+
+    /// Sends SIGKILL to a pod's process, unless that has just ended.
+    pub fn try_kill(&self, pod: &Value) {
+        self.with_process(pod, "kill -KILL $pid || true");
     }
 
     pub fn signal(&self, pod: &Value, signal: &str) {
@@ -65,8 +73,16 @@ impl Machine {
         self.shell(CUT_OFF);
     }
 
+    /// Drops what the pod with this address sends to these ports, such as `443, 6443`.
+    pub fn block(&mut self, address: &str, ports: &str) {
+        self.cut_off = true;
+        let rule =
+            format!("type filter hook prerouting priority -400; ip saddr {address} tcp dport {{ {ports} }} drop;");
+        self.shell(&format!("echo 'table inet kraftd-test {{ chain blocked {{ {rule} }}; }}' | nft -f -"));
+    }
+
     pub fn heal(&mut self) {
-        self.shell("nft delete table inet kraftd-test");
+        self.shell(HEAL);
         self.cut_off = false;
     }
 }

@@ -2,6 +2,7 @@
 
 mod backup;
 mod ballast;
+pub mod chaos;
 mod clients;
 mod faults;
 mod kafka_cluster;

@@ -1,6 +1,7 @@
 //! The operator, the image and the chart on real Kubernetes. These tests share it, and so run one at a time.
 
 mod changes;
+mod chaos;
 mod faults;
 mod first_use;
 mod long;

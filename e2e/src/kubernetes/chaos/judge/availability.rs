@@ -1,0 +1,57 @@
+//! `Available` agrees with what a client sees.
+
+use serde_json::Value;
+
+use super::Violation;
+use crate::kubernetes::chaos::client::Placement;
+use crate::kubernetes::chaos::objects::condition;
+use crate::kubernetes::text;
+
+/// Whether the two agree at one moment. Each lags behind the cluster, so only a lasting difference is a fault.
+pub fn check(cluster: &Value, seen: &Result<Placement, String>, operator_cut_off: bool) -> Result<(), Violation> {
+    let default_replicas = text(cluster, "/status/effective/config/default.replication.factor").parse().unwrap_or(1);
+    let trouble = match seen {
+        Ok(placement) if placement.brokers.len() < default_replicas => Some("has too few brokers to create a topic"),
+        Ok(_) => None,
+        Err(error) => Some(error.as_str()),
+    };
+    let available = condition(cluster, "Available");
+    match (text(available, "/status"), trouble) {
+        ("True", None) | ("False", Some(_)) => Ok(()),
+        ("Unknown", _) if operator_cut_off => Ok(()),
+        (status, _) => Err(Violation::Availability(format!(
+            "Available is {status} ({}: {}), and the client says: {}",
+            text(available, "/reason"),
+            text(available, "/message"),
+            trouble.unwrap_or("all is well")
+        ))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kraftd_wire::Endpoint;
+    use serde_json::json;
+
+    use super::*;
+
+    fn agreeing(seen: &Result<Placement, String>, operator_cut_off: bool) -> Vec<&'static str> {
+        let effective = json!({"config": {"default.replication.factor": "3"}});
+        let cluster =
+            |it| json!({"status": {"effective": effective, "conditions": [{"type": "Available", "status": it}]}});
+        let agrees = |status: &&'static str| check(&cluster(*status), seen, operator_cut_off).is_ok();
+        ["True", "False", "Unknown"].into_iter().filter(agrees).collect()
+    }
+
+    fn served_by(brokers: i64) -> Result<Placement, String> {
+        Ok(Placement { brokers: (0..brokers).map(|id| (id, Endpoint::new("b", 1))).collect(), ..Placement::default() })
+    }
+
+    #[test]
+    fn one_status_agrees_with_each_view_and_unknown_only_while_the_operator_is_cut_off() {
+        assert_eq!(agreeing(&served_by(3), false), ["True"]);
+        assert_eq!(agreeing(&served_by(2), false), ["False"]);
+        assert_eq!(agreeing(&Err("timed out".into()), false), ["False"]);
+        assert_eq!(agreeing(&served_by(3), true), ["True", "Unknown"]);
+    }
+}
