@@ -9,15 +9,20 @@ use crate::kubernetes::text;
 
 /// Whether the two agree at one moment. Each lags behind the cluster, so only a lasting difference is a fault.
 pub fn check(cluster: &Value, seen: &Result<Placement, String>, operator_cut_off: bool) -> Result<(), Violation> {
-    let default_replicas = text(cluster, "/status/effective/config/default.replication.factor").parse().unwrap_or(1);
+    let setting = |key: &str| cluster["status"]["effective"]["config"][key].as_str()?.parse::<usize>().ok();
+    let factor = setting("default.replication.factor").unwrap_or(1);
+    let minimum = setting("min.insync.replicas").unwrap_or(1).min(factor);
     let trouble = match seen {
-        Ok(placement) if placement.brokers.len() < default_replicas => Some("has too few brokers to create a topic"),
+        Ok(placement) if placement.brokers.len() < minimum => Some("too few brokers run to write to a new topic"),
         Ok(_) => None,
         Err(error) => Some(error.as_str()),
     };
+    // A new topic may be placed on a broker that is down, but a client cannot tell that from one that never joined.
+    let may_lack_brokers = seen.as_ref().is_ok_and(|placement| placement.brokers.len() < factor);
     let available = condition(cluster, "Available");
     match (text(available, "/status"), trouble) {
         ("True", None) | ("False", Some(_)) => Ok(()),
+        ("False", None) if may_lack_brokers && available["reason"] == "TooFewBrokers" => Ok(()),
         ("Unknown", _) if operator_cut_off => Ok(()),
         (status, _) => Err(Violation::Availability(format!(
             "Available is {status} ({}: {}), and the client says: {}",
@@ -36,7 +41,7 @@ mod tests {
     use super::*;
 
     fn agreeing(seen: &Result<Placement, String>, operator_cut_off: bool) -> Vec<&'static str> {
-        let effective = json!({"config": {"default.replication.factor": "3"}});
+        let effective = json!({"config": {"default.replication.factor": "3", "min.insync.replicas": "2"}});
         let cluster =
             |it| json!({"status": {"effective": effective, "conditions": [{"type": "Available", "status": it}]}});
         let agrees = |status: &&'static str| check(&cluster(*status), seen, operator_cut_off).is_ok();
@@ -50,7 +55,8 @@ mod tests {
     #[test]
     fn one_status_agrees_with_each_view_and_unknown_only_while_the_operator_is_cut_off() {
         assert_eq!(agreeing(&served_by(3), false), ["True"]);
-        assert_eq!(agreeing(&served_by(2), false), ["False"]);
+        assert_eq!(agreeing(&served_by(2), false), ["True"]);
+        assert_eq!(agreeing(&served_by(1), false), ["False"]);
         assert_eq!(agreeing(&Err("timed out".into()), false), ["False"]);
         assert_eq!(agreeing(&served_by(3), true), ["True", "Unknown"]);
     }
