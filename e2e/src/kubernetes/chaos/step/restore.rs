@@ -30,7 +30,7 @@ impl Step<'_> {
         let (taken, backup) = self.trial.backup.take().expect("a step that restores has backed up");
         let present = backup.nodes().into_iter().filter(|node| self.before.pods().any(|(other, _)| other == *node));
         let present: Vec<_> = present.collect();
-        let nodes = self.subset(present);
+        let nodes = if self.one_in(6) { Vec::new() } else { self.subset(present) };
         let secrets = if nodes.is_empty() || self.rng.bool() { self.subset(backup.secrets()) } else { Vec::new() };
         let how = self.pick([PutBack::Files, PutBack::Files, PutBack::Claim, PutBack::BareClaim]);
         let stops = !nodes.is_empty() && (how != PutBack::Files || self.one_in(4));
@@ -78,10 +78,10 @@ impl Step<'_> {
         Ok(())
     }
 
-    /// Of any size, with each size as likely as another.
+    /// Never empty, and with each size as likely as another.
     fn subset<T: Ord>(&mut self, mut all: Vec<T>) -> Vec<T> {
         self.rng.shuffle(&mut all);
-        all.truncate(self.rng.usize(..=all.len()));
+        all.truncate(self.rng.usize(1..=all.len().max(1)));
         all.sort();
         all
     }
