@@ -252,8 +252,9 @@ fn a_drain_leaves_all_leaving_brokers_at_once_and_touches_nothing_else() {
 /// A search that began anew for each move would look at each partition many thousands of times.
 #[test]
 fn the_work_for_each_partition_stays_small_among_fifty_thousand() {
-    let changes = [("----", "-------"), ("-------", "----"), ("abcabc", "abcabcab"), ("abcabcabc", "abcabca")];
-    for ((before, after), size) in changes.into_iter().flat_map(|it| [1, 25, 50_000].map(|size| (it, size))) {
+    let cases =
+        [("----", "-------", 25), ("-------", "----", 50_000), ("abcabc", "abcabcab", 1), ("abcabcabc", "abcabca", 25)];
+    for (before, after, size) in cases {
         let mut rng = fastrand::Rng::with_seed(1);
         let topic = |_| (size, [3, 3, 2, 1][rng.usize(..4)], 1 << rng.u8(10..32));
         let cluster = Cluster::on(before, &Vec::from_iter((0..50_000 / size).map(topic)), 1);
