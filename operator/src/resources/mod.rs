@@ -52,8 +52,11 @@ struct Stores {
 enum Change {
     Resource(Names),
     /// One that has no resources may still have users to remove.
-    Cluster(Names),
+    Cluster(Names, Edition),
 }
+
+/// A KafkaCluster's UID and generation, which its frequent changes of status leave alone.
+type Edition = (Option<String>, Option<i64>);
 
 /// Reconciles the topics and users of one namespace, or of all, for ever.
 pub async fn watch(context: Arc<Context>, namespace: Option<&str>) {
@@ -62,10 +65,14 @@ pub async fn watch(context: Arc<Context>, namespace: Option<&str>) {
     let resources = futures::stream::select(topic_changes, user_changes).map_ok(|it| Change::Resource(cluster_of(&it)));
     let mut changes = std::pin::pin!(futures::stream::select(resources, clusters(&context.watcher, namespace)));
     let (stores, mut tasks, mut wakers) = (Stores { topics, users }, JoinSet::new(), BTreeMap::new());
+    let mut editions = BTreeMap::new();
     while let Some(change) = changes.next().await {
         let (names, is_urgent) = match change {
             Ok(Change::Resource(names)) => (names, true),
-            Ok(Change::Cluster(names)) => (names, false),
+            Ok(Change::Cluster(names, edition)) => {
+                let is_new = editions.insert(names.key(), edition.clone()) != Some(edition);
+                (names, is_new)
+            }
             Err(error) => {
                 warn!("cannot watch topics and users: {error}");
                 continue;
@@ -84,6 +91,7 @@ pub async fn watch(context: Arc<Context>, namespace: Option<&str>) {
                 tasks.spawn(serve(context.clone(), stores.clone(), names, waker));
             }
         }
+        editions.retain(|key, _| wakers.contains_key(key));
     }
 }
 
@@ -109,8 +117,10 @@ fn clusters(client: &Client, namespace: Option<&str>) -> impl Stream<Item = watc
         None => Api::all(client.clone()),
     };
     let changed = watcher(api, watcher::Config::default()).default_backoff().applied_objects();
-    changed
-        .map_ok(|it| Change::Cluster(Names { cluster: it.name_any(), namespace: it.namespace().unwrap_or_default() }))
+    changed.map_ok(|it| {
+        let names = Names { cluster: it.name_any(), namespace: it.namespace().unwrap_or_default() };
+        Change::Cluster(names, (it.uid(), it.metadata.generation))
+    })
 }
 
 fn cluster_of(object: &DynamicObject) -> Names {

@@ -70,6 +70,7 @@ fn assert_nothing_is_written(cluster: &KafkaCluster) {
         let versions: Vec<_> = objects.iter().map(|it| text(it, "/metadata/resourceVersion").to_owned()).collect();
         let writes = [
             ("PUT", "kafkaclusters"),
+            ("PUT", "secrets"),
             ("PATCH", "services"),
             ("PATCH", "networkpolicies"),
             ("PATCH", "poddisruptionbudgets"),

@@ -163,7 +163,8 @@ fn with_every_copy_gone_nothing_is_made_until_a_person_follows_the_status() {
     cluster.apply(&KafkaCluster::manifest("demo", &guarded()));
     cluster.wait_until_ready();
     assert_ne!(cluster.secret("demo-ca", "ca.crt"), authority);
-    cluster.kubectl("wait kfu --all --for condition=Ready --timeout 90s");
+    let id = text(&cluster.status(), "/clusterId").to_owned();
+    cluster.kubectl(&format!("wait kfu --all --for jsonpath={{.status.clusterId}}={id} --timeout 90s"));
     assert_all_log_in(&cluster, &clients, &logins(&cluster));
 }
 
