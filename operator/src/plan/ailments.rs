@@ -11,6 +11,13 @@ use crate::observe::{Metadata, Observed, PATIENCE, Phase, Pod};
 /// One kill for memory may be bad luck.
 const KILLS_FOR_MEMORY: i32 = 2;
 
+/// Whether the plan already says why some pod stays down.
+pub fn has_cause(plan: &Plan) -> bool {
+    plan.waits
+        .iter()
+        .any(|wait| ["MachineDown", "OutOfMemory", "NoStorageClass", "Unschedulable"].contains(&wait.reason))
+}
+
 pub fn report(node: NodeId, pod: &Pod, layout: &Layout, observed: &Observed, plan: &mut Plan) {
     let name = layout.names.pod(node);
     let host = pod.host.as_deref().unwrap_or_default();

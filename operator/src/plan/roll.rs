@@ -120,6 +120,8 @@ fn restart_next(
             let message = format!("Restarting {}; {} more to go", next.subject, outdated.len() - 1);
             plan.step(next.node, action, ROLLING, message);
         }
+        // The cause says more than that the roll waits for it.
+        Err(Blocker::Down(_)) if super::ailments::has_cause(plan) => {}
         Err(blocker) => {
             let mut message = format!("Waiting to restart {}: {blocker}", next.subject);
             if !matches!(blocker, Blocker::Down(_) | Blocker::NotLeading(_) | Blocker::QuorumChanging) {

@@ -159,10 +159,9 @@ fn what_does_not_pass_in_time_stalls_with_its_cause_and_is_no_planned_restart() 
             mishap(world.pod(0));
             world.reconcile(usize::MAX);
             assert_eq!(world.condition("Stalled").0.starts_with("True"), is_late);
-            assert!(world.condition(kind).0.starts_with("True"));
+            world.assert(kind, &format!("True {reason}"), words);
             world.assert("UnderReplicatedPartitions", "True BrokerDown", "");
         }
-        world.assert("Stalled", &format!("True {reason}"), words);
     }
 }
 
