@@ -1,5 +1,7 @@
 //! Objects that a person deletes, or edits by hand.
 
+use std::time::Duration;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
@@ -24,8 +26,12 @@ const KINDS: [&str; 9] = [
     "poddisruptionbudgets",
     "networkpolicies",
 ];
-/// The first two are not the operator's, and the last comes and goes.
-const FOREIGN: [&str; 3] = ["configmaps/kube-root-ca.crt", "secrets/given", "secrets/demo-removed-users"];
+/// The operator does not keep these: two are not its own, one comes and goes, and one is left by a former `secretName`.
+const FOREIGN: [&str; 4] =
+    ["configmaps/kube-root-ca.crt", "secrets/given", "secrets/demo-removed-users", "secrets/elsewhere"];
+
+/// How often the operator looks at an idle cluster. Until then, a hand edit may have no effect.
+const LOOK: Duration = Duration::from_secs(5);
 
 /// What the operator must put right.
 pub struct Damage {
@@ -156,6 +162,7 @@ impl Step<'_> {
                 self.asked.changes.insert(Given::Address);
             }
             self.tell(format!("set {pointer} of {object} to {value}"));
+            self.last_action += LOOK;
             return self.damage.push(Damage { object, harm: Harm::Edited { pointer, value } });
         }
     }

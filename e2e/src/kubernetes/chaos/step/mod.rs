@@ -187,7 +187,7 @@ impl<'a> Step<'a> {
 
     fn tell(&mut self, action: impl Into<String>) {
         self.story.push(action.into());
-        self.last_action = Instant::now();
+        self.last_action = self.last_action.max(Instant::now());
     }
 
     fn one_in(&mut self, times: u32) -> bool {

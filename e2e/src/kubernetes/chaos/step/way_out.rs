@@ -9,7 +9,7 @@ use crate::attempt;
 use crate::kubernetes::chaos::judge::credentials::Given;
 use crate::kubernetes::chaos::judge::disruption::Stops;
 use crate::kubernetes::chaos::judge::progress::Stall;
-use crate::kubernetes::chaos::objects::{CLUSTER, TOPIC, WRITER, kind_of, node_of};
+use crate::kubernetes::chaos::objects::{CLUSTER, TOPIC, WRITER, node_of};
 use crate::kubernetes::configured;
 
 /// Nobody gives up data for a stall that has only just begun.
@@ -91,7 +91,6 @@ impl Step<'_> {
     fn follow_manual(&mut self, stall: &Stall) -> bool {
         let node = nodes_in(&stall.message).first().copied();
         let pod = node.map(|node| self.trial.cluster.pod(node));
-        let damaged = self.damage.iter().map(|damage| damage.object.as_str());
         let line = match (stall.reason.as_str(), pod) {
             ("FewerPartitions", _) => return self.keep_partitions(),
             ("CredentialLost", _) => return self.rotate(stall),
@@ -100,8 +99,7 @@ impl Step<'_> {
             ("ForeignVolume", Some(pod)) => format!("annotate pod {pod} kraftd.io/replace-disk=true"),
             ("VolumesLost", _) => format!("delete {CLUSTER} --wait=false"),
             ("NameTaken", _) => {
-                let mut named = damaged.filter(|object| stall.message.contains(&object[kind_of(object).len() + 1..]));
-                let Some(object) = named.next() else { return false };
+                let Some(object) = taken_name(&stall.message) else { return false };
                 format!("delete {object} --wait=false")
             }
             _ => return false,
@@ -150,6 +148,16 @@ fn command_in(message: &str) -> Option<&str> {
     message.split('`').skip(1).step_by(2).find(|text| text.starts_with("kubectl "))
 }
 
+/// The object that is said to be another's: in the operator's words, or in the API server's.
+fn taken_name(message: &str) -> Option<String> {
+    let (before, _) = message.split_once(" is not this cluster's")?;
+    match before.rsplit(' ').collect::<Vec<_>>()[..] {
+        [name, "Secret", ..] => Some(format!("secrets/{name}")),
+        ["and", "exists,", "already", name, kind, ..] => Some(format!("{kind}/{}", name.trim_matches('"'))),
+        _ => None,
+    }
+}
+
 /// The nodes whose pods or claims the text names.
 fn nodes_in(text: &str) -> Vec<i64> {
     let words = text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-');
@@ -169,6 +177,9 @@ mod tests {
             "Set `paused`, or run `kubectl delete pvc/data-demo-broker-1 pod/demo-controller-9000`. Then wait";
         assert_eq!(command_in(message), Some("kubectl delete pvc/data-demo-broker-1 pod/demo-controller-9000"));
         assert_eq!(nodes_in(message), [1, 9000]);
+        let taken = r#"Writing a Service: services "demo" already exists, and is not this cluster's. Remove it"#;
+        assert_eq!(taken_name(taken).unwrap(), "services/demo");
+        assert_eq!(taken_name("The Secret demo-ca is not this cluster's").unwrap(), "secrets/demo-ca");
         assert_eq!(command_in("Correct `config`"), None);
     }
 }
