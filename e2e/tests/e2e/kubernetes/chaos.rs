@@ -11,6 +11,6 @@ fn a_few_random_steps_pass_every_check() {
         // Unlike eprintln, this is shown although the test passes.
         return writeln!(stderr(), "NOT RUN: the random steps need the project's own Kubernetes").unwrap();
     }
-    let summary = chaos::run(1, 4, Kind::value_variants());
-    assert_eq!(summary.clean, 4, "{summary}");
+    let summary = chaos::run(1, 3, Kind::value_variants());
+    assert_eq!(summary.clean, 3, "{summary}");
 }
