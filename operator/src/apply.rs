@@ -97,15 +97,20 @@ impl Writer<'_> {
         if let Some(layout) = self.layout {
             let budgets = plan.budgets.iter().map(|it| objects::budget(layout, self.owner, it.pool, it.min_available));
             budget_written = self.keep::<PodDisruptionBudget>(budgets.collect(), plan).await;
-            let mut services = objects::network::services(layout, self.observed, self.owner);
+            let mut services = objects::network::services(layout, self.observed, &self.objects.pods, self.owner);
             // A copy's brokers would send its clients on to the original's.
             if layout.is_arriving() {
                 let bootstrap = self.names.bootstrap_service();
                 services.retain(|it| !it["metadata"]["name"].as_str().is_some_and(|name| name.starts_with(&bootstrap)));
             }
             self.keep::<Service>(services, plan).await;
-            let policies = objects::policies::policies(layout, &self.objects.pods, self.owner);
-            self.keep::<NetworkPolicy>(policies, plan).await;
+            match self.policy_in_force(layout).await {
+                Ok(in_force) => {
+                    let policies = objects::policies::policies(layout, &self.objects.pods, &in_force, self.owner);
+                    self.keep::<NetworkPolicy>(policies, plan).await;
+                }
+                Err(error) => Failure::of(&error, &Note::new("Updating", "Reading a NetworkPolicy")).report(plan),
+            }
             // Until a volume is formatted, the cluster's id may still change.
             let first = layout.spec.listeners.first().filter(|_| self.observed.volumes.values().any(Volume::is_formed));
             if let Some(servers) = first.and_then(|listener| layout.bootstrap_servers(listener, self.observed)) {
@@ -122,6 +127,17 @@ impl Writer<'_> {
                 Err(failure) => failure.report(plan),
             }
         }
+    }
+
+    /// The spec of the cluster's ingress policy. It is read only while a listener is getting a login.
+    async fn policy_in_force(&self, layout: &Layout) -> kube::Result<Value> {
+        if layout.spec.listeners.iter().all(|it| objects::logins::unguarded(it, &self.objects.pods).is_empty()) {
+            return Ok(Value::Null);
+        }
+        let own =
+            self.api::<NetworkPolicy>().list(&ListParams::default().labels(&self.names.selector().query())).await?;
+        let ingress = own.items.iter().find(|it| it.name_any() == self.names.cluster);
+        Ok(ingress.map(|it| it.data["spec"].clone()).unwrap_or_default())
     }
 
     /// Makes the kubelet refresh a pod's files now, and not at its next round, which may be a minute and a half away.
@@ -141,12 +157,16 @@ impl Writer<'_> {
 
     /// Makes the cluster's objects of one kind equal to `wanted`. False if that failed.
     async fn keep<K: Resource<DynamicType = ()>>(&self, wanted: Vec<Value>, plan: &mut Plan) -> bool {
-        let outcome = self.try_to_keep::<K>(wanted).await;
+        let outcome = self.try_to_keep::<K>(wanted, plan).await;
         let doing = Note::new("Updating", format!("Writing a {}", K::kind(&())));
         outcome.map_err(|error| Failure::of(&error, &doing).report(plan)).is_ok()
     }
 
-    async fn try_to_keep<K: Resource<DynamicType = ()>>(&self, wanted: Vec<Value>) -> kube::Result<()> {
+    async fn try_to_keep<K: Resource<DynamicType = ()>>(
+        &self,
+        wanted: Vec<Value>,
+        plan: &mut Plan,
+    ) -> kube::Result<()> {
         let mut existing =
             self.api::<K>().list(&ListParams::default().labels(&self.names.selector().query())).await?.items;
         let mut outcome = Ok(());
@@ -155,7 +175,7 @@ impl Writer<'_> {
             let written = match found.map(|index| existing.swap_remove(index)) {
                 Some(found) if contains(&json!(found), &object) => Ok(()),
                 Some(found) => self.patch::<K>(&found, without_old_annotations(object, &found)).await,
-                None => self.create_or_fall_back::<K>(object).await,
+                None => self.create_or_fall_back::<K>(object, plan).await,
             };
             outcome = outcome.and(written);
         }
@@ -168,13 +188,19 @@ impl Writer<'_> {
         outcome
     }
 
-    async fn create_or_fall_back<K: Resource<DynamicType = ()>>(&self, object: Value) -> kube::Result<()> {
+    async fn create_or_fall_back<K: Resource<DynamicType = ()>>(
+        &self,
+        object: Value,
+        plan: &mut Plan,
+    ) -> kube::Result<()> {
         let Err(refusal) = self.create::<K>(object.clone()).await else { return Ok(()) };
+        let change = objects::network::node_port_changed(&object);
         let Some(other) = self.layout.and_then(|it| objects::network::with_any_node_port(it, object, &refusal)) else {
             return Err(refusal);
         };
-        tracing::warn!("Taking a new node port in {}: {}", self.names.namespace, explain(&refusal));
-        self.create::<K>(other).await
+        self.create::<K>(other).await?;
+        plan.mishaps.push(change);
+        Ok(())
     }
 
     async fn take(&self, step: &Step) -> Result<(), Failure> {

@@ -175,6 +175,8 @@ async fn reconcile(context: &Context, lookouts: &Lookouts, key: &Cluster) -> kub
     }
     let done = plan.steps.iter().filter(|step| !step.action.is_bookkeeping()).map(|step| &step.why).chain(&kept.notes);
     events::publish(context, &cluster, events::of_steps(done)).await;
+    let mishaps = plan.mishaps.iter().map(|it| events::warning(it.reason, &it.message)).collect();
+    events::publish(context, &cluster, mishaps).await;
 
     context.metrics.note_certificates(&store.names, &kept.ends);
     plan.warnings.extend(context.strays.warning(&store.names, &objects, observed).await);

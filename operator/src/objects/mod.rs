@@ -1,5 +1,6 @@
 //! Builds the Kubernetes objects of a cluster, with no client.
 
+pub mod logins;
 pub mod network;
 pub mod pod;
 pub mod policies;

@@ -2,24 +2,34 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kraftd_api::{Listener, ListenerType};
 use kraftd_wire::NodeId;
 use serde_json::{Value, json};
 
+use super::logins::unguarded;
 use super::metadata;
 use crate::layout::Layout;
 use crate::names::{Pool, annotation, label};
 use crate::node_ports::service_id;
 use crate::observe::Observed;
+use crate::plan::Note;
 
 const NODE_PORT: &str = "/spec/ports/0/nodePort";
+/// No pod has a port of this name, so a Service that targets it gets its address and leads nowhere.
+const NO_PORT: &str = "awaiting-login";
 
 /// For each node and for bootstrapping: one Service inside Kubernetes, and one for each listener that goes outside.
 ///
 /// A node's Service has a cluster IP, since DNS would go on giving a pod's old address after a restart. It does not wait
 /// for readiness, since voters must reach each other to become ready.
-pub fn services(layout: &Layout, observed: &Observed, owner: &OwnerReference) -> Vec<Value> {
+pub fn services(
+    layout: &Layout,
+    observed: &Observed,
+    pods: &BTreeMap<NodeId, Pod>,
+    owner: &OwnerReference,
+) -> Vec<Value> {
     let mut services = Vec::new();
     for node in layout.nodes.iter().copied().map(Some).chain([None]) {
         let listeners = node.map_or(&*layout.spec.listeners, |node| layout.client_listeners(node));
@@ -31,7 +41,13 @@ pub fn services(layout: &Layout, observed: &Observed, owner: &OwnerReference) ->
             let name = node.map_or(layout.names.bootstrap_service(), |node| layout.names.pod(node));
             services.push(service(layout, node, name, ports, owner));
         }
-        services.extend(outside.into_iter().map(|listener| outside_service(layout, node, listener, observed, owner)));
+        for listener in outside {
+            let mut service = outside_service(layout, node, listener, observed, owner);
+            if unguarded(listener, pods).iter().any(|&broker| node.is_none_or(|node| node == broker)) {
+                service["spec"]["ports"][0]["targetPort"] = json!(NO_PORT);
+            }
+            services.push(service);
+        }
     }
     // Those that ask for a port come first, before Kubernetes can give it to one that does not.
     services.sort_by_key(|service| service.pointer(NODE_PORT).is_none());
@@ -47,6 +63,17 @@ pub fn with_any_node_port(layout: &Layout, mut service: Value, refusal: &kube::E
     }
     service.pointer_mut(NODE_PORT)?.take();
     Some(service)
+}
+
+/// Tells that a Service did not get the node port that it asked for.
+pub fn node_port_changed(service: &Value) -> Note {
+    let name = service["metadata"]["name"].as_str().unwrap_or_default();
+    let port = service.pointer(NODE_PORT).unwrap_or(&Value::Null);
+    let message = format!(
+        "The Service {name} has a new node port, since its former one, {port}, is not to be had. Tell clients and \
+         firewalls, or free that port and pin it with bootstrapNodePort or firstNodePort"
+    );
+    Note::new("NodePortChanged", message)
 }
 
 fn port(name: &str, number: u16) -> Value {

@@ -10,6 +10,7 @@ use kube::ResourceExt;
 use kube::core::SelectorExt;
 use serde_json::{Value, json};
 
+use super::logins::unguarded;
 use super::metadata;
 use crate::layout::Layout;
 use crate::names::{CONTROLLER_PORT, HTTP_PORT, OPERATOR, REPLICATION_PORT, annotation, label};
@@ -21,7 +22,8 @@ const TUNNEL_PORT: u16 = 15008;
 /// There the kubelet's probes come from these addresses, and not from the machine, which no policy keeps out.
 const AMBIENT_PROBES: [&str; 2] = ["169.254.7.127/32", "fd16:9254:7127:1337:ffff:ffff:ffff:ffff/128"];
 
-pub fn policies(layout: &Layout, pods: &BTreeMap<NodeId, Pod>, owner: &OwnerReference) -> Vec<Value> {
+/// `in_force` is the spec of the present ingress policy. It matters only while a broker is [`unguarded`].
+pub fn policies(layout: &Layout, pods: &BTreeMap<NodeId, Pod>, in_force: &Value, owner: &OwnerReference) -> Vec<Value> {
     if !layout.site.platform.network_policies {
         return Vec::new();
     }
@@ -31,7 +33,7 @@ pub fn policies(layout: &Layout, pods: &BTreeMap<NodeId, Pod>, owner: &OwnerRefe
         metadata["annotations"] = json!({annotation::REVISION: crate::revision::digest(spec.clone())});
         json!({"metadata": metadata, "spec": spec})
     };
-    let mut policies = vec![policy(layout.names.cluster.clone(), ingress(layout))];
+    let mut policies = vec![policy(layout.names.cluster.clone(), ingress(layout, pods, in_force))];
     policies.extend(egress(layout, pods).map(|spec| policy(layout.names.egress_policy(), spec)));
     policies
 }
@@ -50,7 +52,7 @@ fn ports(numbers: &[u16], tunnel: bool) -> Value {
     numbers.iter().chain(tunnel.then_some(&TUNNEL_PORT)).map(|port| json!({"port": port})).collect()
 }
 
-fn ingress(layout: &Layout) -> Value {
+fn ingress(layout: &Layout, pods: &BTreeMap<NodeId, Pod>, in_force: &Value) -> Value {
     let platform = &layout.site.platform;
     let ambient = platform.istio_ambient;
     let operator = json!({
@@ -63,10 +65,14 @@ fn ingress(layout: &Layout) -> Value {
         json!({"ports": ports(&[CONTROLLER_PORT, REPLICATION_PORT], ambient), "from": members}),
         json!({"ports": ports(&[HTTP_PORT], ambient), "from": readers}),
     ];
+    let admitted = |listener: &Listener| match unguarded(listener, pods).is_empty() {
+        true => peers(listener),
+        false => present_peers(in_force, listener.port),
+    };
     // The tunnel leads to every port, so it is opened to everyone only if every listener is.
-    let all_open = layout.spec.listeners.iter().all(|listener| peers(listener).is_none());
+    let all_open = layout.spec.listeners.iter().all(|listener| admitted(listener).is_none());
     for listener in &layout.spec.listeners {
-        let peers = peers(listener);
+        let peers = admitted(listener);
         let tunnel = ambient && (peers.is_some() || all_open);
         rules.push(json!({"ports": ports(&[listener.port], tunnel), "from": peers}));
     }
@@ -84,6 +90,14 @@ fn peers(listener: &Listener) -> Option<Value> {
     }
     let is_private = listener.kind == ListenerType::Internal && listener.credential().is_none();
     is_private.then(|| json!([neighbours(json!({}))]))
+}
+
+/// Who may reach a port now, unless everyone may. With no rule for it, the cluster's own namespace.
+fn present_peers(in_force: &Value, port: u16) -> Option<Value> {
+    match in_force["ingress"].as_array().into_iter().flatten().find(|rule| rule["ports"][0]["port"] == port) {
+        Some(rule) => Some(rule["from"].clone()).filter(|from| !from.is_null()),
+        None => Some(json!([neighbours(json!({}))])),
+    }
 }
 
 /// A pod that any egress policy selects can reach only what such policies allow. So this one selects only the nodes

@@ -63,6 +63,8 @@ pub struct Plan {
     pub rebalancing: Option<Note>,
     /// What a person should know, although it stops nothing.
     pub warnings: Vec<String>,
+    /// What turned out otherwise than planned, and no later look can tell. Each becomes a warning Event.
+    pub mishaps: Vec<Note>,
 }
 
 /// A reason, as conditions and Events give one.

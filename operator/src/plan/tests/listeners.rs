@@ -124,7 +124,7 @@ fn brokers_that_share_an_address_are_named() {
 
 /// The Services that ask for a node port, in the order of their creation.
 fn asking(world: &World) -> Vec<Value> {
-    let all = services(&world.plan().layout.unwrap(), &world.observe(), &Default::default());
+    let all = services(&world.plan().layout.unwrap(), &world.observe(), &Default::default(), &Default::default());
     all.into_iter().take_while(|service| service["spec"]["ports"][0]["nodePort"].is_number()).collect()
 }
 
