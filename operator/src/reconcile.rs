@@ -130,7 +130,7 @@ async fn reconcile(context: &Context, lookouts: &Lookouts, key: &Cluster) -> kub
     cluster.status.iter().for_each(|status| context.metrics.note(namespace, name, status));
     let objects = Objects::list(client, &cluster).await?;
     let site = site::survey(client, &Names::of(&cluster), &context.platform).await?;
-    let store = Store::new(client, &context.memory, &cluster);
+    let mut store = Store::new(client, &context.memory, &cluster);
     let node_ca = Authority::load(&store, Side::Node).await;
     let tls = node_ca.as_ref().map_err(|failure| failure.note().message.clone()).and_then(|it| it.operator_tls(now));
     let caller = tls.map(|tls| Caller { names: Names::of(&cluster), tls });
@@ -159,10 +159,14 @@ async fn reconcile(context: &Context, lookouts: &Lookouts, key: &Cluster) -> kub
     let mut kept = Kept::default();
     match (node_ca, layout) {
         (Ok(node_ca), Some(layout)) => {
+            store.identify(layout, observed);
             kept = Keeper { store: &store, layout, observed, owner, caller, now }.keep(node_ca, &mut plan).await;
         }
         (Ok(_), None) => {}
-        (Err(failure), _) => failure.report(&mut plan),
+        (Err(failure), _) => {
+            failure.report(&mut plan);
+            kept = Kept::unread(cluster.status.as_ref());
+        }
     }
     // With the original's certificates, a copy could get into the original.
     if layout.is_some_and(|layout| layout.is_arriving()) && !kept.nodes_have_certificates {

@@ -2011,6 +2011,9 @@ spec:
                       since:
                         description: When it was made, or a replacement last took a step.
                         type: string
+                      trustsPrevious:
+                        description: Whether the CA that it replaces is still trusted.
+                        type: boolean
                     required:
                     - fingerprint
                     - since
@@ -2025,6 +2028,9 @@ spec:
                       since:
                         description: When it was made, or a replacement last took a step.
                         type: string
+                      trustsPrevious:
+                        description: Whether the CA that it replaces is still trusted.
+                        type: boolean
                     required:
                     - fingerprint
                     - since

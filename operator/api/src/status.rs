@@ -177,9 +177,13 @@ pub struct CertificateAuthorities {
 
 /// A CA that signs.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Signer {
     /// The SHA-256 of its certificate.
     pub fingerprint: String,
     /// When it was made, or a replacement last took a step.
     pub since: String,
+    /// Whether the CA that it replaces is still trusted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub trusts_previous: bool,
 }

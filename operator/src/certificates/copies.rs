@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use k8s_openapi::api::core::v1::Secret;
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kraftd_api::Signer;
 use rustls::ClientConfig;
 
 use super::authority::{Certificate, Purpose, Subject};
-use super::seal::{CHECKSUM, sealed};
+use super::seal::{CHECKSUM, CLUSTER_IDS, ClusterIds, sealed};
 use super::store::{self, Slot, Store};
 use super::succession::{Handover, Succession};
 use crate::apply::Failure;
@@ -51,14 +51,21 @@ pub struct Authority {
     slots: [Slot; 2],
     /// Absent until it is first made, and once every copy is lost.
     pub found: Option<(Succession, Provenance)>,
+    /// The clusters that it has served. Only the clients' CA records them: nothing outside depends on the other.
+    ids: ClusterIds,
+    /// The copies are of different clusters, and which of them this is has yet to be found out.
+    pub is_contested: bool,
 }
 
 fn place(names: &Names) -> String {
     format!("{}/{}", names.namespace, names.cluster)
 }
 
-fn record(succession: &Succession, place: &str) -> Entries {
+fn record(succession: &Succession, place: &str, ids: &ClusterIds) -> Entries {
     let mut entries = succession.to_entries();
+    if !ids.0.is_empty() {
+        entries.insert(CLUSTER_IDS.to_owned(), ids.0.clone());
+    }
     entries.insert(PLACE.to_owned(), place.to_owned());
     sealed(entries)
 }
@@ -68,32 +75,48 @@ fn intact(entries: &Entries, here: &str) -> Option<(Succession, Provenance)> {
     let succession = Succession::from_entries(entries)?;
     match (entries.get(PLACE), entries.get(CHECKSUM)) {
         (None, None) => succession.can_sign().then_some((succession, Provenance::Unmarked)),
-        (Some(place), checksum) if record(&succession, place).get(CHECKSUM) == checksum => {
+        (Some(place), checksum) if record(&succession, place, &ClusterIds::of(entries)).get(CHECKSUM) == checksum => {
             Some((succession, if place == here { Provenance::Own } else { Provenance::Foreign(place.clone()) }))
         }
         _ => None,
     }
 }
 
-/// The copy to go on from. None counts that would bring back a CA from before the one that is known to have signed.
+/// The copy to go on from. None counts that would bring back a CA from before the one that is known to have signed,
+/// and none that has served only other clusters than `id`.
 fn newest<'a>(
     copies: impl Iterator<Item = &'a Entries>,
     here: &str,
+    id: Option<&str>,
     signer: Option<&Signer>,
-) -> Option<(Succession, Provenance)> {
+) -> Option<((Succession, Provenance), ClusterIds)> {
     let is_foreign = |provenance: &Provenance| matches!(provenance, Provenance::Foreign(_));
     let up_to_date = |(mut succession, provenance): (Succession, Provenance)| {
         let Some(signer) = signer else { return Some((succession, provenance)) };
         let signs = |authority: &Certificate| authority.fingerprint() == signer.fingerprint;
         let since = signer.since.parse().unwrap_or(Timestamp::MAX);
+        let is_older = succession.since < since;
         if !signs(&succession.current) && matches!(&succession.handover, Handover::Next(next) if signs(next)) {
-            succession.advance(since.min(Timestamp::now()));
+            // Just before the signer's time, so that a copy from that time wins.
+            succession
+                .advance(since.min(Timestamp::now()).checked_sub(SignedDuration::from_millis(1)).unwrap_or(since));
+        }
+        if is_older && !signer.trusts_previous && matches!(succession.handover, Handover::Previous(_)) {
+            succession.handover = Handover::None;
+            succession.is_held = false;
         }
         let is_later = !is_foreign(&provenance) && succession.since > since;
         (signs(&succession.current) || is_later).then_some((succession, provenance))
     };
-    let usable = copies.filter_map(|entries| intact(entries, here)).filter_map(up_to_date);
-    usable.max_by_key(|(it, provenance)| (!is_foreign(provenance), it.since, *provenance == Provenance::Own))
+    let usable = copies.filter_map(|entries| Some((up_to_date(intact(entries, here)?)?, ClusterIds::of(entries))));
+    usable
+        .filter(|(_, ids)| !ids.exclude(id))
+        .max_by_key(|((it, provenance), _)| (!is_foreign(provenance), it.since, *provenance == Provenance::Own))
+}
+
+fn differ_in_ids<'a>(copies: impl Iterator<Item = &'a Entries>, here: &str) -> bool {
+    let mut ids = copies.filter(|entries| intact(entries, here).is_some()).map(ClusterIds::of);
+    ids.next().is_some_and(|first| ids.any(|other| other != first))
 }
 
 impl Authority {
@@ -109,8 +132,11 @@ impl Authority {
             Side::Client => signers.client.as_ref(),
         });
         let copies = slots.iter().flat_map(|slot| [&slot.entries].into_iter().chain(&slot.remembered));
-        let found = newest(copies, &place(&store.names), signer);
-        Ok(Self { side, slots, found })
+        let here = place(&store.names);
+        let id = store.cluster_id.as_deref();
+        let is_contested = id.is_none() && differ_in_ids(copies.clone(), &here);
+        let (found, ids) = newest(copies, &here, id, signer).unzip();
+        Ok(Self { side, slots, found, ids: ids.unwrap_or_default(), is_contested })
     }
 
     pub fn succession(&self) -> Option<&Succession> {
@@ -143,7 +169,13 @@ impl Authority {
 
     /// Writes both Secrets, as this cluster's own. One that cannot be written does not keep the other from it.
     pub async fn save(&mut self, store: &Store, succession: &Succession) -> Result<(), Failure> {
-        let entries = record(succession, &place(&store.names));
+        let id = store.cluster_id.as_deref().filter(|_| self.side == Side::Client);
+        // The clusters that it served before know nothing of a step that this one takes.
+        if id.is_some() && self.succession() != Some(succession) {
+            self.ids = ClusterIds::default();
+        }
+        self.ids = self.ids.with(id);
+        let entries = record(succession, &place(&store.names), &self.ids);
         let mut outcome = Ok(());
         for slot in &mut self.slots {
             let saved = store.save(slot, entries.clone(), None).await;
@@ -167,8 +199,13 @@ impl Authority {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::certificates::seal::FOUNDING;
 
     const HERE: &str = "test/demo";
+
+    fn record(succession: &Succession, place: &str) -> Entries {
+        super::record(succession, place, &ClusterIds("A".to_owned()))
+    }
 
     /// Each state of a replacement. The clock stands still, which must not make two of them look equally new.
     fn history() -> Vec<Succession> {
@@ -185,7 +222,7 @@ mod tests {
     }
 
     fn chosen(copies: &[&Entries], signer: Option<&Succession>) -> Option<Succession> {
-        newest(copies.iter().copied(), HERE, signer.map(Succession::signer).as_ref()).map(|(succession, _)| succession)
+        newest(copies.iter().copied(), HERE, Some("A"), signer.map(Succession::signer).as_ref()).map(|((it, _), _)| it)
     }
 
     #[test]
@@ -226,7 +263,7 @@ mod tests {
     #[test]
     fn a_copy_says_which_cluster_it_was_made_for() {
         let states = history();
-        let provenance = |copies: &[&Entries]| newest(copies.iter().copied(), HERE, None).map(|(_, it)| it);
+        let provenance = |copies: &[&Entries]| newest(copies.iter().copied(), HERE, None, None).map(|((_, it), _)| it);
         let (own, foreign) = (record(&states[0], HERE), record(&states[3], "other/demo"));
         assert_eq!(provenance(&[&foreign]), Some(Provenance::Foreign("other/demo".to_owned())));
         assert_eq!(provenance(&[&own, &foreign]), Some(Provenance::Own));
@@ -235,5 +272,31 @@ mod tests {
         assert_eq!(provenance(&[&own, &unmarked]), Some(Provenance::Own));
         unmarked.insert("tls.key".to_owned(), states[3].current.key.clone());
         assert_eq!(provenance(&[&unmarked]), None);
+    }
+
+    #[test]
+    fn a_copy_from_the_middle_of_a_replacement_brings_back_no_retired_ca() {
+        let states = history();
+        for left in [1, 2] {
+            let copy = record(&states[left], HERE);
+            let trusted = |known: usize| chosen(&[&copy], Some(&states[known])).unwrap().bundle();
+            assert_eq!([trusted(2), trusted(3)], [states[2].bundle(), states[3].bundle()]);
+            assert!(chosen(&[&record(&states[3], HERE), &copy], Some(&states[3])).as_ref() == Some(&states[3]));
+        }
+    }
+
+    #[test]
+    fn a_newer_ca_of_another_cluster_counts_only_for_one_that_is_being_founded() {
+        let states = history();
+        let of_b = ClusterIds("B".to_owned());
+        let copies = [record(&states[0], HERE), super::record(&states[3], HERE, &of_b)];
+        assert!(chosen(&[&copies[0], &copies[1]], None).as_ref() == Some(&states[0]));
+        assert!(chosen(&[&copies[1]], None).is_none());
+        assert!(differ_in_ids(copies.iter(), HERE) && !differ_in_ids(copies[1..].iter(), HERE));
+
+        assert!(newest(copies[1..].iter(), HERE, Some(FOUNDING), None).is_some());
+        let adopted = of_b.with(Some(FOUNDING));
+        assert!(chosen(&[&super::record(&states[3], HERE, &adopted)], None).is_some());
+        assert_eq!(adopted.with(Some("A")).with(Some("A")).0, "A,B");
     }
 }

@@ -1,6 +1,9 @@
 //! Whether a cluster goes on with the CA that was found, gets a new one, or waits for a person. It does no I/O.
 
+use kraftd_api::Signer;
+
 use super::copies::Provenance;
+use super::seal::FOUNDING;
 use crate::observe::{Observed, Phase, Pod};
 use crate::volume::{Finding, Order, State};
 
@@ -26,6 +29,23 @@ pub struct Evidence<'a> {
 
 pub fn serves(pod: &Pod) -> bool {
     pod.phase == Phase::Ready || pod.phase == Phase::Running && matches!(pod.order, Some(Order::Serve { .. }))
+}
+
+/// The id of the cluster that the volumes hold. There is none while pods are finding that out.
+pub fn cluster_id<'a>(in_status: Option<&'a str>, planned: &'a str, observed: &Observed) -> Option<&'a str> {
+    if in_status.is_none() && observed.volumes.values().all(|volume| volume.state() == Some(&State::Granted)) {
+        return Some(FOUNDING);
+    }
+    let mut records = observed.volumes.values().filter_map(|volume| volume.record.as_ref());
+    let mut findings = observed.pods.values().filter_map(|pod| pod.finding.as_ref());
+    let is_held = records.any(|record| record.founding.cluster_id == planned)
+        || findings.any(|finding| matches!(finding, Finding::Formatted { stamp, .. } if stamp.cluster_id == planned));
+    is_held.then_some(planned).or(in_status)
+}
+
+/// Whether the supplied CA may take the place of a lost one at once. Clients trust only the one that signed.
+pub fn may_take_supplied(fingerprint: &str, signer: Option<&Signer>, is_replacement_asked: bool) -> bool {
+    is_replacement_asked || signer.is_none_or(|signer| signer.fingerprint == fingerprint)
 }
 
 fn anew(why: &str) -> Fate {

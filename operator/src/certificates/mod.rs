@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
-use kraftd_api::{CertificateAuthorities, Listener, UserCredential};
+use kraftd_api::{CertificateAuthorities, KafkaClusterStatus, Listener, UserCredential};
 use kraftd_wire::NodeId;
 
 use self::authority::Certificate;
@@ -49,6 +49,8 @@ pub mod files {
 }
 
 const DEFAULT_OVERLAP_SECONDS: u32 = 7 * 24 * 3600;
+/// The origin of the CA that `clientCaSecretName` names.
+const SUPPLIED: &str = "supplied";
 
 /// Brings one cluster's Secrets up to date.
 pub struct Keeper<'a> {
@@ -73,6 +75,20 @@ pub struct Kept {
     pub signers: Option<CertificateAuthorities>,
     /// By Secret, the second at which a certificate in it ends. Empty if that could not be found out.
     pub ends: BTreeMap<String, i64>,
+}
+
+impl Kept {
+    /// The nodes' CA could not be read. A status that got an id and named no CAs would pass for one of release 0.1.0,
+    /// whose CA is kept.
+    pub fn unread(status: Option<&KafkaClusterStatus>) -> Self {
+        let is_blank = status.is_none_or(|it| it.cluster_id.is_none() && it.certificate_authorities.is_none());
+        Self { signers: is_blank.then(CertificateAuthorities::default), ..Self::default() }
+    }
+}
+
+/// Users' Secrets are kept only while a broker answers.
+fn users_can_follow(layout: &Layout, observed: &Observed) -> bool {
+    layout.brokers().any(|broker| observed.is_ready(broker))
 }
 
 fn cannot_sign(error: anyhow::Error) -> Failure {
@@ -143,6 +159,7 @@ impl Keeper<'_> {
         let spec = &self.layout.spec;
         match authority.side {
             Side::Node => evidence.of_node_ca(found),
+            Side::Client if authority.is_contested => Fate::Undecided,
             Side::Client if found.is_none() && spec.certificates.client_ca_secret_name.is_some() => {
                 Fate::MakeAnew("it is the one that clientCaSecretName names".to_owned())
             }
@@ -173,6 +190,12 @@ impl Keeper<'_> {
             }
             (Fate::MakeAnew(why), _) => {
                 let Some((first, origin)) = self.successor(side, None, plan).await? else { return Ok(None) };
+                let signer = self.store.signers.as_ref().and_then(|signers| signers.client.as_ref());
+                let is_asked = authority.is_replacement_asked();
+                if origin == SUPPLIED && !fate::may_take_supplied(&first.fingerprint(), signer, is_asked) {
+                    plan.stalls.insert(0, lost(authority));
+                    return Ok(None);
+                }
                 notes.push(Note::new("NewCa", format!("Storing a new {} CA: {why}", side.name())));
                 Succession::new(first, origin, self.now)
             }
@@ -208,12 +231,13 @@ impl Keeper<'_> {
         plan: &mut Plan,
     ) -> Result<Option<(Certificate, String)>, Failure> {
         let wishes = &self.layout.spec.certificates;
-        let must_wait = present.is_some_and(|present| present.is_under_way() || self.layout.spec.paused);
+        let is_held = self.layout.spec.paused || side == Side::Client && !users_can_follow(self.layout, self.observed);
+        let must_wait = present.is_some_and(|present| present.is_under_way() || is_held);
         if let Some(name) = wishes.client_ca_secret_name.as_deref().filter(|_| side == Side::Client) {
             // If it is unusable, the operator's copy goes on signing.
             let supplied = self.supplied_authority(name).await.map_err(|failure| failure.report(plan)).ok();
             let is_due = |supplied: &Certificate| !must_wait && present.is_none_or(|it| it.current != *supplied);
-            return Ok(supplied.filter(is_due).map(|supplied| (supplied, "supplied".to_owned())));
+            return Ok(supplied.filter(is_due).map(|supplied| (supplied, SUPPLIED.to_owned())));
         }
         let origin = format!("made for replacedAt={}", wishes.replaced_at.as_deref().unwrap_or_default());
         if must_wait || present.is_some_and(|it| it.origin == origin && !it.current.is_near_its_end(self.now)) {
@@ -324,6 +348,14 @@ impl Keeper<'_> {
         plan: &mut Plan,
         kept: &mut Kept,
     ) -> Result<(), Failure> {
+        let is_held = authority.side == Side::Client && !users_can_follow(self.layout, self.observed);
+        if succession.hold(is_held, self.now) {
+            authority.save(self.store, &succession).await?;
+        }
+        if is_held {
+            plan.warnings.push("The client CA's replacement goes on once a broker is Ready".to_owned());
+            return Ok(());
+        }
         let overlap = self.layout.spec.certificates.overlap_seconds.unwrap_or(DEFAULT_OVERLAP_SECONDS);
         let due = succession.due(SignedDuration::from_secs(overlap.into()));
         if authority.side == Side::Client && self.now < due {
@@ -378,7 +410,7 @@ fn put_back(secrets: &[String]) -> Note {
 fn lost(authority: &Authority) -> Note {
     let name = authority.name();
     let (state, first) = match authority.has_secret() {
-        true => ("damaged or older than the CA in use", "delete them and "),
+        true => ("damaged, another cluster's or older than the CA in use", "delete them and "),
         false => ("gone", ""),
     };
     let cost = match authority.side {

@@ -11,9 +11,13 @@ use kube::api::{DeleteParams, PostParams, Preconditions};
 use kube::{Api, Client, Resource, ResourceExt};
 
 use super::authority::Certificate;
+use super::fate;
+use super::seal::FOUNDING;
 use crate::apply::Failure;
+use crate::layout::Layout;
 use crate::memory::{Entries, Memory, Remembered};
 use crate::names::{Names, OPERATOR, label};
+use crate::observe::Observed;
 use crate::plan::Note;
 
 /// On a user's Secrets: the name of the KafkaUser.
@@ -30,6 +34,8 @@ pub struct Store {
     pub signers: Option<CertificateAuthorities>,
     /// Whether the status has a cluster id.
     pub has_run: bool,
+    /// That id, until [`Self::identify`] knows better.
+    pub cluster_id: Option<String>,
 }
 
 /// One of the cluster's own Secrets, as it was read.
@@ -133,7 +139,20 @@ impl Store {
             names,
             signers: status.and_then(|status| status.certificate_authorities.clone()),
             has_run: status.is_some_and(|status| status.cluster_id.is_some()),
+            cluster_id: status.and_then(|status| status.cluster_id.clone()),
         }
+    }
+
+    /// Takes the cluster's id from its volumes, which tell it before the status does.
+    pub fn identify(&mut self, layout: &Layout, observed: &Observed) {
+        let id = fate::cluster_id(self.cluster_id.as_deref(), &layout.founding.cluster_id, observed);
+        // The status named that CA for another cluster, or before it knew for which.
+        if let Some(signers) =
+            self.signers.as_mut().filter(|_| id != self.cluster_id.as_deref() && id != Some(FOUNDING))
+        {
+            signers.client = None;
+        }
+        self.cluster_id = id.map(str::to_owned);
     }
 
     /// A restore can bring a Secret back with another cluster's labels or with none, so one that `looks_own` counts too.

@@ -18,6 +18,8 @@ pub struct Succession {
     pub origin: String,
     /// When the last step was taken.
     pub since: Timestamp,
+    /// The replacement stands still, since users' Secrets cannot follow it.
+    pub is_held: bool,
 }
 
 /// The second CA that is trusted during a replacement.
@@ -31,7 +33,7 @@ pub enum Handover {
 
 impl Succession {
     pub fn new(current: Certificate, origin: String, now: Timestamp) -> Self {
-        Self { current, handover: Handover::None, origin, since: now }
+        Self { current, handover: Handover::None, origin, since: now, is_held: false }
     }
 
     pub fn from_entries(entries: &Entries) -> Option<Self> {
@@ -47,11 +49,13 @@ impl Succession {
                 .unwrap_or(Handover::None),
             origin: entries.get("origin")?.clone(),
             since: entries.get("since")?.parse().ok()?,
+            is_held: entries.contains_key("held"),
         })
     }
 
     pub fn to_entries(&self) -> Entries {
         let since = self.since.to_string();
+        let held = true.to_string();
         let mut entries = vec![
             ("tls.crt", &self.current.chain),
             ("tls.key", &self.current.key),
@@ -63,6 +67,7 @@ impl Succession {
             Handover::Next(next) => entries.extend([("next.crt", &next.chain), ("next.key", &next.key)]),
             Handover::Previous(previous) => entries.push(("previous.crt", &previous.chain)),
         }
+        entries.extend(self.is_held.then_some(("held", &held)));
         entries.into_iter().map(|(key, value)| (key.to_owned(), value.clone())).collect()
     }
 
@@ -101,7 +106,20 @@ impl Succession {
     }
 
     pub fn signer(&self) -> Signer {
-        Signer { fingerprint: self.current.fingerprint(), since: self.since.to_string() }
+        Signer {
+            fingerprint: self.current.fingerprint(),
+            since: self.since.to_string(),
+            trusts_previous: matches!(self.handover, Handover::Previous(_)),
+        }
+    }
+
+    /// Holds the replacement, or lets it go on with a whole overlap before it. True if that is a change.
+    pub fn hold(&mut self, is_held: bool, now: Timestamp) -> bool {
+        let is_change = std::mem::replace(&mut self.is_held, is_held) != is_held;
+        if is_change {
+            self.note_step(now);
+        }
+        is_change
     }
 
     /// Whether the CA that signs, and the one that is to, each have their key.
@@ -154,5 +172,18 @@ mod tests {
         }
         assert!(states[3].current == new && states[3].bundle() == new.chain && !states[3].is_under_way());
         assert!(!states[2].to_entries().values().any(|entry| *entry == old.key));
+    }
+
+    #[test]
+    fn the_overlap_counts_from_the_end_of_a_hold_which_is_written_once() {
+        let week = SignedDuration::from_hours(7 * 24);
+        let start = Timestamp::from_second(1 << 30).unwrap();
+        let [old, new] = ["old", "new"].map(|name| Certificate::authority(name, start).unwrap());
+        let mut state = Succession::new(old, "first".into(), start);
+        state.begin(new, "second".into(), start);
+        assert!(!state.hold(false, start) && state.hold(true, start));
+        let mut state = Succession::from_entries(&state.to_entries()).unwrap();
+        assert!(!state.hold(true, start + week) && state.hold(false, start + week * 2));
+        assert_eq!(state.due(week), start + week * 3);
     }
 }

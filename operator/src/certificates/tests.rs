@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::jiff::Timestamp;
+use kraftd_api::KafkaClusterStatus;
 use kraftd_wire::NodeId;
 use serde_json::json;
 
 use super::authority::Certificate;
 use super::copies::Provenance;
-use super::fate::{Evidence, Fate};
-use super::files;
+use super::fate::{self, Evidence, Fate};
 use super::nodes::Issuer;
+use super::seal::FOUNDING;
 use super::succession::Succession;
+use super::{Kept, files, users_can_follow};
 use crate::memory::Entries;
 use crate::observe::{Exposure, Observed};
 use crate::plan::tests::world::World;
@@ -120,4 +122,50 @@ fn a_nodes_file_whose_key_was_edited_is_made_anew() {
         let mended = entries_of(&world, &authority, NodeId(0), &edited);
         assert!(Certificate::from_store(&mended[&file]).unwrap().has_its_key(), "{file}");
     }
+}
+
+#[test]
+fn a_first_look_that_cannot_read_the_node_ca_leaves_no_status_like_that_of_0_1_0() {
+    assert_eq!(Kept::unread(None).signers, Some(Default::default()));
+    let mut status = KafkaClusterStatus { certificate_authorities: Kept::unread(None).signers, ..Default::default() };
+    assert_eq!(json!(status)["certificateAuthorities"], json!({}));
+    status.certificate_authorities = None;
+    assert!(Kept::unread(Some(&status)).signers.is_some());
+    status.cluster_id = Some("A".to_owned());
+    assert_eq!(Kept::unread(Some(&status)).signers, None);
+}
+
+#[test]
+fn a_supplied_ca_takes_the_place_of_another_that_is_lost_only_if_a_person_asks() {
+    let signer = authority().signer();
+    assert!(!fate::may_take_supplied("other", Some(&signer), false));
+    assert!(fate::may_take_supplied("other", Some(&signer), true));
+    assert!(fate::may_take_supplied("other", None, false));
+    assert!(fate::may_take_supplied(&signer.fingerprint, Some(&signer), false));
+}
+
+#[test]
+fn users_follow_a_replacement_only_while_a_broker_is_ready() {
+    let world = World::dedicated();
+    let layout = world.plan().layout.unwrap();
+    let mut observed = world.observe();
+    for broker in 0..3 {
+        assert!(users_can_follow(&layout, &observed));
+        observed.pods.remove(&NodeId(broker));
+    }
+    assert!(!users_can_follow(&layout, &observed));
+}
+
+#[test]
+fn the_volumes_tell_the_clusters_id_before_the_status_does() {
+    let world = World::dedicated();
+    let id = world.plan().layout.unwrap().founding.cluster_id;
+    let mut observed = world.observe();
+    assert_eq!(fate::cluster_id(Some("other"), &id, &observed), Some(id.as_str()));
+    observed.volumes.values_mut().for_each(|volume| volume.record = None);
+    assert_eq!(fate::cluster_id(None, &id, &observed), Some(id.as_str()));
+    observed.pods.clear();
+    assert_eq!(fate::cluster_id(None, "drawn", &observed), None);
+    observed.volumes.clear();
+    assert_eq!(fate::cluster_id(None, "drawn", &observed), Some(FOUNDING));
 }

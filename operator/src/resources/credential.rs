@@ -4,7 +4,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kraftd_api::UserCredential;
 
 use crate::certificates::authority::Certificate;
-use crate::certificates::seal::{CHECKSUM, sealed};
+use crate::certificates::seal::{CHECKSUM, CLUSTER_IDS, ClusterIds, sealed};
 use crate::memory::Entries;
 
 pub const PASSWORD: &str = "password";
@@ -27,6 +27,7 @@ pub struct Credential {
     pub rotated_at: String,
     /// Tells the newer of two copies.
     since: Timestamp,
+    ids: ClusterIds,
 }
 
 impl Credential {
@@ -36,14 +37,24 @@ impl Credential {
             Some(kept) if kept.proof == proof && kept.rotated_at == rotated_at => kept.clone(),
             _ => {
                 let earliest = kept.and_then(|kept| kept.since.checked_add(SignedDuration::from_millis(1)).ok());
-                Self { proof, rotated_at: rotated_at.to_owned(), since: now.max(earliest.unwrap_or(now)) }
+                Self {
+                    proof,
+                    rotated_at: rotated_at.to_owned(),
+                    since: now.max(earliest.unwrap_or(now)),
+                    ids: ClusterIds::default(),
+                }
             }
         }
     }
 
+    /// Records that it serves the cluster `id`.
+    pub fn serving(self, id: Option<&str>) -> Self {
+        Self { ids: self.ids.with(id), ..self }
+    }
+
     pub fn to_entries(&self) -> Entries {
         let since = self.since.to_string();
-        let mut entries = vec![(ROTATED_AT, &self.rotated_at), (SINCE, &since)];
+        let mut entries = vec![(ROTATED_AT, &self.rotated_at), (SINCE, &since), (CLUSTER_IDS, &self.ids.0)];
         match &self.proof {
             Proof::Password(password) => entries.push((PASSWORD, password)),
             Proof::Certificate(it) => entries.extend([(CERTIFICATE, &it.chain), (KEY, &it.key)]),
@@ -60,15 +71,16 @@ impl Credential {
         };
         let rotated_at = text(ROTATED_AT).unwrap_or_default();
         let Some(checksum) = entries.get(CHECKSUM) else {
-            return Some(Self { proof, rotated_at, since: Timestamp::UNIX_EPOCH });
+            return Some(Self { proof, rotated_at, since: Timestamp::UNIX_EPOCH, ids: ClusterIds::default() });
         };
-        let credential = Self { proof, rotated_at, since: text(SINCE)?.parse().ok()? };
+        let credential = Self { proof, rotated_at, since: text(SINCE)?.parse().ok()?, ids: ClusterIds::of(entries) };
         (credential.to_entries().get(CHECKSUM) == Some(checksum)).then_some(credential)
     }
 
-    /// Of equally new ones, the last.
-    pub fn newest(copies: impl IntoIterator<Item = Option<Self>>) -> Option<Self> {
-        copies.into_iter().flatten().max_by_key(|it| it.since)
+    /// Of equally new ones, the last. Another cluster's counts only if the cluster `id` has none for the user.
+    pub fn newest(copies: impl IntoIterator<Item = Option<Self>>, id: Option<&str>, was_issued: bool) -> Option<Self> {
+        let usable = copies.into_iter().flatten().filter(|it| !was_issued || !it.ids.exclude(id));
+        usable.max_by_key(|it| (!it.ids.exclude(id), it.since))
     }
 }
 
@@ -111,13 +123,19 @@ mod tests {
     fn neither_an_older_copy_nor_an_edited_one_wins() {
         let older = password(None, "first");
         let newer = password(Some(&older), "second");
-        assert!(Credential::newest([read(&newer.to_entries()), read(&older.to_entries())]) == Some(newer.clone()));
-        for key in [PASSWORD, ROTATED_AT, SINCE] {
+        assert!(
+            Credential::newest([read(&newer.to_entries()), read(&older.to_entries())], None, true)
+                == Some(newer.clone())
+        );
+        for key in [PASSWORD, ROTATED_AT, SINCE, CLUSTER_IDS] {
             let mut edited = newer.to_entries();
             edited.insert(key.to_owned(), "2100-01-01T00:00:00Z".to_owned());
             assert!(read(&edited).is_none(), "{key}");
             edited.remove(CHECKSUM);
-            assert!(Credential::newest([Some(older.clone()), read(&edited)]) == Some(older.clone()), "{key}");
+            assert!(
+                Credential::newest([Some(older.clone()), read(&edited)], None, true) == Some(older.clone()),
+                "{key}"
+            );
         }
     }
 
@@ -136,5 +154,21 @@ mod tests {
         assert_eq!(fate(None, Some("a"), "a", true), Fate::Lost);
         assert_eq!(fate(Some("a"), Some("b"), "b", true), Fate::Lost);
         assert_eq!(fate(Some("a"), None, "b", true), Fate::Lost);
+    }
+
+    #[test]
+    fn another_clusters_newer_password_never_replaces_the_one_that_a_cluster_has() {
+        let restored = password(None, "restored").serving(Some("A"));
+        let other = password(Some(&restored), "other").serving(Some("B"));
+        let newest = |copies: &[&Credential], was_issued| {
+            Credential::newest(copies.iter().map(|it| read(&it.to_entries())), Some("A"), was_issued)
+        };
+        for was_issued in [false, true] {
+            assert!(newest(&[&restored, &other], was_issued).as_ref() == Some(&restored));
+        }
+        assert!(newest(&[&other], true).is_none());
+        assert!(newest(&[&other], false).as_ref() == Some(&other));
+        // An empty cluster had only adopted it.
+        assert!(newest(&[&restored.serving(Some("B"))], true).is_some());
     }
 }

@@ -13,7 +13,7 @@ use super::access::Cluster;
 use super::client_settings;
 use super::credential::{self, Credential, Fate, PASSWORD, Proof, ROTATED_AT, SINCE};
 use super::item::{self, Obstacle};
-use crate::certificates::seal::CHECKSUM;
+use crate::certificates::seal::{CHECKSUM, CLUSTER_IDS};
 use crate::certificates::store::{self, USER};
 use crate::memory::Entries;
 use crate::names::{annotation, label};
@@ -26,7 +26,7 @@ const PASSWORD_FOR: &str = "kraftd.io/password-for";
 /// No resource's name has a capital.
 const ANY_USER: &str = "ANY";
 /// Applications get every entry of their Secret, so there these are annotations.
-const RECORDS: [&str; 3] = [ROTATED_AT, SINCE, CHECKSUM];
+const RECORDS: [&str; 4] = [ROTATED_AT, SINCE, CLUSTER_IDS, CHECKSUM];
 const USERNAME: &str = "username";
 /// Leaves room for an ending within the 253 characters of a Secret's name.
 const LONGEST_STEM: usize = 220;
@@ -95,8 +95,11 @@ impl Keeper<'_> {
         let rotated_at = item.spec.authentication.rotated_at.clone().unwrap_or_default();
         let in_secret = secret.as_ref().and_then(|it| Credential::from_entries(&with_records(it, &rotated_at), kind));
         let in_copy = Credential::from_entries(&store::entries(copy.as_ref()), kind);
-        let kept = Credential::newest([in_secret.clone(), in_copy, self.known.map(|known| known.credential.clone())]);
+        let copies = [in_secret.clone(), in_copy, self.known.map(|known| known.credential.clone())];
+        let id = self.cluster.id().map(String::as_str);
+        let kept = Credential::newest(copies, id, self.was_issued(item));
         let (credential, change) = self.choose(item, &name, kept.as_ref(), &rotated_at).await?;
+        let credential = credential.serving(id);
 
         let mut entries = credential.to_entries();
         let records = RECORDS.map(|key| (format!("{}{key}", annotation::PREFIX), entries[key].clone()));
@@ -122,6 +125,16 @@ impl Keeper<'_> {
         item.status.rotated_at = Some(credential.rotated_at.clone());
         item.status.cluster_id = self.cluster.id().cloned();
         Ok(Known { credential, secret_name: name, uids: [secret.uid(), copy.uid()] })
+    }
+
+    /// Whether the user has a credential in this cluster already.
+    fn was_issued(&self, item: &Item) -> bool {
+        match item.spec.authentication.kind {
+            UserCredential::Scram => self.can_log_in,
+            UserCredential::Tls => {
+                item.status.cluster_id.is_some() && item.status.cluster_id.as_ref() == self.cluster.id()
+            }
+        }
     }
 
     async fn open(&self, item: &Item, name: &str, way_out: &str) -> Result<Option<Secret>, Obstacle> {
@@ -175,13 +188,7 @@ impl Keeper<'_> {
         // A status of release 0.1.0 names the Secret, and leaves the rest to it.
         let acted_on =
             acted_on.or(item.status.rotated_at.as_deref()).or(item.status.secret_name.as_ref().and(kept_for));
-        let was_issued = match kind {
-            UserCredential::Scram => self.can_log_in,
-            UserCredential::Tls => {
-                item.status.cluster_id.is_some() && item.status.cluster_id.as_ref() == self.cluster.id()
-            }
-        };
-        let (old, reason, why) = match credential::fate(kept_for, acted_on, rotated_at, was_issued) {
+        let (old, reason, why) = match credential::fate(kept_for, acted_on, rotated_at, self.was_issued(item)) {
             Fate::Keep => (kept.map(|kept| kept.proof.clone()), "CredentialRenewed", "for its age or a new CA"),
             Fate::First => (None, "CredentialMade", "as the user has none in this cluster"),
             Fate::Rotate => (None, "CredentialChanged", "as rotatedAt has changed"),

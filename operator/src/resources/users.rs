@@ -32,6 +32,11 @@ const SET_AGAIN_AFTER: Duration = Duration::from_secs(600);
 /// The password that each user was last given in Kafka, and when.
 type Applied = BTreeMap<String, (String, Instant)>;
 
+/// A cluster that cannot be reached may come back on older volumes, with older passwords.
+fn forget_doubtful(applied: &mut Applied, is_reached: bool) {
+    applied.retain(|_, (_, when)| is_reached && when.elapsed() < SET_AGAIN_AFTER);
+}
+
 /// One cluster's users, and what lasts from one reconcile of them to the next.
 pub struct Users {
     context: Arc<Context>,
@@ -100,7 +105,7 @@ impl Users {
         let kind = ApiResource::erase::<KafkaUser>(&());
         let mut items: Vec<_> = objects.iter().map(|object| Item::new(&self.context.client, &kind, object)).collect();
         item::set_finalizers(&mut items, |_| true).await;
-        self.applied.retain(|_, (_, when)| when.elapsed() < SET_AGAIN_AFTER);
+        forget_doubtful(&mut self.applied, cluster.is_ok());
         let uids: BTreeSet<_> = objects.iter().filter_map(|object| object.uid()).collect();
         self.known.retain(|uid, _| uids.contains(uid));
         for item in &mut items {
@@ -265,4 +270,18 @@ async fn alter(kafka: &mut Connection, request: &AlterUserScramCredentialsReques
     let results = kafka.call(request).await?.results;
     let mut failures = results.iter().filter(|it| it.error_code != ErrorCode::RESOURCE_NOT_FOUND);
     failures.try_for_each(|it| Obstacle::check(it.error_code, it.error_message.as_deref()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn passwords_are_set_again_after_the_cluster_was_out_of_reach() {
+        let mut applied = Applied::from([("ann".to_owned(), ("password".to_owned(), Instant::now()))]);
+        forget_doubtful(&mut applied, true);
+        assert_eq!(applied.len(), 1);
+        forget_doubtful(&mut applied, false);
+        assert!(applied.is_empty());
+    }
 }
