@@ -283,7 +283,23 @@ impl Writer<'_> {
         object["apiVersion"] = json!(K::api_version(&()));
         object["kind"] = json!(K::kind(&()));
         let object = serde_json::from_value(object).map_err(kube::Error::SerdeError)?;
-        self.api::<K>().create(&PostParams::default(), &object).await.map(drop)
+        match self.api::<K>().create(&PostParams::default(), &object).await {
+            Err(kube::Error::Api(taken)) if taken.is_already_exists() => match self.own_named::<K>(&object).await? {
+                Some(found) => self.patch::<K>(&found, json!({"metadata": {"labels": object.labels()}})).await,
+                None => Err(kube::Error::Api(taken)),
+            },
+            outcome => outcome.map(drop),
+        }
+    }
+
+    /// The cluster's own object of this name, which a look misses once somebody has changed its labels.
+    async fn own_named<K: Resource<DynamicType = ()>>(
+        &self,
+        like: &DynamicObject,
+    ) -> kube::Result<Option<DynamicObject>> {
+        let named = ListParams::default().fields(&format!("metadata.name={}", like.name_any()));
+        let is_own = |it: &DynamicObject| it.owner_references().iter().any(|owner| owner.uid == self.owner.uid);
+        Ok(self.api::<K>().list(&named).await?.into_iter().find(is_own))
     }
 
     async fn patch<K: Resource<DynamicType = ()>>(

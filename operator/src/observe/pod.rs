@@ -113,7 +113,7 @@ fn last_end(container: &ContainerStatus) -> Option<&core::ContainerStateTerminat
 fn finding(pod: &core::Pod, order: Option<&Order>, phase: &Phase) -> Option<Finding> {
     let reporter = match order? {
         Order::Serve { stamp, founding, ledger, .. } if *phase == Phase::Ready => {
-            let founding = Some(founding.clone());
+            let founding = Some(Box::new(founding.clone()));
             return Some(Finding::Formatted { stamp: stamp.clone(), founding, ledger: ledger.clone(), reach: None });
         }
         Order::Serve { .. } => node_container(pod),

@@ -108,7 +108,7 @@ fn identify(cluster: &KafkaCluster, observed: &Observed, defaults: &Defaults) ->
             }
             (None, Some(Finding::Formatted { stamp, founding, .. })) => {
                 has_served = true;
-                let founding = founding.clone().unwrap_or_else(|| Founding { home: None, ..new.clone() });
+                let founding = founding.as_deref().cloned().unwrap_or_else(|| Founding { home: None, ..new.clone() });
                 claims.push(Founding { cluster_id: stamp.cluster_id.clone(), ..founding });
             }
             (None, _) => {}

@@ -119,7 +119,7 @@ pub enum Order {
 #[serde(tag = "found")]
 pub enum Finding {
     Empty,
-    Formatted { stamp: Stamp, founding: Option<Founding>, ledger: Option<Box<Ledger>>, reach: Option<Reach> },
+    Formatted { stamp: Stamp, founding: Option<Box<Founding>>, ledger: Option<Box<Ledger>>, reach: Option<Reach> },
     Unusable { reason: String },
 }
 

@@ -440,7 +440,8 @@ impl World {
         let reach = Some(Reach { epoch: 1, end, committed: Some(end), diverged: false });
         let reach = reach.filter(|_| phase == Phase::Running && disk.is_some() && !self.hides_reach);
         self.pod(node.0).reach = reach;
-        let formatted = |(stamp, founding)| Finding::Formatted { stamp, founding: Some(founding), ledger, reach };
+        let formatted =
+            |(stamp, founding)| Finding::Formatted { stamp, founding: Some(Box::new(founding)), ledger, reach };
         self.pod(node.0).finding = Some(disk.map_or(Finding::Empty, formatted));
         phase
     }

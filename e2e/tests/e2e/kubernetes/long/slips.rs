@@ -13,8 +13,10 @@ fn a_pod_that_would_be_refused_stops_no_pod_and_a_lost_one_returns() {
     let mut spec = combined();
     spec["resources"] = memory("128Mi", "256Mi");
     let cluster = KafkaCluster::start(&spec);
-    cluster.wait_until_settled();
     let mut before = cluster.processes();
+    cluster.kubectl("label pod/demo-broker-0 pdb/demo service/demo-bootstrap kraftd.io/cluster-");
+    in_time("what lost its label has it again", || cluster.list("pods,pdb,services -l !kraftd.io/cluster").is_empty());
+    cluster.wait_until_settled();
 
     spec["resources"] = memory("128Mi", "8GB");
     assert!(cluster.try_apply(&KafkaCluster::manifest("demo", &spec)).stderr.contains("spec.resources.limits.memory"));
