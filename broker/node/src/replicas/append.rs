@@ -76,6 +76,8 @@ pub(super) enum Until {
 impl Until {
     fn outcome(self, log: &Log, role: &Role, shared: &Shared) -> Option<ErrorCode> {
         match (self, role) {
+            // A follower's log was cut, so no flush would end the wait, which holds up its fetcher.
+            (Self::Safe { end, .. }, _) if log.end_offset() < end => Some(ErrorCode::NOT_LEADER_OR_FOLLOWER),
             (Self::Safe { end, flushed: true, .. }, _) if log.recovery_point() < end => None,
             (Self::Safe { acks: Acks::Local, .. }, _) => Some(ErrorCode::NONE),
             (_, Role::Follower(_)) => Some(ErrorCode::NOT_LEADER_OR_FOLLOWER),

@@ -178,7 +178,7 @@ impl Fetcher {
             self.resting.remove(&key);
             self.stale.insert(key);
             if let Some((partition, epoch)) = order {
-                let position = Position { epoch, offset: Offset::NONE };
+                let position = Position { epoch, offset: Offset::NONE, last_epoch: LeaderEpoch::NONE };
                 self.followed.insert(key, Followed { partition, position, backoff: Duration::ZERO });
             }
         }
@@ -201,6 +201,7 @@ impl Fetcher {
                     return None;
                 };
                 it.position.offset = fetch.fetch_offset;
+                it.position.last_epoch = fetch.last_fetched_epoch;
                 Some(fetch)
             });
             if let Some(fetch) = fetch {

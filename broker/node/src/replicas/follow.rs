@@ -19,11 +19,13 @@ use super::{Ack, Partition};
 /// The high watermark in a fetch that gives none.
 pub(super) const UNTOLD: Offset = Offset(i64::MAX);
 
-/// What a fetch was sent from. Its answer counts only while both still hold.
+/// What a fetch was sent from. Its answer counts only while that still holds.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Position {
     pub epoch: LeaderEpoch,
     pub offset: Offset,
+    /// The epoch of the record before `offset`.
+    pub last_epoch: LeaderEpoch,
 }
 
 /// An answer that has been acted on.
@@ -48,6 +50,12 @@ impl Open {
     fn check_position(&self, position: Position) -> Result<(), ErrorCode> {
         self.check_following(position.epoch)?;
         if self.log.end_offset() == position.offset { Ok(()) } else { Err(ErrorCode::FENCED_LEADER_EPOCH) }
+    }
+
+    /// A fetcher that has given the partition up can still get a late answer. By then the log may have been cut, and have
+    /// grown to the same end with committed records.
+    fn check_same_records(&self, position: Position) -> Result<(), ErrorCode> {
+        if last_epoch(&self.log) == position.last_epoch { Ok(()) } else { Err(ErrorCode::FENCED_LEADER_EPOCH) }
     }
 }
 
@@ -82,14 +90,16 @@ impl Partition {
     ) -> Result<Option<FetchPartition>, ErrorCode> {
         self.change(|open, _| {
             open.check_following(epoch)?;
-            let (start, end) = (open.log.start_offset(), open.log.end_offset());
+            let last_fetched_epoch = last_epoch(&open.log);
+            // The leader may have gaps at the end of an earlier epoch, even if the topic is no longer compacted.
+            let may_be_doubted = open.log.settings().rules.compacted || last_fetched_epoch < epoch;
             Ok((!open.log.must_flush_before_ack()).then(|| FetchPartition {
                 partition: self.name.partition,
                 current_leader_epoch: epoch,
-                fetch_offset: end,
-                last_fetched_epoch: open.log.epoch_at(end - 1).filter(|_| end > start).unwrap_or(LeaderEpoch::NONE),
-                log_start_offset: start,
-                high_watermark: if open.log.settings().rules.compacted { open.log.high_watermark() } else { UNTOLD },
+                fetch_offset: open.log.end_offset(),
+                last_fetched_epoch,
+                log_start_offset: open.log.start_offset(),
+                high_watermark: if may_be_doubted { open.log.high_watermark() } else { UNTOLD },
                 partition_max_bytes: max_bytes,
                 ..Default::default()
             }))
@@ -107,6 +117,10 @@ impl Partition {
     fn take_fetched_now(self: &Arc<Self>, from: Position, data: &PartitionData) -> Result<Taken, ApiError> {
         self.change(|open, now| {
             open.check_position(from)?;
+            let was_cut = data.diverging_epoch.end_offset.known().is_some();
+            if was_cut {
+                open.check_same_records(from)?;
+            }
             let log = &mut open.log;
             if log.start_offset() == log.end_offset() {
                 open.copying_since = Some(now.instant);
@@ -127,7 +141,6 @@ impl Partition {
             if has_arrived && open.copying_since.is_some_and(was_quick) {
                 log.forget_staleness_below(log.end_offset());
             }
-            let was_cut = data.diverging_epoch.end_offset.known().is_some();
             let may_have_changed_condition = was_cut || log.is_stale() != self.is_stale.load(SeqCst);
             let needs_repair = (has_arrived && log.is_stale()) || (was_cut && log.is_damaged());
             let (end, flushed) = (log.end_offset(), log.must_flush_before_ack());
@@ -148,6 +161,7 @@ impl Partition {
         let work = move || {
             partition.change(|open, now| {
                 open.check_position(from)?;
+                open.check_same_records(from)?;
                 let moved = match recover_out_of_range(from.offset, start, end) {
                     OutOfRange::TruncateTo(offset) => partition.truncate(&mut open.log, offset, now.unix_ms),
                     OutOfRange::StartOverAt(offset) => {
@@ -175,6 +189,11 @@ impl Partition {
         tracing::info!(%partition, %from, %to, "truncating records that the leader lacks");
         log.truncate_to(to, now_ms)
     }
+}
+
+fn last_epoch(log: &Log) -> LeaderEpoch {
+    let end = log.end_offset();
+    log.epoch_at(end - 1).filter(|_| end > log.start_offset()).unwrap_or(LeaderEpoch::NONE)
 }
 
 fn append(log: &mut Log, data: &PartitionData, epoch: LeaderEpoch, now_ms: i64) -> Result<usize, LogError> {

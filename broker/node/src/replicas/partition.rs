@@ -205,7 +205,10 @@ impl Partition {
                 urgent: after.start != before.start,
             });
         }
-        if (after.start, after.high_watermark, after.flushed) != (before.start, before.high_watermark, before.flushed) {
+        if after.end < before.end
+            || (after.start, after.high_watermark, after.flushed)
+                != (before.start, before.high_watermark, before.flushed)
+        {
             open.settle_waiters(&self.shared);
         }
         if open.log.wants_flush(now.unix_ms) {

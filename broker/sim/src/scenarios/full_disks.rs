@@ -1,8 +1,11 @@
 //! Disks that fill beyond what a reserve can help, or together.
 
+use kraftd_log::{Disk, Log};
+
 use super::{A, B, C, CONTROLLER, SECOND, Stage, TOPIC, plan, play};
 use crate::checks::Event;
 use crate::disk::DATA_ROOT;
+use crate::network::{Effect, Impairment};
 use crate::volumes::{Filler, METADATA_ROOT};
 
 #[test]
@@ -62,6 +65,37 @@ fn replicas_that_fill_together_keep_their_leader_and_their_isr() {
         stage.sleep(20 * SECOND).await;
         assert_eq!(stage.state(TOPIC), before);
         stage.make_room();
+    }
+    play(|seed| plan(seed, &[]), script);
+}
+
+/// A replica that stands aside has another fetcher, whose last fetch can outlast that.
+#[test]
+fn a_late_answer_to_a_replica_that_stood_aside_cuts_no_committed_record() {
+    async fn script(stage: Stage) {
+        stage.write(2).await;
+        stage.cut(A, &[B, C]);
+        stage.append(1).await;
+        stage.elect(TOPIC, B).await;
+        stage.append(1).await;
+        stage.until("A has left the ISR", || !stage.state(TOPIC).isr.contains(&A)).await;
+        assert_eq!(stage.log(A, TOPIC, Log::end_offset), stage.log(B, TOPIC, Log::end_offset));
+
+        let is_full = || stage.replica(A, TOPIC).is_some_and(|replica| replica.is_disk_full());
+        stage.fill(A, DATA_ROOT, Filler::Once);
+        stage.until("A is full", is_full).await;
+        stage.sleep(3 * SECOND).await;
+        stage.make_room();
+        stage.until("A has room", || !is_full()).await;
+        // Only what the cut has held is delayed, and not the first fetch that follows.
+        stage.heal();
+        let slowness = Impairment { sides: [vec![A], vec![B]], effect: Effect::Delay(3 * SECOND) };
+        stage.cluster.network.impair(slowness, SECOND / 500).await;
+        stage.sleep(5 * SECOND).await;
+
+        let files = stage.log(A, TOPIC, |log| stage.cluster.machines[&A].disk.list(log.dir())).unwrap();
+        assert!(!files.iter().any(|file| file.name.ends_with(".cut")), "A has cut a committed record");
+        stage.until_in_sync(A).await;
     }
     play(|seed| plan(seed, &[]), script);
 }
