@@ -125,12 +125,17 @@ impl Log {
         Ok(bytes.slice(..whole))
     }
 
+    /// Whether compaction may have removed records. Its gaps outlast the policy.
+    pub fn may_have_gaps(&self) -> bool {
+        self.settings.rules.compacted || self.start < self.sparse_to
+    }
+
     /// How much of a replica's log, which ends at `theirs` within an epoch that ends here at `epoch_end`, this one can
     /// vouch for. Where compaction has removed the batches around a change of leader, epochs that were rebuilt from the
     /// rest put the change too late, and the replica's last records may be ones that were never committed.
     pub fn vouched_to(&self, theirs: Offset, epoch_end: Offset) -> Result<Offset> {
         let end = theirs.min(epoch_end);
-        let may_have_gap = self.settings.rules.compacted && self.start < end && epoch_end < self.end;
+        let may_have_gap = self.may_have_gaps() && self.start < end && epoch_end < self.end;
         if !may_have_gap || self.locate(end - 1)?.is_some_and(|(_, batch)| batch.last_offset < epoch_end) {
             return Ok(end);
         }

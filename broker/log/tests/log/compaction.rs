@@ -41,6 +41,8 @@ fn a_log_does_not_vouch_for_records_in_a_gap_before_a_change_of_leader() {
     assert_eq!(epoch_end, Offset(3), "the copy cannot know that offset 2 was of the second epoch");
     assert_eq!([1, 2, 3, 9].map(|theirs| copy.vouched_to(Offset(theirs), epoch_end).unwrap().0), [1; 4]);
     assert_eq!(copy.vouched_to(Offset(3), copy.end_offset()).unwrap(), Offset(3));
+    copy.set_settings(small());
+    assert_eq!(copy.vouched_to(Offset(3), epoch_end).unwrap(), Offset(1), "the gap outlasts the policy");
 }
 
 #[test]

@@ -47,7 +47,7 @@ pub(super) struct Query {
 impl Query {
     fn needs_no_disk(&self, log: &Log) -> bool {
         let (offset, epoch) = (self.wanted.fetch_offset, self.wanted.last_fetched_epoch);
-        let ended = log.settings().rules.compacted.then(|| log.end_of_epoch(epoch)).flatten();
+        let ended = log.may_have_gaps().then(|| log.end_of_epoch(epoch)).flatten();
         let ended = ended.map(|(_, end)| end).filter(|end| *end < log.end_offset());
         log.is_recent(ended.map_or(offset, |end| offset.min(end) - 1))
     }
