@@ -68,8 +68,9 @@ fn check_epochs(stored: &[Batch<'_>], log: &Log, file: &[u8]) -> Result<(), Stri
         Some((Offset(start.parse().ok()?), LeaderEpoch(epoch.parse().ok()?)))
     };
     let starts: BTreeMap<_, _> = String::from_utf8_lossy(file).lines().filter_map(entry).collect();
-    for batch in stored.iter().filter(|batch| batch.last_offset() >= log.start_offset()) {
-        let (offset, epoch) = (batch.last_offset(), Some(batch.leader_epoch()));
+    let edges =
+        |batch: &Batch<'_>| [batch.base_offset(), batch.last_offset()].map(|it| (it, Some(batch.leader_epoch())));
+    for (offset, epoch) in stored.iter().flat_map(edges).filter(|(offset, _)| *offset >= log.start_offset()) {
         if log.epoch_at(offset) != epoch {
             return Err(format!("offset {offset} has {epoch:?}, but lies in {:?}", log.epoch_at(offset)));
         }

@@ -1,6 +1,7 @@
 //! Checks on the replicas of every partition, made by looking into a broker after each step that it takes.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use kraftd_log::{Bound, Log};
@@ -32,6 +33,8 @@ struct Replica {
     rotten: Option<Rot>,
     /// A crash just after a rebuild has it done again, as if the replica were damaged.
     was_rebuilt: bool,
+    /// The directory and the start of the log when it was found whole again. No other files were looked at.
+    mended: Option<(PathBuf, Offset)>,
     /// Where a transaction holds its last stable offset, as last seen.
     held_at: Option<Offset>,
     /// All that the checks depend on, as last seen.
@@ -93,16 +96,28 @@ impl Logs {
 
 impl Replica {
     /// Ends the replica's excuse once it is whole again.
-    fn look_for_mending(&mut self, cluster: &Cluster, check: impl FnOnce() -> Result<(), String>) {
+    fn look_for_mending(&mut self, cluster: &Cluster, log: &Log, check: impl FnOnce() -> Result<(), String>) {
         let now = cluster.executor.elapsed();
         if self.rotten.as_ref().is_some_and(|rot| rot.next_look <= now) {
             match check() {
                 Ok(()) => {
                     cluster.findings.reach(Event::DamageMended);
-                    *self = Self { was_rebuilt: true, ..Self::default() };
+                    *self = Self {
+                        was_rebuilt: true,
+                        mended: Some((log.dir().to_owned(), log.start_offset())),
+                        ..Self::default()
+                    };
                 }
                 Err(flaw) => self.rotten = Some(Rot { next_look: now + SCRUB_INTERVAL, flaw }),
             }
+        }
+    }
+
+    /// Damage that was deleted, or left behind by a move, is back if a crash undoes that. It must then be mended.
+    fn look_for_relapse(&mut self, log: &Log) {
+        let is_undone = |(dir, start): &(PathBuf, Offset)| log.start_offset() < *start || log.dir() != dir;
+        if self.marks.is_none() && self.mended.as_ref().is_some_and(is_undone) {
+            self.rotten.get_or_insert_default();
         }
     }
 
@@ -193,7 +208,8 @@ pub fn inspect_replicas(cluster: &Cluster, id: NodeId) {
             // The table keeps its gaps when its policy changes.
             partition.committed.is_compacted = log.settings().rules.compacted || *replica.name.topic == *TABLE;
             let seen = partition.replicas.entry(id).or_default();
-            seen.look_for_mending(cluster, || {
+            seen.look_for_relapse(log);
+            seen.look_for_mending(cluster, log, || {
                 files::check_whole(&machine.disk, log, replica.topic_id, &partition.committed)
             });
             if seen.has_changed(leads_in, log) {
@@ -239,4 +255,26 @@ pub fn have_converged(cluster: &Cluster) -> Result<(), String> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+    use std::sync::Arc;
+
+    use kraftd_log::{Checkpointed, LogSettings, MemoryDisk, Storage};
+
+    use super::*;
+
+    #[test]
+    fn a_mended_replica_is_excused_again_only_if_it_opens_with_files_that_were_not_looked_at() {
+        let storage = Storage::new(Arc::new(MemoryDisk::new(0)), 4);
+        let known = Checkpointed { log_start: Offset(5), ..Checkpointed::default() };
+        let log = Log::open(&storage, Path::new("/a/topic-0"), LogSettings::default(), known, 0).unwrap();
+        for (dir, start, is_excused) in [("/a/topic-0", 5, false), ("/a/topic-0", 6, true), ("/b/topic-0", 5, true)] {
+            let mut replica = Replica { mended: Some((dir.into(), Offset(start))), ..Replica::default() };
+            replica.look_for_relapse(&log);
+            assert_eq!(replica.rotten.is_some(), is_excused, "mended in {dir} from offset {start}");
+        }
+    }
 }
