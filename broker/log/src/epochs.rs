@@ -6,7 +6,7 @@ use kraftd_wire::{LeaderEpoch, Offset};
 
 use crate::checkpoint;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Epochs {
     /// Both parts rise.
     starts: Vec<(LeaderEpoch, Offset)>,
@@ -19,11 +19,19 @@ impl Epochs {
             let (epoch, start) = line.split_once(' ')?;
             Some((LeaderEpoch(epoch.parse().ok()?), Offset(start.parse().ok()?)))
         };
+        checkpoint::decode_lines(contents, entry).map(Self::from_starts)
+    }
+
+    pub fn from_starts(starts: impl IntoIterator<Item = (LeaderEpoch, Offset)>) -> Self {
         let mut epochs = Self::default();
-        for (epoch, start) in checkpoint::decode_lines(contents, entry)? {
+        for (epoch, start) in starts {
             epochs.record(epoch, start);
         }
-        Some(epochs)
+        epochs
+    }
+
+    pub fn starts(&self) -> &[(LeaderEpoch, Offset)] {
+        &self.starts
     }
 
     pub fn encode(&self) -> Vec<u8> {
@@ -66,6 +74,13 @@ impl Epochs {
         self.starts = starts;
     }
 
+    /// Takes `certain` for this history up to the start of its last epoch.
+    pub fn defer_to(&mut self, certain: &Self) {
+        let Some(&(latest, start)) = certain.starts.last() else { return };
+        self.starts.retain(|&(epoch, from)| epoch > latest && from > start);
+        self.starts.splice(..0, certain.starts.iter().copied());
+    }
+
     /// The part that says which epochs `offsets` lie in.
     pub fn within(&self, offsets: Range<Offset>) -> Self {
         let from = self.current_at(offsets.start).unwrap_or(0);
@@ -83,6 +98,11 @@ impl Epochs {
 
     pub fn at(&self, offset: Offset) -> Option<LeaderEpoch> {
         self.current_at(offset).map(|at| self.starts[at].0)
+    }
+
+    /// The same, as far as no epoch can change it that has begun since this history was written.
+    pub fn settled_at(&self, offset: Offset) -> Option<LeaderEpoch> {
+        self.at(offset).filter(|_| self.starts.last().is_some_and(|&(_, start)| offset <= start))
     }
 
     fn current_at(&self, offset: Offset) -> Option<usize> {

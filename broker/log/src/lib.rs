@@ -35,7 +35,7 @@ pub use index::AbortedTransaction;
 pub use log::{Appended, Bound, Checkpointed, Fetched, FlushJob, Flushed, Found, Log, SegmentSummary};
 pub use patient::PatientDisk;
 pub use producers::{ActiveProducer, TransactionCheck, VerificationGuard};
-pub use rebuild::{Lack, Rebuild, Unfit};
+pub use rebuild::{Lack, Rebuild, Salvage, Unfit};
 pub use scrub::{ScrubJob, Verdict};
 pub use settings::LogSettings;
 pub use storage::Storage;

@@ -171,7 +171,9 @@ impl ScrubJob {
             return Verdict::BadRecords(error);
         }
         let [offsets, times, aborted, data] = self.segment.files().map(|file| file.check_named());
-        if let Err(error) = data {
+        // A file from before a truncation has records that were never committed, and Apache Kafka would serve them.
+        let ending = || if self.is_closed { self.segment.data.check_ends_by(self.segment.size) } else { Ok(()) };
+        if let Err(error) = data.and_then(|()| ending()) {
             return self.blame(error).map_or(Verdict::Unknown, Verdict::BadRecords);
         }
         if let Err(error) = aborted.and_then(|()| self.check_aborted()) {

@@ -8,10 +8,11 @@
 use std::fmt::Write;
 use std::ops::Range;
 
-use kraftd_wire::Offset;
 use kraftd_wire::batch::crc32c;
+use kraftd_wire::{LeaderEpoch, Offset};
 
 use crate::aborted::Sums;
+use crate::epochs::Epochs;
 use crate::error::{LogError, Result};
 use crate::folder::Folder;
 use crate::segment::Damage;
@@ -49,13 +50,19 @@ pub(crate) struct Seals {
     pub cleaned_to: Offset,
     /// The segments below this were closed and synced: it is the base of the last seal, unless the log was cut since.
     pub closed_to: Offset,
+    /// The epochs that have synced records. Neither `leader-epoch-checkpoint` nor a batch has a checksum over them.
+    pub epochs: Epochs,
     pub segments: Vec<Seal>,
 }
 
 impl Seals {
-    /// Lines of numbers: the version, the log, each segment, and a checksum.
+    /// Lines of numbers: the version, the log with its epochs, each segment, and a checksum.
     pub fn encode(&self) -> Vec<u8> {
-        let mut text = format!("{VERSION}\n{} {} {}\n", self.sparse_to, u8::from(self.is_stale), self.cleaned_to);
+        let mut text = format!("{VERSION}\n{} {} {}", self.sparse_to, u8::from(self.is_stale), self.cleaned_to);
+        for (epoch, start) in self.epochs.starts() {
+            let _infallible = write!(text, " {epoch} {start}");
+        }
+        text.push('\n');
         for seal in &self.segments {
             let mut numbers = vec![seal.base.0];
             if let Some(Contents { size, gap_sum, damage, aborted }) = &seal.contents {
@@ -79,7 +86,9 @@ impl Seals {
         let mut lines = Some(text).filter(|text| checksum.parse() == Ok(crc32c(text.as_bytes())))?.lines();
         lines.next().filter(|&version| version == VERSION)?;
         let mut rows = lines.map(|line| line.split(' ').map(|it| it.parse().ok()).collect::<Option<Vec<i64>>>());
-        let [sparse_to, is_stale, cleaned_to] = rows.next()??.try_into().ok()?;
+        let log = rows.next()??;
+        let (&[sparse_to, is_stale, cleaned_to], starts) = log.split_first_chunk()?;
+        let starts = starts.as_chunks().0.iter().map(|&[epoch, start]| (LeaderEpoch(epoch as i32), Offset(start)));
         let segments: Vec<_> = rows.map(|row| Seal::decode(&row?)).collect::<Option<_>>()?;
         let is_sorted = segments.is_sorted_by(|a, b| a.base < b.base);
         let closed_to = segments.last()?.base;
@@ -88,6 +97,7 @@ impl Seals {
             is_stale: is_stale != 0,
             cleaned_to: Offset(cleaned_to),
             closed_to,
+            epochs: Epochs::from_starts(starts),
             segments,
         })
     }
@@ -95,6 +105,7 @@ impl Seals {
     /// Leaves what is still true once only `span` is as it was.
     fn narrow(&mut self, span: &Range<Offset>) {
         self.closed_to = self.closed_to.min(span.end);
+        self.epochs.truncate_end(span.end);
         // Compaction may have been at work below the span.
         self.sparse_to = self.sparse_to.max(span.start.min(self.closed_to)).min(span.end);
         self.segments.retain(|seal| (span.start..=span.end).contains(&seal.base) && !span.is_empty());

@@ -320,6 +320,17 @@ impl LazyFile {
         opened.map_err(|source| self.open_error(source))
     }
 
+    /// Fails if the file under this name goes on after `size` bytes.
+    pub fn check_ends_by(&self, size: u64) -> Result<()> {
+        let found = self.storage.disk().open(&self.path).and_then(|file| file.size());
+        let found = found.map_err(|source| self.open_error(source))?;
+        if found > size {
+            Err(self.corrupt(size, format!("it has {found} bytes, and should end there")))
+        } else {
+            Ok(())
+        }
+    }
+
     /// One file that is gone is damage. A directory that is gone is a failed disk.
     fn open_error(&self, source: io::Error) -> LogError {
         let is_alone = source.kind() == io::ErrorKind::NotFound && self.storage.disk().list(parent(&self.path)).is_ok();

@@ -211,7 +211,10 @@ impl Log {
         if let Some(aborted) = self.producers.apply(header, marker) {
             active.aborted.push(aborted);
         }
-        self.epochs.record(header.leader_epoch(), header.base_offset());
+        if self.epochs.record(header.leader_epoch(), header.base_offset()) == header.base_offset() {
+            // Until the seals say where an epoch begins, a flipped bit at its edge looks as right as the truth.
+            self.unflushed.wanted |= self.settings.keeps_seals && header.leader_epoch() > LeaderEpoch(0);
+        }
         self.tail.freshen(self.end, now_ms);
         self.end = header.next_offset();
 

@@ -86,7 +86,7 @@ impl Log {
         self.end - self.recovery_point >= self.settings.flush_messages.max(1)
     }
 
-    /// Whether a flush should begin: after the first append, a roll, a truncation or a deletion, or as the settings say.
+    /// Whether a flush should begin: after an epoch's first append, a roll, a truncation or a deletion, or as the settings say.
     pub fn wants_flush(&self, now_ms: i64) -> bool {
         let unflushed = &self.unflushed;
         let base = self.active().base;

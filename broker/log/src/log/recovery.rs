@@ -50,6 +50,8 @@ struct Proven<'a> {
     has_unsealed_copies: bool,
     /// The history that was stored.
     epochs: &'a Epochs,
+    /// The same if it comes from the seals, and otherwise empty.
+    sealed_epochs: &'a Epochs,
 }
 
 impl Log {
@@ -68,7 +70,15 @@ impl Log {
         let (seals_file, seals) = SealsFile::open(&folder, traces.seals)?;
         let epochs_path = dir.join(LEADER_EPOCHS);
         let stored_epochs = disk.read(&epochs_path).map_err(LogError::at(&epochs_path))?;
-        let epochs = stored_epochs.as_deref().and_then(Epochs::decode);
+        let mut sealed_epochs = seals.as_ref().map(|seals| seals.epochs.clone()).unwrap_or_default();
+        let truncations = listing.markers(TRUNCATED);
+        if let Some(&cut) = truncations.first() {
+            sealed_epochs.truncate_end(cut);
+        }
+        let epochs = match sealed_epochs.latest() {
+            Some(_) => Some(sealed_epochs.clone()),
+            None => stored_epochs.as_deref().and_then(Epochs::decode),
+        };
         // An empty history beside records is the file as it was before them.
         let is_empty = || listing.offsets(LOG).all(|base| listing.size(base, LOG) == Some(0));
         let has_epochs = epochs.as_ref().is_some_and(|epochs| epochs.latest().is_some() || is_empty());
@@ -92,7 +102,7 @@ impl Log {
             snapshots: Snapshots { stored: listing.offsets(SNAPSHOT).collect(), ..Snapshots::default() },
             unflushed: Unflushed {
                 stored_epochs,
-                truncations: listing.markers(TRUNCATED),
+                truncations,
                 synced: listing.markers(SYNCED),
                 last_flush_ms: now_ms,
                 ..Unflushed::default()
@@ -129,8 +139,16 @@ impl Log {
             let synced_to = synced_to.max(sealed_to);
             let has_unsealed_copies = settings.keeps_seals && !known.clean_shutdown;
             let epochs = &log.epochs.clone();
-            let proven =
-                Proven { trusted_to, durable_to, synced_to, sealed_to, allows_gaps, has_unsealed_copies, epochs };
+            let proven = Proven {
+                trusted_to,
+                durable_to,
+                synced_to,
+                sealed_to,
+                allows_gaps,
+                has_unsealed_copies,
+                epochs,
+                sealed_epochs: &sealed_epochs,
+            };
             log.recover(proven, now_ms)?;
         }
         if !is_sealed {
@@ -205,6 +223,8 @@ impl Log {
             (self.end, self.tail) = (base, Tail::new(base, now_ms));
             is_whole = self.replay_active(next_base, proven)?;
         }
+        // The batches cannot tell of an epoch that began in a gap, or in damage that was stepped over.
+        self.epochs.defer_to(proven.sealed_epochs);
         if self.end < synced_to && self.settings.keeps_seals && later.peek().is_none() {
             self.leave_missing_end(synced_to, now_ms)?;
         }
@@ -213,7 +233,7 @@ impl Log {
             tracing::warn!("Dropping the segments of {self:?} from offset {}, which follow lost records", next.base);
         }
         self.segments.extend(later);
-        if kept < self.segments.len() {
+        if kept < self.segments.len() || proven.sealed_epochs.settled_at(self.end).is_some() {
             self.seals_file.forget_from(&self.folder, self.end)?;
         }
         self.segments[kept..].iter().for_each(|segment| self.keep_aside(segment, 0..segment.size, segment.base));
@@ -361,7 +381,7 @@ impl Log {
     }
 
     /// The checksum leaves out the base offset and the epoch, which a torn write may have zeroed and damage changed. The
-    /// batches on both sides tell.
+    /// seals tell, or else the batches on both sides.
     fn is_in_place(&self, header: Header<'_>, successor: Option<(Offset, LeaderEpoch)>, proven: Proven<'_>) -> bool {
         let base = header.base_offset();
         let last = header.last_offset();
@@ -371,15 +391,24 @@ impl Log {
         let offsets_fit = base == self.end || (base > self.end && gap_is_rightful && !leaps);
 
         let epoch = header.leader_epoch();
+        let epoch_fits = match proven.sealed_epochs.settled_at(base) {
+            Some(sealed) => epoch == sealed,
+            None => !self.epoch_stands_out(header, successor.map(|(_, epoch)| epoch), proven),
+        };
+        offsets_fit && last - self.active().base <= MAX_SPAN && (epoch_fits || epoch == LeaderEpoch::NONE)
+    }
+
+    fn epoch_stands_out(&self, header: Header<'_>, successor: Option<LeaderEpoch>, proven: Proven<'_>) -> bool {
+        let base = header.base_offset();
+        let epoch = header.leader_epoch();
         let stored = || proven.epochs.at(base).filter(|_| base < proven.synced_to);
-        let later = successor.map(|(_, epoch)| epoch).or_else(stored);
-        let latest = self.epochs.latest().unwrap_or(LeaderEpoch(0));
+        let later = successor.or_else(stored);
+        let latest = self.epochs.latest().max(proven.sealed_epochs.at(base)).unwrap_or(LeaderEpoch(0));
         let dips = epoch < latest && (epoch.0 <= 0 || later.is_none_or(|later| later >= latest));
         let peaks = later.is_some_and(|later| (latest..epoch).contains(&later));
         // Nothing confirms this one, and with a wrong epoch a leader would take the batch for another.
         let is_unproven = later.is_none() && epoch > latest && proven.epochs.at(base) != Some(epoch);
-        let stands_out = epoch != LeaderEpoch::NONE && (dips || peaks || (is_unproven && self.settings.is_spare));
-        offsets_fit && last - self.active().base <= MAX_SPAN && !stands_out
+        dips || peaks || (is_unproven && self.settings.is_spare)
     }
 
     /// Takes the history of epochs back to the log's first batch, if its file says that it begins later.
@@ -397,6 +426,14 @@ impl Log {
         }
     }
 
+    /// Whether `leader-epoch-checkpoint`, which is all that Apache Kafka goes by, has the history of these records.
+    fn are_epochs_stored(&self) -> bool {
+        let mut stored = self.unflushed.stored_epochs.as_deref().and_then(Epochs::decode).unwrap_or_default();
+        stored.truncate_end(self.end);
+        stored.truncate_start(self.segments[0].base);
+        stored == self.epochs
+    }
+
     /// Brings the checkpointed offsets within the log, and makes what recovery did durable.
     fn settle(&mut self, known: Checkpointed, now_ms: i64) -> Result<()> {
         self.epochs.truncate_end(self.end);
@@ -411,6 +448,7 @@ impl Log {
         self.epochs.truncate_start(self.segments[0].base);
         self.close_forgotten_transactions();
         self.learn_first_epoch()?;
+        self.unflushed.wanted |= !self.are_epochs_stored();
         self.unflushed.decided_to = self.decided_to().min(self.recovery_point);
         self.producers.replicated_to(self.high_watermark);
         self.expire_producers(now_ms);

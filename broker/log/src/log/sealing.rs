@@ -1,6 +1,6 @@
 //! Sealing what a log has written, and holding the files that it finds to those seals.
 
-use kraftd_wire::Offset;
+use kraftd_wire::{LeaderEpoch, Offset};
 
 use super::Log;
 use crate::error::{LogError, Result};
@@ -13,7 +13,9 @@ impl Log {
     /// is sealed only by a clean stop.
     pub(super) fn seals(&self) -> Option<Seals> {
         let active = self.active();
+        let epochs = self.epochs.within(Offset(0)..self.end);
         let is_plain = self.segments.len() == 1
+            && epochs.latest() <= Some(LeaderEpoch(0))
             && self.sparse_to <= active.base
             && !self.settings.rules.compacted
             && active.aborted.is_empty()
@@ -40,6 +42,7 @@ impl Log {
             is_stale: self.is_stale,
             cleaned_to: self.cleaned_to,
             closed_to: active.base,
+            epochs,
             segments,
         })
     }

@@ -40,6 +40,17 @@ pub enum Lack {
     CompactedPart,
 }
 
+/// How far a rebuild goes with no other replica.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Salvage {
+    /// It mends what the checksums and the history of epochs prove.
+    Certain,
+    /// Where a batch and the history disagree, it also chooses the likelier epoch.
+    Likely,
+    /// It also leaves out whatever is lost.
+    GivingUp,
+}
+
 /// Why another replica's batches were not taken.
 #[derive(Debug, thiserror::Error)]
 pub enum Unfit {
@@ -251,12 +262,12 @@ impl Rebuild {
         Ok(())
     }
 
-    /// Makes a pass with no other replica, and returns whether it got through. It mends what the checksums can prove.
-    /// With `gives_up`, it leaves out whatever else is lost.
-    pub fn salvage(&mut self, gives_up: bool) -> Result<bool> {
+    /// Makes a pass with no other replica, and returns whether it got through.
+    pub fn salvage(&mut self, salvage: Salvage) -> Result<bool> {
+        let gives_up = salvage == Salvage::GivingUp;
         let Some(at) = self.original.damaged else { return Ok(false) };
         let pieces = survey::pieces(&self.original, at)?;
-        let mend = |piece: &Piece| salvage::mend(&self.original, piece);
+        let mend = |piece: &Piece| salvage::mend(&self.original, piece, salvage);
         let mended = pieces.iter().map(mend).collect::<Result<Vec<_>>>()?;
         let is_whole =
             |(piece, mended): (&Piece, &Option<_>)| piece.wanted(self.original.start).is_none() || mended.is_some();

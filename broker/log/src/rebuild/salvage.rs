@@ -6,8 +6,8 @@ use bytes::Bytes;
 use kraftd_wire::batch::{self, Batch, BatchBuilder, HEADER_LEN, Marker};
 use kraftd_wire::{LeaderEpoch, Offset};
 
-use super::Original;
 use super::survey::{Piece, is_damage};
+use super::{Original, Salvage};
 use crate::cursor::{Cursor, SCAN_BYTES};
 use crate::error::Result;
 use crate::producers::{ActiveProducer, Producers};
@@ -18,7 +18,7 @@ const MOST_BYTES: u64 = 128 << 20;
 
 /// The stretch's batches, if the damage lies in the fields that no checksum covers and the neighbours tell what those
 /// were: the checksums must hold, and the batches must fill the lost offsets exactly.
-pub(super) fn mend(original: &Original, piece: &Piece) -> Result<Option<Bytes>> {
+pub(super) fn mend(original: &Original, piece: &Piece, salvage: Salvage) -> Result<Option<Bytes>> {
     let Piece::Lost { at, bytes: range, offsets } = piece else { return Ok(None) };
     if !(HEADER_LEN as u64..=MOST_BYTES).contains(&(range.end - range.start)) {
         return Ok(None);
@@ -35,6 +35,10 @@ pub(super) fn mend(original: &Original, piece: &Piece) -> Result<Option<Bytes>> 
         let size = stated.map_or(rest.len(), |batch| batch.size());
         let known = original.epochs.at(next);
         let own = batch::claimed_epoch(rest);
+        // Either may be wrong, or the batch may be one that was cut, in an older copy of the file. Only a replica can tell.
+        if own != known && salvage == Salvage::Certain {
+            return Ok(None);
+        }
         // The history may have been worked out without these batches, so it wins only where nothing else is wrong with a
         // lone batch, or where the batch's own epoch does not lie between its neighbours'.
         let is_only_fault = size as u64 == range.end - range.start && stated.is_some_and(|it| it.base_offset() == next);

@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use kraftd_log::{Bound, Checkpointed, Disk, LogError, LogSettings, Verdict};
-use kraftd_wire::Offset;
+use kraftd_log::{Bound, Checkpointed, Disk, Lack, LogError, LogSettings, Salvage, Verdict};
 use kraftd_wire::batch::{ValidBatch, batches};
+use kraftd_wire::{LeaderEpoch, Offset};
 
 use crate::fixture::*;
 
@@ -254,12 +254,99 @@ fn a_last_batch_in_an_epoch_that_nothing_confirms_is_cut_by_a_spare_replica_alon
     }
 }
 
+/// Two batches in each of the epochs 2 and 3, flushed only when the log asks for it.
+fn two_epochs() -> Fixture {
+    let mut log = Fixture::new(small());
+    for epoch in [2, 2, 3, 3] {
+        log.epoch = LeaderEpoch(epoch);
+        log.fill(1);
+        if log.wants_flush(NOW) {
+            log.flush(NOW).unwrap();
+        }
+    }
+    log
+}
+
+fn epochs(log: &Fixture) -> Vec<i32> {
+    (0..log.end_offset().0).map(|offset| log.epoch_at(Offset(offset)).unwrap().0).collect()
+}
+
+#[test]
+fn recovery_believes_no_flipped_epoch_at_the_edge_of_an_epoch() {
+    for batch in [1, 2] {
+        let mut log = two_epochs();
+        let size = contents(&log, 0, "log").len() / 4;
+        flip(&log, 0, "log", 8 * (batch * size + 15));
+        log.reopen(Checkpointed::default());
+        assert_eq!(log.end_offset(), Offset(batch as i64), "the batch at {batch} was believed");
+    }
+}
+
+#[test]
+fn a_flipped_epoch_at_the_edge_stays_damage_after_a_recovery_has_stepped_over_it() {
+    for batch in [1, 2] {
+        let mut log = two_epochs();
+        log.restart_cleanly();
+        let size = contents(&log, 0, "log").len() / 4;
+        flip(&log, 0, "log", 8 * (batch * size + 15));
+        log.reopen(log.checkpoint());
+        assert_eq!(epochs(&log), [2, 2, 3, 3]);
+        let mut job = log.begin_rebuild(Offset(0), NOW, 0).unwrap().unwrap();
+        assert_eq!(job.survey().unwrap(), Lack::Batches);
+        assert!(!job.salvage(Salvage::Certain).unwrap());
+        assert!(job.salvage(Salvage::Likely).unwrap());
+    }
+}
+
+#[test]
+fn a_wrong_history_of_epochs_is_written_anew_from_the_seals() {
+    let file = Path::new(DIR).join("leader-epoch-checkpoint");
+    for wrong in ["0\n2\n2 0\n3 3\n", "0\n1\n2 0\n", "0\n2"] {
+        let mut log = two_epochs();
+        log.close(NOW).unwrap();
+        log.disk.replace(&file, wrong.as_bytes()).unwrap();
+        log.reopen(Checkpointed { clean_shutdown: true, ..log.checkpoint() });
+        assert_eq!(epochs(&log), [2, 2, 3, 3]);
+        assert_eq!(log.disk.read(&file).unwrap().unwrap(), b"0\n2\n2 0\n3 2\n");
+    }
+}
+
+#[test]
+fn sealed_epochs_say_nothing_of_the_records_that_follow_a_truncation() {
+    let mut log = two_epochs();
+    log.truncate_to(Offset(1), NOW).unwrap();
+    log.epoch = LeaderEpoch(4);
+    log.fill(3);
+    log.reopen(Checkpointed::default());
+    assert_eq!(epochs(&log), [2, 4, 4, 4]);
+}
+
+#[test]
+fn the_scrub_finds_a_segment_from_before_a_truncation_and_a_rebuild_drops_what_was_cut() {
+    let mut log = two_epochs();
+    let older = contents(&log, 0, "log");
+    log.truncate_to(Offset(2), NOW).unwrap();
+    let kept = contents(&log, 0, "log");
+    log.disk.open(&path(0, "log")).unwrap().write_all_at(&[&older], 0).unwrap();
+    let verdict = scrub(&log, 0);
+    assert!(matches!(verdict, Verdict::BadRecords(_)), "{verdict:?}");
+
+    let scrubbed = log.begin_scrub(Offset(0)).unwrap();
+    log.finish_scrub(&scrubbed, &verdict, NOW).unwrap();
+    let mut job = log.begin_rebuild(Offset(0), NOW, 0).unwrap().unwrap();
+    assert_eq!(job.survey().unwrap(), Lack::Nothing);
+    assert!(job.salvage(Salvage::Certain).unwrap());
+    job.finish().unwrap();
+    assert!(log.swap_in_rebuilt(&mut job, NOW).unwrap());
+    assert_eq!(contents(&log, 0, "log"), kept);
+}
+
 #[test]
 fn a_history_of_epochs_that_begins_too_late_is_taken_back_to_the_first_batch() {
     let mut log = closed(small());
     log.disk.replace(&Path::new(DIR).join("leader-epoch-checkpoint"), b"0\n1\n1 8\n").unwrap();
     log.reopen(Checkpointed { clean_shutdown: true, ..log.checkpoint() });
-    assert_eq!(log.epoch_at(Offset(0)), Some(kraftd_wire::LeaderEpoch(1)));
+    assert_eq!(log.epoch_at(Offset(0)), Some(LeaderEpoch(1)));
 }
 
 #[test]
@@ -269,5 +356,5 @@ fn a_flipped_epoch_in_the_first_batch_stays_damage_after_a_recovery_has_stepped_
     log.disk.remove_file(&path(0, "index")).unwrap();
     log.reopen(log.checkpoint());
     let mut job = log.begin_rebuild(Offset(0), NOW, 0).unwrap().unwrap();
-    assert_eq!(job.survey().unwrap(), kraftd_log::Lack::Batches);
+    assert_eq!(job.survey().unwrap(), Lack::Batches);
 }

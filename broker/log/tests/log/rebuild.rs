@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use kraftd_log::{Bound, Disk, Fetched, Lack, LogError, LogSettings, Unfit, Verdict};
+use kraftd_log::{Bound, Disk, Fetched, Lack, LogError, LogSettings, Salvage, Unfit, Verdict};
 use kraftd_wire::batch::batches;
 use kraftd_wire::{LeaderEpoch, Offset};
 
@@ -315,8 +315,8 @@ fn the_only_copy_mends_the_fields_that_no_checksum_covers_and_gives_up_other_dam
         scrub_all(&mut log);
         let mut job = log.begin_rebuild(Offset(0), NOW, 0).unwrap().unwrap();
         job.survey().unwrap();
-        assert_eq!(job.salvage(false).unwrap(), is_provable, "bit {bit}");
-        assert!(is_provable || job.salvage(true).unwrap());
+        assert_eq!(job.salvage(Salvage::Likely).unwrap(), is_provable, "bit {bit}");
+        assert!(is_provable || job.salvage(Salvage::GivingUp).unwrap());
         job.finish().unwrap();
         assert!(log.swap_in_rebuilt(&mut job, NOW).unwrap() && is_sound(&log), "bit {bit}");
         assert_eq!(log.batches().len(), sound.batches().len() - usize::from(!is_provable), "bit {bit}");
@@ -416,7 +416,7 @@ fn giving_up_a_marker_keeps_its_transactions_outcome() {
                 harm(&log, &format!("{base:020}.log"), Harm::Flip(8 * (position + 65)));
                 scrub_all(&mut log);
                 let mut job = log.begin_rebuild(Offset(0), NOW, 0).unwrap().unwrap();
-                assert!(job.survey().is_ok() && job.salvage(true).unwrap() && job.finish().is_ok());
+                assert!(job.survey().is_ok() && job.salvage(Salvage::GivingUp).unwrap() && job.finish().is_ok());
                 assert!(log.swap_in_rebuilt(&mut job, NOW).unwrap());
                 assert_eq!(log.consume(Bound::LastStable), sound.consume(Bound::LastStable), "{base}, {position}");
                 given_up += 1;
@@ -457,7 +457,7 @@ fn a_mended_batch_keeps_its_epoch_though_recovery_could_not_learn_it() {
     harm(&log, &format!("{:020}.log", 0), Harm::Flip(8 * (2 * sound[0].len() + 16) + 7));
     log.reopen(log.checkpoint());
     let mut job = log.begin_rebuild(Offset(0), NOW, 0).unwrap().unwrap();
-    assert!(job.survey().is_ok() && job.salvage(false).unwrap() && job.finish().is_ok());
+    assert!(job.survey().is_ok() && job.salvage(Salvage::Likely).unwrap() && job.finish().is_ok());
     assert!(log.swap_in_rebuilt(&mut job, NOW).unwrap());
     assert_eq!(log.batches(), sound);
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use kraftd_log::{Bound, Checkpointed, Disk, checkpoint};
+use kraftd_log::{Bound, Checkpointed, Disk, Salvage, checkpoint};
 use kraftd_wire::{Offset, Uuid};
 
 use crate::fixture::*;
@@ -91,7 +91,7 @@ fn an_abort_outlasts_its_lost_segment() {
     let base = log.bases()[1];
     while_stopped(&mut log, |log| log.disk.remove_file(&path(base, "log")).unwrap());
     let mut job = log.begin_rebuild(Offset(0), NOW, 0).unwrap().unwrap();
-    assert!(job.survey().is_ok() && job.salvage(true).unwrap() && job.finish().is_ok());
+    assert!(job.survey().is_ok() && job.salvage(Salvage::GivingUp).unwrap() && job.finish().is_ok());
     assert!(log.swap_in_rebuilt(&mut job, NOW).unwrap());
     assert_eq!(log.last_stable_offset(), log.end_offset());
     assert!(!log.records(Bound::LastStable).contains(&"aborted=1".to_owned()));

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use kraftd_config::{broker as key, topic};
-use kraftd_log::{Lack, LogError, Rebuild, Unfit};
+use kraftd_log::{Lack, LogError, Rebuild, Salvage, Unfit};
 use kraftd_metadata::{ConfigResource, Image};
 use kraftd_replication::repair::{Action, Event, Need, Obstacle, Refusal, Repair, Situation, Source, Standing};
 use kraftd_wire::{ErrorCode, Instant, LeaderEpoch, NodeId, Offset, millis};
@@ -82,8 +82,9 @@ impl Driver {
                 }
                 Action::Count(source, need) => self.read(source, need, false).await,
                 Action::Copy(source, need) => self.read(source, need, true).await,
-                Action::Salvage => self.salvage(false).await,
-                Action::GiveUp => self.salvage(true).await,
+                Action::Salvage { may_guess: false } => self.salvage(Salvage::Certain).await,
+                Action::Salvage { may_guess: true } => self.salvage(Salvage::Likely).await,
+                Action::GiveUp => self.salvage(Salvage::GivingUp).await,
                 Action::Swap => self.swap(false).await,
                 Action::SwapAndCut => self.swap(true).await,
                 Action::Trim(start) => self.trim(start).await,
@@ -277,8 +278,8 @@ impl Driver {
         metadata.image.broker(id).zip(directory).is_some_and(|(broker, directory)| broker.has_online_dir(directory))
     }
 
-    async fn salvage(&mut self, gives_up: bool) -> Event {
-        match self.on_job(move |job, _| Ok(job.salvage(gives_up)?)).await {
+    async fn salvage(&mut self, salvage: Salvage) -> Event {
+        match self.on_job(move |job, _| Ok(job.salvage(salvage)?)).await {
             Ok(true) => Event::Done,
             Ok(false) => Event::Refused(Refusal::Lacks),
             Err(event) => event,

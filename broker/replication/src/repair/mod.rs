@@ -107,8 +107,11 @@ pub enum Action {
     Count(Source, Need),
     /// Builds new segments with the source's copy.
     Copy(Source, Need),
-    /// Builds new segments from what this replica's own checksums prove.
-    Salvage,
+    /// Builds new segments from what this replica's own checksums prove. They leave out a batch's epoch, which it
+    /// `may_guess` only if no other replica can have that batch.
+    Salvage {
+        may_guess: bool,
+    },
     /// The same, leaving out what is lost. The old segment is kept under another name.
     GiveUp,
     /// Checks the new segments against the old, and swaps them in.
@@ -175,7 +178,6 @@ struct Attempt {
     need: Need,
     unasked: VecDeque<Source>,
     refusals: Vec<(Source, Refusal)>,
-    has_salvaged: bool,
 }
 
 /// One replica's repair. It begins with [`Action::Survey`].
@@ -205,11 +207,16 @@ impl Attempt {
         };
         let mut unasked = Vec::from_iter(others.iter().filter(can_serve).copied());
         unasked.sort_by_key(|source| source.standing);
-        Self { need, unasked: unasked.into(), refusals: Vec::new(), has_salvaged: false }
+        Self { need, unasked: unasked.into(), refusals: Vec::new() }
     }
 
     fn has(&self, refusal: Refusal, from: impl Fn(Source) -> bool) -> bool {
         self.refusals.iter().any(|&(source, given)| given == refusal && from(source))
+    }
+
+    /// Whether a source that has compacted the batches could give its whole compacted part instead.
+    fn can_widen(&self) -> bool {
+        self.need == Need::Batches && self.has(Refusal::Compacted, Source::has_all_committed)
     }
 
     fn takes_compacted_part(&self) -> bool {
@@ -271,11 +278,10 @@ impl Repair {
             }
             Some(source) => self.copy(source, None, now),
             None if self.attempt.need == Need::Refresh => self.wait(Obstacle::NoAnswer, now),
-            None if self.attempt.has_salvaged => self.without_a_copy(situation, now),
             None => {
-                self.attempt.has_salvaged = true;
                 self.state = State::Salvaging;
-                Action::Salvage
+                let have_all_answered = !self.attempt.has(Refusal::Unreachable, |_| true);
+                Action::Salvage { may_guess: have_all_answered && !self.attempt.can_widen() }
             }
         }
     }
@@ -292,9 +298,8 @@ impl Repair {
 
     fn without_a_copy(&mut self, situation: &Situation, now: Instant) -> Action {
         let attempt = &self.attempt;
-        if attempt.need == Need::Batches && attempt.has(Refusal::Compacted, Source::has_all_committed) {
-            let widened = Attempt::new(Need::CompactedPart, &situation.others);
-            self.attempt = Attempt { has_salvaged: true, ..widened };
+        if attempt.can_widen() {
+            self.attempt = Attempt::new(Need::CompactedPart, &situation.others);
             return self.ask_next(situation, now);
         }
         // What such a replica lacks was never committed. It gets a second look, in case it was only slow.

@@ -67,7 +67,7 @@ fn without_a_whole_copy_nothing_is_swapped_and_no_replica_steps_aside_but_for_a_
                 let event = match action {
                     Action::Survey => needs(need),
                     Action::Count(..) | Action::Copy(..) => Event::Refused(refusal),
-                    Action::Salvage => NOT_MENDED,
+                    Action::Salvage { .. } => NOT_MENDED,
                     Action::Wait(..) => Event::Done,
                     Action::SwapAndCut if (other, refusal) == (Leader, Parts) => break,
                     Action::HandOver if own == Leader && other != Outside && refusal == Parts => break,
@@ -99,6 +99,17 @@ fn records_are_given_up_only_by_consent_and_once_every_replica_has_answered() {
         assert_eq!(waits_for(action), expected);
         assert_eq!(action == Action::GiveUp, expected.is_none());
     }
+}
+
+#[test]
+fn an_epoch_is_guessed_only_when_no_other_replica_can_have_the_batch() {
+    for (refusal, may_guess) in [(Unreachable, false), (Compacted, false), (Lacks, true), (Parts, true)] {
+        let mut run = Run::new(Leader, &[InSync]);
+        assert_eq!(run.after(&[needs(Need::Batches), Event::Refused(refusal)]), Action::Salvage { may_guess });
+    }
+    let mut run = Run::new(Leader, &[InSync]);
+    let widened = [needs(Need::Batches), Event::Refused(Compacted), NOT_MENDED, Event::Refused(Lacks)];
+    assert_eq!(run.after(&widened), Action::Salvage { may_guess: true });
 }
 
 #[test]
