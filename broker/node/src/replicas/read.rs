@@ -62,6 +62,8 @@ pub(super) struct Found {
     pub throttled: bool,
     /// The next fetch must look again, even if the partition does not change.
     pub unfinished: bool,
+    /// The follower must hear where the log starts, even if its session has been told before.
+    pub tells_start: bool,
     pub unchecked: Option<Box<Unchecked>>,
 }
 
@@ -74,7 +76,7 @@ impl Found {
             aborted_transactions: None,
             ..Default::default()
         };
-        Self { data, cold: false, throttled: false, unfinished: true, unchecked: None }
+        Self { data, cold: false, throttled: false, unfinished: true, tells_start: false, unchecked: None }
     }
 
     /// An error from before any replica was asked.
@@ -91,7 +93,8 @@ impl Found {
     /// Whether the reader has something to do about it, records aside.
     pub fn needs_action(&self) -> bool {
         let data = &self.data;
-        data.error_code.is_error()
+        self.tells_start
+            || data.error_code.is_error()
             || data.diverging_epoch.end_offset.known().is_some()
             || data.preferred_read_replica.known().is_some()
     }
@@ -129,7 +132,13 @@ impl Partition {
                     let held_back = found.throttled && query.throttling && !in_sync;
                     self.fill(&mut found, &open.log, query, Bound::LogEnd, held_back)?;
                     found.unfinished |= !in_sync;
-                    self.note_follower(open, fetch, &metadata.image, now)?;
+                    // Records that end where this log starts cannot be compared, and may never have been committed. The
+                    // follower drops them once it has this answer, and must not be elected before.
+                    let has_records = log_start < log_end && wanted.last_fetched_epoch.known().is_some();
+                    found.tells_start = !in_sync && has_records && log_end == open.log.start_offset();
+                    if !found.tells_start {
+                        self.note_follower(open, fetch, &metadata.image, now)?;
+                    }
                 }
                 Fetcher::Consumer { bound, rack, .. } => {
                     let leader = rack.as_deref().zip(open.leader().ok());

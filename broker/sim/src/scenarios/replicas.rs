@@ -6,11 +6,12 @@ use std::time::Duration;
 use kraftd_log::{Bound, Disk, Log};
 use kraftd_protocol::alter_replica_log_dirs_request::{AlterReplicaLogDir, AlterReplicaLogDirTopic};
 use kraftd_protocol::delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic};
-use kraftd_protocol::{AlterReplicaLogDirsRequest, DeleteRecordsRequest};
+use kraftd_protocol::fetch_request::{FetchPartition, FetchTopic, ReplicaState};
+use kraftd_protocol::{AlterReplicaLogDirsRequest, DeleteRecordsRequest, FetchRequest};
 use kraftd_wire::{ErrorCode, Offset};
 
 use super::requests::{WRITER, partition};
-use super::{A, B, C, Stage, TOPIC, plan, play};
+use super::{A, B, C, SECOND, Stage, TOPIC, plan, play};
 use crate::checks::Event;
 
 /// Otherwise the epoch's start would move, and a follower of this replica would later truncate too little.
@@ -33,6 +34,80 @@ fn an_epoch_keeps_its_start_when_it_goes_on_after_one_that_wrote_nothing() {
     play(|seed| plan(seed, &[]), script);
 }
 
+/// Empties the log of B, which leads and ends there.
+async fn delete_all(stage: &Stage, end: Offset) {
+    stage.cluster.history.lock().keep_from(&partition(), WRITER, end);
+    let offset = stage.cluster.history.lock().release_records(&partition());
+    let partitions = vec![DeleteRecordsPartition { offset, ..Default::default() }];
+    let topics = vec![DeleteRecordsTopic { name: TOPIC.to_owned(), partitions, ..Default::default() }];
+    stage.call(B, &DeleteRecordsRequest { topics, timeout_ms: 3000, ..Default::default() }, 2).await;
+    assert_eq!(stage.log(B, TOPIC, |log| (log.start_offset(), log.end_offset())), (end, end));
+}
+
+#[test]
+fn a_follower_stays_out_of_the_isr_while_it_holds_records_that_the_leader_cannot_compare() {
+    async fn script(stage: Stage) {
+        let end = Offset(4);
+        let last_fetched_epoch = stage.state(TOPIC).leader_epoch;
+        stage.write(2).await;
+        stage.cut(A, &[B, C]);
+        stage.append(2).await;
+        stage.elect(TOPIC, B).await;
+        stage.append(2).await;
+        stage.until("B has committed without A", || stage.log(B, TOPIC, Log::high_watermark) == end).await;
+        delete_all(&stage, end).await;
+
+        // A's fetch, of which the answer never reaches it.
+        let image = stage.image();
+        let wanted = FetchPartition {
+            current_leader_epoch: stage.state(TOPIC).leader_epoch,
+            fetch_offset: end,
+            last_fetched_epoch,
+            log_start_offset: Offset(0),
+            ..Default::default()
+        };
+        let topic_id = image.topic(TOPIC).unwrap().id;
+        let replica_epoch = image.broker(A).unwrap().epoch();
+        let request = FetchRequest {
+            replica_state: ReplicaState { replica_id: A, replica_epoch, ..Default::default() },
+            topics: vec![FetchTopic { topic_id, partitions: vec![wanted], ..Default::default() }],
+            ..Default::default()
+        };
+        let answer = &stage.call(B, &request, 15).await.unwrap().responses[0].partitions[0];
+        assert_eq!(answer.error_code, ErrorCode::NONE);
+        assert_eq!(answer.diverging_epoch.end_offset.known(), None);
+        stage.sleep(SECOND).await;
+        assert!(!stage.state(TOPIC).isr.contains(&A));
+
+        stage.heal();
+        stage.until_in_sync(A).await;
+        assert_eq!(stage.log(A, TOPIC, Log::size), 0);
+    }
+    play(|seed| plan(seed, &[]), script);
+}
+
+/// The answer that cuts it has told the session all there is, and the next has no news.
+#[test]
+fn a_follower_that_is_cut_back_to_where_an_idle_leaders_log_starts_drops_the_rest_and_rejoins() {
+    async fn script(stage: Stage) {
+        let end = Offset(4);
+        stage.write(2).await;
+        stage.cut(A, &[B, C]);
+        stage.append(3).await;
+        stage.kill(A);
+        stage.until_leading(TOPIC, B).await;
+        stage.heal();
+        stage.write(2).await;
+        delete_all(&stage, end).await;
+
+        stage.start(A);
+        stage.until_in_sync(A).await;
+        assert_eq!(stage.log(A, TOPIC, Log::end_offset), end);
+        assert_eq!(stage.log(A, TOPIC, Log::size), 0);
+    }
+    play(|seed| plan(seed, &[]), script);
+}
+
 /// The leader has nothing left to compare them with.
 #[test]
 fn uncommitted_records_that_end_where_the_leaders_log_starts_are_dropped() {
@@ -47,12 +122,7 @@ fn uncommitted_records_that_end_where_the_leaders_log_starts_are_dropped() {
         stage.heal();
         stage.write(2).await;
 
-        stage.cluster.history.lock().keep_from(&partition(), WRITER, end);
-        let offset = stage.cluster.history.lock().release_records(&partition());
-        let partitions = vec![DeleteRecordsPartition { offset, ..Default::default() }];
-        let topics = vec![DeleteRecordsTopic { name: TOPIC.to_owned(), partitions, ..Default::default() }];
-        stage.call(B, &DeleteRecordsRequest { topics, timeout_ms: 3000, ..Default::default() }, 2).await;
-        assert_eq!(stage.log(B, TOPIC, |log| (log.start_offset(), log.end_offset())), (end, end));
+        delete_all(&stage, end).await;
 
         stage.start(A);
         stage.until_in_sync(A).await;
