@@ -50,7 +50,7 @@ impl ReadCheck {
 }
 
 impl Stretch {
-    fn check(&mut self, verifies: bool) -> Result<()> {
+    pub fn check(&mut self, verifies: bool) -> Result<()> {
         let walk = &mut self.walk;
         while walk.position() < self.bytes.end {
             let position = walk.position();

@@ -48,7 +48,9 @@ impl Log {
         if offset >= limit || (max_bytes == 0 && !at_least_one) {
             return Ok(Fetched::default());
         }
-        let Some((at, first)) = self.locate(offset)? else { return Ok(Fetched::default()) };
+        let Some((at, first)) = self.locate(offset)? else {
+            return self.check_gap(offset, None).map(|()| Fetched::default());
+        };
         let segment = &self.segments[at];
         if segment.damage == Some(Damage::All) {
             return Err(segment.data.corrupt(0, "it waits to be repaired"));
@@ -58,10 +60,7 @@ impl Log {
             return Err(segment.data.corrupt(first.position.into(), "the batch's offsets lie beyond its segment"));
         }
         if first.last_offset >= limit {
-            if !self.is_recent(offset) {
-                segment.seek(offset, LOOKUP_BYTES)?.batch()?;
-            }
-            return Ok(Fetched::default());
+            return self.check_gap(offset, Some((at, first))).map(|()| Fetched::default());
         }
         if first.size as usize > max_bytes && !at_least_one {
             return Ok(Fetched::default());
@@ -78,6 +77,25 @@ impl Log {
             aborted = aborted_between(&self.segments[at..], offset, to)?;
         }
         Ok(Fetched { region: Some(FileRegion { file: segment.data.lend()?, position, len }), aborted })
+    }
+
+    /// Makes sure that no batch whose offsets have changed lies between `offset` and the `next` one, or the log's end. An
+    /// empty answer has no region whose check would find it.
+    fn check_gap(&self, offset: Offset, next: Option<(usize, Place)>) -> Result<()> {
+        if self.is_recent(offset) {
+            return Ok(());
+        }
+        let check = |at: usize, bytes| {
+            self.segments[at].stretch(offset, bytes, self.segment_end(at), &self.epochs)?.check(true)
+        };
+        let asked = self.segment_at(offset);
+        if next.is_none_or(|(at, _)| at > asked) {
+            let size = self.segments[asked].size;
+            check(asked, size..size)?;
+        }
+        let Some((at, place)) = next else { return Ok(()) };
+        let position = u64::from(place.position);
+        check(at, position..position + u64::from(place.size))
     }
 
     /// The check of the region that a read from `offset` has just given.
@@ -152,6 +170,10 @@ impl Log {
         for at in self.segment_at(offset)..self.segments.len() {
             if let Some(place) = self.locate_in(at, offset)? {
                 return Ok(Some((at, place)));
+            }
+            let segment = &self.segments[at];
+            if offset <= segment.base && segment.size > 0 {
+                return Err(segment.data.corrupt(0, "its batches' offsets lie before it"));
             }
             self.check_end_of(at, offset)?;
         }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use kraftd_log::{Bound, Checkpointed, Disk, Lack, LogError, LogSettings, Salvage, Verdict};
-use kraftd_wire::batch::{ValidBatch, batches};
+use kraftd_wire::batch::{BatchBuilder, ValidBatch, batches};
 use kraftd_wire::{LeaderEpoch, Offset};
 
 use crate::fixture::*;
@@ -357,4 +357,50 @@ fn a_flipped_epoch_in_the_first_batch_stays_damage_after_a_recovery_has_stepped_
     log.reopen(log.checkpoint());
     let mut job = log.begin_rebuild(Offset(0), NOW, 0).unwrap().unwrap();
     assert_eq!(job.survey().unwrap(), Lack::Batches);
+}
+
+#[test]
+fn no_read_passes_over_a_batch_whose_base_offset_has_flipped_between_gaps() {
+    const KEPT: [i64; 3] = [1, 7, 14];
+    let write = || {
+        let mut log = Fixture::new(LogSettings { segment_bytes: 100, ..compacted() });
+        for offset in KEPT.into_iter().chain([20]) {
+            let mut batch = BatchBuilder::new(Offset(offset), LeaderEpoch(1));
+            batch.push(NOW, Some(b"k"), Some(b"v"));
+            log.append_as_follower(&batch.finish(), LeaderEpoch(1), NOW).unwrap();
+        }
+        log.set_high_watermark(Offset(20));
+        log
+    };
+    let bases = write().bases();
+    assert_eq!(bases, [0, 2, 8, 15]);
+    for (base, kept) in bases.into_iter().zip(KEPT) {
+        for bit in 0..8 {
+            let log = write();
+            flip(&log, base, "log", 8 * 7 + bit);
+            for from in 0..=kept {
+                let Ok(bytes) = log.read_bytes(Offset(from), Bound::HighWatermark, 1000) else { continue };
+                let first = batches(&bytes).next().map(|batch| batch.unwrap().base_offset().0);
+                assert_eq!(first, KEPT.into_iter().find(|it| *it >= from), "bit {bit} at {kept}, from {from}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_segment_that_a_read_passes_whole_must_be_empty() {
+    let mut log = Fixture::new(compacted());
+    for (base, offset) in [(0, 1), (6, 7)] {
+        let mut batch = BatchBuilder::new(Offset(offset), LeaderEpoch(1));
+        batch.push(NOW, Some(b"k"), Some(b"v"));
+        let file = log.disk.create(&path(base, "log")).unwrap();
+        file.write_all_at(&[&batch.finish()], 0).unwrap();
+    }
+    log.disk.create(&path(12, "log")).unwrap();
+    let end = Offset(12);
+    log.reopen(Checkpointed { recovery_point: end, high_watermark: end, cleaned_to: end, ..Checkpointed::default() });
+    assert_eq!(log.bases(), [0, 6, 12]);
+    assert!(!log.read_bytes(Offset(4), Bound::LogEnd, 1000).unwrap().is_empty());
+    flip(&log, 6, "log", 8 * 7 + 2);
+    assert!(matches!(log.read_bytes(Offset(4), Bound::LogEnd, 1000), Err(LogError::Corrupt { .. })));
 }
