@@ -24,6 +24,8 @@ const ORDER_TIME: SignedDuration = SignedDuration::from_secs(4);
 const STARTING_TIME: SignedDuration = SignedDuration::from_mins(1);
 /// How long a kill for memory is told of. It outlasts the kubelet's longest pause between restarts.
 const REMEMBERED: SignedDuration = SignedDuration::from_mins(10);
+/// The exit code for SIGKILL.
+const KILLED: i32 = 137;
 
 pub fn parsed<T: DeserializeOwned>(object: &impl ResourceExt, annotation: &str) -> Option<T> {
     serde_json::from_str(object.annotations().get(annotation)?).ok()
@@ -154,8 +156,16 @@ fn out_of_memory(pod: &core::Pod, now: Timestamp) -> Option<i32> {
     [VOLUME_CONTAINER, node_container(pod)].into_iter().filter_map(|name| container(pod, name)).find_map(|container| {
         let end = container.state.iter().chain(&container.last_state).find_map(|state| state.terminated.as_ref())?;
         let is_recent = end.finished_at.as_ref().is_some_and(|at| now.duration_since(at.0) < REMEMBERED);
-        (end.reason.as_deref() == Some("OOMKilled") && is_recent).then_some(container.restart_count)
+        // A runtime can miss the kernel's notice, and then shows only the signal.
+        let keeps_being_killed = end.exit_code == KILLED && container.restart_count > 0 && !is_running(container);
+        let is_killed = end.reason.as_deref() == Some("OOMKilled") || keeps_being_killed && has_memory_limit(pod);
+        (is_killed && is_recent).then_some(container.restart_count)
     })
+}
+
+fn has_memory_limit(pod: &core::Pod) -> bool {
+    let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
+    containers.filter_map(|it| it.resources.as_ref()?.limits.as_ref()).any(|limits| limits.contains_key("memory"))
 }
 
 fn phase(pod: &core::Pod, now: Timestamp) -> Phase {
