@@ -264,7 +264,8 @@ mod tests {
     fn a_copy_says_which_cluster_it_was_made_for() {
         let states = history();
         let provenance = |copies: &[&Entries]| newest(copies.iter().copied(), HERE, None, None).map(|((_, it), _)| it);
-        let (own, foreign) = (record(&states[0], HERE), record(&states[3], "other/demo"));
+        let own = record(&states[0], HERE);
+        let foreign = record(&states[3], "other/demo");
         assert_eq!(provenance(&[&foreign]), Some(Provenance::Foreign("other/demo".to_owned())));
         assert_eq!(provenance(&[&own, &foreign]), Some(Provenance::Own));
         let mut unmarked = states[0].to_entries();

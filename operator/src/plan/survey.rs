@@ -11,8 +11,8 @@ use kraftd_wire::NodeId;
 use super::Note;
 use super::safety::{lost_voters, majority};
 use crate::layout::Layout;
-use crate::names::{Pool, annotation, first_few};
-use crate::observe::{Observed, Phase, Pod};
+use crate::names::{annotation, first_few};
+use crate::observe::{Observed, Partition, Phase, Pod};
 
 pub const COMPARING: &str = "ComparingLogs";
 
@@ -207,12 +207,15 @@ impl<'a> Survey<'a> {
     pub fn stall(&self) -> Option<Note> {
         let names = &self.layout.names;
         let claims = |nodes: &mut dyn Iterator<Item = NodeId>| first_few(nodes.map(|node| names.claim(node)));
-        let follows = |node: NodeId| Pool::of(node) == Pool::Broker && self.observed.is_ready(node);
+        let following = self.layout.brokers().filter(|&broker| self.observed.is_ready(broker)).count();
+        let does_without = self.observed.metadata.is_ok()
+            && following > self.diverged().count()
+            && !self.observed.partitions().any(Partition::is_offline);
         let message = match (self.diverged().next(), self.outdated_majority()) {
             _ if !self.finds_older_voters() => return None,
-            (Some(node), _) if self.observed.quorum.is_ok() && self.layout.nodes.iter().any(|&it| follows(it)) => {
+            (Some(node), _) if does_without => {
                 format!(
-                    "The metadata on {} is not the quorum's, which other brokers follow. Nothing was cut. To rebuild the \
+                    "The metadata on {} is not the quorum's, which most brokers follow. Nothing was cut. To rebuild the \
                  node from the others: `kubectl -n {} annotate pod {} {}=true`. If it is the quorum that was put back \
                  from an older copy, annotate that claim {}=true instead",
                     claims(&mut self.diverged()),

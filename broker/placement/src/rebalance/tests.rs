@@ -99,7 +99,8 @@ fn spread(values: &[usize]) -> usize {
 fn fewest_copies(cluster: &Cluster, brokers: usize) -> usize {
     const FORCED: i64 = -1_000_000;
     let topics = Vec::from_iter(BTreeSet::from_iter(cluster.0.iter().map(|it| &it.topic)));
-    let (start, end) = (0, 1);
+    let start = 0;
+    let end = 1;
     let broker_node = |broker: usize| 2 + broker;
     let share_node = |topic: usize, broker: usize| 2 + brokers * (1 + topic) + broker;
     let partition_node = |index: usize| share_node(topics.len(), 0) + index;

@@ -117,7 +117,6 @@ fn a_node_that_has_met_an_older_quorum_is_named_with_the_way_out_that_loses_leas
     diverge(&mut world, 1);
     world.settle();
     world.assert("Stalled", "True MetadataOlder", "`kubectl -n test annotate pod demo-broker-1 kraftd.io/replace-disk");
-    diverge(&mut world, 0);
     diverge(&mut world, 2);
     world.settle();
     world.assert("Stalled", "True MetadataOlder", "`kubectl -n test annotate pvc data-demo-broker-2 kraftd.io/recover");

@@ -104,9 +104,7 @@ fn a_roll_waits_for_a_node_that_is_down_unless_a_person_forces_it() {
     cluster.wait_for("Reconciling", "True", "Unschedulable");
 
     cluster.edit(&json!({"restartedAt": "now"}));
-    eventually("the roll says what it waits for", || {
-        cluster.wait_for("Reconciling", "True", "Rolling").contains("node 0 is down")
-    });
+    assert!(cluster.wait_for("Reconciling", "True", "Unschedulable").starts_with("demo-broker-0"));
     assert_eq!(cluster.processes()["demo-broker-1"], before["demo-broker-1"]);
     cluster.kubectl("annotate pod demo-broker-1 kraftd.io/force-restart=true");
     eventually("it restarts", || {
