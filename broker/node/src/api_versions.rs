@@ -83,7 +83,7 @@ fn advertised(api: &Api, broker: Option<&Broker>) -> Option<Versions> {
     let own = api.key.versions();
     let Some(broker) = broker else { return api.controller.map(|_| own) };
     api.broker?;
-    match broker.controller_apis.peek().as_ref() {
+    match broker.signals.controller_apis.peek().as_ref() {
         // librdkafka takes the lack of Produce version 0 for a lack of compression (KAFKA-18659).
         _ if api.key == ApiKey::Produce => Some(Versions { min: 0, ..own }),
         Some(served) if api.forwarded => {

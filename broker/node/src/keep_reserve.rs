@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::host::Pool;
-use crate::shared::{Shared, either};
+use crate::race::race;
+use crate::shared::Shared;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 
@@ -22,6 +23,6 @@ pub(crate) async fn keep_reserve(shared: Arc<Shared>, dir: PathBuf) {
         if let Err(error) = shared.blocking(pool, move || reserve.review(may_write)).await {
             tracing::debug!("The reserve in {} is not whole: {error}", dir.display());
         }
-        _ = either(shared.sleep(INTERVAL), shared.caught_up.changed_from(&is_confirmed)).await;
+        race(shared.sleep(INTERVAL), shared.caught_up.changed_from(&is_confirmed)).await;
     }
 }

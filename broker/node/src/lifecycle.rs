@@ -10,9 +10,11 @@ use kraftd_protocol::broker_registration_request::{Feature, Listener};
 use kraftd_protocol::{BrokerHeartbeatRequest, BrokerHeartbeatResponse, BrokerRegistrationRequest};
 use kraftd_wire::{ErrorCode, Instant, Offset, millis};
 
-use crate::broker::{Broker, Phase};
+use crate::broker::Broker;
+use crate::broker_signals::Phase;
 use crate::peer::HEARTBEAT;
-use crate::shared::{Fatal, Metadata, either};
+use crate::race::{race, unless};
+use crate::shared::{Fatal, Metadata};
 use crate::signal::Signal;
 use crate::to_controller::ToController;
 
@@ -45,11 +47,11 @@ impl Lifecycle {
 
     /// Keeps the broker in the cluster until `stopping`, and then hands its partitions over.
     pub async fn run(mut self, stopping: &Signal<bool>) -> Result<(), Fatal> {
-        if let Err(failure) = either(stopping.wait_until(|stopping| **stopping), self.stay()).await {
+        if let Some(failure) = unless(stopping.wait_until(|stopping| **stopping), self.stay()).await {
             return failure;
         }
         let broker = &self.broker;
-        if **broker.epoch.peek() >= 0 && broker.shared.config.settings.get(key::CONTROLLED_SHUTDOWN_ENABLE) {
+        if **broker.signals.epoch.peek() >= 0 && broker.shared.config.settings.get(key::CONTROLLED_SHUTDOWN_ENABLE) {
             self.leave().await;
         }
         Ok(())
@@ -57,15 +59,15 @@ impl Lifecycle {
 
     async fn stay(&mut self) -> Result<(), Fatal> {
         let broker = self.broker.clone();
-        broker.epoch.set(self.register().await?);
+        broker.signals.epoch.set(self.register().await?);
         loop {
-            let (phase, sent_at) = (broker.phase.get(), broker.shared.now().instant);
+            let (phase, sent_at) = (broker.signals.phase.get(), broker.shared.now().instant);
             let fenced = self.beat(false, sent_at + self.interval * 2).await.is_none_or(|it| it.is_fenced);
             self.defend_registration().await?;
             let waits_for_unfencing = fenced && *phase == Phase::Serving && self.last_error.is_ok();
             let next = sent_at + if waits_for_unfencing { EAGER_INTERVAL * 5 } else { self.interval };
-            let news = broker.applied.wait_until(|applied| self.is_awaited(applied));
-            broker.shared.until(next, either(broker.phase.changed_from(&phase), news)).await;
+            let news = broker.signals.applied.wait_until(|applied| self.is_awaited(applied));
+            broker.shared.until(next, race(broker.signals.phase.changed_from(&phase), news)).await;
         }
     }
 
@@ -86,7 +88,8 @@ impl Lifecycle {
     /// predecessor, whose request came late; the controller refuses to replace it for as long as it has a session.
     async fn defend_registration(&mut self) -> Result<(), Fatal> {
         let broker = self.broker.clone();
-        let Broker { shared, epoch, .. } = &*broker;
+        let shared = &broker.shared;
+        let epoch = &broker.signals.epoch;
         let metadata = shared.metadata.get();
         let Some(newer) = metadata.image.broker(shared.id).filter(|it| it.epoch() > **epoch.peek()) else {
             return Ok(());
@@ -135,14 +138,14 @@ impl Lifecycle {
 
     async fn beat(&mut self, want_shut_down: bool, deadline: Instant) -> Option<BrokerHeartbeatResponse> {
         let broker = &self.broker;
-        let applied = broker.applied.get();
+        let applied = broker.signals.applied.get();
         let cordons = applied.image.metadata_version().is_some_and(|version| version.has_cordoned_log_dirs());
         self.reported = applied.offset;
         let request = BrokerHeartbeatRequest {
             broker_id: broker.shared.id,
-            broker_epoch: **broker.epoch.peek(),
+            broker_epoch: **broker.signals.epoch.peek(),
             current_metadata_offset: applied.offset,
-            want_fence: **broker.phase.peek() != Phase::Serving,
+            want_fence: **broker.signals.phase.peek() != Phase::Serving,
             want_shut_down,
             offline_log_dirs: broker.log_dirs.offline_ids(),
             cordoned_log_dirs: cordons.then(|| broker.log_dirs.cordoned_ids(&applied.image)),
@@ -155,9 +158,9 @@ impl Lifecycle {
             tracing::warn!(%error, "heartbeats to the controller fail");
         }
         if let Some(served) =
-            self.controller.served().filter(|&it| Some(it) != broker.controller_apis.peek().as_ref().as_ref())
+            self.controller.served().filter(|&it| Some(it) != broker.signals.controller_apis.peek().as_ref().as_ref())
         {
-            broker.controller_apis.set(Some(served.clone()));
+            broker.signals.controller_apis.set(Some(served.clone()));
         }
         response.ok()
     }

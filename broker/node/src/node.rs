@@ -9,7 +9,8 @@ use kraftd_config::NodeConfig;
 use kraftd_log::PatientDisk;
 use kraftd_protocol::{ApiKey, ApiVersionsRequest, Message, RequestHeader};
 
-use crate::broker::{Broker, Phase};
+use crate::broker::Broker;
+use crate::broker_signals::Phase;
 use crate::call::{Call, Client, Reply};
 use crate::control::Control;
 use crate::gauges::Gauges;
@@ -17,7 +18,8 @@ use crate::host::{Host, Lane, Pool};
 use crate::keep_reserve::keep_reserve;
 use crate::lifecycle::Lifecycle;
 use crate::logdirs::LogDirs;
-use crate::shared::{Fatal, Shared, either};
+use crate::race::{Winner, race};
+use crate::shared::{Fatal, Shared};
 use crate::signal::Signal;
 use crate::storage::{self, Inspected};
 use crate::{api, api_versions, policing, security};
@@ -50,9 +52,9 @@ impl Node {
 
     /// Runs on the control lane, until the node has stopped or failed. The host then drops its tasks and sockets.
     pub async fn run(&self) -> Result<(), Fatal> {
-        match either(self.0.shared.fatal.wait_until(|fatal| fatal.is_some()), self.live()).await {
-            Ok(fatal) => Option::clone(&fatal).map_or(Ok(()), Err),
-            Err(outcome) => outcome,
+        match race(self.0.shared.fatal.wait_until(|fatal| fatal.is_some()), self.live()).await {
+            Winner::First(fatal) => Option::clone(&fatal).map_or(Ok(()), Err),
+            Winner::Second(outcome) => outcome,
         }
     }
 
@@ -86,7 +88,7 @@ impl Node {
     /// One that is stopped before that has no metadata to answer from, so it never listens.
     pub async fn broker_may_listen(&self) {
         if let Some(broker) = self.0.broker.wait_until(|broker| broker.is_some()).await.as_ref() {
-            broker.phase.wait_until(|phase| **phase == Phase::Serving).await;
+            broker.signals.phase.wait_until(|phase| **phase == Phase::Serving).await;
         }
         // A store may have been replaced while this node was down.
         let shared = self.0.shared.clone();
@@ -112,8 +114,9 @@ impl Node {
         if !shared.config.roles.is_broker() {
             return Ok(());
         }
-        let is_unfenced = |it: &Broker| it.applied.peek().image.broker(shared.id).is_some_and(|me| !me.is_fenced());
-        match broker.peek().as_deref().map(|broker| (**broker.phase.peek(), is_unfenced(broker))) {
+        let is_unfenced =
+            |it: &Broker| it.signals.applied.peek().image.broker(shared.id).is_some_and(|me| !me.is_fenced());
+        match broker.peek().as_deref().map(|broker| (**broker.signals.phase.peek(), is_unfenced(broker))) {
             None | Some((Phase::Joining, _)) => Err("registering with the controller"),
             Some((Phase::Recovering, _)) => Err("opening its logs"),
             Some((Phase::Serving, true)) => Ok(()),
@@ -130,7 +133,8 @@ impl Node {
         if !self.0.shared.config.roles.is_broker() {
             return Some(Vec::new());
         }
-        let broker = self.broker().filter(|broker| matches!(**broker.phase.peek(), Phase::Serving | Phase::Stopped))?;
+        let broker =
+            self.broker().filter(|broker| matches!(**broker.signals.phase.peek(), Phase::Serving | Phase::Stopped))?;
         Some(broker.log_dirs.strays())
     }
 

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use kraftd_config::Warning;
 use kraftd_metadata::{ConfigResource, Image, ResourceKind};
 
+use crate::race::race;
 use crate::security::Patrol;
-use crate::shared::{Shared, either};
+use crate::shared::Shared;
 
 /// Runs for as long as the node does.
 pub(crate) async fn follow_metadata(shared: Arc<Shared>) {
@@ -21,7 +22,7 @@ pub(crate) async fn follow_metadata(shared: Arc<Shared>) {
             reported.update(&shared);
         }
         let catches_up = shared.caught_up.wait_until(|caught_up| **caught_up && !is_informed);
-        _ = either(shared.metadata.changed_from(&seen), catches_up).await;
+        race(shared.metadata.changed_from(&seen), catches_up).await;
     }
 }
 

@@ -47,7 +47,8 @@ impl ProducerIds {
 
 /// Asks the controller for a block whenever one is wanted.
 pub(crate) async fn allocate(broker: Arc<Broker>) {
-    let Broker { shared, producer_ids: ids, epoch, .. } = &*broker;
+    let Broker { shared, producer_ids: ids, .. } = &*broker;
+    let epoch = &broker.signals.epoch;
     let mut controller = ToController::new(shared, "producer-ids");
     loop {
         ids.wanted.notified().await;

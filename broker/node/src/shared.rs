@@ -1,11 +1,9 @@
 //! What every part of a node shares: its host, its identity, and what the control lane has learned.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::channel::oneshot;
-use futures::future::{Either, select};
 use kraftd_config::{BrokerConfig, NodeConfig};
 use kraftd_log::{PatientDisk, Storage};
 use kraftd_metadata::{ConfigResource, Image};
@@ -14,6 +12,7 @@ use parking_lot::Mutex;
 
 use crate::gauges::QuorumGauges;
 use crate::host::{Host, Lane, Pool};
+use crate::race::{Winner, race};
 use crate::reserve::Reserves;
 use crate::security::Security;
 use crate::signal::Signal;
@@ -164,7 +163,10 @@ impl Shared {
 
     /// What `work` gives, or `None` if `deadline` comes first. Work that is ready at once sets no timer.
     pub async fn until<T>(&self, deadline: Instant, work: impl Future<Output = T>) -> Option<T> {
-        either(work, async { self.host.sleep_until(deadline).await }).await.ok()
+        match race(work, async { self.host.sleep_until(deadline).await }).await {
+            Winner::First(value) => Some(value),
+            Winner::Second(()) => None,
+        }
     }
 
     pub fn spawn(&self, lane: Lane, task: impl Future<Output = ()> + Send + 'static) {
@@ -192,13 +194,5 @@ impl Shared {
         if self.fatal.peek().is_none() {
             self.fatal.set(Some(Fatal(reason.into())));
         }
-    }
-}
-
-/// `Ok` with what `first` gives, or `Err` with what `second` gives if it ends sooner. The other is dropped.
-pub async fn either<A, B>(first: impl Future<Output = A>, second: impl Future<Output = B>) -> Result<A, B> {
-    match select(pin!(first), pin!(second)).await {
-        Either::Left((value, _)) => Ok(value),
-        Either::Right((value, _)) => Err(value),
     }
 }

@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use crate::peer::Peer;
-use crate::shared::{Shared, either};
+use crate::race::unless;
+use crate::shared::Shared;
 
 /// A connection carries one request at a time, and these requests wait for replication.
 const CONNECTIONS_TO_EACH: usize = 16;
@@ -35,8 +36,8 @@ impl ToBrokers {
     /// may have taken effect all the same.
     pub async fn call<R: Request>(&self, to: NodeId, request: &R, deadline: Instant) -> Result<R::Response, ErrorCode> {
         let fenced = self.shared.metadata.wait_until(|it| it.image.broker(to).is_none_or(|broker| broker.is_fenced()));
-        let answer = self.shared.until(deadline, either(fenced, self.send(to, request, deadline))).await;
-        answer.and_then(Result::err).flatten().ok_or(ErrorCode::NETWORK_EXCEPTION)
+        let answer = self.shared.until(deadline, unless(fenced, self.send(to, request, deadline))).await;
+        answer.flatten().flatten().ok_or(ErrorCode::NETWORK_EXCEPTION)
     }
 
     async fn send<R: Request>(&self, to: NodeId, request: &R, deadline: Instant) -> Option<R::Response> {

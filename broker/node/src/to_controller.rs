@@ -7,7 +7,8 @@ use kraftd_protocol::{ApiVersionsResponse, Request};
 use kraftd_wire::{ErrorCode, Instant};
 
 use crate::peer::{Peer, PeerError};
-use crate::shared::{Shared, either};
+use crate::race::{Winner, race};
+use crate::shared::Shared;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(5);
 const LONGEST_BACKOFF: Duration = Duration::from_millis(200);
@@ -61,11 +62,13 @@ impl ToController {
                 None => self.peer.insert(Peer::controller(&self.shared, endpoint.clone(), self.purpose)),
             };
             let moved = || self.shared.quorum.wait_until(|now| now.leader.is_some() && now.leader != quorum.leader);
-            match either(peer.call(request, deadline), moved()).await {
-                Ok(Ok(response)) if error_of(&response) != ErrorCode::NOT_CONTROLLER => return Ok(response),
-                Ok(Err(PeerError::Unsupported(_))) => return Err(ErrorCode::UNSUPPORTED_VERSION),
-                Ok(Err(error)) => tracing::debug!(%endpoint, %error, "{} did not reach the controller", R::KEY),
-                Ok(Ok(_)) | Err(_) => {}
+            match race(peer.call(request, deadline), moved()).await {
+                Winner::First(Ok(response)) if error_of(&response) != ErrorCode::NOT_CONTROLLER => return Ok(response),
+                Winner::First(Err(PeerError::Unsupported(_))) => return Err(ErrorCode::UNSUPPORTED_VERSION),
+                Winner::First(Err(error)) => {
+                    tracing::debug!(%endpoint, %error, "{} did not reach the controller", R::KEY)
+                }
+                Winner::First(Ok(_)) | Winner::Second(_) => {}
             }
             self.shared.until(self.shared.after(backoff), moved()).await;
             backoff = (backoff * 2).min(LONGEST_BACKOFF);

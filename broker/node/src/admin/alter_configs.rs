@@ -27,7 +27,7 @@ type Settled = Option<Result<(), ApiError>>;
 pub async fn alter_configs<R: AlterConfigs>(broker: &Arc<Broker>, call: &Call, request: R) -> R::Response {
     let resources = request.edits();
     let repeated = repeated_in(&resources);
-    let applied = broker.applied.get();
+    let applied = broker.signals.applied.get();
     let mut settled = Vec::new();
     for edits in &resources {
         settled.push(match check_form(edits) {
@@ -53,7 +53,7 @@ pub async fn alter_configs<R: AlterConfigs>(broker: &Arc<Broker>, call: &Call, r
 
 /// On a controller listener. What comes in an Envelope has been checked by its broker.
 pub async fn alter_controller_configs<R: AlterConfigs>(control: &Control, call: &Call, request: R) -> R::Response {
-    let shared = control.shared();
+    let shared = &control.shared;
     let resources = request.edits();
     let mut settled = Vec::new();
     let repeated = repeated_in(&resources);

@@ -29,7 +29,7 @@ pub struct Creations(Mutex<BTreeSet<String>>);
 
 /// Has a coordinator's topic created in the background, unless it exists.
 pub fn ensure_topic(broker: &Arc<Broker>, name: &str) {
-    if broker.applied.peek().image.topic(name).is_none() {
+    if broker.signals.applied.peek().image.topic(name).is_none() {
         begin(broker, None, vec![name.to_owned()]);
     }
 }

@@ -21,7 +21,7 @@ pub async fn describe_brokers(
     call: &Call,
     request: DescribeClusterRequest,
 ) -> DescribeClusterResponse {
-    let applied = broker.applied.get();
+    let applied = broker.signals.applied.get();
     let reachable = Reachable::through(&applied.image, &call.client.listener);
     let shown = reachable.brokers().filter(|(broker, _)| request.include_fenced_brokers || !broker.is_fenced());
     let nodes = shown.map(|(broker, endpoint)| DescribeClusterBroker {
@@ -38,7 +38,7 @@ pub async fn describe_controllers(
     call: &Call,
     request: DescribeClusterRequest,
 ) -> DescribeClusterResponse {
-    let shared = control.shared();
+    let shared = &control.shared;
     let metadata = shared.metadata.get();
     let controllers = metadata.image.controllers();
     let nodes: Vec<_> = controllers.filter_map(|it| Some(node(it.id(), it.endpoint(&call.client.listener)?))).collect();

@@ -43,7 +43,7 @@ pub async fn describe_configs(
     _: &Call,
     request: DescribeConfigsRequest,
 ) -> DescribeConfigsResponse {
-    describe(&broker.shared, &broker.applied.get().image, &request)
+    describe(&broker.shared, &broker.signals.applied.get().image, &request)
 }
 
 pub async fn describe_controller_configs(
@@ -51,7 +51,7 @@ pub async fn describe_controller_configs(
     _: &Call,
     request: DescribeConfigsRequest,
 ) -> DescribeConfigsResponse {
-    describe(control.shared(), &control.shared().metadata.get().image, &request)
+    describe(&control.shared, &control.shared.metadata.get().image, &request)
 }
 
 fn describe(shared: &Shared, image: &Image, request: &DescribeConfigsRequest) -> DescribeConfigsResponse {
@@ -145,7 +145,7 @@ pub async fn list_config_resources(
     if request.resource_types.iter().any(|&kind| !known.contains(&Kind(kind))) {
         return ListConfigResourcesResponse { error_code: ErrorCode::UNSUPPORTED_VERSION, ..Default::default() };
     }
-    let image = &broker.applied.get().image;
+    let image = &broker.signals.applied.get().image;
     let names = |kind| -> Vec<String> {
         match kind {
             Kind::TOPIC => image.topics().map(|topic| topic.name.to_string()).collect(),

@@ -22,7 +22,7 @@ const FIRST_WITH_TOPIC_IDS: i16 = 12;
 const FIRST_WITH_LISTENER_NOT_FOUND: i16 = 6;
 
 pub async fn metadata(broker: &Arc<Broker>, call: &Call, request: MetadataRequest) -> MetadataResponse {
-    let (shared, applied) = (&broker.shared, broker.applied.get());
+    let (shared, applied) = (&broker.shared, broker.signals.applied.get());
     let reachable = Reachable::through(&applied.image, &call.client.listener);
     let view = View { image: &applied.image, reachable: &reachable, access: &call.access, version: call.version() };
     let mut topics = match request.topics.as_deref() {

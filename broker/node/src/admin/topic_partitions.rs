@@ -22,7 +22,7 @@ pub async fn describe_topic_partitions(
     call: &Call,
     request: DescribeTopicPartitionsRequest,
 ) -> DescribeTopicPartitionsResponse {
-    let image = &broker.applied.get().image;
+    let image = &broker.signals.applied.get().image;
     let (first_topic, first_index) = request.cursor.as_ref().map_or(("", 0), |at| (&at.topic_name, at.partition_index));
     let names: BTreeSet<&str> = match &request.topics[..] {
         [] => image

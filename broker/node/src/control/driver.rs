@@ -26,7 +26,8 @@ use super::replay::Replay;
 use super::room::{Halt, Idle, Opener};
 use crate::gauges::QuorumGauges;
 use crate::peer::Peer;
-use crate::shared::{Fatal, QuorumView, Shared, either};
+use crate::race::{Winner, race};
+use crate::shared::{Fatal, QuorumView, Shared};
 
 /// A turn takes no more events than this, so that timers and followers are not kept waiting.
 const EVENTS_PER_TURN: usize = 256;
@@ -81,9 +82,9 @@ pub(super) async fn run(start: Start) -> Result<(), Fatal> {
     let Start { shared, config, dir, bootstrap_records, events, lines, mut inbox } = start;
     let doubts = Doubts::new(&shared, &config, &dir);
     let shut_down = async { while !matches!(inbox.recv().await, Some(Event::ShutDown) | None) {} };
-    match either(doubts.check_before_opening(&config), shut_down).await {
-        Ok(checked) => checked?,
-        Err(()) => return Ok(()),
+    match race(doubts.check_before_opening(&config), shut_down).await {
+        Winner::First(checked) => checked?,
+        Winner::Second(()) => return Ok(()),
     }
     let opener = Opener { shared: shared.clone(), config, dir };
     let mut links = Links::new(&shared, &events);

@@ -50,8 +50,8 @@ pub async fn decide<R: ControllerRequest>(control: &Control, call: &Call, reques
     })));
     response.await.unwrap_or_else(|oneshot::Canceled| {
         control.note_turned_away();
-        let message = match &control.shared().quorum.peek().leader {
-            Some((id, _)) if *id != control.shared().id => format!("The active controller is node {id}."),
+        let message = match &control.shared.quorum.peek().leader {
+            Some((id, _)) if *id != control.shared.id => format!("The active controller is node {id}."),
             _ => "No controller is known to be active.".to_owned(),
         };
         request.refuse(version, &ErrorCode::NOT_CONTROLLER.with(message))
@@ -73,7 +73,7 @@ async fn open_envelope(control: &Control, listener: &str, request: EnvelopeReque
     let client =
         Client::known(listener.to_owned(), address, Principal { kind: principal.r#type, name: principal.name });
     let turned_away = Arc::new(AtomicBool::new(false));
-    let scoped = Control { lane: control.lane.clone(), turned_away: Some(turned_away.clone()) };
+    let scoped = Control { turned_away: Some(turned_away.clone()), ..control.clone() };
     let response = api::dispatch_enveloped(&scoped, Arc::new(client), request.request_data).await?;
     // The broker must look for the controller again. Its client could only ask the same broker.
     if turned_away.load(Ordering::Relaxed) { Err(ErrorCode::NOT_CONTROLLER) } else { Ok(response) }

@@ -16,7 +16,8 @@ use super::Events;
 use super::driver::Event;
 use crate::host::Lane;
 use crate::peer::{LINE, Peer};
-use crate::shared::{Shared, either};
+use crate::race::unless;
+use crate::shared::Shared;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
@@ -71,7 +72,7 @@ impl HeldLines {
                 let (cancel, cancelled) = oneshot::channel();
                 let holding = hold(shared.clone(), endpoint.clone());
                 shared.spawn(Lane::Control, async move {
-                    either(cancelled, holding).await.ok();
+                    unless(cancelled, holding).await;
                 });
                 self.0.insert(endpoint.clone(), cancel);
             }

@@ -38,13 +38,13 @@ type Events = mpsc::UnboundedSender<Event>;
 /// A handle on the control lane.
 #[derive(Clone)]
 pub struct Control {
+    pub(crate) shared: Arc<Shared>,
     lane: Arc<ControlLane>,
     /// While an Envelope is served: set if its request found that this node is not the controller.
     turned_away: Option<Arc<AtomicBool>>,
 }
 
 struct ControlLane {
-    shared: Arc<Shared>,
     events: Events,
     lines: OpenLines,
     start: Mutex<Option<Start>>,
@@ -65,26 +65,22 @@ impl Control {
             lines: lines.clone(),
             inbox,
         };
-        let lane = ControlLane { shared: shared.clone(), events, lines, start: Mutex::new(Some(start)) };
-        Self { lane: Arc::new(lane), turned_away: None }
+        let lane = ControlLane { events, lines, start: Mutex::new(Some(start)) };
+        Self { shared: shared.clone(), lane: Arc::new(lane), turned_away: None }
     }
 
     /// Joins the quorum. From here on `shared.metadata` and `shared.quorum` follow it.
     pub fn start(&self) {
         let Some(start) = self.lane.start.lock().take() else { return };
-        let shared = self.shared().clone();
+        let shared = self.shared.clone();
         if shared.config.roles.is_controller() {
             shared.spawn(Lane::Control, registration::keep_registered(shared.clone()));
         }
-        self.shared().spawn(Lane::Control, async move {
+        self.shared.spawn(Lane::Control, async move {
             if let Err(Fatal(reason)) = driver::run(start).await {
                 shared.fail(reason);
             }
         });
-    }
-
-    pub fn shared(&self) -> &Arc<Shared> {
-        &self.lane.shared
     }
 
     /// Counts a connection to the controller listener as a broker's line, if its ApiVersions says so.
@@ -96,7 +92,7 @@ impl Control {
 
     /// Whether this node has known a leader and applied all that it had committed, at least once.
     pub fn has_caught_up(&self) -> bool {
-        **self.shared().caught_up.peek()
+        **self.shared.caught_up.peek()
     }
 
     /// Hands over the quorum's leadership and closes the metadata log. It ends within a few election timeouts.

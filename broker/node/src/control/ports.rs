@@ -18,7 +18,8 @@ use super::driver::Event;
 use super::lines::OpenLines;
 use super::presence::{Port, Presence};
 use crate::host::Lane;
-use crate::shared::{Metadata, Shared, either};
+use crate::race::unless;
+use crate::shared::{Metadata, Shared};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -85,7 +86,7 @@ impl Ports {
         let (cancel, cancelled) = oneshot::channel();
         let watching = watch(self.shared.clone(), endpoint, report);
         self.shared.spawn(Lane::Control, async move {
-            either(cancelled, watching).await.ok();
+            unless(cancelled, watching).await;
         });
         Some(Watch { _cancel_on_drop: Some(cancel), ..unwatched })
     }

@@ -59,7 +59,7 @@ async fn catch_up<C: Coordinator>(
     let partition = broker.replicas.get(C::TOPIC, term.partition).ok_or("its log is offline")?;
     let mut committed =
         kept.unwrap_or_else(|| Replayed::new(C::new_shard(broker))).catch_up(&partition, at_least).await?;
-    committed.shard.update_image(&broker.applied.get().image, broker.shared.now());
+    committed.shard.update_image(&broker.signals.applied.get().image, broker.shared.now());
     // Only the first shard writes.
     committed.shard.take_outbox();
     Ok(committed)

@@ -14,8 +14,9 @@ use kraftd_wire::{ErrorCode, Instant, LeaderEpoch, Now, Offset};
 use tokio::sync::mpsc;
 
 use crate::broker::Broker;
+use crate::race::{Winner, race};
 use crate::replicas::{Ack, Acks, Append, Partition};
-use crate::shared::{Metadata, either};
+use crate::shared::Metadata;
 use crate::signal::Signal;
 
 use super::backlog::{Backlog, Held, Reply};
@@ -112,7 +113,7 @@ impl<C: Coordinator> Driver<C> {
             partition,
             status: status.clone(),
             shard,
-            metadata: broker.applied.get(),
+            metadata: broker.signals.applied.get(),
             max_batch_bytes,
             inherited: end,
             log: LogState { open: Round::INHERITED, ..LogState::default() },
@@ -156,16 +157,16 @@ impl<C: Coordinator> Driver<C> {
                 self.status.set(current);
             }
             let deadline = self.shard.next_deadline().unwrap_or(Instant::NEVER).min(changes_at);
-            let event = either(self.held.next_commit(), jobs.recv_many(&mut arrived, JOBS_PER_APPEND));
+            let event = race(self.held.next_commit(), jobs.recv_many(&mut arrived, JOBS_PER_APPEND));
             match shared.until(deadline, event).await {
-                Some(Ok(round)) => {
+                Some(Winner::First(round)) => {
                     self.log.committed = round?;
                     self.update_log(shared.now());
                     self.release();
                 }
                 // The queue is closed: leadership has moved.
-                Some(Err(0)) => return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),
-                Some(Err(_)) | None => {}
+                Some(Winner::Second(0)) => return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),
+                Some(Winner::Second(_)) | None => {}
             }
         }
     }
@@ -176,7 +177,7 @@ impl<C: Coordinator> Driver<C> {
 
     async fn run_job(&mut self, job: Job<C::Shard>) -> Result<(), ErrorCode> {
         let now = self.broker.shared.now();
-        let metadata = self.broker.applied.get();
+        let metadata = self.broker.signals.applied.get();
         self.update_log(now);
         if !Arc::ptr_eq(&metadata, &self.metadata) {
             self.shard.update_image(&metadata.image, now);

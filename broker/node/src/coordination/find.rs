@@ -52,7 +52,7 @@ fn locate(broker: &Arc<Broker>, call: &Call, key_type: i8, key: &str) -> Result<
         TRANSACTION => "__transaction_state",
         _ => return Err(ErrorCode::INVALID_REQUEST.with("The key type must be 0, a group, or 1, a transaction.")),
     };
-    let image = &broker.applied.get().image;
+    let image = &broker.signals.applied.get().image;
     let Some(topic) = image.topic(name) else {
         ensure_topic(broker, name);
         let message = format!("{name} is being created. That needs as many brokers as its replication factor.");

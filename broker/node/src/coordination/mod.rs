@@ -24,7 +24,8 @@ use tokio::sync::mpsc;
 
 use crate::broker::Broker;
 use crate::host::Lane;
-use crate::shared::{Shared, either};
+use crate::race::unless;
+use crate::shared::Shared;
 use crate::signal::Signal;
 
 pub use find::find_coordinator;
@@ -105,10 +106,10 @@ impl<C: Coordinator> Shards<C> {
     pub fn start(broker: &Arc<Broker>) {
         let broker = broker.clone();
         broker.shared.clone().spawn(Lane::Data, async move {
-            let mut seen = broker.applied.get();
+            let mut seen = broker.signals.applied.get();
             C::shards(&broker).follow(&broker, &seen.image);
             loop {
-                let next = broker.applied.changed_from(&seen).await;
+                let next = broker.signals.applied.changed_from(&seen).await;
                 // A change of the minimum ISR can let a shard write again.
                 if next.image.topics_changed_since(&seen.image).next().is_some()
                     || next.image.configs_changed_since(&seen.image).next().is_some()
@@ -143,7 +144,7 @@ impl<C: Coordinator> Shards<C> {
         let status = Arc::new(Signal::new(Status::Loading));
         let driver = Driver::<C>::run(broker.clone(), term, queue, status.clone());
         let run = futures::future::join(driver, committed::serve::<C>(broker.clone(), term, read_queue));
-        broker.shared.spawn(Lane::Data, async { _ = either(stopped, run).await });
+        broker.shared.spawn(Lane::Data, async { _ = unless(stopped, run).await });
         Running { term, jobs, reads, status, _stop: stop }
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures::channel::oneshot;
 use kraftd_wire::{ErrorCode, Now};
 
-use crate::shared::either;
+use crate::race::{Winner, race};
 
 use super::committed::Read;
 use super::driver::Status;
@@ -94,6 +94,7 @@ impl<C: Coordinator> Shards<C> {
                 None => pending().await,
             }
         };
-        either(in_turn, around_a_stall).await.unwrap_or_else(|around| around)
+        let (Winner::First(seen) | Winner::Second(seen)) = race(in_turn, around_a_stall).await;
+        seen
     }
 }

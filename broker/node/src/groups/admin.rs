@@ -86,7 +86,7 @@ pub async fn consumer_group_describe(
     let mut groups = Vec::new();
     for group_id in distinct(request.group_ids) {
         let described = async {
-            check_consumer_protocol(&broker.shared.config.settings, &broker.applied.get().image)?;
+            check_consumer_protocol(&broker.shared.config.settings, &broker.signals.applied.get().image)?;
             let id = group_id.clone();
             broker.groups.read(named(&group_id)?, move |shard, _| shard.describe_consumer(&id), None).await?
         };

@@ -14,7 +14,7 @@ use kraftd_wire::{ApiError, ErrorCode, Now};
 
 use crate::broker::Broker;
 use crate::call::Call;
-use crate::shared::either;
+use crate::race::{Winner, race};
 
 use super::run_named;
 
@@ -46,7 +46,10 @@ async fn park<Response: Send + 'static>(
             _ => pending().await,
         }
     };
-    either(response, failure).await?.map_err(|oneshot::Canceled| ErrorCode::NOT_COORDINATOR)
+    match race(response, failure).await {
+        Winner::First(response) => response.map_err(|oneshot::Canceled| ErrorCode::NOT_COORDINATOR),
+        Winner::Second(code) => Err(code),
+    }
 }
 
 pub async fn join_group(broker: &Arc<Broker>, call: &Call, request: JoinGroupRequest) -> JoinGroupResponse {
@@ -101,7 +104,12 @@ pub async fn consumer_group_heartbeat(
 ) -> ConsumerGroupHeartbeatResponse {
     let caller = caller(call);
     let outcome = async {
-        validate_heartbeat(&request, call.version(), &broker.shared.config.settings, &broker.applied.get().image)?;
+        validate_heartbeat(
+            &request,
+            call.version(),
+            &broker.shared.config.settings,
+            &broker.signals.applied.get().image,
+        )?;
         let group_id = request.group_id.clone();
         broker.groups.try_run(&group_id, move |shard, now| shard.consumer_heartbeat(&request, &caller, now)).await
     };

@@ -27,7 +27,7 @@ const BATCHED_VERSION: i16 = 8;
 
 pub async fn offset_commit(broker: &Arc<Broker>, call: &Call, request: OffsetCommitRequest) -> OffsetCommitResponse {
     let settings = &broker.shared.config.settings;
-    let commit = Arc::new(Commit::new(request, call.version(), settings, &broker.applied.get().image));
+    let commit = Arc::new(Commit::new(request, call.version(), settings, &broker.signals.applied.get().image));
     if !commit.has_partitions() {
         return commit.response(Ok(()));
     }

@@ -23,7 +23,8 @@ pub async fn txn_offset_commit(
     let transactional_id = request.transactional_id.clone();
     let producer = Producer { id: request.producer_id, epoch: request.producer_epoch };
     let settings = &broker.shared.config.settings;
-    let commit = Arc::new(Commit::transactional(request, call.version(), settings, &broker.applied.get().image));
+    let commit =
+        Arc::new(Commit::transactional(request, call.version(), settings, &broker.signals.applied.get().image));
     if !commit.has_partitions() {
         return commit.transactional_response(Ok(()));
     }

@@ -46,7 +46,7 @@ pub(super) async fn send_assignments(broker: Arc<Broker>) {
         }
         let request = AssignReplicasToDirsRequest {
             broker_id: shared.id,
-            broker_epoch: *broker.epoch.get(),
+            broker_epoch: *broker.signals.epoch.get(),
             directories: group(&batch),
             ..Default::default()
         };

@@ -84,7 +84,7 @@ async fn examine(broker: &Arc<Broker>, dir: &LogDir, file: &Path) -> Option<()> 
     let (name, _) = names::parse(file.parent()?.file_name()?.to_str()?)?;
     // Recovery reports damage before the partition is there to be found.
     let offset = broker.shared.metadata.peek().offset;
-    broker.applied.wait_until(|applied| applied.offset >= offset).await;
+    broker.signals.applied.wait_until(|applied| applied.offset >= offset).await;
     let partition = broker.replicas.get(&name.topic, name.partition)?;
     let (owned, file) = (partition.clone(), file.to_owned());
     let base = dir.run(move || owned.inspect(|log| log.segment_of(&file))).await??;

@@ -32,7 +32,7 @@ const TOPIC_IDS_VERSION: i16 = 13;
 const REDIRECTS_VERSION: i16 = 16;
 
 pub(crate) async fn fetch(broker: &Arc<Broker>, call: &Call, mut request: FetchRequest) -> Reply {
-    let (shared, settings) = (&broker.shared, broker.settings.get());
+    let (shared, settings) = (&broker.shared, broker.signals.settings.get());
     let fetcher = identify(&request, call.version(), settings.reads_from_nearest);
     // A follower's session displaces others, and it has no quota, so the claim alone is not enough.
     let is_follower =

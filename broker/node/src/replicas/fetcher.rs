@@ -20,7 +20,7 @@ use super::{Ack, Key, Partition};
 use crate::broker::Broker;
 use crate::host::Lane;
 use crate::peer::Peer;
-use crate::shared::either;
+use crate::race::{Winner, race};
 
 /// Most errors only mean that the leader hears of its election a moment later, so waits start short and double.
 const FIRST_BACKOFF: Duration = Duration::from_millis(4);
@@ -226,7 +226,7 @@ impl Fetcher {
         });
         let until_return_ms = (self.next_return() - self.broker.shared.now().instant).as_millis().saturating_add(1);
         let replica_id = template.replica_id;
-        let replica_epoch = if self.stands_aside { ASIDE_EPOCH } else { **self.broker.epoch.peek() };
+        let replica_epoch = if self.stands_aside { ASIDE_EPOCH } else { **self.broker.signals.epoch.peek() };
         FetchRequest {
             replica_state: ReplicaState { replica_id, replica_epoch, ..Default::default() },
             max_wait_ms: template.max_wait_ms.min(until_return_ms.try_into().unwrap_or(i32::MAX)),
@@ -264,7 +264,7 @@ impl Fetcher {
         };
         let peer = self.peer()?;
         let deadline = shared.after(millis(request.max_wait_ms) + timeout);
-        let Ok(answer) = either(peer.call(request, deadline), interrupted).await else { return Ok(None) };
+        let Winner::First(answer) = race(peer.call(request, deadline), interrupted).await else { return Ok(None) };
         let response = answer.map_err(|error| format!("{}: {error}", peer.endpoint()))?;
         response.error_code.into_result().map_err(|code| code.to_string())?;
         Ok(Some(response))

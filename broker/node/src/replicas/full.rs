@@ -95,7 +95,7 @@ fn electable<'a>(image: &'a Image, state: &'a State, own: NodeId) -> impl Iterat
 }
 
 async fn ask_for_room(broker: &Broker, peers: &ToBrokers, partitions: &[Arc<Partition>]) -> BTreeMap<NodeId, Room> {
-    let metadata = broker.applied.get();
+    let metadata = broker.signals.applied.get();
     let mut questions = BTreeMap::<NodeId, BTreeMap<&str, Vec<i32>>>::new();
     for partition in partitions {
         let Some(state) = state_of(&metadata.image, partition) else { continue };
@@ -125,7 +125,7 @@ fn take_stances(
     mut earlier: BTreeMap<Key, Yielding>,
     guesses: &mut BTreeMap<Key, Guess>,
 ) -> BTreeMap<Key, Yielding> {
-    let metadata = broker.applied.get();
+    let metadata = broker.signals.applied.get();
     let own = broker.shared.id;
     let mut yielding = BTreeMap::new();
     for partition in partitions {

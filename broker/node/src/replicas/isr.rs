@@ -102,7 +102,7 @@ async fn send_changes(broker: &Broker) {
     let mut controller = ToController::new(&broker.shared, "isr");
     loop {
         let changes = broker.replicas.isr_changes.next().await;
-        let request = request_for(&changes, broker.shared.id, **broker.epoch.peek());
+        let request = request_for(&changes, broker.shared.id, **broker.signals.epoch.peek());
         let response = controller.call(&request, broker.shared.after(REQUEST_TIMEOUT), |it| it.error_code).await;
         let mut answers = response.map(answers_in).unwrap_or_default();
         if answers.len() < changes.len() || answers.values().any(Result::is_err) {

@@ -123,7 +123,8 @@ impl<'a> Finder<'a> {
     }
 
     async fn find(&mut self, topic: Option<&Topic>, index: i32) -> Result<Arc<Partition>, ErrorCode> {
-        let Broker { shared, replicas, applied, .. } = self.broker;
+        let Broker { shared, replicas, .. } = self.broker;
+        let applied = &self.broker.signals.applied;
         let found = replicas.find(topic, index);
         let mine = topic.and_then(|topic| topic.partition(index)).filter(|state| state.leader == shared.id);
         let leads_in = found.as_ref().ok().and_then(|partition| partition.leader_epoch());

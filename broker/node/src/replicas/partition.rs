@@ -179,7 +179,7 @@ impl Partition {
 
     /// What the metadata that the broker has acted on says of the partition.
     pub(super) fn state(&self, broker: &Broker) -> Option<kraftd_metadata::Partition> {
-        broker.applied.peek().image.topic_by_id(self.topic_id)?.partition(self.name.partition).cloned()
+        broker.signals.applied.peek().image.topic_by_id(self.topic_id)?.partition(self.name.partition).cloned()
     }
 
     /// Runs `work` under the lock, and then wakes whoever waits for what it changed.

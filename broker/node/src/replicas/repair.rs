@@ -65,12 +65,12 @@ impl Driver {
         let broker = self.broker.clone();
         // Damage can be found while the image that brings the partition is still being applied.
         let offset = broker.shared.metadata.peek().offset;
-        broker.applied.wait_until(|applied| applied.offset >= offset).await;
+        broker.signals.applied.wait_until(|applied| applied.offset >= offset).await;
         let mut repair = Repair::default();
         let mut action = Action::Survey;
         let mut turn = None;
         let mut said = None;
-        while let Some(situation) = self.situation(&broker.applied.peek().image) {
+        while let Some(situation) = self.situation(&broker.signals.applied.peek().image) {
             let event = match action {
                 Action::Survey => {
                     self.drop_job().await;
@@ -104,7 +104,7 @@ impl Driver {
                 }
                 Action::Finish => return,
             };
-            let situation = self.situation(&broker.applied.peek().image).unwrap_or(situation);
+            let situation = self.situation(&broker.signals.applied.peek().image).unwrap_or(situation);
             action = repair.step(event, &situation, broker.shared.now().instant);
             tracing::debug!(partition = %self.partition.name, ?event, ?action, "repairing");
         }
@@ -143,7 +143,8 @@ impl Driver {
     }
 
     async fn wait(&self, situation: &Situation, until: Instant) -> Event {
-        let changed = self.broker.applied.wait_until(|it| self.situation(&it.image).as_ref() != Some(situation));
+        let changed =
+            self.broker.signals.applied.wait_until(|it| self.situation(&it.image).as_ref() != Some(situation));
         self.broker.shared.until(until, changed).await;
         Event::Done
     }
@@ -179,7 +180,7 @@ impl Driver {
     }
 
     async fn survey(&mut self) -> Event {
-        let config = self.broker.shared.settings(&self.broker.applied.peek().image);
+        let config = self.broker.shared.settings(&self.broker.signals.applied.peek().image);
         let memory_bytes = usize::try_from(config.get(key::LOG_CLEANER_DEDUPE_BUFFER_SIZE)).unwrap_or(0);
         let partition = self.partition.clone();
         let preferred = self.preferred;
@@ -274,7 +275,7 @@ impl Driver {
 
     fn has_its_disk(&self, id: NodeId) -> bool {
         let directory = self.partition.state(&self.broker).and_then(|state| state.directory(id));
-        let metadata = self.broker.applied.peek();
+        let metadata = self.broker.signals.applied.peek();
         metadata.image.broker(id).zip(directory).is_some_and(|(broker, directory)| broker.has_online_dir(directory))
     }
 
@@ -327,7 +328,7 @@ impl Driver {
         let Self { broker, partition, .. } = self;
         tracing::warn!("The followers of {} cannot get past its damage, so one of them takes over", partition.name);
         partition.leave_isr(broker);
-        let moved = broker.applied.wait_until(|_| partition.leader_epoch().is_none());
+        let moved = broker.signals.applied.wait_until(|_| partition.leader_epoch().is_none());
         broker.shared.until(broker.shared.after(PATIENCE), moved).await;
         partition.end_leaving(broker);
         Event::Done

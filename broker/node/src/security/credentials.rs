@@ -15,7 +15,7 @@ pub(crate) async fn alter_user_scram_credentials(
     call: &Call,
     mut request: AlterUserScramCredentialsRequest,
 ) -> AlterUserScramCredentialsResponse {
-    let realm = Realm::current(control.shared());
+    let realm = Realm::current(&control.shared);
     let own = request.deletions.iter().find(|deletion| {
         Mechanism::from_code(deletion.mechanism).is_some_and(|mechanism| realm.logs_in_with(&deletion.name, mechanism))
     });
@@ -27,7 +27,7 @@ pub(crate) async fn alter_user_scram_credentials(
     let mut response = control::decide(control, call, request).await;
     let message = format!(
         "Controller {} logs in with this credential. Move every node's sasl.jaas.config to another user first.",
-        control.shared().id
+        control.shared.id
     );
     response.results.push(AlterUserScramCredentialsResult {
         user,

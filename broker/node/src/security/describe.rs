@@ -16,10 +16,10 @@ use kraftd_protocol::{
 };
 use kraftd_wire::{ApiError, ErrorCode};
 
-use crate::api::Role;
 use crate::broker::Broker;
 use crate::call::Call;
 use crate::control::{self, Control};
+use crate::shared::Shared;
 
 fn no_authorizer() -> ApiError {
     ErrorCode::SECURITY_DISABLED
@@ -28,13 +28,13 @@ fn no_authorizer() -> ApiError {
 
 /// CreateAcls and DeleteAcls, which the controller decides only if it would enforce them.
 pub(crate) async fn change_acls<R: ControllerRequest>(control: &Control, call: &Call, request: R) -> R::Response {
-    if control.shared().security.authorizer.is_none() {
+    if control.shared.security.authorizer.is_none() {
         return request.refuse(call.version(), &no_authorizer());
     }
     control::decide(control, call, request).await
 }
 
-pub(crate) async fn describe_acls(role: &impl Role, _: &Call, request: DescribeAclsRequest) -> DescribeAclsResponse {
+pub(crate) async fn describe_acls(shared: &Shared, _: &Call, request: DescribeAclsRequest) -> DescribeAclsResponse {
     let refuse = |error: ApiError| DescribeAclsResponse {
         error_code: error.code,
         error_message: error.message,
@@ -49,13 +49,13 @@ pub(crate) async fn describe_acls(role: &impl Role, _: &Call, request: DescribeA
         operation: request.operation,
         permission_type: request.permission_type,
     };
-    if role.shared().security.authorizer.is_none() {
+    if shared.security.authorizer.is_none() {
         return refuse(no_authorizer());
     }
     if !filter.is_valid() {
         return refuse(ErrorCode::INVALID_REQUEST.with("The filter has an unknown code."));
     }
-    let metadata = role.shared().metadata.get();
+    let metadata = shared.metadata.get();
     let mut by_resource = BTreeMap::<_, Vec<_>>::new();
     for acl in metadata.image.acls().filter(|acl| filter.matches(acl)) {
         by_resource.entry((acl.resource_type, &acl.resource_name, acl.pattern_type)).or_default().push(
@@ -79,11 +79,11 @@ pub(crate) async fn describe_acls(role: &impl Role, _: &Call, request: DescribeA
 }
 
 pub(crate) async fn describe_user_scram_credentials(
-    role: &impl Role,
+    shared: &Shared,
     _: &Call,
     request: DescribeUserScramCredentialsRequest,
 ) -> DescribeUserScramCredentialsResponse {
-    let metadata = role.shared().metadata.get();
+    let metadata = shared.metadata.get();
     let mut known = BTreeMap::<_, Vec<_>>::new();
     for credential in metadata.image.scram_credentials() {
         let info =

@@ -44,7 +44,7 @@ pub(crate) async fn verify(
     verification: Verification,
 ) -> Vec<Result<TransactionCheck, ApiError>> {
     let adds = verification == Verification::Add;
-    if !adds && !broker.settings.peek().verifies_transactions {
+    if !adds && !broker.signals.settings.peek().verifies_transactions {
         return vec![Ok(TransactionCheck::None); claims.len()];
     }
     let mut checks: Vec<_> = claims.iter().map(|claim| begin(broker, claim, adds)).collect();

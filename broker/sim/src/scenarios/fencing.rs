@@ -92,8 +92,8 @@ fn a_dead_brokers_late_heartbeat_leaves_it_fenced() {
         let broker = stage.cluster.machines[&A].node().unwrap().broker().unwrap();
         let late = BrokerHeartbeatRequest {
             broker_id: A,
-            broker_epoch: *broker.epoch.get(),
-            current_metadata_offset: broker.applied.get().offset,
+            broker_epoch: *broker.signals.epoch.get(),
+            current_metadata_offset: broker.signals.applied.get().offset,
             ..Default::default()
         };
         drop(broker);
