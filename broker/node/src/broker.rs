@@ -21,7 +21,7 @@ pub struct Broker {
     pub signals: Arc<BrokerSignals>,
     pub(crate) admin: Admin,
     pub log_dirs: Arc<LogDirs>,
-    pub replicas: Replicas,
+    pub replicas: Arc<Replicas>,
     pub producer_ids: Arc<ProducerIds>,
     pub(crate) groups: Shards<Groups>,
     pub(crate) transactions: Transactions,
@@ -30,12 +30,15 @@ pub struct Broker {
 
 impl Broker {
     pub(crate) fn new(shared: &Arc<Shared>, log_dirs: LogDirs) -> Arc<Self> {
+        let signals = Arc::new(BrokerSignals::new(&shared.current_settings()));
+        let log_dirs = Arc::new(log_dirs);
+        let replicas = Replicas::new(shared, &signals, &log_dirs);
         Arc::new(Self {
             shared: shared.clone(),
-            signals: Arc::new(BrokerSignals::new(&shared.current_settings())),
+            signals,
             admin: Admin::default(),
-            log_dirs: Arc::new(log_dirs),
-            replicas: Replicas::new(shared),
+            log_dirs,
+            replicas,
             producer_ids: Arc::default(),
             groups: Shards::new(shared),
             transactions: Transactions::new(shared),
@@ -45,7 +48,7 @@ impl Broker {
 
     /// Starts the tasks that need the partitions.
     fn start(self: &Arc<Self>) {
-        self.shared.spawn(Lane::Data, replicas::maintain_isrs(self.clone()));
+        self.shared.spawn(Lane::Data, replicas::maintain_isrs(self.replicas.clone()));
         self.shared.spawn(Lane::Data, producer_ids::allocate(self.clone()));
         logdirs::start(self);
         Shards::<Groups>::start(self);
@@ -58,7 +61,7 @@ impl Broker {
         if let Some(mut metadata) = unless(closing(), self.registered_metadata()).await {
             self.signals.phase.set(Phase::Recovering);
             self.log_dirs.begin(&metadata.image).await;
-            let mut applier = Applier::new(&self);
+            let mut applier = Applier::new(&self.replicas);
             loop {
                 applier.apply(&metadata.image).await;
                 self.signals.settings.set(RequestSettings::new(&self.shared.settings(&metadata.image)));

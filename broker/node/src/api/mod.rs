@@ -1,6 +1,14 @@
 //! The one table of APIs: on which listener each is served, by what, behind which guard, and whether it is forwarded. What a node
 //! advertises is read from it, so it cannot promise what it does not serve. Each is served at all of Kafka's versions.
 
+mod delete_records;
+mod describe_producers;
+mod fetch;
+mod list_offsets;
+mod offset_for_leader_epoch;
+mod produce;
+mod redirect;
+
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -14,7 +22,6 @@ use crate::call::{Call, Client, Reply};
 use crate::control::{self, Control};
 use crate::groups;
 use crate::logdirs;
-use crate::replicas;
 use crate::security::{self, Guarded, Ruling};
 use crate::transactions;
 
@@ -121,12 +128,12 @@ macro_rules! apis {
 }
 
 apis! {
-    ProduceRequest, raw replicas::produce(broker);
-    FetchRequest, raw replicas::fetch(broker), controller control::serve_quorum(control);
-    ListOffsetsRequest, broker replicas::list_offsets(broker);
-    DeleteRecordsRequest, broker replicas::delete_records(broker);
-    OffsetForLeaderEpochRequest, broker replicas::offset_for_leader_epoch(broker);
-    DescribeProducersRequest, broker replicas::describe_producers(broker);
+    ProduceRequest, raw produce::produce(broker, replicas);
+    FetchRequest, raw fetch::fetch(signals, replicas), controller control::serve_quorum(control);
+    ListOffsetsRequest, broker list_offsets::list_offsets(replicas);
+    DeleteRecordsRequest, broker delete_records::delete_records(replicas);
+    OffsetForLeaderEpochRequest, broker offset_for_leader_epoch::offset_for_leader_epoch(replicas);
+    DescribeProducersRequest, broker describe_producers::describe_producers(replicas);
 
     AlterReplicaLogDirsRequest, broker logdirs::alter_replica_log_dirs(broker);
     DescribeLogDirsRequest, broker logdirs::describe_log_dirs(broker);

@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 
 use super::{LogDir, names};
 use crate::broker::Broker;
-use crate::replicas::{self, Partition};
+use crate::replicas::Partition;
 
 /// Each step counts as at least this much, so that many small logs are no more work than one large one.
 const LEAST_STEP_BYTES: u64 = 256 << 10;
@@ -125,6 +125,6 @@ async fn scrub(broker: &Arc<Broker>, partition: &Arc<Partition>, mut job: ScrubJ
     };
     let _reported = dir.try_run(note).await;
     if partition.is_damaged() {
-        replicas::repair(broker, partition);
+        broker.replicas.repair(partition);
     }
 }

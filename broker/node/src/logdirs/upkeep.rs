@@ -49,7 +49,7 @@ pub(crate) fn start(broker: &Arc<Broker>) {
             shared.spawn(Lane::Data, repeat(broker.clone(), dir.clone(), interval, chore, files));
         }
         shared.spawn(Lane::Data, repeat_while_full(broker.clone(), dir.clone(), make_room));
-        shared.spawn(Lane::Data, replicas::yield_while_full(broker.clone(), dir.clone()));
+        shared.spawn(Lane::Data, replicas::yield_while_full(broker.replicas.clone(), dir.clone()));
         shared.spawn(Lane::Data, scrub::patrol(broker.clone(), dir.clone()));
         shared.spawn(Lane::Data, scrub::examine_suspects(broker.clone(), dir.clone()));
         shared.spawn(Lane::Data, await_failure(broker.clone(), dir.clone()));
@@ -68,7 +68,7 @@ impl LogDir {
     }
 
     pub(crate) fn partitions(&self, broker: &Broker) -> Vec<Arc<Partition>> {
-        broker.replicas.all().into_iter().filter(|partition| self.holds(partition)).collect()
+        broker.replicas.in_dir(self)
     }
 }
 

@@ -11,12 +11,11 @@ use kraftd_metadata::{ConfigResource, Image, ResourceKind, Topic};
 use kraftd_replication::Rules;
 use kraftd_wire::{ErrorCode, Instant, LeaderEpoch, NodeId, TopicPartition, Uuid, millis};
 
-use super::fetcher::Inbox;
-use super::partition::Settings;
+use super::fetcher::{self, Inbox};
+use super::hosted::Replicas;
+use super::partition::{Key, Partition, Settings};
 use super::throttle::{Throttled, names_replica};
 use super::watch::Change;
-use super::{Key, Partition};
-use crate::broker::Broker;
 use crate::logdirs::{indirectly_reconfigured, log_settings};
 
 /// Enough to keep every directory's pool busy.
@@ -32,7 +31,8 @@ struct Assigned<'a> {
 
 /// The only writer of a broker's set of partitions.
 pub(crate) struct Applier {
-    broker: Arc<Broker>,
+    replicas: Arc<Replicas>,
+    for_fetchers: fetcher::Parts,
     image: Image,
     fetchers: BTreeMap<NodeId, Arc<Inbox>>,
     following: BTreeMap<Key, (NodeId, LeaderEpoch)>,
@@ -43,9 +43,16 @@ pub(crate) struct Applier {
 }
 
 impl Applier {
-    pub fn new(broker: &Arc<Broker>) -> Self {
+    pub fn new(replicas: &Arc<Replicas>) -> Self {
         Self {
-            broker: broker.clone(),
+            replicas: replicas.clone(),
+            for_fetchers: fetcher::Parts {
+                shared: replicas.shared.clone(),
+                signals: replicas.signals.clone(),
+                copies: replicas.copies.clone(),
+                repairs: replicas.repairs.clone(),
+                throttle: replicas.follower_throttle.clone(),
+            },
             image: Image::default(),
             fetchers: BTreeMap::new(),
             following: BTreeMap::new(),
@@ -57,10 +64,11 @@ impl Applier {
     /// Roles change first, since clients are waiting for them, and the work on the disk follows.
     pub async fn apply(&mut self, image: &Image) {
         let old = std::mem::replace(&mut self.image, image.clone());
-        let (broker, id) = (self.broker.clone(), self.broker.shared.id);
-        let config = broker.shared.settings(image);
-        broker.replicas.leader_throttle.set_rate(config.get(broker::LEADER_REPLICATION_THROTTLED_RATE));
-        broker.replicas.follower_throttle.set_rate(config.get(broker::FOLLOWER_REPLICATION_THROTTLED_RATE));
+        let replicas = self.replicas.clone();
+        let id = replicas.shared.id;
+        let config = replicas.shared.settings(image);
+        replicas.leader_throttle.set_rate(config.get(broker::LEADER_REPLICATION_THROTTLED_RATE));
+        replicas.follower_throttle.set_rate(config.get(broker::FOLLOWER_REPLICATION_THROTTLED_RATE));
         self.reconfigure(&old, &config);
         let (mut gone, mut new) = (Vec::new(), Vec::new());
         for change in image.topics_changed_since(&old) {
@@ -69,9 +77,9 @@ impl Applier {
                 let (index, state) = (partition.index, partition.new.filter(|state| state.replicas.contains(&id)));
                 self.postponed.remove(&(topic.id, index));
                 if let Some((old, new)) = partition.old.zip(state).filter(|(_, new)| new.leader == id) {
-                    broker.replicas.counters.note_isr(&old.isr, &new.isr);
+                    replicas.counters.note_isr(&old.isr, &new.isr);
                 }
-                match (broker.replicas.hosted.load().get(&(topic.id, index)), state) {
+                match (replicas.hosted.load().get(&(topic.id, index)), state) {
                     (Some(Some(partition)), Some(state)) => self.assign(partition, state),
                     (Some(_), None) => gone.push((topic.id, index)),
                     (None | Some(None), Some(state)) => new.push(Assigned { topic, index, state }),
@@ -86,7 +94,7 @@ impl Applier {
     }
 
     fn take_postponed<'a>(&mut self, image: &'a Image) -> Vec<Assigned<'a>> {
-        if self.broker.shared.now().instant < self.retry_at {
+        if self.replicas.shared.now().instant < self.retry_at {
             return Vec::new();
         }
         self.retry_at = Instant::NEVER;
@@ -100,10 +108,10 @@ impl Applier {
     fn assign(&mut self, partition: &Arc<Partition>, state: &kraftd_metadata::Partition) {
         partition.assign(state, &self.image);
         // It has left the ISR, and may be elected again.
-        if state.directory(self.broker.shared.id) == Some(Uuid::DIRECTORY_LOST) {
-            self.broker.log_dirs.announce(partition, partition.dir().id);
+        if state.directory(self.replicas.shared.id) == Some(Uuid::DIRECTORY_LOST) {
+            self.replicas.log_dirs.announce(partition, partition.dir().id);
         }
-        let leader = state.leader.known().filter(|&leader| leader != self.broker.shared.id);
+        let leader = state.leader.known().filter(|&leader| leader != self.replicas.shared.id);
         self.follow(partition, leader.map(|leader| (leader, state.leader_epoch)));
     }
 
@@ -113,7 +121,7 @@ impl Applier {
             return;
         }
         let order = leader.map(|(leader, epoch)| {
-            let inbox = self.fetchers.entry(leader).or_insert_with(|| Inbox::open(&self.broker, leader));
+            let inbox = self.fetchers.entry(leader).or_insert_with(|| Inbox::open(&self.for_fetchers, leader));
             (Arc::downgrade(inbox), epoch)
         });
         match leader {
@@ -127,7 +135,7 @@ impl Applier {
     fn welcome_returning_brokers(&self, old: &Image) {
         let was_active = |id| old.broker(id).is_some_and(|broker| broker.is_active());
         if self.image.brokers().any(|broker| broker.is_active() && !was_active(broker.id())) {
-            for partition in self.broker.replicas.all().iter().filter(|it| it.leader_epoch().is_some()) {
+            for partition in self.replicas.all().iter().filter(|it| it.leader_epoch().is_some()) {
                 let _closed: Result<(), ErrorCode> = partition.change(|open, _| {
                     open.announce(Change::URGENT);
                     Ok(())
@@ -137,39 +145,39 @@ impl Applier {
     }
 
     async fn delete(&mut self, keys: &[Key]) {
-        let broker = self.broker.clone();
-        let mut hosted = imbl::OrdMap::clone(&broker.replicas.hosted.load());
+        let replicas = self.replicas.clone();
+        let mut hosted = imbl::OrdMap::clone(&replicas.hosted.load());
         let partitions: Vec<_> = keys.iter().filter_map(|key| hosted.remove(key).flatten()).collect();
-        broker.replicas.hosted.store(Arc::new(hosted));
+        replicas.hosted.store(Arc::new(hosted));
         let mut deletions = Vec::new();
         for partition in partitions {
             self.follow(&partition, None);
             let log = partition.close(ErrorCode::NOT_LEADER_OR_FOLLOWER);
-            deletions.extend(log.map(|log| broker.log_dirs.delete(partition.dir(), log)));
+            deletions.extend(log.map(|log| replicas.log_dirs.delete(partition.dir(), log)));
         }
         futures::future::join_all(deletions).await;
     }
 
     async fn open(&mut self, assigned: Vec<Assigned<'_>>, config: &BrokerConfig) {
-        let broker = self.broker.clone();
+        let replicas = self.replicas.clone();
         let openings: Vec<_> =
-            assigned.iter().map(|it| open_one(&broker, it, self.settings(config, it.topic, it.index))).collect();
+            assigned.iter().map(|it| open_one(&replicas, it, self.settings(config, it.topic, it.index))).collect();
         let mut opened = futures::stream::iter(openings).buffered(OPENED_AT_ONCE);
         for Assigned { topic, index, state } in &assigned {
             let Some(outcome) = opened.next().await else { break };
             if outcome.as_ref().is_err_and(LogError::is_transient) {
                 self.postponed.insert((topic.id, *index));
-                self.retry_at = self.retry_at.min(broker.shared.after(REOPEN_BACKOFF));
+                self.retry_at = self.retry_at.min(replicas.shared.after(REOPEN_BACKOFF));
             }
             let partition = outcome.ok();
             if let Some(partition) = &partition {
                 partition.note_condition();
                 self.assign(partition, state);
             }
-            let hosted = &broker.replicas.hosted;
+            let hosted = &replicas.hosted;
             hosted.store(Arc::new(hosted.load().update((topic.id, *index), partition.clone())));
             if let Some(damaged) = partition.filter(|partition| partition.is_damaged()) {
-                super::repair(&broker, &damaged);
+                replicas.repair(&damaged);
             }
         }
     }
@@ -183,7 +191,7 @@ impl Applier {
             let names = topics.map(|it| &*it.name).chain(indirectly_reconfigured(old, &self.image).iter().copied());
             names.filter_map(|name| self.image.topic(name)).collect()
         };
-        let hosted = self.broker.replicas.hosted.load_full();
+        let hosted = self.replicas.hosted.load_full();
         for topic in topics {
             for partition in hosted.range((topic.id, 0)..=(topic.id, i32::MAX)).filter_map(|(_, it)| it.as_ref()) {
                 partition.configure(&self.settings(config, topic, partition.name.partition), &self.image);
@@ -192,7 +200,7 @@ impl Applier {
     }
 
     fn settings(&self, config: &BrokerConfig, topic: &Topic, index: i32) -> Settings {
-        let shared = &self.broker.shared;
+        let shared = &self.replicas.shared;
         let own = config.topic(self.image.configs(&ConfigResource::topic(&topic.name)).iter());
         Settings {
             log: log_settings(shared, &self.image, &topic.name),
@@ -214,16 +222,23 @@ impl Applier {
     }
 }
 
-async fn open_one(broker: &Broker, assigned: &Assigned<'_>, settings: Settings) -> Result<Arc<Partition>, LogError> {
+async fn open_one(
+    replicas: &Replicas,
+    assigned: &Assigned<'_>,
+    settings: Settings,
+) -> Result<Arc<Partition>, LogError> {
     let Assigned { topic, index, state } = assigned;
     let name = TopicPartition::new(topic.name.clone(), *index);
-    let directory = state.directory(broker.shared.id).unwrap_or_default();
-    let may_be_last_copy = state.isr.iter().all(|&id| id == broker.shared.id);
-    let is_electable = state.isr.contains(&broker.shared.id) || state.elr.contains(&broker.shared.id);
+    let directory = state.directory(replicas.shared.id).unwrap_or_default();
+    let may_be_last_copy = state.isr.iter().all(|&id| id == replicas.shared.id);
+    let is_electable = state.isr.contains(&replicas.shared.id) || state.elr.contains(&replicas.shared.id);
     let is_spare = state.leader.known().is_some() && !is_electable;
     let recovery = LogSettings { may_be_last_copy, is_spare, ..settings.log };
-    match broker.log_dirs.open(&name, topic.id, directory, recovery).await {
-        Ok(stored) => Ok(Partition::new(&broker.replicas, (name, topic.id), stored, &settings)),
+    match replicas.log_dirs.open(&name, topic.id, directory, recovery).await {
+        Ok(stored) => {
+            let counters = replicas.counters.of_topic(&name.topic);
+            Ok(Partition::new(&replicas.shared, &replicas.isr_changes, counters, (name, topic.id), stored, &settings))
+        }
         // Its directory has said that it is full.
         Err(error) if error.is_disk_full() => Err(error),
         Err(error) => {

@@ -9,8 +9,8 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use kraftd_wire::Uuid;
 
-use super::Partition;
-use crate::broker::Broker;
+use super::partition::Partition;
+use crate::logdirs::LogDirs;
 
 /// The broker epoch in the fetches of a replica that stands aside. No registration has it.
 pub(super) const ASIDE_EPOCH: i64 = i64::MAX;
@@ -18,14 +18,14 @@ pub(super) const ASIDE_EPOCH: i64 = i64::MAX;
 impl Partition {
     /// Asks the controller to take the replica out of the ISR, once. Another replica leads if this one did, and this one
     /// rejoins when it has caught up, unless it stands aside. The caller must know that the ISR can spare it.
-    pub(super) fn leave_isr(&self, broker: &Broker) {
-        broker.log_dirs.announce(self, Uuid::DIRECTORY_LOST);
+    pub(super) fn leave_isr(&self, log_dirs: &LogDirs) {
+        log_dirs.announce(self, Uuid::DIRECTORY_LOST);
     }
 
     /// Call this once the replica has left, or should no longer. It takes back a request that has not been sent, and lets
     /// the replica be elected again.
-    pub(super) fn end_leaving(&self, broker: &Broker) {
-        broker.log_dirs.announce(self, self.dir().id);
+    pub(super) fn end_leaving(&self, log_dirs: &LogDirs) {
+        log_dirs.announce(self, self.dir().id);
     }
 
     /// A stale replica also stands aside, since it must not be elected.

@@ -9,13 +9,13 @@ use super::read::Found;
 use crate::logdirs::LogDir;
 
 /// A check that is still to be made, and where.
-pub(super) struct Unchecked {
+pub(crate) struct Unchecked {
     pub check: ReadCheck,
     pub dir: Arc<LogDir>,
 }
 
 /// Makes the checks that may wait for a disk with one job for each directory.
-pub(super) async fn check_all<K>(all: &mut [(K, Found)]) {
+pub(crate) async fn check_all<K>(all: &mut [(K, Found)]) {
     let mut slow = Vec::<(Arc<LogDir>, Vec<(usize, ReadCheck)>)>::new();
     for (at, (_, found)) in all.iter_mut().enumerate() {
         let Some(Unchecked { check, dir }) = found.unchecked.take().map(|unchecked| *unchecked) else { continue };

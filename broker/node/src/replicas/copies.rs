@@ -8,11 +8,13 @@ use kraftd_protocol::FetchRequest;
 use kraftd_protocol::fetch_request::{FetchPartition, FetchTopic, ReplicaState};
 use kraftd_wire::{ErrorCode, LeaderEpoch, NodeId, Offset};
 
-use super::Partition;
 use super::aside::ASIDE_EPOCH;
-use super::fetch::WHOLE_LOG_READER;
-use crate::broker::Broker;
+use super::partition::Partition;
+use crate::shared::Shared;
+use crate::to_brokers::ToBrokers;
 
+/// The replica id with which Kafka lets a reader see any replica up to its log's end.
+pub(crate) const WHOLE_LOG_READER: NodeId = NodeId(-3);
 const PATIENCE: Duration = Duration::from_secs(15);
 const FETCH_BYTES: i32 = 1 << 20;
 /// For which a leader may park the fetch, as it does while it throttles.
@@ -34,23 +36,33 @@ pub(super) struct Copy {
     pub high_watermark: Offset,
 }
 
-impl Partition {
-    pub(super) async fn read_copy(
-        self: &Arc<Self>,
-        broker: &Broker,
+/// Connections for reading copies.
+pub(super) struct Copies {
+    shared: Arc<Shared>,
+    brokers: ToBrokers,
+}
+
+impl Copies {
+    pub fn new(shared: &Arc<Shared>) -> Self {
+        Self { shared: shared.clone(), brokers: ToBrokers::new(shared, "repair") }
+    }
+
+    pub async fn read(
+        &self,
+        partition: &Partition,
         (from, current_leader_epoch): (NodeId, LeaderEpoch),
         reader: Reader,
         fetch_offset: Offset,
     ) -> Result<Copy, ErrorCode> {
         let (replica_id, replica_epoch, max_wait_ms) = match reader {
             Reader::Inspector => (WHOLE_LOG_READER, -1, 0),
-            Reader::Follower => (broker.shared.id, ASIDE_EPOCH, WAIT_MS),
+            Reader::Follower => (self.shared.id, ASIDE_EPOCH, WAIT_MS),
         };
         let wanted = FetchPartition {
-            partition: self.name.partition,
+            partition: partition.name.partition,
             current_leader_epoch,
             fetch_offset,
-            log_start_offset: self.inspect(|log| log.start_offset()).unwrap_or_default(),
+            log_start_offset: partition.inspect(|log| log.start_offset()).unwrap_or_default(),
             partition_max_bytes: FETCH_BYTES,
             ..Default::default()
         };
@@ -60,10 +72,10 @@ impl Partition {
             max_wait_ms,
             min_bytes: 1,
             max_bytes: FETCH_BYTES,
-            topics: vec![FetchTopic { topic_id: self.topic_id, partitions: vec![wanted], ..Default::default() }],
+            topics: vec![FetchTopic { topic_id: partition.topic_id, partitions: vec![wanted], ..Default::default() }],
             ..Default::default()
         };
-        let answer = broker.replicas.to_copies.call(from, &request, broker.shared.after(PATIENCE)).await?;
+        let answer = self.brokers.call(from, &request, self.shared.after(PATIENCE)).await?;
         answer.error_code.into_result()?;
         let data = answer.responses.into_iter().flat_map(|topic| topic.partitions).next();
         let data = data.ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;

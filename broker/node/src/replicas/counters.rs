@@ -70,12 +70,12 @@ impl TopicCounters {
         self.records_in.fetch_add(records.unsigned_abs().into(), Relaxed);
     }
 
-    pub(super) fn note_refusal(&self) {
+    pub(crate) fn note_refusal(&self) {
         self.appends.fetch_add(1, Relaxed);
         self.failed_appends.fetch_add(1, Relaxed);
     }
 
-    pub(super) fn note_read(&self, bytes: usize, by_follower: bool) {
+    pub(crate) fn note_read(&self, bytes: usize, by_follower: bool) {
         if by_follower { &self.replication_bytes_out } else { &self.bytes_out }.fetch_add(bytes as u64, Relaxed);
     }
 }

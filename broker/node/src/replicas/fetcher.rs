@@ -13,14 +13,19 @@ use kraftd_wire::{ApiError, ErrorCode, Instant, LeaderEpoch, NodeId, Offset, Rec
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::append::Ack;
 use super::aside::ASIDE_EPOCH;
+use super::copies::Copies;
 use super::follow::Position;
-use super::offsets::{EARLIEST, LATEST};
-use super::{Ack, Key, Partition};
-use crate::broker::Broker;
+use super::lookup::{EARLIEST, LATEST};
+use super::partition::{Key, Partition};
+use super::repair::Repairs;
+use super::throttle::Throttle;
+use crate::broker_signals::BrokerSignals;
 use crate::host::Lane;
 use crate::peer::Peer;
 use crate::race::{Winner, race};
+use crate::shared::Shared;
 
 /// Most errors only mean that the leader hears of its election a moment later, so waits start short and double.
 const FIRST_BACKOFF: Duration = Duration::from_millis(4);
@@ -28,6 +33,16 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(4);
 const PATIENCE: Duration = Duration::from_millis(15);
 /// After a response of this size the next fetch will not be parked, however long it takes.
 const CATCHING_UP_BYTES: usize = 512 << 10;
+
+/// What the fetchers use of their broker.
+#[derive(Clone)]
+pub(super) struct Parts {
+    pub shared: Arc<Shared>,
+    pub signals: Arc<BrokerSignals>,
+    pub copies: Arc<Copies>,
+    pub repairs: Arc<Repairs>,
+    pub throttle: Arc<Throttle>,
+}
 
 type Orders = BTreeMap<Key, Option<(Arc<Partition>, LeaderEpoch)>>;
 
@@ -42,12 +57,12 @@ pub(super) struct Inbox {
 
 impl Inbox {
     /// Starts the fetcher for `leader`.
-    pub fn open(broker: &Arc<Broker>, leader: NodeId) -> Arc<Self> {
+    pub fn open(parts: &Parts, leader: NodeId) -> Arc<Self> {
         let aside = Arc::new(Self::default());
-        let fetcher = Fetcher { stands_aside: true, ..Fetcher::new(broker, leader) };
-        broker.shared.spawn(Lane::Data, fetcher.run(aside.clone()));
+        let fetcher = Fetcher { stands_aside: true, ..Fetcher::new(parts, leader) };
+        parts.shared.spawn(Lane::Data, fetcher.run(aside.clone()));
         let inbox = Arc::new(Self { aside: Some(aside), ..Self::default() });
-        broker.shared.spawn(Lane::Data, Fetcher::new(broker, leader).run(inbox.clone()));
+        parts.shared.spawn(Lane::Data, Fetcher::new(parts, leader).run(inbox.clone()));
         inbox
     }
 
@@ -84,7 +99,7 @@ struct Followed {
 }
 
 struct Fetcher {
-    broker: Arc<Broker>,
+    parts: Parts,
     leader: NodeId,
     stands_aside: bool,
     peer: Option<Peer>,
@@ -102,9 +117,9 @@ struct Fetcher {
 }
 
 impl Fetcher {
-    fn new(broker: &Arc<Broker>, leader: NodeId) -> Self {
+    fn new(parts: &Parts, leader: NodeId) -> Self {
         Self {
-            broker: broker.clone(),
+            parts: parts.clone(),
             leader,
             stands_aside: false,
             peer: None,
@@ -116,12 +131,12 @@ impl Fetcher {
             session_epoch: 0,
             catching_up: false,
             grace: Grace::default(),
-            rng: broker.shared.rng(),
+            rng: parts.shared.rng(),
         }
     }
 
     async fn run(mut self, inbox: Arc<Inbox>) {
-        let shared = self.broker.shared.clone();
+        let shared = self.parts.shared.clone();
         let settings = &shared.config.settings;
         let template = FetchRequest {
             replica_id: shared.id,
@@ -163,7 +178,7 @@ impl Fetcher {
 
     /// Doubles `backoff`, and says whether it has just reached its limit, which is when a failure is worth a line.
     fn lengthen(&self, backoff: &mut Duration) -> bool {
-        let limit = millis(self.broker.shared.config.settings.get(key::REPLICA_FETCH_BACKOFF_MS)).max(FIRST_BACKOFF);
+        let limit = millis(self.parts.shared.config.settings.get(key::REPLICA_FETCH_BACKOFF_MS)).max(FIRST_BACKOFF);
         let before = std::mem::replace(backoff, (*backoff * 2).clamp(FIRST_BACKOFF, limit));
         before < limit && *backoff == limit
     }
@@ -182,7 +197,7 @@ impl Fetcher {
                 self.followed.insert(key, Followed { partition, position, backoff: Duration::ZERO });
             }
         }
-        let now = self.broker.shared.now().instant;
+        let now = self.parts.shared.now().instant;
         self.stale.extend(self.resting.extract_if(.., |_, until| *until <= now).map(|(key, _)| key));
     }
 
@@ -197,7 +212,7 @@ impl Fetcher {
             let followed = self.followed.get_mut(&key).filter(|_| !self.resting.contains_key(&key));
             let fetch = followed.and_then(|it| {
                 let Some(fetch) = it.partition.next_fetch(it.position.epoch, partition_max_bytes).ok()? else {
-                    self.resting.insert(key, self.broker.shared.after(FIRST_BACKOFF));
+                    self.resting.insert(key, self.parts.shared.after(FIRST_BACKOFF));
                     return None;
                 };
                 it.position.offset = fetch.fetch_offset;
@@ -224,9 +239,9 @@ impl Fetcher {
             partitions,
             ..Default::default()
         });
-        let until_return_ms = (self.next_return() - self.broker.shared.now().instant).as_millis().saturating_add(1);
+        let until_return_ms = (self.next_return() - self.parts.shared.now().instant).as_millis().saturating_add(1);
         let replica_id = template.replica_id;
-        let replica_epoch = if self.stands_aside { ASIDE_EPOCH } else { **self.broker.signals.epoch.peek() };
+        let replica_epoch = if self.stands_aside { ASIDE_EPOCH } else { **self.parts.signals.epoch.peek() };
         FetchRequest {
             replica_state: ReplicaState { replica_id, replica_epoch, ..Default::default() },
             max_wait_ms: template.max_wait_ms.min(until_return_ms.try_into().unwrap_or(i32::MAX)),
@@ -239,7 +254,7 @@ impl Fetcher {
     }
 
     fn peer(&mut self) -> Result<&mut Peer, String> {
-        let shared = &self.broker.shared;
+        let shared = &self.parts.shared;
         let listener = &shared.config.inter_broker_listener_name;
         let endpoint = shared.metadata.peek().image.broker(self.leader).and_then(|broker| broker.endpoint(listener));
         let endpoint =
@@ -255,7 +270,7 @@ impl Fetcher {
         inbox: &Inbox,
         timeout: Duration,
     ) -> Result<Option<FetchResponse>, String> {
-        let shared = self.broker.shared.clone();
+        let shared = self.parts.shared.clone();
         let patience = if self.catching_up { millis(request.max_wait_ms) + timeout } else { PATIENCE };
         let safe_until = shared.after(self.grace.0);
         let interrupted = async {
@@ -312,7 +327,15 @@ impl Fetcher {
         }
         data.error_code.into_result()?;
         if let Some(Records::Memory(records)) = &mut data.records {
-            *records = partition.confirm_gaps(&self.broker, position, records.clone(), data.high_watermark).await?;
+            *records = partition
+                .confirm_gaps(
+                    &self.parts.copies,
+                    &self.parts.signals.applied,
+                    position,
+                    records.clone(),
+                    data.high_watermark,
+                )
+                .await?;
         }
         let taken = partition.take_fetched(position, data).await;
         // Even an answer that was only partly written can leave the log stale.
@@ -321,11 +344,11 @@ impl Fetcher {
         }
         let taken = taken?;
         if taken.needs_repair {
-            super::repair(&self.broker, &partition);
+            self.parts.repairs.start(&partition);
         }
         followed.backoff = Duration::ZERO;
         if taken.throttled_bytes > 0 {
-            let (throttle, now) = (&self.broker.replicas.follower_throttle, self.broker.shared.now().instant);
+            let (throttle, now) = (&self.parts.throttle, self.parts.shared.now().instant);
             throttle.charge(taken.throttled_bytes, now);
             if let Some(until) = throttle.blocked_until(now).filter(|_| taken.may_be_held) {
                 self.resting.insert(key, until);
@@ -340,7 +363,7 @@ impl Fetcher {
             let (partition, leader) = (&followed.partition.name, self.leader);
             tracing::warn!(%partition, %leader, %error, "cannot replicate a partition; still trying");
         }
-        self.resting.insert(key, self.broker.shared.after(followed.backoff));
+        self.resting.insert(key, self.parts.shared.after(followed.backoff));
         self.followed.insert(key, followed);
     }
 
@@ -356,8 +379,8 @@ impl Fetcher {
             vec![ListOffsetsPartition { partition_index, current_leader_epoch, timestamp, ..Default::default() }];
         let topics =
             vec![ListOffsetsTopic { name: partition.name.topic.to_string(), partitions, ..Default::default() }];
-        let request = ListOffsetsRequest { replica_id: self.broker.shared.id, topics, ..Default::default() };
-        let deadline = self.broker.shared.after(timeout);
+        let request = ListOffsetsRequest { replica_id: self.parts.shared.id, topics, ..Default::default() };
+        let deadline = self.parts.shared.after(timeout);
         let unreachable = |cause: String| ErrorCode::NETWORK_EXCEPTION.with(cause);
         let response = self.peer().map_err(unreachable)?.call(&request, deadline).await;
         let response = response.map_err(|error| unreachable(error.to_string()))?;

@@ -11,10 +11,9 @@ use kraftd_replication::{OutOfRange, recover_out_of_range, truncation_point};
 use kraftd_wire::batch::Batch;
 use kraftd_wire::{ApiError, ErrorCode, LeaderEpoch, Offset, Records, millis};
 
-use super::append::{Acks, Until};
+use super::append::{Ack, Acks, Until};
 use super::fetcher::Inbox;
-use super::partition::{Open, Role};
-use super::{Ack, Partition};
+use super::partition::{Open, Partition, Role};
 
 /// The high watermark in a fetch that gives none.
 pub(super) const UNTOLD: Offset = Offset(i64::MAX);

@@ -15,9 +15,9 @@ use kraftd_protocol::{DescribeLogDirsRequest, DescribeLogDirsResponse};
 use kraftd_replication::{Guess, Others, Stance};
 use kraftd_wire::{ErrorCode, NodeId, TopicPartition};
 
-use super::{Key, Partition};
-use crate::broker::Broker;
-use crate::logdirs::LogDir;
+use super::hosted::Replicas;
+use super::partition::{Key, Partition};
+use crate::logdirs::{LogDir, LogDirs};
 use crate::to_brokers::ToBrokers;
 
 /// For another broker to say whether it has room.
@@ -60,30 +60,26 @@ struct Yielding {
 }
 
 /// Runs for as long as the broker does.
-pub(crate) async fn yield_while_full(broker: Arc<Broker>, dir: Arc<LogDir>) {
+pub(crate) async fn yield_while_full(replicas: Arc<Replicas>, dir: Arc<LogDir>) {
     let is_full = &dir.reserve.is_full;
     loop {
         is_full.wait_until(|is_full| **is_full).await;
-        let peers = ToBrokers::new(&broker.shared, "room");
+        let peers = ToBrokers::new(&replicas.shared, "room");
         let mut yielding = BTreeMap::new();
         let mut guesses = BTreeMap::new();
         while **is_full.peek() && dir.is_online() {
-            let partitions = dir.partitions(&broker);
-            let rooms = ask_for_room(&broker, &peers, &partitions).await;
+            let partitions = replicas.in_dir(&dir);
+            let rooms = ask_for_room(&replicas, &peers, &partitions).await;
             let earlier = std::mem::take(&mut yielding);
-            yielding = take_stances(&broker, partitions, &rooms, earlier, &mut guesses);
+            yielding = take_stances(&replicas, partitions, &rooms, earlier, &mut guesses);
             let pause = if yielding.values().any(|it| it.is_leaving) { SHORT_PAUSE } else { LONG_PAUSE };
-            broker.shared.until(broker.shared.after(pause), is_full.wait_until(|is_full| !**is_full)).await;
+            replicas.shared.until(replicas.shared.after(pause), is_full.wait_until(|is_full| !**is_full)).await;
         }
-        yielding.into_values().for_each(|it| it.end(&broker));
+        yielding.into_values().for_each(|it| it.end(&replicas.log_dirs));
         if !dir.is_online() {
             return;
         }
     }
-}
-
-fn state_of<'a>(image: &'a Image, partition: &Partition) -> Option<&'a State> {
-    image.topic_by_id(partition.topic_id)?.partition(partition.name.partition)
 }
 
 /// The other members of the ISR that the controller could elect.
@@ -94,16 +90,16 @@ fn electable<'a>(image: &'a Image, state: &'a State, own: NodeId) -> impl Iterat
     })
 }
 
-async fn ask_for_room(broker: &Broker, peers: &ToBrokers, partitions: &[Arc<Partition>]) -> BTreeMap<NodeId, Room> {
-    let metadata = broker.signals.applied.get();
+async fn ask_for_room(replicas: &Replicas, peers: &ToBrokers, partitions: &[Arc<Partition>]) -> BTreeMap<NodeId, Room> {
+    let metadata = replicas.signals.applied.get();
     let mut questions = BTreeMap::<NodeId, BTreeMap<&str, Vec<i32>>>::new();
     for partition in partitions {
-        let Some(state) = state_of(&metadata.image, partition) else { continue };
-        for id in electable(&metadata.image, state, broker.shared.id) {
+        let Some(state) = partition.state_in(&metadata.image) else { continue };
+        for id in electable(&metadata.image, state, replicas.shared.id) {
             questions.entry(id).or_default().entry(&partition.name.topic).or_default().push(partition.name.partition);
         }
     }
-    let deadline = broker.shared.after(PATIENCE);
+    let deadline = replicas.shared.after(PATIENCE);
     let mut calls = Vec::new();
     for (id, topics) in questions {
         let topics = topics.into_iter().map(|(topic, partitions)| DescribableLogDirTopic {
@@ -119,17 +115,17 @@ async fn ask_for_room(broker: &Broker, peers: &ToBrokers, partitions: &[Arc<Part
 
 /// Acts for each partition, and returns those that yield.
 fn take_stances(
-    broker: &Broker,
+    replicas: &Replicas,
     partitions: Vec<Arc<Partition>>,
     rooms: &BTreeMap<NodeId, Room>,
     mut earlier: BTreeMap<Key, Yielding>,
     guesses: &mut BTreeMap<Key, Guess>,
 ) -> BTreeMap<Key, Yielding> {
-    let metadata = broker.signals.applied.get();
-    let own = broker.shared.id;
+    let metadata = replicas.signals.applied.get();
+    let own = replicas.shared.id;
     let mut yielding = BTreeMap::new();
     for partition in partitions {
-        let Some(state) = state_of(&metadata.image, &partition) else { continue };
+        let Some(state) = partition.state_in(&metadata.image) else { continue };
         let mut others = Others::default();
         let mut withheld = 0;
         for id in electable(&metadata.image, state, own) {
@@ -153,21 +149,21 @@ fn take_stances(
         }
         partition.stand_aside(true);
         if is_leaving {
-            partition.leave_isr(broker);
+            partition.leave_isr(&replicas.log_dirs);
         } else if was_leaving {
-            partition.end_leaving(broker);
+            partition.end_leaving(&replicas.log_dirs);
         }
         yielding.insert(partition.key(), Yielding { partition, is_leaving });
     }
-    earlier.into_values().for_each(|it| it.end(broker));
+    earlier.into_values().for_each(|it| it.end(&replicas.log_dirs));
     yielding
 }
 
 impl Yielding {
-    fn end(self, broker: &Broker) {
+    fn end(self, log_dirs: &LogDirs) {
         self.partition.stand_aside(false);
         if self.is_leaving {
-            self.partition.end_leaving(broker);
+            self.partition.end_leaving(log_dirs);
         }
     }
 }

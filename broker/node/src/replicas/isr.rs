@@ -12,8 +12,8 @@ use kraftd_wire::{ErrorCode, NodeId, millis};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{Key, Partition};
-use crate::broker::Broker;
+use super::hosted::Replicas;
+use super::partition::{Key, Partition};
 use crate::to_controller::ToController;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
@@ -84,29 +84,29 @@ impl Partition {
 }
 
 /// Runs for as long as the broker does.
-pub(crate) async fn maintain_isrs(broker: Arc<Broker>) {
-    futures::future::join(send_changes(&broker), check_lag(&broker)).await;
+pub(crate) async fn maintain_isrs(replicas: Arc<Replicas>) {
+    futures::future::join(send_changes(&replicas), check_lag(&replicas)).await;
 }
 
-async fn check_lag(broker: &Broker) {
-    let interval = (millis(broker.shared.config.settings.get(REPLICA_LAG_TIME_MAX_MS)) / 2).max(BACKOFF);
+async fn check_lag(replicas: &Replicas) {
+    let interval = (millis(replicas.shared.config.settings.get(REPLICA_LAG_TIME_MAX_MS)) / 2).max(BACKOFF);
     loop {
-        broker.shared.sleep(interval).await;
-        for partition in broker.replicas.all().iter().filter(|partition| partition.leader_epoch().is_some()) {
+        replicas.shared.sleep(interval).await;
+        for partition in replicas.all().iter().filter(|partition| partition.leader_epoch().is_some()) {
             partition.drop_laggards();
         }
     }
 }
 
-async fn send_changes(broker: &Broker) {
-    let mut controller = ToController::new(&broker.shared, "isr");
+async fn send_changes(replicas: &Replicas) {
+    let mut controller = ToController::new(&replicas.shared, "isr");
     loop {
-        let changes = broker.replicas.isr_changes.next().await;
-        let request = request_for(&changes, broker.shared.id, **broker.signals.epoch.peek());
-        let response = controller.call(&request, broker.shared.after(REQUEST_TIMEOUT), |it| it.error_code).await;
+        let changes = replicas.isr_changes.next().await;
+        let request = request_for(&changes, replicas.shared.id, **replicas.signals.epoch.peek());
+        let response = controller.call(&request, replicas.shared.after(REQUEST_TIMEOUT), |it| it.error_code).await;
         let mut answers = response.map(answers_in).unwrap_or_default();
         if answers.len() < changes.len() || answers.values().any(Result::is_err) {
-            broker.shared.sleep(BACKOFF).await;
+            replicas.shared.sleep(BACKOFF).await;
         }
         for (key, (partition, proposal)) in changes {
             partition.take_answer(proposal, answers.remove(&key).unwrap_or(Err(ErrorCode::REQUEST_TIMED_OUT)));

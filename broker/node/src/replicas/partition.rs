@@ -16,9 +16,11 @@ use super::fetcher::Inbox;
 use super::isr;
 use super::throttle::Throttled;
 use super::watch::{Change, Ticket};
-use crate::broker::Broker;
 use crate::logdirs::LogDir;
 use crate::shared::Shared;
+
+/// A partition, by the id of its topic: a name can come back as another topic.
+pub(super) type Key = (Uuid, i32);
 
 /// A replica on this broker. It has no task, thread or timer of its own.
 pub struct Partition {
@@ -30,7 +32,7 @@ pub struct Partition {
     /// Copies of what the lock guards, for the work that is done before it is taken.
     leads_in: AtomicI32,
     is_under_min_isr: AtomicBool,
-    pub(super) batch_rules: ArcSwap<batch::Rules>,
+    pub(crate) batch_rules: ArcSwap<batch::Rules>,
     pub(super) min_isr: AtomicUsize,
     pub(super) fetcher: Mutex<Option<(Weak<Inbox>, LeaderEpoch)>>,
     /// Copies of what the log says of itself, as of [`Partition::note_condition`].
@@ -39,7 +41,7 @@ pub struct Partition {
     pub(super) is_in_repair: AtomicBool,
     /// Whether it fetches in a way that keeps it out of the ISR.
     pub(super) stands_aside: AtomicBool,
-    pub(super) counters: Arc<TopicCounters>,
+    pub(crate) counters: Arc<TopicCounters>,
     last_gauges: Mutex<Option<LogGauges>>,
     /// Once closed, the error that requests get.
     state: Mutex<Result<Open, ErrorCode>>,
@@ -103,7 +105,9 @@ impl Brokers for Registered<'_> {
 
 impl Partition {
     pub(super) fn new(
-        replicas: &super::Replicas,
+        shared: &Arc<Shared>,
+        isr_changes: &Arc<isr::Queue>,
+        counters: Arc<TopicCounters>,
         (name, topic_id): (TopicPartition, Uuid),
         (dir, log): (Arc<LogDir>, Log),
         settings: &Settings,
@@ -118,12 +122,12 @@ impl Partition {
             watchers: Vec::new(),
         };
         Arc::new(Self {
-            counters: replicas.counters.of_topic(&name.topic),
+            counters,
             last_gauges: Mutex::default(),
             name,
             topic_id,
-            shared: replicas.shared.clone(),
-            isr_changes: Arc::downgrade(&replicas.isr_changes),
+            shared: shared.clone(),
+            isr_changes: Arc::downgrade(isr_changes),
             dir: ArcSwap::new(dir),
             leads_in: AtomicI32::new(LeaderEpoch::NONE.0),
             is_under_min_isr: false.into(),
@@ -138,7 +142,7 @@ impl Partition {
         })
     }
 
-    pub(super) fn key(&self) -> super::Key {
+    pub(super) fn key(&self) -> Key {
         (self.topic_id, self.name.partition)
     }
 
@@ -177,9 +181,9 @@ impl Partition {
         }
     }
 
-    /// What the metadata that the broker has acted on says of the partition.
-    pub(super) fn state(&self, broker: &Broker) -> Option<kraftd_metadata::Partition> {
-        broker.signals.applied.peek().image.topic_by_id(self.topic_id)?.partition(self.name.partition).cloned()
+    /// What `image` says of the partition.
+    pub(super) fn state_in<'a>(&self, image: &'a Image) -> Option<&'a kraftd_metadata::Partition> {
+        image.topic_by_id(self.topic_id)?.partition(self.name.partition)
     }
 
     /// Runs `work` under the lock, and then wakes whoever waits for what it changed.
@@ -225,7 +229,12 @@ impl Partition {
     /// Shows the log, unless the partition is closed. Unlike [`Partition::with_log`], it wakes no one and asks for no
     /// flush, so a simulation that looks behaves as one that does not.
     pub fn inspect<T>(&self, look: impl FnOnce(&Log) -> T) -> Option<T> {
-        self.state.lock().as_ref().ok().map(|open| look(&open.log))
+        self.try_inspect(look).ok()
+    }
+
+    /// The same, with the error that a request gets once the partition is closed.
+    pub(crate) fn try_inspect<T>(&self, look: impl FnOnce(&Log) -> T) -> Result<T, ErrorCode> {
+        self.state.lock().as_ref().map(|open| look(&open.log)).map_err(|closed| *closed)
     }
 
     /// The log's figures. While the lock is taken, they are those of the last time that it was not.
@@ -380,4 +389,9 @@ impl Open {
     pub fn announce(&mut self, change: Change) {
         self.watchers.retain(|watcher| watcher.upgrade().inspect(|ticket| ticket.mark(change)).is_some());
     }
+}
+
+/// Whether only coordinators write this topic.
+pub(crate) fn is_internal(topic: &str) -> bool {
+    matches!(topic, "__consumer_offsets" | "__transaction_state" | "__share_group_state")
 }

@@ -16,7 +16,7 @@ use super::watch::{Change, Ticket};
 
 /// Who fetches.
 #[derive(Debug, Clone)]
-pub(super) enum Fetcher {
+pub(crate) enum Fetcher {
     Follower {
         id: NodeId,
         broker_epoch: i64,
@@ -32,7 +32,7 @@ pub(super) enum Fetcher {
 
 /// One look at one partition.
 #[derive(Clone)]
-pub(super) struct Query {
+pub(crate) struct Query {
     pub fetcher: Fetcher,
     pub wanted: FetchPartition,
     pub max_bytes: usize,
@@ -54,7 +54,7 @@ impl Query {
 }
 
 /// What a look found.
-pub(super) struct Found {
+pub(crate) struct Found {
     pub data: PartitionData,
     /// The records were not written lately.
     pub cold: bool,
@@ -102,7 +102,7 @@ impl Found {
 
 impl Partition {
     /// Reads on this thread if that needs no disk, and otherwise on the directory's pool.
-    pub(super) async fn read(self: &Arc<Self>, query: Query) -> Result<Found, ErrorCode> {
+    pub(crate) async fn read(self: &Arc<Self>, query: Query) -> Result<Found, ErrorCode> {
         let hot =
             |open: &mut Open, now| query.needs_no_disk(&open.log).then(|| self.look(open, &query, now)).transpose();
         if let Some(found) = self.change(hot)? {

@@ -11,11 +11,12 @@ use kraftd_replication::repair::{Action, Event, Need, Obstacle, Refusal, Repair,
 use kraftd_wire::{ErrorCode, Instant, LeaderEpoch, NodeId, Offset, millis};
 use tokio::sync::Semaphore;
 
-use super::Partition;
-use super::copies::{Copy, Reader};
-use super::partition::Open;
-use crate::broker::Broker;
+use super::copies::{Copies, Copy, Reader};
+use super::partition::{Open, Partition};
+use crate::broker_signals::BrokerSignals;
 use crate::host::Lane;
+use crate::logdirs::LogDirs;
+use crate::shared::Shared;
 
 /// For the controller to elect another leader.
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -24,34 +25,51 @@ const THROTTLED_PATIENCE: Duration = Duration::from_secs(600);
 /// Of each kind. Each has a table of keys, and files of its own.
 const AT_ONCE: usize = 2;
 
-/// Stale replicas queue apart, since they copy under a throttle and nobody waits to read them.
-pub(super) struct Turns {
-    damaged: Semaphore,
-    stale: Semaphore,
+/// The repairs of one broker's replicas.
+pub(super) struct Repairs {
+    shared: Arc<Shared>,
+    signals: Arc<BrokerSignals>,
+    log_dirs: Arc<LogDirs>,
+    copies: Arc<Copies>,
+    damaged_turns: Semaphore,
+    /// Stale replicas queue apart, since they copy under a throttle and nobody waits to read them.
+    stale_turns: Semaphore,
 }
 
-impl Default for Turns {
-    fn default() -> Self {
-        Self { damaged: Semaphore::new(AT_ONCE), stale: Semaphore::new(AT_ONCE) }
+impl Repairs {
+    pub fn new(
+        shared: &Arc<Shared>,
+        signals: &Arc<BrokerSignals>,
+        log_dirs: &Arc<LogDirs>,
+        copies: &Arc<Copies>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            shared: shared.clone(),
+            signals: signals.clone(),
+            log_dirs: log_dirs.clone(),
+            copies: copies.clone(),
+            damaged_turns: Semaphore::new(AT_ONCE),
+            stale_turns: Semaphore::new(AT_ONCE),
+        })
     }
-}
 
-/// Has whatever is wrong with the replica repaired, unless that is under way.
-pub(crate) fn repair(broker: &Arc<Broker>, partition: &Arc<Partition>) {
-    if !partition.is_in_repair.swap(true, SeqCst) {
-        let driver = Driver {
-            broker: broker.clone(),
-            partition: partition.clone(),
-            job: None,
-            epoch: LeaderEpoch::NONE,
-            preferred: Offset(0),
-        };
-        broker.shared.spawn(Lane::Data, driver.run());
+    /// Has whatever is wrong with the replica repaired, unless that is under way.
+    pub fn start(self: &Arc<Self>, partition: &Arc<Partition>) {
+        if !partition.is_in_repair.swap(true, SeqCst) {
+            let driver = Driver {
+                repairs: self.clone(),
+                partition: partition.clone(),
+                job: None,
+                epoch: LeaderEpoch::NONE,
+                preferred: Offset(0),
+            };
+            self.shared.spawn(Lane::Data, driver.run());
+        }
     }
 }
 
 struct Driver {
-    broker: Arc<Broker>,
+    repairs: Arc<Repairs>,
     partition: Arc<Partition>,
     job: Option<Rebuild>,
     /// The leader epoch in which the job began.
@@ -62,21 +80,21 @@ struct Driver {
 
 impl Driver {
     async fn run(mut self) {
-        let broker = self.broker.clone();
+        let repairs = self.repairs.clone();
         // Damage can be found while the image that brings the partition is still being applied.
-        let offset = broker.shared.metadata.peek().offset;
-        broker.signals.applied.wait_until(|applied| applied.offset >= offset).await;
+        let offset = repairs.shared.metadata.peek().offset;
+        repairs.signals.applied.wait_until(|applied| applied.offset >= offset).await;
         let mut repair = Repair::default();
         let mut action = Action::Survey;
         let mut turn = None;
         let mut said = None;
-        while let Some(situation) = self.situation(&broker.signals.applied.peek().image) {
+        while let Some(situation) = self.situation(&repairs.signals.applied.peek().image) {
             let event = match action {
                 Action::Survey => {
                     self.drop_job().await;
                     drop(turn.take());
-                    let turns = &broker.replicas.repair_turns;
-                    let queue = if self.partition.is_stale.load(SeqCst) { &turns.stale } else { &turns.damaged };
+                    let is_stale = self.partition.is_stale.load(SeqCst);
+                    let queue = if is_stale { &repairs.stale_turns } else { &repairs.damaged_turns };
                     turn = queue.acquire().await.ok();
                     self.survey().await
                 }
@@ -104,8 +122,8 @@ impl Driver {
                 }
                 Action::Finish => return,
             };
-            let situation = self.situation(&broker.signals.applied.peek().image).unwrap_or(situation);
-            action = repair.step(event, &situation, broker.shared.now().instant);
+            let situation = self.situation(&repairs.signals.applied.peek().image).unwrap_or(situation);
+            action = repair.step(event, &situation, repairs.shared.now().instant);
             tracing::debug!(partition = %self.partition.name, ?event, ?action, "repairing");
         }
         self.drop_job().await;
@@ -113,7 +131,7 @@ impl Driver {
 
     /// `None` once the replica is no longer this broker's.
     fn situation(&self, image: &Image) -> Option<Situation> {
-        let own = self.broker.shared.id;
+        let own = self.repairs.shared.id;
         let name = &self.partition.name;
         let state = image.topic_by_id(self.partition.topic_id)?.partition(name.partition)?;
         let standing = |id: NodeId| match id {
@@ -123,7 +141,7 @@ impl Driver {
             _ => Standing::Outside,
         };
         let others = state.replicas.iter().filter(|&&id| id != own).map(|&id| Source { id, standing: standing(id) });
-        let settings = self.broker.shared.settings(image);
+        let settings = self.repairs.shared.settings(image);
         let config = settings.topic(image.configs(&ConfigResource::topic(&name.topic)).iter());
         state.replicas.contains(&own).then(|| Situation {
             own: standing(own),
@@ -144,8 +162,8 @@ impl Driver {
 
     async fn wait(&self, situation: &Situation, until: Instant) -> Event {
         let changed =
-            self.broker.signals.applied.wait_until(|it| self.situation(&it.image).as_ref() != Some(situation));
-        self.broker.shared.until(until, changed).await;
+            self.repairs.signals.applied.wait_until(|it| self.situation(&it.image).as_ref() != Some(situation));
+        self.repairs.shared.until(until, changed).await;
         Event::Done
     }
 
@@ -180,7 +198,7 @@ impl Driver {
     }
 
     async fn survey(&mut self) -> Event {
-        let config = self.broker.shared.settings(&self.broker.signals.applied.peek().image);
+        let config = self.repairs.shared.settings(&self.repairs.signals.applied.peek().image);
         let memory_bytes = usize::try_from(config.get(key::LOG_CLEANER_DEDUPE_BUFFER_SIZE)).unwrap_or(0);
         let partition = self.partition.clone();
         let preferred = self.preferred;
@@ -239,11 +257,11 @@ impl Driver {
 
     /// Some of the source's records from `offset` on.
     async fn fetch(&self, source: Source, need: Need, offset: Offset) -> Result<Copy, Refusal> {
-        let shared = &self.broker.shared;
+        let shared = &self.repairs.shared;
         let deadline = shared.after(THROTTLED_PATIENCE);
         let mut reader = if need == Need::Refresh { Reader::Follower } else { Reader::Inspector };
         loop {
-            let copy = match self.partition.read_copy(&self.broker, (source.id, self.epoch), reader, offset).await {
+            let copy = match self.repairs.copies.read(&self.partition, (source.id, self.epoch), reader, offset).await {
                 Ok(copy) => copy,
                 Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED) if reader == Reader::Inspector => {
                     reader = Reader::Follower;
@@ -267,15 +285,15 @@ impl Driver {
     /// Only an answer without an error says where a log starts.
     async fn why_out_of_range(&self, source: Source, offset: Offset) -> Refusal {
         let Some(committed) = self.partition.inspect(|log| log.high_watermark()) else { return Refusal::Lacks };
-        match self.partition.read_copy(&self.broker, (source.id, self.epoch), Reader::Inspector, committed).await {
+        match self.repairs.copies.read(&self.partition, (source.id, self.epoch), Reader::Inspector, committed).await {
             Ok(copy) if copy.log_start > offset => Refusal::Deleted(copy.log_start),
             _ => Refusal::Lacks,
         }
     }
 
     fn has_its_disk(&self, id: NodeId) -> bool {
-        let directory = self.partition.state(&self.broker).and_then(|state| state.directory(id));
-        let metadata = self.broker.signals.applied.peek();
+        let metadata = self.repairs.signals.applied.peek();
+        let directory = self.partition.state_in(&metadata.image).and_then(|state| state.directory(id));
         metadata.image.broker(id).zip(directory).is_some_and(|(broker, directory)| broker.has_online_dir(directory))
     }
 
@@ -325,12 +343,12 @@ impl Driver {
     }
 
     async fn hand_over(&mut self) -> Event {
-        let Self { broker, partition, .. } = self;
+        let Self { repairs, partition, .. } = self;
         tracing::warn!("The followers of {} cannot get past its damage, so one of them takes over", partition.name);
-        partition.leave_isr(broker);
-        let moved = broker.signals.applied.wait_until(|_| partition.leader_epoch().is_none());
-        broker.shared.until(broker.shared.after(PATIENCE), moved).await;
-        partition.end_leaving(broker);
+        partition.leave_isr(&repairs.log_dirs);
+        let moved = repairs.signals.applied.wait_until(|_| partition.leader_epoch().is_none());
+        repairs.shared.until(repairs.shared.after(PATIENCE), moved).await;
+        partition.end_leaving(&repairs.log_dirs);
         Event::Done
     }
 }

@@ -15,7 +15,7 @@ const SLOT_BYTES: usize = 320;
 
 /// A topic as a fetch names it: by id from version 13.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum TopicKey {
+pub(crate) enum TopicKey {
     Id(Uuid),
     Name(Arc<str>),
 }
@@ -37,10 +37,10 @@ impl TopicKey {
     }
 }
 
-pub(super) type SlotKey = (TopicKey, i32);
+pub(crate) type SlotKey = (TopicKey, i32);
 
 /// One partition of a session.
-pub(super) struct Slot {
+pub(crate) struct Slot {
     pub wanted: FetchPartition,
     /// Its place in the response. One that got records goes to the back, so that a size limit starves none.
     pub turn: u64,
@@ -51,7 +51,7 @@ pub(super) struct Slot {
 
 /// The partitions of a session, or of one fetch that has none.
 #[derive(Default)]
-pub(super) struct Interest {
+pub(crate) struct Interest {
     pub slots: BTreeMap<SlotKey, Slot>,
     /// The slots that the next look must visit.
     pub due: BTreeSet<SlotKey>,

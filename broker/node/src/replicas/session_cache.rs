@@ -60,7 +60,7 @@ impl Room {
 }
 
 /// A broker's sessions. A stripe is locked only to take one out and to put it back, and never two at once.
-pub(super) struct Cache {
+pub(crate) struct Cache {
     stripes: [Mutex<Stripe>; STRIPES as usize],
     sessions: Room,
     bytes: Room,
@@ -69,7 +69,7 @@ pub(super) struct Cache {
 }
 
 /// A session while one fetch uses it. Dropped without [`Lease::finish`], it ends the session.
-pub(super) struct Lease<'a> {
+pub(crate) struct Lease<'a> {
     cache: &'a Cache,
     /// 0 for a fetch that has no session.
     pub id: i32,

@@ -12,16 +12,15 @@ use kraftd_protocol::ListOffsetsRequest;
 use kraftd_protocol::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kraftd_wire::{ErrorCode, Instant, LeaderEpoch, NodeId};
 
-use super::Partition;
-use super::offsets::{DEBUGGING_REPLICA, EARLIEST};
+use super::lookup::{DEBUGGING_REPLICA, EARLIEST};
+use super::partition::Partition;
 use crate::to_brokers::ToBrokers;
 
 /// How long a follower may take to answer. A producer that is sent away for want of it only tries again.
 const PATIENCE: Duration = Duration::from_secs(2);
 
 impl Partition {
-    /// Whether no other replica had taken a write as this one's successor when the call began. `false` if that is
-    /// not known by `deadline`.
+    /// Asks the followers of which the next leader must be one.
     pub(super) async fn still_leads(
         self: &Arc<Self>,
         epoch: LeaderEpoch,

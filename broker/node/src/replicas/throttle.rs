@@ -10,13 +10,13 @@ const BURST: Duration = Duration::from_secs(1);
 
 /// The rates that hold for this broker's replica of a partition, where its topic's settings name it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Throttled {
+pub(crate) struct Throttled {
     pub leader_rate: Option<i64>,
     pub follower_rate: Option<i64>,
 }
 
 /// Whether `entries`, each `*` or `PARTITION:BROKER`, name this replica.
-pub(super) fn names_replica(entries: &[String], index: i32, broker: NodeId) -> bool {
+pub(crate) fn names_replica(entries: &[String], index: i32, broker: NodeId) -> bool {
     let parse = |entry: &str| {
         let (partition, broker) = entry.split_once(':')?;
         Some((partition.trim().parse().ok()?, NodeId(broker.trim().parse().ok()?)))
@@ -26,7 +26,7 @@ pub(super) fn names_replica(entries: &[String], index: i32, broker: NodeId) -> b
 
 /// A rate of bytes. They are charged after they have been sent, and the debt delays the next ones.
 #[derive(Debug, Default)]
-pub(super) struct Throttle {
+pub(crate) struct Throttle {
     /// 0 for no limit.
     bytes_per_second: AtomicU64,
     /// In microseconds of the host's clock.

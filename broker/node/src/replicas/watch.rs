@@ -10,7 +10,7 @@ use super::session::SlotKey;
 
 /// What happened to a partition.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Change {
+pub(crate) struct Change {
     pub appended: bool,
     /// The high watermark or the last stable offset moved.
     pub committed: bool,
@@ -26,7 +26,7 @@ impl Change {
 
 /// The changed partitions of one fetch session.
 #[derive(Default)]
-pub(super) struct Watch {
+pub(crate) struct Watch {
     changed: Mutex<Vec<SlotKey>>,
     wake: Notify,
     /// Which changes end a wait. The others are reported whenever the fetch is answered.
@@ -51,7 +51,7 @@ impl Watch {
 }
 
 /// One partition's place in a [`Watch`]. The partition holds it weakly, so dropping it ends the watching.
-pub(super) struct Ticket {
+pub(crate) struct Ticket {
     watch: Arc<Watch>,
     key: SlotKey,
     listed: AtomicBool,

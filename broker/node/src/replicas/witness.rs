@@ -10,10 +10,11 @@ use bytes::Bytes;
 use kraftd_wire::batch::{Batch, batches};
 use kraftd_wire::{ApiError, ErrorCode, Offset};
 
-use super::Partition;
-use super::copies::Reader;
+use super::copies::{Copies, Reader};
 use super::follow::Position;
-use crate::broker::Broker;
+use super::partition::Partition;
+use crate::shared::Metadata;
+use crate::signal::Signal;
 
 /// The ranges of offsets from `from` on that `records` pass over, and where the records end.
 fn gaps(records: &[u8], from: Offset) -> (Vec<Range<Offset>>, Offset) {
@@ -48,7 +49,8 @@ impl Partition {
     /// The leader's records as far as their gaps are confirmed, or those of a replica in sync that has more.
     pub(super) async fn confirm_gaps(
         self: &Arc<Self>,
-        broker: &Broker,
+        copies: &Copies,
+        applied: &Signal<Metadata>,
         from: Position,
         records: Bytes,
         high_watermark: Offset,
@@ -57,15 +59,15 @@ impl Partition {
             return Ok(records);
         }
         let Some(gap) = gaps(&records, from.offset).0.into_iter().next() else { return Ok(records) };
-        let Some(state) = self.state(broker) else { return Ok(records) };
+        let Some(state) = self.state_in(&applied.peek().image).cloned() else { return Ok(records) };
         let witnesses =
-            Vec::from_iter(state.isr.iter().copied().filter(|&id| id != state.leader && id != broker.shared.id));
+            Vec::from_iter(state.isr.iter().copied().filter(|&id| id != state.leader && id != self.shared.id));
         // Compaction stays below the high watermark. With no witness, that and the order of the batches is all to go by.
         if witnesses.is_empty() && gap.start < high_watermark {
             return Ok(records);
         }
         for id in witnesses {
-            let Ok(copy) = self.read_copy(broker, (id, from.epoch), Reader::Inspector, from.offset).await else {
+            let Ok(copy) = copies.read(self, (id, from.epoch), Reader::Inspector, from.offset).await else {
                 continue;
             };
             let chosen = choose(&records, &copy.records, from.offset, high_watermark);

@@ -1,5 +1,7 @@
 //! The Produce request: validate, append, and answer once the replicas have the records.
 
+mod allowance;
+
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -14,13 +16,15 @@ use kraftd_protocol::produce_response::{
 };
 use kraftd_protocol::{ProduceRequest, ProduceResponse};
 use kraftd_wire::batch::{self, Compression, Rejection, ValidBatch};
-use kraftd_wire::{ApiError, ErrorCode, Instant, LeaderEpoch, Offset, Records, millis};
+use kraftd_wire::{ApiError, Endpoint, ErrorCode, Instant, LeaderEpoch, Offset, Records, millis};
 
-use super::validate::Allowance;
-use super::{Ack, Acks, Append, Finder, Partition, Redirect, is_internal};
+use self::allowance::Allowance;
+use super::redirect::Redirect;
 use crate::broker::Broker;
 use crate::call::{Call, Reply};
+use crate::replicas::{Ack, Acks, Append, Finder, Partition, Replicas, is_internal};
 use crate::security;
+use crate::shared::Shared;
 use crate::transactions::{self, Claim, Verification};
 
 const ZSTD_VERSION: i16 = 7;
@@ -41,12 +45,17 @@ struct Admitted {
     batch: ValidBatch,
 }
 
-pub(crate) async fn produce(broker: &Arc<Broker>, call: &Call, mut request: ProduceRequest) -> Reply {
-    let deadline = broker.shared.after(millis(request.timeout_ms));
-    let throttle =
-        call.throttle.max(security::charge(&broker.shared, call, Kind::ProducedBytes, call.frame.len() as f64));
+pub(super) async fn produce(
+    broker: &Broker,
+    replicas: &Arc<Replicas>,
+    call: &Call,
+    mut request: ProduceRequest,
+) -> Reply {
+    let shared = &replicas.shared;
+    let deadline = shared.after(millis(request.timeout_ms));
+    let throttle = call.throttle.max(security::charge(shared, call, Kind::ProducedBytes, call.frame.len() as f64));
     let topics = std::mem::take(&mut request.topic_data);
-    let (mut response, admitted) = admit_all(broker, call, &request, topics).await;
+    let (mut response, admitted) = admit_all(replicas, call, &request, topics).await;
     let mut checks = check_transactions(broker, call, &request, &admitted).await.into_iter();
     let mut waiting: Vec<(Place, Ack)> = Vec::new();
     let mut doubted = Vec::new();
@@ -82,21 +91,21 @@ pub(crate) async fn produce(broker: &Arc<Broker>, call: &Call, mut request: Prod
     if request.acks == 0 {
         // No answer can tell the client to wait, so its connection is simply not read.
         if !throttle.is_zero() {
-            broker.shared.sleep(throttle).await;
+            shared.sleep(throttle).await;
         }
         return unanswered(&response);
     }
     if waiting.is_empty() && doubted.is_empty() {
-        add_redirects(&mut response, call, &broker.shared.metadata.peek().image);
+        add_redirects(&mut response, call, &shared.metadata.peek().image);
         return Reply::Now(call.respond_after::<ProduceRequest>(response, throttle));
     }
     // Without its frame, the call no longer keeps the records in memory.
     let call = Call { frame: Default::default(), ..call.clone() };
-    let broker = broker.clone();
+    let replicas = replicas.clone();
     Reply::Later(Box::pin(async move {
-        let shared = &broker.shared;
+        let shared = &replicas.shared;
         if !doubted.is_empty() {
-            Box::pin(withdraw_if_deposed(&broker, &mut response, doubted, deadline)).await;
+            Box::pin(withdraw_if_deposed(&replicas, &mut response, doubted, deadline)).await;
         }
         for (place, ack) in waiting {
             at(&mut response, place).error_code =
@@ -109,14 +118,14 @@ pub(crate) async fn produce(broker: &Arc<Broker>, call: &Call, mut request: Prod
 
 /// Only the leader knows which sequence is next. One that may have been replaced sends the producer to look for it.
 async fn withdraw_if_deposed(
-    broker: &Broker,
+    replicas: &Replicas,
     response: &mut ProduceResponse,
     refused: Vec<(Place, Arc<Partition>, Option<LeaderEpoch>)>,
     deadline: Instant,
 ) {
     let checks = refused.into_iter().map(|(place, partition, epoch)| async move {
         let still_leads = match epoch {
-            Some(epoch) => partition.still_leads(epoch, &broker.replicas.to_followers, deadline).await,
+            Some(epoch) => replicas.still_leads(&partition, epoch, deadline).await,
             None => false,
         };
         (!still_leads).then_some(place)
@@ -164,21 +173,22 @@ fn resolve<'a>(image: &'a Image, call: &Call, topic: &TopicProduceResponse) -> O
 
 /// Lays out the response, with the refusals filled in, and gives the batches that may be appended.
 async fn admit_all(
-    broker: &Broker,
+    replicas: &Replicas,
     call: &Call,
     request: &ProduceRequest,
     topics: Vec<TopicProduceData>,
 ) -> (ProduceResponse, Vec<Admitted>) {
-    let metadata = broker.shared.metadata.get();
+    let metadata = replicas.shared.metadata.get();
     let may_write = |id| call.access.check(Operation::Write, Resource::TransactionalId, id);
     let may_transact = match request.transactional_id.as_deref() {
         _ if !has_transactional_batch(&topics) => Ok(()),
         Some(id) => may_write(id),
         None => Err(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED),
     };
-    let mut finder = Finder::new(broker, &metadata);
+    let mut finder = Finder::new(replicas, &metadata);
     let mut allowance = Allowance::new(call.frame.len());
-    let (mut response, mut admitted) = (ProduceResponse::default(), Vec::new());
+    let mut response = ProduceResponse::default();
+    let mut admitted = Vec::new();
     for TopicProduceData { name, topic_id, partition_data, .. } in topics {
         let mut answers = TopicProduceResponse { name, topic_id, ..Default::default() };
         let topic = resolve(&metadata.image, call, &answers);
@@ -192,13 +202,15 @@ async fn admit_all(
             let place = (response.responses.len(), answers.partition_responses.len());
             let found = finder.find(topic, index).await;
             match allowed.map_err(ApiError::from).and_then(|()| check_target(call, request.acks, topic, found)) {
-                Ok(partition) => match validate(call, &partition, bytes_of(&records), &mut allowance).await {
-                    Ok(batch) => admitted.push(Admitted { place, partition, batch }),
-                    Err(rejection) => {
-                        partition.counters.note_refusal();
-                        reject(&mut answer, rejection, &partition, &bytes_of(&records));
+                Ok(partition) => {
+                    match validate(&replicas.shared, call, &partition, bytes_of(&records), &mut allowance).await {
+                        Ok(batch) => admitted.push(Admitted { place, partition, batch }),
+                        Err(rejection) => {
+                            partition.counters.note_refusal();
+                            reject(&mut answer, rejection, &partition, &bytes_of(&records));
+                        }
                     }
-                },
+                }
                 Err(error) => refuse(&mut answer, error, None),
             }
             answers.partition_responses.push(answer);
@@ -239,6 +251,7 @@ fn has_transactional_batch(topics: &[TopicProduceData]) -> bool {
 }
 
 async fn validate(
+    shared: &Shared,
     call: &Call,
     partition: &Partition,
     bytes: Bytes,
@@ -251,7 +264,7 @@ async fn validate(
         return Err(Rejection { code: ErrorCode::UNSUPPORTED_COMPRESSION_TYPE, message, record_errors: Vec::new() });
     }
     let rules = **partition.batch_rules.load();
-    allowance.validate(&partition.shared, bytes, rules).await
+    allowance.validate(shared, bytes, rules).await
 }
 
 /// Kafka gives the log start only for a fault inside one whole, intact batch that it could have taken.
@@ -274,7 +287,8 @@ fn refuse(answer: &mut PartitionProduceResponse, error: ApiError, partition: Opt
     let is_about_the_broker = matches!(error.code, ErrorCode::NOT_LEADER_OR_FOLLOWER | ErrorCode::KAFKA_STORAGE_ERROR);
     let log_start = partition.filter(|_| !is_about_the_broker).and_then(|it| it.with_log(|log| log.start_offset()));
     answer.log_start_offset = log_start.unwrap_or(Offset::NONE);
-    (answer.error_code, answer.error_message) = (error.code, error.message);
+    answer.error_code = error.code;
+    answer.error_message = error.message;
 }
 
 /// With `acks=0`, closing the connection is the only way to make a client refresh its metadata.
@@ -297,10 +311,11 @@ fn add_redirects(response: &mut ProduceResponse, call: &Call, image: &Image) {
         for answer in answers.partition_responses.iter_mut().filter(|answer| is_misdirected(answer)) {
             let redirect = Redirect::to_leader(image, topic, answer.index, &call.client.listener);
             let Some(Redirect { leader, epoch, address }) = redirect else { continue };
-            (answer.current_leader.leader_id, answer.current_leader.leader_epoch) = (leader, epoch);
+            answer.current_leader.leader_id = leader;
+            answer.current_leader.leader_epoch = epoch;
             if let Some((endpoint, rack)) = address.filter(|_| nodes.iter().all(|node| node.node_id != leader)) {
-                let (host, port) = (endpoint.host, endpoint.port.into());
-                nodes.push(NodeEndpoint { node_id: leader, host, port, rack, ..Default::default() });
+                let Endpoint { host, port } = endpoint;
+                nodes.push(NodeEndpoint { node_id: leader, host, port: port.into(), rack, ..Default::default() });
             }
         }
     }

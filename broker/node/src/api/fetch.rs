@@ -10,41 +10,43 @@ use kraftd_log::Bound;
 use kraftd_metadata::Image;
 use kraftd_protocol::fetch_response::{FetchableTopicResponse, NodeEndpoint, PartitionData};
 use kraftd_protocol::{FetchRequest, FetchResponse};
-use kraftd_wire::{ErrorCode, NodeId, millis};
+use kraftd_wire::{Endpoint, ErrorCode, millis};
 
-use super::Redirect;
-use super::read::{Fetcher, Found, Query};
-use super::session::{Interest, Slot, SlotKey, TopicKey};
-use super::session_cache::Lease;
-use super::watch::{Ticket, Watch};
-use crate::broker::Broker;
+use super::redirect::Redirect;
+use crate::broker_signals::BrokerSignals;
 use crate::call::{Call, Reply, Response};
+use crate::replicas::{
+    self, Fetcher, Found, Interest, Lease, Query, Replicas, Slot, SlotKey, Ticket, TopicKey, WHOLE_LOG_READER, Watch,
+};
 use crate::security::{self, Access};
 
 /// A large request counts against the memory for all requests while it waits, so it may not wait for long.
 const LARGE_REQUEST_BYTES: usize = 64 << 10;
 const LARGE_REQUEST_WAIT_MS: i32 = 500;
-/// The replica id with which Kafka lets a reader see any replica up to its log's end.
-pub(super) const WHOLE_LOG_READER: NodeId = NodeId(-3);
 const READ_COMMITTED: i8 = 1;
 const FOLLOWER_READS_VERSION: i16 = 11;
 const TOPIC_IDS_VERSION: i16 = 13;
 const REDIRECTS_VERSION: i16 = 16;
 
-pub(crate) async fn fetch(broker: &Arc<Broker>, call: &Call, mut request: FetchRequest) -> Reply {
-    let (shared, settings) = (&broker.shared, broker.signals.settings.get());
+pub(super) async fn fetch(
+    signals: &BrokerSignals,
+    replicas: &Replicas,
+    call: &Call,
+    mut request: FetchRequest,
+) -> Reply {
+    let shared = &replicas.shared;
+    let settings = signals.settings.get();
     let fetcher = identify(&request, call.version(), settings.reads_from_nearest);
     // A follower's session displaces others, and it has no quota, so the claim alone is not enough.
     let is_follower =
         matches!(fetcher, Fetcher::Follower { .. }) && call.access.allows_on_cluster(Operation::ClusterAction);
     let now = shared.now().instant;
-    let mut lease =
-        match broker.replicas.sessions.lease(&mut request, call.version() >= TOPIC_IDS_VERSION, is_follower, now) {
-            Ok(lease) => lease,
-            Err(error_code) => {
-                return Reply::Now(call.respond::<FetchRequest>(FetchResponse { error_code, ..Default::default() }));
-            }
-        };
+    let mut lease = match replicas.sessions.lease(&mut request, call.version() >= TOPIC_IDS_VERSION, is_follower, now) {
+        Ok(lease) => lease,
+        Err(error_code) => {
+            return Reply::Now(call.respond::<FetchRequest>(FetchResponse { error_code, ..Default::default() }));
+        }
+    };
     // A follower that serves consumers must hear of a commit at once. Any other can hear of it with the next records.
     let tells_commits = is_follower && settings.reads_from_nearest;
     lease.interest.watch.wake_on(is_follower, !is_follower || tells_commits);
@@ -54,7 +56,7 @@ pub(crate) async fn fetch(broker: &Arc<Broker>, call: &Call, mut request: FetchR
     let deadline = now + millis(request.max_wait_ms.min(longest_wait_ms));
     let mut expired = request.max_wait_ms <= 0 || lease.interest.slots.is_empty();
     let mut found = loop {
-        let found = look(broker, &call.access, &mut lease.interest, &fetcher, max_bytes).await;
+        let found = look(replicas, &call.access, &mut lease.interest, &fetcher, max_bytes).await;
         let is_news = |(key, found): &(SlotKey, Found)| {
             let told = lease.interest.slots.get(key).and_then(|slot| slot.told).filter(|_| is_follower);
             let [high_watermark, _, start] = offsets(&found.data);
@@ -71,12 +73,12 @@ pub(crate) async fn fetch(broker: &Arc<Broker>, call: &Call, mut request: FetchR
         }
         expired = shared.until(deadline, lease.interest.watch.woken()).await.is_none();
     };
-    super::checked::check_all(&mut found).await;
+    replicas::check_all(&mut found).await;
     let cold = found.iter().any(|(_, found)| found.cold);
     let bytes: usize = found.iter().map(|(_, found)| found.bytes()).sum();
     let charge = || call.throttle.max(security::charge(shared, call, Kind::FetchedBytes, bytes as f64));
     let throttle = if is_follower { Duration::ZERO } else { charge() };
-    let mut response = answer(broker, call, &mut lease, found, is_follower);
+    let mut response = answer(replicas, call, &mut lease, found, is_follower);
     if is_follower {
         // It learns addresses from the metadata log.
         response.node_endpoints.clear();
@@ -111,7 +113,7 @@ fn is_settled(lease: &Lease, key: &SlotKey, found: &Found) -> bool {
 
 /// Reads the partitions that are due, in their turn, until `max_bytes` are used up.
 async fn look(
-    broker: &Broker,
+    replicas: &Replicas,
     access: &Access,
     interest: &mut Interest,
     fetcher: &Fetcher,
@@ -121,8 +123,9 @@ async fn look(
     interest.due.retain(|key| interest.slots.contains_key(key));
     let mut due: Vec<_> = interest.due.iter().cloned().collect();
     due.sort_by_cached_key(|key| interest.slots.get(key).map(|slot| slot.turn));
-    let throttling = broker.replicas.leader_throttle.blocked_until(broker.shared.now().instant).is_some();
-    let (mut all, mut bytes) = (Vec::with_capacity(due.len()), 0);
+    let throttling = replicas.leader_throttle.blocked_until(replicas.shared.now().instant).is_some();
+    let mut all = Vec::with_capacity(due.len());
+    let mut bytes = 0;
     // One check for each topic, since each refusal is a line in the log.
     let mut verdicts = BTreeMap::new();
     for key in due {
@@ -137,10 +140,10 @@ async fn look(
             throttling,
             ticket: None,
         };
-        let check = || check_access(broker, access, fetcher, &key.0);
+        let check = || check_access(replicas, access, fetcher, &key.0);
         let verdict = if access.is_unlimited() { Ok(()) } else { *verdicts.entry(key.0.clone()).or_insert_with(check) };
         let found = match verdict {
-            Ok(()) => look_at(broker, &interest.watch, &key, slot, query).await,
+            Ok(()) => look_at(replicas, &interest.watch, &key, slot, query).await,
             Err(error) => Found::unreached(key.1, error),
         };
         bytes += found.bytes();
@@ -149,7 +152,7 @@ async fn look(
     all
 }
 
-fn check_access(broker: &Broker, access: &Access, fetcher: &Fetcher, topic: &TopicKey) -> Result<(), ErrorCode> {
+fn check_access(replicas: &Replicas, access: &Access, fetcher: &Fetcher, topic: &TopicKey) -> Result<(), ErrorCode> {
     match (fetcher, topic) {
         (Fetcher::Follower { .. }, _) => {
             access.check_cluster(Operation::ClusterAction).or(Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED))
@@ -160,21 +163,21 @@ fn check_access(broker: &Broker, access: &Access, fetcher: &Fetcher, topic: &Top
         }
         (_, TopicKey::Name(name)) => access.check(Operation::Read, Resource::Topic, name),
         (_, TopicKey::Id(_)) => {
-            let metadata = broker.shared.metadata.peek();
+            let metadata = replicas.shared.metadata.peek();
             let topic = topic.resolve(&metadata.image).ok_or(ErrorCode::UNKNOWN_TOPIC_ID)?;
             access.check(Operation::Read, Resource::Topic, &topic.name)
         }
     }
 }
 
-async fn look_at(broker: &Broker, watch: &Arc<Watch>, key: &SlotKey, slot: &mut Slot, mut query: Query) -> Found {
+async fn look_at(replicas: &Replicas, watch: &Arc<Watch>, key: &SlotKey, slot: &mut Slot, mut query: Query) -> Found {
     let (topic_key, index) = key;
     let (partition, ticket) = match slot.watched.take() {
         Some(watched) => watched,
         None => {
-            let metadata = broker.shared.metadata.peek();
+            let metadata = replicas.shared.metadata.peek();
             let topic = topic_key.resolve(&metadata.image);
-            match broker.replicas.find(topic, *index) {
+            match replicas.find(topic, *index) {
                 Ok(partition) => (partition, query.ticket.insert(Ticket::new(watch, key.clone())).clone()),
                 Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => {
                     let by_id = topic.is_none() && matches!(topic_key, TopicKey::Id(_));
@@ -193,13 +196,13 @@ async fn look_at(broker: &Broker, watch: &Arc<Watch>, key: &SlotKey, slot: &mut 
 
 /// Builds the response, and notes in the session what the reader now knows.
 fn answer(
-    broker: &Broker,
+    replicas: &Replicas,
     call: &Call,
     lease: &mut Lease,
     all: Vec<(SlotKey, Found)>,
     is_follower: bool,
 ) -> FetchResponse {
-    let metadata = broker.shared.metadata.peek();
+    let metadata = replicas.shared.metadata.peek();
     let mut response = FetchResponse { session_id: lease.id, ..Default::default() };
     let mut last_topic = None;
     for (key, mut found) in all {
@@ -214,7 +217,7 @@ fn answer(
             lease.interest.due.remove(&key);
         }
         if found.throttled {
-            broker.replicas.leader_throttle.charge(bytes, broker.shared.now().instant);
+            replicas.leader_throttle.charge(bytes, replicas.shared.now().instant);
         }
         if lease.is_incremental && !changed && bytes == 0 && !found.needs_action() {
             continue;
@@ -247,10 +250,11 @@ fn explain_error(
             let redirect =
                 Redirect::to_leader(image, topic.resolve(image), data.partition_index, &call.client.listener);
             let Some(Redirect { leader, epoch, address }) = redirect else { return };
-            (data.current_leader.leader_id, data.current_leader.leader_epoch) = (leader, epoch);
+            data.current_leader.leader_id = leader;
+            data.current_leader.leader_epoch = epoch;
             if let Some((endpoint, rack)) = address.filter(|_| nodes.iter().all(|node| node.node_id != leader)) {
-                let (host, port) = (endpoint.host, endpoint.port.into());
-                nodes.push(NodeEndpoint { node_id: leader, host, port, rack, ..Default::default() });
+                let Endpoint { host, port } = endpoint;
+                nodes.push(NodeEndpoint { node_id: leader, host, port: port.into(), rack, ..Default::default() });
             }
         }
         _ => {}

@@ -1,34 +1,32 @@
 //! DescribeProducers: what a replica remembers of the producers that write to it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use kraftd_log::Log;
 use kraftd_protocol::describe_producers_response::{PartitionResponse, ProducerState, TopicResponse};
 use kraftd_protocol::{DescribeProducersRequest, DescribeProducersResponse};
 use kraftd_wire::{ErrorCode, Offset};
 
-use crate::broker::Broker;
 use crate::call::Call;
+use crate::replicas::Replicas;
 
-pub(crate) async fn describe_producers(
-    broker: &Arc<Broker>,
+pub(super) async fn describe_producers(
+    replicas: &Replicas,
     _: &Call,
     request: DescribeProducersRequest,
 ) -> DescribeProducersResponse {
-    let metadata = broker.shared.metadata.get();
+    let metadata = replicas.shared.metadata.get();
     // Each answer can be large, so asking twice must not double it.
     let mut asked = BTreeMap::<_, BTreeSet<_>>::new();
     let topics = request.topics.into_iter().map(|mut topic| {
         let seen = asked.entry(topic.name.clone()).or_default();
         topic.partition_indexes.retain(|index| seen.insert(*index));
         let partitions = topic.partition_indexes.iter().map(|&partition_index| {
-            let found = broker.replicas.find(metadata.image.topic(&topic.name), partition_index);
-            let (active_producers, error_code) =
-                match found.and_then(|it| it.change(|open, _| Ok(producers(&open.log)))) {
-                    Ok(producers) => (producers, ErrorCode::NONE),
-                    Err(code) => (Vec::new(), code),
-                };
+            let found = replicas.find(metadata.image.topic(&topic.name), partition_index);
+            let (active_producers, error_code) = match found.and_then(|it| it.try_inspect(producers)) {
+                Ok(producers) => (producers, ErrorCode::NONE),
+                Err(code) => (Vec::new(), code),
+            };
             PartitionResponse { partition_index, error_code, active_producers, ..Default::default() }
         });
         TopicResponse { partitions: partitions.collect(), name: topic.name, ..Default::default() }
