@@ -5,7 +5,7 @@ use std::time::UNIX_EPOCH;
 
 use bytes::Bytes;
 use kraftd_wire::batch::{BatchBuilder, Compression, Producer, Scratch, batches};
-use kraftd_wire::{LeaderEpoch, Offset, Records};
+use kraftd_wire::{LeaderEpoch, Offset, ProducerId, Records};
 
 /// One batch. Its records carry the time at which the test binary first made one, unless they are given others.
 #[derive(Debug, Clone)]
@@ -57,7 +57,7 @@ impl Batch {
         Self { compression, ..self }
     }
 
-    pub fn producer(self, id: i64, epoch: i16, sequence: i32) -> Self {
+    pub fn producer(self, id: ProducerId, epoch: i16, sequence: i32) -> Self {
         Self { producer: Some((Producer { id, epoch }, sequence)), ..self }
     }
 

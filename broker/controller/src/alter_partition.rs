@@ -6,14 +6,11 @@ use kraftd_metadata::{Image, Partition};
 use kraftd_protocol::alter_partition_request::PartitionData as Proposal;
 use kraftd_protocol::alter_partition_response::{PartitionData, TopicData};
 use kraftd_protocol::{AlterPartitionRequest, AlterPartitionResponse};
-use kraftd_wire::{ApiError, ErrorCode, NodeId, Uuid};
+use kraftd_wire::{ApiError, BrokerEpoch, ErrorCode, NodeId, Uuid};
 
 use crate::controller::{Call, ControllerRequest};
 use crate::draft::Draft;
 use crate::election::Election;
-
-/// In place of a broker epoch that the leader does not know.
-const ANY_EPOCH: i64 = -1;
 
 impl ControllerRequest for AlterPartitionRequest {
     const ATOMIC: bool = false;
@@ -83,7 +80,7 @@ fn check_epochs(partition: &Partition, sender: NodeId, proposal: &Proposal) -> R
 
 fn checked_isr(image: &Image, partition: &Partition, proposal: &Proposal) -> Result<Vec<NodeId>, ErrorCode> {
     // A version has only one of the two lists.
-    let members = (proposal.new_isr.iter().map(|&id| (id, ANY_EPOCH)))
+    let members = (proposal.new_isr.iter().map(|&id| (id, BrokerEpoch::NONE)))
         .chain(proposal.new_isr_with_epochs.iter().map(|member| (member.broker_id, member.broker_epoch)));
     let isr: Vec<_> = members.clone().map(|(id, _)| id).collect();
     let well_formed = isr.iter().all(|id| partition.replicas.contains(id))
@@ -94,7 +91,9 @@ fn checked_isr(image: &Image, partition: &Partition, proposal: &Proposal) -> Res
         return Err(ErrorCode::INVALID_REQUEST);
     }
     // KIP-903: what a replica fetched before it restarted says nothing of its disk now.
-    let eligible =
-        |(id, epoch)| image.broker(id).is_some_and(|b| b.is_active() && [ANY_EPOCH, b.epoch()].contains(&epoch));
+    // A leader that does not know a replica's epoch sends none.
+    let eligible = |(id, epoch)| {
+        image.broker(id).is_some_and(|b| b.is_active() && [BrokerEpoch::NONE, b.epoch()].contains(&epoch))
+    };
     if members.into_iter().all(eligible) { Ok(isr) } else { Err(ErrorCode::INELIGIBLE_REPLICA) }
 }

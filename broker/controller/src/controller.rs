@@ -7,7 +7,7 @@ use bytes::Bytes;
 use kraftd_config::{BrokerConfig, broker};
 use kraftd_metadata::{Broker, Image, Loader, MetadataVersion, ReplayError, bootstrap_records};
 use kraftd_protocol::{AbortTransactionRecord, BeginTransactionRecord, EndTransactionRecord, MetadataRecord, Request};
-use kraftd_wire::{ApiError, ErrorCode, Instant, NodeId, Offset, millis};
+use kraftd_wire::{ApiError, BrokerEpoch, ErrorCode, Instant, NodeId, Offset, millis};
 
 use crate::draft::{Batch, Draft, MAX_BATCH_VALUE_BYTES, into_batches};
 use crate::sessions::{Absence, Sessions};
@@ -217,7 +217,7 @@ impl Controller {
     ///
     /// No sign proves death, so the session stays. While it does, only a process on the broker's own disks can take the
     /// id, and no replica that lacks the broker's records is elected in its place.
-    pub fn handle_absence(&mut self, broker: NodeId, epoch: i64, absence: Absence) -> Vec<Batch> {
+    pub fn handle_absence(&mut self, broker: NodeId, epoch: BrokerEpoch, absence: Absence) -> Vec<Batch> {
         let records = self.write(|draft| {
             if draft.broker_at(broker, epoch).is_ok() {
                 draft.soft.sessions.note_absence(broker, absence);

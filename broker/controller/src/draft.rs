@@ -6,7 +6,7 @@ use bytes::Bytes;
 use kraftd_config::{BrokerConfig, TopicConfig};
 use kraftd_metadata::{Broker, ConfigResource, Image, MetadataVersion, feature};
 use kraftd_protocol::MetadataRecord;
-use kraftd_wire::{ApiError, ErrorCode, NodeId};
+use kraftd_wire::{ApiError, BrokerEpoch, ErrorCode, NodeId};
 
 use crate::Settings;
 use crate::controller::SoftState;
@@ -106,7 +106,7 @@ impl<'a> Draft<'a> {
     }
 
     /// The broker, if `epoch` is that of its current registration.
-    pub(crate) fn broker_at(&self, id: NodeId, epoch: i64) -> Result<&Broker, ApiError> {
+    pub(crate) fn broker_at(&self, id: NodeId, epoch: BrokerEpoch) -> Result<&Broker, ApiError> {
         let stale = || ErrorCode::STALE_BROKER_EPOCH.with(format!("Broker {id} is not registered at epoch {epoch}."));
         self.image.broker(id).filter(|broker| broker.epoch() == epoch).ok_or_else(stale)
     }

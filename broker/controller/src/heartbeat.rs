@@ -27,7 +27,7 @@ impl ControllerRequest for BrokerHeartbeatRequest {
         draft.note_offline_dirs(&broker, &self.offline_log_dirs);
         draft.note_cordoned_dirs(&broker, self.cordoned_log_dirs.as_deref());
 
-        let is_caught_up = applied.0 >= broker.epoch();
+        let is_caught_up = applied >= broker.epoch().registration_offset();
         let should_shut_down = self.want_shut_down
             && (broker.is_fenced() || self.want_fence || draft.hand_over(&broker, call.quorum.log_end_offset()));
         if should_shut_down {

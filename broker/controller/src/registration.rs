@@ -11,7 +11,7 @@ use kraftd_protocol::{
     UnregisterBrokerRecord, UnregisterBrokerRequest, UnregisterBrokerResponse, UnregisterControllerRecord,
     UnregisterControllerRequest, UnregisterControllerResponse,
 };
-use kraftd_wire::{ApiError, ErrorCode};
+use kraftd_wire::{ApiError, BrokerEpoch, ErrorCode};
 
 use crate::controller::{Call, ControllerRequest};
 use crate::draft::Draft;
@@ -62,10 +62,10 @@ impl ControllerRequest for BrokerRegistrationRequest {
                 draft.distrust_lost_replicas(id);
             }
             // The epoch is the record's own offset, so a broker that has applied it has seen all of the above.
-            record.broker_epoch = (call.quorum.log_end_offset() + draft.record_count()).0;
+            record.broker_epoch = BrokerEpoch::registered_at(call.quorum.log_end_offset() + draft.record_count());
         }
         let broker_epoch = record.broker_epoch;
-        draft.notice(move || tracing::info!(broker = %id, epoch = broker_epoch, clean_stop, "Registered a broker"));
+        draft.notice(move || tracing::info!(broker = %id, epoch = broker_epoch.0, clean_stop, "Registered a broker"));
         draft.push(record);
         Ok(BrokerRegistrationResponse { broker_epoch, ..Default::default() })
     }

@@ -9,7 +9,7 @@
 use std::time::Duration;
 
 use kraftd_metadata::Image;
-use kraftd_wire::{DecodeError, Instant, Now};
+use kraftd_wire::{DecodeError, Instant, Now, ProducerId};
 
 use crate::Record;
 
@@ -19,12 +19,12 @@ pub enum Entry {
     Record(Record),
     /// A record that counts only if its producer's transaction commits.
     Transactional {
-        producer_id: i64,
+        producer_id: ProducerId,
         record: Record,
     },
     /// The end of a producer's transaction.
     Marker {
-        producer_id: i64,
+        producer_id: ProducerId,
         commit: bool,
     },
 }

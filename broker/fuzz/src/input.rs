@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use kraftd_protocol::Source;
 use kraftd_wire::batch::{BatchBuilder, Compression, Producer};
-use kraftd_wire::{LeaderEpoch, Offset, Uuid};
+use kraftd_wire::{LeaderEpoch, Offset, ProducerId, Uuid};
 
 use crate::files;
 
@@ -104,7 +104,10 @@ impl Source for Input<'_> {
         let codec = Compression::from_id(self.byte() % 5).unwrap_or(Compression::None);
         let mut batch = BatchBuilder::new(Offset(0), LeaderEpoch::NONE).compression(codec);
         if self.rarely(2) {
-            batch = batch.producer(Producer { id: self.number(), epoch: self.number() as i16 }, self.number() as i32);
+            batch = batch.producer(
+                Producer { id: ProducerId(self.number()), epoch: self.number() as i16 },
+                self.number() as i32,
+            );
         }
         if self.rarely(4) {
             batch = batch.transactional();

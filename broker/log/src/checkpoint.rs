@@ -5,7 +5,7 @@ use std::path::Path;
 use std::str::FromStr;
 
 use kraftd_wire::batch::crc32c;
-use kraftd_wire::{Offset, TopicPartition, Uuid};
+use kraftd_wire::{BrokerEpoch, Offset, TopicPartition, Uuid};
 
 use crate::disk::{Disk, unless_missing};
 use crate::error::{LogError, Result};
@@ -84,8 +84,8 @@ fn checksum(offsets: &Offsets) -> Offset {
 /// What the mark of a clean shutdown says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CleanShutdown {
-    /// Kafka before 3.7 left none, which gives -1.
-    pub broker_epoch: i64,
+    /// [`BrokerEpoch::NONE`] in a mark from Kafka before 3.7.
+    pub broker_epoch: BrokerEpoch,
     /// Stands for the records that the directory held. Kafka neither writes nor reads it.
     pub fingerprint: Option<u32>,
 }
@@ -94,7 +94,7 @@ pub struct CleanShutdown {
 pub fn read_clean_shutdown(disk: &dyn Disk, log_dir: &Path) -> Result<Option<CleanShutdown>> {
     let path = log_dir.join(CLEAN_SHUTDOWN);
     Ok(disk.read(&path).map_err(LogError::at(&path))?.map(|contents| CleanShutdown {
-        broker_epoch: json_number(&contents, "\"brokerEpoch\"").unwrap_or(-1),
+        broker_epoch: json_number(&contents, "\"brokerEpoch\"").map_or(BrokerEpoch::NONE, BrokerEpoch),
         fingerprint: json_number(&contents, "\"fingerprint\""),
     }))
 }
@@ -105,7 +105,12 @@ fn json_number<T: FromStr>(object: &[u8], key: &str) -> Option<T> {
 }
 
 /// Declares that every log in `log_dir` is closed and durable.
-pub fn write_clean_shutdown(disk: &dyn Disk, log_dir: &Path, broker_epoch: i64, fingerprint: u32) -> Result<()> {
+pub fn write_clean_shutdown(
+    disk: &dyn Disk,
+    log_dir: &Path,
+    broker_epoch: BrokerEpoch,
+    fingerprint: u32,
+) -> Result<()> {
     let path = log_dir.join(CLEAN_SHUTDOWN);
     let contents = format!("{{\"version\":0,\"brokerEpoch\":{broker_epoch},\"fingerprint\":{fingerprint}}}");
     disk.replace(&path, contents.as_bytes()).map_err(LogError::at(&path))
@@ -194,15 +199,15 @@ mod tests {
     #[test]
     fn the_clean_shutdown_marker_holds_the_broker_epoch() {
         let (disk, dir) = (MemoryDisk::new(0), Path::new("/"));
-        write_clean_shutdown(&disk, dir, 42, 7).unwrap();
+        write_clean_shutdown(&disk, dir, BrokerEpoch(42), 7).unwrap();
         assert_eq!(
             read_clean_shutdown(&disk, dir).unwrap(),
-            Some(CleanShutdown { broker_epoch: 42, fingerprint: Some(7) })
+            Some(CleanShutdown { broker_epoch: BrokerEpoch(42), fingerprint: Some(7) })
         );
         disk.replace(&dir.join(CLEAN_SHUTDOWN), b"").unwrap();
         assert_eq!(
             read_clean_shutdown(&disk, dir).unwrap(),
-            Some(CleanShutdown { broker_epoch: -1, fingerprint: None })
+            Some(CleanShutdown { broker_epoch: BrokerEpoch::NONE, fingerprint: None })
         );
         remove_clean_shutdown(&disk, dir).unwrap();
         disk.crash();

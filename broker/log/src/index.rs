@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 
-use kraftd_wire::Offset;
+use kraftd_wire::{Offset, ProducerId};
 
 use crate::error::{LogError, Result};
 use crate::storage::LazyFile;
@@ -64,7 +64,7 @@ impl Entry for TimeEntry {
 /// A transaction whose records `read_committed` consumers must skip.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct AbortedTransaction {
-    pub producer_id: i64,
+    pub producer_id: ProducerId,
     pub first_offset: Offset,
     /// The offset of its marker.
     pub last_offset: Offset,
@@ -77,12 +77,17 @@ impl Entry for AbortedTransaction {
 
     fn decode(bytes: &[u8]) -> Self {
         let [producer_id, first, last, stable] = [2, 10, 18, 26].map(|at| i64::from_be_bytes(field(bytes, at)));
-        Self { producer_id, first_offset: Offset(first), last_offset: Offset(last), last_stable_offset: Offset(stable) }
+        Self {
+            producer_id: ProducerId(producer_id),
+            first_offset: Offset(first),
+            last_offset: Offset(last),
+            last_stable_offset: Offset(stable),
+        }
     }
 
     fn encode(&self, out: &mut Vec<u8>) {
         out.extend(0i16.to_be_bytes());
-        let fields = [self.producer_id, self.first_offset.0, self.last_offset.0, self.last_stable_offset.0];
+        let fields = [self.producer_id.0, self.first_offset.0, self.last_offset.0, self.last_stable_offset.0];
         out.extend(fields.into_iter().flat_map(i64::to_be_bytes));
     }
 }

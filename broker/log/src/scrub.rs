@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use kraftd_wire::Offset;
 use kraftd_wire::batch::NO_TIMESTAMP;
+use kraftd_wire::{Offset, ProducerId};
 
 use crate::cursor::SCAN_BYTES;
 use crate::epochs::Epochs;
@@ -48,9 +48,9 @@ pub struct ScrubJob {
     /// The first fault of an index. Damaged records would explain it, so it counts only at the end.
     index_fault: Option<LogError>,
     /// The producers that have a transaction open, each with its first batch in this segment.
-    open: BTreeMap<i64, Offset>,
+    open: BTreeMap<ProducerId, Offset>,
     /// The transactions that were seen to be aborted: their producers, first batches and markers.
-    aborted: BTreeSet<(i64, Offset, Offset)>,
+    aborted: BTreeSet<(ProducerId, Offset, Offset)>,
 }
 
 impl ScrubJob {
@@ -212,7 +212,7 @@ impl ScrubJob {
                 self.aborted.extract_if(covered, |&(_, _, marker)| marker == entry.last_offset).for_each(drop);
             }
         }
-        let lacks = |&(_, _, marker): &(i64, Offset, Offset)| {
+        let lacks = |&(_, _, marker): &(ProducerId, Offset, Offset)| {
             Err(index.fault(0, format!("it lacks the abort at offset {marker}")))
         };
         self.aborted.first().map_or(Ok(()), lacks)

@@ -8,7 +8,7 @@ use kraftd_protocol::{
     AccessControlEntryRecord, ClientQuotaRecord, DelegationTokenRecord, FeatureLevelRecord, MetadataRecord,
     ProducerIdsRecord, UserScramCredentialRecord,
 };
-use kraftd_wire::{NodeId, Uuid};
+use kraftd_wire::{NodeId, ProducerId, Uuid};
 
 use crate::configs::NO_CONFIGS;
 use crate::difference::differences;
@@ -102,8 +102,8 @@ impl Image {
     }
 
     /// The first producer id that no broker has been given.
-    pub fn next_producer_id(&self) -> i64 {
-        self.producer_ids.as_ref().map_or(0, |record| record.next_producer_id)
+    pub fn next_producer_id(&self) -> ProducerId {
+        self.producer_ids.as_ref().map_or(ProducerId(0), |record| record.next_producer_id)
     }
 
     pub fn acls(&self) -> impl Iterator<Item = &AccessControlEntryRecord> {

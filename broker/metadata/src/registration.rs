@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use kraftd_protocol::{BrokerRegistrationChangeRecord, RegisterBrokerRecord, RegisterControllerRecord};
-use kraftd_wire::{Endpoint, NodeId, Uuid};
+use kraftd_wire::{BrokerEpoch, Endpoint, NodeId, Uuid};
 
 use crate::ReplayError;
 
@@ -17,7 +17,7 @@ impl Broker {
     }
 
     /// The offset at which this incarnation registered.
-    pub fn epoch(&self) -> i64 {
+    pub fn epoch(&self) -> BrokerEpoch {
         self.0.broker_epoch
     }
 

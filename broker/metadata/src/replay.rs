@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kraftd_protocol::{
     BrokerRegistrationChangeRecord, ClientQuotaRecord, ConfigRecord, FeatureLevelRecord, MetadataRecord, TopicRecord,
 };
-use kraftd_wire::{DecodeError, NodeId, Uuid};
+use kraftd_wire::{BrokerEpoch, DecodeError, NodeId, Uuid};
 
 use crate::feature::{KRAFT_VERSION, METADATA_VERSION};
 use crate::{Broker, ConfigResource, ControllerNode, Image, MetadataVersion, Partition, ResourceKind, Topic};
@@ -21,7 +21,7 @@ pub enum ReplayError {
     )]
     UnknownMetadataVersion(i16),
     #[error("a metadata record names broker {id} at epoch {epoch}, which is not registered")]
-    UnknownBroker { id: NodeId, epoch: i64 },
+    UnknownBroker { id: NodeId, epoch: BrokerEpoch },
     #[error("a metadata record names topic {0}, which does not exist")]
     UnknownTopic(String),
     #[error("a metadata record names partition {index} of topic {topic}, which does not exist")]
@@ -99,7 +99,7 @@ impl Image {
         Ok(())
     }
 
-    fn broker_at(&self, id: NodeId, epoch: i64) -> Result<&Broker, ReplayError> {
+    fn broker_at(&self, id: NodeId, epoch: BrokerEpoch) -> Result<&Broker, ReplayError> {
         self.broker(id).filter(|broker| broker.epoch() == epoch).ok_or(ReplayError::UnknownBroker { id, epoch })
     }
 
@@ -161,6 +161,6 @@ impl Image {
     }
 }
 
-fn fencing(broker_id: NodeId, broker_epoch: i64, fenced: i8) -> BrokerRegistrationChangeRecord {
+fn fencing(broker_id: NodeId, broker_epoch: BrokerEpoch, fenced: i8) -> BrokerRegistrationChangeRecord {
     BrokerRegistrationChangeRecord { broker_id, broker_epoch, fenced, ..Default::default() }
 }

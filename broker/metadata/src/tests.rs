@@ -2,7 +2,7 @@
 
 use kraftd_protocol::client_quota_record::EntityData;
 use kraftd_protocol::*;
-use kraftd_wire::{LeaderEpoch, NodeId, UnknownTag, Uuid};
+use kraftd_wire::{BrokerEpoch, LeaderEpoch, NodeId, ProducerId, UnknownTag, Uuid};
 
 use crate::*;
 
@@ -88,7 +88,8 @@ fn differences_list_deletions_first_and_only_the_partitions_that_changed() {
 
 #[test]
 fn a_record_that_does_not_fit_is_an_error_and_changes_nothing() {
-    let image = after(&orders(), [record!(RegisterBrokerRecord { broker_id: NodeId(1), broker_epoch: 5 })]);
+    let image =
+        after(&orders(), [record!(RegisterBrokerRecord { broker_id: NodeId(1), broker_epoch: BrokerEpoch(5) })]);
     for record in [
         record!(TopicRecord { name: "orders".into(), topic_id: Uuid(7) }),
         record!(TopicRecord { name: "other".into(), topic_id: Uuid(100) }),
@@ -98,9 +99,9 @@ fn a_record_that_does_not_fit_is_an_error_and_changes_nothing() {
         record!(PartitionChangeRecord { topic_id: Uuid(100), partition_id: 0, directories: Some(vec![Uuid(500)]) }),
         record!(PartitionChangeRecord { topic_id: Uuid(100), partition_id: 0, leader_recovery_state: 2 }),
         record!(ClearElrRecord { topic_name: "other".into() }),
-        record!(FenceBrokerRecord { id: NodeId(1), epoch: 4 }),
+        record!(FenceBrokerRecord { id: NodeId(1), epoch: BrokerEpoch(4) }),
         record!(UnregisterBrokerRecord { broker_id: NodeId(2) }),
-        record!(BrokerRegistrationChangeRecord { broker_id: NodeId(1), broker_epoch: 5, fenced: 9 }),
+        record!(BrokerRegistrationChangeRecord { broker_id: NodeId(1), broker_epoch: BrokerEpoch(5), fenced: 9 }),
         record!(FeatureLevelRecord { name: feature::METADATA_VERSION.into(), feature_level: 34 }),
     ] {
         let mut replayed = image.clone();
@@ -147,7 +148,7 @@ fn a_snapshot_rebuilds_everything_even_what_kraftd_does_not_use() {
         }),
         record!(ConfigRecord { resource_type: 64, name: "k".into(), unknown_tags: tags() }),
         record!(ClientQuotaRecord { entity: user, key: "rate".into(), value: 1.5 }),
-        record!(ProducerIdsRecord { next_producer_id: 2000 }),
+        record!(ProducerIdsRecord { next_producer_id: ProducerId(2000) }),
         record!(AccessControlEntryRecord { id: Uuid(600), principal: "User:a".into() }),
         record!(UserScramCredentialRecord { name: "a".into(), iterations: 4096 }),
         record!(DelegationTokenRecord { token_id: "token".into() }),

@@ -81,7 +81,7 @@ impl Broker {
 
     /// The first image that holds this incarnation. An older one may still show the previous one as a leader.
     async fn registered_metadata(&self) -> Arc<Metadata> {
-        let epoch = *self.signals.epoch.wait_until(|epoch| **epoch >= 0).await;
+        let epoch = *self.signals.epoch.wait_until(|epoch| epoch.known().is_some()).await;
         let registered = |it: &Arc<Metadata>| it.image.broker(self.shared.id).is_some_and(|me| me.epoch() >= epoch);
         self.shared.metadata.wait_until(registered).await
     }

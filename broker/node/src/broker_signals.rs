@@ -2,6 +2,7 @@
 
 use kraftd_config::{BrokerConfig, broker as key};
 use kraftd_protocol::ApiVersionsResponse;
+use kraftd_wire::BrokerEpoch;
 
 use crate::shared::Metadata;
 use crate::signal::Signal;
@@ -43,8 +44,8 @@ pub struct BrokerSignals {
     /// The metadata that the partitions have been brought to.
     pub applied: Signal<Metadata>,
     pub settings: Signal<RequestSettings>,
-    /// -1 until the controller has registered this incarnation.
-    pub epoch: Signal<i64>,
+    /// [`BrokerEpoch::NONE`] until the controller has registered this incarnation.
+    pub epoch: Signal<BrokerEpoch>,
     pub phase: Signal<Phase>,
     /// What the active controller serves, which bounds what can be forwarded to it.
     pub controller_apis: Signal<Option<ApiVersionsResponse>>,
@@ -55,7 +56,7 @@ impl BrokerSignals {
         Self {
             applied: Signal::default(),
             settings: Signal::new(RequestSettings::new(config)),
-            epoch: Signal::new(-1),
+            epoch: Signal::new(BrokerEpoch::NONE),
             phase: Signal::new(Phase::Joining),
             controller_apis: Signal::default(),
         }

@@ -8,7 +8,7 @@ use kraftd_config::broker as key;
 use kraftd_metadata::feature;
 use kraftd_protocol::broker_registration_request::{Feature, Listener};
 use kraftd_protocol::{BrokerHeartbeatRequest, BrokerHeartbeatResponse, BrokerRegistrationRequest};
-use kraftd_wire::{ErrorCode, Instant, Offset, millis};
+use kraftd_wire::{BrokerEpoch, ErrorCode, Instant, Offset, millis};
 
 use crate::broker::Broker;
 use crate::broker_signals::Phase;
@@ -51,7 +51,8 @@ impl Lifecycle {
             return failure;
         }
         let broker = &self.broker;
-        if **broker.signals.epoch.peek() >= 0 && broker.shared.config.settings.get(key::CONTROLLED_SHUTDOWN_ENABLE) {
+        let is_registered = broker.signals.epoch.peek().known().is_some();
+        if is_registered && broker.shared.config.settings.get(key::CONTROLLED_SHUTDOWN_ENABLE) {
             self.leave().await;
         }
         Ok(())
@@ -107,14 +108,14 @@ impl Lifecycle {
         Ok(())
     }
 
-    async fn ask_to_register(&mut self, limit: Duration) -> Result<i64, ErrorCode> {
+    async fn ask_to_register(&mut self, limit: Duration) -> Result<BrokerEpoch, ErrorCode> {
         let (request, deadline) = (registration(&self.broker), self.broker.shared.after(limit));
         let response = self.controller.call(&request, deadline, |it| it.error_code).await?;
         response.error_code.into_result().map(|()| response.broker_epoch)
     }
 
     /// Waits for a controller for as long as it takes, but not for one that keeps refusing.
-    async fn register(&mut self) -> Result<i64, Fatal> {
+    async fn register(&mut self) -> Result<BrokerEpoch, Fatal> {
         let shared = self.broker.shared.clone();
         let patience = millis(shared.config.settings.get(key::INITIAL_BROKER_REGISTRATION_TIMEOUT_MS));
         let mut give_up_at = None;

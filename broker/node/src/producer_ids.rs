@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use kraftd_protocol::AllocateProducerIdsRequest;
-use kraftd_wire::ErrorCode;
+use kraftd_wire::{ErrorCode, ProducerId};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -20,19 +20,22 @@ const BACKOFF: Duration = Duration::from_millis(100);
 /// What is left of a block is lost with the process, so no id is ever given twice.
 #[derive(Default)]
 pub struct ProducerIds {
-    block: Mutex<Range<i64>>,
+    block: Mutex<Range<ProducerId>>,
     wanted: Notify,
     filled: Notify,
 }
 
 impl ProducerIds {
     /// An id, if one is at hand. If not, a new block is asked for.
-    pub fn take(&self) -> Option<i64> {
-        let id = self.block.lock().next();
-        if id.is_none() {
+    pub fn take(&self) -> Option<ProducerId> {
+        let mut block = self.block.lock();
+        if block.is_empty() {
             self.wanted.notify_one();
+            return None;
         }
-        id
+        let id = block.start;
+        block.start = id + 1;
+        Some(id)
     }
 
     /// Waits a little for an id to be at hand.
@@ -58,7 +61,7 @@ pub(crate) async fn allocate(broker: Arc<Broker>) {
             match controller.call(&request, shared.after(ALLOCATION_TIMEOUT), |response| response.error_code).await {
                 Ok(response) if response.error_code == ErrorCode::NONE && response.producer_id_len > 0 => {
                     let start = response.producer_id_start;
-                    *ids.block.lock() = start..start.saturating_add(response.producer_id_len.into());
+                    *ids.block.lock() = start..start + i64::from(response.producer_id_len);
                     ids.filled.notify_waiters();
                     break;
                 }

@@ -252,7 +252,8 @@ macro_rules! metadata_records {
 pub(crate) mod prelude {
     pub(crate) use bytes::Bytes;
     pub(crate) use kraftd_wire::{
-        DecodeError, ErrorCode, Field, LeaderEpoch, NodeId, Nullable, Offset, Reader, Records, UnknownTag, Uuid, Writer,
+        BrokerEpoch, DecodeError, ErrorCode, Field, LeaderEpoch, NodeId, Nullable, Offset, ProducerId, Reader, Records,
+        UnknownTag, Uuid, Writer,
     };
 }
 

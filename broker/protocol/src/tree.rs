@@ -1,7 +1,7 @@
 //! Any message as a tree of named values, for the tools that show stored records.
 
 use bytes::Bytes;
-use kraftd_wire::{ErrorCode, LeaderEpoch, NodeId, Offset, Records, Uuid};
+use kraftd_wire::{BrokerEpoch, ErrorCode, LeaderEpoch, NodeId, Offset, ProducerId, Records, Uuid};
 
 /// A value of a message.
 #[derive(Debug, Clone, PartialEq)]
@@ -38,7 +38,7 @@ leaves! {
     bool => |this| Tree::Bool(*this);
     i8, i16, u16, i32, u32 => |this| Tree::Integer((*this).into());
     i64 => |this| Tree::Integer(*this);
-    ErrorCode, LeaderEpoch, NodeId, Offset => |this| this.0.to_tree(0);
+    BrokerEpoch, ErrorCode, LeaderEpoch, NodeId, Offset, ProducerId => |this| this.0.to_tree(0);
     f64 => |this| Tree::Float(*this);
     String, Uuid => |this| Tree::Text(this.to_string());
     Bytes => |this| Tree::Bytes(this.clone());

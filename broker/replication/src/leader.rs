@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kraftd_wire::{ErrorCode, Instant, LeaderEpoch, NodeId, Offset};
+use kraftd_wire::{BrokerEpoch, ErrorCode, Instant, LeaderEpoch, NodeId, Offset};
 
 use crate::{Fetch, Progress};
 
@@ -33,7 +33,7 @@ pub struct LogEnds {
 /// What the leader needs to know of the cluster.
 pub trait Brokers {
     /// The epoch of a broker that is neither fenced nor shutting down.
-    fn active_epoch(&self, broker: NodeId) -> Option<i64>;
+    fn active_epoch(&self, broker: NodeId) -> Option<BrokerEpoch>;
 }
 
 /// An ISR to ask the controller for.
@@ -41,8 +41,8 @@ pub trait Brokers {
 pub struct Proposal {
     pub leader_epoch: LeaderEpoch,
     pub partition_epoch: i32,
-    /// The followers, each with the broker epoch in which it last fetched, or -1. The leader is implied.
-    pub followers: Vec<(NodeId, i64)>,
+    /// The followers, each with the broker epoch in which it last fetched, if it has. The leader is implied.
+    pub followers: Vec<(NodeId, BrokerEpoch)>,
 }
 
 /// What the sender of a proposal does after the controller's answer.
@@ -177,7 +177,8 @@ impl Leader {
     }
 
     fn propose(&mut self, isr: Vec<NodeId>) -> Proposal {
-        let broker_epoch = |follower: &Progress| follower.last_fetch.map_or(-1, |fetch| fetch.broker_epoch);
+        let broker_epoch =
+            |follower: &Progress| follower.last_fetch.map_or(BrokerEpoch::NONE, |fetch| fetch.broker_epoch);
         let followers = isr.iter().filter_map(|&id| self.follower(id)).map(|it| (it.id, broker_epoch(it))).collect();
         let proposal =
             Proposal { leader_epoch: self.epoch, partition_epoch: self.committed.partition_epoch, followers };
@@ -235,5 +236,6 @@ impl Leader {
 /// A fetch from before a broker's restart proves nothing about what its disk holds now (KIP-903).
 fn is_eligible(follower: &Progress, brokers: &impl Brokers) -> bool {
     let epochs = follower.last_fetch.zip(brokers.active_epoch(follower.id));
-    epochs.is_some_and(|(fetch, registered)| fetch.broker_epoch == -1 || fetch.broker_epoch == registered)
+    epochs
+        .is_some_and(|(fetch, registered)| fetch.broker_epoch == BrokerEpoch::NONE || fetch.broker_epoch == registered)
 }

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use kraftd_wire::{Instant, NodeId, Offset};
+use kraftd_wire::{BrokerEpoch, Instant, NodeId, Offset};
 
 /// What a follower says of itself in a fetch.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Fetch {
     pub follower: NodeId,
     /// -1 from a broker too old to send it (KIP-903).
-    pub broker_epoch: i64,
+    pub broker_epoch: BrokerEpoch,
     pub log_start: Offset,
     pub log_end: Offset,
 }

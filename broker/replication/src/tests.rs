@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use kraftd_wire::{ErrorCode, Instant, LeaderEpoch, NodeId, Offset};
+use kraftd_wire::{BrokerEpoch, ErrorCode, Instant, LeaderEpoch, NodeId, Offset};
 
 use super::*;
 
@@ -10,8 +10,8 @@ struct Cluster {
 }
 
 impl Brokers for Cluster {
-    fn active_epoch(&self, broker: NodeId) -> Option<i64> {
-        (broker.0 != self.fenced).then_some(7)
+    fn active_epoch(&self, broker: NodeId) -> Option<BrokerEpoch> {
+        (broker.0 != self.fenced).then_some(BrokerEpoch(7))
     }
 }
 
@@ -36,7 +36,7 @@ fn leader(isr: &[i32]) -> Leader {
 }
 
 fn from(follower: i32, log_end: i64) -> Fetch {
-    Fetch { follower: NodeId(follower), broker_epoch: 7, log_start: Offset(0), log_end: Offset(log_end) }
+    Fetch { follower: NodeId(follower), broker_epoch: BrokerEpoch(7), log_start: Offset(0), log_end: Offset(log_end) }
 }
 
 fn log(high_watermark: i64, end: i64) -> LogEnds {
@@ -89,14 +89,17 @@ fn follower_rejoins_isr_at_the_high_watermark_and_the_epoch_start() {
     assert_eq!(leader.on_fetch(from(3, 9), log(8, 20), &HEALTHY, at(1)), None);
     assert_eq!(leader.on_fetch(from(3, 11), log(12, 20), &HEALTHY, at(1)), None);
     let proposal = leader.on_fetch(from(3, 12), log(12, 20), &HEALTHY, at(1)).unwrap();
-    assert_eq!(proposal.followers, [(NodeId(2), -1), (NodeId(3), 7)]);
+    assert_eq!(proposal.followers, [(NodeId(2), BrokerEpoch::NONE), (NodeId(3), BrokerEpoch(7))]);
 }
 
 #[test]
 fn a_fenced_or_restarted_follower_does_not_rejoin() {
     let mut leader = leader(&[1, 2]);
     assert_eq!(leader.on_fetch(from(3, 20), log(20, 20), &Cluster { fenced: 3 }, at(1)), None);
-    assert_eq!(leader.on_fetch(Fetch { broker_epoch: 6, ..from(3, 20) }, log(20, 20), &HEALTHY, at(1)), None);
+    assert_eq!(
+        leader.on_fetch(Fetch { broker_epoch: BrokerEpoch(6), ..from(3, 20) }, log(20, 20), &HEALTHY, at(1)),
+        None
+    );
 }
 
 #[test]

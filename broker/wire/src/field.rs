@@ -2,7 +2,9 @@
 
 use bytes::Bytes;
 
-use crate::{DecodeError, ErrorCode, LeaderEpoch, NodeId, Offset, Reader, Records, Uuid, Writer};
+use crate::{
+    BrokerEpoch, DecodeError, ErrorCode, LeaderEpoch, NodeId, Offset, ProducerId, Reader, Records, Uuid, Writer,
+};
 
 /// A value with one encoding for each version.
 pub trait Field: Sized {
@@ -58,7 +60,7 @@ macro_rules! wrapped {
         }
     )*};
 }
-wrapped!(ErrorCode, LeaderEpoch, NodeId, Offset, Uuid);
+wrapped!(BrokerEpoch, ErrorCode, LeaderEpoch, NodeId, Offset, ProducerId, Uuid);
 
 impl Field for bool {
     fn read(reader: &mut Reader) -> Result<Self, DecodeError> {

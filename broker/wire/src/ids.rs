@@ -51,6 +51,14 @@ number! {
     /// Counts the leaders that a partition, or the quorum, has had.
     LeaderEpoch(i32)
 }
+number! {
+    /// Tells one registration of a broker from the next, so that what an earlier process sent can be refused.
+    BrokerEpoch(i64)
+}
+number! {
+    /// Names an idempotent or transactional producer. The controller hands them out in blocks, counting from 0.
+    ProducerId(i64)
+}
 
 impl Add<i64> for Offset {
     type Output = Self;
@@ -84,6 +92,33 @@ impl LeaderEpoch {
     #[must_use]
     pub fn next(self) -> Self {
         Self(self.0.saturating_add(1))
+    }
+}
+
+impl BrokerEpoch {
+    /// The epoch of a broker whose registration is at `offset` of the metadata log.
+    pub fn registered_at(offset: Offset) -> Self {
+        Self(offset.0)
+    }
+
+    /// Where the registration that began this epoch is in the metadata log.
+    pub fn registration_offset(self) -> Offset {
+        Offset(self.0)
+    }
+}
+
+impl ProducerId {
+    /// The id `count` after this one, unless the ids end before it.
+    pub fn checked_add(self, count: i64) -> Option<Self> {
+        self.0.checked_add(count).map(Self)
+    }
+}
+
+/// Saturates, since ids come from sockets and disks.
+impl Add<i64> for ProducerId {
+    type Output = Self;
+    fn add(self, count: i64) -> Self {
+        Self(self.0.saturating_add(count))
     }
 }
 

@@ -14,7 +14,9 @@ mod writer;
 pub use error_code::{ApiError, ErrorCode};
 pub use field::{Field, Nullable};
 pub use frame::{FileRegion, Frame, ReadAt, Records};
-pub use ids::{Endpoint, InvalidEndpoint, InvalidUuid, LeaderEpoch, NodeId, Offset, TopicPartition, Uuid};
+pub use ids::{
+    BrokerEpoch, Endpoint, InvalidEndpoint, InvalidUuid, LeaderEpoch, NodeId, Offset, ProducerId, TopicPartition, Uuid,
+};
 pub use reader::{DecodeError, Reader, UnknownTag};
 pub use time::{Instant, Now, millis};
 pub use writer::Writer;

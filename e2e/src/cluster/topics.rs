@@ -7,7 +7,7 @@ use kraftd_protocol::delete_topics_request::DeleteTopicState;
 use kraftd_protocol::metadata_request::MetadataRequestTopic;
 use kraftd_protocol::metadata_response::{MetadataResponsePartition, MetadataResponseTopic};
 use kraftd_protocol::{CreateTopicsRequest, DeleteTopicsRequest, InitProducerIdRequest, MetadataRequest};
-use kraftd_wire::{ErrorCode, NodeId, Offset, Uuid};
+use kraftd_wire::{ErrorCode, NodeId, Offset, ProducerId, Uuid};
 
 use crate::requests::{self, EARLIEST, LATEST};
 use crate::{Batch, Client, Cluster, eventually, records, within};
@@ -135,7 +135,7 @@ impl Cluster {
 
     /// A new id for an idempotent producer, whose epoch is 0.
     #[track_caller]
-    pub fn producer_id(&self) -> i64 {
+    pub fn producer_id(&self) -> ProducerId {
         eventually("a producer id is given", || {
             let answer = self.client().call(&InitProducerIdRequest { transactional_id: None, ..Default::default() });
             retriable(answer.error_code).map(|()| answer.producer_id)

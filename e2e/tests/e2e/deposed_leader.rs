@@ -3,14 +3,14 @@
 use kraftd_e2e::Engine::{ApacheKafka, Kraftd};
 use kraftd_e2e::Roles::{Broker, Combined, Controller};
 use kraftd_e2e::{Batch, Cluster, Topic, eventually};
-use kraftd_wire::{ErrorCode, NodeId};
+use kraftd_wire::{ErrorCode, NodeId, ProducerId};
 
-fn send(cluster: &Cluster, to: NodeId, topic: &Topic, producer: i64, sequence: i32) -> ErrorCode {
+fn send(cluster: &Cluster, to: NodeId, topic: &Topic, producer: ProducerId, sequence: i32) -> ErrorCode {
     cluster.connect(to).produce(topic, 0, -1, Batch::of(["a"]).producer(producer, 0, sequence).encode()).error_code
 }
 
 /// The first answer that a producer would not retry.
-fn deliver(cluster: &Cluster, to: NodeId, topic: &Topic, producer: i64, sequence: i32) -> ErrorCode {
+fn deliver(cluster: &Cluster, to: NodeId, topic: &Topic, producer: ProducerId, sequence: i32) -> ErrorCode {
     eventually("the answer is final", || {
         Some(send(cluster, to, topic, producer, sequence)).filter(|code| code.is_ok() || !code.is_retriable())
     })

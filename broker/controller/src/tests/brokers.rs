@@ -1,6 +1,7 @@
 //! Activation, registration, sessions, controlled shutdown and log directories.
 
 use kraftd_protocol::assign_replicas_to_dirs_request as assign;
+use kraftd_wire::ProducerId;
 
 use super::*;
 
@@ -25,17 +26,23 @@ fn a_cluster_below_the_minimum_level_is_refused() {
     assert_eq!(activated.unwrap_err(), ActivationError::TooOld(20));
 }
 
+fn before(epoch: BrokerEpoch) -> BrokerEpoch {
+    BrokerEpoch(epoch.0 - 1)
+}
+
 #[test]
 fn a_broker_is_unfenced_only_once_it_has_applied_its_own_registration() {
     let mut cluster = Cluster::new(WITH_ELR, 0, &[]);
     let registration = cluster.registration(1);
     let epoch = cluster.call(&registration).broker_epoch;
-    assert_eq!(Offset(epoch), cluster.log.log_end_offset() - 1);
-    let behind =
-        cluster.call(&BrokerHeartbeatRequest { current_metadata_offset: Offset(epoch - 1), ..cluster.heartbeat(1) });
+    assert_eq!(epoch.registration_offset(), cluster.log.log_end_offset() - 1);
+    let behind = cluster.call(&BrokerHeartbeatRequest {
+        current_metadata_offset: epoch.registration_offset() - 1,
+        ..cluster.heartbeat(1)
+    });
     assert!(behind.is_fenced && !behind.is_caught_up);
     cluster.unfence(1);
-    let stale = cluster.call(&BrokerHeartbeatRequest { broker_epoch: epoch - 1, ..cluster.heartbeat(1) });
+    let stale = cluster.call(&BrokerHeartbeatRequest { broker_epoch: before(epoch), ..cluster.heartbeat(1) });
     assert_eq!(stale.error_code, ErrorCode::STALE_BROKER_EPOCH);
 
     assert_eq!(cluster.call(&registration).broker_epoch, epoch, "a retry keeps the epoch");
@@ -70,7 +77,7 @@ fn a_bad_registration_gets_kafkas_error() {
 fn during_a_session_only_the_same_disk_after_a_clean_stop_takes_the_id() {
     let mut cluster = Cluster::new(WITH_ELR, 1, &[]);
     let epoch = cluster.epoch(1);
-    for (previous_broker_epoch, disk) in [(-1, dir(1)), (epoch - 1, dir(1)), (epoch, dir(7))] {
+    for (previous_broker_epoch, disk) in [(BrokerEpoch::NONE, dir(1)), (before(epoch), dir(1)), (epoch, dir(7))] {
         let other =
             BrokerRegistrationRequest { previous_broker_epoch, log_dirs: vec![disk], ..cluster.registration(1) };
         assert_eq!(cluster.call(&other).error_code, ErrorCode::DUPLICATE_BROKER_REGISTRATION);
@@ -94,7 +101,7 @@ fn a_silent_broker_is_fenced_and_a_new_controller_gives_it_a_whole_session_first
 #[test]
 fn a_broker_that_is_gone_is_fenced_at_that_epoch_and_keeps_its_session() {
     let mut cluster = Cluster::with_topic(WITH_ELR, &[1, 2], &[]);
-    assert!(cluster.controller.handle_absence(NodeId(1), cluster.epoch(1) - 1, Absence::Gone).is_empty());
+    assert!(cluster.controller.handle_absence(NodeId(1), before(cluster.epoch(1)), Absence::Gone).is_empty());
     let batches = cluster.controller.handle_absence(NodeId(1), cluster.epoch(1), Absence::Gone);
     cluster.append(batches);
     assert_eq!(cluster.state(), "leader 2 isr [2]");
@@ -216,10 +223,10 @@ fn blocks_of_producer_ids_never_overlap_across_controllers() {
     cluster.fail_over();
     assert_eq!(
         (first.producer_id_start, first.producer_id_len, cluster.call(&request).producer_id_start),
-        (0, 1000, 1000)
+        (ProducerId(0), 1000, ProducerId(1000))
     );
     assert_eq!(
-        cluster.call(&AllocateProducerIdsRequest { broker_epoch: 0, ..request }).error_code,
+        cluster.call(&AllocateProducerIdsRequest { broker_epoch: BrokerEpoch(0), ..request }).error_code,
         ErrorCode::STALE_BROKER_EPOCH
     );
 }
@@ -230,7 +237,7 @@ fn whoever_takes_an_unregistered_id_is_neither_in_sync_nor_eligible() {
     let request = UnregisterBrokerRequest { broker_id: NodeId(1), ..Default::default() };
     assert_eq!(cluster.call(&request).error_code, ErrorCode::NONE);
     assert_eq!(cluster.call(&request).error_code, ErrorCode::BROKER_ID_NOT_REGISTERED);
-    cluster.start(1, -1);
+    cluster.start(1, BrokerEpoch::NONE);
     assert_eq!(cluster.state(), "leader 2 isr [2]");
 }
 

@@ -40,7 +40,7 @@ fn a_bad_isr_change_gets_kafkas_error_and_changes_nothing() {
         (2, &[2, 4], |_| {}, ErrorCode::INVALID_REQUEST),
         (2, &[2, 2], |_| {}, ErrorCode::INVALID_REQUEST),
         (2, &[2, 1], |_| {}, ErrorCode::INELIGIBLE_REPLICA),
-        (2, &[2, 3], |it| it.new_isr_with_epochs[1].broker_epoch -= 1, ErrorCode::INELIGIBLE_REPLICA),
+        (2, &[2, 3], |it| it.new_isr_with_epochs[1].broker_epoch.0 -= 1, ErrorCode::INELIGIBLE_REPLICA),
     ];
     for (sender, isr, spoil, expected) in cases {
         let mut proposal = cluster.proposal(isr);
@@ -50,7 +50,7 @@ fn a_bad_isr_change_gets_kafkas_error_and_changes_nothing() {
     assert_eq!(cluster.partition(), &before);
 
     let mut unknown_epoch = cluster.proposal(&[2]);
-    unknown_epoch.new_isr_with_epochs[0].broker_epoch = -1;
+    unknown_epoch.new_isr_with_epochs[0].broker_epoch = BrokerEpoch::NONE;
     assert_eq!(cluster.propose(2, unknown_epoch), ErrorCode::NONE);
 }
 

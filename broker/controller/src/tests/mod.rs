@@ -17,7 +17,7 @@ use kraftd_protocol::broker_registration_request::Feature;
 use kraftd_protocol::create_topics_request::{CreatableReplicaAssignment, CreatableTopic, CreatableTopicConfig};
 use kraftd_protocol::incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig};
 use kraftd_protocol::*;
-use kraftd_wire::{ApiError, ErrorCode, Instant, NodeId, Offset, Uuid};
+use kraftd_wire::{ApiError, BrokerEpoch, ErrorCode, Instant, NodeId, Offset, Uuid};
 
 use crate::*;
 
@@ -100,7 +100,7 @@ impl Cluster {
             Controller::activate(settings.clone(), &Loader::default(), &bootstrap, 1, now).unwrap();
         let mut cluster = Self { controller, settings, log: Log::default(), now, incarnations: 0 };
         cluster.append(batches);
-        (1..=brokers).for_each(|id| cluster.start(id, -1));
+        (1..=brokers).for_each(|id| cluster.start(id, BrokerEpoch::NONE));
         cluster
     }
 
@@ -163,7 +163,7 @@ impl Cluster {
         }
     }
 
-    fn start(&mut self, id: i32, previous_broker_epoch: i64) {
+    fn start(&mut self, id: i32, previous_broker_epoch: BrokerEpoch) {
         let registration = BrokerRegistrationRequest { previous_broker_epoch, ..self.registration(id) };
         assert_eq!(self.call(&registration).error_code, ErrorCode::NONE);
         self.unfence(id);
@@ -173,10 +173,10 @@ impl Cluster {
     fn crash_and_start(&mut self, id: i32) {
         let others = self.controller.image().brokers().filter(|broker| broker.is_active()).map(|broker| broker.id().0);
         self.pass(SESSION, &others.filter(|&other| other != id).collect::<Vec<_>>());
-        self.start(id, -1);
+        self.start(id, BrokerEpoch::NONE);
     }
 
-    fn epoch(&self, id: i32) -> i64 {
+    fn epoch(&self, id: i32) -> BrokerEpoch {
         self.controller.image().broker(NodeId(id)).unwrap().epoch()
     }
 

@@ -8,7 +8,7 @@ use kraftd_protocol::{
     ConsumerGroupRegularExpressionKey, ConsumerGroupTargetAssignmentMemberKey,
     ConsumerGroupTargetAssignmentMetadataKey, GroupMetadataKey, LegacyOffsetCommitKey, OffsetCommitKey, StoredRecord,
 };
-use kraftd_wire::{DecodeError, TopicPartition};
+use kraftd_wire::{DecodeError, ProducerId, TopicPartition};
 
 use crate::{Entry, Record};
 
@@ -33,7 +33,7 @@ impl GroupShard {
         }
     }
 
-    fn load_record(&mut self, record: &Record, producer_id: Option<i64>) -> Result<(), DecodeError> {
+    fn load_record(&mut self, record: &Record, producer_id: Option<ProducerId>) -> Result<(), DecodeError> {
         match record.record_type()? {
             // The two keys have the same fields, and their values share one series of versions.
             LegacyOffsetCommitKey::TYPE | OffsetCommitKey::TYPE => self.load_offset(record, producer_id),
@@ -52,7 +52,7 @@ impl GroupShard {
         }
     }
 
-    fn load_offset(&mut self, record: &Record, producer_id: Option<i64>) -> Result<(), DecodeError> {
+    fn load_offset(&mut self, record: &Record, producer_id: Option<ProducerId>) -> Result<(), DecodeError> {
         let OffsetCommitKey { group, topic, partition, .. } = record.decode_key()?;
         let partition = TopicPartition::new(topic, partition);
         match record.decode_value()? {

@@ -20,7 +20,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kraftd_config::{BrokerConfig, broker};
 use kraftd_metadata::{Image, Topic};
-use kraftd_wire::{DecodeError, Instant, NodeId, Now, millis};
+use kraftd_wire::{DecodeError, Instant, NodeId, Now, ProducerId, millis};
 
 use crate::timers::Timers;
 use crate::{Entry, LogState, Outbox, Shard};
@@ -51,7 +51,7 @@ pub struct GroupShard {
     /// The groups that act when a record of theirs is committed.
     storing: BTreeSet<String>,
     /// By producer id, the groups that have offsets in its open transaction.
-    open_transactions: BTreeMap<i64, BTreeSet<String>>,
+    open_transactions: BTreeMap<ProducerId, BTreeSet<String>>,
     next_retention_check: Instant,
     cluster: Cluster,
     log: LogState,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use kraftd_protocol::ListTransactionsRequest;
 use kraftd_protocol::describe_transactions_response::{TopicData, TransactionState as Described};
 use kraftd_protocol::list_transactions_response::TransactionState as Listed;
-use kraftd_wire::{ErrorCode, Now};
+use kraftd_wire::{ErrorCode, Now, ProducerId};
 use regex::{Regex, RegexBuilder};
 
 use super::TransactionShard;
@@ -20,7 +20,7 @@ const MAX_COMPILED_PATTERN_BYTES: usize = 1 << 20;
 pub struct ListFilter {
     states: BTreeSet<String>,
     unknown_states: Vec<String>,
-    producer_ids: BTreeSet<i64>,
+    producer_ids: BTreeSet<ProducerId>,
     longer_than_ms: Option<i64>,
     pattern: Option<Regex>,
 }

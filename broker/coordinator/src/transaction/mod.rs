@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use kraftd_metadata::{Image, feature};
 use kraftd_wire::batch::Producer;
-use kraftd_wire::{DecodeError, ErrorCode, Instant, Now, TopicPartition};
+use kraftd_wire::{DecodeError, ErrorCode, Instant, Now, ProducerId, TopicPartition};
 use tracing::info;
 
 pub use inspect::ListFilter;
@@ -53,7 +53,7 @@ impl Default for Settings {
 }
 
 /// Gives an unused producer id, or `None` while the broker has none at hand.
-pub type ProducerIds = Box<dyn FnMut() -> Option<i64> + Send>;
+pub type ProducerIds = Box<dyn FnMut() -> Option<ProducerId> + Send>;
 
 /// `code` as a client understands it: those from before KIP-588 do not know `PRODUCER_FENCED`.
 pub fn error_at_version(code: ErrorCode, knows_producer_fenced: bool) -> ErrorCode {

@@ -3,7 +3,7 @@
 use kraftd_protocol::transaction_log_value::PartitionsSchema;
 use kraftd_protocol::{StoredRecord, TransactionLogKey, TransactionLogValue};
 use kraftd_wire::batch::Producer;
-use kraftd_wire::{DecodeError, TopicPartition};
+use kraftd_wire::{DecodeError, ProducerId, TopicPartition};
 use tracing::warn;
 
 use super::state::{Phase, Protocol, Transaction};
@@ -23,8 +23,8 @@ pub(super) fn encode(id: &str, transaction: &Transaction, feature_level: i16) ->
     let value = TransactionLogValue {
         producer_id: transaction.producer.id,
         producer_epoch: transaction.producer.epoch,
-        previous_producer_id: transaction.previous_producer_id.unwrap_or(-1),
-        next_producer_id: transaction.next_producer_id.unwrap_or(-1),
+        previous_producer_id: transaction.previous_producer_id.unwrap_or(ProducerId::NONE),
+        next_producer_id: transaction.next_producer_id.unwrap_or(ProducerId::NONE),
         transaction_timeout_ms: transaction.timeout_ms,
         transaction_status: transaction.phase.number() as i8,
         transaction_partitions: (transaction.phase != Phase::Empty).then(|| topics.collect()),
@@ -66,11 +66,10 @@ fn from_value(value: TransactionLogValue) -> Result<Transaction, DecodeError> {
         let first = TopicPartition::new(topic, 0);
         partition_ids.into_iter().map(move |partition| TopicPartition { partition, ..first.clone() })
     });
-    let known = |id: i64| (id >= 0).then_some(id);
     Ok(Transaction {
         producer: Producer { id: value.producer_id, epoch: value.producer_epoch },
-        previous_producer_id: known(value.previous_producer_id),
-        next_producer_id: known(value.next_producer_id),
+        previous_producer_id: value.previous_producer_id.known(),
+        next_producer_id: value.next_producer_id.known(),
         previous_epoch: None,
         timeout_ms: value.transaction_timeout_ms,
         phase,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use kraftd_wire::batch::Producer;
-use kraftd_wire::{ErrorCode, TopicPartition};
+use kraftd_wire::{ErrorCode, ProducerId, TopicPartition};
 
 use super::ProducerIds;
 
@@ -79,9 +79,9 @@ pub(super) enum Ending {
 pub(super) struct Transaction {
     pub producer: Producer,
     /// The producer id before the last step. It differs only just after the epochs of that id ran out.
-    pub previous_producer_id: Option<i64>,
+    pub previous_producer_id: Option<ProducerId>,
     /// The id that takes over when the markers of the last epoch are written.
-    pub next_producer_id: Option<i64>,
+    pub next_producer_id: Option<ProducerId>,
     /// The epoch whose holder may ask again for the current one. Kafka's record has no place for it.
     pub previous_epoch: Option<i16>,
     pub timeout_ms: i32,
@@ -94,7 +94,7 @@ pub(super) struct Transaction {
     pub protocol: Protocol,
 }
 
-fn allocate(producer_ids: &mut ProducerIds) -> Result<i64, ErrorCode> {
+fn allocate(producer_ids: &mut ProducerIds) -> Result<ProducerId, ErrorCode> {
     producer_ids().ok_or(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS)
 }
 

@@ -3,6 +3,7 @@ use std::sync::atomic::{AtomicI64, Ordering};
 
 use bytes::Bytes;
 use kraftd_protocol::{FeatureLevelRecord, ListTransactionsRequest, TransactionLogKey, TransactionLogValue};
+use kraftd_wire::ProducerId;
 
 use super::Protocol::{Classic, EpochBump};
 use super::state::LAST_EPOCH;
@@ -16,7 +17,7 @@ const CONCURRENT: ErrorCode = ErrorCode::CONCURRENT_TRANSACTIONS;
 const UNAVAILABLE: ErrorCode = ErrorCode::COORDINATOR_NOT_AVAILABLE;
 const INVALID_STATE: ErrorCode = ErrorCode::INVALID_TXN_STATE;
 
-fn producer(id: i64, epoch: i16) -> Producer {
+fn producer(id: ProducerId, epoch: i16) -> Producer {
     Producer { id, epoch }
 }
 
@@ -59,20 +60,24 @@ impl Coordinator {
         let mut coordinator = Self::new(level);
         let key = TransactionLogKey { transactional_id: ID.into(), ..Default::default() };
         let value = TransactionLogValue {
-            producer_id: 7,
+            producer_id: ProducerId(7),
             producer_epoch: LAST_EPOCH,
             transaction_timeout_ms: TIMEOUT_MS,
             ..Default::default()
         };
         coordinator.log.push(Record::new(&key, &value, 1));
         coordinator.reload();
-        (coordinator, producer(7, LAST_EPOCH))
+        (coordinator, producer(ProducerId(7), LAST_EPOCH))
     }
 
     fn reload(&mut self) {
         let next_id = self.next_id.clone();
-        let ids =
-            move || next_id.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |id| (id >= 0).then(|| id + 1)).ok();
+        let ids = move || {
+            next_id
+                .fetch_update(Ordering::Relaxed, Ordering::Relaxed, |id| (id >= 0).then(|| id + 1))
+                .ok()
+                .map(ProducerId)
+        };
         self.shard = TransactionShard::new(Settings::default(), Box::new(ids));
         for record in &self.log {
             self.shard.replay(Entry::Record(record.clone())).unwrap();
@@ -148,20 +153,20 @@ impl Coordinator {
 #[test]
 fn a_new_instance_keeps_the_id_and_fences_the_old_epoch() {
     let mut c = Coordinator::new(2);
-    assert_eq!(c.init(None), Ok(producer(100, 0)));
-    assert_eq!(c.init(None), Ok(producer(100, 1)));
-    assert_eq!(c.add(producer(100, 0), &[0], Classic), Err(FENCED));
-    assert_eq!(c.init(Some(producer(100, 0))), Err(FENCED));
-    assert_eq!(c.init(Some(producer(5, 1))), Err(FENCED));
-    assert_eq!(c.add(producer(5, 1), &[0], Classic), Err(ErrorCode::INVALID_PRODUCER_ID_MAPPING));
+    assert_eq!(c.init(None), Ok(producer(ProducerId(100), 0)));
+    assert_eq!(c.init(None), Ok(producer(ProducerId(100), 1)));
+    assert_eq!(c.add(producer(ProducerId(100), 0), &[0], Classic), Err(FENCED));
+    assert_eq!(c.init(Some(producer(ProducerId(100), 0))), Err(FENCED));
+    assert_eq!(c.init(Some(producer(ProducerId(5), 1))), Err(FENCED));
+    assert_eq!(c.add(producer(ProducerId(5), 1), &[0], Classic), Err(ErrorCode::INVALID_PRODUCER_ID_MAPPING));
 }
 
 #[test]
 fn a_retried_epoch_bump_gets_the_same_epoch() {
     let mut c = Coordinator::new(2);
     let first = c.init(None).unwrap();
-    assert_eq!(c.init(Some(first)), Ok(producer(100, 1)));
-    assert_eq!(c.init(Some(first)), Ok(producer(100, 1)));
+    assert_eq!(c.init(Some(first)), Ok(producer(ProducerId(100), 1)));
+    assert_eq!(c.init(Some(first)), Ok(producer(ProducerId(100), 1)));
 }
 
 #[test]
@@ -184,8 +189,11 @@ fn a_new_instance_waits_while_the_open_transaction_is_aborted_under_a_higher_epo
         assert_eq!(c.init(None), Err(CONCURRENT));
         assert_eq!(c.init(None), Err(CONCURRENT));
         let markers = c.write_markers();
-        assert_eq!((markers.producer, markers.commit, markers.protocol), (producer(100, 1), false, protocol));
-        assert_eq!(c.init(None), Ok(producer(100, 2)));
+        assert_eq!(
+            (markers.producer, markers.commit, markers.protocol),
+            (producer(ProducerId(100), 1), false, protocol)
+        );
+        assert_eq!(c.init(None), Ok(producer(ProducerId(100), 2)));
         assert_eq!(c.end(old, true, protocol), Err(FENCED));
     }
 }
@@ -194,7 +202,7 @@ fn a_new_instance_waits_while_the_open_transaction_is_aborted_under_a_higher_epo
 fn an_id_out_of_epochs_is_replaced_and_a_retry_gets_the_replacement() {
     let (mut c, old) = Coordinator::exhausted(1);
     for _ in 0..3 {
-        assert_eq!(c.init(Some(old)), Ok(producer(100, 0)));
+        assert_eq!(c.init(Some(old)), Ok(producer(ProducerId(100), 0)));
     }
 }
 
@@ -221,7 +229,7 @@ fn verification_passes_only_for_partitions_of_the_open_transaction() {
     let verify = |c: &Coordinator, producer, index| c.shard.verify_partition(ID, producer, &partition(index));
     assert_eq!(verify(&c, owner, 1), Ok(()));
     assert_eq!(verify(&c, owner, 2), Err(ErrorCode::TRANSACTION_ABORTABLE));
-    assert_eq!(verify(&c, producer(100, 1), 1), Err(FENCED));
+    assert_eq!(verify(&c, producer(ProducerId(100), 1), 1), Err(FENCED));
     c.end(owner, false, Classic).unwrap();
     assert_eq!(verify(&c, owner, 1), Err(CONCURRENT));
     c.write_markers();
@@ -269,13 +277,13 @@ fn version_2_tells_a_retry_from_a_new_ending_by_its_epoch() {
             let mut c = Coordinator::new(2);
             if let Some(outcome) = outcome {
                 let owner = c.begin(EpochBump);
-                assert_eq!(c.end(owner, outcome, EpochBump), Ok(producer(100, 1)));
-                assert_eq!(c.write_markers().producer, producer(100, 1));
+                assert_eq!(c.end(owner, outcome, EpochBump), Ok(producer(ProducerId(100), 1)));
+                assert_eq!(c.write_markers().producer, producer(ProducerId(100), 1));
             } else {
                 c.init(None).and_then(|_| c.init(None)).unwrap();
             }
             c.reload();
-            let answer = c.end(producer(100, epoch), commit, EpochBump);
+            let answer = c.end(producer(ProducerId(100), epoch), commit, EpochBump);
             assert_eq!(answer.map(|next| next.epoch), expected, "after {outcome:?}: epoch {epoch}, commit {commit}");
             assert!(c.markers.is_empty());
         }
@@ -298,10 +306,10 @@ fn a_commit_at_the_last_epoch_marks_with_the_old_id_and_hands_out_a_new_one() {
     let (mut c, old) = Coordinator::exhausted(2);
     c.add(old, &[0], EpochBump).unwrap();
     let new = c.end(old, true, EpochBump).unwrap();
-    assert_eq!(new, producer(100, 0));
+    assert_eq!(new, producer(ProducerId(100), 0));
     c.reload();
     assert_eq!(c.add(new, &[0], EpochBump), Err(CONCURRENT));
-    assert_eq!(c.write_markers().producer, producer(7, i16::MAX));
+    assert_eq!(c.write_markers().producer, producer(ProducerId(7), i16::MAX));
     c.reload();
     assert_eq!(c.end(old, true, EpochBump), Ok(new));
     assert_eq!(c.add(new, &[0], EpochBump), Ok(()));
@@ -313,8 +321,8 @@ fn a_producer_at_the_last_epoch_can_still_be_fenced() {
         let (mut c, old) = Coordinator::exhausted(level);
         c.add(old, &[0], Classic).unwrap();
         assert_eq!(c.init(None), Err(CONCURRENT));
-        assert_eq!(c.write_markers().producer, producer(7, i16::MAX));
-        assert_eq!(c.init(None), Ok(producer(100, epoch)));
+        assert_eq!(c.write_markers().producer, producer(ProducerId(7), i16::MAX));
+        assert_eq!(c.init(None), Ok(producer(ProducerId(100), epoch)));
     }
 }
 
@@ -400,7 +408,7 @@ fn a_listing_applies_every_filter() {
     assert_eq!(list(|_| ()).unwrap(), "orders orders-2");
     assert_eq!(list(|r| r.state_filters = vec!["Ongoing".into(), "Dead".into()]).unwrap(), "orders");
     assert_eq!(list(|r| r.state_filters = vec!["ongoing".into()]).unwrap(), "ongoing?");
-    assert_eq!(list(|r| r.producer_id_filters = vec![101]).unwrap(), "orders-2");
+    assert_eq!(list(|r| r.producer_id_filters = vec![ProducerId(101)]).unwrap(), "orders-2");
     assert_eq!(list(|r| r.duration_filter = 4999).unwrap(), "orders orders-2");
     assert_eq!(list(|r| r.duration_filter = 5000).unwrap(), "orders-2");
     assert_eq!(list(|r| r.transactional_id_pattern = Some("ord.rs".into())).unwrap(), "orders");

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytes::Bytes;
-use kraftd_wire::Offset;
 use kraftd_wire::batch::{Batch, BatchBuilder, BatchError, Header, Record, Scratch};
+use kraftd_wire::{Offset, ProducerId};
 
 use super::keys::LatestOffsets;
 use crate::index::AbortedTransaction;
@@ -22,12 +22,12 @@ pub(super) struct Sieve {
     /// The keys of the records from here on are not in `latest`, so those records stay as they are.
     pub mapped_to: Offset,
     /// The aborted transactions that overlap the segment at hand, by producer and first offset.
-    pub aborted: BTreeMap<(i64, Offset), AbortedTransaction>,
+    pub aborted: BTreeMap<(ProducerId, Offset), AbortedTransaction>,
     /// The earliest time at which a tombstone or a marker that was kept may go.
     pub next_horizon_ms: Option<i64>,
-    producers: BTreeMap<i64, ActiveProducer>,
+    producers: BTreeMap<ProducerId, ActiveProducer>,
     /// The producers of which a batch has been seen since their last marker.
-    in_transaction: BTreeSet<i64>,
+    in_transaction: BTreeSet<ProducerId>,
     now_ms: i64,
     new_horizon_ms: i64,
     scratch: Scratch,

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use admission::Verification;
 pub use admission::{TransactionCheck, VerificationGuard};
 use kraftd_wire::batch::{Header, Marker, Producer};
-use kraftd_wire::{LeaderEpoch, Offset};
+use kraftd_wire::{LeaderEpoch, Offset, ProducerId};
 
 use crate::index::AbortedTransaction;
 
@@ -91,14 +91,14 @@ impl State {
 
 #[derive(Debug, Default)]
 pub(crate) struct Producers {
-    states: BTreeMap<i64, State>,
+    states: BTreeMap<ProducerId, State>,
     /// The first offsets of open transactions.
     open: BTreeSet<Offset>,
     /// The first offsets of transactions whose markers are not replicated yet.
     unreplicated: BTreeSet<Offset>,
     /// Those markers in order, each with its transaction's first offset.
     markers: VecDeque<(Offset, Offset)>,
-    verifications: BTreeMap<i64, Verification>,
+    verifications: BTreeMap<ProducerId, Verification>,
     guards_issued: u64,
     /// No batch from this offset on has changed the state.
     settled_from: Offset,

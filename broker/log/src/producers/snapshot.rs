@@ -8,8 +8,8 @@
 use bytes::Bytes;
 use kraftd_protocol::Message;
 use kraftd_protocol::producer_snapshot::{ProducerEntry, ProducerSnapshot};
-use kraftd_wire::Offset;
 use kraftd_wire::batch::crc32c;
+use kraftd_wire::{Offset, ProducerId};
 
 use super::{Producers, REMEMBERED_BATCHES, Remembered, State};
 
@@ -18,7 +18,7 @@ const VERSION: i16 = 1;
 const PREFIX_LEN: usize = 6;
 
 impl State {
-    fn entries(&self, producer_id: i64) -> Vec<ProducerEntry> {
+    fn entries(&self, producer_id: ProducerId) -> Vec<ProducerEntry> {
         let idle = ProducerEntry {
             producer_id,
             epoch: self.epoch,
@@ -97,8 +97,8 @@ mod tests {
     use crate::TransactionCheck;
 
     fn batch(offset: i64, sequence: i32) -> Bytes {
-        let mut batch =
-            BatchBuilder::new(Offset(offset), LeaderEpoch(0)).producer(Producer { id: 7, epoch: 0 }, sequence);
+        let mut batch = BatchBuilder::new(Offset(offset), LeaderEpoch(0))
+            .producer(Producer { id: ProducerId(7), epoch: 0 }, sequence);
         batch.push(1000, None, None);
         batch.finish()
     }

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use kraftd_wire::Offset;
 use kraftd_wire::batch::{Record, Scratch};
+use kraftd_wire::{Offset, ProducerId};
 
 use super::survey::{self, Piece};
 use super::{Original, Unfit};
@@ -92,7 +92,7 @@ pub(super) fn has_every_key(
     }
 }
 
-fn is_aborted(aborted: &BTreeSet<(i64, Offset, Offset)>, producer_id: i64, offset: Offset) -> bool {
+fn is_aborted(aborted: &BTreeSet<(ProducerId, Offset, Offset)>, producer_id: ProducerId, offset: Offset) -> bool {
     let next = aborted.range((producer_id, offset, Offset::NONE)..).next();
     next.is_some_and(|&(id, _, first)| id == producer_id && first <= offset)
 }
@@ -102,7 +102,7 @@ fn each_record(
     rewriting: &Rewriting,
     segment: &Segment,
     bytes: Range<u64>,
-    mut visit: impl FnMut(&Record<'_>, Option<i64>),
+    mut visit: impl FnMut(&Record<'_>, Option<ProducerId>),
 ) -> Result<()> {
     let mut cursor = Cursor::new(&segment.data, bytes.start, bytes.end, SCAN_BYTES);
     let mut scratch = Scratch::default();

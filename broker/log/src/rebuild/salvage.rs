@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use kraftd_wire::batch::{self, Batch, BatchBuilder, HEADER_LEN, Marker};
-use kraftd_wire::{LeaderEpoch, Offset};
+use kraftd_wire::{LeaderEpoch, Offset, ProducerId};
 
 use super::survey::{Piece, is_damage};
 use super::{Original, Salvage};
@@ -103,7 +103,7 @@ pub(super) fn stand_ins(original: &Original, piece: &Piece, producers: &Producer
 }
 
 /// Whether the producer's first batch that can be read from this segment and position on is a marker.
-fn has_marker_next(original: &Original, (at, mut position): (usize, u64), producer_id: i64) -> Result<bool> {
+fn has_marker_next(original: &Original, (at, mut position): (usize, u64), producer_id: ProducerId) -> Result<bool> {
     for segment in &original.segments[at..] {
         let mut cursor = Cursor::new(&segment.data, std::mem::take(&mut position), segment.size, SCAN_BYTES);
         loop {

@@ -1,8 +1,8 @@
 //! Compaction.
 
 use kraftd_log::{Bound, Checkpointed, LogSettings};
-use kraftd_wire::Offset;
 use kraftd_wire::batch::{Batch, Compression};
+use kraftd_wire::{Offset, ProducerId};
 
 use crate::fixture::*;
 
@@ -95,10 +95,10 @@ fn a_table_too_small_for_the_keys_takes_several_rounds() {
 fn aborted_records_go_and_replace_nothing_and_their_marker_goes_later() {
     let mut log = Fixture::new(compacted());
     log.write(&["a=plain"]);
-    log.transact(1, &["a=aborted"]);
-    log.end_transaction(1, false);
-    log.transact(1, &["b=committed"]);
-    log.end_transaction(1, true);
+    log.transact(ProducerId(1), &["a=aborted"]);
+    log.end_transaction(ProducerId(1), false);
+    log.transact(ProducerId(1), &["b=committed"]);
+    log.end_transaction(ProducerId(1), true);
     seal(&mut log);
     let counts = [0, 1, 100, 101].map(|later| {
         log.compact(NOW + later, PLENTY).unwrap();
@@ -113,7 +113,7 @@ fn aborted_records_go_and_replace_nothing_and_their_marker_goes_later() {
 fn an_open_transaction_holds_compaction_back() {
     let mut log = Fixture::new(compacted());
     log.write(&["a=1"]);
-    log.transact(1, &["a=2"]);
+    log.transact(ProducerId(1), &["a=2"]);
     seal(&mut log);
     log.compact(NOW, PLENTY).unwrap();
     assert_eq!(unpadded(&log, Bound::LogEnd), ["a=1", "a=2"]);
@@ -122,7 +122,7 @@ fn an_open_transaction_holds_compaction_back() {
 #[test]
 fn an_active_producers_sequence_can_still_be_read_from_the_log() {
     let mut log = Fixture::new(compacted());
-    log.append(log.next_batch(producer(1, 0), false, &["a=1", "a=2"])).unwrap();
+    log.append(log.next_batch(producer(ProducerId(1), 0), false, &["a=1", "a=2"])).unwrap();
     log.write(&["a=3"]);
     seal(&mut log);
     log.compact(NOW, PLENTY).unwrap();

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 use fastrand::Rng;
 use kraftd_log::{Bound, Checkpointed, Flushed, LogError, LogSettings};
-use kraftd_wire::Offset;
 use kraftd_wire::batch::{Batch, ValidBatch};
+use kraftd_wire::{Offset, ProducerId};
 
 use crate::fixture::*;
 
@@ -44,7 +44,7 @@ impl History {
         let value = if rng.u8(..5) == 0 { String::new() } else { format!("={}", rng.u16(..)) };
         let records = [format!("{}{value}", rng.u8(..6)), format!("{}=x", rng.u8(..6))];
         let records = &records.each_ref().map(String::as_str)[..rng.usize(1..=2)];
-        let writer = producer(rng.i64(1..=2), 0);
+        let writer = producer(ProducerId(rng.i64(1..=2)), 0);
         let is_compacted = log.settings().rules.compacted;
         match rng.u8(..24) {
             0..6 => return self.append(batch_of(builder(), NOW, records)),
@@ -140,7 +140,7 @@ impl History {
     fn check_consumed(&mut self) {
         let before = self.log.high_watermark();
         self.log.commit();
-        let mut open = BTreeMap::<i64, Vec<(i64, String)>>::new();
+        let mut open = BTreeMap::<ProducerId, Vec<(i64, String)>>::new();
         let mut committed = BTreeSet::new();
         for batch in self.written.iter().map(parse) {
             match batch.marker().unwrap() {

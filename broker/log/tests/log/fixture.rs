@@ -10,7 +10,7 @@ use kraftd_log::{
     Appended, Bound, Checkpointed, Disk, Log, LogError, LogSettings, MemoryDisk, Storage, TransactionCheck,
 };
 use kraftd_wire::batch::{self, BatchBuilder, Marker, Producer, Rules, Scratch, ValidBatch};
-use kraftd_wire::{LeaderEpoch, Offset};
+use kraftd_wire::{LeaderEpoch, Offset, ProducerId};
 
 pub const NOW: i64 = 1_000_000;
 pub const DIR: &str = "/data/topic-0";
@@ -29,7 +29,7 @@ pub fn compacted() -> LogSettings {
     }
 }
 
-pub fn producer(id: i64, epoch: i16) -> Producer {
+pub fn producer(id: ProducerId, epoch: i16) -> Producer {
     Producer { id, epoch }
 }
 
@@ -93,11 +93,11 @@ impl Fixture {
         batch_of(if transactional { builder.transactional() } else { builder }, NOW, records)
     }
 
-    pub fn transact(&mut self, id: i64, records: &[&str]) {
+    pub fn transact(&mut self, id: ProducerId, records: &[&str]) {
         self.append(self.next_batch(producer(id, 0), true, records)).unwrap();
     }
 
-    pub fn end_transaction(&mut self, id: i64, commit: bool) {
+    pub fn end_transaction(&mut self, id: ProducerId, commit: bool) {
         self.append(marker(producer(id, 0), commit, 0)).unwrap();
     }
 

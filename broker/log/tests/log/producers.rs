@@ -2,7 +2,7 @@
 
 use kraftd_log::{Bound, Checkpointed, LogSettings, TransactionCheck};
 use kraftd_wire::batch::ValidBatch;
-use kraftd_wire::{ErrorCode, LeaderEpoch, Offset};
+use kraftd_wire::{ErrorCode, LeaderEpoch, Offset, ProducerId};
 
 use crate::fixture::*;
 
@@ -16,15 +16,21 @@ fn offer(log: &mut Fixture, batch: ValidBatch, check: TransactionCheck) -> Resul
 
 /// Sends two records as producer 1.
 fn send(log: &mut Fixture, epoch: i16, sequence: i32) -> Result<i64, ErrorCode> {
-    offer(log, batch_of(builder().producer(producer(1, epoch), sequence), NOW, &["a=1", "b=2"]), TransactionCheck::None)
+    offer(
+        log,
+        batch_of(builder().producer(producer(ProducerId(1), epoch), sequence), NOW, &["a=1", "b=2"]),
+        TransactionCheck::None,
+    )
 }
 
 fn transactional(epoch: i16, sequence: i32) -> ValidBatch {
-    batch_of(builder().producer(producer(1, epoch), sequence).transactional(), NOW, &["a=1"])
+    batch_of(builder().producer(producer(ProducerId(1), epoch), sequence).transactional(), NOW, &["a=1"])
 }
 
 fn verify(log: &mut Fixture, epoch: i16, sequence: i32, epoch_bumps: bool) -> TransactionCheck {
-    TransactionCheck::Verified(log.begin_verification(producer(1, epoch), sequence, epoch_bumps, NOW).unwrap())
+    TransactionCheck::Verified(
+        log.begin_verification(producer(ProducerId(1), epoch), sequence, epoch_bumps, NOW).unwrap(),
+    )
 }
 
 #[test]
@@ -75,7 +81,7 @@ fn truncation_takes_a_producer_back() {
 fn a_producer_expires_unless_it_is_in_a_transaction() {
     let mut log = Fixture::new(small());
     send(&mut log, 0, 0).unwrap();
-    log.transact(2, &["a=1"]);
+    log.transact(ProducerId(2), &["a=1"]);
     let expiry = NOW + log.settings().producer_id_expiration_ms;
     log.expire_producers(expiry - 1);
     assert_eq!(log.active_producers().count(), 2);
@@ -87,9 +93,9 @@ fn a_producer_expires_unless_it_is_in_a_transaction() {
 fn a_transaction_is_unstable_until_its_marker_is_replicated() {
     let mut log = Fixture::new(small());
     log.fill(1);
-    log.transact(1, &["a=1"]);
+    log.transact(ProducerId(1), &["a=1"]);
     log.commit();
-    log.end_transaction(1, true);
+    log.end_transaction(ProducerId(1), true);
     assert_eq!(log.last_stable_offset(), Offset(1));
     log.commit();
     assert_eq!(log.last_stable_offset(), Offset(3));
@@ -98,13 +104,13 @@ fn a_transaction_is_unstable_until_its_marker_is_replicated() {
 #[test]
 fn read_committed_skips_aborted_records_across_segments_and_restarts() {
     let mut log = Fixture::new(small());
-    log.transact(1, &["long=aborted"]);
+    log.transact(ProducerId(1), &["long=aborted"]);
     for round in 0..10 {
-        log.transact(2, &[&format!("short={round}")]);
-        log.end_transaction(2, round % 5 == 0);
+        log.transact(ProducerId(2), &[&format!("short={round}")]);
+        log.end_transaction(ProducerId(2), round % 5 == 0);
     }
-    log.end_transaction(1, false);
-    log.transact(1, &["open=1"]);
+    log.end_transaction(ProducerId(1), false);
+    log.transact(ProducerId(1), &["open=1"]);
     log.fill(1);
     log.commit();
     assert_eq!(log.records(Bound::LastStable), ["short=0", "short=5"]);
@@ -119,7 +125,7 @@ fn a_marker_that_lands_during_verification_voids_it() {
     let mut log = Fixture::new(small());
     assert_eq!(offer(&mut log, transactional(0, 0), TransactionCheck::Verified(None)), NO_TRANSACTION);
     let voided = verify(&mut log, 0, 0, false);
-    log.end_transaction(1, false);
+    log.end_transaction(ProducerId(1), false);
     let fresh = verify(&mut log, 0, 0, false);
     assert_eq!(offer(&mut log, transactional(0, 0), voided), NO_TRANSACTION);
     assert_eq!(offer(&mut log, transactional(0, 0), fresh), Ok(1));
@@ -143,7 +149,7 @@ fn under_version_2_a_transaction_starts_at_zero_and_its_marker_raises_the_epoch(
     let end = |log: &mut Fixture, epoch, coordinator_epoch| {
         offer(
             log,
-            marker(producer(1, epoch), true, coordinator_epoch),
+            marker(producer(ProducerId(1), epoch), true, coordinator_epoch),
             TransactionCheck::Marker { transaction_version: 2 },
         )
     };
@@ -159,14 +165,18 @@ fn under_version_2_a_transaction_starts_at_zero_and_its_marker_raises_the_epoch(
 fn a_crowded_partition_refuses_new_producers_until_it_has_forgotten_the_silent_ones() {
     let mut log = Fixture::new(kraftd_log::LogSettings::default());
     let send_as = |log: &mut Fixture, id, sequence| {
-        offer(log, batch_of(builder().producer(producer(id, 0), sequence), NOW, &["a=1"]), TransactionCheck::None)
+        offer(
+            log,
+            batch_of(builder().producer(producer(ProducerId(id), 0), sequence), NOW, &["a=1"]),
+            TransactionCheck::None,
+        )
     };
     assert!((0..100_000).all(|id| send_as(&mut log, id, 0) == Ok(id)));
     assert_eq!(
         (send_as(&mut log, 100_000, 0), send_as(&mut log, 7, 1)),
         (Err(ErrorCode::POLICY_VIOLATION), Ok(100_000))
     );
-    assert!(log.begin_verification(producer(100_000, 0), 0, true, NOW).is_err());
+    assert!(log.begin_verification(producer(ProducerId(100_000), 0), 0, true, NOW).is_err());
     // The records' own timestamps do not count.
     let minute = |number: i64| NOW + (60 + number) * 60_000;
     [0, 14].into_iter().for_each(|number| log.expire_producers(minute(number)));

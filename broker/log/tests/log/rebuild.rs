@@ -4,7 +4,7 @@ use std::path::Path;
 
 use kraftd_log::{Bound, Disk, Fetched, Lack, LogError, LogSettings, Salvage, Unfit, Verdict};
 use kraftd_wire::batch::batches;
-use kraftd_wire::{LeaderEpoch, Offset};
+use kraftd_wire::{LeaderEpoch, Offset, ProducerId};
 
 use crate::fixture::*;
 
@@ -15,9 +15,9 @@ fn history(settings: LogSettings) -> Fixture {
     let mut log = Fixture::new(settings);
     for round in 0..6 {
         log.epoch = LeaderEpoch(1 + round / 4);
-        log.transact(7, &[&format!("t{}=1", round % 3), &format!("u{round}=1")]);
+        log.transact(ProducerId(7), &[&format!("t{}=1", round % 3), &format!("u{round}=1")]);
         log.write(&[&format!("k{}={round}", round % 2)]);
-        log.end_transaction(7, round % 2 == 0);
+        log.end_transaction(ProducerId(7), round % 2 == 0);
     }
     log.commit();
     log.flush(NOW).unwrap();
@@ -208,11 +208,11 @@ fn the_gaps_of_a_log_that_is_no_longer_compacted_stay_rightful_here_and_in_its_c
 fn missed_deletes(commit: bool) -> (Fixture, Fixture) {
     let mut leader = Fixture::new(compacted());
     leader.write(&["gone=1", "kept=1"]);
-    leader.transact(7, &["open=1"]);
+    leader.transact(ProducerId(7), &["open=1"]);
     leader.commit();
     let mut follower = Fixture::new(compacted());
     while follow(&mut follower, &leader, 1000) {}
-    leader.end_transaction(7, commit);
+    leader.end_transaction(ProducerId(7), commit);
     leader.write(&["gone"]);
     if commit {
         leader.write(&["open=2"]);

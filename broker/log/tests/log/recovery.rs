@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use kraftd_log::{Bound, Checkpointed, Disk, LogError, LogSettings};
-use kraftd_wire::{ErrorCode, LeaderEpoch, Offset, Uuid};
+use kraftd_wire::{ErrorCode, LeaderEpoch, Offset, ProducerId, Uuid};
 
 use crate::fixture::*;
 
@@ -19,8 +19,8 @@ fn a_closed_log_has_kafkas_files_and_leaves_others_alone() {
     let checkpoint = "00000000000000000000-0000000000.checkpoint.part";
     log.disk.replace(&Path::new(DIR).join(checkpoint), b"raft's").unwrap();
     log.set_topic_id(Uuid(7)).unwrap();
-    log.transact(1, &["a=1"]);
-    log.end_transaction(1, false);
+    log.transact(ProducerId(1), &["a=1"]);
+    log.end_transaction(ProducerId(1), false);
     log.restart_cleanly();
     let files = Vec::from_iter(log.files().iter().map(|name| name.replace("0000000000000000000", "")));
     let expected = [
@@ -71,8 +71,8 @@ fn an_idle_log_is_closed_without_touching_the_disk() {
 fn missing_or_damaged_companion_files_are_rebuilt() {
     let mut log = Fixture::new(small());
     for round in 0..8 {
-        log.transact(1, &[&format!("a={round}")]);
-        log.end_transaction(1, round == 3);
+        log.transact(ProducerId(1), &[&format!("a={round}")]);
+        log.end_transaction(ProducerId(1), round == 3);
     }
     log.commit();
     log.close(NOW).unwrap();

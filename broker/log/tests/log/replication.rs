@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use kraftd_log::{Bound, Checkpointed, Log, Storage};
-use kraftd_wire::{ErrorCode, LeaderEpoch, Offset};
+use kraftd_wire::{ErrorCode, LeaderEpoch, Offset, ProducerId};
 
 use crate::fixture::*;
 
@@ -108,7 +108,7 @@ fn a_copy_follows_truncation_and_then_takes_the_logs_place() {
     log.truncate_to(Offset(12), NOW).unwrap();
     log.epoch = LeaderEpoch(4);
     log.fill(10);
-    log.transact(1, &["open=1"]);
+    log.transact(ProducerId(1), &["open=1"]);
     log.advance_start_offset(Offset(3)).unwrap();
     log.begin_epoch(LeaderEpoch(5));
     while copy.copy_from(&log, 100, NOW).unwrap() > 0 {}

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use kraftd_log::{Bound, Checkpointed, Disk, Salvage, checkpoint};
-use kraftd_wire::{Offset, Uuid};
+use kraftd_wire::{Offset, ProducerId, Uuid};
 
 use crate::fixture::*;
 
@@ -73,8 +73,8 @@ fn a_copy_of_a_running_log_is_recovered_though_its_directory_was_stopped_cleanly
     let mut log = Fixture::new(Default::default());
     log.write(&["a=1"]);
     log.flush(NOW).unwrap();
-    log.transact(7, &["aborted=1"]);
-    log.end_transaction(7, false);
+    log.transact(ProducerId(7), &["aborted=1"]);
+    log.end_transaction(ProducerId(7), false);
     log.commit();
     log.reopen(Checkpointed { clean_shutdown: true, ..log.checkpoint() });
     assert_eq!(log.records(Bound::LastStable), ["a=1"]);
@@ -83,9 +83,9 @@ fn a_copy_of_a_running_log_is_recovered_though_its_directory_was_stopped_cleanly
 #[test]
 fn an_abort_outlasts_its_lost_segment() {
     let mut log = Fixture::new(small());
-    log.transact(7, &["aborted=1"]);
+    log.transact(ProducerId(7), &["aborted=1"]);
     log.fill(4);
-    log.end_transaction(7, false);
+    log.end_transaction(ProducerId(7), false);
     log.fill(8);
     log.commit();
     let base = log.bases()[1];

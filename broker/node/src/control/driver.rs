@@ -12,7 +12,7 @@ use futures::channel::oneshot;
 use kraftd_raft::{
     Answer, CallId, Caller, Failure, Output, QuorumRequest, QuorumResponse, Raft, RaftConfig, RaftError, SnapshotId,
 };
-use kraftd_wire::{Instant, NodeId, Now};
+use kraftd_wire::{BrokerEpoch, Instant, NodeId, Now};
 use tokio::sync::mpsc;
 
 use super::Events;
@@ -39,7 +39,7 @@ pub(super) enum Event {
     Quorum { listener: String, request: Box<QuorumRequest>, reply: oneshot::Sender<QuorumResponse> },
     Answer { id: CallId, answer: Box<Result<Answer, Failure>>, peer: Box<Peer> },
     Decide(Decision),
-    Port { broker: NodeId, epoch: i64, port: Port },
+    Port { broker: NodeId, epoch: BrokerEpoch, port: Port },
     LinesChanged,
     SnapshotWritten(io::Result<SnapshotId>),
     ShutDown,

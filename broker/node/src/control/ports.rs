@@ -11,7 +11,7 @@ use std::time::Duration;
 use futures::channel::oneshot;
 use kraftd_controller::Absence;
 use kraftd_metadata::Broker;
-use kraftd_wire::{Endpoint, Instant, LeaderEpoch, NodeId, Uuid};
+use kraftd_wire::{BrokerEpoch, Endpoint, Instant, LeaderEpoch, NodeId, Uuid};
 
 use super::Events;
 use super::driver::Event;
@@ -41,8 +41,7 @@ pub(super) struct Ports {
     shared: Arc<Shared>,
     events: Events,
     lines: OpenLines,
-    /// By broker and broker epoch.
-    watches: BTreeMap<(NodeId, i64), Watch>,
+    watches: BTreeMap<(NodeId, BrokerEpoch), Watch>,
     seen: Arc<Metadata>,
 }
 
@@ -91,7 +90,7 @@ impl Ports {
         Some(Watch { _cancel_on_drop: Some(cancel), ..unwatched })
     }
 
-    pub fn note(&mut self, broker: NodeId, epoch: i64, port: Port) {
+    pub fn note(&mut self, broker: NodeId, epoch: BrokerEpoch, port: Port) {
         if let Some(watch) = self.watches.get_mut(&(broker, epoch)) {
             watch.port = port;
         }
@@ -120,7 +119,7 @@ impl Ports {
     }
 
     /// The brokers, with their epochs, of whose absence the controller of `epoch` has not heard.
-    pub fn take_absences(&mut self, epoch: LeaderEpoch) -> Vec<(NodeId, i64, Absence)> {
+    pub fn take_absences(&mut self, epoch: LeaderEpoch) -> Vec<(NodeId, BrokerEpoch, Absence)> {
         let absent = self.watches.iter_mut().filter(|(_, watch)| watch.presence.is_absent());
         let news = absent.filter_map(|(&(broker, broker_epoch), watch)| {
             let absence = if watch.presence == Presence::Gone { Absence::Gone } else { Absence::PortRefuses };

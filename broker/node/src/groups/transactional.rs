@@ -56,7 +56,7 @@ async fn write(
         return Err(ErrorCode::INVALID_GROUP_ID);
     }
     // With verification off, nothing else keeps these from opening a transaction that no marker could end.
-    if producer.id < 0 || producer.epoch < 0 {
+    if producer.id.known().is_none() || producer.epoch < 0 {
         return Err(ErrorCode::INVALID_PRODUCER_ID_MAPPING);
     }
     let index = broker.groups.partition_of(commit.group_id())?;

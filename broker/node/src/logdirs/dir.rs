@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use kraftd_log::checkpoint::{self, OffsetFile};
 use kraftd_log::{Checkpointed, Disk, Log, LogError, LogSettings, Storage, unless_missing};
-use kraftd_wire::{ErrorCode, Instant, TopicPartition, Uuid};
+use kraftd_wire::{BrokerEpoch, ErrorCode, Instant, TopicPartition, Uuid};
 use parking_lot::Mutex;
 
 use super::fingerprint::{self, Fingerprints};
@@ -216,7 +216,7 @@ impl LogDir {
     }
 
     /// Reads the checkpoints, and returns the broker epoch of a clean shutdown since which no records have gone.
-    pub(super) fn load(&self) -> Result<Option<i64>, LogError> {
+    pub(super) fn load(&self) -> Result<Option<BrokerEpoch>, LogError> {
         self.ledger.load(self.disk(), &self.path)?;
         let Some(mark) = checkpoint::read_clean_shutdown(self.disk(), &self.path)? else { return Ok(None) };
         if let Some(then) = mark.fingerprint
@@ -270,7 +270,7 @@ impl LogDir {
     }
 
     /// Saves the checkpoints, and marks the directory as cleanly shut down if all its logs have closed.
-    pub(super) fn seal(&self, broker_epoch: i64, closed: Fingerprints) -> Result<(), LogError> {
+    pub(super) fn seal(&self, broker_epoch: BrokerEpoch, closed: Fingerprints) -> Result<(), LogError> {
         self.save(&OffsetFile::ALL)?;
         if !self.ledger.are_all_clean() {
             return Ok(());

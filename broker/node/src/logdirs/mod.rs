@@ -24,7 +24,7 @@ use futures::future::join_all;
 use kraftd_config::broker as key;
 use kraftd_log::{Log, LogError, LogSettings};
 use kraftd_metadata::Image;
-use kraftd_wire::{ErrorCode, TopicPartition, Uuid};
+use kraftd_wire::{BrokerEpoch, ErrorCode, TopicPartition, Uuid};
 use moves::Moves;
 use parking_lot::Mutex;
 pub(crate) use requests::{alter_replica_log_dirs, describe_log_dirs};
@@ -40,7 +40,7 @@ pub struct LogDirs {
     shared: Arc<Shared>,
     /// Those that could be read when the node started.
     dirs: Vec<Arc<LogDir>>,
-    previous_broker_epoch: i64,
+    previous_broker_epoch: BrokerEpoch,
     assignments: Assignments,
     moves: Moves,
     /// Where partitions that are not here yet should go.
@@ -56,21 +56,21 @@ impl LogDirs {
         if let (false, Some(Err(error))) = (dirs.iter().any(|dir| dir.is_online()), epochs.first()) {
             return Err(Fatal(format!("No directory of log.dirs can be read: {error}. Repair or replace the disk.")));
         }
-        let epochs = Vec::from_iter(epochs.into_iter().map(|epoch| epoch.ok().flatten().unwrap_or(-1)));
+        let epochs = Vec::from_iter(epochs.into_iter().map(|epoch| epoch.ok().flatten().unwrap_or(BrokerEpoch::NONE)));
         let agreed =
             epochs.first().filter(|&first| inspected.offline.is_empty() && epochs.iter().all(|it| it == first));
         Ok(Self {
             shared: shared.clone(),
             dirs,
-            previous_broker_epoch: agreed.copied().unwrap_or(-1),
+            previous_broker_epoch: agreed.copied().unwrap_or(BrokerEpoch::NONE),
             assignments: Assignments::default(),
             moves: Moves::default(),
             preferred: Mutex::default(),
         })
     }
 
-    /// The epoch with which every directory was cleanly shut down, or -1.
-    pub fn previous_broker_epoch(&self) -> i64 {
+    /// The epoch with which every directory was cleanly shut down, or [`BrokerEpoch::NONE`].
+    pub fn previous_broker_epoch(&self) -> BrokerEpoch {
         self.previous_broker_epoch
     }
 
@@ -153,7 +153,7 @@ impl LogDirs {
     }
 
     /// Closes the logs, and marks each directory whose logs all closed as cleanly shut down.
-    pub async fn close(&self, partitions: Vec<Arc<Partition>>, broker_epoch: i64) {
+    pub async fn close(&self, partitions: Vec<Arc<Partition>>, broker_epoch: BrokerEpoch) {
         let close_log = |partition: Arc<Partition>| async move {
             let closing = partition.clone();
             let log = partition.dir().run(move || closing.close(ErrorCode::NOT_LEADER_OR_FOLLOWER)).await?;

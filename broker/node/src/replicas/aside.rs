@@ -7,13 +7,13 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-use kraftd_wire::Uuid;
+use kraftd_wire::{BrokerEpoch, Uuid};
 
 use super::partition::Partition;
 use crate::logdirs::LogDirs;
 
 /// The broker epoch in the fetches of a replica that stands aside. No registration has it.
-pub(super) const ASIDE_EPOCH: i64 = i64::MAX;
+pub(super) const ASIDE_EPOCH: BrokerEpoch = BrokerEpoch(i64::MAX);
 
 impl Partition {
     /// Asks the controller to take the replica out of the ISR, once. Another replica leads if this one did, and this one

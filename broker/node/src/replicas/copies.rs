@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use kraftd_protocol::FetchRequest;
 use kraftd_protocol::fetch_request::{FetchPartition, FetchTopic, ReplicaState};
-use kraftd_wire::{ErrorCode, LeaderEpoch, NodeId, Offset};
+use kraftd_wire::{BrokerEpoch, ErrorCode, LeaderEpoch, NodeId, Offset};
 
 use super::aside::ASIDE_EPOCH;
 use super::partition::Partition;
@@ -55,7 +55,7 @@ impl Copies {
         fetch_offset: Offset,
     ) -> Result<Copy, ErrorCode> {
         let (replica_id, replica_epoch, max_wait_ms) = match reader {
-            Reader::Inspector => (WHOLE_LOG_READER, -1, 0),
+            Reader::Inspector => (WHOLE_LOG_READER, BrokerEpoch::NONE, 0),
             Reader::Follower => (self.shared.id, ASIDE_EPOCH, WAIT_MS),
         };
         let wanted = FetchPartition {

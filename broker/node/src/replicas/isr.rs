@@ -8,7 +8,7 @@ use kraftd_config::broker::REPLICA_LAG_TIME_MAX_MS;
 use kraftd_protocol::alter_partition_request::{BrokerState, PartitionData, TopicData};
 use kraftd_protocol::{AlterPartitionRequest, AlterPartitionResponse};
 use kraftd_replication::{Outcome, Proposal};
-use kraftd_wire::{ErrorCode, NodeId, millis};
+use kraftd_wire::{BrokerEpoch, ErrorCode, NodeId, millis};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -114,7 +114,7 @@ async fn send_changes(replicas: &Replicas) {
     }
 }
 
-fn request_for(changes: &Changes, broker_id: NodeId, broker_epoch: i64) -> AlterPartitionRequest {
+fn request_for(changes: &Changes, broker_id: NodeId, broker_epoch: BrokerEpoch) -> AlterPartitionRequest {
     let mut topics = BTreeMap::<_, Vec<_>>::new();
     for (&(topic_id, partition_index), (_, proposal)) in changes {
         let members = || [(broker_id, broker_epoch)].into_iter().chain(proposal.followers.iter().copied());

@@ -7,7 +7,9 @@ use arc_swap::ArcSwap;
 use kraftd_log::{Log, LogError, LogSettings};
 use kraftd_metadata::Image;
 use kraftd_replication::{Assignment, Brokers, Leader, Rules};
-use kraftd_wire::{ApiError, ErrorCode, Instant, LeaderEpoch, NodeId, Now, Offset, TopicPartition, Uuid, batch};
+use kraftd_wire::{
+    ApiError, BrokerEpoch, ErrorCode, Instant, LeaderEpoch, NodeId, Now, Offset, TopicPartition, Uuid, batch,
+};
 use parking_lot::Mutex;
 
 use super::append::Waiters;
@@ -98,7 +100,7 @@ impl Marks {
 pub(super) struct Registered<'a>(pub &'a Image);
 
 impl Brokers for Registered<'_> {
-    fn active_epoch(&self, broker: NodeId) -> Option<i64> {
+    fn active_epoch(&self, broker: NodeId) -> Option<BrokerEpoch> {
         self.0.broker(broker).filter(|broker| broker.is_active()).map(|broker| broker.epoch())
     }
 }

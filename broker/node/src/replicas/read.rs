@@ -7,7 +7,7 @@ use kraftd_metadata::Image;
 use kraftd_protocol::fetch_request::FetchPartition;
 use kraftd_protocol::fetch_response::{AbortedTransaction, EpochEndOffset, PartitionData};
 use kraftd_replication::{Fetch, Leader, LogEnds};
-use kraftd_wire::{ErrorCode, LeaderEpoch, NodeId, Now, Offset, Records};
+use kraftd_wire::{BrokerEpoch, ErrorCode, LeaderEpoch, NodeId, Now, Offset, Records};
 
 use super::checked::Unchecked;
 use super::follow::UNTOLD;
@@ -19,7 +19,7 @@ use super::watch::{Change, Ticket};
 pub(crate) enum Fetcher {
     Follower {
         id: NodeId,
-        broker_epoch: i64,
+        broker_epoch: BrokerEpoch,
     },
     Consumer {
         bound: Bound,
@@ -250,7 +250,8 @@ fn check_fetcher(open: &Open, fetcher: &Fetcher, wanted: &FetchPartition, image:
                 let ahead = wanted.current_leader_epoch != LeaderEpoch::NONE;
                 return Err(if ahead { ErrorCode::UNKNOWN_LEADER_EPOCH } else { ErrorCode::NOT_LEADER_OR_FOLLOWER });
             }
-            let restarted = broker_epoch != -1 && image.broker(id).is_some_and(|it| it.epoch() > broker_epoch);
+            let restarted =
+                broker_epoch != BrokerEpoch::NONE && image.broker(id).is_some_and(|it| it.epoch() > broker_epoch);
             if restarted { Err(ErrorCode::NOT_LEADER_OR_FOLLOWER) } else { Ok(()) }
         }
     }

@@ -15,7 +15,7 @@ use kraftd_protocol::{
     InitProducerIdResponse, ListTransactionsRequest, ListTransactionsResponse,
 };
 use kraftd_wire::batch::Producer;
-use kraftd_wire::{ErrorCode, Now, millis};
+use kraftd_wire::{ErrorCode, Now, ProducerId, millis};
 
 pub(crate) use markers::write_txn_markers;
 pub(crate) use partitions::{add_offsets_to_txn, add_partitions_to_txn};
@@ -115,7 +115,7 @@ impl Coordinator for Transactions {
 }
 
 /// The fields of a response that gives a producer or an error.
-fn producer_or_error(answer: Result<Producer, ErrorCode>, knows_producer_fenced: bool) -> (ErrorCode, i64, i16) {
+fn producer_or_error(answer: Result<Producer, ErrorCode>, knows_producer_fenced: bool) -> (ErrorCode, ProducerId, i16) {
     let Producer { id, epoch } = answer.unwrap_or(Producer::NONE);
     (error_at_version(answer.err().unwrap_or_default(), knows_producer_fenced), id, epoch)
 }
@@ -132,8 +132,8 @@ pub(crate) async fn init_producer_id(
 
 async fn init(broker: &Broker, request: InitProducerIdRequest) -> Result<Producer, ErrorCode> {
     let current = match (request.producer_id, request.producer_epoch) {
-        (-1, -1) => None,
-        (-1, _) | (_, -1) => return Err(ErrorCode::INVALID_REQUEST),
+        (ProducerId::NONE, -1) => None,
+        (ProducerId::NONE, _) | (_, -1) => return Err(ErrorCode::INVALID_REQUEST),
         (id, epoch) => Some(Producer { id, epoch }),
     };
     broker.producer_ids.stock_up(&broker.shared).await;

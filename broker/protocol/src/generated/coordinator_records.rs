@@ -245,7 +245,7 @@ pub mod offset_commit_value {
     message!(OffsetCommitValue, in 0..=4, flexible 4.., type 1);
     structure!(OffsetCommitValue {
         offset: Offset, in (0..);
-        leader_epoch: LeaderEpoch = LeaderEpoch(-1), in (3..);
+        leader_epoch: LeaderEpoch = LeaderEpoch::NONE, in (3..);
         metadata: String, in (0..);
         commit_timestamp: i64, in (0..);
         expire_timestamp: i64 = -1, in (1);
@@ -267,15 +267,15 @@ pub mod transaction_log_value {
     use crate::schema::prelude::*;
     message!(TransactionLogValue, in 0..=1, flexible 1.., type 0);
     structure!(TransactionLogValue {
-        producer_id: i64, in (0..);
+        producer_id: ProducerId, in (0..);
         producer_epoch: i16, in (0..);
         transaction_timeout_ms: i32, in (0..);
         transaction_status: i8, in (0..);
         transaction_partitions: Option<Vec<PartitionsSchema>> = Some(Default::default()), in (0..), null (0..);
         transaction_last_update_timestamp_ms: i64, in (0..);
         transaction_start_timestamp_ms: i64, in (0..);
-        #0 previous_producer_id: i64 = -1, in (1..);
-        #1 next_producer_id: i64 = -1, in (1..);
+        #0 previous_producer_id: ProducerId = ProducerId::NONE, in (1..);
+        #1 next_producer_id: ProducerId = ProducerId::NONE, in (1..);
         #3 next_producer_epoch: i16 = -1, in (1..);
         #2 client_transaction_version: i16, in (1..);
     });

@@ -5,7 +5,7 @@ pub mod aborted_txn {
     use crate::schema::prelude::*;
     message!(AbortedTxn, in 0..=0);
     structure!(AbortedTxn {
-        producer_id: i64, in (0..);
+        producer_id: ProducerId, in (0..);
         first_offset: Offset, in (0..);
         last_offset: Offset, in (0..);
         last_stable_offset: Offset, in (0..);
@@ -107,7 +107,7 @@ pub mod producer_snapshot {
         producer_entries: Vec<ProducerEntry>, in (1);
     });
     structure!(ProducerEntry {
-        producer_id: i64, in (1);
+        producer_id: ProducerId, in (1);
         epoch: i16, in (1);
         last_sequence: i32, in (1);
         last_offset: Offset, in (1);

@@ -40,7 +40,7 @@ pub mod broker_registration_change_record {
     message!(BrokerRegistrationChangeRecord, in 0..=3, flexible 0.., type 17);
     structure!(BrokerRegistrationChangeRecord {
         broker_id: NodeId, in (0..);
-        broker_epoch: i64, in (0..);
+        broker_epoch: BrokerEpoch, in (0..);
         #0 fenced: i8, in (0..);
         #1 in_controlled_shutdown: i8, in (1..);
         #2 log_dirs: Vec<Uuid>, in (2..);
@@ -124,7 +124,7 @@ pub mod fence_broker_record {
     message!(FenceBrokerRecord, in 0..=0, flexible 0.., type 7);
     structure!(FenceBrokerRecord {
         id: NodeId, in (0..);
-        epoch: i64, in (0..);
+        epoch: BrokerEpoch, in (0..);
     });
 }
 
@@ -166,8 +166,8 @@ pub mod partition_record {
         isr: Vec<NodeId>, in (0..);
         removing_replicas: Vec<NodeId>, in (0..);
         adding_replicas: Vec<NodeId>, in (0..);
-        leader: NodeId = NodeId(-1), in (0..);
-        leader_epoch: LeaderEpoch = LeaderEpoch(-1), in (0..);
+        leader: NodeId = NodeId::NONE, in (0..);
+        leader_epoch: LeaderEpoch = LeaderEpoch::NONE, in (0..);
         partition_epoch: i32 = -1, in (0..);
         directories: Vec<Uuid>, in (1..);
         #0 leader_recovery_state: i8, in (0..);
@@ -182,8 +182,8 @@ pub mod producer_ids_record {
     message!(ProducerIdsRecord, in 0..=0, flexible 0.., type 15);
     structure!(ProducerIdsRecord {
         broker_id: NodeId, in (0..);
-        broker_epoch: i64 = -1, in (0..);
-        next_producer_id: i64, in (0..);
+        broker_epoch: BrokerEpoch = BrokerEpoch::NONE, in (0..);
+        next_producer_id: ProducerId, in (0..);
     });
 }
 
@@ -195,7 +195,7 @@ pub mod register_broker_record {
         broker_id: NodeId, in (0..);
         is_migrating_zk_broker: bool, in (2..);
         incarnation_id: Uuid, in (0..);
-        broker_epoch: i64, in (0..);
+        broker_epoch: BrokerEpoch, in (0..);
         end_points: Vec<BrokerEndpoint>, in (0..);
         features: Vec<BrokerFeature>, in (0..);
         rack: Option<String> = Some(Default::default()), in (0..), null (0..);
@@ -294,7 +294,7 @@ pub mod unfence_broker_record {
     message!(UnfenceBrokerRecord, in 0..=0, flexible 0.., type 8);
     structure!(UnfenceBrokerRecord {
         id: NodeId, in (0..);
-        epoch: i64, in (0..);
+        epoch: BrokerEpoch, in (0..);
     });
 }
 
@@ -304,7 +304,7 @@ pub mod unregister_broker_record {
     message!(UnregisterBrokerRecord, in 0..=0, flexible 0.., type 1);
     structure!(UnregisterBrokerRecord {
         broker_id: NodeId, in (0..);
-        broker_epoch: i64, in (0..);
+        broker_epoch: BrokerEpoch, in (0..);
     });
 }
 

@@ -6,7 +6,7 @@ pub mod add_offsets_to_txn_request {
     message!(AddOffsetsToTxnRequest, in 0..=4, flexible 3..);
     structure!(AddOffsetsToTxnRequest {
         transactional_id: String, in (0..);
-        producer_id: i64, in (0..);
+        producer_id: ProducerId, in (0..);
         producer_epoch: i16, in (0..);
         group_id: String, in (0..);
     });
@@ -19,13 +19,13 @@ pub mod add_partitions_to_txn_request {
     structure!(AddPartitionsToTxnRequest {
         transactions: Vec<AddPartitionsToTxnTransaction>, in (4..);
         v3_and_below_transactional_id: String, in (0..=3);
-        v3_and_below_producer_id: i64, in (0..=3);
+        v3_and_below_producer_id: ProducerId, in (0..=3);
         v3_and_below_producer_epoch: i16, in (0..=3);
         v3_and_below_topics: Vec<AddPartitionsToTxnTopic>, in (0..=3);
     });
     structure!(AddPartitionsToTxnTransaction {
         transactional_id: String, in (4..);
-        producer_id: i64, in (4..);
+        producer_id: ProducerId, in (4..);
         producer_epoch: i16, in (4..);
         verify_only: bool, in (4..);
         topics: Vec<AddPartitionsToTxnTopic>, in (4..);
@@ -61,7 +61,7 @@ pub mod allocate_producer_ids_request {
     message!(AllocateProducerIdsRequest, in 0..=0, flexible 0..);
     structure!(AllocateProducerIdsRequest {
         broker_id: NodeId, in (0..);
-        broker_epoch: i64 = -1, in (0..);
+        broker_epoch: BrokerEpoch = BrokerEpoch::NONE, in (0..);
     });
 }
 
@@ -132,7 +132,7 @@ pub mod alter_partition_request {
     message!(AlterPartitionRequest, in 2..=3, flexible 0..);
     structure!(AlterPartitionRequest {
         broker_id: NodeId, in (0..);
-        broker_epoch: i64 = -1, in (0..);
+        broker_epoch: BrokerEpoch = BrokerEpoch::NONE, in (0..);
         topics: Vec<TopicData>, in (0..);
     });
     structure!(TopicData {
@@ -149,7 +149,7 @@ pub mod alter_partition_request {
     });
     structure!(BrokerState {
         broker_id: NodeId, in (3..);
-        broker_epoch: i64 = -1, in (3..);
+        broker_epoch: BrokerEpoch = BrokerEpoch::NONE, in (3..);
     });
 }
 
@@ -199,7 +199,7 @@ pub mod api_versions_request {
         client_software_name: String, in (3..);
         client_software_version: String, in (3..);
         cluster_id: Option<String>, in (5..), null (5..);
-        node_id: NodeId = NodeId(-1), in (5..);
+        node_id: NodeId = NodeId::NONE, in (5..);
     });
 }
 
@@ -209,7 +209,7 @@ pub mod assign_replicas_to_dirs_request {
     message!(AssignReplicasToDirsRequest, in 0..=0, flexible 0..);
     structure!(AssignReplicasToDirsRequest {
         broker_id: NodeId, in (0..);
-        broker_epoch: i64 = -1, in (0..);
+        broker_epoch: BrokerEpoch = BrokerEpoch::NONE, in (0..);
         directories: Vec<DirectoryData>, in (0..);
     });
     structure!(DirectoryData {
@@ -231,7 +231,7 @@ pub mod begin_quorum_epoch_request {
     message!(BeginQuorumEpochRequest, in 0..=1, flexible 1..);
     structure!(BeginQuorumEpochRequest {
         cluster_id: Option<String>, in (0..), null (0..);
-        voter_id: NodeId = NodeId(-1), in (1..);
+        voter_id: NodeId = NodeId::NONE, in (1..);
         topics: Vec<TopicData>, in (0..);
         leader_endpoints: Vec<LeaderEndpoint>, in (1..);
     });
@@ -258,7 +258,7 @@ pub mod broker_heartbeat_request {
     message!(BrokerHeartbeatRequest, in 0..=2, flexible 0..);
     structure!(BrokerHeartbeatRequest {
         broker_id: NodeId, in (0..);
-        broker_epoch: i64 = -1, in (0..);
+        broker_epoch: BrokerEpoch = BrokerEpoch::NONE, in (0..);
         current_metadata_offset: Offset, in (0..);
         want_fence: bool, in (0..);
         want_shut_down: bool, in (0..);
@@ -280,7 +280,7 @@ pub mod broker_registration_request {
         rack: Option<String> = Some(Default::default()), in (0..), null (0..);
         is_migrating_zk_broker: bool, in (1..);
         log_dirs: Vec<Uuid>, in (2..);
-        previous_broker_epoch: i64 = -1, in (3..);
+        previous_broker_epoch: BrokerEpoch = BrokerEpoch::NONE, in (3..);
     });
     structure!(Listener {
         name: String, in (0..);
@@ -674,7 +674,7 @@ pub mod end_txn_request {
     message!(EndTxnRequest, in 0..=5, flexible 3..);
     structure!(EndTxnRequest {
         transactional_id: String, in (0..);
-        producer_id: i64, in (0..);
+        producer_id: ProducerId, in (0..);
         producer_epoch: i16, in (0..);
         committed: bool, in (0..);
     });
@@ -696,7 +696,7 @@ pub mod fetch_request {
     use crate::schema::prelude::*;
     message!(FetchRequest, in 4..=18, flexible 12..);
     structure!(FetchRequest {
-        replica_id: NodeId = NodeId(-1), in (0..=14);
+        replica_id: NodeId = NodeId::NONE, in (0..=14);
         max_wait_ms: i32, in (0..);
         min_bytes: i32, in (0..);
         max_bytes: i32 = 0x7fffffff, in (3..);
@@ -710,8 +710,8 @@ pub mod fetch_request {
         #1 replica_state: ReplicaState, in (15..);
     });
     structure!(ReplicaState {
-        replica_id: NodeId = NodeId(-1), in (15..);
-        replica_epoch: i64 = -1, in (15..);
+        replica_id: NodeId = NodeId::NONE, in (15..);
+        replica_epoch: BrokerEpoch = BrokerEpoch::NONE, in (15..);
     });
     structure!(FetchTopic {
         topic: String, in (0..=12);
@@ -720,10 +720,10 @@ pub mod fetch_request {
     });
     structure!(FetchPartition {
         partition: i32, in (0..);
-        current_leader_epoch: LeaderEpoch = LeaderEpoch(-1), in (9..);
+        current_leader_epoch: LeaderEpoch = LeaderEpoch::NONE, in (9..);
         fetch_offset: Offset, in (0..);
-        last_fetched_epoch: LeaderEpoch = LeaderEpoch(-1), in (12..);
-        log_start_offset: Offset = Offset(-1), in (5..);
+        last_fetched_epoch: LeaderEpoch = LeaderEpoch::NONE, in (12..);
+        log_start_offset: Offset = Offset::NONE, in (5..);
         partition_max_bytes: i32, in (0..);
         #0 replica_directory_id: Uuid, in (17..);
         #1 high_watermark: Offset = Offset(9223372036854775807), in (18..);
@@ -740,7 +740,7 @@ pub mod fetch_snapshot_request {
     use crate::schema::prelude::*;
     message!(FetchSnapshotRequest, in 0..=1, flexible 0..);
     structure!(FetchSnapshotRequest {
-        replica_id: NodeId = NodeId(-1), in (0..);
+        replica_id: NodeId = NodeId::NONE, in (0..);
         max_bytes: i32 = 0x7fffffff, in (0..);
         topics: Vec<TopicSnapshot>, in (0..);
         #0 cluster_id: Option<String>, in (0..), null (0..);
@@ -812,7 +812,7 @@ pub mod init_producer_id_request {
     structure!(InitProducerIdRequest {
         transactional_id: Option<String> = Some(Default::default()), in (0..), null (0..);
         transaction_timeout_ms: i32, in (0..);
-        producer_id: i64 = -1, in (3..);
+        producer_id: ProducerId = ProducerId::NONE, in (3..);
         producer_epoch: i16 = -1, in (3..);
         enable2_pc: bool, in (6..);
         keep_prepared_txn: bool, in (6..);
@@ -890,7 +890,7 @@ pub mod list_offsets_request {
     });
     structure!(ListOffsetsPartition {
         partition_index: i32, in (0..);
-        current_leader_epoch: LeaderEpoch = LeaderEpoch(-1), in (4..);
+        current_leader_epoch: LeaderEpoch = LeaderEpoch::NONE, in (4..);
         timestamp: i64, in (0..);
     });
 }
@@ -915,7 +915,7 @@ pub mod list_transactions_request {
     message!(ListTransactionsRequest, in 0..=2, flexible 0..);
     structure!(ListTransactionsRequest {
         state_filters: Vec<String>, in (0..);
-        producer_id_filters: Vec<i64>, in (0..);
+        producer_id_filters: Vec<ProducerId>, in (0..);
         duration_filter: i64 = -1, in (1..);
         transactional_id_pattern: Option<String>, in (2..), null (2..);
     });
@@ -957,7 +957,7 @@ pub mod offset_commit_request {
     structure!(OffsetCommitRequestPartition {
         partition_index: i32, in (0..);
         committed_offset: Offset, in (0..);
-        committed_leader_epoch: LeaderEpoch = LeaderEpoch(-1), in (6..);
+        committed_leader_epoch: LeaderEpoch = LeaderEpoch::NONE, in (6..);
         committed_metadata: Option<String> = Some(Default::default()), in (0..), null (0..);
     });
 }
@@ -1020,7 +1020,7 @@ pub mod offset_for_leader_epoch_request {
     });
     structure!(OffsetForLeaderPartition {
         partition: i32, in (0..);
-        current_leader_epoch: LeaderEpoch = LeaderEpoch(-1), in (2..);
+        current_leader_epoch: LeaderEpoch = LeaderEpoch::NONE, in (2..);
         leader_epoch: LeaderEpoch, in (0..);
     });
 }
@@ -1101,7 +1101,7 @@ pub mod txn_offset_commit_request {
     structure!(TxnOffsetCommitRequest {
         transactional_id: String, in (0..);
         group_id: String, in (0..);
-        producer_id: i64, in (0..);
+        producer_id: ProducerId, in (0..);
         producer_epoch: i16, in (0..);
         generation_id_or_member_epoch: i32 = -1, in (3..);
         member_id: String, in (3..);
@@ -1116,7 +1116,7 @@ pub mod txn_offset_commit_request {
     structure!(TxnOffsetCommitRequestPartition {
         partition_index: i32, in (0..);
         committed_offset: Offset, in (0..);
-        committed_leader_epoch: LeaderEpoch = LeaderEpoch(-1), in (2..);
+        committed_leader_epoch: LeaderEpoch = LeaderEpoch::NONE, in (2..);
         committed_metadata: Option<String> = Some(Default::default()), in (0..), null (0..);
     });
 }
@@ -1185,7 +1185,7 @@ pub mod vote_request {
     message!(VoteRequest, in 0..=2, flexible 0..);
     structure!(VoteRequest {
         cluster_id: Option<String>, in (0..), null (0..);
-        voter_id: NodeId = NodeId(-1), in (1..);
+        voter_id: NodeId = NodeId::NONE, in (1..);
         topics: Vec<TopicData>, in (0..);
     });
     structure!(TopicData {
@@ -1212,7 +1212,7 @@ pub mod write_txn_markers_request {
         markers: Vec<WritableTxnMarker>, in (0..);
     });
     structure!(WritableTxnMarker {
-        producer_id: i64, in (0..);
+        producer_id: ProducerId, in (0..);
         producer_epoch: i16, in (0..);
         transaction_result: bool, in (0..);
         topics: Vec<WritableTxnMarkerTopic>, in (0..);

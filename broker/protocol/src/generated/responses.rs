@@ -52,7 +52,7 @@ pub mod allocate_producer_ids_response {
     structure!(AllocateProducerIdsResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
-        producer_id_start: i64, in (0..);
+        producer_id_start: ProducerId, in (0..);
         producer_id_len: i32, in (0..);
     });
 }
@@ -270,7 +270,7 @@ pub mod broker_registration_response {
     structure!(BrokerRegistrationResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
-        broker_epoch: i64 = -1, in (0..);
+        broker_epoch: BrokerEpoch = BrokerEpoch::NONE, in (0..);
     });
 }
 
@@ -539,7 +539,7 @@ pub mod describe_cluster_response {
         error_message: Option<String>, in (0..), null (0..);
         endpoint_type: i8 = 1, in (1..);
         cluster_id: String, in (0..);
-        controller_id: NodeId = NodeId(-1), in (0..);
+        controller_id: NodeId = NodeId::NONE, in (0..);
         brokers: Vec<DescribeClusterBroker>, in (0..);
         cluster_authorized_operations: i32 = -2147483648, in (0..);
     });
@@ -660,12 +660,12 @@ pub mod describe_producers_response {
         active_producers: Vec<ProducerState>, in (0..);
     });
     structure!(ProducerState {
-        producer_id: i64, in (0..);
+        producer_id: ProducerId, in (0..);
         producer_epoch: i32, in (0..);
         last_sequence: i32 = -1, in (0..);
         last_timestamp: i64 = -1, in (0..);
         coordinator_epoch: i32, in (0..);
-        current_txn_start_offset: Offset = Offset(-1), in (0..);
+        current_txn_start_offset: Offset = Offset::NONE, in (0..);
     });
 }
 
@@ -732,7 +732,7 @@ pub mod describe_topic_partitions_response {
         error_code: ErrorCode, in (0..);
         partition_index: i32, in (0..);
         leader_id: NodeId, in (0..);
-        leader_epoch: LeaderEpoch = LeaderEpoch(-1), in (0..);
+        leader_epoch: LeaderEpoch = LeaderEpoch::NONE, in (0..);
         replica_nodes: Vec<NodeId>, in (0..);
         isr_nodes: Vec<NodeId>, in (0..);
         eligible_leader_replicas: Option<Vec<NodeId>>, in (0..), null (0..);
@@ -759,7 +759,7 @@ pub mod describe_transactions_response {
         transaction_state: String, in (0..);
         transaction_timeout_ms: i32, in (0..);
         transaction_start_time_ms: i64, in (0..);
-        producer_id: i64, in (0..);
+        producer_id: ProducerId, in (0..);
         producer_epoch: i16, in (0..);
         topics: Vec<TopicData>, in (0..);
     });
@@ -844,7 +844,7 @@ pub mod end_txn_response {
     structure!(EndTxnResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
-        producer_id: i64 = -1, in (5..);
+        producer_id: ProducerId = ProducerId::NONE, in (5..);
         producer_epoch: i16 = -1, in (5..);
     });
 }
@@ -879,29 +879,29 @@ pub mod fetch_response {
         partition_index: i32, in (0..);
         error_code: ErrorCode, in (0..);
         high_watermark: Offset, in (0..);
-        last_stable_offset: Offset = Offset(-1), in (4..);
-        log_start_offset: Offset = Offset(-1), in (5..);
+        last_stable_offset: Offset = Offset::NONE, in (4..);
+        log_start_offset: Offset = Offset::NONE, in (5..);
         aborted_transactions: Option<Vec<AbortedTransaction>> = Some(Default::default()), in (4..), null (4..);
-        preferred_read_replica: NodeId = NodeId(-1), in (11..);
+        preferred_read_replica: NodeId = NodeId::NONE, in (11..);
         records: Option<Records> = Some(Default::default()), in (0..), null (0..);
         #0 diverging_epoch: EpochEndOffset, in (12..);
         #1 current_leader: LeaderIdAndEpoch, in (12..);
         #2 snapshot_id: SnapshotId, in (12..);
     });
     structure!(EpochEndOffset {
-        epoch: LeaderEpoch = LeaderEpoch(-1), in (12..);
-        end_offset: Offset = Offset(-1), in (12..);
+        epoch: LeaderEpoch = LeaderEpoch::NONE, in (12..);
+        end_offset: Offset = Offset::NONE, in (12..);
     });
     structure!(LeaderIdAndEpoch {
-        leader_id: NodeId = NodeId(-1), in (12..);
-        leader_epoch: LeaderEpoch = LeaderEpoch(-1), in (12..);
+        leader_id: NodeId = NodeId::NONE, in (12..);
+        leader_epoch: LeaderEpoch = LeaderEpoch::NONE, in (12..);
     });
     structure!(SnapshotId {
-        end_offset: Offset = Offset(-1), in (0..);
-        epoch: LeaderEpoch = LeaderEpoch(-1), in (0..);
+        end_offset: Offset = Offset::NONE, in (0..);
+        epoch: LeaderEpoch = LeaderEpoch::NONE, in (0..);
     });
     structure!(AbortedTransaction {
-        producer_id: i64, in (4..);
+        producer_id: ProducerId, in (4..);
         first_offset: Offset, in (4..);
     });
     structure!(NodeEndpoint {
@@ -1006,9 +1006,9 @@ pub mod init_producer_id_response {
     structure!(InitProducerIdResponse {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
-        producer_id: i64 = -1, in (0..);
+        producer_id: ProducerId = ProducerId::NONE, in (0..);
         producer_epoch: i16, in (0..);
-        ongoing_txn_producer_id: i64 = -1, in (6..);
+        ongoing_txn_producer_id: ProducerId = ProducerId::NONE, in (6..);
         ongoing_txn_producer_epoch: i16 = -1, in (6..);
     });
 }
@@ -1099,8 +1099,8 @@ pub mod list_offsets_response {
         partition_index: i32, in (0..);
         error_code: ErrorCode, in (0..);
         timestamp: i64 = -1, in (1..);
-        offset: Offset = Offset(-1), in (1..);
-        leader_epoch: LeaderEpoch = LeaderEpoch(-1), in (4..);
+        offset: Offset = Offset::NONE, in (1..);
+        leader_epoch: LeaderEpoch = LeaderEpoch::NONE, in (4..);
     });
 }
 
@@ -1138,7 +1138,7 @@ pub mod list_transactions_response {
     });
     structure!(TransactionState {
         transactional_id: String, in (0..);
-        producer_id: i64, in (0..);
+        producer_id: ProducerId, in (0..);
         transaction_state: String, in (0..);
     });
 }
@@ -1151,7 +1151,7 @@ pub mod metadata_response {
         throttle_time_ms: i32, in (3..);
         brokers: Vec<MetadataResponseBroker>, in (0..);
         cluster_id: Option<String>, in (2..), null (2..);
-        controller_id: NodeId = NodeId(-1), in (1..);
+        controller_id: NodeId = NodeId::NONE, in (1..);
         topics: Vec<MetadataResponseTopic>, in (0..);
         cluster_authorized_operations: i32 = -2147483648, in (8..=10);
         error_code: ErrorCode, in (13..);
@@ -1174,7 +1174,7 @@ pub mod metadata_response {
         error_code: ErrorCode, in (0..);
         partition_index: i32, in (0..);
         leader_id: NodeId, in (0..);
-        leader_epoch: LeaderEpoch = LeaderEpoch(-1), in (7..);
+        leader_epoch: LeaderEpoch = LeaderEpoch::NONE, in (7..);
         replica_nodes: Vec<NodeId>, in (0..);
         isr_nodes: Vec<NodeId>, in (0..);
         offline_replicas: Vec<NodeId>, in (5..);
@@ -1236,7 +1236,7 @@ pub mod offset_fetch_response {
     structure!(OffsetFetchResponsePartition {
         partition_index: i32, in (0..=7);
         committed_offset: Offset, in (0..=7);
-        committed_leader_epoch: LeaderEpoch = LeaderEpoch(-1), in (5..=7);
+        committed_leader_epoch: LeaderEpoch = LeaderEpoch::NONE, in (5..=7);
         metadata: Option<String> = Some(Default::default()), in (0..=7), null (0..=7);
         error_code: ErrorCode, in (0..=7);
     });
@@ -1253,7 +1253,7 @@ pub mod offset_fetch_response {
     structure!(OffsetFetchResponsePartitions {
         partition_index: i32, in (8..);
         committed_offset: Offset, in (8..);
-        committed_leader_epoch: LeaderEpoch = LeaderEpoch(-1), in (8..);
+        committed_leader_epoch: LeaderEpoch = LeaderEpoch::NONE, in (8..);
         metadata: Option<String> = Some(Default::default()), in (8..), null (8..);
         error_code: ErrorCode, in (8..);
     });
@@ -1274,8 +1274,8 @@ pub mod offset_for_leader_epoch_response {
     structure!(EpochEndOffset {
         error_code: ErrorCode, in (0..);
         partition: i32, in (0..);
-        leader_epoch: LeaderEpoch = LeaderEpoch(-1), in (1..);
-        end_offset: Offset = Offset(-1), in (0..);
+        leader_epoch: LeaderEpoch = LeaderEpoch::NONE, in (1..);
+        end_offset: Offset = Offset::NONE, in (0..);
     });
 }
 
@@ -1298,7 +1298,7 @@ pub mod produce_response {
         error_code: ErrorCode, in (0..);
         base_offset: Offset, in (0..);
         log_append_time_ms: i64 = -1, in (2..);
-        log_start_offset: Offset = Offset(-1), in (5..);
+        log_start_offset: Offset = Offset::NONE, in (5..);
         record_errors: Vec<BatchIndexAndErrorMessage>, in (8..);
         error_message: Option<String>, in (8..), null (8..);
         #0 current_leader: LeaderIdAndEpoch, in (10..);
@@ -1308,8 +1308,8 @@ pub mod produce_response {
         batch_index_error_message: Option<String>, in (8..), null (8..);
     });
     structure!(LeaderIdAndEpoch {
-        leader_id: NodeId = NodeId(-1), in (10..);
-        leader_epoch: LeaderEpoch = LeaderEpoch(-1), in (10..);
+        leader_id: NodeId = NodeId::NONE, in (10..);
+        leader_epoch: LeaderEpoch = LeaderEpoch::NONE, in (10..);
     });
     structure!(NodeEndpoint {
         node_id: NodeId, in (10..);
@@ -1433,8 +1433,8 @@ pub mod update_raft_voter_response {
         #0 current_leader: CurrentLeader, in (0..);
     });
     structure!(CurrentLeader {
-        leader_id: NodeId = NodeId(-1), in (0..);
-        leader_epoch: LeaderEpoch = LeaderEpoch(-1), in (0..);
+        leader_id: NodeId = NodeId::NONE, in (0..);
+        leader_epoch: LeaderEpoch = LeaderEpoch::NONE, in (0..);
         host: String, in (0..);
         port: i32, in (0..);
     });
@@ -1475,7 +1475,7 @@ pub mod write_txn_markers_response {
         markers: Vec<WritableTxnMarkerResult>, in (0..);
     });
     structure!(WritableTxnMarkerResult {
-        producer_id: i64, in (0..);
+        producer_id: ProducerId, in (0..);
         topics: Vec<WritableTxnMarkerTopicResult>, in (0..);
     });
     structure!(WritableTxnMarkerTopicResult {

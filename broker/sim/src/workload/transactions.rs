@@ -11,7 +11,7 @@ use kraftd_protocol::{
     TxnOffsetCommitRequest,
 };
 use kraftd_wire::batch::{BatchBuilder, Producer};
-use kraftd_wire::{ErrorCode, LeaderEpoch, Offset, TopicPartition};
+use kraftd_wire::{ErrorCode, LeaderEpoch, Offset, ProducerId, TopicPartition};
 use tracing::debug;
 
 use super::client::Client;
@@ -98,7 +98,7 @@ impl Transactor {
         }
     }
 
-    fn adopt(&mut self, id: i64, epoch: i16) {
+    fn adopt(&mut self, id: ProducerId, epoch: i16) {
         self.producer = Producer { id, epoch };
         self.sequences.clear();
     }

@@ -134,7 +134,7 @@ impl Flags {
             note("Each line is a record. Ctrl-D ends.");
         }
         let (mut rounds, mut sequences, mut written) = (rounds(), BTreeMap::<i32, i32>::new(), 0);
-        let (mut turn, started) = (producer.id as u32, Instant::now());
+        let (mut turn, started) = (producer.id.0 as u32, Instant::now());
         while let Some(lines) = rounds.recv().await {
             let so_far = |written| format!("stopped after {}", count(written, "record"));
             let (lines, now_ms) = (lines.with_context(|| so_far(written))?, jiff::Timestamp::now().as_millisecond());

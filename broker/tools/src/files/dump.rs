@@ -249,7 +249,7 @@ fn batch_line(batch: &Batch, position: u64, is_valid: bool) -> Line {
         .with("count", batch.record_count())
         .with("baseSequence", batch.base_sequence())
         .with("lastSequence", batch.last_sequence())
-        .with("producerId", batch.producer().id)
+        .with("producerId", batch.producer().id.0)
         .with("producerEpoch", batch.producer().epoch)
         .with("partitionLeaderEpoch", batch.leader_epoch().0)
         .with("isTransactional", batch.is_transactional())

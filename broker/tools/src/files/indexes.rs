@@ -61,7 +61,7 @@ pub fn times(path: &Path, dump: &mut Dump) -> Result<()> {
 pub fn aborted(path: &Path, dump: &mut Dump) -> Result<()> {
     let show = |entry: [u8; 34]| {
         let (it, version) = AbortedTxn::decode_prefixed(Bytes::copy_from_slice(&entry))?;
-        let line = Line::default().with("version", version).with("producerId", it.producer_id);
+        let line = Line::default().with("version", version).with("producerId", it.producer_id.0);
         let line = line.with("firstOffset", it.first_offset.0).with("lastOffset", it.last_offset.0);
         Ok(dump.line("abortedTransaction", line.with("lastStableOffset", it.last_stable_offset.0))?)
     };
@@ -77,7 +77,7 @@ pub fn producers(path: &Path, dump: &mut Dump) -> Result<()> {
     ensure!(snapshot.crc == crc, "its CRC is {}, but its bytes give {crc}", snapshot.crc);
     for it in snapshot.producer_entries {
         let mut line = Line::default()
-            .with("producerId", it.producer_id)
+            .with("producerId", it.producer_id.0)
             .with("producerEpoch", it.epoch)
             .with("coordinatorEpoch", it.coordinator_epoch)
             .optional("currentTxnFirstOffset", it.current_txn_first_offset.known().map(|offset| offset.0))

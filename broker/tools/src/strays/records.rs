@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use kraftd_node::storage::Stray;
 use kraftd_wire::batch::{Batch, BatchBuilder, Compression, Producer, Record, Scratch};
-use kraftd_wire::{LeaderEpoch, Offset};
+use kraftd_wire::{LeaderEpoch, Offset, ProducerId};
 
 use crate::files::batches::{BatchFile, base_offset};
 
@@ -75,7 +75,7 @@ pub struct Contents {
     /// The offset after the last batch that has committed records.
     end: Offset,
     /// For each producer and first offset, where a transaction that was not committed ends.
-    void: BTreeMap<(i64, Offset), Offset>,
+    void: BTreeMap<(ProducerId, Offset), Offset>,
 }
 
 /// A transaction whose marker has yet to be read.
@@ -100,7 +100,7 @@ impl Contents {
         Ok(contents)
     }
 
-    fn note(&mut self, batch: Batch<'_>, open: &mut BTreeMap<i64, Open>) -> Result<()> {
+    fn note(&mut self, batch: Batch<'_>, open: &mut BTreeMap<ProducerId, Open>) -> Result<()> {
         let producer = batch.producer().id;
         let read = Open { first: batch.base_offset(), end: batch.next_offset(), records: batch.record_count().into() };
         if batch.is_control() {

@@ -10,7 +10,7 @@ use kraftd_protocol::fetch_request::{FetchPartition, FetchTopic};
 use kraftd_protocol::produce_request::{PartitionProduceData, TopicProduceData};
 use kraftd_protocol::{CreateTopicsRequest, FetchRequest, ProduceRequest};
 use kraftd_wire::batch::{self, Producer};
-use kraftd_wire::{ErrorCode, NodeId, Offset, Records, TopicPartition};
+use kraftd_wire::{ErrorCode, NodeId, Offset, ProducerId, Records, TopicPartition};
 
 use super::copies::{self, Lists};
 use super::records::{Contents, Packed, Packer};
@@ -20,7 +20,7 @@ use crate::remote::offsets::Mark;
 use crate::remote::{Cluster, accept, code_of, only};
 
 /// A controller hands out producer ids from 0 upwards, and never gets here.
-const FIRST_PRODUCER_ID: i64 = 1 << 62;
+const FIRST_PRODUCER_ID: ProducerId = ProducerId(1 << 62);
 /// The old settings went with the metadata. These lose no record, however old it is and whether or not it has a key.
 const KEEPING_ALL: [(&str, &str); 4] = [
     ("cleanup.policy", "delete"),

@@ -55,7 +55,7 @@ impl BatchBuilder {
 
     /// Names the producer, and its sequence number for the first record.
     pub fn producer(mut self, producer: Producer, base_sequence: i32) -> Self {
-        self.header.set(header::PRODUCER_ID, producer.id.to_be_bytes());
+        self.header.set(header::PRODUCER_ID, producer.id.0.to_be_bytes());
         self.header.set(header::PRODUCER_EPOCH, producer.epoch.to_be_bytes());
         self.header.set(header::BASE_SEQUENCE, base_sequence.to_be_bytes());
         self

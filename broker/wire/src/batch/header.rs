@@ -1,7 +1,7 @@
 //! The fixed header of a batch: a view that reads it, and a copy that can be changed.
 
 use super::{BatchError, Compression};
-use crate::{LeaderEpoch, Offset};
+use crate::{LeaderEpoch, Offset, ProducerId};
 
 /// The size of a batch with no records.
 pub const HEADER_LEN: usize = 61;
@@ -47,13 +47,13 @@ pub enum TimestampType {
 /// An idempotent producer, at one of its epochs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Producer {
-    pub id: i64,
+    pub id: ProducerId,
     pub epoch: i16,
 }
 
 impl Producer {
     /// The producer of a batch that is not idempotent.
-    pub const NONE: Self = Self { id: -1, epoch: -1 };
+    pub const NONE: Self = Self { id: ProducerId::NONE, epoch: -1 };
 }
 
 /// A batch's header, whose length and offsets are known to be in range.
@@ -156,14 +156,14 @@ impl<'a> Header<'a> {
     /// Who wrote the batch.
     pub fn producer(&self) -> Producer {
         Producer {
-            id: i64::from_be_bytes(self.field(PRODUCER_ID)),
+            id: ProducerId(i64::from_be_bytes(self.field(PRODUCER_ID))),
             epoch: i16::from_be_bytes(self.field(PRODUCER_EPOCH)),
         }
     }
 
     /// Whether the batch comes from an idempotent producer.
     pub fn has_producer(&self) -> bool {
-        self.producer().id >= 0
+        self.producer().id.known().is_some()
     }
 
     /// The producer's number for the first record, or -1.

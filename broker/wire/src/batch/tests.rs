@@ -3,7 +3,7 @@ use std::io::Write;
 use bytes::Bytes;
 
 use super::*;
-use crate::{LeaderEpoch, Offset};
+use crate::{LeaderEpoch, Offset, ProducerId};
 
 const NOW: i64 = 1_700_000_000_000;
 
@@ -147,7 +147,7 @@ fn bad_batches_get_kafkas_codes() {
         with(header::MAGIC, [1; 4]),
         edited(&good, |_, body| body.push(0)),
         edited(&good, |_, body| body.truncate(body.len() - 1)),
-        Marker { commit: true, coordinator_epoch: 0 }.to_batch(Producer { id: 1, epoch: 0 }, NOW),
+        Marker { commit: true, coordinator_epoch: 0 }.to_batch(Producer { id: ProducerId(1), epoch: 0 }, NOW),
     ];
     for (case, bytes) in invalid.into_iter().enumerate() {
         assert_eq!(check(bytes, Rules::default()).unwrap_err().code, ErrorCode::INVALID_RECORD, "case {case}");
@@ -189,14 +189,15 @@ fn iteration_ends_quietly_at_a_partial_batch() {
 #[test]
 fn a_marker_reads_back() {
     let marker = Marker { commit: false, coordinator_epoch: 9 };
-    let valid = ValidBatch::trusted(marker.to_batch(Producer { id: 4, epoch: 2 }, NOW)).unwrap();
+    let valid = ValidBatch::trusted(marker.to_batch(Producer { id: ProducerId(4), epoch: 2 }, NOW)).unwrap();
     assert_eq!(valid.marker(), Some(marker));
     assert!(valid.header().is_transactional());
 }
 
 #[test]
 fn a_replacement_keeps_offsets_sequences_and_times() {
-    let mut builder = BatchBuilder::new(Offset(10), LeaderEpoch(1)).producer(Producer { id: 1, epoch: 0 }, i32::MAX);
+    let mut builder =
+        BatchBuilder::new(Offset(10), LeaderEpoch(1)).producer(Producer { id: ProducerId(1), epoch: 0 }, i32::MAX);
     (0..3).for_each(|n| builder.push(NOW + n, Some(b"k"), None));
     let bytes = builder.finish();
     let original = Batch::parse(&bytes).unwrap();

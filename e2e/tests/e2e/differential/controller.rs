@@ -15,7 +15,7 @@ use kraftd_protocol::describe_topic_partitions_response::DescribeTopicPartitions
 use kraftd_protocol::elect_leaders_request::TopicPartitions;
 use kraftd_protocol::list_partition_reassignments_response::OngoingTopicReassignment;
 use kraftd_protocol::*;
-use kraftd_wire::{ErrorCode, NodeId, Offset, Uuid};
+use kraftd_wire::{BrokerEpoch, ErrorCode, NodeId, Offset, Uuid};
 
 use super::configs::{GROUP, SET, TOPIC, await_value, incremental};
 
@@ -31,7 +31,7 @@ struct Stage {
     broker: Client,
     /// Where the played brokers say that they listen. Nothing does.
     port: Port,
-    epochs: BTreeMap<NodeId, i64>,
+    epochs: BTreeMap<NodeId, BrokerEpoch>,
     topic_id: Uuid,
     partition_epoch: i32,
     transcript: Vec<String>,
@@ -61,7 +61,7 @@ impl Stage {
         let (epochs, topic_id, partition_epoch, transcript) = Default::default();
         let mut stage = Self { cluster, controller, broker, port, epochs, topic_id, partition_epoch, transcript };
         for id in PLAYED {
-            stage.start(id, 1, -1);
+            stage.start(id, 1, BrokerEpoch::NONE);
         }
         let assignments = vec![CreatableReplicaAssignment { broker_ids: PLAYED[..3].to_vec(), ..Default::default() }];
         let configs = vec![CreatableTopicConfig {
@@ -112,11 +112,9 @@ impl Stage {
     }
 
     /// Waits out the session of an earlier incarnation, so the other played brokers must be fenced.
-    fn start(&mut self, id: NodeId, incarnation: u128, previous_broker_epoch: i64) {
+    fn start(&mut self, id: NodeId, incarnation: u128, previous_broker_epoch: BrokerEpoch) {
         let request = BrokerRegistrationRequest { previous_broker_epoch, ..self.registration(id, incarnation) };
-        let epoch = eventually("the broker registers", || {
-            Some(self.controller.call(&request).broker_epoch).filter(|&epoch| epoch >= 0)
-        });
+        let epoch = eventually("the broker registers", || self.controller.call(&request).broker_epoch.known());
         self.epochs.insert(id, epoch);
         self.set_fenced(id, false);
     }
@@ -324,7 +322,7 @@ fn registrations(stage: &mut Stage) {
         let mut request = stage.registration(NodeId(20), 2);
         spoil(&mut request);
         let answer = stage.controller.call_at(version, &request);
-        stage.note("registration", (answer.error_code, answer.broker_epoch >= 0));
+        stage.note("registration", (answer.error_code, answer.broker_epoch.known().is_some()));
     }
 }
 
@@ -332,7 +330,7 @@ fn heartbeats_and_producer_ids(stage: &mut Stage) {
     let good = stage.heartbeat(PLAYED[3]);
     let heartbeats = [
         BrokerHeartbeatRequest { broker_id: NodeId(77), ..good.clone() },
-        BrokerHeartbeatRequest { broker_epoch: 0, ..good.clone() },
+        BrokerHeartbeatRequest { broker_epoch: BrokerEpoch(0), ..good.clone() },
         BrokerHeartbeatRequest { want_shut_down: true, ..good.clone() },
         BrokerHeartbeatRequest { current_metadata_offset: Offset(0), ..good.clone() },
         good,
@@ -358,8 +356,8 @@ fn isr_changes(stage: &mut Stage) {
         |it| it.partition_epoch += 1,
         |it| it.partition_epoch -= 1,
         |it| it.leader_recovery_state = 1,
-        |it| it.new_isr_with_epochs[1].broker_epoch = 0,
-        |it| it.new_isr_with_epochs[1].broker_epoch = -1,
+        |it| it.new_isr_with_epochs[1].broker_epoch = BrokerEpoch(0),
+        |it| it.new_isr_with_epochs[1].broker_epoch = BrokerEpoch::NONE,
         |_| {},
     ];
     for version in [2, 3] {
@@ -395,7 +393,7 @@ fn directory_assignments(stage: &mut Stage) {
         let results: Vec<_> = answer.directories[0].topics.iter().map(|topic| &topic.partitions).collect();
         stage.note("directories", results);
         stage.look();
-        let stale = stage.controller.call(&AssignReplicasToDirsRequest { broker_epoch: 0, ..request });
+        let stale = stage.controller.call(&AssignReplicasToDirsRequest { broker_epoch: BrokerEpoch(0), ..request });
         stage.note("at a stale epoch", stale);
     }
 }
@@ -432,7 +430,7 @@ mod long {
                 stage.set_fenced(id, true);
             }
             for id in &PLAYED[..3] {
-                stage.start(*id, 2, -1);
+                stage.start(*id, 2, BrokerEpoch::NONE);
                 stage.look();
                 stage.set_fenced(*id, true);
                 stage.look();

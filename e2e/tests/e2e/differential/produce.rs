@@ -6,8 +6,8 @@ use kraftd_e2e::records::recent_time;
 use kraftd_e2e::requests::{self, LATEST, produce};
 use kraftd_e2e::{Batch, eventually, records};
 use kraftd_protocol::{InitProducerIdRequest, ProduceRequest};
-use kraftd_wire::Offset;
 use kraftd_wire::batch::{Compression, Marker, Producer, crc32c};
+use kraftd_wire::{Offset, ProducerId};
 
 use super::unknown_topic;
 
@@ -96,8 +96,11 @@ fn malformed_batches_are_refused_and_leave_no_trace() {
         ("no records", altered(batch(), 57, &[0, 0, 0, 0])),
         ("too high a last offset", altered(batch(), 23, &[0, 0, 0, 7])),
         ("plain bytes marked as gzip", altered(batch(), 22, &[1])),
-        ("a control batch", Marker { commit: true, coordinator_epoch: 0 }.to_batch(Producer { id: 9, epoch: 0 }, 5)),
-        ("a producer without a sequence", Batch::of(["a"]).producer(9, 0, -1).encode()),
+        (
+            "a control batch",
+            Marker { commit: true, coordinator_epoch: 0 }.to_batch(Producer { id: ProducerId(9), epoch: 0 }, 5),
+        ),
+        ("a producer without a sequence", Batch::of(["a"]).producer(ProducerId(9), 0, -1).encode()),
     ];
     compare(|side| {
         let topic = side.topic(1, &[]);

@@ -2,7 +2,7 @@
 
 use kraftd_e2e::requests::produce;
 use kraftd_e2e::{Batch, Cluster, Engine, Roles, Topic, eventually};
-use kraftd_wire::{ErrorCode, NodeId};
+use kraftd_wire::{ErrorCode, NodeId, ProducerId};
 
 const FIRST: NodeId = NodeId(2);
 const SECOND: NodeId = NodeId(1);
@@ -10,7 +10,7 @@ const REFUSED: Answer = Err(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER);
 
 type Answer = Result<i64, ErrorCode>;
 
-fn send(cluster: &Cluster, leader: NodeId, topic: &Topic, producer: i64, sequence: i32) -> Answer {
+fn send(cluster: &Cluster, leader: NodeId, topic: &Topic, producer: ProducerId, sequence: i32) -> Answer {
     let request = produce(topic, 0, -1, Batch::of(["a"]).producer(producer, 0, sequence).encode());
     eventually("the broker leads", || {
         let answer = cluster.connect(leader).call(&request).responses.remove(0).partition_responses.remove(0);

@@ -7,13 +7,13 @@ use kraftd_e2e::{Batch, Cluster, Topic, eventually, groups, records, requests};
 use kraftd_protocol::add_partitions_to_txn_request::{AddPartitionsToTxnTopic, AddPartitionsToTxnTransaction};
 use kraftd_protocol::write_txn_markers_request::{WritableTxnMarker, WritableTxnMarkerTopic};
 use kraftd_protocol::*;
-use kraftd_wire::{ErrorCode, Offset};
+use kraftd_wire::{ErrorCode, Offset, ProducerId};
 
 /// A transactional producer.
 #[derive(Clone)]
 pub struct Owner {
     pub name: String,
-    id: i64,
+    id: ProducerId,
     epoch: i16,
 }
 
@@ -48,7 +48,7 @@ impl Owner {
         [
             self.at(self.epoch - 1),
             self.at(self.epoch + 1),
-            Self { id: 1 << 40, ..self.clone() },
+            Self { id: ProducerId(1 << 40), ..self.clone() },
             named("nobody"),
             named(""),
         ]
@@ -119,9 +119,15 @@ fn init_producer_id_bumps_retries_and_fences() {
                 producer_epoch,
                 ..init(&owner.name)
             };
-            for (id, epoch) in
-                [(owner.id, 1), (owner.id, 1), (owner.id, 0), (1 << 40, 2), (owner.id, -1), (-1, -1), (owner.id, 1)]
-            {
+            for (id, epoch) in [
+                (owner.id, 1),
+                (owner.id, 1),
+                (owner.id, 0),
+                (ProducerId(1 << 40), 2),
+                (owner.id, -1),
+                (ProducerId::NONE, -1),
+                (owner.id, 1),
+            ] {
                 side.call(version, &holding(id, epoch));
             }
             for transaction_timeout_ms in [0, 900_001] {

@@ -10,7 +10,7 @@ use kraftd_e2e::{Batch, apache_kafka, attempt, eventually};
 use kraftd_protocol::WriteTxnMarkersRequest;
 use kraftd_protocol::write_txn_markers_request::{WritableTxnMarker, WritableTxnMarkerTopic};
 use kraftd_wire::batch::{BatchBuilder, Compression, batches};
-use kraftd_wire::{LeaderEpoch, Offset};
+use kraftd_wire::{LeaderEpoch, Offset, ProducerId};
 
 use super::*;
 
@@ -49,7 +49,7 @@ impl Table {
         });
     }
 
-    fn begin_transaction(&self, cluster: &Cluster, producer_id: i64) {
+    fn begin_transaction(&self, cluster: &Cluster, producer_id: ProducerId) {
         let batch = Batch::of(["aborted"]).keys(["a"]).times([self.tick()]).producer(producer_id, 0, 0).transactional();
         let request = kraftd_e2e::requests::produce(&self.topic, 0, -1, batch.encode());
         let mut request = kraftd_protocol::ProduceRequest { transactional_id: Some("id".into()), ..request };
@@ -58,7 +58,7 @@ impl Table {
         assert_eq!(answer.responses[0].partition_responses[0].error_code, ErrorCode::NONE);
     }
 
-    fn abort(&self, cluster: &Cluster, producer_id: i64) {
+    fn abort(&self, cluster: &Cluster, producer_id: ProducerId) {
         let topics =
             vec![WritableTxnMarkerTopic { name: "t".into(), partition_indexes: vec![0], ..Default::default() }];
         let markers = vec![WritableTxnMarker { producer_id, topics, ..Default::default() }];
@@ -122,7 +122,7 @@ fn each_engine_reads_and_compacts_further_what_the_other_compacted() {
     };
     table.put(&cluster, &[("a", Some("1")), ("b", Some("1")), ("c", Some("1"))]);
     table.put(&cluster, &[("b", Some("2")), ("c", None)]);
-    abort(&cluster, 7);
+    abort(&cluster, ProducerId(7));
     table.await_rows(&cluster, &["0 a=1", "3 b=2"]);
 
     cluster.stop(NODE);
@@ -137,7 +137,7 @@ fn each_engine_reads_and_compacts_further_what_the_other_compacted() {
     cluster.node_mut(NODE).set_engine(ApacheKafka);
     cluster.start(NODE);
     table.put(&cluster, &[("b", None)]);
-    abort(&cluster, 8);
+    abort(&cluster, ProducerId(8));
     table.await_rows(&cluster, &["0 a=1"]);
 
     switch(&mut cluster, Kraftd);
@@ -155,10 +155,10 @@ fn a_follower_that_missed_a_tombstone_and_an_abort_brings_nothing_back_whichever
         let mut cluster = settings.set("log.cleaner.dedupe.buffer.size", 1 << 21).set("min.insync.replicas", 1).start();
         let table = Table::create_on(&cluster, &[NODE.0, follower.0]);
         table.put(&cluster, &[("kept", Some("1")), ("deleted", Some("1"))]);
-        table.begin_transaction(&cluster, 7);
+        table.begin_transaction(&cluster, ProducerId(7));
         cluster.stop(follower);
         table.put(&cluster, &[("deleted", None)]);
-        table.abort(&cluster, 7);
+        table.abort(&cluster, ProducerId(7));
         table.await_rows(&cluster, &["0 kept=1"]);
 
         cluster.start(follower);

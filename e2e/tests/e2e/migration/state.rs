@@ -10,7 +10,7 @@ use kraftd_protocol::alter_user_scram_credentials_request::ScramCredentialUpsert
 use kraftd_protocol::create_acls_request::AclCreation;
 use kraftd_protocol::describe_configs_request::DescribeConfigsResource;
 use kraftd_protocol::*;
-use kraftd_wire::{ErrorCode, NodeId, Offset};
+use kraftd_wire::{ErrorCode, NodeId, Offset, ProducerId};
 
 use crate::differential::configs::{SET, incremental};
 
@@ -26,7 +26,7 @@ const BATCHES: i32 = 24;
 pub struct State {
     topic: Topic,
     features: Vec<(String, i16)>,
-    producer: i64,
+    producer: ProducerId,
     time: i64,
     turns: i32,
     last_write: Option<(Batch, Offset)>,

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use kraftd_e2e::differential::{Side, versions};
 use kraftd_e2e::{Batch, Topic, eventually, groups, requests, sasl};
 use kraftd_protocol::*;
-use kraftd_wire::{NodeId, Offset};
+use kraftd_wire::{NodeId, Offset, ProducerId};
 
 use super::{Guarded, allow, compare};
 
@@ -169,7 +169,7 @@ impl Cases<'_> {
         });
         self.check(&[on_transaction(WRITE)], init);
         self.check(&[on_topic(WRITE, name)], with!(InitProducerIdRequest { transactional_id: None }));
-        let producer_id = 1 << 40;
+        let producer_id = ProducerId(1 << 40);
         let topics = vec![with!(add_partitions_to_txn_request::AddPartitionsToTxnTopic {
             name: name.clone(),
             partitions: vec![0]

@@ -9,7 +9,7 @@ use kraftd_e2e::Roles::{Broker, Combined, Controller};
 use kraftd_e2e::requests::LATEST;
 use kraftd_e2e::{Batch, Cluster, Outcome, Port, Process, Signal, attempt, eventually, kraftd, records, run};
 use kraftd_wire::batch::{Compression, Marker, Producer, batches, restore_frame};
-use kraftd_wire::{LeaderEpoch, NodeId, Offset, Uuid};
+use kraftd_wire::{LeaderEpoch, NodeId, Offset, ProducerId, Uuid};
 use serde_json::{Value, json};
 
 use super::{assert_fails, column, refused, text};
@@ -48,7 +48,7 @@ impl Forgotten {
         self.with_bytes(&batch.encode())
     }
 
-    fn with_marker(self, producer: i64, commit: bool) -> Self {
+    fn with_marker(self, producer: ProducerId, commit: bool) -> Self {
         self.with_bytes(&Marker { commit, coordinator_epoch: 0 }.to_batch(Producer { id: producer, epoch: 0 }, 1))
     }
 
@@ -106,9 +106,18 @@ fn each_partition_comes_back_from_its_most_complete_copy_with_just_the_committed
     torn.segments[0].1.extend(&Batch::of(["torn"]).encode()[..65]);
     torn.put(&cluster, TWO, 0);
     let of = |producer, value| Batch::of([value]).producer(producer, 0, 0).transactional();
-    let first = Forgotten::default().segment_at(10).with(of(1, "aborted")).with(of(2, "d")).with(Batch::of(["e"]));
-    let second = first.segment_at(20).with_marker(1, false).with_marker(2, true).with(of(1, "f")).with(of(2, "open"));
-    second.with_marker(1, true).put(&cluster, ONE, 1);
+    let first = Forgotten::default()
+        .segment_at(10)
+        .with(of(ProducerId(1), "aborted"))
+        .with(of(ProducerId(2), "d"))
+        .with(Batch::of(["e"]));
+    let second = first
+        .segment_at(20)
+        .with_marker(ProducerId(1), false)
+        .with_marker(ProducerId(2), true)
+        .with(of(ProducerId(1), "f"))
+        .with(of(ProducerId(2), "open"));
+    second.with_marker(ProducerId(1), true).put(&cluster, ONE, 1);
     log().put(&cluster, ONE, 2);
     cluster.start(ONE);
     cluster.start(TWO);

@@ -7,7 +7,7 @@ mod fetch;
 use std::collections::{BTreeMap, BTreeSet};
 
 use kraftd_protocol::{OffsetCommitKey, OffsetCommitValue};
-use kraftd_wire::{Offset, TopicPartition};
+use kraftd_wire::{Offset, ProducerId, TopicPartition};
 
 use crate::Record;
 
@@ -27,7 +27,7 @@ struct Stored {
 pub(super) struct Offsets {
     committed: BTreeMap<TopicPartition, Stored>,
     /// By producer id.
-    pending: BTreeMap<i64, BTreeMap<TopicPartition, Stored>>,
+    pending: BTreeMap<ProducerId, BTreeMap<TopicPartition, Stored>>,
     last_sequence: u64,
 }
 
@@ -50,7 +50,7 @@ impl Offsets {
     }
 
     /// Stores an offset; with a producer id, as part of that producer's transaction.
-    pub fn insert(&mut self, partition: TopicPartition, value: OffsetCommitValue, producer_id: Option<i64>) {
+    pub fn insert(&mut self, partition: TopicPartition, value: OffsetCommitValue, producer_id: Option<ProducerId>) {
         self.last_sequence += 1;
         let offsets = match producer_id {
             Some(producer_id) => self.pending.entry(producer_id).or_default(),
@@ -70,7 +70,7 @@ impl Offsets {
     }
 
     /// Of two commits the one later in the log wins, whenever its transaction ends, because compaction keeps that one.
-    pub fn end_transaction(&mut self, producer_id: i64, commit: bool) {
+    pub fn end_transaction(&mut self, producer_id: ProducerId, commit: bool) {
         let pending = self.pending.remove(&producer_id).filter(|_| commit);
         for (partition, stored) in pending.into_iter().flatten() {
             if self.committed.get(&partition).is_none_or(|current| current.sequence < stored.sequence) {

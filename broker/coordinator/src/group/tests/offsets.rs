@@ -1,5 +1,6 @@
 use kraftd_protocol::offset_fetch_request::{OffsetFetchRequestGroup, OffsetFetchRequestTopics};
 use kraftd_protocol::txn_offset_commit_request::{TxnOffsetCommitRequestPartition, TxnOffsetCommitRequestTopic};
+use kraftd_wire::ProducerId;
 
 use super::*;
 
@@ -22,7 +23,7 @@ impl Bench {
         partition.error_code.into_result().map(|()| partition.committed_offset.0)
     }
 
-    fn store_in_transaction(&mut self, producer_id: i64, offset: i64) {
+    fn store_in_transaction(&mut self, producer_id: ProducerId, offset: i64) {
         let partition = TxnOffsetCommitRequestPartition { committed_offset: Offset(offset), ..Default::default() };
         let topic = TxnOffsetCommitRequestTopic { name: "a".into(), partitions: vec![partition], ..Default::default() };
         let request = TxnOffsetCommitRequest { group_id: GROUP.into(), topics: vec![topic], ..Default::default() };
@@ -56,10 +57,10 @@ fn an_offset_in_a_transaction_is_unstable_until_its_marker_and_counts_only_on_co
     let mut bench = Bench::new();
     bench.store("a", 1);
     for (commit, expected) in [(false, 1), (true, 2)] {
-        bench.store_in_transaction(9, 2);
+        bench.store_in_transaction(ProducerId(9), 2);
         bench.fail_over();
         assert_eq!(bench.stored("a"), Err(ErrorCode::UNSTABLE_OFFSET_COMMIT));
-        bench.append(Entry::Marker { producer_id: 9, commit });
+        bench.append(Entry::Marker { producer_id: ProducerId(9), commit });
         assert_eq!(bench.stored("a"), Ok(expected));
     }
 }
@@ -67,9 +68,9 @@ fn an_offset_in_a_transaction_is_unstable_until_its_marker_and_counts_only_on_co
 #[test]
 fn the_commit_that_is_later_in_the_log_wins_whenever_its_transaction_ends() {
     let mut bench = Bench::new();
-    bench.store_in_transaction(9, 1);
+    bench.store_in_transaction(ProducerId(9), 1);
     bench.store("a", 2);
-    bench.append(Entry::Marker { producer_id: 9, commit: true });
+    bench.append(Entry::Marker { producer_id: ProducerId(9), commit: true });
     assert_eq!(bench.stored("a"), Ok(2));
     bench.fail_over();
     assert_eq!(bench.stored("a"), Ok(2));
@@ -107,9 +108,9 @@ fn a_subscribed_topics_offset_expires_only_once_the_group_has_been_empty_for_the
 fn an_open_transaction_keeps_its_offset_and_its_group_from_expiring() {
     let mut bench = Bench::with(BRIEF);
     bench.store("a", 1);
-    bench.store_in_transaction(9, 2);
+    bench.store_in_transaction(ProducerId(9), 2);
     bench.wait(100);
-    bench.append(Entry::Marker { producer_id: 9, commit: true });
+    bench.append(Entry::Marker { producer_id: ProducerId(9), commit: true });
     assert_eq!(bench.stored("a"), Ok(2));
 }
 
@@ -128,9 +129,9 @@ fn a_deleted_topic_takes_its_offsets_with_it_even_from_an_open_transaction() {
     let mut bench = Bench::new();
     bench.create_topic("b", B, 1);
     bench.store("b", 1);
-    bench.store_in_transaction(9, 2);
+    bench.store_in_transaction(ProducerId(9), 2);
     bench.apply(RemoveTopicRecord { topic_id: A, ..Default::default() });
-    bench.append(Entry::Marker { producer_id: 9, commit: true });
+    bench.append(Entry::Marker { producer_id: ProducerId(9), commit: true });
     bench.fail_over();
     assert_eq!((bench.stored("a"), bench.stored("b")), (Ok(-1), Ok(1)));
 }

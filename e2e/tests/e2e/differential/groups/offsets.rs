@@ -3,7 +3,7 @@
 use kraftd_e2e::eventually;
 use kraftd_protocol::offset_delete_request::{OffsetDeleteRequestPartition, OffsetDeleteRequestTopic};
 use kraftd_protocol::txn_offset_commit_request::{TxnOffsetCommitRequestPartition, TxnOffsetCommitRequestTopic};
-use kraftd_wire::Offset;
+use kraftd_wire::{Offset, ProducerId};
 
 use super::*;
 use crate::differential::unknown_topic;
@@ -216,8 +216,8 @@ fn invalid_transactional_commits() {
             (unknown.topics[0].name, unknown.topics[0].topic_id) = (unknown_topic().name, unknown_topic().id);
             side.call(version, &unknown);
             side.call(version, &TxnOffsetCommitRequest { producer_epoch: commit.producer_epoch + 1, ..commit.clone() });
-            side.call(version, &TxnOffsetCommitRequest { producer_id: 1 << 40, ..commit.clone() });
-            side.call(version, &TxnOffsetCommitRequest { producer_id: -1, ..commit.clone() });
+            side.call(version, &TxnOffsetCommitRequest { producer_id: ProducerId(1 << 40), ..commit.clone() });
+            side.call(version, &TxnOffsetCommitRequest { producer_id: ProducerId::NONE, ..commit.clone() });
         }
     });
 }
