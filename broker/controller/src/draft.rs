@@ -64,7 +64,8 @@ impl<'a> Draft<'a> {
 
     /// Runs `decide`, and takes its records back if the request was to be validated only.
     pub(crate) fn unless_validating<T>(&mut self, validate_only: bool, decide: impl FnOnce(&mut Self) -> T) -> T {
-        let (image, count) = (self.image.clone(), self.records.len());
+        let image = self.image.clone();
+        let count = self.records.len();
         let noticed = self.notices.0.len();
         let result = decide(self);
         if validate_only {

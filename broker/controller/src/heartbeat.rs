@@ -16,7 +16,8 @@ impl ControllerRequest for BrokerHeartbeatRequest {
     }
 
     fn decide(&self, draft: &mut Draft, call: Call) -> Result<BrokerHeartbeatResponse, ApiError> {
-        let (id, applied) = (self.broker_id, self.current_metadata_offset);
+        let id = self.broker_id;
+        let applied = self.current_metadata_offset;
         let broker = draft.broker_at(id, self.broker_epoch)?.clone();
         let sessions = &mut draft.soft.sessions;
         let is_fresh = sessions.follows_fencing(id, applied, call.quorum.log_end_offset() - 1);

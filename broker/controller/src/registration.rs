@@ -28,7 +28,8 @@ impl ControllerRequest for BrokerRegistrationRequest {
     }
 
     fn decide(&self, draft: &mut Draft, call: Call) -> Result<BrokerRegistrationResponse, ApiError> {
-        let (id, cluster_id) = (self.broker_id, &draft.settings.cluster_id);
+        let id = self.broker_id;
+        let cluster_id = &draft.settings.cluster_id;
         if self.cluster_id != *cluster_id {
             let message = format!("Broker {id} belongs to cluster {}, and this is {cluster_id}.", self.cluster_id);
             return Err(ErrorCode::INCONSISTENT_CLUSTER_ID.with(message));

@@ -71,7 +71,8 @@ impl<'a> Input<'a> {
 
     /// Overwrites a few of the bytes, or cuts them short.
     pub fn damage(&mut self, bytes: &mut Vec<u8>) {
-        let (position, length) = (self.below(bytes.len()), self.below(5));
+        let position = self.below(bytes.len());
+        let length = self.below(5);
         if length == 0 {
             return bytes.truncate(position);
         }

@@ -166,7 +166,8 @@ mod tests {
 
     #[test]
     fn offsets_are_stored_as_kafka_stores_them() {
-        let (disk, dir) = (MemoryDisk::new(0), Path::new("/"));
+        let disk = MemoryDisk::new(0);
+        let dir = Path::new("/");
         let offsets = Offsets::from([(TopicPartition::new("a-b", 2), Offset(7))]);
         OffsetFile::LogStarts.write(&disk, dir, &offsets).unwrap();
         let path = Path::new("/log-start-offset-checkpoint");
@@ -198,7 +199,8 @@ mod tests {
 
     #[test]
     fn the_clean_shutdown_marker_holds_the_broker_epoch() {
-        let (disk, dir) = (MemoryDisk::new(0), Path::new("/"));
+        let disk = MemoryDisk::new(0);
+        let dir = Path::new("/");
         write_clean_shutdown(&disk, dir, BrokerEpoch(42), 7).unwrap();
         assert_eq!(
             read_clean_shutdown(&disk, dir).unwrap(),

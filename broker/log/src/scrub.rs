@@ -132,7 +132,9 @@ impl ScrubJob {
             } else if batch.is_transactional() && !batch.is_control() {
                 self.open.entry(batch.producer().id).or_insert(batch.base_offset());
             }
-            let (base, time, has_records) = (batch.base_offset(), batch.max_timestamp(), batch.record_count() > 0);
+            let base = batch.base_offset();
+            let time = batch.max_timestamp();
+            let has_records = batch.record_count() > 0;
             let follows_gap = std::mem::replace(&mut self.next, batch.next_offset()) < base;
             self.peaks = [self.peaks[0].max(if has_records { time } else { NO_TIMESTAMP }), self.peaks[1].max(time)];
             if self.index_fault.is_none() {

@@ -61,7 +61,8 @@ impl Image {
                 self.topic_mut(record.topic_id)?.partitions.insert(record.partition_id, partition.into());
             }
             R::PartitionChange(change) => {
-                let (topic, index) = (change.topic_id, change.partition_id);
+                let topic = change.topic_id;
+                let index = change.partition_id;
                 let partition = self.topic_mut(topic)?.partitions.get_mut(&index);
                 let partition = partition.ok_or(ReplayError::UnknownPartition { topic, index })?;
                 *partition = partition.changed(change)?.into();

@@ -260,7 +260,8 @@ fn assign_dir(cluster: &mut Cluster, broker: i32, id: Uuid) -> ErrorCode {
     let topic_id = cluster.controller.image().topic("t").unwrap().id;
     let topics = vec![assign::TopicData { topic_id, partitions: vec![Default::default()], ..Default::default() }];
     let directories = vec![assign::DirectoryData { id, topics, ..Default::default() }];
-    let (broker_id, broker_epoch) = (NodeId(broker), cluster.epoch(broker));
+    let broker_id = NodeId(broker);
+    let broker_epoch = cluster.epoch(broker);
     let response =
         cluster.call(&AssignReplicasToDirsRequest { broker_id, broker_epoch, directories, ..Default::default() });
     response.directories[0].topics[0].partitions[0].error_code

@@ -111,7 +111,8 @@ fn a_replica_that_fell_behind_leads_only_by_request_or_by_config() {
         assert_eq!(cluster.state(), "leader -1 elr [1] last [1]");
         cluster
     };
-    let (mut by_request, mut by_config) = (offline(), offline());
+    let mut by_request = offline();
+    let mut by_config = offline();
     assert_eq!(elect(&mut by_request, 1), ErrorCode::NONE);
     by_config.edit(&ConfigResource::cluster(), 0, "unclean.leader.election.enable", "true");
     by_config.pass(Duration::ZERO, &[]);
@@ -150,9 +151,11 @@ fn whatever_fails_every_member_of_the_isr_and_the_elr_has_all_committed_records(
     for seed in 0..30 {
         let mut rng = fastrand::Rng::with_seed(seed);
         let mut cluster = Cluster::with_topic(WITH_ELR, &[1, 2, 3], MIN_ISR_2);
-        let (mut committed, mut logs) = (0, BTreeMap::<i32, u32>::from([(1, 0), (2, 0), (3, 0)]));
+        let mut committed = 0;
+        let mut logs = BTreeMap::<i32, u32>::from([(1, 0), (2, 0), (3, 0)]);
         for step in 0..60 {
-            let (broker, before) = (rng.i32(1..=3), cluster.partition().clone());
+            let broker = rng.i32(1..=3);
+            let before = cluster.partition().clone();
             let mut isr: Vec<_> = before.isr.iter().map(|id| id.0).filter(|&id| id != broker).collect();
             match (rng.u8(..8), before.leader.known()) {
                 (0, _) => cluster.fence(&[broker]),

@@ -95,7 +95,8 @@ impl Cluster {
     /// With the unfenced brokers 1 to `brokers`.
     fn new(release: &str, brokers: i32, file: &[(&str, &str)]) -> Self {
         let bootstrap = bootstrap_records(release.parse().unwrap(), &BTreeMap::new()).unwrap();
-        let (settings, now) = (settings(file), Instant::ZERO);
+        let settings = settings(file);
+        let now = Instant::ZERO;
         let (controller, batches) =
             Controller::activate(settings.clone(), &Loader::default(), &bootstrap, 1, now).unwrap();
         let mut cluster = Self { controller, settings, log: Log::default(), now, incarnations: 0 };

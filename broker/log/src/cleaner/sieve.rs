@@ -55,7 +55,8 @@ impl Sieve {
 
     /// The aborted transaction that the batch is part of, or ends.
     pub fn aborted_with(&self, header: Header<'_>) -> Option<AbortedTransaction> {
-        let (id, offset) = (header.producer().id, header.base_offset());
+        let id = header.producer().id;
+        let offset = header.base_offset();
         let (_, &aborted) = self.aborted.range((id, Offset::NONE)..=(id, offset)).next_back()?;
         (header.is_transactional() && offset <= aborted.last_offset).then_some(aborted)
     }
@@ -101,7 +102,8 @@ impl Sieve {
         };
 
         let records = batch.records(&mut self.scratch)?;
-        let (mut kept, mut has_passing) = (0, false);
+        let mut kept = 0;
+        let mut has_passing = false;
         for record in records.clone() {
             let record = record?;
             if keeps(&record) {

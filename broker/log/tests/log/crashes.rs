@@ -40,7 +40,8 @@ impl History {
     }
 
     fn step(&mut self) -> Result<(), LogError> {
-        let (log, rng) = (&mut self.log, &mut self.rng);
+        let log = &mut self.log;
+        let rng = &mut self.rng;
         let value = if rng.u8(..5) == 0 { String::new() } else { format!("={}", rng.u16(..)) };
         let records = [format!("{}{value}", rng.u8(..6)), format!("{}=x", rng.u8(..6))];
         let records = &records.each_ref().map(String::as_str)[..rng.usize(1..=2)];
@@ -84,7 +85,8 @@ impl History {
     }
 
     fn restart(&mut self) {
-        let (disk, settings) = (self.log.disk.clone(), *self.log.settings());
+        let disk = self.log.disk.clone();
+        let settings = *self.log.settings();
         let is_clean = !disk.has_stopped() && self.log.close(NOW).is_ok();
         let mut known = self.checkpointed;
         if is_clean {
@@ -151,7 +153,8 @@ impl History {
                 None => committed.extend(texts(batch)),
             }
         }
-        let (start, stable) = (self.log.start_offset().0, self.log.last_stable_offset().0);
+        let start = self.log.start_offset().0;
+        let stable = self.log.last_stable_offset().0;
         let expected_stable =
             open.values().map(|records| records[0].0.max(start)).min().unwrap_or(self.log.end_offset().0);
         // A crash may lose the snapshot that alone knew of a transaction whose start retention has removed.

@@ -132,7 +132,8 @@ impl Fixture {
 
     /// Every batch in the log.
     pub fn batches(&self) -> Vec<Bytes> {
-        let (mut all, mut offset) = (Vec::new(), self.start_offset());
+        let mut all = Vec::new();
+        let mut offset = self.start_offset();
         while offset < self.end_offset() {
             let bytes = self.read_bytes(offset, Bound::LogEnd, 250).unwrap();
             assert!(!bytes.is_empty(), "nothing to read at {offset} of {:?}", self.log);
@@ -147,7 +148,8 @@ impl Fixture {
 
     /// What a consumer sees, which skips aborted transactions as clients do.
     pub fn consume(&self, bound: Bound) -> Vec<(i64, String)> {
-        let (mut seen, mut offset) = (Vec::new(), self.start_offset());
+        let mut seen = Vec::new();
+        let mut offset = self.start_offset();
         loop {
             let mut fetched = self.read(offset, bound, 200, true).unwrap();
             let Some(region) = fetched.region else { return seen };

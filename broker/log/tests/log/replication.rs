@@ -19,7 +19,8 @@ fn leader() -> Fixture {
 
 #[test]
 fn a_follower_takes_whole_batches_up_to_the_epoch_it_fetched_in() {
-    let (leader, mut follower) = (leader(), Fixture::new(small()));
+    let leader = leader();
+    let mut follower = Fixture::new(small());
     let bytes = leader.batches().concat();
     let taken = follower.append_as_follower(&bytes, LeaderEpoch(2), NOW).unwrap();
     assert_eq!(follower.end_offset(), Offset(10));
@@ -30,7 +31,8 @@ fn a_follower_takes_whole_batches_up_to_the_epoch_it_fetched_in() {
 
 #[test]
 fn a_follower_writes_nothing_of_a_damaged_or_overlapping_fetch() {
-    let (batches, mut follower) = (leader().batches(), Fixture::new(small()));
+    let batches = leader().batches();
+    let mut follower = Fixture::new(small());
     follower.append_as_follower(&batches[0], LeaderEpoch(3), NOW).unwrap();
     let mut damaged = batches[1..3].concat();
     *damaged.last_mut().unwrap() ^= 1;
@@ -42,7 +44,8 @@ fn a_follower_writes_nothing_of_a_damaged_or_overlapping_fetch() {
 
 #[test]
 fn an_empty_follower_may_start_inside_a_batch() {
-    let (mut leader, mut follower) = (Fixture::new(small()), Fixture::new(small()));
+    let mut leader = Fixture::new(small());
+    let mut follower = Fixture::new(small());
     leader.append(batch_of(builder(), NOW, &["a=0", "a=1", "a=2"])).unwrap();
     follower.truncate_fully(Offset(2), NOW).unwrap();
     follower.append_as_follower(&leader.batches()[0], LeaderEpoch(1), NOW).unwrap();
@@ -63,7 +66,8 @@ fn an_epoch_ends_where_the_next_begins() {
 
 #[test]
 fn an_epoch_keeps_its_start_when_it_goes_on_after_one_that_wrote_nothing() {
-    let (batches, mut follower) = (leader().batches(), Fixture::new(small()));
+    let batches = leader().batches();
+    let mut follower = Fixture::new(small());
     follower.append_as_follower(&batches[..12].concat(), LeaderEpoch(3), NOW).unwrap();
     follower.begin_epoch(LeaderEpoch(4));
     follower.append_as_follower(&batches[12..].concat(), LeaderEpoch(5), NOW).unwrap();
@@ -113,7 +117,8 @@ fn a_copy_follows_truncation_and_then_takes_the_logs_place() {
     log.begin_epoch(LeaderEpoch(5));
     while copy.copy_from(&log, 100, NOW).unwrap() > 0 {}
 
-    let (expected, stale_flush) = (log.batches(), log.begin_flush().unwrap().run());
+    let expected = log.batches();
+    let stale_flush = log.begin_flush().unwrap().run();
     copy.take_over(&mut log, Path::new("/data/moved")).unwrap();
     log.finish_flush(stale_flush, NOW).unwrap();
     assert_eq!((log.dir(), copy.dir()), (Path::new("/data/moved"), Path::new(DIR)));

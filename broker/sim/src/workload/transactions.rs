@@ -56,7 +56,8 @@ impl Transactor {
     pub fn new(mut client: Client, writer: u32) -> Self {
         let bumps_epochs = client.cluster.plan.release.is_none() && client.rng.u8(..4) != 0;
         let coordinator = Coordinator::of_transactions(format!("transactor-{writer}"));
-        let (producer, sequences) = (Producer::NONE, BTreeMap::new());
+        let producer = Producer::NONE;
+        let sequences = BTreeMap::new();
         Self { client, writer, coordinator, bumps_epochs, producer, sequences, records_written: 0 }
     }
 
@@ -180,7 +181,8 @@ impl Transactor {
     }
 
     async fn add_partition(&mut self, partition: &TopicPartition) -> Result<(), ErrorCode> {
-        let (name, partitions) = (partition.topic.to_string(), vec![partition.partition]);
+        let name = partition.topic.to_string();
+        let partitions = vec![partition.partition];
         let request = AddPartitionsToTxnRequest {
             v3_and_below_transactional_id: self.coordinator.key.clone(),
             v3_and_below_producer_id: self.producer.id,
@@ -196,7 +198,8 @@ impl Transactor {
 
     async fn commit_offset(&mut self, transaction: TransactionId) -> Result<(), ErrorCode> {
         let group_id = self.client.cluster.history.lock().transactions.add_group(transaction);
-        let (transactional_id, producer) = (self.coordinator.key.clone(), self.producer);
+        let transactional_id = self.coordinator.key.clone();
+        let producer = self.producer;
         if !self.bumps_epochs {
             let request = AddOffsetsToTxnRequest {
                 transactional_id: transactional_id.clone(),
@@ -221,7 +224,8 @@ impl Transactor {
             }],
             ..Default::default()
         };
-        let (mut group, version) = (Coordinator::of_group(group_id), if self.bumps_epochs { 5 } else { 4 });
+        let mut group = Coordinator::of_group(group_id);
+        let version = if self.bumps_epochs { 5 } else { 4 };
         let committing =
             group.call(&mut self.client, &request, version, |r| Some(r.topics.first()?.partitions.first()?.error_code));
         committing.await.map(drop)

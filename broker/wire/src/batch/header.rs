@@ -73,7 +73,8 @@ impl<'a> Header<'a> {
             Some(&magic) => return Err(BatchError::Magic(magic as i8)),
         }
         let header = Self(bytes.first_chunk().ok_or(BatchError::Incomplete)?);
-        let (base, delta) = (header.base_offset().0, header.last_offset_delta());
+        let base = header.base_offset().0;
+        let delta = header.last_offset_delta();
         if base < 0 || delta < 0 || base.checked_add(i64::from(delta) + 1).is_none() {
             return Err(BatchError::Offsets { base, delta });
         }

@@ -25,7 +25,8 @@ fn contents(bytes: &[u8]) -> Vec<String> {
 
 /// `bytes` with a changed header or body, and the checksum to match.
 fn edited(bytes: &[u8], edit: impl FnOnce(&mut header::HeaderBuf, &mut Vec<u8>)) -> Bytes {
-    let (mut header, mut body) = (Header::parse(bytes).unwrap().to_buf(), bytes[HEADER_LEN..].to_vec());
+    let mut header = Header::parse(bytes).unwrap().to_buf();
+    let mut body = bytes[HEADER_LEN..].to_vec();
     edit(&mut header, &mut body);
     header.seal(&body);
     [&header.0[..], &body].concat().into()
