@@ -70,7 +70,7 @@ spec:
                     type: array
                 type: object
               bootstrap:
-                description: Whether to found a new cluster when no volume holds one.
+                description: Whether to create a new cluster when no volume holds one.
                 enum:
                 - IfEmpty
                 - Never
@@ -886,7 +886,7 @@ spec:
                         type: array
                     type: object
                   replicas:
-                    description: 'The number of voters: by default 3, or 1 for a cluster founded with fewer than 3 brokers.'
+                    description: 'The number of voters: by default 3, or 1 for a cluster created with fewer than 3 brokers.'
                     format: int32
                     nullable: true
                     type: integer
@@ -976,7 +976,7 @@ spec:
                     - message: give an image such as apache/kafka:4.4.0, or leave it out
                       rule: self.matches('^[^[:space:]]+$')
                   kraftd:
-                    description: 'The kraftd image: by default the one that the operator ran when it founded the cluster.'
+                    description: 'The kraftd image: by default the one that the operator ran when it created the cluster.'
                     maxLength: 512
                     nullable: true
                     type: string
@@ -2084,7 +2084,7 @@ spec:
                   config:
                     additionalProperties:
                       type: string
-                    description: The last valid spec.config, over the replication defaults that the cluster was founded with.
+                    description: The last valid spec.config, over the replication defaults that the cluster was created with.
                     type: object
                   controllers:
                     description: The number of voters.

@@ -234,7 +234,7 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               observedGeneration:
-                description: The generation of the spec that this describes; -1 before the first look.
+                description: The generation of the spec that this describes; -1 before the first reconcile.
                 format: int64
                 type: integer
               principal:

@@ -143,7 +143,7 @@ spec:
                   type: string
                 type: array
               observedGeneration:
-                description: The generation of the spec that this describes; -1 before the first look.
+                description: The generation of the spec that this describes; -1 before the first reconcile.
                 format: int64
                 type: integer
               partitions:

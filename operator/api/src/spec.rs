@@ -135,7 +135,7 @@ pub struct KafkaClusterSpec {
     }]))]
     pub cluster_id: Option<String>,
 
-    /// Whether to found a new cluster when no volume holds one.
+    /// Whether to create a new cluster when no volume holds one.
     #[serde(default, skip_serializing_if = "is_default")]
     pub bootstrap: Bootstrap,
 
@@ -202,7 +202,7 @@ pub struct KafkaClusterSpec {
     "message": "combined controllers run in the brokers' pods: move storage, resources and podTemplate up to spec",
 }]))]
 pub struct Controllers {
-    /// The number of voters: by default 3, or 1 for a cluster founded with fewer than 3 brokers.
+    /// The number of voters: by default 3, or 1 for a cluster created with fewer than 3 brokers.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(extend("x-kubernetes-validations" = [{
         "rule": "self in [1, 3, 5, 7]",
@@ -252,7 +252,7 @@ pub struct Storage {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Images {
-    /// The kraftd image: by default the one that the operator ran when it founded the cluster.
+    /// The kraftd image: by default the one that the operator ran when it created the cluster.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 512), extend("x-kubernetes-validations" = [{
         "rule": "self.matches('^[^[:space:]]+$')",
@@ -289,7 +289,7 @@ pub struct NodeOverride {
     pub hold: bool,
 }
 
-/// Whether to found a new cluster when no volume holds one: `IfEmpty`, or `Never`, which waits for restored volumes.
+/// Whether to create a new cluster when no volume holds one: `IfEmpty`, or `Never`, which waits for restored volumes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum Bootstrap {
     #[default]

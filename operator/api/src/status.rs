@@ -155,7 +155,7 @@ pub struct Effective {
     /// The cluster's metadata.version, once it has been seen.
     #[serde(default, skip_serializing_if = "is_default")]
     pub metadata_version: Option<String>,
-    /// The last valid spec.config, over the replication defaults that the cluster was founded with.
+    /// The last valid spec.config, over the replication defaults that the cluster was created with.
     pub config: BTreeMap<String, String>,
     /// The fields of the spec that shape pods, as all pods last matched them. While the API server refuses the pods of
     /// a newer spec, lost ones are built from these.

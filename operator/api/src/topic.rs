@@ -94,7 +94,7 @@ pub enum WhenDeleted {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct KafkaTopicStatus {
-    /// The generation of the spec that this describes; -1 before the first look.
+    /// The generation of the spec that this describes; -1 before the first reconcile.
     pub observed_generation: i64,
     /// Kafka's id of the topic, once this resource manages it.
     pub topic_id: Option<String>,

@@ -169,7 +169,7 @@ pub struct UserQuotas {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct KafkaUserStatus {
-    /// The generation of the spec that this describes; -1 before the first look.
+    /// The generation of the spec that this describes; -1 before the first reconcile.
     pub observed_generation: i64,
     /// The user's name in ACLs and in a cluster's superUsers.
     pub principal: Option<String>,
