@@ -4,7 +4,8 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use bytes::Bytes;
-use kraftd_client::{Connection, Error, Login, Options};
+use kraftd_client::session::Login;
+use kraftd_client::{Connection, Error, Options};
 use kraftd_protocol::list_offsets_response::ListOffsetsPartitionResponse;
 use kraftd_protocol::produce_response::PartitionProduceResponse;
 use kraftd_protocol::{
@@ -81,7 +82,7 @@ impl Client {
     }
 
     pub fn try_describe_quorum(&mut self) -> Result<describe_quorum_response::PartitionData, Error> {
-        self.runtime.block_on(self.connection.describe_quorum())
+        self.runtime.block_on(self.connection.describe_quorum()).map(|quorum| quorum.state)
     }
 
     /// Sends `request` at the highest version that the node serves.

@@ -1,7 +1,8 @@
 //! Listeners with SASL, and logging in to them.
 
 use kraftd_auth::scram::Mechanism;
-use kraftd_client::{Error, Login};
+use kraftd_client::Error;
+use kraftd_client::session::{self, Login};
 use kraftd_protocol::alter_user_scram_credentials_request::{ScramCredentialDeletion, ScramCredentialUpsertion};
 use kraftd_protocol::{AlterUserScramCredentialsRequest, SaslAuthenticateRequest, SaslHandshakeRequest};
 use kraftd_wire::{Endpoint, ErrorCode};
@@ -59,7 +60,8 @@ pub fn log_in(endpoint: &Endpoint, user: &str) -> Client {
 
 /// A connection of `user`, by SCRAM-SHA-256.
 pub fn try_scram(endpoint: &Endpoint, user: &str, password: &str) -> Result<Client, Error> {
-    let login = Login { scram: Some(Mechanism::Sha256), user: user.to_owned(), password: password.to_owned() };
+    let mechanism = session::Mechanism::Scram(Mechanism::Sha256);
+    let login = Login { mechanism, user: user.to_owned(), password: password.to_owned() };
     Client::try_open_as(endpoint, Some(login))
 }
 

@@ -1,14 +1,15 @@
-//! Connections and admin calls to Kafka nodes.
+//! The one client of Kafka nodes: for a node's peers, the tools, the operator and the tests.
+//!
+//! [`session`] is what is said on a connection, and does no I/O. The feature `sockets` adds a `Connection` that carries
+//! a session over TCP or TLS, and the calls of `admin` on that.
 
-mod admin;
-mod connection;
-mod dial;
-mod error;
-mod login;
-#[cfg(test)]
-mod tests;
+#[cfg(feature = "sockets")]
+pub mod admin;
+pub mod session;
+#[cfg(feature = "sockets")]
+mod socket;
 
-pub use connection::{Connection, Options, Transport};
-pub use dial::dial;
-pub use error::{Cause, Error};
-pub use login::Login;
+#[cfg(feature = "sockets")]
+pub use socket::{
+    Cause, Connection, Error, Frames, NoneAnswers, Options, ReceiveError, Stream, dial, timeout_ms_within,
+};

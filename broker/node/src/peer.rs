@@ -3,8 +3,9 @@
 use std::io;
 use std::sync::Arc;
 
-use kraftd_protocol::{ApiKey, ApiVersionsRequest, ApiVersionsResponse, Request, Versions};
-use kraftd_protocol::{decode_response, encode_request};
+use bytes::Bytes;
+use kraftd_client::session::{Fault, Login, LoginFailure, Session, Transport};
+use kraftd_protocol::{ApiKey, ApiVersionsResponse, Request, Versions};
 use kraftd_wire::{DecodeError, Endpoint, ErrorCode, Instant, Uuid};
 
 use crate::host::Link;
@@ -12,7 +13,7 @@ use crate::security::{login_for, note_refusal};
 use crate::shared::Shared;
 
 /// Every Kafka since 3.9 serves this version, and it shows features whose lowest level is 0.
-const API_VERSIONS_VERSION: i16 = 4;
+const GREETING_VERSIONS: Versions = Versions { min: 4, max: 4 };
 
 /// The purposes of the connections that show a controller that this broker's process lives.
 pub(crate) const HEARTBEAT: &str = "heartbeat";
@@ -39,7 +40,7 @@ pub enum PeerError {
     #[error("this node cannot log in there: {0}")]
     Login(String),
     #[error("its answer cannot be read: {0}")]
-    Malformed(#[from] DecodeError),
+    Malformed(DecodeError),
     #[error("it answered another request than the one sent")]
     WrongAnswer,
 }
@@ -51,29 +52,42 @@ impl PeerError {
     }
 }
 
-pub(crate) struct Connection {
+impl From<Fault> for PeerError {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Unsupported(api) => Self::Unsupported(api),
+            Fault::Greeting(code) => Self::Handshake(code),
+            Fault::Login { failure, .. } => Self::Login(match failure {
+                LoginFailure::Mechanism { code, .. } => code.to_string(),
+                LoginFailure::Refused(error) => error.to_string(),
+                LoginFailure::Distrusted(error) => error.to_string(),
+            }),
+            Fault::Undecodable { error, .. } => Self::Malformed(error),
+            Fault::WrongAnswer { .. } => Self::WrongAnswer,
+        }
+    }
+}
+
+struct Connection {
     link: Box<dyn Link>,
-    client_id: String,
-    correlation_id: i32,
-    served: ApiVersionsResponse,
+    session: Session,
     /// Before its SASL session ends.
     usable_until: Instant,
 }
 
-impl Connection {
-    pub(crate) async fn exchange<R: Request>(
-        &mut self,
-        shared: &Shared,
-        request: &R,
-        version: i16,
-        deadline: Instant,
-    ) -> Result<R::Response, PeerError> {
-        self.correlation_id = self.correlation_id.checked_add(1).unwrap_or(0);
-        let frame = encode_request(request, version, self.correlation_id, Some(&self.client_id));
-        let answer = shared.until(deadline, self.link.exchange(frame)).await;
-        let answer = answer.ok_or(PeerError::TimedOut)?.map_err(PeerError::Broken)?;
-        let (correlation_id, response) = decode_response::<R>(answer, version)?;
-        if correlation_id == self.correlation_id { Ok(response) } else { Err(PeerError::WrongAnswer) }
+/// A link whose answers must come before a deadline on the host's clock.
+struct TimedLink<'a> {
+    link: &'a mut dyn Link,
+    shared: &'a Shared,
+    deadline: Instant,
+}
+
+impl Transport for TimedLink<'_> {
+    type Error = PeerError;
+
+    async fn exchange(&mut self, _: ApiKey, request: Bytes) -> Result<Bytes, PeerError> {
+        let answer = self.shared.until(self.deadline, self.link.exchange(request)).await;
+        answer.ok_or(PeerError::TimedOut)?.map_err(PeerError::Broken)
     }
 }
 
@@ -108,12 +122,12 @@ impl Peer {
     /// Connects if need be, and gives what the other node said that it serves.
     pub async fn connect(&mut self, deadline: Instant) -> Result<&ApiVersionsResponse, PeerError> {
         let connection = self.take_connection(deadline).await?;
-        Ok(&self.connection.insert(connection).served)
+        Ok(self.connection.insert(connection).session.served())
     }
 
     /// What the other node said that it serves, while it is connected.
     pub fn served(&self) -> Option<&ApiVersionsResponse> {
-        self.connection.as_ref().map(|connection| &connection.served)
+        self.connection.as_ref().map(|connection| connection.session.served())
     }
 
     /// Ends when there is no connection any more.
@@ -132,10 +146,8 @@ impl Peer {
 
     /// The newest version of `R` that both nodes have, for a request whose fields depend on it.
     pub async fn version_of<R: Request>(&mut self, deadline: Instant) -> Result<i16, PeerError> {
-        let served = self.connect(deadline).await?.api_keys.iter().find(|api| api.api_key == R::KEY.code());
-        let both =
-            served.and_then(|api| R::VERSIONS.intersect(Versions { min: api.min_version, max: api.max_version }));
-        both.map(|versions| versions.max).ok_or(PeerError::Unsupported(R::KEY))
+        let connection = self.take_connection(deadline).await?;
+        Ok(self.connection.insert(connection).session.version::<R>()?)
     }
 
     pub async fn call_at<R: Request>(
@@ -145,44 +157,58 @@ impl Peer {
         deadline: Instant,
     ) -> Result<R::Response, PeerError> {
         let mut connection = self.take_connection(deadline).await?;
-        let response = connection.exchange(&self.shared, request, version, deadline).await?;
+        let mut link = TimedLink { link: &mut *connection.link, shared: &self.shared, deadline };
+        let response = connection.session.call_at(&mut link, version, request).await?;
         self.connection = Some(connection);
         Ok(response)
     }
 
     async fn take_connection(&mut self, deadline: Instant) -> Result<Connection, PeerError> {
-        let shared = &self.shared;
-        if let Some(connection) = self.connection.take().filter(|it| shared.now().instant < it.usable_until) {
-            return Ok(connection);
+        match self.connection.take().filter(|it| self.shared.now().instant < it.usable_until) {
+            Some(connection) => Ok(connection),
+            None => self.open(deadline).await,
         }
-        let connecting = shared.until(deadline, shared.host.connect(Some(&self.listener), &self.endpoint));
+    }
+
+    async fn open(&self, deadline: Instant) -> Result<Connection, PeerError> {
+        let shared = &*self.shared;
+        let connected = shared.until(deadline, shared.host.connect(Some(&self.listener), &self.endpoint)).await;
+        let mut link = connected.unwrap_or(Err(io::ErrorKind::TimedOut.into())).map_err(PeerError::Connect)?;
+        let mut timed = TimedLink { link: &mut *link, shared, deadline };
+
         let client_id = format!("kraftd-{}-{}", shared.id, self.purpose);
         let is_line = [HEARTBEAT, LINE].contains(&self.purpose);
-        let mut connection = Connection {
-            link: connecting.await.unwrap_or(Err(io::ErrorKind::TimedOut.into())).map_err(PeerError::Connect)?,
-            client_id: if is_line { format!("{client_id}@{}", shared.incarnation_id) } else { client_id.clone() },
-            correlation_id: 0,
-            served: ApiVersionsResponse::default(),
-            usable_until: Instant::NEVER,
+        let greeting_id = if is_line { format!("{client_id}@{}", shared.incarnation_id) } else { client_id.clone() };
+        let mut session = Session::new(greeting_id);
+        session.greet(&mut timed, GREETING_VERSIONS).await?;
+        session.client_id = client_id;
+
+        let usable_until = match login_for(shared, &self.listener, &self.endpoint) {
+            Some(own) => self.log_in(&mut session, &mut timed, &own.login).await?,
+            None => Instant::NEVER,
         };
-        let hello = ApiVersionsRequest {
-            client_software_name: "kraftd".to_owned(),
-            client_software_version: env!("CARGO_PKG_VERSION").to_owned(),
-            ..Default::default()
-        };
-        connection.served = connection.exchange(shared, &hello, API_VERSIONS_VERSION, deadline).await?;
-        connection.client_id = client_id;
-        connection.served.error_code.into_result().map_err(PeerError::Handshake)?;
-        if let Some(login) = login_for(shared, &self.listener, &self.endpoint) {
-            let presented = login.present(shared, &mut connection, deadline).await;
-            if matches!(presented, Err(PeerError::Login(_))) {
-                note_refusal(shared, &self.listener, &self.endpoint, &login);
+        Ok(Connection { link, session, usable_until })
+    }
+
+    /// Gives the time until which the connection may be used: well before the other node would close it.
+    async fn log_in(
+        &self,
+        session: &mut Session,
+        link: &mut TimedLink<'_>,
+        login: &Login,
+    ) -> Result<Instant, PeerError> {
+        let shared = &*self.shared;
+        match session.log_in(link, login, || shared.entropy()).await {
+            Ok(Some(lifetime)) => Ok(shared.after(lifetime / 10 * 8)),
+            Ok(None) => Ok(Instant::NEVER),
+            Err(error) => {
+                if matches!(error, PeerError::Login(_)) {
+                    note_refusal(shared, &self.listener, &self.endpoint, login);
+                }
+                // A retry seldom mends this, and those who retry would not mention it.
+                tracing::warn!(peer = %self.endpoint, %error, "Authentication with a peer failed");
+                Err(error)
             }
-            // A retry seldom mends this, and those who retry would not mention it.
-            let warn =
-                |error: &PeerError| tracing::warn!(peer = %self.endpoint, %error, "Authentication with a peer failed");
-            connection.usable_until = presented.inspect_err(warn)?;
         }
-        Ok(connection)
     }
 }

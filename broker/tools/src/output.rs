@@ -5,6 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use kraftd_client::admin::printable;
 use kraftd_wire::NodeId;
 use serde_json::Value;
 
@@ -95,11 +96,6 @@ fn cell(value: &Value) -> String {
         other => other.to_string(),
     };
     if text.is_empty() { "-".to_owned() } else { text }
-}
-
-/// Any client can choose a group's name or its own, and must not be able to steer the terminal with it.
-pub fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
 pub fn ids(nodes: &[NodeId]) -> Vec<i32> {

@@ -5,9 +5,9 @@ use std::net::Ipv4Addr;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use kraftd_client::admin::{Nodes, verdict_of};
 use kraftd_client::{Connection, Options};
-use kraftd_protocol::DescribeClusterRequest;
 use kraftd_wire::{Endpoint, NodeId};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
@@ -59,9 +59,9 @@ async fn readiness(node: NodeId, host: &str) -> Result<()> {
     let mut connection = Connection::over(stream, &Endpoint::new(host, port), &Options::default()).await?;
 
     let is_broker = Pool::of(node) == Pool::Broker;
-    let request = DescribeClusterRequest { endpoint_type: if is_broker { 1 } else { 2 }, ..Default::default() };
-    let cluster = connection.call(&request).await?;
-    ensure!(cluster.error_code.is_ok(), "the node answers {}", cluster.error_code);
+    let nodes = if is_broker { Nodes::UnfencedBrokers } else { Nodes::Controllers };
+    let cluster = verdict_of(connection.describe_cluster(nodes).await)?;
+    let cluster = cluster.map_err(|refusal| anyhow!("the node answers {}", refusal.code))?;
     ensure!(!is_broker || cluster.brokers.iter().any(|it| it.broker_id == node), "the broker is fenced");
     ensure!(cluster.controller_id.known().is_some(), "the quorum has no leader");
     Ok(())

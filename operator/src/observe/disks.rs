@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kraftd_protocol::DescribeLogDirsRequest;
 use kraftd_wire::{NodeId, TopicPartition};
 
 use super::Disk;
@@ -17,9 +16,9 @@ pub async fn survey(caller: &Caller, brokers: &BTreeSet<NodeId>) -> BTreeMap<Nod
 
 async fn ask(caller: &Caller, broker: NodeId) -> Option<Disk> {
     let mut connection = caller.connect(broker, REPLICATION_PORT).await.ok()?;
-    let answer = connection.call(&DescribeLogDirsRequest { topics: None, ..Default::default() }).await.ok()?;
+    let directories = connection.log_dirs().await.ok()?;
     // A node has one directory.
-    let directory = answer.results.into_iter().find(|directory| directory.error_code.is_ok())?;
+    let directory = directories.into_iter().find(|directory| directory.error_code.is_ok())?;
     let sizes = directory.topics.iter().flat_map(|topic| {
         topic.partitions.iter().map(|it| {
             (TopicPartition::new(topic.name.as_str(), it.partition_index), it.partition_size.try_into().unwrap_or(0))

@@ -4,14 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use kraftd_client::admin::{Nodes, Resource, verdict_of};
 use kraftd_client::{Connection, Options};
-use kraftd_protocol::describe_configs_request::{DescribeConfigsRequest, DescribeConfigsResource};
 use kraftd_protocol::describe_quorum_response::{PartitionData, ReplicaState};
 use kraftd_protocol::list_partition_reassignments_response::OngoingPartitionReassignment;
-use kraftd_protocol::{DescribeClusterRequest, ListPartitionReassignmentsRequest};
 use kraftd_wire::{ErrorCode, NodeId, Offset, TopicPartition};
 use rustls::ClientConfig;
 use rustls::pki_types::CertificateDer;
@@ -25,10 +24,6 @@ use crate::settings::{METADATA_VERSION, THROTTLED_REPLICAS};
 
 /// A node counts as caught up for this long after it last was: a few of the quorum's fetch timeouts.
 const CAUGHT_UP_MS: i64 = 5_000;
-const CONTROLLER_ENDPOINTS: i8 = 2;
-pub const TOPIC_RESOURCE: i8 = 2;
-pub const BROKER_RESOURCE: i8 = 4;
-
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// Enough for a second round, with Kafka's timeouts.
 const ELECTION_TIME: Duration = Duration::from_secs(3);
@@ -42,7 +37,8 @@ pub struct Caller {
 
 impl Caller {
     pub fn options(&self) -> Options {
-        let (client_id, tls) = (OPERATOR.to_owned(), Some(self.tls.clone()));
+        let client_id = OPERATOR.to_owned();
+        let tls = Some(self.tls.clone());
         Options { client_id, tls, connect_timeout: CONNECT_TIMEOUT, ..Options::default() }
     }
 
@@ -101,9 +97,9 @@ pub async fn quorum(caller: &Caller, pods: &BTreeMap<NodeId, Pod>) -> Result<Quo
 
 async fn ask_voter(caller: &Caller, voter: NodeId) -> Result<Quorum, kraftd_client::Error> {
     let mut connection = caller.connect(voter, CONTROLLER_PORT).await?;
-    let description = connection.describe_quorum().await?;
-    let request = DescribeClusterRequest { endpoint_type: CONTROLLER_ENDPOINTS, ..Default::default() };
-    let controllers = connection.call(&request).await.map(|answer| answer.brokers).unwrap_or_default();
+    let description = connection.describe_quorum().await?.state;
+    let controllers =
+        connection.describe_cluster(Nodes::Controllers).await.map(|answer| answer.brokers).unwrap_or_default();
     Ok(digest_quorum(&description, controllers.iter().map(|controller| controller.broker_id).collect()))
 }
 
@@ -119,8 +115,9 @@ async fn sound(caller: &Caller, node: NodeId, pod: &Pod) -> Result<Sounding, kra
     let mut connection = caller.connect(node, if pod.voter { CONTROLLER_PORT } else { REPLICATION_PORT }).await?;
     // Kafka gives the offset of the metadata that it has applied as the features' epoch.
     let applied_to = Offset(connection.api_versions().finalized_features_epoch.saturating_add(1));
-    let request = DescribeClusterRequest { endpoint_type: CONTROLLER_ENDPOINTS, ..Default::default() };
-    let knows_leader = pod.voter && connection.call(&request).await?.controller_id.known().is_some();
+    let knows_leader = pod.voter
+        && verdict_of(connection.describe_cluster(Nodes::Controllers).await)?
+            .is_ok_and(|it| it.controller_id.known().is_some());
     Ok(Sounding { applied_to, knows_leader })
 }
 
@@ -168,27 +165,23 @@ type Moves = BTreeMap<TopicPartition, OngoingPartitionReassignment>;
 
 async fn moves(caller: &Caller, leader: NodeId) -> Option<Moves> {
     let mut connection = caller.connect(leader, CONTROLLER_PORT).await.ok()?;
-    let answer = connection.call(&ListPartitionReassignmentsRequest::default()).await.ok()?;
-    let named = answer.topics.into_iter().flat_map(|topic| {
-        topic.partitions.into_iter().map(move |it| (TopicPartition::new(topic.name.as_str(), it.partition_index), it))
-    });
-    answer.error_code.is_ok().then(|| named.collect())
+    connection.reassignments().await.ok()
 }
 
 async fn ask_broker(caller: &Caller, broker: NodeId, moves: Option<&Moves>) -> Result<Metadata> {
     let mut connection = caller.connect(broker, REPLICATION_PORT).await?;
     let features = &connection.api_versions().finalized_features;
     let version = features.iter().find(|it| it.name == METADATA_VERSION).map_or(0, |it| it.max_version_level);
-    let brokers =
-        connection.call(&DescribeClusterRequest { include_fenced_brokers: true, ..Default::default() }).await?;
-    ensure!(brokers.error_code.is_ok(), "DescribeCluster gave {}", brokers.error_code);
-    let mut defaults = describe(&mut connection, BROKER_RESOURCE, [String::new()], None).await?;
+    let brokers = verdict_of(connection.describe_cluster(Nodes::RegisteredBrokers).await)?;
+    let brokers = brokers.map_err(|refusal| anyhow!("DescribeCluster gave {}", refusal.code))?;
+    let mut defaults = describe(&mut connection, &[Resource::Cluster], None).await?;
     let answer = connection.metadata().await?;
-    let keys = THROTTLED_REPLICAS.into_iter().chain([MIN_ISR]).map(str::to_owned).collect();
-    let names: Vec<_> = answer.topics.iter().filter_map(|topic| topic.name.clone()).collect();
-    let configs = describe(&mut connection, TOPIC_RESOURCE, names, Some(keys)).await?;
+    let keys = Vec::from_iter(THROTTLED_REPLICAS.into_iter().chain([MIN_ISR]));
+    let topics = Vec::from_iter(answer.topics.iter().filter_map(|topic| topic.name.clone().map(Resource::Topic)));
+    let configs = describe(&mut connection, &topics, Some(&keys)).await?;
 
-    let (mut partitions, mut throttled) = (Vec::new(), BTreeMap::new());
+    let mut partitions = Vec::new();
+    let mut throttled = BTreeMap::new();
     for topic in answer.topics {
         // A topic without settings was deleted between the two questions.
         let Some((name, config)) = topic.name.and_then(|name| configs.get_key_value(&name)) else { continue };
@@ -229,26 +222,14 @@ async fn ask_broker(caller: &Caller, broker: NodeId, moves: Option<&Moves>) -> R
 /// The settings of each of these resources that still exists.
 pub async fn describe(
     connection: &mut Connection,
-    resource_type: i8,
-    names: impl IntoIterator<Item = String>,
-    keys: Option<Vec<String>>,
+    resources: &[Resource],
+    keys: Option<&[&str]>,
 ) -> Result<BTreeMap<String, BTreeMap<String, String>>> {
-    let resource = |resource_name| DescribeConfigsResource {
-        resource_type,
-        resource_name,
-        configuration_keys: keys.clone(),
-        ..Default::default()
-    };
-    let request = DescribeConfigsRequest { resources: names.into_iter().map(resource).collect(), ..Default::default() };
     let mut described = BTreeMap::new();
-    for result in connection.call(&request).await?.results {
-        match result.error_code {
-            ErrorCode::NONE => {}
-            ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => continue,
-            code => bail!("DescribeConfigs gave {code} for {:?}", result.resource_name),
-        }
-        let values = result.configs.into_iter().filter_map(|it| Some((it.name, it.value?.trim().to_owned())));
-        described.insert(result.resource_name, values.collect());
+    for (name, verdict) in connection.describe_configs(resources, keys).await? {
+        let settings = verdict.map_err(|refusal| anyhow!("DescribeConfigs gave {} for {name:?}", refusal.code))?;
+        let values = settings.into_iter().filter_map(|it| Some((it.name, it.value?.trim().to_owned())));
+        described.insert(name, values.collect());
     }
     Ok(described)
 }

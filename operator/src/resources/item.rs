@@ -7,7 +7,8 @@ use futures::StreamExt;
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
-use kraftd_wire::ErrorCode;
+use kraftd_client::Cause;
+use kraftd_wire::ApiError;
 use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
 use kube::{Api, Client, Resource, ResourceExt};
 use serde::Serialize;
@@ -42,21 +43,25 @@ impl Obstacle {
     pub fn lasting(reason: &'static str, message: impl ToString) -> Self {
         Self { lasting: true, ..Self::passing(reason, message) }
     }
+}
 
-    /// What Kafka answered, unless that is success.
-    pub fn check(code: ErrorCode, message: Option<&str>) -> Result<(), Self> {
-        let text = || format!("Kafka answers {code}. {}", message.unwrap_or_default()).trim_end().to_owned();
-        match code {
-            ErrorCode::NONE => Ok(()),
-            _ if code.is_retriable() => Err(Self::passing("Retrying", text())),
-            _ => Err(Self::lasting("Refused", text())),
+impl From<ApiError> for Obstacle {
+    fn from(ApiError { code, message }: ApiError) -> Self {
+        let text = format!("Kafka answers {code}. {}", message.unwrap_or_default());
+        if code.is_retriable() {
+            Self::passing("Retrying", text.trim_end())
+        } else {
+            Self::lasting("Refused", text.trim_end())
         }
     }
 }
 
 impl From<kraftd_client::Error> for Obstacle {
     fn from(error: kraftd_client::Error) -> Self {
-        Self::passing("ClusterUnreachable", error)
+        match error.cause {
+            Cause::Refused { error, .. } => error.into(),
+            _ => Self::passing("ClusterUnreachable", error),
+        }
     }
 }
 

@@ -5,14 +5,8 @@ use std::sync::Arc;
 
 use kraftd_api::{KafkaTopic, KafkaTopicSpec, KafkaTopicStatus, WhenDeleted};
 use kraftd_client::Connection;
-use kraftd_protocol::alter_partition_reassignments_request::{ReassignablePartition, ReassignableTopic};
-use kraftd_protocol::create_partitions_request::CreatePartitionsTopic;
-use kraftd_protocol::create_topics_request::{CreatableTopic, CreatableTopicConfig};
-use kraftd_protocol::delete_topics_request::DeleteTopicState;
-use kraftd_protocol::describe_configs_request::DescribeConfigsResource;
-use kraftd_protocol::incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig};
+use kraftd_client::admin::{Edit, NewTopic, ReplicationFactor, Resource, Verdict, verdict_of};
 use kraftd_protocol::metadata_response::MetadataResponseTopic;
-use kraftd_protocol::*;
 use kraftd_wire::{ErrorCode, NodeId, TopicPartition};
 use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject};
@@ -22,16 +16,13 @@ use super::item::{self, Obstacle, Summary};
 use super::topic_plan::{Reshape, config_edits, loss, reshape};
 use crate::memory::Resizes;
 use crate::names::{Names, annotation, first_few};
-use crate::observe::kafka::{BROKER_RESOURCE, describe};
+use crate::observe::kafka::describe;
 use crate::plan::throttles::covers;
 use crate::reconcile::Context;
 use crate::settings::{THROTTLED_RATES, THROTTLED_REPLICAS};
 
 type Item = item::Item<KafkaTopicSpec, KafkaTopicStatus>;
 
-const TOPIC_RESOURCE: i8 = 2;
-const SET_ON_THE_TOPIC: i8 = 1;
-const TIMEOUT_MS: i32 = 20_000;
 /// A controller creates at most 10,000 partitions for one request.
 const PARTITIONS_IN_A_REQUEST: i32 = 2000;
 const TOPICS_IN_A_REQUEST: usize = 100;
@@ -97,14 +88,13 @@ async fn synchronise(kafka: &mut Connection, items: &mut [&mut Item], resizes: &
         resizes.clear();
         return Ok(());
     }
-    let moves = kafka.call(&ListPartitionReassignmentsRequest::default()).await?;
-    Obstacle::check(moves.error_code, moves.error_message.as_deref())?;
-    let moving: BTreeSet<_> = moves.topics.into_iter().map(|topic| topic.name).collect();
+    let moving: BTreeSet<_> = kafka.reassignments().await?.into_keys().map(|name| name.topic.to_string()).collect();
     resizes.retain(|partition, _| moving.contains(&*partition.topic));
     let metadata = kafka.metadata().await?;
     let topics: BTreeMap<_, _> =
         metadata.topics.iter().filter_map(|topic| Some((topic.name.as_deref()?, topic))).collect();
-    let (mut missing, mut present) = (Vec::new(), Vec::new());
+    let mut missing = Vec::new();
+    let mut present = Vec::new();
     for item in items {
         let name = topic_name(item);
         let topic = topics.get(name.as_str()).copied();
@@ -153,7 +143,7 @@ async fn may_go_on(
     let lost = known_id(item).and_then(|known| loss(&topic_name(item), known, found_id.as_deref()));
     let is_accepted = item.object.annotations().get(annotation::ACCEPT_DATA_LOSS).is_some_and(|it| it == "true");
     let Some(lost) = lost.filter(|_| !is_accepted) else { return Ok(true) };
-    if topic.is_none() && controller_has(kafka, topic_name(item)).await? {
+    if topic.is_none() && kafka.controller_has_topic(topic_name(item)).await? {
         item.note(Err(creating()));
     } else {
         item.status.partitions = None;
@@ -161,13 +151,6 @@ async fn may_go_on(
         item.note(Err(lost));
     }
     Ok(false)
-}
-
-/// A broker may not have heard of a new topic yet. A trial of creating it goes to the controller.
-async fn controller_has(kafka: &mut Connection, name: String) -> Result<bool, Obstacle> {
-    let topics = vec![CreatableTopic { name, num_partitions: 1, replication_factor: 1, ..Default::default() }];
-    let trial = CreateTopicsRequest { topics, timeout_ms: TIMEOUT_MS, validate_only: true, ..Default::default() };
-    Ok(kafka.call(&trial).await?.topics.iter().any(|it| it.error_code == ErrorCode::TOPIC_ALREADY_EXISTS))
 }
 
 fn creating() -> Obstacle {
@@ -204,9 +187,9 @@ async fn is_throttled(
         return Ok(true);
     }
     let unreachable = |error: anyhow::Error| Obstacle::passing("Retrying", error);
-    let keys = |keys: [&str; 2]| Some(keys.map(str::to_owned).to_vec());
-    let rates = describe(kafka, BROKER_RESOURCE, [String::new()], keys(THROTTLED_RATES)).await.map_err(unreachable)?;
-    let lists = describe(kafka, TOPIC_RESOURCE, [name.clone()], keys(THROTTLED_REPLICAS)).await.map_err(unreachable)?;
+    let rates = describe(kafka, &[Resource::Cluster], Some(&THROTTLED_RATES)).await.map_err(unreachable)?;
+    let lists =
+        describe(kafka, &[Resource::Topic(name.clone())], Some(&THROTTLED_REPLICAS)).await.map_err(unreachable)?;
     let list = lists.get(&name).and_then(|lists| lists.get(THROTTLED_REPLICAS[1])).map_or("", String::as_str);
     // A list that the spec sets is put back at each look, so it is the one that counts.
     let is_listed = item.spec.config.contains_key(THROTTLED_REPLICAS[1])
@@ -226,36 +209,26 @@ fn observe(item: &mut Item, topic: &MetadataResponseTopic) {
 }
 
 async fn create(kafka: &mut Connection, items: &mut [&mut Item]) -> Result<(), Obstacle> {
-    let topics = items.iter().map(|item| {
-        let config = |(name, value): (&String, &kraftd_api::Setting)| CreatableTopicConfig {
-            name: name.clone(),
-            value: Some(value.to_string()),
-            ..Default::default()
-        };
-        CreatableTopic {
-            name: topic_name(item),
-            num_partitions: item.spec.partitions.unwrap_or(-1),
-            replication_factor: item.spec.replicas.and_then(|it| it.try_into().ok()).unwrap_or(-1),
-            configs: item.spec.config.iter().map(config).collect(),
-            ..Default::default()
-        }
-    });
-    let request = CreateTopicsRequest { topics: topics.collect(), timeout_ms: TIMEOUT_MS, ..Default::default() };
-    let results = kafka.call(&request).await?.topics;
+    let topics = Vec::from_iter(items.iter().map(|item| NewTopic {
+        name: topic_name(item),
+        partitions: item.spec.partitions,
+        replication_factor: item.spec.replicas.and_then(|it| it.try_into().ok()),
+        replicas: Vec::new(),
+        configs: item.spec.config.iter().map(|(key, value)| (key.clone(), value.to_string())).collect(),
+    }));
+    let mut verdicts = kafka.create_topics(topics).await?;
     for item in items {
         let name = topic_name(item);
-        let result = results.iter().find(|it| it.name == name && it.error_code != ErrorCode::TOPIC_ALREADY_EXISTS);
-        let Some(result) = result else {
-            item.note(Err(creating()));
-            continue;
-        };
-        item.note(Obstacle::check(result.error_code, result.error_message.as_deref()));
-        if result.error_code.is_ok() {
-            bind(item, result.topic_id.to_string());
-            item.tell("TopicCreated", format!("Creating the topic {name} with {} partitions", result.num_partitions));
-            (item.status.partitions, item.status.replicas) =
-                (Some(result.num_partitions), Some(result.replication_factor.into()));
-            item.status.managed_config = item.spec.config.keys().cloned().collect();
+        match verdicts.remove(&name) {
+            Some(Ok(created)) => {
+                bind(item, created.id.to_string());
+                item.tell("TopicCreated", format!("Creating the topic {name} with {} partitions", created.partitions));
+                item.status.partitions = Some(created.partitions);
+                item.status.replicas = Some(created.replication_factor.into());
+                item.status.managed_config = item.spec.config.keys().cloned().collect();
+            }
+            Some(Err(refusal)) if refusal.code != ErrorCode::TOPIC_ALREADY_EXISTS => item.note(Err(refusal.into())),
+            _ => item.note(Err(creating())),
         }
     }
     Ok(())
@@ -264,107 +237,74 @@ async fn create(kafka: &mut Connection, items: &mut [&mut Item]) -> Result<(), O
 /// By id, so that a topic which someone has made since, under the same name, is safe.
 async fn delete(kafka: &mut Connection, item: &mut Item) -> Result<(), Obstacle> {
     let topic_id = item.status.topic_id.as_deref().and_then(|id| id.parse().ok()).unwrap_or_default();
-    let topics = vec![DeleteTopicState { topic_id, ..Default::default() }];
-    let response = kafka.call(&DeleteTopicsRequest { topics, timeout_ms: TIMEOUT_MS, ..Default::default() }).await?;
-    let mut failures = response.responses.iter().filter(|it| it.error_code != ErrorCode::UNKNOWN_TOPIC_ID);
-    item.note(failures.try_for_each(|it| Obstacle::check(it.error_code, it.error_message.as_deref())));
-    item.is_released = item.obstacle.is_none();
-    if response.responses.iter().any(|it| it.error_code.is_ok()) {
-        item.tell("TopicDeleted", format!("Deleting the topic {} with its records", topic_name(item)));
+    match verdict_of(kafka.delete_topic_by_id(topic_id).await)? {
+        Ok(()) => item.tell("TopicDeleted", format!("Deleting the topic {} with its records", topic_name(item))),
+        Err(refusal) if refusal.code == ErrorCode::UNKNOWN_TOPIC_ID => {}
+        Err(refusal) => item.note(Err(refusal.into())),
     }
+    item.is_released = item.obstacle.is_none();
     Ok(())
 }
 
 /// The inner result is about this topic, and the outer about the connection.
 async fn carry_out(kafka: &mut Connection, item: &mut Item, change: Reshape) -> Result<Result<(), Obstacle>, Obstacle> {
     let name = topic_name(item);
-    Ok(match change {
-        Reshape::Nothing => Ok(()),
-        Reshape::Grow(count) => {
-            let topics = vec![CreatePartitionsTopic { name, count, assignments: None, ..Default::default() }];
-            let response =
-                kafka.call(&CreatePartitionsRequest { topics, timeout_ms: TIMEOUT_MS, ..Default::default() }).await?;
-            let checked =
-                response.results.iter().try_for_each(|it| Obstacle::check(it.error_code, it.error_message.as_deref()));
-            if checked.is_ok() {
+    let obstacle = match change {
+        Reshape::Nothing => return Ok(Ok(())),
+        Reshape::Grow(count) => match verdict_of(kafka.grow_topic(&name, count).await)? {
+            Ok(()) => {
                 item.tell("TopicChanged", format!("Raising the partitions to {count}"));
+                Obstacle::passing("Growing", "Partitions are being added.")
             }
-            checked.and(Err(Obstacle::passing("Growing", "Partitions are being added.")))
-        }
-        Reshape::Move(moves) => {
-            let partition = |(partition_index, replicas)| ReassignablePartition {
-                partition_index,
-                replicas: Some(replicas),
-                ..Default::default()
-            };
-            let topics = vec![ReassignableTopic {
-                name,
-                partitions: moves.into_iter().map(partition).collect(),
-                ..Default::default()
-            }];
-            let response = kafka.call(&AlterPartitionReassignmentsRequest { topics, ..Default::default() }).await?;
-            let mut results = response.responses.iter().flat_map(|topic| &topic.partitions);
-            let checked = Obstacle::check(response.error_code, response.error_message.as_deref())
-                .and(results.try_for_each(|it| Obstacle::check(it.error_code, it.error_message.as_deref())));
-            if checked.is_ok() {
-                item.tell(
-                    "TopicChanged",
-                    format!("Changing the replicas to {}", item.spec.replicas.unwrap_or_default()),
-                );
+            Err(refusal) => refusal.into(),
+        },
+        Reshape::Move(moves) => match reassign(kafka, &name, moves).await? {
+            Ok(()) => {
+                let replicas = item.spec.replicas.unwrap_or_default();
+                item.tell("TopicChanged", format!("Changing the replicas to {replicas}"));
+                Obstacle::passing("Reassigning", "Replicas are being moved.")
             }
-            checked.and(Err(Obstacle::passing("Reassigning", "Replicas are being moved.")))
-        }
-    })
+            Err(refusal) => refusal.into(),
+        },
+    };
+    Ok(Err(obstacle))
+}
+
+/// The verdict is the first refusal, if there is any.
+async fn reassign(kafka: &mut Connection, topic: &str, moves: Vec<(i32, Vec<NodeId>)>) -> Result<Verdict, Obstacle> {
+    let moves = Vec::from_iter(moves.into_iter().map(|(index, to)| (TopicPartition::new(topic, index), Some(to))));
+    let verdicts = verdict_of(kafka.reassign(&moves, ReplicationFactor::MayChange).await)?;
+    Ok(verdicts.and_then(|verdicts| verdicts.into_iter().try_for_each(|(_, verdict)| verdict)))
 }
 
 async fn configure(kafka: &mut Connection, items: &mut [&mut Item]) -> Result<(), Obstacle> {
     let keys = |item: &Item| item.spec.config.keys().chain(&item.status.managed_config).cloned().collect::<Vec<_>>();
-    let resources = items.iter().filter(|item| !keys(item).is_empty()).map(|item| DescribeConfigsResource {
-        resource_type: TOPIC_RESOURCE,
-        resource_name: topic_name(item),
-        configuration_keys: Some(keys(item)),
-        ..Default::default()
-    });
-    let request =
-        DescribeConfigsRequest { resources: resources.collect(), include_synonyms: true, ..Default::default() };
-    for described in kafka.call(&request).await?.results {
-        let Some(item) = items.iter_mut().find(|item| topic_name(item) == described.resource_name) else { continue };
-        // A synonym holds the value as it was given, and the entry itself holds it as Kafka prints it.
-        let own = described.configs.into_iter().flat_map(|it| it.synonyms).filter(|it| it.source == SET_ON_THE_TOPIC);
-        let actual = own.filter_map(|it| Some((it.name, it.value?))).collect();
-        let edits = config_edits(&item.spec, &item.status.managed_config, &actual);
-        let mut outcome = Obstacle::check(described.error_code, described.error_message.as_deref());
-        if outcome.is_ok() && !edits.is_empty() {
-            let words = |(key, value): (&String, &Option<String>)| {
-                format!("{key} to {}", value.as_deref().unwrap_or("its default"))
-            };
-            let change = format!("Setting {}", first_few(edits.iter().map(words)));
-            let edit = |(name, value): (_, Option<_>)| AlterableConfig {
-                name,
-                config_operation: value.is_none().into(),
-                value,
-                ..Default::default()
-            };
-            let configs = edits.into_iter().map(edit).collect();
-            let resources = vec![AlterConfigsResource {
-                resource_type: TOPIC_RESOURCE,
-                resource_name: described.resource_name,
-                configs,
-                ..Default::default()
-            }];
-            let response = kafka.call(&IncrementalAlterConfigsRequest { resources, ..Default::default() }).await?;
-            outcome = response
-                .responses
-                .iter()
-                .try_for_each(|it| Obstacle::check(it.error_code, it.error_message.as_deref()));
-            if outcome.is_ok() {
-                item.tell("TopicChanged", change);
-            }
+    let mut wanted = Vec::from_iter(items.iter().map(|item| (topic_name(item), keys(item))));
+    wanted.retain(|(_, keys)| !keys.is_empty());
+    for (name, described) in kafka.topic_overrides(wanted).await? {
+        let Some(item) = items.iter_mut().find(|item| topic_name(item) == name) else { continue };
+        let verdict = match described {
+            Ok(actual) => edit(kafka, item, &actual).await?,
+            Err(refusal) => Err(refusal),
+        };
+        match verdict {
+            Ok(()) => item.status.managed_config = item.spec.config.keys().cloned().collect(),
+            Err(refusal) => item.note(Err(refusal.into())),
         }
-        if outcome.is_ok() {
-            item.status.managed_config = item.spec.config.keys().cloned().collect();
-        }
-        item.note(outcome);
     }
     Ok(())
+}
+
+/// Brings the topic's own settings from `actual` to what the spec says.
+async fn edit(kafka: &mut Connection, item: &mut Item, actual: &BTreeMap<String, String>) -> Result<Verdict, Obstacle> {
+    let edits = config_edits(&item.spec, &item.status.managed_config, actual);
+    if edits.is_empty() {
+        return Ok(Ok(()));
+    }
+    let verdict = verdict_of(kafka.edit_configs(&Resource::Topic(topic_name(item)), &Edit::towards(&edits)).await)?;
+    if verdict.is_ok() {
+        let words = edits.iter().map(|(key, value)| format!("{key} to {}", value.as_deref().unwrap_or("its default")));
+        item.tell("TopicChanged", format!("Setting {}", first_few(words)));
+    }
+    Ok(verdict)
 }

@@ -6,10 +6,8 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::Secret;
 use kraftd_api::{KafkaUser, KafkaUserSpec, KafkaUserStatus, UserQuotas};
-use kraftd_auth::scram::{ITERATIONS, Mechanism};
+use kraftd_auth::scram::Mechanism;
 use kraftd_client::Connection;
-use kraftd_protocol::alter_user_scram_credentials_request::{ScramCredentialDeletion, ScramCredentialUpsertion};
-use kraftd_protocol::{AlterUserScramCredentialsRequest, DescribeUserScramCredentialsRequest};
 use kraftd_wire::ErrorCode;
 use kube::api::{ApiResource, DynamicObject};
 use kube::{Api, ResourceExt};
@@ -50,26 +48,20 @@ pub struct Users {
 /// What a cluster has.
 struct Actual {
     rights: Rights,
-    credentials: BTreeSet<(String, i8)>,
+    /// By user, the mechanisms for which it has a password.
+    passwords: BTreeMap<String, Vec<Mechanism>>,
 }
 
 impl Actual {
     async fn read(cluster: &mut Cluster) -> Result<Self, Obstacle> {
-        let users = cluster.connection.call(&DescribeUserScramCredentialsRequest::default()).await?;
-        Obstacle::check(users.error_code, users.error_message.as_deref())?;
-        let credentials = users
-            .results
-            .iter()
-            .flat_map(|it| it.credential_infos.iter().map(|info| (it.user.clone(), info.mechanism)));
         let enforces_acls = cluster.enforces_acls();
-        Ok(Self {
-            credentials: credentials.collect(),
-            rights: Rights::read(&mut cluster.connection, enforces_acls).await?,
-        })
+        let passwords = cluster.connection.scram_users().await?;
+        let rights = Rights::read(&mut cluster.connection, enforces_acls).await?;
+        Ok(Self { rights, passwords })
     }
 
     fn has_password(&self, name: &str, mechanism: Mechanism) -> bool {
-        self.credentials.contains(&(name.to_owned(), mechanism as i8))
+        self.passwords.get(name).is_some_and(|mechanisms| mechanisms.contains(&mechanism))
     }
 }
 
@@ -159,7 +151,7 @@ impl Users {
         let mut actual = Actual::read(cluster).await?;
         for name in removals.users.difference(served) {
             remove(cluster, &actual, name).await?;
-            actual.credentials.retain(|(user, _)| user != name);
+            actual.passwords.remove(name);
             actual.rights.forget(name);
             cluster
                 .tell(&self.context, "UserRemoved", format!("Removing the user {name}, whose KafkaUser was deleted"))
@@ -224,7 +216,6 @@ impl Users {
     }
 }
 
-/// A request can change a user only once, so each mechanism takes its own.
 async fn set_password(
     kafka: &mut Connection,
     actual: &Actual,
@@ -237,16 +228,7 @@ async fn set_password(
         return Ok(());
     }
     for mechanism in Mechanism::ALL {
-        let (salt, iterations) = (secret::random(), *ITERATIONS.start());
-        let upsertions = vec![ScramCredentialUpsertion {
-            name: name.to_owned(),
-            mechanism: mechanism as i8,
-            iterations,
-            salt: salt.to_vec().into(),
-            salted_password: mechanism.salt_password(password.as_bytes(), &salt, iterations).into(),
-            ..Default::default()
-        }];
-        alter(kafka, &AlterUserScramCredentialsRequest { upsertions, ..Default::default() }).await?;
+        kafka.set_password(name, mechanism, &password, &secret::random()).await?;
     }
     applied.insert(name.to_owned(), (password, Instant::now()));
     Ok(())
@@ -256,20 +238,15 @@ async fn remove(cluster: &mut Cluster, actual: &Actual, name: &str) -> Result<()
     let with_acls = cluster.enforces_acls();
     let kafka = &mut cluster.connection;
     for mechanism in Mechanism::ALL {
-        let deletions =
-            vec![ScramCredentialDeletion { name: name.to_owned(), mechanism: mechanism as i8, ..Default::default() }];
-        alter(kafka, &AlterUserScramCredentialsRequest { deletions, ..Default::default() }).await?;
+        match kafka.delete_password(name, mechanism).await {
+            Err(error) if error.code() == Some(ErrorCode::RESOURCE_NOT_FOUND) => {}
+            outcome => outcome?,
+        }
     }
     if with_acls {
         actual.rights.set_acls(kafka, &format!("User:{name}"), &[]).await?;
     }
     actual.rights.set_quotas(kafka, name, &UserQuotas::default()).await
-}
-
-async fn alter(kafka: &mut Connection, request: &AlterUserScramCredentialsRequest) -> Result<(), Obstacle> {
-    let results = kafka.call(request).await?.results;
-    let mut failures = results.iter().filter(|it| it.error_code != ErrorCode::RESOURCE_NOT_FOUND);
-    failures.try_for_each(|it| Obstacle::check(it.error_code, it.error_message.as_deref()))
 }
 
 #[cfg(test)]

@@ -5,12 +5,13 @@ use std::sync::{Arc, OnceLock};
 
 use kraftd_auth::scram::{Credential, Mechanism};
 use kraftd_auth::{Jaas, plain};
+use kraftd_client::session::Login;
 use kraftd_config::{BrokerConfig, NodeConfig, broker as key};
 use kraftd_metadata::Image;
 use kraftd_wire::Endpoint;
 use parking_lot::Mutex;
 
-use super::login::{Login, jaas};
+use super::login::{OwnLogin, jaas};
 use crate::shared::{Fatal, Shared};
 
 pub(super) struct Realm {
@@ -22,7 +23,7 @@ pub(super) struct Realm {
     listeners: BTreeMap<String, Arc<SaslListener>>,
     controller_listener: String,
     /// The login that the node's file gives for that listener.
-    file_login: Option<Arc<Login>>,
+    file_login: Option<Arc<OwnLogin>>,
     /// See [`Realm::presumed`]. It is derived once, so that strangers cannot make the node do that work.
     presumed: OnceLock<Credential>,
 }
@@ -34,7 +35,7 @@ pub(super) struct SaslListener {
     /// For each of those, how long a session lasts. 0 is for ever.
     lifetimes_ms: Vec<i64>,
     pub plain_users: Option<Jaas>,
-    pub login: Option<Arc<Login>>,
+    pub login: Option<Arc<OwnLogin>>,
     /// The controllers that have refused that login, and are shown the file's until they refuse that.
     refused_by: Mutex<Vec<Endpoint>>,
 }
@@ -163,7 +164,7 @@ impl Realm {
     }
 
     /// The file's login, if `listener` is the controllers' and a dynamic value gives another.
-    fn spare_login(&self, listener: &str) -> Option<&Arc<Login>> {
+    fn spare_login(&self, listener: &str) -> Option<&Arc<OwnLogin>> {
         let current = self.listener(listener).filter(|_| listener == self.controller_listener)?.login.as_ref();
         self.file_login.as_ref().filter(|&file| Some(file) != current)
     }
@@ -173,7 +174,7 @@ impl SaslListener {
     fn new(config: &NodeConfig, settings: &BrokerConfig, name: &str) -> Result<Self, Fatal> {
         let mut listener = Self::without_entries(config, settings, name);
         listener.plain_users = listener.read_plain_users(settings, name)?;
-        listener.login = Login::new(config, settings, name)?.map(Arc::new);
+        listener.login = OwnLogin::new(config, settings, name)?.map(Arc::new);
         Ok(listener)
     }
 
@@ -210,7 +211,7 @@ impl SaslListener {
 }
 
 /// With what this node logs in to `peer` on `listener`, if that has SASL.
-pub(crate) fn login_for(shared: &Shared, listener: &str, peer: &Endpoint) -> Option<Arc<Login>> {
+pub(crate) fn login_for(shared: &Shared, listener: &str, peer: &Endpoint) -> Option<Arc<OwnLogin>> {
     let realm = Realm::current(shared);
     let sasl = realm.listener(listener)?;
     let spare = realm.spare_login(listener).filter(|_| sasl.refused_by.lock().contains(peer));
@@ -223,7 +224,7 @@ pub(crate) fn note_refusal(shared: &Shared, listener: &str, peer: &Endpoint, ref
     let Some((sasl, spare)) = realm.listener(listener).zip(realm.spare_login(listener)) else { return };
     let mut refused_by = sasl.refused_by.lock();
     refused_by.retain(|it| it != peer);
-    if *refused != **spare {
+    if *refused != spare.login {
         refused_by.push(peer.clone());
     }
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use futures::future::join_all;
-use kraftd_protocol::MetadataRequest;
 use kraftd_wire::{Endpoint, NodeId};
 
 use super::{Finding, Kind};
@@ -12,7 +11,7 @@ use crate::remote::{Cluster, View};
 
 async fn cluster_id_at(cluster: &Cluster, address: &Endpoint) -> Result<String> {
     let mut connection = cluster.open(cluster.brokers()?, address).await?;
-    Ok(connection.call(&MetadataRequest::default()).await?.cluster_id.unwrap_or_default())
+    Ok(connection.metadata_of(&[], false).await?.cluster_id.unwrap_or_default())
 }
 
 /// Asks every address for its cluster's id. The other checks then keep to the first cluster.

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
+use kraftd_client::admin::Mark;
 use kraftd_wire::{NodeId, TopicPartition};
 
 use super::{Examination, Finding, Kind};
 use crate::output::{count, first_few};
 use crate::remote::code_of;
 use crate::remote::groups::Group;
-use crate::remote::offsets::Mark;
 
 /// A transaction's marker takes an offset that some clients never commit past.
 const TOLERATED_LAG: i64 = 1;

@@ -2,10 +2,11 @@
 
 use std::fmt;
 
+use kraftd_client::admin::printable;
 use kraftd_wire::{NodeId, TopicPartition};
 use serde_json::{Value, json};
 
-use crate::output::{first_few, ids, printable};
+use crate::output::{first_few, ids};
 
 const LINE_WIDTH: usize = 100;
 

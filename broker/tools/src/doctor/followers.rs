@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use futures::future::join_all;
-use kraftd_metadata::ConfigResource;
+use kraftd_client::admin::{Mark, Resource};
 use kraftd_wire::{NodeId, Offset, TopicPartition};
 
 use super::{Examination, Finding, Kind};
 use crate::everyday::reassign::RATES;
 use crate::output::{count, first_few, size};
-use crate::remote::offsets::Mark;
 use crate::remote::{Partition, View};
 
 /// Where each replica's log ends.
@@ -141,7 +140,7 @@ async fn watch(it: &Examination<'_>, mut laggards: Vec<Laggard<'_>>) -> Vec<Find
 async fn throttle(it: &Examination<'_>, follower: NodeId, leader: NodeId) -> Option<(i64, &'static str, NodeId)> {
     let mut rates = Vec::new();
     for (broker, key) in [leader, follower].into_iter().zip(RATES).filter(|(id, _)| it.reachable.contains(id)) {
-        let settings = it.cluster.settings(&[ConfigResource::broker(broker)], Some(&[key])).await.unwrap_or_default();
+        let settings = it.cluster.settings(&[Resource::Broker(broker)], Some(&[key])).await.unwrap_or_default();
         let rate = settings.into_values().flatten().find_map(|setting| setting.value?.parse().ok());
         rates.extend(rate.filter(|rate| *rate < i64::MAX).map(|rate| (rate, key, broker)));
     }

@@ -1,13 +1,13 @@
 //! `kraftd configs`.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgGroup, Args, Subcommand, ValueEnum};
-use kraftd_metadata::{ConfigResource, ResourceKind};
+use kraftd_client::admin::{Edit, Resource};
+use kraftd_wire::NodeId;
 use serde_json::json;
 
 use crate::output::{Output, Table, row};
 use crate::remote::Cluster;
-use crate::remote::settings::{Edit, source};
 
 #[derive(Subcommand)]
 pub enum Action {
@@ -84,7 +84,7 @@ impl Entity {
         self.entity_type.is_none() || self.entity_name.is_some() || self.entity_default
     }
 
-    async fn resolve(self, cluster: &Cluster) -> Result<Vec<ConfigResource>> {
+    async fn resolve(self, cluster: &Cluster) -> Result<Vec<Resource>> {
         let kind = self.entity_type.unwrap_or(if self.topic.is_some() { Kind::Topics } else { Kind::Brokers });
         ensure!(!self.entity_default || kind == Kind::Brokers, "--entity-default goes with --entity-type brokers.");
         let name = self.entity_name.or(self.topic).or(self.broker);
@@ -93,26 +93,29 @@ impl Entity {
             (Kind::Topics, Some(name)) => cluster.view_of(&[name], false).await?,
             _ => cluster.view_of(&[], false).await?,
         };
-        let brokers = Vec::from_iter(view.brokers.keys().map(ToString::to_string));
-        let names = match (kind, name) {
-            _ if self.entity_default => vec![String::new()],
-            (Kind::Topics, Some(name)) => view.topic(&name).map(|_| vec![name])?,
-            (Kind::Topics, None) => view.topics.into_keys().collect(),
-            (Kind::Groups, Some(name)) => vec![name],
+        let brokers = Vec::from_iter(view.brokers.keys().copied());
+        Ok(match (kind, name) {
+            _ if self.entity_default => vec![Resource::Cluster],
+            (Kind::Topics, Some(name)) => view.topic(&name).map(|_| vec![Resource::Topic(name)])?,
+            (Kind::Topics, None) => view.topics.into_keys().map(Resource::Topic).collect(),
+            (Kind::Groups, Some(name)) => vec![Resource::Group(name)],
             (Kind::Groups, None) => bail!("Name the group with --entity-name."),
-            (_, Some(id)) if brokers.contains(&id) => vec![id],
-            (_, Some(id)) => bail!("No running broker has the id {id:?}. These run: {}.", brokers.join(", ")),
-            (Kind::Brokers, None) => [String::new()].into_iter().chain(brokers).collect(),
-            (Kind::BrokerLoggers, None) => brokers,
-        };
-        let kind = match kind {
-            Kind::Topics => ResourceKind::TOPIC,
-            Kind::Brokers => ResourceKind::BROKER,
-            Kind::BrokerLoggers => ResourceKind::BROKER_LOGGER,
-            Kind::Groups => ResourceKind::GROUP,
-        };
-        Ok(names.into_iter().map(|name| ConfigResource::new(kind, name)).collect())
+            (Kind::Brokers, Some(id)) => vec![Resource::Broker(running(&brokers, &id)?)],
+            (Kind::Brokers, None) => {
+                [Resource::Cluster].into_iter().chain(brokers.into_iter().map(Resource::Broker)).collect()
+            }
+            (Kind::BrokerLoggers, Some(id)) => vec![Resource::BrokerLoggers(running(&brokers, &id)?)],
+            (Kind::BrokerLoggers, None) => brokers.into_iter().map(Resource::BrokerLoggers).collect(),
+        })
     }
+}
+
+/// The one of `brokers` whose id is `id`.
+fn running(brokers: &[NodeId], id: &str) -> Result<NodeId> {
+    brokers.iter().copied().find(|broker| broker.to_string() == id).with_context(|| {
+        let ids = Vec::from_iter(brokers.iter().map(ToString::to_string));
+        format!("No running broker has the id {id:?}. These run: {}.", ids.join(", "))
+    })
 }
 
 impl Action {
@@ -122,12 +125,13 @@ impl Action {
             Self::Alter { entity, add_config, delete_config } => {
                 ensure!(entity.is_one(), "Say whose settings to change, with --entity-name or --entity-default.");
                 let resource = crate::remote::only(entity.resolve(cluster).await?)?;
-                let set = add_config.iter().flat_map(|it| &it.0).map(|(key, value)| (Edit::Set, &**key, &**value));
-                let edits = Vec::from_iter(set.chain(delete_config.iter().map(|key| (Edit::Delete, key.trim(), ""))));
+                let set = add_config.iter().flat_map(|it| &it.0).map(|(key, value)| Edit::Set(key, value));
+                let edits = Vec::from_iter(set.chain(delete_config.iter().map(|key| Edit::Delete(key.trim()))));
                 cluster.edit_settings(&resource, &edits).await?;
-                let keys = Vec::from_iter(edits.iter().map(|(_, key, _)| *key));
-                let text = format!("Changed {} for {}.", keys.join(", "), label(&resource.name));
-                Ok(output.either(text, &json!({"entity": label(&resource.name), "changed": keys}))?)
+                let keys = Vec::from_iter(edits.iter().map(|edit| edit.key()));
+                let name = resource.name();
+                let text = format!("Changed {} for {}.", keys.join(", "), label(&name));
+                Ok(output.either(text, &json!({"entity": label(&name), "changed": keys}))?)
             }
         }
     }
@@ -137,20 +141,14 @@ fn label(name: &str) -> &str {
     if name.is_empty() { "<default>" } else { name }
 }
 
-async fn describe(cluster: &Cluster, resources: &[ConfigResource], all: bool, output: Output) -> Result<()> {
+async fn describe(cluster: &Cluster, resources: &[Resource], all: bool, output: Output) -> Result<()> {
     let mut table = Table::new(&["entity", "name", "source", "value"]);
-    for resources in resources.chunk_by(|a, _| a.kind == ResourceKind::TOPIC) {
-        let own = match resources[0].kind {
-            ResourceKind::TOPIC => "topic",
-            ResourceKind::BROKER_LOGGER => "logger",
-            ResourceKind::GROUP => "group",
-            _ if resources[0].name.is_empty() => "cluster",
-            _ => "broker",
-        };
+    for resources in resources.chunk_by(|a, _| matches!(a, Resource::Topic(_))) {
+        let own = resources[0].own_source();
         for (entity, settings) in cluster.settings(resources, None).await? {
-            for setting in settings.iter().filter(|setting| all || source(setting) == own) {
+            for setting in settings.iter().filter(|setting| all || setting.source == own) {
                 let value = if setting.is_sensitive { Some("(hidden)") } else { setting.value.as_deref() };
-                row!(table, label(&entity), setting.name, source(setting), value);
+                row!(table, label(&entity), setting.name, setting.source.to_string(), value);
             }
         }
     }

@@ -9,6 +9,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use clap::{Args, ValueEnum};
 use futures::future::join_all;
+use kraftd_client::admin::{Mark, accept};
 use kraftd_protocol::FetchRequest;
 use kraftd_protocol::fetch_request::{FetchPartition, FetchTopic};
 use kraftd_protocol::fetch_response::PartitionData;
@@ -18,8 +19,8 @@ use serde_json::{Value, json};
 
 use crate::config_file;
 use crate::output::{Output, count, note};
-use crate::remote::offsets::{Mark, Offsets};
-use crate::remote::{Cluster, View, accept};
+use crate::remote::offsets::Offsets;
+use crate::remote::{Cluster, View};
 
 const IDLE_WAIT_MS: i32 = 250;
 const PRINTABLE: [&str; 5] = ["print.timestamp", "print.partition", "print.offset", "print.headers", "print.key"];
@@ -138,7 +139,7 @@ impl Flags {
                 topics: vec![FetchTopic { topic: self.topic.clone(), partitions, ..Default::default() }],
                 ..Default::default()
             };
-            cluster.call_broker(leader, &request).await
+            cluster.call_leader(leader, &request).await
         };
         let mut is_retry = false;
         let attempt = async || {

@@ -5,12 +5,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{ArgGroup, Args, ValueEnum};
-use kraftd_protocol::ElectLeadersRequest;
-use kraftd_protocol::elect_leaders_request::TopicPartitions;
+use kraftd_client::admin::Election;
 use kraftd_wire::{ErrorCode, TopicPartition};
 
 use crate::output::{Output, Table, fail_if_any, row};
-use crate::remote::{Cluster, accept, by_topic};
+use crate::remote::Cluster;
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("scope").required(true))]
@@ -35,9 +34,9 @@ pub struct Flags {
 #[derive(Clone, Copy, ValueEnum)]
 enum Kind {
     /// The first replica, if it is in sync
-    Preferred = 0,
+    Preferred,
     /// Any live replica, for a partition with no leader. The records that it lacks are lost
-    Unclean = 1,
+    Unclean,
 }
 
 impl Flags {
@@ -50,22 +49,18 @@ impl Flags {
                 None => BTreeSet::from_iter(view.topic(topic)?.partitions.iter().map(|it| it.name.clone())),
             });
         }
-        let topic_partitions = names.map(|names| {
-            let topics = by_topic(names.iter().map(|name| (name, name.partition)));
-            topics.map(|(topic, partitions)| TopicPartitions { topic, partitions, ..Default::default() }).collect()
-        });
-        let (election_type, timeout_ms) = (self.election_type as i8, cluster.timeout_ms());
-        let request = ElectLeadersRequest { election_type, topic_partitions, timeout_ms, ..Default::default() };
-        let answer = cluster.call(&request).await?;
-        accept(answer.error_code, None)?;
-        let (mut table, mut failures) = (Table::new(&["topic", "partition", "result"]), Vec::new());
-        for topic in answer.replica_election_results {
-            for it in topic.partition_result {
-                match accept(it.error_code, it.error_message) {
-                    Ok(()) => row!(table, topic.topic, it.partition_id, "Elected"),
-                    Err(error) if error.code == ErrorCode::ELECTION_NOT_NEEDED => {}
-                    Err(error) => failures.push(format!("{}-{}: {error}", topic.topic, it.partition_id)),
-                }
+        let names = names.map(Vec::from_iter);
+        let election = match self.election_type {
+            Kind::Preferred => Election::Preferred,
+            Kind::Unclean => Election::Unclean,
+        };
+        let mut table = Table::new(&["topic", "partition", "result"]);
+        let mut failures = Vec::new();
+        for (name, verdict) in cluster.ask(async |it| it.elect_leaders(election, names.as_deref()).await).await?? {
+            match verdict {
+                Ok(()) => row!(table, &*name.topic, name.partition, "Elected"),
+                Err(error) if error.code == ErrorCode::ELECTION_NOT_NEEDED => {}
+                Err(error) => failures.push(format!("{name}: {error}")),
             }
         }
         table.print(output, if failures.is_empty() { "No election was needed." } else { "No leader was elected." })?;

@@ -4,15 +4,14 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
-use kraftd_protocol::DeleteGroupsRequest;
+use kraftd_client::admin::{Mark, printable};
 use kraftd_wire::Offset;
 use serde_json::json;
 
 use super::reset::Reset;
-use crate::output::{Output, Table, count, fail_if_any, note, printable, progress, row};
+use crate::output::{Output, Table, count, fail_if_any, note, progress, row};
 use crate::remote::groups::Group;
-use crate::remote::offsets::Mark;
-use crate::remote::{Cluster, View, accept, only};
+use crate::remote::{Cluster, View};
 
 #[derive(Subcommand)]
 pub enum Action {
@@ -61,11 +60,9 @@ impl Action {
             Self::Describe(flags) => flags.run(cluster, output).await,
             Self::Reset(flags) => flags.run(cluster, output).await,
             Self::Delete { group } => {
-                let request = DeleteGroupsRequest { groups_names: vec![group.clone()], ..Default::default() };
                 let delete = async || {
-                    let answer =
-                        only(cluster.call_broker(cluster.coordinator(&group).await?, &request).await?.results)?;
-                    Ok(accept(answer.error_code, answer.error_message)?)
+                    let coordinator = cluster.coordinator(&group).await?;
+                    Ok(cluster.ask_broker(coordinator, async |it| it.delete_group(&group).await).await??)
                 };
                 cluster.patiently(delete).await.with_context(|| format!("cannot delete the group {group:?}"))?;
                 Ok(output.either(format!("Deleted the group {group}."), &json!({"deleted": [group]}))?)
@@ -83,7 +80,8 @@ pub(super) async fn find(cluster: &Cluster, id: &str) -> Result<Group> {
 impl Describe {
     async fn run(self, cluster: &Cluster, output: Output) -> Result<()> {
         let view = cluster.view().await?;
-        let (mut groups, mut failures) = (Vec::new(), Vec::new());
+        let mut groups = Vec::new();
+        let mut failures = Vec::new();
         for id in &self.group {
             let group = find(cluster, id).await?;
             ensure!(
@@ -147,10 +145,14 @@ async fn lag(cluster: &Cluster, view: &View, groups: &[Group], failures: &mut Ve
     for group in groups {
         let owners = group.owners();
         for name in read_by(group) {
-            let (at, end, owner) = (group.committed.get(name), ends.offsets.get(name), owners.get(name));
+            let at = group.committed.get(name);
+            let end = ends.offsets.get(name);
+            let owner = owners.get(name);
             let lag = end.zip(at).map(|(end, at)| *end - *at);
             let [at, end] = [at, end].map(|offset| offset.map(|Offset(number)| number));
-            let (id, host, client) = (owner.map(|it| &it.id), owner.map(|it| &it.host), owner.map(|it| &it.client_id));
+            let id = owner.map(|it| &it.id);
+            let host = owner.map(|it| &it.host);
+            let client = owner.map(|it| &it.client_id);
             row!(table, group.id, &*name.topic, name.partition, at, end, lag, id, host, client);
         }
     }

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use clap::Args;
 use futures::future::join_all;
+use kraftd_client::admin::accept;
 use kraftd_protocol::produce_request::{PartitionProduceData, TopicProduceData};
 use kraftd_protocol::{InitProducerIdRequest, ProduceRequest};
 use kraftd_wire::batch::{BatchBuilder, Compression, Producer};
@@ -17,7 +18,7 @@ use tokio::sync::mpsc;
 
 use crate::config_file;
 use crate::output::{Output, count, note, progress};
-use crate::remote::{Cluster, View, accept, only};
+use crate::remote::{Cluster, View, only};
 
 /// Half of what a topic takes in one batch by default.
 const ROUND_BYTES: usize = 512 << 10;
@@ -193,7 +194,7 @@ impl Flags {
                     vec![TopicProduceData { name: self.topic.clone(), partition_data, ..Default::default() }];
                 let request =
                     ProduceRequest { acks: -1, timeout_ms: cluster.timeout_ms(), topic_data, ..Default::default() };
-                Ok(only(cluster.call_broker(leader, &request).await?.responses)?.partition_responses)
+                Ok(only(cluster.call_leader(leader, &request).await?.responses)?.partition_responses)
             };
             let mut outcome = Ok(());
             for answers in join_all(by_leader.into_iter().map(send)).await {
@@ -215,7 +216,8 @@ impl Flags {
 }
 
 async fn new_producer(cluster: &Cluster) -> Result<Producer> {
-    let answer = cluster.call(&InitProducerIdRequest { transactional_id: None, ..Default::default() }).await?;
+    let request = InitProducerIdRequest { transactional_id: None, ..Default::default() };
+    let answer = cluster.ask(async |it| it.call(&request).await).await??;
     accept(answer.error_code, None)?;
     Ok(Producer { id: answer.producer_id, epoch: answer.producer_epoch })
 }

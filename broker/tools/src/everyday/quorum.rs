@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 use clap::Subcommand;
+use kraftd_client::admin::printable;
 use kraftd_protocol::describe_quorum_response::ReplicaState;
 use kraftd_wire::Endpoint;
 use serde_json::{Value, json};
 
-use crate::output::{Output, Table, printable, row};
+use crate::output::{Output, Table, row};
 use crate::remote::Cluster;
 use crate::remote::quorum::Quorum;
 

@@ -7,17 +7,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgGroup, Args, Subcommand};
 use futures::future::join_all;
-use kraftd_metadata::ConfigResource;
+use kraftd_client::admin::{Edit, ReplicationFactor, Resource, by_topic};
 use kraftd_placement::{Candidate, Weighed, rebalance};
-use kraftd_protocol::AlterPartitionReassignmentsRequest;
-use kraftd_protocol::alter_partition_reassignments_request::{ReassignablePartition, ReassignableTopic};
 use kraftd_wire::{NodeId, TopicPartition};
 use serde_json::json;
 
 use super::plan::{self, Plan};
 use crate::output::{Output, Table, count, fail_if_any, first_few, ids, note, progress, row, size};
-use crate::remote::settings::Edit;
-use crate::remote::{Cluster, Partition, View, accept, by_topic};
+use crate::remote::{Cluster, Partition, View};
 
 const THROTTLED: [&str; 2] = ["leader.replication.throttled.replicas", "follower.replication.throttled.replicas"];
 pub const RATES: [&str; 2] = ["leader.replication.throttled.rate", "follower.replication.throttled.rate"];
@@ -102,7 +99,8 @@ impl Action {
                 Ok(table.print(output, "No move is under way.")?)
             }
             Self::Cancel(file) => {
-                let (plan, moves) = (file.read()?, cluster.reassignments().await?);
+                let plan = file.read()?;
+                let moves = cluster.reassignments().await?;
                 let moving = Vec::from_iter(plan.keys().filter(|name| moves.contains_key(name)));
                 alter(cluster, moving.iter().map(|name| (*name, None))).await?;
                 lift_throttle(cluster, &plan).await?;
@@ -155,7 +153,8 @@ impl Generate {
         let names = Vec::from_iter(all.keys());
         let mut proposed = current.clone();
         proposed.extend(rebalance(&brokers, &weighed).into_iter().map(|(at, replicas)| (names[at].clone(), replicas)));
-        let (current, proposed) = (plan::to_json(&current), plan::to_json(&proposed));
+        let current = plan::to_json(&current);
+        let proposed = plan::to_json(&proposed);
         let text = format!(
             "Current partition replica assignment\n{current}\n\nProposed partition reassignment configuration\n{proposed}"
         );
@@ -164,7 +163,8 @@ impl Generate {
 }
 
 async fn execute(cluster: &Cluster, plan: &Plan, rate: Option<i64>, additional: bool, output: Output) -> Result<()> {
-    let (view, moves) = (cluster.view().await?, cluster.reassignments().await?);
+    let view = cluster.view().await?;
+    let moves = cluster.reassignments().await?;
     if !additional && !moves.is_empty() {
         bail!("Moves are under way: {}. Wait for them, or add --additional.", first_few(moves.keys()));
     }
@@ -191,21 +191,10 @@ async fn execute(cluster: &Cluster, plan: &Plan, rate: Option<i64>, additional: 
 }
 
 async fn alter(cluster: &Cluster, targets: impl Iterator<Item = (&TopicPartition, Option<Vec<NodeId>>)>) -> Result<()> {
-    let topics = by_topic(targets.map(|(name, replicas)| {
-        (name, ReassignablePartition { partition_index: name.partition, replicas, ..Default::default() })
-    }));
-    let topics =
-        topics.map(|(name, partitions)| ReassignableTopic { name, partitions, ..Default::default() }).collect();
-    let request = AlterPartitionReassignmentsRequest { topics, timeout_ms: cluster.timeout_ms(), ..Default::default() };
-    let (answer, mut failures) = (cluster.call(&request).await?, Vec::new());
-    accept(answer.error_code, answer.error_message)?;
-    for topic in answer.responses {
-        for it in topic.partitions {
-            let failure = accept(it.error_code, it.error_message).err();
-            failures.extend(failure.map(|error| format!("{}-{}: {error}", topic.name, it.partition_index)));
-        }
-    }
-    fail_if_any(&failures)
+    let moves = Vec::from_iter(targets.map(|(name, replicas)| (name.clone(), replicas)));
+    let verdicts = cluster.ask(async |it| it.reassign(&moves, ReplicationFactor::MayChange).await).await??;
+    let failures = verdicts.into_iter().filter_map(|(name, verdict)| Some(format!("{name}: {}", verdict.err()?)));
+    fail_if_any(&Vec::from_iter(failures))
 }
 
 /// Slows what the present replicas send and the new ones take. Replicas in the ISR are never held back by it.
@@ -218,25 +207,27 @@ async fn throttle(cluster: &Cluster, view: &View, before: &Plan, plan: &Plan, ra
     for (topic, sides) in sides {
         let lists = [0, 1].map(|side| Vec::from_iter(sides.iter().flat_map(|it| it[side].clone())).join(","));
         let edits = THROTTLED.iter().zip(&lists).filter(|(_, list)| !list.is_empty());
-        let edits = Vec::from_iter(edits.map(|(key, list)| (Edit::Append, *key, list.as_str())));
-        cluster.edit_settings(&ConfigResource::topic(&topic), &edits).await?;
+        let edits = Vec::from_iter(edits.map(|(key, list)| Edit::Append(key, list)));
+        cluster.edit_settings(&Resource::Topic(topic), &edits).await?;
     }
-    let (rate, involved) = (rate.to_string(), BTreeSet::from_iter(before.values().chain(plan.values()).flatten()));
+    let rate = rate.to_string();
+    let involved = BTreeSet::from_iter(before.values().chain(plan.values()).flatten());
     for broker in involved.into_iter().filter(|id| view.brokers.contains_key(id)) {
-        cluster.edit_settings(&ConfigResource::broker(*broker), &RATES.map(|key| (Edit::Set, key, &*rate))).await?;
+        cluster.edit_settings(&Resource::Broker(*broker), &RATES.map(|key| Edit::Set(key, &rate))).await?;
     }
     Ok(())
 }
 
 /// Leaves in place what other moves still need.
 async fn lift_throttle(cluster: &Cluster, plan: &Plan) -> Result<()> {
-    let (view, moves) = (cluster.view().await?, cluster.reassignments().await?);
+    let view = cluster.view().await?;
+    let moves = cluster.reassignments().await?;
     let is_idle = |topic: &&str| view.topics.contains_key(*topic) && !moves.keys().any(|it| &*it.topic == *topic);
     for topic in BTreeSet::from_iter(plan.keys().map(|name| &*name.topic)).into_iter().filter(is_idle) {
-        cluster.edit_settings(&ConfigResource::topic(topic), &THROTTLED.map(|key| (Edit::Delete, key, ""))).await?;
+        cluster.edit_settings(&Resource::Topic(topic.to_owned()), &THROTTLED.map(Edit::Delete)).await?;
     }
     for broker in view.brokers.keys().filter(|id| !moves.values().any(|it| it.replicas.contains(id))) {
-        cluster.edit_settings(&ConfigResource::broker(*broker), &RATES.map(|key| (Edit::Delete, key, ""))).await?;
+        cluster.edit_settings(&Resource::Broker(*broker), &RATES.map(Edit::Delete)).await?;
     }
     Ok(())
 }
@@ -286,7 +277,8 @@ async fn verify(cluster: &Cluster, plan: &Plan, preserve_throttles: bool, output
         tokio::time::sleep(2 * POLL_INTERVAL).await;
         view = cluster.view().await?;
     }
-    let (mut table, mut unfinished) = (Table::new(&["topic", "partition", "state", "replicas", "planned"]), 0);
+    let mut table = Table::new(&["topic", "partition", "state", "replicas", "planned"]);
+    let mut unfinished = 0;
     for (name, planned) in plan {
         let replicas = &view.partition(name)?.replicas;
         let state = match moves.contains_key(name) {

@@ -5,14 +5,13 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args};
 use jiff::{Span, SpanRelativeTo, Timestamp, Unit, civil, tz};
-use kraftd_protocol::OffsetCommitRequest;
-use kraftd_protocol::offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
+use kraftd_client::admin::Mark;
 use kraftd_wire::{Offset, TopicPartition};
 
 use crate::output::{Output, Table, count, note, row};
+use crate::remote::Cluster;
 use crate::remote::groups::Group;
-use crate::remote::offsets::{Mark, Offsets};
-use crate::remote::{Cluster, accept, by_topic};
+use crate::remote::offsets::Offsets;
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("scope").required(true), group = ArgGroup::new("to").required(true))]
@@ -66,7 +65,8 @@ fn duration_ms(text: &str) -> Result<i64, &'static str> {
 
 impl Reset {
     pub async fn run(self, cluster: &Cluster, output: Output) -> Result<()> {
-        let (id, group) = (&self.group, super::groups::find(cluster, &self.group).await?);
+        let id = &self.group;
+        let group = super::groups::find(cluster, id).await?;
         let active = format!("The group {id:?} has {}.", count(group.members.len(), "member"));
         ensure!(!self.execute || group.members.is_empty(), "{active} Stop its consumers first. Nothing was changed.");
         let targets = self.targets(cluster, &group, &self.partitions(cluster, &group).await?).await?;
@@ -85,7 +85,8 @@ impl Reset {
     }
 
     async fn partitions(&self, cluster: &Cluster, group: &Group) -> Result<Vec<TopicPartition>> {
-        let (view, mut names) = (cluster.view().await?, BTreeSet::new());
+        let view = cluster.view().await?;
+        let mut names = BTreeSet::new();
         if self.all_topics {
             names.extend(group.committed.keys().filter(|name| view.partition(name).is_ok()).cloned());
             ensure!(!names.is_empty(), "The group {:?} has no offsets. Name a --topic.", group.id);
@@ -128,15 +129,9 @@ impl Reset {
 }
 
 async fn commit(cluster: &Cluster, group: &str, offsets: &Offsets) -> Result<()> {
-    let topics = by_topic(offsets.iter().map(|(name, &committed_offset)| {
-        (name, OffsetCommitRequestPartition { partition_index: name.partition, committed_offset, ..Default::default() })
-    }));
-    let topics = topics.map(|(name, partitions)| OffsetCommitRequestTopic { name, partitions, ..Default::default() });
-    let request = OffsetCommitRequest { group_id: group.to_owned(), topics: topics.collect(), ..Default::default() };
-    for topic in cluster.call_broker(cluster.coordinator(group).await?, &request).await?.topics {
-        for it in topic.partitions {
-            accept(it.error_code, None).with_context(|| format!("{}-{}", topic.name, it.partition_index))?;
-        }
+    let coordinator = cluster.coordinator(group).await?;
+    for (name, verdict) in cluster.ask_broker(coordinator, async |it| it.commit_offsets(group, offsets).await).await?? {
+        verdict.with_context(|| name.to_string())?;
     }
     Ok(())
 }

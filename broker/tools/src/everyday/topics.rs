@@ -6,20 +6,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use futures::future::join_all;
-use kraftd_metadata::ConfigResource;
-use kraftd_protocol::create_partitions_request::CreatePartitionsTopic;
-use kraftd_protocol::create_topics_request::{CreatableReplicaAssignment, CreatableTopic, CreatableTopicConfig};
-use kraftd_protocol::delete_topics_request::DeleteTopicState;
-use kraftd_protocol::metadata_request::MetadataRequestTopic;
-use kraftd_protocol::{CreatePartitionsRequest, CreateTopicsRequest, DeleteTopicsRequest, MetadataRequest};
+use kraftd_client::admin::{NewTopic, Resource, Source, printable};
 use kraftd_wire::{ErrorCode, NodeId};
 use regex::Regex;
 use serde_json::json;
 
 use crate::config_file;
-use crate::output::{Output, Table, count, fail_if_any, heading, ids, printable, row};
-use crate::remote::settings::source;
-use crate::remote::{Cluster, Partition, Topic, View, accept, only};
+use crate::output::{Output, Table, count, fail_if_any, heading, ids, row};
+use crate::remote::{Cluster, Partition, Topic, View};
 
 /// How long a change is given to reach every broker, so that the next command sees it.
 const SETTLING: Duration = Duration::from_secs(2);
@@ -149,38 +143,29 @@ impl Selection {
 impl Create {
     async fn run(self, cluster: &Cluster, output: Output) -> Result<()> {
         let name = &self.topic;
-        let assignment = |(partition_index, Replicas(broker_ids))| CreatableReplicaAssignment {
-            partition_index,
-            broker_ids,
-            ..Default::default()
-        };
-        let config = |(name, value)| CreatableTopicConfig { name, value: Some(value), ..Default::default() };
-        let topics = vec![CreatableTopic {
+        let topic = NewTopic {
             name: name.clone(),
-            num_partitions: self.partitions.unwrap_or(-1),
-            replication_factor: self.replication_factor.unwrap_or(-1),
-            assignments: (0..).zip(self.replica_assignment).map(assignment).collect(),
-            configs: self.config.into_iter().map(config).collect(),
-            ..Default::default()
-        }];
-        let request = CreateTopicsRequest { topics, timeout_ms: cluster.timeout_ms(), ..Default::default() };
-        let answer = only(cluster.call(&request).await?.topics)?;
-        if self.if_not_exists && answer.error_code == ErrorCode::TOPIC_ALREADY_EXISTS {
-            return Ok(output.either(format!("Topic {name} exists."), &json!({"topic": name, "created": false}))?);
-        }
-        accept(answer.error_code, answer.error_message).with_context(|| format!("cannot create {name:?}"))?;
+            partitions: self.partitions,
+            replication_factor: self.replication_factor,
+            replicas: self.replica_assignment.into_iter().map(|Replicas(brokers)| brokers).collect(),
+            configs: self.config,
+        };
+        let created = match cluster.ask(async |it| it.create_topic(topic).await).await? {
+            Err(error) if self.if_not_exists && error.code == ErrorCode::TOPIC_ALREADY_EXISTS => {
+                return Ok(output.either(format!("Topic {name} exists."), &json!({"topic": name, "created": false}))?);
+            }
+            verdict => verdict.with_context(|| format!("cannot create {name:?}"))?,
+        };
         settle(cluster, name, |partitions| partitions > 0).await;
-        let json = json!({"topic": name, "created": true, "topicId": answer.topic_id.to_string()});
+        let json = json!({"topic": name, "created": true, "topicId": created.id.to_string()});
         Ok(output.either(format!("Created topic {name}."), &json)?)
     }
 }
 
 /// Waits a little until the number of partitions that each broker shows is right. One that is slow is no failure.
 async fn settle(cluster: &Cluster, topic: &str, is_right: impl Fn(usize) -> bool) {
-    let topics = Some(vec![MetadataRequestTopic { name: Some(topic.to_owned()), ..Default::default() }]);
-    let request = MetadataRequest { topics, allow_auto_topic_creation: false, ..Default::default() };
     let on = async |broker: NodeId| {
-        while let Ok(answer) = cluster.call_broker(broker, &request).await
+        while let Ok(Ok(answer)) = cluster.ask_broker(broker, async |it| it.metadata_of(&[topic], false).await).await
             && !answer.topics.iter().all(|topic| is_right(topic.partitions.len()))
         {
             tokio::time::sleep(Duration::from_millis(20)).await;
@@ -192,27 +177,23 @@ async fn settle(cluster: &Cluster, topic: &str, is_right: impl Fn(usize) -> bool
 }
 
 async fn alter(cluster: &Cluster, name: &str, partitions: i32, if_exists: bool, output: Output) -> Result<()> {
-    let topic = CreatePartitionsTopic { name: name.into(), count: partitions, assignments: None, ..Default::default() };
-    let request =
-        CreatePartitionsRequest { topics: vec![topic], timeout_ms: cluster.timeout_ms(), ..Default::default() };
-    let answer = only(cluster.call(&request).await?.results)?;
-    if if_exists && answer.error_code == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION {
-        return Ok(output.either(format!("There is no topic {name}."), &json!({"topic": name, "partitions": null}))?);
+    match cluster.ask(async |it| it.grow_topic(name, partitions).await).await? {
+        Err(error) if if_exists && error.code == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => {
+            let json = json!({"topic": name, "partitions": null});
+            return Ok(output.either(format!("There is no topic {name}."), &json)?);
+        }
+        verdict => verdict.with_context(|| format!("cannot alter {name:?}"))?,
     }
-    accept(answer.error_code, answer.error_message).with_context(|| format!("cannot alter {name:?}"))?;
     settle(cluster, name, |shown| shown as i32 >= partitions).await;
     let text = format!("Topic {name} has {}.", count(partitions, "partition"));
     Ok(output.either(text, &json!({"topic": name, "partitions": partitions}))?)
 }
 
 async fn delete(cluster: &Cluster, names: Vec<String>, if_exists: bool, output: Output) -> Result<()> {
-    let topics = names.iter().map(|name| DeleteTopicState { name: Some(name.clone()), ..Default::default() }).collect();
-    let request =
-        DeleteTopicsRequest { topics, topic_names: names, timeout_ms: cluster.timeout_ms(), ..Default::default() };
-    let (mut deleted, mut failures) = (Vec::new(), Vec::new());
-    for answer in cluster.call(&request).await?.responses {
-        let name = answer.name.unwrap_or_default();
-        match accept(answer.error_code, answer.error_message) {
+    let mut deleted = Vec::new();
+    let mut failures = Vec::new();
+    for (name, verdict) in cluster.ask(async |it| it.delete_topics(names).await).await?? {
+        match verdict {
             Ok(()) => deleted.push(name),
             Err(error) if if_exists && error.code == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => {}
             Err(error) => failures.push(format!("cannot delete {name:?}: {error}")),
@@ -259,7 +240,8 @@ impl Describe {
         };
         let mut partitions = Table::new(&["topic", "partition", "leader", "replicas", "isr", "adding"]);
         for it in topics.values().flat_map(|topic| &topic.partitions).filter(is_shown) {
-            let (name, leader) = (&it.name, it.leader.map(|id| id.0));
+            let name = &it.name;
+            let leader = it.leader.map(|id| id.0);
             row!(partitions, &*name.topic, name.partition, leader, ids(&it.replicas), ids(&it.isr), ids(adding(it)));
         }
         if is_filtered || topics.is_empty() {
@@ -277,10 +259,10 @@ impl Describe {
 
 async fn summary(cluster: &Cluster, topics: &BTreeMap<&String, &Topic>) -> Result<Table> {
     let settings =
-        cluster.settings(&Vec::from_iter(topics.keys().map(|name| ConfigResource::topic(name))), None).await?;
+        cluster.settings(&Vec::from_iter(topics.keys().map(|name| Resource::Topic((*name).clone()))), None).await?;
     let mut table = Table::new(&["topic", "topicId", "partitions", "replicationFactor", "configs"]);
     for (name, topic) in topics {
-        let own = settings.get(*name).into_iter().flatten().filter(|setting| source(setting) == "topic");
+        let own = settings.get(*name).into_iter().flatten().filter(|setting| setting.source == Source::Topic);
         let own = BTreeMap::from_iter(own.map(|setting| (&setting.name, &setting.value)));
         let factor = topic.partitions.iter().map(|partition| partition.replicas.len()).min();
         row!(table, name, topic.id.to_string(), topic.partitions.len(), factor, own);

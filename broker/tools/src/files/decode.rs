@@ -1,13 +1,13 @@
 //! What the keys and values of the internal logs say.
 
 use bytes::Bytes;
+use kraftd_client::admin::embedded;
 use kraftd_protocol::*;
 use kraftd_wire::batch::ControlType;
 use kraftd_wire::{DecodeError, Field, Reader};
 
 use super::json::field;
 use crate::output::shout;
-use crate::remote::groups::embedded;
 
 const TRANSACTION_STATES: [&str; 8] = [
     "Empty",

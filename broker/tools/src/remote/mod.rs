@@ -1,4 +1,5 @@
-//! A running cluster as the tools reach it: connections to its nodes, and the questions that several tools ask.
+//! A running cluster as the tools reach it: which node is asked what, for how long, and what a user is
+//! advised when none answers. The calls themselves are `kraftd_client`'s.
 
 pub mod groups;
 pub mod offsets;
@@ -11,10 +12,9 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
-use futures::StreamExt;
-use futures::stream::FuturesUnordered;
-use kraftd_client::{Cause, Connection, Options};
+use anyhow::{Context, Result, anyhow};
+use kraftd_client::admin::{Verdict, verdict_of};
+use kraftd_client::{Cause, Connection, NoneAnswers, Options, timeout_ms_within};
 use kraftd_protocol::{ApiKey, Request};
 use kraftd_wire::{ApiError, Endpoint, ErrorCode, NodeId};
 
@@ -23,6 +23,8 @@ pub use target::{LoadTls, NodeFile, Route, Target};
 pub use view::{Partition, Topic, View};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
+/// The last version of Produce and of Fetch that names topics. Later ones know them by id alone.
+const LAST_VERSION_WITH_NAMES: i16 = 12;
 
 /// Connections are opened when they are first needed, and again after a failure.
 pub struct Cluster {
@@ -54,29 +56,26 @@ impl Cluster {
         self.routes.brokers.iter_mut().for_each(|route| route.endpoints.clone_from(&endpoints));
     }
 
-    /// For a request's own `timeout_ms`: a little less than ours, so that the node's verdict arrives first.
+    /// For a Produce's own `timeout_ms`.
     pub fn timeout_ms(&self) -> i32 {
-        (self.timeout.as_millis() * 9 / 10).try_into().unwrap_or(i32::MAX)
+        timeout_ms_within(self.timeout)
+    }
+
+    fn options(&self, route: &Route) -> Options {
+        let connect_timeout = self.timeout.min(route.options.connect_timeout);
+        Options { request_timeout: self.timeout, connect_timeout, ..route.options.clone() }
     }
 
     pub async fn open(&self, route: &Route, endpoint: &Endpoint) -> Result<Connection> {
-        let connect_timeout = self.timeout.min(route.options.connect_timeout);
-        let options = Options { request_timeout: self.timeout, connect_timeout, ..route.options.clone() };
-        Connection::open(endpoint, &options).await.map_err(with_advice)
+        Connection::open(endpoint, &self.options(route)).await.map_err(with_advice)
     }
 
     /// The first of `endpoints` that answers, or why each did not.
-    pub async fn open_any(&self, route: &Route, endpoints: &[Endpoint]) -> Result<Connection> {
-        let mut attempts: FuturesUnordered<_> = endpoints.iter().map(|endpoint| self.open(route, endpoint)).collect();
-        let mut failures = Vec::new();
-        while let Some(attempt) = attempts.next().await {
-            match attempt {
-                Ok(connection) => return Ok(connection),
-                Err(error) => failures.push(error),
-            }
-        }
-        let last = failures.pop().unwrap_or_else(|| anyhow!("no broker has registered yet"));
-        Err(failures.iter().fold(last, |all, failure| all.context(format!("{failure:#}"))))
+    async fn open_any(&self, route: &Route, endpoints: &[Endpoint]) -> Result<Connection> {
+        Connection::open_any(endpoints, &self.options(route)).await.map_err(|NoneAnswers(mut failures)| {
+            let last = failures.pop().map_or_else(|| anyhow!("no broker has registered yet"), with_advice);
+            failures.into_iter().fold(last, |all, failure| all.context(format!("{:#}", with_advice(failure))))
+        })
     }
 
     async fn bootstrap(&self) -> Result<Connection> {
@@ -91,38 +90,56 @@ impl Cluster {
         opened.context("no broker answers")
     }
 
-    /// Asks any broker.
-    pub async fn call<R: Request>(&self, request: &R) -> Result<R::Response> {
-        self.call_at(None, request).await
+    /// Makes `call` on any broker. It fails if none answers, and otherwise gives that broker's verdict.
+    pub async fn ask<T>(
+        &self,
+        call: impl AsyncFnOnce(&mut Connection) -> Result<T, kraftd_client::Error>,
+    ) -> Result<Verdict<T>> {
+        self.ask_at(None, call).await
     }
 
-    /// Asks one broker, at the address that the last [`Cluster::view`] gave.
-    pub async fn call_broker<R: Request>(&self, broker: NodeId, request: &R) -> Result<R::Response> {
-        self.call_at(Some(broker), request).await.with_context(|| format!("broker {broker}"))
+    /// The same on one broker, at the address that the last [`Cluster::view`] gave.
+    pub async fn ask_broker<T>(
+        &self,
+        broker: NodeId,
+        call: impl AsyncFnOnce(&mut Connection) -> Result<T, kraftd_client::Error>,
+    ) -> Result<Verdict<T>> {
+        self.ask_at(Some(broker), call).await.with_context(|| format!("broker {broker}"))
     }
 
-    async fn call_at<R: Request>(&self, broker: Option<NodeId>, request: &R) -> Result<R::Response> {
+    /// Sends a Produce or a Fetch that names its topics. The answer's error codes are the caller's to read.
+    pub async fn call_leader<R: Request>(&self, leader: NodeId, request: &R) -> Result<R::Response> {
+        let call = async |broker: &mut Connection| {
+            let version = broker.version::<R>()?.min(LAST_VERSION_WITH_NAMES);
+            broker.call_at(version, request).await
+        };
+        Ok(self.ask_broker(leader, call).await??)
+    }
+
+    async fn ask_at<T>(
+        &self,
+        broker: Option<NodeId>,
+        call: impl AsyncFnOnce(&mut Connection) -> Result<T, kraftd_client::Error>,
+    ) -> Result<Verdict<T>> {
+        let mut connection = self.take_connection(broker).await?;
+        let outcome = call(&mut connection).await;
+        if !connection.is_broken() {
+            self.idle.borrow_mut().insert(broker, connection);
+        }
+        verdict_of(outcome).map_err(with_advice)
+    }
+
+    async fn take_connection(&self, broker: Option<NodeId>) -> Result<Connection> {
         let idle = self.idle.borrow_mut().remove(&broker);
-        let mut connection = match (idle, broker) {
-            (Some(connection), _) => connection,
-            (None, None) => self.bootstrap().await?,
+        match (idle, broker) {
+            (Some(connection), _) => Ok(connection),
+            (None, None) => self.bootstrap().await,
             (None, Some(broker)) => {
                 let address = self.addresses.borrow().get(&broker).cloned();
                 let address = address.ok_or_else(|| ErrorCode::LEADER_NOT_AVAILABLE.with("it is not running"))?;
-                self.open(self.brokers()?, &address).await?
+                self.open(self.brokers()?, &address).await
             }
-        };
-        let served = connection.version::<R>()?;
-        // Later versions name topics by id alone, and earlier ones cannot take several groups.
-        let version = match (R::KEY, served) {
-            (ApiKey::Produce | ApiKey::Fetch, _) => served.min(12),
-            (ApiKey::OffsetFetch, ..8) | (ApiKey::FindCoordinator, ..4) => bail!("this needs Kafka 3.0 or later"),
-            (ApiKey::OffsetFetch | ApiKey::OffsetCommit, _) => served.min(9),
-            _ => served,
-        };
-        let response = connection.call_at(version, request).await.map_err(with_advice)?;
-        self.idle.borrow_mut().insert(broker, connection);
-        Ok(response)
+        }
     }
 
     /// Runs `attempt` until it works or fails for good, waiting out what passes, such as a change of leader.
@@ -164,28 +181,7 @@ fn with_advice(error: kraftd_client::Error) -> anyhow::Error {
     anyhow::Error::from(error).context(advice)
 }
 
-/// An answer's code and message as a result.
-pub fn accept(code: ErrorCode, message: Option<String>) -> Result<(), ApiError> {
-    let message = message.filter(|text| !text.is_empty()).map(|text| crate::output::printable(&text));
-    if code.is_ok() { Ok(()) } else { Err(ApiError { code, message }) }
-}
-
 /// The one answer to a request about one thing.
 pub fn only<T>(answers: Vec<T>) -> Result<T> {
     answers.into_iter().next().context("the node's answer leaves out what was asked for")
-}
-
-/// Gathers what is said of single partitions under their topics, as requests want it.
-pub fn by_topic<'a, T>(
-    items: impl IntoIterator<Item = (&'a kraftd_wire::TopicPartition, T)>,
-) -> impl Iterator<Item = (String, Vec<T>)> {
-    let mut topics = BTreeMap::<String, Vec<T>>::new();
-    for (name, item) in items {
-        topics.entry(name.topic.to_string()).or_default().push(item);
-    }
-    topics.into_iter()
-}
-
-fn endpoint(host: String, port: i32) -> Endpoint {
-    Endpoint::new(host, port.try_into().unwrap_or(0))
 }

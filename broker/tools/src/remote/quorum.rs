@@ -3,15 +3,11 @@
 use anyhow::{Context, Result, anyhow};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use kraftd_client::Connection;
-use kraftd_protocol::describe_quorum_request::{self, TopicData};
+use kraftd_client::admin::{self, Nodes, endpoint, verdict_of};
 use kraftd_protocol::describe_quorum_response::{Node, PartitionData, ReplicaState};
-use kraftd_protocol::{DescribeClusterRequest, DescribeClusterResponse, DescribeQuorumRequest, DescribeQuorumResponse};
 use kraftd_wire::{Endpoint, ErrorCode};
 
-use super::{Cluster, Route, accept, code_of, endpoint, only};
-
-const CONTROLLERS: i8 = 2;
+use super::{Cluster, Route, code_of};
 
 pub struct Quorum {
     pub cluster_id: String,
@@ -21,14 +17,11 @@ pub struct Quorum {
 }
 
 impl Quorum {
-    fn new(cluster_id: String, answer: DescribeQuorumResponse) -> Result<Self> {
-        accept(answer.error_code, answer.error_message)?;
-        let state = only(only(answer.topics)?.partitions)?;
-        accept(state.error_code, state.error_message.clone())?;
+    fn new(cluster_id: String, admin::Quorum { state, nodes }: admin::Quorum) -> Result<Self> {
         // A leader that is being removed is an observer.
         let leader = state.current_voters.iter().chain(&state.observers).find(|it| it.replica_id == state.leader_id);
         let leader = leader.context("the quorum's leader is not among its replicas")?.clone();
-        Ok(Self { cluster_id, leader, state, nodes: answer.nodes })
+        Ok(Self { cluster_id, leader, state, nodes })
     }
 
     /// In records.
@@ -42,25 +35,12 @@ impl Quorum {
     }
 }
 
-fn request() -> DescribeQuorumRequest {
-    let partitions = vec![describe_quorum_request::PartitionData::default()];
-    let topic = TopicData { topic_name: "__cluster_metadata".to_owned(), partitions, ..Default::default() };
-    DescribeQuorumRequest { topics: vec![topic], ..Default::default() }
-}
-
-/// The cluster's id and its controllers, from one of those.
-pub async fn controllers(connection: &mut Connection) -> Result<DescribeClusterResponse> {
-    let answer = connection.call(&DescribeClusterRequest { endpoint_type: CONTROLLERS, ..Default::default() }).await?;
-    accept(answer.error_code, answer.error_message.clone())?;
-    Ok(answer)
-}
-
 impl Cluster {
     /// Asks the controllers if there is a way to them, since that works while every broker is down.
     pub async fn quorum(&self) -> Result<Quorum> {
         let Some(route) = self.controllers() else {
             let cluster_id = self.view_of(&[], false).await?.cluster_id;
-            return Quorum::new(cluster_id, self.call(&request()).await?);
+            return Quorum::new(cluster_id, self.ask(async |it| it.describe_quorum().await).await??);
         };
         let mut answers: FuturesUnordered<_> = route.endpoints.iter().map(|it| self.quorum_from(route, it)).collect();
         let mut failures = Vec::new();
@@ -77,14 +57,16 @@ impl Cluster {
 
     async fn quorum_from(&self, route: &Route, address: &Endpoint) -> Result<Quorum> {
         let mut connection = self.open(route, address).await?;
-        let known = controllers(&mut connection).await.with_context(|| address.to_string())?;
+        let known = verdict_of(connection.describe_cluster(Nodes::Controllers).await);
+        let known = known.with_context(|| address.to_string())?.with_context(|| address.to_string())?;
         let leader = known.brokers.into_iter().find(|it| it.broker_id == known.controller_id);
-        match (Quorum::new(known.cluster_id.clone(), connection.call(&request()).await?), leader) {
-            (Err(error), Some(leader)) if code_of(&error) == Some(ErrorCode::NOT_LEADER_OR_FOLLOWER) => {
+        let described = match (verdict_of(connection.describe_quorum().await)?, leader) {
+            (Err(refusal), Some(leader)) if refusal.code == ErrorCode::NOT_LEADER_OR_FOLLOWER => {
                 let mut connection = self.open(route, &endpoint(leader.host, leader.port)).await?;
-                Quorum::new(known.cluster_id, connection.call(&request()).await?)
+                verdict_of(connection.describe_quorum().await)??
             }
-            (outcome, _) => outcome.with_context(|| address.to_string()),
-        }
+            (verdict, _) => verdict.with_context(|| address.to_string())?,
+        };
+        Quorum::new(known.cluster_id, described).with_context(|| address.to_string())
     }
 }

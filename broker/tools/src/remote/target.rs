@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
-use kraftd_auth::{Jaas, plain, scram};
-use kraftd_client::{Login, Options};
+use kraftd_auth::Jaas;
+use kraftd_client::Options;
+use kraftd_client::session::{Login, Mechanism};
 use kraftd_config::{Broker, BrokerConfig, Key, NodeConfig, Properties, SecurityProtocol, broker as key};
 use kraftd_raft::METADATA_DIRECTORY;
 use kraftd_wire::Endpoint;
@@ -145,19 +146,18 @@ fn as_client(properties: &Properties, tls: LoadTls) -> Result<Options> {
 }
 
 fn login(setting: &str, mechanism: &str, jaas: Option<&str>) -> Result<Login> {
-    let scram = scram::Mechanism::from_name(mechanism);
-    if scram.is_none() && mechanism != plain::NAME {
-        bail!("{setting} is {mechanism}. Set it to PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.");
-    }
+    let mechanism = Mechanism::from_setting(setting, mechanism)?;
     let jaas: Jaas = jaas.context("sasl.jaas.config is missing.")?.parse().context("sasl.jaas.config")?;
     let option = |name| jaas.option(name).map(str::to_owned).with_context(|| format!("sasl.jaas.config has no {name}"));
-    Ok(Login { scram, user: option("username")?, password: option("password")? })
+    Ok(Login { mechanism, user: option("username")?, password: option("password")? })
 }
 
 /// Calls the others as the node itself does.
 fn as_node(node: &NodeConfig, tls: LoadTls) -> Result<Routes> {
     let options = |listener: &str, mechanism: Key<String, Broker>| -> Result<Options> {
-        let (protocol, setting, name) = (node.protocol(listener), mechanism.name(), node.settings.get(mechanism));
+        let protocol = node.protocol(listener);
+        let setting = mechanism.name();
+        let name = node.settings.get(mechanism);
         let jaas = || node.settings.for_mechanism(listener, &name, key::SASL_JAAS_CONFIG);
         Ok(Options {
             tls: protocol.has_tls().then(|| tls(listener, &node.settings)).transpose()?,

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow};
+use kraftd_client::admin::endpoint;
+use kraftd_protocol::MetadataResponse;
 use kraftd_protocol::describe_log_dirs_response::DescribeLogDirsResult;
 use kraftd_protocol::list_partition_reassignments_response::OngoingPartitionReassignment;
-use kraftd_protocol::metadata_request::MetadataRequestTopic;
-use kraftd_protocol::{DescribeLogDirsRequest, ListPartitionReassignmentsRequest, MetadataRequest};
 use kraftd_wire::{Endpoint, ErrorCode, NodeId, TopicPartition, Uuid};
 
-use super::{Cluster, accept, endpoint};
+use super::Cluster;
 
 /// One look at the cluster.
 pub struct View {
@@ -78,21 +78,19 @@ impl View {
 impl Cluster {
     /// With every topic.
     pub async fn view(&self) -> Result<View> {
-        self.ask_for_view(MetadataRequest { topics: None, ..Default::default() }).await
+        Ok(self.take_view(self.ask(async |it| it.metadata().await).await??))
     }
 
     pub async fn view_of(&self, topics: &[&str], may_create: bool) -> Result<View> {
-        let topic = |name: &&str| MetadataRequestTopic { name: Some((*name).to_owned()), ..Default::default() };
-        let topics = Some(topics.iter().map(topic).collect());
-        self.ask_for_view(MetadataRequest { topics, allow_auto_topic_creation: may_create, ..Default::default() }).await
+        Ok(self.take_view(self.ask(async |it| it.metadata_of(topics, may_create).await).await??))
     }
 
-    async fn ask_for_view(&self, request: MetadataRequest) -> Result<View> {
-        let answer = self.call(&request).await?;
-        accept(answer.error_code, None)?;
+    /// It also notes the brokers' addresses.
+    fn take_view(&self, answer: MetadataResponse) -> View {
         let brokers = answer.brokers.into_iter();
         let brokers = brokers.map(|it| (it.node_id, Broker { endpoint: endpoint(it.host, it.port), rack: it.rack }));
-        let (brokers, cluster_id) = (brokers.collect(), answer.cluster_id.unwrap_or_default());
+        let brokers = brokers.collect();
+        let cluster_id = answer.cluster_id.unwrap_or_default();
         let mut view = View { cluster_id, brokers, topics: BTreeMap::new(), refused: BTreeMap::new() };
         for topic in answer.topics {
             let name = topic.name.unwrap_or_default();
@@ -111,25 +109,16 @@ impl Cluster {
             view.topics.insert(name, Topic { id: topic.topic_id, is_internal: topic.is_internal, partitions });
         }
         self.addresses.replace(view.brokers.iter().map(|(id, broker)| (*id, broker.endpoint.clone())).collect());
-        Ok(view)
+        view
     }
 
     /// The reassignments that are under way.
     pub async fn reassignments(&self) -> Result<BTreeMap<TopicPartition, OngoingPartitionReassignment>> {
-        let request = ListPartitionReassignmentsRequest { timeout_ms: self.timeout_ms(), ..Default::default() };
-        let answer = self.call(&request).await?;
-        accept(answer.error_code, answer.error_message).context("cannot list the reassignments")?;
-        let topics = answer.topics.into_iter().flat_map(|topic| {
-            let name = topic.name;
-            topic.partitions.into_iter().map(move |it| (TopicPartition::new(name.as_str(), it.partition_index), it))
-        });
-        Ok(topics.collect())
+        self.ask(async |it| it.reassignments().await).await?.context("cannot list the reassignments")
     }
 
     /// A broker's directories, each with all its replicas.
     pub async fn log_dirs(&self, broker: NodeId) -> Result<Vec<DescribeLogDirsResult>> {
-        let answer = self.call_broker(broker, &DescribeLogDirsRequest { topics: None, ..Default::default() }).await?;
-        accept(answer.error_code, None)?;
-        Ok(answer.results)
+        Ok(self.ask_broker(broker, async |it| it.log_dirs().await).await??)
     }
 }

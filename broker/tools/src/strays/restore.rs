@@ -4,11 +4,11 @@
 //! id, which is made of the stray's name, says that they came from this stray.
 
 use anyhow::{Context, Result, bail, ensure};
+use kraftd_client::admin::{Mark, NewTopic, accept};
 use kraftd_node::storage::Stray;
-use kraftd_protocol::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kraftd_protocol::fetch_request::{FetchPartition, FetchTopic};
 use kraftd_protocol::produce_request::{PartitionProduceData, TopicProduceData};
-use kraftd_protocol::{CreateTopicsRequest, FetchRequest, ProduceRequest};
+use kraftd_protocol::{FetchRequest, ProduceRequest};
 use kraftd_wire::batch::{self, Producer};
 use kraftd_wire::{ErrorCode, NodeId, Offset, ProducerId, Records, TopicPartition};
 
@@ -16,8 +16,7 @@ use super::copies::{self, Lists};
 use super::records::{Contents, Packed, Packer};
 use super::{Local, Selection};
 use crate::output::{Output, Table, count, fail_if_any, first_few, note, progress, row};
-use crate::remote::offsets::Mark;
-use crate::remote::{Cluster, accept, code_of, only};
+use crate::remote::{Cluster, code_of, only};
 
 /// A controller hands out producer ids from 0 upwards, and never gets here.
 const FIRST_PRODUCER_ID: ProducerId = ProducerId(1 << 62);
@@ -67,27 +66,18 @@ pub async fn run(
 
 /// Creates the topic unless it is there, and waits until it is known.
 async fn provide_topic(cluster: &Cluster, name: &str, partitions: i32) -> Result<()> {
-    let config = |(name, value): (&str, &str)| CreatableTopicConfig {
-        name: name.to_owned(),
-        value: Some(value.to_owned()),
-        ..Default::default()
-    };
     ensure!(
         !["__consumer_offsets", "__transaction_state"].contains(&name),
         "Only the coordinators write to {name}. Discard these strays, or read them in another topic, with --to."
     );
-    let topics = vec![CreatableTopic {
-        name: name.to_owned(),
-        num_partitions: partitions,
-        replication_factor: -1,
-        configs: KEEPING_ALL.map(config).into(),
-        ..Default::default()
-    }];
-    let request = CreateTopicsRequest { topics, timeout_ms: cluster.timeout_ms(), ..Default::default() };
-    let answer = only(cluster.call(&request).await?.topics)?;
-    if answer.error_code != ErrorCode::TOPIC_ALREADY_EXISTS {
-        accept(answer.error_code, answer.error_message).with_context(|| format!("cannot create {name:?}"))?;
-        note(format!("Created {name} with {}. It keeps its records for ever.", count(partitions, "partition")));
+    let configs = KEEPING_ALL.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
+    let topic = NewTopic { name: name.to_owned(), partitions: Some(partitions), configs, ..Default::default() };
+    match cluster.ask(async |it| it.create_topic(topic).await).await? {
+        Ok(_) => {
+            note(format!("Created {name} with {}. It keeps its records for ever.", count(partitions, "partition")))
+        }
+        Err(error) if error.code == ErrorCode::TOPIC_ALREADY_EXISTS => {}
+        Err(error) => return Err(error).with_context(|| format!("cannot create {name:?}")),
     }
     let look = async || {
         let view = cluster.view_of(&[name], false).await?;
@@ -158,7 +148,7 @@ async fn writer_of(cluster: &Cluster, name: &TopicPartition, offset: Offset) -> 
     };
     let topics = vec![FetchTopic { topic: name.topic.to_string(), partitions: vec![wanted], ..Default::default() }];
     let request = FetchRequest { max_bytes: 1, topics, ..Default::default() };
-    let answer = cluster.call_broker(leader_of(cluster, name).await?, &request).await?;
+    let answer = cluster.call_leader(leader_of(cluster, name).await?, &request).await?;
     accept(answer.error_code, None)?;
     let data = only(only(answer.responses)?.partitions)?;
     if data.error_code == ErrorCode::OFFSET_OUT_OF_RANGE {
@@ -180,7 +170,7 @@ async fn write(cluster: &Cluster, name: &TopicPartition, leader: &mut Option<Nod
             Some(broker) => broker,
             None => leader_of(cluster, name).await?,
         };
-        let answer = only(only(cluster.call_broker(broker, &request).await?.responses)?.partition_responses)?;
+        let answer = only(only(cluster.call_leader(broker, &request).await?.responses)?.partition_responses)?;
         accept(answer.error_code, answer.error_message)?;
         *leader = Some(broker);
         Ok(answer.base_offset)

@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use kraftd_auth::scram::Mechanism;
-use kraftd_client::{Connection, Login, Options};
+use kraftd_client::session::{self, Login};
+use kraftd_client::{Connection, Options};
 use kraftd_protocol::{DescribeQuorumRequest, MetadataRequest, Request, describe_quorum_request};
 use kraftd_wire::{Endpoint, Offset};
 use rustls::pki_types::pem::PemObject;
@@ -53,7 +54,7 @@ impl Access {
         let mut options = Options { connect_timeout: TIMEOUT, request_timeout: TIMEOUT, ..Options::default() };
         options.tls = Some(Arc::new(match self.proof.clone() {
             Proof::Password { user, password } => {
-                options.login = Some(Login { scram: Some(Mechanism::Sha512), user, password });
+                options.login = Some(Login { mechanism: session::Mechanism::Scram(Mechanism::Sha512), user, password });
                 tls.with_no_client_auth()
             }
             Proof::Certificate { chain, key } => {

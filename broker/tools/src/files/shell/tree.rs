@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
+use kraftd_client::admin::printable;
 use regex::Regex;
 
 /// The names from the root down.
@@ -33,7 +34,7 @@ impl Node {
     pub fn put(&mut self, path: &[&str], node: Self) {
         let Some((first, rest)) = path.split_first() else { return *self = node };
         if let Self::Directory(children) = self {
-            let name = crate::output::printable(&first.replace('/', "%2F"));
+            let name = printable(&first.replace('/', "%2F"));
             Rc::make_mut(children).entry(name).or_insert_with(Self::empty).put(rest, node);
         }
     }

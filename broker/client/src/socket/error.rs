@@ -7,6 +7,8 @@ use std::time::Duration;
 use kraftd_protocol::ApiKey;
 use kraftd_wire::{ApiError, ErrorCode};
 
+use crate::session::{Fault, LoginFailure};
+
 /// A failed connection or call.
 #[derive(Debug, thiserror::Error)]
 #[error("{peer}: {cause}")]
@@ -30,11 +32,14 @@ impl Error {
     }
 }
 
-/// What went wrong. The connection stays usable only after `Unsupported` and `Refused`.
+/// Why each of several addresses failed, in the order in which they did. It shows the last.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.last().map_or("no address was given".to_owned(), Error::to_string))]
+pub struct NoneAnswers(pub Vec<Error>);
+
+/// What went wrong. The connection stays usable only after `Unsupported`, `Outdated`, `Incomplete` and `Refused`.
 #[derive(Debug, thiserror::Error)]
 pub enum Cause {
-    #[error("no address was given")]
-    NoEndpoints,
     #[error("cannot connect: {0}")]
     Connect(io::Error),
     /// The request may have taken effect.
@@ -52,6 +57,11 @@ pub enum Cause {
     /// Nothing was sent.
     #[error("this listener serves no version of {api} that this client speaks")]
     Unsupported { api: ApiKey },
+    /// Nothing was sent.
+    #[error("this needs Kafka 3.0 or later")]
+    Outdated,
+    #[error("the node's answer leaves out what was asked for")]
+    Incomplete,
     #[error("the answer to {api} claims {bytes} bytes, over the limit of {limit}; is this a plaintext Kafka listener?")]
     TooLarge { api: ApiKey, bytes: usize, limit: usize },
     #[error("the answer to {api} is malformed: {reason}")]
@@ -60,4 +70,32 @@ pub enum Cause {
     Login { user: String, reason: String },
     #[error("{api} was refused: {error}")]
     Refused { api: ApiKey, error: ApiError },
+}
+
+impl From<Fault> for Cause {
+    fn from(fault: Fault) -> Self {
+        match fault {
+            Fault::Unsupported(api) => Self::Unsupported { api },
+            Fault::Greeting(code) => Self::Refused { api: ApiKey::ApiVersions, error: code.into() },
+            Fault::Login { user, failure } => Self::Login { user, reason: explain(failure) },
+            Fault::Undecodable { api, error } => Self::Malformed { api, reason: error.to_string() },
+            Fault::WrongAnswer { api, found, expected } => {
+                Self::Malformed { api, reason: format!("its correlation id is {found}, not {expected}") }
+            }
+        }
+    }
+}
+
+/// In the words of a client's settings.
+fn explain(failure: LoginFailure) -> String {
+    match failure {
+        LoginFailure::Mechanism { offered, .. } if offered.is_empty() => {
+            "the listener has no SASL; check security.protocol".to_owned()
+        }
+        LoginFailure::Mechanism { wanted, offered, .. } => {
+            format!("sasl.mechanism is {}, but the listener offers {}", wanted.name(), offered.join(", "))
+        }
+        LoginFailure::Refused(error) => error.to_string(),
+        LoginFailure::Distrusted(error) => error.to_string(),
+    }
 }
