@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
+use ipnet::IpNet;
 use kraftd_protocol::AccessControlEntryRecord;
 
 /// The codes of the protocol for what an ACL holds. `ANY` and `MATCH` appear only in filters.
@@ -81,7 +82,7 @@ pub enum Verdict {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Hosts {
     All,
-    Network { address: IpAddr, prefix_bits: u32 },
+    Network(IpNet),
 }
 
 impl Hosts {
@@ -90,19 +91,17 @@ impl Hosts {
         if text == WILDCARD {
             return Some(Self::All);
         }
-        let (address, bits) = text.split_once('/').map_or((text, None), |(address, bits)| (address, Some(bits)));
-        let address: IpAddr = address.parse().ok()?;
-        let width = if address.is_ipv4() { 32 } else { 128 };
-        let prefix_bits = bits.map_or(Some(width), |bits| bits.parse().ok().filter(|&bits| bits <= width))?;
-        Some(Self::Network { address, prefix_bits })
+        let network = match text.split_once('/') {
+            Some((address, bits)) => IpNet::new(address.parse().ok()?, bits.parse().ok()?).ok()?,
+            None => IpNet::from(text.parse::<IpAddr>().ok()?),
+        };
+        Some(Self::Network(network))
     }
 
     fn contains(self, client: IpAddr) -> bool {
-        let Self::Network { address, prefix_bits } = self else { return true };
-        match (address, client.to_canonical()) {
-            (IpAddr::V4(a), IpAddr::V4(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros() >= prefix_bits,
-            (IpAddr::V6(a), IpAddr::V6(b)) => (a.to_bits() ^ b.to_bits()).leading_zeros() >= prefix_bits,
-            _ => false,
+        match self {
+            Self::All => true,
+            Self::Network(network) => network.contains(&client.to_canonical()),
         }
     }
 }

@@ -13,9 +13,10 @@ const BLANKS: [char; 3] = [' ', '\t', '\x0c'];
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
 impl Properties {
-    /// Reads a file in UTF-8, in Latin-1, or in UTF-16 with a byte-order mark.
+    /// Reads a file in UTF-8, or in UTF-16 with a byte-order mark. Only its comments may be in another encoding.
     pub fn parse(file: &[u8]) -> Result<Self, ConfigError> {
-        let text = decode(file).replace("\r\n", "\n");
+        let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(file);
+        let text = text.replace("\r\n", "\n");
         require!(!text.contains('\0'), "This is not a properties file: it holds NUL bytes. Save it as UTF-8 text.");
         let mut properties = Self::default();
         let mut lines = (1..).zip(text.split(['\n', '\r']));
@@ -32,6 +33,13 @@ impl Properties {
                 last = lines.next().map_or("", |(_, next)| next.trim_start_matches(BLANKS));
                 whole.push_str(last);
             }
+            let is_garbled = is_malformed && whole.contains(char::REPLACEMENT_CHARACTER);
+            require!(
+                !is_garbled,
+                "Line {number} has bytes that are not {}. Save the file as UTF-8, or write each such letter as an escape, \
+                 as in \\u00e9.",
+                encoding.name()
+            );
             let (key, value) = split(&whole);
             let pair = unescape(key).zip(unescape(value)).ok_or_else(|| {
                 ConfigError(format!(
@@ -73,19 +81,6 @@ impl fmt::Display for Properties {
             f.write_char('\n')?;
         }
         Ok(())
-    }
-}
-
-fn decode(file: &[u8]) -> String {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    match file {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => {
-            str::from_utf8(rest).map_or_else(|_| rest.iter().copied().map(char::from).collect(), str::to_owned)
-        }
     }
 }
 
@@ -160,9 +155,16 @@ mod tests {
     fn files_load_however_an_editor_saved_them() {
         let expected = [("a", "é"), ("b", "2")];
         check("\u{feff}a=é\r\n! comment\r\nb=1\rb=2", &expected);
-        check(b"a=\xe9\nb=2", &expected);
+        check(b"# caf\xe9\na=\\u00e9\nb=2", &expected);
         check("\u{feff}a=é\r\nb=2".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>(), &expected);
         check("\u{feff}a=é\r\nb=2".encode_utf16().flat_map(u16::to_be_bytes).collect::<Vec<_>>(), &expected);
+    }
+
+    #[test]
+    fn a_value_in_latin_1_is_named_by_its_line_and_not_quoted() {
+        let error = Properties::parse(b"# caf\xe9\na=1\npassword=hunter\xe9").unwrap_err().to_string();
+        assert!(error.starts_with("Line 3 has bytes that are not UTF-8.") && !error.contains("hunter"), "{error}");
+        check("a=\u{fffd}", &[("a", "\u{fffd}")]);
     }
 
     #[test]

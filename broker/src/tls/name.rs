@@ -31,8 +31,7 @@ fn attribute(attribute: &AttributeTypeAndValue) -> Option<String> {
     if let Some((keyword, text)) = keyword.zip(text(value)) {
         return Some(format!("{keyword}={}", escape(&text)));
     }
-    let hex: String = value.to_der_vec().ok()?.iter().map(|byte| format!("{byte:02x}")).collect();
-    Some(format!("{}=#{hex}", keyword.unwrap_or(&id)))
+    Some(format!("{}=#{}", keyword.unwrap_or(&id), hex::encode(value.to_der_vec().ok()?)))
 }
 
 fn text(value: &Any) -> Option<String> {

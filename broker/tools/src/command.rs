@@ -10,7 +10,7 @@ use kraftd_log::Disk;
 use crate::everyday::{api_versions, configs, consume, elect, groups, produce, quorum, reassign, topics};
 use crate::files::{dump, shell};
 use crate::remote::{Cluster, LoadTls, Target};
-use crate::{doctor, output, strays};
+use crate::{doctor, progress, strays};
 
 /// A command that looks at a cluster or at its files. Each also goes by the name of Kafka's script.
 #[derive(Subcommand)]
@@ -73,7 +73,7 @@ impl Tool {
         let outcome = runtime.block_on(self.carry_out(tls, disk));
         // A name lookup cannot be cancelled, and must not keep the process.
         runtime.shutdown_background();
-        output::end_progress();
+        progress::end();
         match outcome {
             // Whoever reads the output, such as `head`, has enough.
             Err(error) if error.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::BrokenPipe) => {

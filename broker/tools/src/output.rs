@@ -1,13 +1,15 @@
-//! What the tools print: tables for people, JSON for scripts, and progress on standard error.
+//! What the tools print: tables for people and JSON for scripts.
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::io::{self, Write};
 
+use bytesize::ByteSize;
+use heck::ToShoutyKebabCase;
 use kraftd_client::admin::printable;
 use kraftd_wire::NodeId;
 use serde_json::Value;
+
+use crate::progress;
 
 /// How a report is printed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -20,6 +22,7 @@ pub enum Output {
 impl Output {
     /// Prints `text` for people, or `json` for scripts.
     pub fn either(self, text: impl Display, json: &Value) -> io::Result<()> {
+        progress::end();
         match self {
             Self::Table => writeln!(io::stdout(), "{text}"),
             Self::Json => writeln!(io::stdout(), "{json:#}"),
@@ -55,7 +58,7 @@ impl Table {
 
     /// With no rows, people get `if_empty` on standard error, so that the output is empty too.
     pub fn print(&self, output: Output, if_empty: &str) -> io::Result<()> {
-        end_progress();
+        progress::end();
         if output == Output::Table && self.rows.is_empty() {
             return writeln!(io::stderr(), "{if_empty}");
         }
@@ -78,13 +81,7 @@ impl Table {
 
 /// `logEndOffset` as `LOG-END-OFFSET`.
 pub fn heading(name: &str) -> String {
-    shout(name, '-')
-}
-
-/// A name in camel case, in capitals with `separator` between its words.
-pub fn shout(name: &str, separator: char) -> String {
-    let letters = name.char_indices().flat_map(|(at, c)| [(at > 0 && c.is_uppercase()).then_some(separator), Some(c)]);
-    letters.flatten().collect::<String>().to_uppercase()
+    name.to_shouty_kebab_case()
 }
 
 fn cell(value: &Value) -> String {
@@ -120,35 +117,12 @@ pub fn count(number: impl Display, noun: &str) -> String {
 
 /// A size, to three digits or so.
 pub fn size(bytes: i64) -> String {
-    let power = (bytes.max(1).ilog2() / 10).min(4);
-    let unit = ["B", "KiB", "MiB", "GiB", "TiB"][power as usize];
-    format!("{:.*} {unit}", usize::from(power > 0), bytes as f64 / (1u64 << (10 * power)) as f64)
-}
-
-/// When progress was last shown.
-static SHOWN: Mutex<Option<Instant>> = Mutex::new(None);
-
-/// Says how far long work has come: on one line of a terminal, and otherwise on a new line every few seconds.
-pub fn progress(text: impl Display) {
-    let Ok(mut shown) = SHOWN.lock() else { return };
-    let is_terminal = io::stderr().is_terminal();
-    let pause = Duration::from_millis(if is_terminal { 100 } else { 5000 });
-    if shown.is_none_or(|at| at.elapsed() >= pause) {
-        *shown = Some(Instant::now());
-        _ = if is_terminal { write!(io::stderr(), "\r\x1b[K{text}") } else { writeln!(io::stderr(), "{text}") };
-    }
-}
-
-/// Clears the line of progress.
-pub fn end_progress() {
-    if SHOWN.lock().is_ok_and(|mut shown| shown.take().is_some()) && io::stderr().is_terminal() {
-        _ = write!(io::stderr(), "\r\x1b[K");
-    }
+    ByteSize(bytes.max(0).unsigned_abs()).display().iec().to_string()
 }
 
 /// Tells the person something that is no part of the report.
 pub fn note(text: impl Display) {
-    end_progress();
+    progress::end();
     _ = writeln!(io::stderr(), "{text}");
 }
 

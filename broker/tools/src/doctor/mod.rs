@@ -21,7 +21,8 @@ use serde_json::json;
 
 use finding::{Finding, Kind};
 
-use crate::output::{Output, count, end_progress, progress};
+use crate::output::{Output, count};
+use crate::progress;
 use crate::remote::{Cluster, View};
 
 /// A node that takes longer than this is itself the news.
@@ -63,7 +64,7 @@ impl Watch {
     /// Waits for the next look, unless the time is up.
     async fn next_look(&self) -> bool {
         let Some(left) = self.deadline.checked_duration_since(Instant::now()) else { return false };
-        progress(format!("Watching whether what is behind moves, for up to {} s", left.as_secs() + 1));
+        progress::busy(format!("Watching whether what is behind moves, for up to {} s", left.as_secs() + 1));
         tokio::time::sleep(LOOK_INTERVAL).await;
         true
     }
@@ -86,7 +87,7 @@ impl Flags {
         let (leader, of_quorum) = of_quorum.unwrap_or_default();
         findings.extend(of_quorum.into_iter().chain(of_brokers.into_iter().flatten()));
         findings.sort_by_key(|finding| finding.kind);
-        end_progress();
+        progress::end();
         report(view.as_ref(), leader, &findings, output)?;
         Ok(if findings.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }

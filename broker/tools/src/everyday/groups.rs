@@ -9,7 +9,8 @@ use kraftd_wire::Offset;
 use serde_json::json;
 
 use super::reset::Reset;
-use crate::output::{Output, Table, count, fail_if_any, note, progress, row};
+use crate::output::{Output, Table, count, fail_if_any, note, row};
+use crate::progress;
 use crate::remote::groups::Group;
 use crate::remote::{Cluster, View};
 
@@ -95,7 +96,8 @@ impl Describe {
             (listed, failures) = cluster.list_groups(&Vec::from_iter(view.brokers.keys().copied())).await;
             for (done, (coordinator, it)) in listed.iter().enumerate() {
                 if done >= 100 {
-                    progress(format!("Described {done} of {}", count(listed.len(), "group")));
+                    let text = format!("Described {done} of {}", count(listed.len(), "group"));
+                    progress::part(done as u64, listed.len() as u64, text);
                 }
                 match cluster.group(&it.group_id, *coordinator).await {
                     Ok(group) => groups.push(group),

@@ -1,8 +1,6 @@
 //! The JSON files of Kafka's reassignment and election tools.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -11,9 +9,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use crate::input::read_text;
 use crate::output::ids;
-
-const MAX_FILE_BYTES: u64 = 256 << 20;
 
 /// Each partition's replicas, with its preferred leader first.
 pub type Plan = BTreeMap<TopicPartition, Vec<NodeId>>;
@@ -33,16 +30,8 @@ struct Entry {
     log_dirs: Vec<String>,
 }
 
-/// `-` is standard input, which is how a file gets into a pod.
 fn read<T: DeserializeOwned>(path: &Path, shape: &str) -> Result<T> {
-    let (name, mut text) = (path.display(), Vec::new());
-    let read = match path.to_str() {
-        Some("-") => std::io::stdin().take(MAX_FILE_BYTES).read_to_end(&mut text),
-        _ => File::open(path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut text)),
-    };
-    read.with_context(|| format!("cannot read {name}"))?;
-    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
-    serde_json::from_slice(text).with_context(|| format!("{name} is not of the form {shape}"))
+    serde_json::from_str(&read_text(path)?).with_context(|| format!("{} is not of the form {shape}", path.display()))
 }
 
 pub fn read_topics(path: &Path) -> Result<Vec<String>> {

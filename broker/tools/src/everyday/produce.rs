@@ -17,7 +17,8 @@ use serde_json::json;
 use tokio::sync::mpsc;
 
 use crate::config_file;
-use crate::output::{Output, count, note, progress};
+use crate::output::{Output, count, note};
+use crate::progress;
 use crate::remote::{Cluster, View, only};
 
 /// Half of what a topic takes in one batch by default.
@@ -154,7 +155,7 @@ impl Flags {
             sent.with_context(|| format!("{}, and some of the next {} may be written", so_far(written), lines.len()))?;
             (written, turn) = (written + lines.len(), turn.wrapping_add(1));
             if !is_typed && started.elapsed() > Duration::from_secs(2) {
-                progress(format!("Wrote {}", count(written, "record")));
+                progress::busy(format!("Wrote {}", count(written, "record")));
             }
         }
         match output {

@@ -13,7 +13,8 @@ use kraftd_wire::{NodeId, TopicPartition};
 use serde_json::json;
 
 use super::plan::{self, Plan};
-use crate::output::{Output, Table, count, fail_if_any, first_few, ids, note, progress, row, size};
+use crate::output::{Output, Table, count, fail_if_any, first_few, ids, note, row, size};
+use crate::progress;
 use crate::remote::{Cluster, Partition, View};
 
 const THROTTLED: [&str; 2] = ["leader.replication.throttled.replicas", "follower.replication.throttled.replicas"];
@@ -248,7 +249,8 @@ async fn follow(cluster: &Cluster, plan: &Plan) -> Result<()> {
             left = it.adding_replicas.iter().fold(left, |left: i64, id| left.saturating_add(whole - on(id)));
         }
         let done = plan.len() - moves.len();
-        progress(format!("{done} of {} moved; {} left to copy", count(plan.len(), "partition"), size(left)));
+        let text = format!("{done} of {} moved; {} left to copy", count(plan.len(), "partition"), size(left));
+        progress::part(done as u64, plan.len() as u64, text);
         tokio::time::sleep(POLL_INTERVAL).await;
     }
 }

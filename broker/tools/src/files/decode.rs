@@ -1,13 +1,13 @@
 //! What the keys and values of the internal logs say.
 
 use bytes::Bytes;
+use heck::ToShoutySnakeCase;
 use kraftd_client::admin::embedded;
 use kraftd_protocol::*;
 use kraftd_wire::batch::ControlType;
 use kraftd_wire::{DecodeError, Field, Reader};
 
 use super::json::field;
-use crate::output::shout;
 
 const TRANSACTION_STATES: [&str; 8] = [
     "Empty",
@@ -25,7 +25,7 @@ pub type Pair = (Tree, Option<Tree>);
 
 pub fn metadata(value: &[u8]) -> Result<Tree, DecodeError> {
     let (record, version) = MetadataRecord::decode(Bytes::copy_from_slice(value))?;
-    let kind = Tree::Text(shout(record.name(), '_'));
+    let kind = Tree::Text(record.name().to_shouty_snake_case());
     Ok(Tree::Fields(vec![("type", kind), ("version", version.to_tree(0)), ("data", record.to_tree(version))]))
 }
 

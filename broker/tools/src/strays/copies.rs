@@ -2,8 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::io::{BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -13,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Selection;
 use crate::files::batches::{BatchFile, base_offset};
+use crate::input::read_text;
 use crate::output::first_few;
 
 /// What one broker has.
@@ -76,11 +75,8 @@ fn last_batch(segment: &Path) -> Result<Option<(i32, i64)>> {
 
 pub fn read_lists(path: &Path) -> Result<Lists> {
     let name = path.display();
-    let input: Box<dyn Read> = match path.to_str() {
-        Some("-") => Box::new(std::io::stdin()),
-        _ => Box::new(File::open(path).with_context(|| format!("cannot read {name}"))?),
-    };
-    let lists = serde_json::Deserializer::from_reader(BufReader::new(input)).into_iter::<List>();
+    let text = read_text(path)?;
+    let lists = serde_json::Deserializer::from_str(&text).into_iter::<List>();
     let lists = lists.map(|list| list.map(|list| (list.broker, list))).collect::<Result<_, _>>();
     lists.with_context(|| format!("{name} is not what `strays list --output json` prints"))
 }

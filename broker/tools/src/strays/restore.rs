@@ -15,7 +15,8 @@ use kraftd_wire::{ErrorCode, NodeId, Offset, ProducerId, Records, TopicPartition
 use super::copies::{self, Lists};
 use super::records::{Contents, Packed, Packer};
 use super::{Local, Selection};
-use crate::output::{Output, Table, count, fail_if_any, first_few, note, progress, row};
+use crate::output::{Output, Table, count, fail_if_any, first_few, note, row};
+use crate::progress;
 use crate::remote::{Cluster, code_of, only};
 
 /// A controller hands out producer ids from 0 upwards, and never gets here.
@@ -101,7 +102,7 @@ pub fn name_digest(stray: &Stray) -> u32 {
 /// Gives what the stray holds, and how many of its records this run has written.
 async fn restore(cluster: &Cluster, stray: &Stray, name: &TopicPartition) -> Result<(Contents, i64)> {
     let _lock = super::lock(stray)?;
-    progress(format!("Checking {}", stray.path.display()));
+    progress::busy(format!("Checking {}", stray.path.display()));
     let contents = Contents::of(stray).context(
         "this copy cannot be read. If another broker has one, discard this one, with --partition, and restore again",
     )?;
@@ -127,7 +128,8 @@ async fn restore(cluster: &Cluster, stray: &Stray, name: &TopicPartition) -> Res
         let mut packer = Packer::new(stray, &contents, producer, written);
         let mut leader = None;
         while let Some(packed) = packer.next_batch()? {
-            progress(format!("{name}: {} of {}", packed.offset, count(contents.committed, "record")));
+            let text = format!("{name}: {} of {}", packed.offset, count(contents.committed, "record"));
+            progress::part(packed.offset.0.unsigned_abs(), contents.committed.unsigned_abs(), text);
             write(cluster, name, &mut leader, &packed).await?;
         }
     }
