@@ -179,7 +179,8 @@ impl Acls {
     /// A denial wins over any permission.
     pub fn decide(&self, subject: Subject, operation: Operation, resource: Resource, name: &str) -> Verdict {
         let Some(patterns) = self.0.get(&(resource as i8)) else { return Verdict::Unlisted };
-        let (mut listed, mut allowed) = (false, false);
+        let mut listed = false;
+        let mut allowed = false;
         for entry in
             patterns.literally(name).iter().chain(patterns.literally(WILDCARD)).chain(patterns.prefixes_of(name))
         {

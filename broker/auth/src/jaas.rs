@@ -49,7 +49,8 @@ impl FromStr for Jaas {
 }
 
 fn tokens(text: &str) -> Result<Vec<Token>, JaasError> {
-    let (mut chars, mut tokens) = (text.chars().peekable(), Vec::new());
+    let mut chars = text.chars().peekable();
+    let mut tokens = Vec::new();
     while let Some(first) = chars.next() {
         match first {
             '=' => tokens.push(Token::Equals),

@@ -27,7 +27,8 @@ impl MappingRules {
         self.0.iter().find_map(|rule| {
             let Rule::Replace { whole, replacement, case } = rule else { return Some(distinguished_name.to_owned()) };
             let groups = whole.captures(distinguished_name)?;
-            let (mut name, mut chars) = (String::new(), replacement.chars().peekable());
+            let mut name = String::new();
+            let mut chars = replacement.chars().peekable();
             while let Some(c) = chars.next() {
                 match (c, chars.peek().and_then(|digit| digit.to_digit(10))) {
                     ('\\', _) => name.extend(chars.next()),
@@ -51,7 +52,8 @@ impl FromStr for MappingRules {
     type Err = MappingError;
 
     fn from_str(text: &str) -> Result<Self, MappingError> {
-        let (mut rules, mut rest) = (Vec::new(), text.trim());
+        let mut rules = Vec::new();
+        let mut rest = text.trim();
         while !rest.is_empty() {
             let invalid = |cause: String| MappingError { rule: rest.to_owned(), cause };
             let (rule, after) = rule(rest).map_err(invalid)?;

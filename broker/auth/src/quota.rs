@@ -148,7 +148,8 @@ mod tests {
     fn a_client_that_waits_as_told_sends_at_its_rate() {
         let (account, rate) =
             Quotas::from_iter(&[quota(&[(USER, None)], 1000.0)]).find(Kind::ProducedBytes, "a", "").unwrap();
-        let (mut ledger, start) = (Ledger::default(), Instant::ZERO + Duration::from_secs(100));
+        let mut ledger = Ledger::default();
+        let start = Instant::ZERO + Duration::from_secs(100);
         let end = (0..100).fold(start, |now, _| now + ledger.charge(account.clone(), 500.0, rate, now));
         assert_eq!(end - start, Duration::from_secs(50) - BURST);
     }

@@ -174,7 +174,8 @@ impl Server {
             return Err(ScramError::WrongNonce);
         }
         let transcript = format!("{transcript},{unproven}");
-        let (proof, signature) = (decode(proof)?, mechanism.hmac(&credential.stored_key, transcript.as_bytes()));
+        let proof = decode(proof)?;
+        let signature = mechanism.hmac(&credential.stored_key, transcript.as_bytes());
         let stored_key = mechanism.hash(&xor(&proof, &signature));
         if proof.len() != signature.len() || !bool::from(stored_key.ct_eq(&credential.stored_key)) {
             return Err(ScramError::WrongPassword(user));
@@ -207,7 +208,8 @@ impl Client {
 
     /// Answers the server's challenge.
     pub fn prove(self, challenge: &[u8], password: &[u8]) -> Result<(ServerProof, Vec<u8>), ScramError> {
-        let (mechanism, challenge) = (self.mechanism, text(challenge)?);
+        let mechanism = self.mechanism;
+        let challenge = text(challenge)?;
         let mut parts = challenge.split(',');
         let nonce =
             Some(attribute(&mut parts, "r")?).filter(|it| it.starts_with(&self.nonce)).ok_or(ScramError::WrongNonce)?;

@@ -53,7 +53,8 @@ impl Family<'_> {
     }
 
     pub fn add_histogram(&mut self, labels: Labels, histogram: &Histogram) {
-        let (seconds, mut count) = (|micros: u64| micros as f64 / 1e6, 0);
+        let seconds = |micros: u64| micros as f64 / 1e6;
+        let mut count = 0;
         let bounds = BOUNDS.iter().map(|bound| seconds(*bound).to_string()).chain(["+Inf".to_owned()]);
         for (bound, bucket) in bounds.zip(&histogram.buckets) {
             count += bucket.load(Relaxed);
@@ -106,7 +107,8 @@ mod tests {
 
     #[test]
     fn a_bucket_counts_all_up_to_and_at_its_bound() {
-        let (mut page, histogram) = (Page::default(), Histogram::default());
+        let mut page = Page::default();
+        let histogram = Histogram::default();
         [100, 101, 60_000_000].into_iter().for_each(|micros| histogram.observe(Duration::from_micros(micros)));
         page.histograms("m", "Help").add_histogram(&[], &histogram);
         for line in ["{le=\"0.0001\"} 1", "{le=\"30\"} 2", "{le=\"+Inf\"} 3", "m_sum 60.000201", "m_count 3"] {

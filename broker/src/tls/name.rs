@@ -26,7 +26,8 @@ pub fn subject(certificate: &[u8]) -> Option<String> {
 }
 
 fn attribute(attribute: &AttributeTypeAndValue) -> Option<String> {
-    let (id, value) = (attribute.attr_type().to_id_string(), attribute.attr_value());
+    let id = attribute.attr_type().to_id_string();
+    let value = attribute.attr_value();
     let keyword = KEYWORDS.iter().find(|(known, _)| *known == id).map(|(_, keyword)| *keyword);
     if let Some((keyword, text)) = keyword.zip(text(value)) {
         return Some(format!("{keyword}={}", escape(&text)));

@@ -19,7 +19,8 @@ pub fn load(path: &Path, overrides: &[(String, String)]) -> anyhow::Result<NodeC
 
 /// As [`load`], but it leaves out the lines that would stop a start, and says why for each.
 pub fn load_leniently(path: &Path) -> anyhow::Result<(NodeConfig, Vec<String>)> {
-    let (mut accepted, mut refusals) = (Properties::default(), Vec::new());
+    let mut accepted = Properties::default();
+    let mut refusals = Vec::new();
     for (key, value) in read(path)?.iter() {
         match kraftd_config::check_setting(key, value) {
             Ok(_) => accepted.set(key, value),

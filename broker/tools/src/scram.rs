@@ -18,7 +18,8 @@ pub(crate) fn record(text: &str, rng: &mut fastrand::Rng) -> anyhow::Result<User
     let mut fields = parse(fields.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).context(FORM)?)?;
     let mut base64 =
         |key| fields.remove(key).map(|text| STANDARD.decode(text).ok().with_context(|| format!("{key} is not base64")));
-    let (salt, salted_password) = (base64("salt").transpose()?, base64("saltedpassword").transpose()?);
+    let salt = base64("salt").transpose()?;
+    let salted_password = base64("saltedpassword").transpose()?;
     let name = fields.remove("name").filter(|name| !name.is_empty()).context("it has no name")?;
     let (least, most) = ITERATIONS.into_inner();
     let iterations = fields.remove("iterations").map_or(Some(least), |text| text.parse().ok());

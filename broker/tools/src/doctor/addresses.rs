@@ -18,7 +18,8 @@ async fn cluster_id_at(cluster: &Cluster, address: &Endpoint) -> Result<String> 
 pub async fn bootstrap_list(cluster: &mut Cluster) -> Vec<Finding> {
     let given = cluster.brokers().ok().filter(|route| route.was_given());
     let addresses = given.map(|route| route.endpoints.clone()).unwrap_or_default();
-    let (mut clusters, mut silent) = (Vec::<(String, Vec<Endpoint>)>::new(), Vec::new());
+    let mut clusters = Vec::<(String, Vec<Endpoint>)>::new();
+    let mut silent = Vec::new();
     for (address, id) in addresses.iter().zip(join_all(addresses.iter().map(|it| cluster_id_at(cluster, it))).await) {
         match id.map(|id| (clusters.iter().position(|(known, _)| *known == id), id)) {
             Ok((Some(known), _)) => clusters[known].1.push(address.clone()),
@@ -59,7 +60,8 @@ pub fn no_broker(error: &anyhow::Error) -> Finding {
 pub async fn advertised(cluster: &Cluster, view: &View) -> (Vec<NodeId>, Vec<Finding>) {
     let mut first_at = BTreeMap::new();
     let answers = join_all(view.brokers.values().map(|broker| cluster_id_at(cluster, &broker.endpoint))).await;
-    let (mut reachable, mut findings) = (Vec::new(), Vec::new());
+    let mut reachable = Vec::new();
+    let mut findings = Vec::new();
     for ((&id, broker), answer) in view.brokers.iter().zip(answers) {
         let address = &broker.endpoint;
         let cause = match (answer, *first_at.entry(address).or_insert(id)) {

@@ -98,7 +98,8 @@ async fn acquit_those_that_moved(it: &Examination<'_>, suspects: &mut Vec<Suspec
 
 impl Suspect {
     fn finding(&self, seconds: u64) -> Finding {
-        let (Group { id, state, members, .. }, owners) = (&self.group, self.group.owners());
+        let Group { id, state, members, .. } = &self.group;
+        let owners = self.group.owners();
         let readers = self.waiting.keys().filter_map(|name| owners.get(name));
         let readers = BTreeSet::from_iter(readers.map(|member| format!("{} at {}", member.client_id, member.host)));
         let (cause, next) = if members.is_empty() {

@@ -34,7 +34,8 @@ fn judge(broker: NodeId, dir: &DescribeLogDirsResult, threshold: u8) -> Option<F
             format!("Repair or replace the disk, and restart broker {broker}."),
         ));
     }
-    let (total, usable) = (dir.total_bytes, dir.usable_bytes);
+    let total = dir.total_bytes;
+    let usable = dir.usable_bytes;
     let percent = (total > 0 && usable >= 0).then(|| 100.0 * (1.0 - usable as f64 / total as f64));
     let percent = percent.filter(|percent| *percent >= threshold.into())?;
     let mut topics = BTreeMap::<_, i64>::new();

@@ -87,7 +87,8 @@ impl fmt::Display for Finding {
         let lines = [("What", &self.what), ("Where", &partitions), ("Cause", &self.cause), ("Next", &self.next)];
         for (label, text) in lines.into_iter().filter(|(_, text)| !text.is_empty()) {
             write!(f, "\n  {label:6}")?;
-            let (mut column, mut in_command) = (8, false);
+            let mut column = 8;
+            let mut in_command = false;
             for word in printable(text).split(' ') {
                 // A command stays on one line, so that it can be copied.
                 if column > 8 && column + word.len() >= LINE_WIDTH && !in_command {

@@ -99,14 +99,17 @@ async fn ends(it: &Examination<'_>, laggards: &[Laggard<'_>]) -> Ends {
 }
 
 async fn watch(it: &Examination<'_>, mut laggards: Vec<Laggard<'_>>) -> Vec<Finding> {
-    let (before, watch, began) = (ends(it, &laggards).await, it.begin_watch(), Instant::now());
+    let before = ends(it, &laggards).await;
+    let watch = it.begin_watch();
+    let began = Instant::now();
     let mut view = None;
     while !laggards.is_empty() && watch.next_look().await {
         view = it.cluster.view().await.ok().or(view);
         let Some(view) = &view else { continue };
         laggards.retain(|it| view.partition(it.name).is_ok_and(|now| now.out_of_sync().any(|id| id == it.follower)));
     }
-    let (after, seconds) = (ends(it, &laggards).await, began.elapsed().as_secs_f64());
+    let after = ends(it, &laggards).await;
+    let seconds = began.elapsed().as_secs_f64();
     let moves = match laggards.is_empty() {
         true => BTreeMap::new(),
         false => it.cluster.reassignments().await.unwrap_or_default(),

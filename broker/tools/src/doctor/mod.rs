@@ -104,8 +104,8 @@ impl Flags {
 
 fn report(view: Option<&View>, leader: Option<NodeId>, findings: &[Finding], output: Output) -> std::io::Result<()> {
     let mut seen = Vec::from_iter(view.into_iter().flat_map(|view| {
-        let (brokers, partitions) =
-            (count(view.brokers.len(), "broker"), count(view.partitions().count(), "partition"));
+        let brokers = count(view.brokers.len(), "broker");
+        let partitions = count(view.partitions().count(), "partition");
         [format!("Cluster {}: {brokers} running", view.cluster_id), count(view.topics.len(), "topic"), partitions]
     }));
     seen.extend(leader.map(|leader| format!("node {leader} leads the quorum")));

@@ -17,7 +17,8 @@ pub async fn run(cluster: &Cluster, output: Output) -> Result<()> {
             (route?, brokers.map(|(id, broker)| (id.to_string(), broker.endpoint)).collect())
         }
     };
-    let (mut served, mut failures) = (std::collections::BTreeMap::<_, Vec<_>>::new(), Vec::new());
+    let mut served = std::collections::BTreeMap::<_, Vec<_>>::new();
+    let mut failures = Vec::new();
     for ((name, _), opened) in nodes.iter().zip(join_all(nodes.iter().map(|(_, it)| cluster.open(route, it))).await) {
         match opened {
             Ok(connection) => {

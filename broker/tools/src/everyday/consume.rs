@@ -83,17 +83,21 @@ impl Flags {
             None => view.topic(&self.topic)?.partitions.iter().map(|partition| partition.name.clone()).collect(),
         };
         let end = if self.isolation_level == Isolation::ReadCommitted { Mark::LastStable } else { Mark::HighWatermark };
-        let (starts, ends) = (cluster.all_offsets(&names, Mark::Start).await?, cluster.all_offsets(&names, end).await?);
+        let starts = cluster.all_offsets(&names, Mark::Start).await?;
+        let ends = cluster.all_offsets(&names, end).await?;
         let mut positions = if self.from_beginning { starts.clone() } else { ends.clone() };
         if let (Some(offset), Some(name)) = (self.offset.map(Offset), names.first()) {
-            let (start, end) = (starts[name], ends[name]);
+            let start = starts[name];
+            let end = ends[name];
             anyhow::ensure!(
                 (start..=end).contains(&offset),
                 "{name} begins at {start} and ends at {end}, so it has no {offset}."
             );
             positions.insert(name.clone(), offset);
         }
-        let (mut last_record, mut is_idle, mut scratch) = (Instant::now(), false, Scratch::default());
+        let mut last_record = Instant::now();
+        let mut is_idle = false;
+        let mut scratch = Scratch::default();
         loop {
             positions.retain(|name, position| !self.exit_at_end || *position < ends[name]);
             let is_late =
@@ -148,7 +152,8 @@ impl Flags {
             }
             let mut by_leader = BTreeMap::<_, Vec<_>>::new();
             for (name, &fetch_offset) in positions {
-                let (partition, partition_max_bytes) = (name.partition, 1 << 20);
+                let partition = name.partition;
+                let partition_max_bytes = 1 << 20;
                 let wanted = FetchPartition { partition, fetch_offset, partition_max_bytes, ..Default::default() };
                 by_leader.entry(view.partition(name)?.led_by()?).or_default().push(wanted);
             }
@@ -208,7 +213,8 @@ fn print_all(
 
 impl Printer {
     fn new(flags: &Flags, output: Output) -> Result<Self> {
-        let (mut shown, mut separator) = ([false; 5], "\t".to_owned());
+        let mut shown = [false; 5];
+        let mut separator = "\t".to_owned();
         for (key, value) in &flags.property {
             match PRINTABLE.iter().position(|name| name == key) {
                 Some(at) => shown[at] = value.parse().with_context(|| format!("{key} is true or false"))?,
@@ -216,7 +222,8 @@ impl Printer {
                 None => bail!("There is no property {key:?}. There are {} and key.separator.", PRINTABLE.join(", ")),
             }
         }
-        let (out, limit) = (io::BufWriter::new(io::stdout()), flags.max_messages.unwrap_or(u64::MAX));
+        let out = io::BufWriter::new(io::stdout());
+        let limit = flags.max_messages.unwrap_or(u64::MAX);
         Ok(Self { output, shown, separator, out, printed: 0, limit })
     }
 

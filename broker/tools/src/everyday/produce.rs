@@ -60,7 +60,8 @@ type Record<'a> = (Option<&'a [u8]>, Option<&'a [u8]>);
 
 impl Syntax {
     fn new(properties: &[(String, String)]) -> Result<Self> {
-        let (mut syntax, mut has_keys) = (Self { separator: Some("\t".to_owned()), null: None }, false);
+        let mut syntax = Self { separator: Some("\t".to_owned()), null: None };
+        let mut has_keys = false;
         for (key, value) in properties {
             match key.as_str() {
                 "parse.key" => has_keys = value.parse().context("parse.key is true or false")?,
@@ -87,7 +88,8 @@ fn rounds() -> mpsc::Receiver<io::Result<Vec<Vec<u8>>>> {
     let (sender, receiver) = mpsc::channel(2);
     std::thread::spawn(move || {
         let mut input = io::BufReader::with_capacity(ROUND_BYTES, io::stdin().lock());
-        let (mut lines, mut bytes) = (Vec::new(), 0);
+        let mut lines = Vec::new();
+        let mut bytes = 0;
         loop {
             let line = next_line(&mut input);
             let size = line.as_ref().ok().and_then(Option::as_ref).map(|line| line.len() + RECORD_OVERHEAD);
@@ -135,11 +137,15 @@ impl Flags {
         if is_typed {
             note("Each line is a record. Ctrl-D ends.");
         }
-        let (mut rounds, mut sequences, mut written) = (rounds(), BTreeMap::<i32, i32>::new(), 0);
-        let (mut turn, started) = (producer.id.0 as u32, Instant::now());
+        let mut rounds = rounds();
+        let mut sequences = BTreeMap::<i32, i32>::new();
+        let mut written = 0;
+        let mut turn = producer.id.0 as u32;
+        let started = Instant::now();
         while let Some(lines) = rounds.recv().await {
             let so_far = |written| format!("stopped after {}", count(written, "record"));
-            let (lines, now_ms) = (lines.with_context(|| so_far(written))?, jiff::Timestamp::now().as_millisecond());
+            let lines = lines.with_context(|| so_far(written))?;
+            let now_ms = jiff::Timestamp::now().as_millisecond();
             let mut batches = BTreeMap::new();
             for (number, line) in (written + 1..).zip(&lines) {
                 let (key, value) = syntax.parse(line).with_context(|| format!("{}: line {number}", so_far(written)))?;

@@ -106,8 +106,10 @@ fn replicas(quorum: &Quorum, as_ages: bool) -> Table {
     let others = state.current_voters.iter().map(|it| (it, "Follower"));
     let others = others.chain(state.observers.iter().map(|it| (it, "Observer")));
     for (it, status) in [(&quorum.leader, "Leader")].into_iter().chain(others.filter(|(it, _)| **it != quorum.leader)) {
-        let (directory, end) = (it.replica_directory_id.to_string(), it.log_end_offset.0);
-        let (fetched, caught_up) = (time(it.last_fetch_timestamp), time(it.last_caught_up_timestamp));
+        let directory = it.replica_directory_id.to_string();
+        let end = it.log_end_offset.0;
+        let fetched = time(it.last_fetch_timestamp);
+        let caught_up = time(it.last_caught_up_timestamp);
         row!(table, it.replica_id.0, directory, end, quorum.lag(it), fetched, caught_up, status);
     }
     table

@@ -113,7 +113,8 @@ impl Reset {
             None => Offsets::new(),
         };
         let target = |name: &TopicPartition| {
-            let (start, end) = (starts[name], ends[name]);
+            let start = starts[name];
+            let end = ends[name];
             let wanted = match (self.to_offset, self.shift_by) {
                 _ if self.to_earliest => start,
                 (Some(offset), _) => Offset(offset),

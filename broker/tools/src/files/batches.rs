@@ -28,7 +28,8 @@ impl BatchFile {
 
     /// The next batch, its checksum unchecked, and its position. `None` where no whole batch follows.
     pub fn next_batch(&mut self) -> Result<Option<(Batch<'_>, u64)>> {
-        let (position, left) = (self.position, self.size - self.position);
+        let position = self.position;
+        let left = self.size - self.position;
         self.buffer.clear();
         (&mut self.file).take(left.min(HEADER_LEN as u64)).read_to_end(&mut self.buffer)?;
         let size = match Header::parse(&self.buffer) {

@@ -178,7 +178,8 @@ impl Flags {
             // A copy may have any name.
             None => base_offset(path).map_or(Ok(()), |offset| dump.remark(format!("Log starting offset: {offset}")))?,
         }
-        let (mut file, mut scratch) = (BatchFile::open(path)?, Scratch::default());
+        let mut file = BatchFile::open(path)?;
+        let mut scratch = Scratch::default();
         while let Some((batch, position)) = file.next_batch()? {
             if self.max_bytes.is_some_and(|most| position + batch.size() as u64 > most) {
                 return Ok(());

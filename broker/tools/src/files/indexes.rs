@@ -17,7 +17,8 @@ const MAX_SNAPSHOT_BYTES: u64 = 1 << 30;
 
 /// Calls `show` for each entry. A running Apache Kafka's index ends in zeros, which are none.
 fn entries<const N: usize>(path: &Path, mut show: impl FnMut([u8; N]) -> Result<()>) -> Result<usize> {
-    let (mut file, mut entry) = (BufReader::new(File::open(path)?), [0; N]);
+    let mut file = BufReader::new(File::open(path)?);
+    let mut entry = [0; N];
     for count in 0.. {
         match file.read_exact(&mut entry) {
             Err(error) if error.kind() != ErrorKind::UnexpectedEof => return Err(error.into()),
@@ -30,11 +31,13 @@ fn entries<const N: usize>(path: &Path, mut show: impl FnMut([u8; N]) -> Result<
 
 /// Checks each entry against the segment too.
 pub fn offsets(path: &Path, dump: &mut Dump) -> Result<()> {
-    let (base, segment) = (base_offset(path)?, path.with_extension("log"));
+    let base = base_offset(path)?;
+    let segment = path.with_extension("log");
     let segment = File::open(&segment).with_context(|| format!("cannot read {}", segment.display()))?;
     let count = entries(path, |entry| {
         let entry = u64::from_be_bytes(entry);
-        let (offset, position) = (base.saturating_add((entry >> 32) as i64), entry & u64::from(u32::MAX));
+        let offset = base.saturating_add((entry >> 32) as i64);
+        let position = entry & u64::from(u32::MAX);
         let mut bytes = [0; HEADER_LEN];
         let header = segment.read_exact_at(&mut bytes, position).ok().and_then(|()| Header::parse(&bytes).ok());
         // One entry may stand for several batches that were appended together.
@@ -47,9 +50,11 @@ pub fn offsets(path: &Path, dump: &mut Dump) -> Result<()> {
 }
 
 pub fn times(path: &Path, dump: &mut Dump) -> Result<()> {
-    let (base, mut latest) = (base_offset(path)?, i64::MIN);
+    let base = base_offset(path)?;
+    let mut latest = i64::MIN;
     let show = |[time @ .., a, b, c, d]: [u8; 12]| {
-        let (time, offset) = (i64::from_be_bytes(time), base.saturating_add(u32::from_be_bytes([a, b, c, d]).into()));
+        let time = i64::from_be_bytes(time);
+        let offset = base.saturating_add(u32::from_be_bytes([a, b, c, d]).into());
         if time <= std::mem::replace(&mut latest, time) {
             dump.fault(format!("the time of offset {offset} is not after the one before"));
         }

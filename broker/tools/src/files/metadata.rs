@@ -84,9 +84,11 @@ impl Loaded {
 
     /// Says whether the file had a snapshot's footer.
     fn read(&mut self, file: &mut BatchFile, is_log: bool) -> Result<bool> {
-        let (mut scratch, mut has_footer) = (Scratch::default(), false);
+        let mut scratch = Scratch::default();
+        let mut has_footer = false;
         while let Some((batch, _)) = file.next_batch()? {
-            let (first, expected) = (batch.base_offset(), self.end);
+            let first = batch.base_offset();
+            let expected = self.end;
             if is_log && batch.next_offset() <= expected {
                 continue;
             }

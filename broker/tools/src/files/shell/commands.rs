@@ -124,7 +124,8 @@ fn command(name: &str) -> Result<(&'static str, &'static str, &'static str)> {
 
 /// Splits at the blanks outside quotes.
 fn words(line: &str) -> Result<Vec<String>> {
-    let (mut words, mut quote) = (vec![String::new()], None);
+    let mut words = vec![String::new()];
+    let mut quote = None;
     for c in line.chars() {
         match quote {
             Some(open) if c == open => quote = None,
@@ -178,7 +179,8 @@ mod tests {
     }
 
     fn check(script: &str, expected: &str) {
-        let (mut shell, mut out) = (shell(), Vec::new());
+        let mut shell = shell();
+        let mut out = Vec::new();
         for line in script.split(';') {
             if let Err(error) = shell.run_line(line, &mut out) {
                 writeln!(out, "error: {error}").unwrap();

@@ -27,7 +27,9 @@ const IMAGE_DIRECTORIES: [&[&str]; 10] = [
 ];
 
 pub fn root(loaded: &Loaded, source: &Path) -> Result<Node> {
-    let (mut root, mut image, metadata) = (Node::empty(), Node::empty(), loaded.image());
+    let mut root = Node::empty();
+    let mut image = Node::empty();
+    let metadata = loaded.image();
     IMAGE_DIRECTORIES.iter().for_each(|path| image.put(path, Node::empty()));
     ["brokers", "features", "topicIds", "topics"].iter().for_each(|name| root.put(&[name], Node::empty()));
     for value in metadata.snapshot() {
@@ -52,8 +54,8 @@ pub fn root(loaded: &Loaded, source: &Path) -> Result<Node> {
                 }
             }
             MetadataRecord::Partition(it) => {
-                let (topic, index) =
-                    (metadata.topic_by_id(it.topic_id).map_or("", |it| &it.name), &it.partition_id.to_string());
+                let topic = metadata.topic_by_id(it.topic_id).map_or("", |it| &it.name);
+                let index = &it.partition_id.to_string();
                 root.put(&["topics", topic, index, "data"], json.clone());
                 image.put(&["topics", "byName", topic, index], json);
             }
@@ -90,7 +92,8 @@ pub fn root(loaded: &Loaded, source: &Path) -> Result<Node> {
         let node = image.get(&["topics", "byName", &topic.name]).cloned().unwrap_or_else(Node::empty);
         image.put(&["topics", "byId", &topic.id.to_string()], node);
     }
-    let (offset, epoch) = (loaded.end - 1, loaded.epoch);
+    let offset = loaded.end - 1;
+    let epoch = loaded.epoch;
     let version = metadata.metadata_version().map_or("unknown".to_owned(), |version| version.to_string());
     image.put(&["features", "metadataVersion"], Node::file(version));
     image.put(&["producerIds", "nextProducerId"], Node::file(metadata.next_producer_id()));

@@ -35,7 +35,8 @@ impl Flags {
             None => self.node.load()?.context("Give --snapshot with a snapshot or a log directory.")?.metadata_log_dir,
         };
         let root = layout::root(&Loaded::from(&path)?, &path)?;
-        let (mut shell, out) = (Shell::new(root), &mut io::stdout());
+        let mut shell = Shell::new(root);
+        let out = &mut io::stdout();
         match self.command.as_slice() {
             [] if io::stdin().is_terminal() => return prompt::converse(shell, &path),
             [] => {
