@@ -6,6 +6,7 @@ mod founding;
 mod health;
 mod kafka;
 mod listeners;
+mod pinned;
 mod pods;
 mod policies;
 mod quorum;
