@@ -1,26 +1,31 @@
 //! Carries out a plan. Every write is conditional on the object being the one that was observed.
 
+use std::fmt::Debug;
+
+use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Service};
-use k8s_openapi::api::networking::v1::NetworkPolicy;
+use k8s_openapi::api::networking::v1::{NetworkPolicy, NetworkPolicyIngressRule};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{OwnerReference, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
 use k8s_openapi::jiff::Timestamp;
 use kraftd_api::KafkaCluster;
 use kraftd_config::Properties;
 use kraftd_wire::NodeId;
-use kube::api::{
-    ApiResource, DeleteParams, DynamicObject, EvictParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
-};
+use kube::api::{DeleteParams, EvictParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
 use kube::{Api, Client, Resource, ResourceExt};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::admin::Admin;
 use crate::layout::{Layout, STATIC_VOTERS};
 use crate::names::{Names, annotation};
-use crate::objects;
+use crate::objects::maintained::Maintained;
+use crate::objects::{self, annotation_text};
 use crate::observe::kafka::Caller;
 use crate::observe::kubernetes::{self, Objects};
 use crate::observe::{Observed, Volume};
+use crate::patch::{self, Annotations};
 use crate::plan::{Action, Note, Plan, Step};
 use crate::volume::{Record, State};
 
@@ -79,6 +84,20 @@ pub fn owner(cluster: &KafkaCluster) -> OwnerReference {
     }
 }
 
+/// A kind of object that lives in a namespace.
+trait Object:
+    Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + Serialize + DeserializeOwned
+{
+}
+
+impl<K> Object for K where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope> + Clone + Debug + Serialize + DeserializeOwned
+{
+}
+
+/// What to create in the place of an object that was refused, and the note that tells of it.
+type Fallback<K> = fn(&Layout, &K, &kube::Error) -> Option<(K, Note)>;
+
 /// Writes one cluster's objects.
 pub struct Writer<'a> {
     pub client: &'a Client,
@@ -96,25 +115,25 @@ impl Writer<'_> {
         let mut budget_written = true;
         if let Some(layout) = self.layout {
             let budgets = plan.budgets.iter().map(|it| objects::budget(layout, self.owner, it.pool, it.min_available));
-            budget_written = self.keep::<PodDisruptionBudget>(budgets.collect(), plan).await;
+            budget_written = self.keep::<PodDisruptionBudget>(budgets.collect(), None, plan).await;
             let mut services = objects::network::services(layout, self.observed, &self.objects.pods, self.owner);
             // A copy's brokers would send its clients on to the original's.
             if layout.is_arriving() {
                 let bootstrap = self.names.bootstrap_service();
-                services.retain(|it| !it["metadata"]["name"].as_str().is_some_and(|name| name.starts_with(&bootstrap)));
+                services.retain(|it| !it.name_any().starts_with(&bootstrap));
             }
-            self.keep::<Service>(services, plan).await;
+            self.keep::<Service>(services, Some(objects::network::with_any_node_port), plan).await;
             match self.policy_in_force(layout).await {
                 Ok(in_force) => {
                     let policies = objects::policies::policies(layout, &self.objects.pods, &in_force, self.owner);
-                    self.keep::<NetworkPolicy>(policies, plan).await;
+                    self.keep::<NetworkPolicy>(policies, None, plan).await;
                 }
                 Err(error) => Failure::of(&error, &Note::new("Updating", "Reading a NetworkPolicy")).report(plan),
             }
             // Until a volume is formatted, the cluster's id may still change.
             let first = layout.spec.listeners.first().filter(|_| self.observed.volumes.values().any(Volume::is_formed));
             if let Some(servers) = first.and_then(|listener| layout.bootstrap_servers(listener, self.observed)) {
-                self.keep::<ConfigMap>(vec![objects::connection(layout, self.owner, &servers)], plan).await;
+                self.keep::<ConfigMap>(vec![objects::connection(layout, self.owner, &servers)], None, plan).await;
             }
         }
         for step in std::mem::take(&mut plan.steps) {
@@ -129,76 +148,92 @@ impl Writer<'_> {
         }
     }
 
-    /// The spec of the cluster's ingress policy. It is read only while a listener is getting a login.
-    async fn policy_in_force(&self, layout: &Layout) -> kube::Result<Value> {
+    /// The rules of the cluster's ingress policy. They are read only while a listener is getting a login.
+    async fn policy_in_force(&self, layout: &Layout) -> kube::Result<Vec<NetworkPolicyIngressRule>> {
         if layout.spec.listeners.iter().all(|it| objects::logins::unguarded(it, &self.objects.pods).is_empty()) {
-            return Ok(Value::Null);
+            return Ok(Vec::new());
         }
-        let own =
-            self.api::<NetworkPolicy>().list(&ListParams::default().labels(&self.names.selector().query())).await?;
-        let ingress = own.items.iter().find(|it| it.name_any() == self.names.cluster);
-        Ok(ingress.map(|it| it.data["spec"].clone()).unwrap_or_default())
+        let ingress = self.list::<NetworkPolicy>().await?.into_iter().find(|it| it.name_any() == self.names.cluster);
+        Ok(ingress.and_then(|policy| policy.spec?.ingress).unwrap_or_default())
     }
 
     /// Makes the kubelet refresh a pod's files now, and not at its next round, which may be a minute and a half away.
     pub async fn refresh(&self, node: NodeId) {
-        let patch = json!({"metadata": {"annotations": {annotation::RENEWED_AT: Timestamp::now().to_string()}}});
-        if self.objects.pods.contains_key(&node) {
-            let (name, patch) = (self.names.pod(node), Patch::Merge(patch));
-            if let Err(error) = self.api::<Pod>().patch(&name, &PatchParams::default(), &patch).await {
-                tracing::debug!("{name} gets its files at the kubelet's next round: {}", explain(&error));
-            }
+        let Some(pod) = self.objects.pods.get(&node) else { return };
+        let annotations = [(annotation::RENEWED_AT, Some(Timestamp::now().to_string()))].into();
+        if let Err(error) = self.patch(pod, patch::of_annotations(ObjectMeta::default(), &annotations)).await {
+            tracing::debug!("{} gets its files at the kubelet's next round: {}", pod.name_any(), explain(&error));
         }
     }
 
-    fn api<K: Resource<DynamicType = ()>>(&self) -> Api<DynamicObject> {
-        Api::namespaced_with(self.client.clone(), &self.names.namespace, &ApiResource::erase::<K>(&()))
+    fn api<K: Object>(&self) -> Api<K> {
+        Api::namespaced(self.client.clone(), &self.names.namespace)
+    }
+
+    async fn list<K: Object>(&self) -> kube::Result<Vec<K>> {
+        Ok(self.api::<K>().list(&ListParams::default().labels(&self.names.selector().query())).await?.items)
+    }
+
+    /// People copy labels onto objects of their own, so only the owner reference proves that one is the operator's.
+    fn owns(&self, object: &impl Object) -> bool {
+        object.owner_references().iter().any(|owner| owner.uid == self.owner.uid)
     }
 
     /// Makes the cluster's objects of one kind equal to `wanted`. False if that failed.
-    async fn keep<K: Resource<DynamicType = ()>>(&self, wanted: Vec<Value>, plan: &mut Plan) -> bool {
-        let outcome = self.try_to_keep::<K>(wanted, plan).await;
+    async fn keep<K: Object + Maintained>(
+        &self,
+        wanted: Vec<K>,
+        fallback: Option<Fallback<K>>,
+        plan: &mut Plan,
+    ) -> bool {
+        let outcome = self.try_to_keep(wanted, fallback, plan).await;
         let doing = Note::new("Updating", format!("Writing a {}", K::kind(&())));
         outcome.map_err(|error| Failure::of(&error, &doing).report(plan)).is_ok()
     }
 
-    async fn try_to_keep<K: Resource<DynamicType = ()>>(
+    async fn try_to_keep<K: Object + Maintained>(
         &self,
-        wanted: Vec<Value>,
+        wanted: Vec<K>,
+        fallback: Option<Fallback<K>>,
         plan: &mut Plan,
     ) -> kube::Result<()> {
-        let mut existing =
-            self.api::<K>().list(&ListParams::default().labels(&self.names.selector().query())).await?.items;
+        let mut existing = self.list::<K>().await?;
         let mut outcome = Ok(());
         for object in wanted {
-            let found = existing.iter().position(|it| object["metadata"]["name"] == it.name_any());
+            let found = existing.iter().position(|it| it.name_any() == object.name_any());
             let written = match found.map(|index| existing.swap_remove(index)) {
-                Some(found) if contains(&json!(found), &object) => Ok(()),
-                Some(found) => self.patch::<K>(&found, without_old_annotations(object, &found)).await,
-                None => self.create_or_fall_back::<K>(object, plan).await,
+                Some(found) => self.update(&found, &object).await,
+                None => self.create_or_fall_back(&object, fallback, plan).await,
             };
             outcome = outcome.and(written);
         }
-        // People copy labels onto objects of their own, so only the owner reference proves that one is the operator's.
-        for unwanted in
-            existing.iter().filter(|it| it.owner_references().iter().any(|owner| owner.uid == self.owner.uid))
-        {
-            outcome = outcome.and(self.delete::<K>(unwanted).await);
+        for unwanted in existing.iter().filter(|it| self.owns(*it)) {
+            outcome = outcome.and(self.delete(unwanted).await);
         }
         outcome
     }
 
-    async fn create_or_fall_back<K: Resource<DynamicType = ()>>(
+    async fn update<K: Object + Maintained>(&self, found: &K, wanted: &K) -> kube::Result<()> {
+        let patch = wanted.to_patch();
+        if contains(&json!(found), &patch) {
+            return Ok(());
+        }
+        let mut patch = without_old_annotations(patch, found);
+        patch["metadata"]["resourceVersion"] = json!(found.resource_version());
+        self.patch(found, Patch::Merge(patch)).await
+    }
+
+    async fn create_or_fall_back<K: Object>(
         &self,
-        object: Value,
+        object: &K,
+        fallback: Option<Fallback<K>>,
         plan: &mut Plan,
     ) -> kube::Result<()> {
-        let Err(refusal) = self.create::<K>(object.clone()).await else { return Ok(()) };
-        let change = objects::network::node_port_changed(&object);
-        let Some(other) = self.layout.and_then(|it| objects::network::with_any_node_port(it, object, &refusal)) else {
+        let Err(refusal) = self.create(object).await else { return Ok(()) };
+        let Some((other, change)) = self.layout.and_then(|layout| fallback?(layout, object, &refusal)) else {
             return Err(refusal);
         };
-        self.create::<K>(other).await?;
+        self.create(&other).await?;
         plan.mishaps.push(change);
         Ok(())
     }
@@ -210,38 +245,31 @@ impl Writer<'_> {
         let claim = || self.objects.claims.get(&node).expect("a step on a claim is planned from that claim");
         let record = |state: &State| Record { state: state.clone(), founding: layout().founding.clone() };
         let written = match &step.action {
-            Action::CreateVolume(state) => {
-                self.create::<PersistentVolumeClaim>(objects::claim(layout(), node, &record(state))).await
-            }
+            Action::CreateVolume(state) => self.create(&objects::claim(layout(), node, &record(state))).await,
             Action::RecordVolume(state) => {
-                let mut annotations = json!({annotation::RECORD: json!(record(state)).to_string()});
+                let mut annotations = Annotations::from([(annotation::RECORD, Some(annotation_text(&record(state))))]);
                 if !matches!(state, State::Empty { .. }) {
-                    annotations[annotation::ACCEPT_DATA_LOSS] = Value::Null;
+                    annotations.insert(annotation::ACCEPT_DATA_LOSS, None);
                 }
-                let patch = json!({"metadata": {"labels": self.names.node_labels(node), "annotations": annotations}});
-                self.patch::<PersistentVolumeClaim>(claim(), patch).await
+                let labelled = ObjectMeta { labels: Some(self.names.node_labels(node).0), ..unchanged(claim()) };
+                self.patch(claim(), patch::of_annotations(labelled, &annotations)).await
             }
             Action::RecordLedger(ledger) => {
-                let mut annotations = json!({annotation::LEDGER: json!(ledger).to_string()});
+                let mut annotations = Annotations::from([(annotation::LEDGER, Some(annotation_text(ledger)))]);
                 if ledger.recovery.is_some_and(|recovery| recovery.node_id == node.0) {
-                    annotations[annotation::RECOVER_QUORUM] = Value::Null;
-                    annotations[annotation::ACCEPT_DATA_LOSS] = Value::Null;
+                    annotations.insert(annotation::RECOVER_QUORUM, None);
+                    annotations.insert(annotation::ACCEPT_DATA_LOSS, None);
                 }
-                self.patch::<PersistentVolumeClaim>(claim(), json!({"metadata": {"annotations": annotations}})).await
+                self.annotate(claim(), annotations).await
             }
-            Action::MarkVolume => {
-                let patch = json!({"metadata": objects::claim_marks(layout(), node)});
-                self.patch::<PersistentVolumeClaim>(claim(), patch).await
-            }
+            Action::MarkVolume => self.set_metadata(claim(), objects::claim_marks(layout(), node)).await,
             Action::OwnVolume(owned) => {
                 let others = claim().owner_references().iter().filter(|owner| owner.kind != self.owner.kind);
-                let owners: Vec<_> = others.chain(owned.then_some(self.owner)).collect();
-                self.patch::<PersistentVolumeClaim>(claim(), json!({"metadata": {"ownerReferences": owners}})).await
+                self.set_owners(claim(), others.chain(owned.then_some(self.owner)).cloned().collect()).await
             }
-            Action::DeleteVolume => self.delete::<PersistentVolumeClaim>(claim()).await,
+            Action::DeleteVolume => self.delete(claim()).await,
             Action::GrowVolume => {
-                let patch = json!({"spec": {"resources": {"requests": {"storage": layout().volume_size(node)}}}});
-                self.patch::<PersistentVolumeClaim>(claim(), patch).await
+                self.patch(claim(), patch::of_spec(unchanged(claim()), objects::claim_size(layout(), node))).await
             }
             Action::DiscardVolume => {
                 // The version too: the claim may have got a disk since it was read.
@@ -249,26 +277,26 @@ impl Writer<'_> {
                 let parameters = DeleteParams::default().preconditions(unchanged);
                 self.api::<PersistentVolumeClaim>().delete(&claim().name_any(), &parameters).await.map(drop)
             }
-            Action::CreatePod(order) => self.create::<Pod>(objects::pod::pod(layout(), node, order, self.owner)).await,
+            Action::CreatePod(order) => self.create(&objects::pod::pod(layout(), node, order, self.owner)).await,
             Action::ReleasePod(order) => {
-                let (order, now) = (json!(order).to_string(), json!(Time(Timestamp::now())).to_string());
-                let patch =
-                    json!({"metadata": {"annotations": {annotation::ORDER: order, annotation::RELEASED_AT: now}}});
-                self.patch::<Pod>(pod(), patch).await
+                let annotations = [
+                    (annotation::ORDER, Some(annotation_text(order))),
+                    (annotation::RELEASED_AT, Some(annotation_text(&Time(Timestamp::now())))),
+                ];
+                self.annotate(pod(), annotations.into()).await
             }
-            Action::AdoptPod => self.patch::<Pod>(pod(), json!({"metadata": {"ownerReferences": [self.owner]}})).await,
+            Action::AdoptPod => self.set_owners(pod(), vec![self.owner.clone()]).await,
             Action::EvictPod => {
                 let parameters = EvictParams { delete_options: Some(same_uid(pod())), ..Default::default() };
-                let pods = Api::<Pod>::namespaced(self.client.clone(), &self.names.namespace);
-                pods.evict(&pod().name_any(), &parameters).await.map(drop)
+                self.api::<Pod>().evict(&pod().name_any(), &parameters).await.map(drop)
             }
-            Action::DeletePod => self.delete::<Pod>(pod()).await,
+            Action::DeletePod => self.delete(pod()).await,
             Action::RepointPod => {
-                let (old, (key, value)) = (kubernetes::properties(pod()), layout().quorum_setting());
+                let old = kubernetes::properties(pod());
                 let mut properties: Properties = old.iter().filter(|(key, _)| *key != STATIC_VOTERS).collect();
+                let (key, value) = layout().quorum_setting();
                 properties.set(key, value);
-                let patch = json!({"metadata": {"annotations": {annotation::PROPERTIES: properties.to_string()}}});
-                self.patch::<Pod>(pod(), patch).await
+                self.annotate(pod(), [(annotation::PROPERTIES, Some(properties.to_string()))].into()).await
             }
             Action::Ask(request) => {
                 return Admin { caller: self.caller, layout: layout(), observed: self.observed }
@@ -279,13 +307,13 @@ impl Writer<'_> {
         written.map_err(|error| Failure::of(&error, &step.why))
     }
 
-    async fn create<K: Resource<DynamicType = ()>>(&self, mut object: Value) -> kube::Result<()> {
-        object["apiVersion"] = json!(K::api_version(&()));
-        object["kind"] = json!(K::kind(&()));
-        let object = serde_json::from_value(object).map_err(kube::Error::SerdeError)?;
-        match self.api::<K>().create(&PostParams::default(), &object).await {
-            Err(kube::Error::Api(taken)) if taken.is_already_exists() => match self.own_named::<K>(&object).await? {
-                Some(found) => self.patch::<K>(&found, json!({"metadata": {"labels": object.labels()}})).await,
+    async fn create<K: Object>(&self, object: &K) -> kube::Result<()> {
+        match self.api::<K>().create(&PostParams::default(), object).await {
+            Err(kube::Error::Api(taken)) if taken.is_already_exists() => match self.own_named(object).await? {
+                Some(found) => {
+                    let labelled = ObjectMeta { labels: Some(object.labels().clone()), ..Default::default() };
+                    self.set_metadata(&found, labelled).await
+                }
                 None => Err(kube::Error::Api(taken)),
             },
             outcome => outcome.map(drop),
@@ -293,31 +321,35 @@ impl Writer<'_> {
     }
 
     /// The cluster's own object of this name, which a look misses once somebody has changed its labels.
-    async fn own_named<K: Resource<DynamicType = ()>>(
-        &self,
-        like: &DynamicObject,
-    ) -> kube::Result<Option<DynamicObject>> {
+    async fn own_named<K: Object>(&self, like: &K) -> kube::Result<Option<K>> {
         let named = ListParams::default().fields(&format!("metadata.name={}", like.name_any()));
-        let is_own = |it: &DynamicObject| it.owner_references().iter().any(|owner| owner.uid == self.owner.uid);
-        Ok(self.api::<K>().list(&named).await?.into_iter().find(is_own))
+        Ok(self.api::<K>().list(&named).await?.into_iter().find(|it| self.owns(it)))
     }
 
-    async fn patch<K: Resource<DynamicType = ()>>(
-        &self,
-        object: &impl ResourceExt,
-        mut patch: Value,
-    ) -> kube::Result<()> {
-        patch["metadata"]["resourceVersion"] = json!(object.resource_version());
-        self.api::<K>().patch(&object.name_any(), &PatchParams::default(), &Patch::Merge(patch)).await.map(drop)
+    async fn annotate(&self, object: &impl Object, annotations: Annotations) -> kube::Result<()> {
+        self.patch(object, patch::of_annotations(unchanged(object), &annotations)).await
     }
 
-    async fn delete<K: Resource<DynamicType = ()>>(&self, object: &impl ResourceExt) -> kube::Result<()> {
+    async fn set_owners(&self, object: &impl Object, owners: Vec<OwnerReference>) -> kube::Result<()> {
+        self.set_metadata(object, ObjectMeta { owner_references: Some(owners), ..Default::default() }).await
+    }
+
+    async fn set_metadata(&self, object: &impl Object, metadata: ObjectMeta) -> kube::Result<()> {
+        let metadata = ObjectMeta { resource_version: object.resource_version(), ..metadata };
+        self.patch(object, patch::of_metadata(metadata)).await
+    }
+
+    async fn patch<K: Object>(&self, object: &K, patch: Patch<Value>) -> kube::Result<()> {
+        self.api::<K>().patch(&object.name_any(), &PatchParams::default(), &patch).await.map(drop)
+    }
+
+    async fn delete<K: Object>(&self, object: &K) -> kube::Result<()> {
         self.api::<K>().delete(&object.name_any(), &same_uid(object)).await.map(drop)
     }
 }
 
 /// Makes a patch also remove the annotations that came from the spec, and have left it.
-fn without_old_annotations(mut patch: Value, found: &DynamicObject) -> Value {
+fn without_old_annotations(mut patch: Value, found: &impl ResourceExt) -> Value {
     let listed = found.annotations().get(annotation::ANNOTATIONS).map_or("", String::as_str);
     if let Some(wanted) = patch.pointer_mut("/metadata/annotations").and_then(Value::as_object_mut) {
         for key in listed.split_terminator(',') {
@@ -325,6 +357,11 @@ fn without_old_annotations(mut patch: Value, found: &DynamicObject) -> Value {
         }
     }
     patch
+}
+
+/// The metadata that makes a patch fail if the object has changed since it was read.
+fn unchanged(object: &impl ResourceExt) -> ObjectMeta {
+    ObjectMeta { resource_version: object.resource_version(), ..Default::default() }
 }
 
 fn same_uid(object: &impl ResourceExt) -> DeleteParams {

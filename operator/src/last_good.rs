@@ -1,36 +1,61 @@
 //! The parts of the spec that shape pods, as they last gave pods that the API server took.
 
-use kraftd_api::KafkaClusterSpec;
-use serde_json::{Map, Value, json};
+use k8s_openapi::api::core::v1::ResourceRequirements;
+use kraftd_api::{Controllers, Engine, Images, KafkaClusterSpec, PodTemplate, Rack};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-const PARTS: [&str; 7] =
-    ["/resources", "/podTemplate", "/images", "/engine", "/rack", "/controllers/resources", "/controllers/podTemplate"];
+/// They have the spec's own shape, and like the spec leave out what has its default.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Parts {
+    #[serde(flatten)]
+    brokers: PoolParts,
+    #[serde(skip_serializing_if = "is_default")]
+    controllers: PoolParts,
+    #[serde(skip_serializing_if = "is_default")]
+    images: Images,
+    #[serde(skip_serializing_if = "is_default")]
+    engine: Engine,
+    #[serde(skip_serializing_if = "is_default")]
+    rack: Option<Rack>,
+}
 
-/// Those parts of a spec, in its own shape.
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct PoolParts {
+    #[serde(skip_serializing_if = "is_default")]
+    resources: ResourceRequirements,
+    #[serde(skip_serializing_if = "is_default")]
+    pod_template: PodTemplate,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// Those parts of a spec, as the status holds them.
 pub fn parts_of(spec: &KafkaClusterSpec) -> Value {
-    let mut parts = json!({});
-    copy(&json!(spec), &mut parts);
-    parts
+    let KafkaClusterSpec { resources, pod_template, controllers, images, engine, rack, .. } = spec.clone();
+    let brokers = PoolParts { resources, pod_template };
+    let controllers = PoolParts { resources: controllers.resources, pod_template: controllers.pod_template };
+    serde_json::json!(Parts { brokers, controllers, images, engine, rack })
 }
 
 /// `spec`, with `parts` in place of its own.
 pub fn with_parts(spec: &KafkaClusterSpec, parts: &Value) -> Option<KafkaClusterSpec> {
-    let mut spec = json!(spec);
-    copy(parts, &mut spec);
-    serde_json::from_value(spec).ok()
-}
-
-fn copy(from: &Value, to: &mut Value) {
-    for part in PARTS {
-        let Some((parent, key)) = part.rsplit_once('/') else { continue };
-        let value = from.pointer(part);
-        if let (Some(name), Some(_), Some(top)) = (parent.strip_prefix('/'), value, to.as_object_mut()) {
-            top.entry(name).or_insert(Value::Object(Map::new()));
-        }
-        match (to.pointer_mut(parent).and_then(Value::as_object_mut), value) {
-            (Some(fields), Some(value)) => drop(fields.insert(key.to_owned(), value.clone())),
-            (Some(fields), None) => drop(fields.remove(key)),
-            (None, _) => {}
-        }
-    }
+    let Parts { brokers, controllers, images, engine, rack } = Parts::deserialize(parts).ok()?;
+    Some(KafkaClusterSpec {
+        resources: brokers.resources,
+        pod_template: brokers.pod_template,
+        controllers: Controllers {
+            resources: controllers.resources,
+            pod_template: controllers.pod_template,
+            ..spec.controllers.clone()
+        },
+        images,
+        engine,
+        rack,
+        ..spec.clone()
+    })
 }

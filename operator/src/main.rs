@@ -18,6 +18,7 @@ mod names;
 mod node_ports;
 mod objects;
 mod observe;
+mod patch;
 mod plan;
 mod reconcile;
 mod reference;

@@ -200,7 +200,7 @@ async fn try_pods(
     let layout = plan.layout.as_ref()?;
     for node in plan.pods_to_try(observed) {
         let pod = objects::pod::pod(layout, node, &Order::Inspect, &apply::owner(cluster));
-        let refusal = trial::try_out(client, &layout.names.namespace, node, pod, objects.pods.get(&node)).await;
+        let refusal = trial::try_out(client, &layout.names.namespace, node, &pod, objects.pods.get(&node)).await;
         if refusal.is_some() {
             return refusal;
         }

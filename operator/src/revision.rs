@@ -49,25 +49,36 @@ impl Revision {
     fn with_config(layout: &Layout, node: NodeId, config: &BTreeMap<String, String>) -> Self {
         let needs_restart: BTreeMap<_, _> = config.iter().filter(|(key, _)| !changes_at_run_time(key)).collect();
         // The rest of a listener is in its Services, its certificate and the pod's order.
-        let shape = |it: &Listener| json!([it.name, it.port, it.tls.is_some(), it.credential()]);
+        let shape = |it: &Listener| (it.name.clone(), it.port, it.tls.is_some(), it.credential());
+        let listeners: Vec<_> = layout.client_listeners(node).iter().map(shape).collect();
+        let apache_kafka_image = (layout.engine(node) == Engine::ApacheKafka).then(|| layout.apache_kafka_image());
         let parts = [
-            ("image", json!(layout.image())),
-            ("engine", json!((layout.engine(node) == Engine::ApacheKafka).then(|| layout.apache_kafka_image()))),
-            ("config", json!(needs_restart)),
-            ("roles", json!(layout.roles(node))),
-            ("resources", json!(layout.resources(node))),
-            ("podTemplate", json!(layout.template(node))),
-            ("listeners", layout.client_listeners(node).iter().map(shape).collect()),
-            ("authorization", json!(layout.spec.authorization.as_ref().map(|it| &it.super_users))),
-            ("rack", json!(layout.spec.rack)),
-            ("restartedAt", json!(layout.spec.restarted_at)),
+            part("image", &layout.image()),
+            part("engine", &apache_kafka_image),
+            part("config", &needs_restart),
+            part("roles", &layout.roles(node)),
+            part("resources", layout.resources(node)),
+            part("podTemplate", layout.template(node)),
+            part("listeners", &listeners),
+            part("authorization", &layout.spec.authorization.as_ref().map(|it| &it.super_users)),
+            part("rack", &layout.spec.rack),
+            part("restartedAt", &layout.spec.restarted_at),
         ];
-        let set = parts.into_iter().filter(|(_, value)| !value.is_null() && *value != json!({}));
         Self {
-            parts: set.map(|(part, value)| (part.to_owned(), digest(value))).collect(),
+            parts: parts.into_iter().flatten().collect(),
             ignored: ignored(needs_restart.iter().map(|(key, value)| (key.as_str(), value.as_str()))),
         }
     }
+}
+
+/// A part's name and digest, unless it is unset.
+fn part(name: &str, value: &impl Serialize) -> Option<(String, String)> {
+    let is_unset = match json!(value) {
+        Value::Null => true,
+        Value::Object(fields) => fields.is_empty(),
+        _ => false,
+    };
+    (!is_unset).then(|| (name.to_owned(), digest(value)))
 }
 
 fn ignored<'a>(settings: impl Iterator<Item = (&'a str, &'a str)>) -> BTreeMap<String, String> {
@@ -77,8 +88,9 @@ fn ignored<'a>(settings: impl Iterator<Item = (&'a str, &'a str)>) -> BTreeMap<S
         .collect()
 }
 
-/// FNV-1a: unlike the standard library's hashers, it is the same in every release.
-pub fn digest(mut value: Value) -> String {
+/// FNV-1a of a value's JSON: unlike the standard library's hashers, it is the same in every release.
+pub fn digest(value: &impl Serialize) -> String {
+    let mut value = json!(value);
     value.sort_all_objects();
     let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
     format!("{:016x}", value.to_string().bytes().fold(0xcbf2_9ce4_8422_2325, step))

@@ -1,12 +1,17 @@
 //! How the pod of an Apache Kafka node differs from a kraftd node's.
 
-use k8s_openapi::api::core::v1::ResourceRequirements;
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{Container, PodSpec, ResourceRequirements, Volume};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kraftd_wire::NodeId;
-use serde_json::{Value, json};
 
 use super::launch::{AGENT, SCRATCH};
 use crate::layout::Layout;
 use crate::names::{HTTP_PORT, OPERATOR};
+use crate::objects::pod::{DEFAULT_CONTAINER, MAIN_CONTAINER, command, mount, variable};
 use crate::objects::scheduling::resources;
 
 /// The container that runs the node. The one named `kraftd` then answers the probes, and has the tools.
@@ -14,69 +19,67 @@ pub const KAFKA_CONTAINER: &str = "kafka";
 pub const LENDING_CONTAINER: &str = "kraftd-agent";
 
 const HEAP: &str = "KAFKA_HEAP_OPTS";
+const SCRATCH_VOLUME: &str = "scratch";
 
-fn push(list: &mut Value, item: Value) {
-    match list {
-        Value::Array(items) => items.push(item),
-        absent => *absent = json!([item]),
+/// Turns a kraftd node's pod into one that runs Apache Kafka.
+pub fn adapt(metadata: &mut ObjectMeta, spec: &mut PodSpec, layout: &Layout, node: NodeId) {
+    let Some(main) = spec.containers.first_mut() else { return };
+    main.volume_mounts.get_or_insert_default().push(mount(SCRATCH_VOLUME, SCRATCH));
+    let own = resources(layout, node);
+    let id = format!("--node-id={node}");
+    let host = format!("--host={}", layout.names.endpoint(node, 0).host);
+    let probes_command = [OPERATOR, "apache-kafka", "probes", &id, &host];
+    let probes = beside(main, MAIN_CONTAINER, &probes_command, probes_resources(layout, &own));
+    let lending = beside(main, LENDING_CONTAINER, &[OPERATOR, "apache-kafka", "lend"], own);
+    run_kafka(main, layout, node);
+
+    spec.containers.push(probes);
+    spec.init_containers.get_or_insert_default().push(lending);
+    let scratch = Volume { name: SCRATCH_VOLUME.to_owned(), empty_dir: Some(Default::default()), ..Default::default() };
+    spec.volumes.get_or_insert_default().push(scratch);
+    metadata.annotations.get_or_insert_default().insert(DEFAULT_CONTAINER.to_owned(), KAFKA_CONTAINER.to_owned());
+}
+
+/// A container of the kraftd image, with the mounts and the restrictions of the node's own.
+fn beside(main: &Container, name: &str, words: &[&str], resources: ResourceRequirements) -> Container {
+    Container {
+        name: name.to_owned(),
+        command: Some(command(words)),
+        resources: Some(resources),
+        image: main.image.clone(),
+        volume_mounts: main.volume_mounts.clone(),
+        security_context: main.security_context.clone(),
+        termination_message_policy: main.termination_message_policy.clone(),
+        ..Default::default()
     }
+}
+
+fn run_kafka(main: &mut Container, layout: &Layout, node: NodeId) {
+    main.name = KAFKA_CONTAINER.to_owned();
+    main.image = Some(layout.apache_kafka_image().to_owned());
+    main.command = Some(command(&[AGENT, "volume", "serve", "--apache-kafka"]));
+    let is_limited = resources(layout, node).limits.is_some_and(|limits| limits.contains_key("memory"));
+    if is_limited && layout.template(node).env.iter().all(|it| it.name != HEAP) {
+        main.env.get_or_insert_default().push(variable(HEAP, "-XX:MaxRAMPercentage=50"));
+    }
+    // Without the name `http`, nothing is scraped for the metrics that only kraftd has.
+    main.ports.get_or_insert_default().retain(|port| port.container_port != i32::from(HTTP_PORT));
+    let probes = main.startup_probe.iter_mut().chain(&mut main.readiness_probe);
+    for request in probes.filter_map(|probe| probe.http_get.as_mut()) {
+        request.port = IntOrString::Int(HTTP_PORT.into());
+    }
+    // From outside, a JVM that hangs looks like one that recovers its logs.
+    main.liveness_probe = None;
 }
 
 /// A quota needs of every container what it needs of the node's own.
-fn probes_resources(layout: &Layout, node: &ResourceRequirements) -> Value {
+fn probes_resources(layout: &Layout, node: &ResourceRequirements) -> ResourceRequirements {
     let small = [("cpu", "100m"), ("memory", "128Mi")];
+    let mut small = BTreeMap::from(small.map(|(name, amount)| (name.to_owned(), Quantity(amount.to_owned()))));
     // Equal requests and limits leave a Guaranteed pod so.
     if node.limits.is_some() {
-        return json!({"requests": Value::from_iter(small), "limits": Value::from_iter(small)});
+        return ResourceRequirements { requests: Some(small.clone()), limits: Some(small), ..Default::default() };
     }
-    let is_needed =
-        |name: &str| node.requests.iter().any(|it| it.contains_key(name)) && !layout.site.ranged.contains(name);
-    json!({"requests": Value::from_iter(small.into_iter().filter(|(name, _)| is_needed(name)))})
-}
-
-/// Turns a kraftd node's pod into one that runs Apache Kafka.
-pub fn adapt(pod: &mut Value, layout: &Layout, node: NodeId) {
-    pod["metadata"]["annotations"]["kubectl.kubernetes.io/default-container"] = json!(KAFKA_CONTAINER);
-    let spec = &mut pod["spec"];
-    push(&mut spec["volumes"], json!({"name": "scratch", "emptyDir": {}}));
-    let kafka = &mut spec["containers"][0];
-    push(&mut kafka["volumeMounts"], json!({"name": "scratch", "mountPath": SCRATCH}));
-
-    let like_it = |name: Value, command: Value, resources: Value| {
-        let mut container = json!({"name": name, "command": command, "resources": resources});
-        for key in ["image", "volumeMounts", "securityContext", "terminationMessagePolicy"] {
-            container[key] = kafka[key].clone();
-        }
-        container
-    };
-    let lending =
-        like_it(json!(LENDING_CONTAINER), json!([OPERATOR, "apache-kafka", "lend"]), kafka["resources"].clone());
-    let own = resources(layout, node);
-    let limited = own.limits.as_ref();
-    let (id, host) = (format!("--node-id={node}"), format!("--host={}", layout.names.endpoint(node, 0).host));
-    let probes = like_it(
-        kafka["name"].clone(),
-        json!([OPERATOR, "apache-kafka", "probes", id, host]),
-        probes_resources(layout, &own),
-    );
-
-    kafka["name"] = json!(KAFKA_CONTAINER);
-    kafka["image"] = json!(layout.apache_kafka_image());
-    kafka["command"] = json!([AGENT, "volume", "serve", "--apache-kafka"]);
-    if limited.is_some_and(|it| it.contains_key("memory")) && layout.template(node).env.iter().all(|it| it.name != HEAP)
-    {
-        push(&mut kafka["env"], json!({"name": HEAP, "value": "-XX:MaxRAMPercentage=50"}));
-    }
-    // Without the name `http`, nothing is scraped for the metrics that only kraftd has.
-    if let Value::Array(ports) = &mut kafka["ports"] {
-        ports.retain(|port| port["containerPort"] != HTTP_PORT);
-    }
-    for probe in ["startupProbe", "readinessProbe"] {
-        kafka[probe]["httpGet"]["port"] = json!(HTTP_PORT);
-    }
-    // From outside, a JVM that hangs looks like one that recovers its logs.
-    kafka["livenessProbe"] = Value::Null;
-
-    push(&mut spec["initContainers"], lending);
-    push(&mut spec["containers"], probes);
+    small.retain(|name, _| node.requests.iter().any(|it| it.contains_key(name)) && !layout.site.ranged.contains(name));
+    ResourceRequirements { requests: Some(small), ..Default::default() }
 }

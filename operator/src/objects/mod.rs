@@ -1,62 +1,102 @@
 //! Builds the Kubernetes objects of a cluster, with no client.
 
 pub mod logins;
+pub mod maintained;
 pub mod network;
 pub mod pod;
 pub mod policies;
 pub mod scheduling;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use k8s_openapi::api::core::v1::{
+    ConfigMap, PersistentVolumeClaim, PersistentVolumeClaimSpec, VolumeResourceRequirements,
+};
+use k8s_openapi::api::policy::v1::{PodDisruptionBudget, PodDisruptionBudgetSpec};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta, OwnerReference};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kraftd_wire::NodeId;
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use crate::layout::Layout;
 use crate::names::{Labels, NEVER_PRUNE, Pool, annotation, label};
 use crate::volume::Record;
 
-fn metadata(name: String, labels: Labels, owner: &OwnerReference) -> Value {
-    json!({"name": name, "labels": labels, "ownerReferences": [owner]})
+fn metadata(name: String, labels: Labels, owner: &OwnerReference) -> ObjectMeta {
+    ObjectMeta {
+        name: Some(name),
+        labels: Some(labels.0),
+        owner_references: Some(vec![owner.clone()]),
+        ..Default::default()
+    }
+}
+
+fn matching(labels: Labels) -> LabelSelector {
+    LabelSelector { match_labels: Some(labels.0), match_expressions: None }
+}
+
+/// A value as an annotation holds it.
+pub fn annotation_text(value: &impl Serialize) -> String {
+    serde_json::json!(value).to_string()
 }
 
 /// The ConfigMap from which applications take the cluster's address.
-pub fn connection(layout: &Layout, owner: &OwnerReference, bootstrap_servers: &str) -> Value {
+pub fn connection(layout: &Layout, owner: &OwnerReference, bootstrap_servers: &str) -> ConfigMap {
     let names = &layout.names;
-    json!({
-        "metadata": metadata(format!("{}-connection", names.cluster), names.labels(), owner),
-        "data": {"bootstrap.servers": bootstrap_servers, "cluster.id": layout.founding.cluster_id},
-    })
+    let data = [("bootstrap.servers", bootstrap_servers), ("cluster.id", layout.founding.cluster_id.as_str())];
+    ConfigMap {
+        metadata: metadata(format!("{}-connection", names.cluster), names.labels(), owner),
+        data: Some(data.map(|(key, value)| (key.to_owned(), value.to_owned())).into()),
+        ..Default::default()
+    }
 }
 
 /// A pool's PodDisruptionBudget, which rolls and drains share.
-pub fn budget(layout: &Layout, owner: &OwnerReference, pool: Pool, min_available: usize) -> Value {
+pub fn budget(layout: &Layout, owner: &OwnerReference, pool: Pool, min_available: usize) -> PodDisruptionBudget {
     let names = &layout.names;
-    json!({
-        "metadata": metadata(names.budget(pool), names.labels(), owner),
-        "spec": {
-            "selector": {"matchLabels": names.selector().with(label::POOL, pool.name())},
-            "minAvailable": min_available,
-            "unhealthyPodEvictionPolicy": "AlwaysAllow",
-        },
-    })
+    PodDisruptionBudget {
+        metadata: metadata(names.budget(pool), names.labels(), owner),
+        spec: Some(PodDisruptionBudgetSpec {
+            selector: Some(matching(names.selector().with(label::POOL, pool.name()))),
+            min_available: Some(IntOrString::Int(min_available.try_into().unwrap_or(i32::MAX))),
+            unhealthy_pod_eviction_policy: Some("AlwaysAllow".to_owned()),
+            ..Default::default()
+        }),
+        status: None,
+    }
 }
 
 /// The labels and annotations that every claim has.
-pub fn claim_marks(layout: &Layout, node: NodeId) -> Value {
-    json!({"labels": layout.names.node_labels(node), "annotations": Value::from_iter(NEVER_PRUNE)})
+pub fn claim_marks(layout: &Layout, node: NodeId) -> ObjectMeta {
+    ObjectMeta {
+        labels: Some(layout.names.node_labels(node).0),
+        annotations: Some(NEVER_PRUNE.map(|(key, value)| (key.to_owned(), value.to_owned())).into()),
+        ..Default::default()
+    }
+}
+
+/// The part of a claim's spec that asks for its size.
+pub fn claim_size(layout: &Layout, node: NodeId) -> PersistentVolumeClaimSpec {
+    let requests = [("storage".to_owned(), Quantity(layout.volume_size(node).to_owned()))];
+    PersistentVolumeClaimSpec {
+        resources: Some(VolumeResourceRequirements { requests: Some(requests.into()), limits: None }),
+        ..Default::default()
+    }
 }
 
 /// A node's claim. It has no owner, so it outlives the KafkaCluster.
-pub fn claim(layout: &Layout, node: NodeId, record: &Record) -> Value {
-    let mut metadata = claim_marks(layout, node);
-    metadata["name"] = json!(layout.names.claim(node));
-    metadata["annotations"][annotation::RECORD] = json!(json!(record).to_string());
-    metadata["annotations"][annotation::LEDGER] = json!(json!(layout.ledger).to_string());
-    json!({
-        "metadata": metadata,
-        "spec": {
-            "accessModes": ["ReadWriteOnce"],
-            "storageClassName": layout.volume_class(node),
-            "resources": {"requests": {"storage": layout.volume_size(node)}},
-        },
-    })
+pub fn claim(layout: &Layout, node: NodeId, record: &Record) -> PersistentVolumeClaim {
+    let mut metadata = ObjectMeta { name: Some(layout.names.claim(node)), ..claim_marks(layout, node) };
+    metadata.annotations.get_or_insert_default().extend([
+        (annotation::RECORD.to_owned(), annotation_text(record)),
+        (annotation::LEDGER.to_owned(), annotation_text(&layout.ledger)),
+    ]);
+    PersistentVolumeClaim {
+        metadata,
+        spec: Some(PersistentVolumeClaimSpec {
+            access_modes: Some(vec!["ReadWriteOnce".to_owned()]),
+            storage_class_name: layout.volume_class(node).map(str::to_owned),
+            ..claim_size(layout, node)
+        }),
+        status: None,
+    }
 }

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Pod, Service, ServicePort, ServiceSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kraftd_api::{Listener, ListenerType};
 use kraftd_wire::NodeId;
-use serde_json::{Value, json};
+use kube::ResourceExt;
 
 use super::logins::unguarded;
 use super::metadata;
@@ -16,7 +17,6 @@ use crate::node_ports::service_id;
 use crate::observe::Observed;
 use crate::plan::Note;
 
-const NODE_PORT: &str = "/spec/ports/0/nodePort";
 /// No pod has a port of this name, so a Service that targets it gets its address and leads nowhere.
 const NO_PORT: &str = "awaiting-login";
 
@@ -29,7 +29,7 @@ pub fn services(
     observed: &Observed,
     pods: &BTreeMap<NodeId, Pod>,
     owner: &OwnerReference,
-) -> Vec<Value> {
+) -> Vec<Service> {
     let mut services = Vec::new();
     for node in layout.nodes.iter().copied().map(Some).chain([None]) {
         let listeners = node.map_or(&*layout.spec.listeners, |node| layout.client_listeners(node));
@@ -42,78 +42,100 @@ pub fn services(
             services.push(service(layout, node, name, ports, owner));
         }
         for listener in outside {
-            let mut service = outside_service(layout, node, listener, observed, owner);
+            let mut port = port(&listener.name, listener.port);
+            port.node_port = layout.node_port(node, listener, observed).map(i32::from);
             if unguarded(listener, pods).iter().any(|&broker| node.is_none_or(|node| node == broker)) {
-                service["spec"]["ports"][0]["targetPort"] = json!(NO_PORT);
+                port.target_port = Some(IntOrString::String(NO_PORT.to_owned()));
             }
-            services.push(service);
+            services.push(outside_service(layout, node, listener, port, owner));
         }
     }
     // Those that ask for a port come first, before Kubernetes can give it to one that does not.
-    services.sort_by_key(|service| service.pointer(NODE_PORT).is_none());
+    services.sort_by_key(|service| node_port(service).is_none());
     services
 }
 
-/// What to create when a Service is refused the node port that it once had, as a copy beside its original is.
-pub fn with_any_node_port(layout: &Layout, mut service: Value, refusal: &kube::Error) -> Option<Value> {
-    let is_taken =
-        matches!(refusal, kube::Error::Api(status) if status.code == 422 && status.message.contains(".nodePort"));
-    if !is_taken || layout.pins_node_port(service["metadata"]["name"].as_str()?) {
-        return None;
-    }
-    service.pointer_mut(NODE_PORT)?.take();
-    Some(service)
+/// The node port that a Service asks for.
+pub fn node_port(service: &Service) -> Option<i32> {
+    service.spec.as_ref()?.ports.as_ref()?.first()?.node_port
 }
 
-/// Tells that a Service did not get the node port that it asked for.
-pub fn node_port_changed(service: &Value) -> Note {
-    let name = service["metadata"]["name"].as_str().unwrap_or_default();
-    let port = service.pointer(NODE_PORT).unwrap_or(&Value::Null);
+/// What to create when a Service is refused the node port that it once had, as a copy beside its original is; and the
+/// note that tells of it.
+pub fn with_any_node_port(layout: &Layout, service: &Service, refusal: &kube::Error) -> Option<(Service, Note)> {
+    let name = service.name_any();
+    let is_taken =
+        matches!(refusal, kube::Error::Api(status) if status.code == 422 && status.message.contains(".nodePort"));
+    if !is_taken || layout.pins_node_port(&name) {
+        return None;
+    }
+    let mut service = service.clone();
+    let port = service.spec.as_mut()?.ports.as_mut()?.first_mut()?.node_port.take()?;
     let message = format!(
         "The Service {name} has a new node port, since its former one, {port}, is not to be had. Tell clients and \
          firewalls, or free that port and pin it with bootstrapNodePort or firstNodePort"
     );
-    Note::new("NodePortChanged", message)
+    Some((service, Note::new("NodePortChanged", message)))
 }
 
-fn port(name: &str, number: u16) -> Value {
-    json!({"name": name, "port": number, "targetPort": number})
+fn port(name: &str, number: u16) -> ServicePort {
+    ServicePort {
+        name: Some(name.to_owned()),
+        port: number.into(),
+        target_port: Some(IntOrString::Int(number.into())),
+        ..Default::default()
+    }
 }
 
-fn service(layout: &Layout, node: Option<NodeId>, name: String, ports: Vec<Value>, owner: &OwnerReference) -> Value {
+fn service(
+    layout: &Layout,
+    node: Option<NodeId>,
+    name: String,
+    ports: Vec<ServicePort>,
+    owner: &OwnerReference,
+) -> Service {
     let names = &layout.names;
-    let (labels, selector) = match node {
-        Some(node) => (names.node_labels(node), names.selector().with(label::NODE_ID, node)),
-        None => (names.labels(), names.selector().with(label::POOL, Pool::Broker.name())),
+    let labels = node.map_or_else(|| names.labels(), |node| names.node_labels(node));
+    let selector = match node {
+        Some(node) => names.selector().with(label::NODE_ID, node),
+        None => names.selector().with(label::POOL, Pool::Broker.name()),
     };
-    json!({
-        "metadata": metadata(name, labels, owner),
-        "spec": {"selector": selector, "ports": ports, "publishNotReadyAddresses": node.map(|_| true)},
-    })
+    Service {
+        metadata: metadata(name, labels, owner),
+        spec: Some(ServiceSpec {
+            selector: Some(selector.0),
+            ports: Some(ports),
+            publish_not_ready_addresses: node.map(|_| true),
+            ..Default::default()
+        }),
+        status: None,
+    }
 }
 
 fn outside_service(
     layout: &Layout,
     node: Option<NodeId>,
     listener: &Listener,
-    observed: &Observed,
+    port: ServicePort,
     owner: &OwnerReference,
-) -> Value {
-    let name = layout.names.outside_service(node, listener);
-    let mut service = service(layout, node, name, vec![port(&listener.name, listener.port)], owner);
+) -> Service {
+    let mut service = service(layout, node, layout.names.outside_service(node, listener), vec![port], owner);
+
     let id = service_id(node);
-    let annotations = listener.annotations.iter().map(|(key, value)| (key.as_str(), value.replace("{id}", &id)));
-    let mut annotations: BTreeMap<_, _> = annotations.collect();
-    annotations.insert(annotation::ANNOTATIONS, listener.annotations.keys().cloned().collect::<Vec<_>>().join(","));
-    service["metadata"]["annotations"] = json!(annotations);
-    service["spec"]["type"] = json!(listener.kind);
-    service["spec"]["loadBalancerSourceRanges"] = json!(Some(&listener.source_ranges).filter(|it| !it.is_empty()));
-    if let Some(port) = layout.node_port(node, listener, observed) {
-        service["spec"]["ports"][0]["nodePort"] = json!(port);
-    }
+    let annotations = service.annotations_mut();
+    annotations.extend(listener.annotations.iter().map(|(key, value)| (key.clone(), value.replace("{id}", &id))));
+    let keys: Vec<_> = listener.annotations.keys().map(String::as_str).collect();
+    annotations.insert(annotation::ANNOTATIONS.to_owned(), keys.join(","));
+
+    let kind = match listener.kind {
+        ListenerType::Internal => "ClusterIP",
+        ListenerType::NodePort => "NodePort",
+        ListenerType::LoadBalancer => "LoadBalancer",
+    };
+    let spec = service.spec.get_or_insert_default();
+    spec.type_ = Some(kind.to_owned());
+    spec.load_balancer_source_ranges = Some(listener.source_ranges.clone()).filter(|ranges| !ranges.is_empty());
     // Without one in the spec, a cloud's webhook may choose the class.
-    if let Some(class) = &listener.load_balancer_class {
-        service["spec"]["loadBalancerClass"] = json!(class);
-    }
+    spec.load_balancer_class = listener.load_balancer_class.clone();
     service
 }

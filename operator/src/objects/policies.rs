@@ -3,35 +3,48 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::Pod;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use k8s_openapi::api::networking::v1::{
+    IPBlock, NetworkPolicy, NetworkPolicyEgressRule, NetworkPolicyIngressRule, NetworkPolicyPeer, NetworkPolicyPort,
+    NetworkPolicySpec,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement, OwnerReference};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kraftd_api::{Listener, ListenerType};
 use kraftd_wire::NodeId;
 use kube::ResourceExt;
 use kube::core::SelectorExt;
-use serde_json::{Value, json};
 
 use super::logins::unguarded;
-use super::metadata;
+use super::maintained::Maintained;
+use super::{matching, metadata};
 use crate::layout::Layout;
-use crate::names::{CONTROLLER_PORT, HTTP_PORT, OPERATOR, REPLICATION_PORT, annotation, label};
-
-const NAMESPACE_NAME: &str = "kubernetes.io/metadata.name";
+use crate::names::{CONTROLLER_PORT, HTTP_PORT, Labels, OPERATOR, REPLICATION_PORT, annotation, label};
+use crate::revision::digest;
 
 /// In Istio's ambient mode, all traffic between pods arrives at this port.
 const TUNNEL_PORT: u16 = 15008;
 /// There the kubelet's probes come from these addresses, and not from the machine, which no policy keeps out.
 const AMBIENT_PROBES: [&str; 2] = ["169.254.7.127/32", "fd16:9254:7127:1337:ffff:ffff:ffff:ffff/128"];
 
-/// `in_force` is the spec of the present ingress policy. It matters only while a broker is [`unguarded`].
-pub fn policies(layout: &Layout, pods: &BTreeMap<NodeId, Pod>, in_force: &Value, owner: &OwnerReference) -> Vec<Value> {
+/// Whom a rule is about. `None` is everyone.
+type Peers = Option<Vec<NetworkPolicyPeer>>;
+
+/// `in_force` are the rules of the present ingress policy. They matter only while a broker is [`unguarded`].
+pub fn policies(
+    layout: &Layout,
+    pods: &BTreeMap<NodeId, Pod>,
+    in_force: &[NetworkPolicyIngressRule],
+    owner: &OwnerReference,
+) -> Vec<NetworkPolicy> {
     if !layout.site.platform.network_policies {
         return Vec::new();
     }
-    let policy = |name: String, spec: Value| {
-        let mut metadata = metadata(name, layout.names.labels(), owner);
+    let policy = |name: String, spec: NetworkPolicySpec| {
+        let mut policy = NetworkPolicy { metadata: metadata(name, layout.names.labels(), owner), spec: Some(spec) };
         // Rules are compared field by field, which would miss a label that has left a selector.
-        metadata["annotations"] = json!({annotation::REVISION: crate::revision::digest(spec.clone())});
-        json!({"metadata": metadata, "spec": spec})
+        let revision = digest(&policy.to_patch()["spec"]);
+        policy.annotations_mut().insert(annotation::REVISION.to_owned(), revision);
+        policy
     };
     let mut policies = vec![policy(layout.names.cluster.clone(), ingress(layout, pods, in_force))];
     policies.extend(egress(layout, pods).map(|spec| policy(layout.names.egress_policy(), spec)));
@@ -39,31 +52,50 @@ pub fn policies(layout: &Layout, pods: &BTreeMap<NodeId, Pod>, in_force: &Value,
 }
 
 /// Pods of the policy's own namespace.
-fn neighbours(selector: Value) -> Value {
-    json!({"podSelector": selector, "namespaceSelector": null})
+fn neighbours(selector: LabelSelector) -> NetworkPolicyPeer {
+    NetworkPolicyPeer { pod_selector: Some(selector), ..Default::default() }
 }
 
-fn nodes(layout: &Layout) -> Value {
-    json!({"matchLabels": layout.names.selector()})
+fn own_namespace() -> Peers {
+    Some(vec![neighbours(LabelSelector::default())])
+}
+
+/// The pods of a namespace: those with this label, or all.
+fn pods_in(namespace: &str, label: Option<(&str, &str)>) -> NetworkPolicyPeer {
+    NetworkPolicyPeer {
+        namespace_selector: Some(matching(Labels::default().with("kubernetes.io/metadata.name", namespace))),
+        pod_selector: label.map(|(key, value)| matching(Labels::default().with(key, value))),
+        ip_block: None,
+    }
+}
+
+fn network(cidr: &str) -> NetworkPolicyPeer {
+    NetworkPolicyPeer { ip_block: Some(IPBlock { cidr: cidr.to_owned(), except: None }), ..Default::default() }
+}
+
+fn nodes(layout: &Layout) -> LabelSelector {
+    matching(layout.names.selector())
+}
+
+fn port(number: u16) -> NetworkPolicyPort {
+    NetworkPolicyPort { port: Some(IntOrString::Int(number.into())), ..Default::default() }
 }
 
 /// These ports, and with `tunnel` that of the mesh.
-fn ports(numbers: &[u16], tunnel: bool) -> Value {
-    numbers.iter().chain(tunnel.then_some(&TUNNEL_PORT)).map(|port| json!({"port": port})).collect()
+fn ports(numbers: &[u16], tunnel: bool) -> Vec<NetworkPolicyPort> {
+    numbers.iter().copied().chain(tunnel.then_some(TUNNEL_PORT)).map(port).collect()
 }
 
-fn ingress(layout: &Layout, pods: &BTreeMap<NodeId, Pod>, in_force: &Value) -> Value {
+fn ingress(layout: &Layout, pods: &BTreeMap<NodeId, Pod>, in_force: &[NetworkPolicyIngressRule]) -> NetworkPolicySpec {
     let platform = &layout.site.platform;
     let ambient = platform.istio_ambient;
-    let operator = json!({
-        "namespaceSelector": {"matchLabels": {NAMESPACE_NAME: layout.site.operator_namespace}},
-        "podSelector": {"matchLabels": {"app.kubernetes.io/name": OPERATOR}},
-    });
-    let members = [neighbours(nodes(layout)), operator.clone()];
-    let readers: Vec<_> = [operator].into_iter().chain(platform.metrics_peers.iter().map(|it| json!(it))).collect();
+    let rule = |ports, from: Peers| NetworkPolicyIngressRule { ports: Some(ports), from };
+    let operator = pods_in(&layout.site.operator_namespace, Some(("app.kubernetes.io/name", OPERATOR)));
+    let members = vec![neighbours(nodes(layout)), operator.clone()];
+    let readers = [operator].into_iter().chain(platform.metrics_peers.clone()).collect();
     let mut rules = vec![
-        json!({"ports": ports(&[CONTROLLER_PORT, REPLICATION_PORT], ambient), "from": members}),
-        json!({"ports": ports(&[HTTP_PORT], ambient), "from": readers}),
+        rule(ports(&[CONTROLLER_PORT, REPLICATION_PORT], ambient), Some(members)),
+        rule(ports(&[HTTP_PORT], ambient), Some(readers)),
     ];
     let admitted = |listener: &Listener| match unguarded(listener, pods).is_empty() {
         true => peers(listener),
@@ -74,35 +106,40 @@ fn ingress(layout: &Layout, pods: &BTreeMap<NodeId, Pod>, in_force: &Value) -> V
     for listener in &layout.spec.listeners {
         let peers = admitted(listener);
         let tunnel = ambient && (peers.is_some() || all_open);
-        rules.push(json!({"ports": ports(&[listener.port], tunnel), "from": peers}));
+        rules.push(rule(ports(&[listener.port], tunnel), peers));
     }
     if ambient {
-        let probes = AMBIENT_PROBES.map(|cidr| json!({"ipBlock": {"cidr": cidr}}));
-        rules.push(json!({"ports": ports(&[HTTP_PORT], false), "from": probes}));
+        rules.push(rule(ports(&[HTTP_PORT], false), Some(AMBIENT_PROBES.map(network).into())));
     }
-    json!({"podSelector": nodes(layout), "policyTypes": ["Ingress"], "ingress": rules})
+    NetworkPolicySpec {
+        pod_selector: Some(nodes(layout)),
+        policy_types: Some(vec!["Ingress".to_owned()]),
+        ingress: Some(rules),
+        egress: None,
+    }
 }
 
-/// Who may reach a listener, unless everyone may.
-fn peers(listener: &Listener) -> Option<Value> {
+/// Who may reach a listener.
+fn peers(listener: &Listener) -> Peers {
     if !listener.network_policy_peers.is_empty() {
-        return Some(json!(listener.network_policy_peers));
+        return Some(listener.network_policy_peers.clone());
     }
     let is_private = listener.kind == ListenerType::Internal && listener.credential().is_none();
-    is_private.then(|| json!([neighbours(json!({}))]))
+    if is_private { own_namespace() } else { None }
 }
 
-/// Who may reach a port now, unless everyone may. With no rule for it, the cluster's own namespace.
-fn present_peers(in_force: &Value, port: u16) -> Option<Value> {
-    match in_force["ingress"].as_array().into_iter().flatten().find(|rule| rule["ports"][0]["port"] == port) {
-        Some(rule) => Some(rule["from"].clone()).filter(|from| !from.is_null()),
-        None => Some(json!([neighbours(json!({}))])),
+/// Who may reach a port now. With no rule for it, the cluster's own namespace.
+fn present_peers(in_force: &[NetworkPolicyIngressRule], port: u16) -> Peers {
+    let first_port = |rule: &NetworkPolicyIngressRule| rule.ports.as_ref()?.first()?.port.clone();
+    match in_force.iter().find(|rule| first_port(rule) == Some(IntOrString::Int(port.into()))) {
+        Some(rule) => rule.from.clone(),
+        None => own_namespace(),
     }
 }
 
 /// A pod that any egress policy selects can reach only what such policies allow. So this one selects only the nodes
 /// that another has confined already, and takes nothing from a sidecar or a plugin.
-fn egress(layout: &Layout, pods: &BTreeMap<NodeId, Pod>) -> Option<Value> {
+fn egress(layout: &Layout, pods: &BTreeMap<NodeId, Pod>) -> Option<NetworkPolicySpec> {
     let is_confined = |labels| layout.site.confined.iter().any(|selector| selector.matches(labels));
     let coming: Vec<_> = layout.nodes.iter().map(|&node| (node, super::pod::labels(layout, node).0)).collect();
     let present = pods.iter().map(|(node, pod)| (node, pod.labels()));
@@ -111,24 +148,31 @@ fn egress(layout: &Layout, pods: &BTreeMap<NodeId, Pod>) -> Option<Value> {
     if ids.is_empty() {
         return None;
     }
-    let mut selector = nodes(layout);
-    selector["matchExpressions"] = json!([{"key": label::NODE_ID, "operator": "In", "values": ids}]);
-    let node_ports = ports(&[CONTROLLER_PORT, REPLICATION_PORT], layout.site.platform.istio_ambient);
-    let mut rules = vec![json!({"ports": node_ports, "to": [neighbours(nodes(layout))]})];
+    let confined = LabelSelectorRequirement {
+        key: label::NODE_ID.to_owned(),
+        operator: "In".to_owned(),
+        values: Some(ids.into_iter().collect()),
+    };
+    let mut rules = vec![NetworkPolicyEgressRule {
+        ports: Some(ports(&[CONTROLLER_PORT, REPLICATION_PORT], layout.site.platform.istio_ambient)),
+        to: Some(vec![neighbours(nodes(layout))]),
+    }];
     rules.extend(dns());
-    Some(json!({"podSelector": selector, "policyTypes": ["Egress"], "egress": rules}))
+    Some(NetworkPolicySpec {
+        pod_selector: Some(LabelSelector { match_expressions: Some(vec![confined]), ..nodes(layout) }),
+        policy_types: Some(vec!["Egress".to_owned()]),
+        ingress: None,
+        egress: Some(rules),
+    })
 }
 
 /// The resolver may be a pod, a cache on the machine or the cloud's. A policy sees the port behind a Service, which for
 /// a pod need not be 53.
-fn dns() -> [Value; 2] {
-    let kube_dns = json!({
-        "namespaceSelector": {"matchLabels": {NAMESPACE_NAME: "kube-system"}},
-        "podSelector": {"matchLabels": {"k8s-app": "kube-dns"}},
-    });
-    let openshift = json!({"namespaceSelector": {"matchLabels": {NAMESPACE_NAME: "openshift-dns"}}});
+fn dns() -> [NetworkPolicyEgressRule; 2] {
+    let over = |protocol: &str| NetworkPolicyPort { protocol: Some(protocol.to_owned()), ..port(53) };
+    let resolvers = vec![pods_in("kube-system", Some(("k8s-app", "kube-dns"))), pods_in("openshift-dns", None)];
     [
-        json!({"ports": [{"port": 53, "protocol": "UDP"}, {"port": 53, "protocol": "TCP"}], "to": null}),
-        json!({"ports": null, "to": [kube_dns, openshift]}),
+        NetworkPolicyEgressRule { ports: Some(vec![over("UDP"), over("TCP")]), to: None },
+        NetworkPolicyEgressRule { ports: None, to: Some(resolvers) },
     ]
 }

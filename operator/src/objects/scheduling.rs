@@ -1,9 +1,9 @@
 //! What a node's pod asks of the scheduler: room, and distance from its peers.
 
-use k8s_openapi::api::core::v1::ResourceRequirements;
+use k8s_openapi::api::core::v1::{ResourceRequirements, TopologySpreadConstraint};
 use kraftd_wire::NodeId;
-use serde_json::{Value, json};
 
+use super::matching;
 use crate::layout::Layout;
 use crate::names::{Pool, label};
 
@@ -28,18 +28,24 @@ pub fn resources(layout: &Layout, node: NodeId) -> ResourceRequirements {
 }
 
 /// Brokers are spread among brokers and voters among voters: strictly over racks, and otherwise as far as there is room.
-pub fn spread(layout: &Layout, node: NodeId) -> Vec<Value> {
+pub fn spread(layout: &Layout, node: NodeId) -> Vec<TopologySpreadConstraint> {
     let selector = layout.names.selector();
     // Combined voters are spread with the voters, the smaller group.
     let peers = match layout.is_voter(node) {
         true => selector.with(label::VOTER, true).with(label::POOL, Pool::of(node).name()),
         false => selector.with(label::POOL, Pool::Broker.name()),
     };
-    let over = |key: &str, when: &str| json!({"topologyKey": key, "whenUnsatisfiable": when, "maxSkew": 1, "labelSelector": {"matchLabels": peers}});
+    let over = |key: &str, when: &str| TopologySpreadConstraint {
+        topology_key: key.to_owned(),
+        when_unsatisfiable: when.to_owned(),
+        max_skew: 1,
+        label_selector: Some(matching(peers.clone())),
+        ..Default::default()
+    };
     let rack = layout.spec.rack.as_ref().map(|rack| &*rack.topology_key);
     let usual = ["kubernetes.io/hostname", "topology.kubernetes.io/zone"].into_iter().filter(|&key| Some(key) != rack);
     let mut constraints: Vec<_> = match &layout.template(node).topology_spread_constraints {
-        Some(own) => own.iter().map(|constraint| json!(constraint)).collect(),
+        Some(own) => own.clone(),
         None => usual.map(|key| over(key, PREFERRED)).collect(),
     };
     if let Some(key) = rack {
@@ -47,7 +53,7 @@ pub fn spread(layout: &Layout, node: NodeId) -> Vec<Value> {
         let choices: &[&str] = if layout.bound.contains(&node) { &[PREFERRED] } else { &[STRICT, PREFERRED] };
         // Kubernetes allows one constraint for each pair of these two.
         let is_taken =
-            |when: &str| constraints.iter().any(|it| it["topologyKey"] == key && it["whenUnsatisfiable"] == when);
+            |when: &str| constraints.iter().any(|it| it.topology_key == key && it.when_unsatisfiable == when);
         let when = choices.iter().find(|when| !is_taken(when));
         constraints.extend(when.map(|when| over(key, when)));
     }

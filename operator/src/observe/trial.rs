@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use k8s_openapi::api::core::v1::{Container, Pod};
 use kraftd_wire::NodeId;
-use kube::api::{ApiResource, DynamicObject, PostParams};
+use kube::api::PostParams;
 use kube::{Api, Client};
-use serde_json::Value;
 
 use super::Refusal;
 use super::quantity::amount;
@@ -17,19 +16,13 @@ const QUOTA_TRIES: usize = 6;
 const QUOTA_PAUSE: Duration = Duration::from_millis(500);
 
 /// `old` is the pod that has the name now.
-pub async fn try_out(client: &Client, namespace: &str, node: NodeId, new: Value, old: Option<&Pod>) -> Option<Refusal> {
-    let resource = ApiResource::erase::<Pod>(&());
-    let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource);
+pub async fn try_out(client: &Client, namespace: &str, node: NodeId, new: &Pod, old: Option<&Pod>) -> Option<Refusal> {
+    let api = Api::<Pod>::namespaced(client.clone(), namespace);
     let refusal = |message: String, is_final| Some(Refusal { node, message, is_final });
-    let mut pod = match serde_json::from_value::<DynamicObject>(new) {
-        Ok(pod) => pod,
-        Err(error) => return refusal(error.to_string(), true),
-    };
-    pod.types = DynamicObject::new("", &resource).types;
     let mut tries = 0;
     loop {
         tries += 1;
-        let status = match api.create(&PostParams { dry_run: true, ..Default::default() }, &pod).await {
+        let status = match api.create(&PostParams { dry_run: true, ..Default::default() }, new).await {
             Ok(_) => return None,
             // The name is looked at last.
             Err(kube::Error::Api(status)) if status.is_already_exists() => return None,

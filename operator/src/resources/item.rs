@@ -1,11 +1,10 @@
 //! One KafkaTopic or KafkaUser during a reconcile: its spec, its finalizer, and the status that it will get.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::StreamExt;
 use k8s_openapi::api::core::v1::ObjectReference;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, ObjectMeta, Time};
 use k8s_openapi::jiff::Timestamp;
 use kraftd_client::Cause;
 use kraftd_wire::ApiError;
@@ -17,9 +16,9 @@ use serde_json::{Value, json};
 use tracing::warn;
 
 use crate::apply::explain;
-use crate::events;
 use crate::plan::Note;
 use crate::reconcile::Context;
+use crate::{events, patch};
 
 const FINALIZER: &str = "kraftd.io/remove-from-kafka";
 pub const WRITES_AT_ONCE: usize = 16;
@@ -82,7 +81,7 @@ pub struct Item<Spec, Status> {
     /// Whether it is being deleted, and nothing is left to do in Kafka.
     pub is_released: bool,
     /// The annotations that it is to get, and with `None` to lose.
-    pub annotations: BTreeMap<&'static str, Option<String>>,
+    pub annotations: patch::Annotations,
     /// What was changed, for Events.
     changes: Vec<Note>,
     reference: ObjectReference,
@@ -101,7 +100,7 @@ impl<Spec: DeserializeOwned + Default, Status: DeserializeOwned + Serialize + De
             status: serde_json::from_value(object.data["status"].clone()).unwrap_or_default(),
             obstacle,
             is_released: false,
-            annotations: BTreeMap::new(),
+            annotations: patch::Annotations::new(),
             changes: Vec::new(),
             reference: object.object_ref(kind),
             api: Api::namespaced_with(client.clone(), &object.namespace().unwrap_or_default(), kind),
@@ -136,10 +135,12 @@ impl<Spec: DeserializeOwned + Default, Status: DeserializeOwned + Serialize + De
     async fn set_finalizer(&self, wanted: bool) -> kube::Result<()> {
         if self.has_finalizer() != wanted {
             let others = self.object.finalizers().iter().map(String::as_str).filter(|it| *it != FINALIZER);
-            let finalizers: Vec<_> = others.chain(wanted.then_some(FINALIZER)).collect();
-            let patch =
-                json!({"metadata": {"resourceVersion": self.object.resource_version(), "finalizers": finalizers}});
-            self.api.patch_metadata(&self.name(), &PatchParams::default(), &Patch::Merge(patch)).await?;
+            let metadata = ObjectMeta {
+                resource_version: self.object.resource_version(),
+                finalizers: Some(others.chain(wanted.then_some(FINALIZER)).map(str::to_owned).collect()),
+                ..Default::default()
+            };
+            self.api.patch_metadata(&self.name(), &PatchParams::default(), &patch::of_metadata(metadata)).await?;
         }
         Ok(())
     }
@@ -152,7 +153,8 @@ impl<Spec: DeserializeOwned + Default, Status: DeserializeOwned + Serialize + De
         // A consent is used up only once the status says what came of it.
         self.write_status(context).await?;
         if self.annotations.iter().any(|(key, value)| self.object.annotations().get(*key) != value.as_ref()) {
-            let patch = Patch::Merge(json!({"metadata": {"uid": self.object.uid(), "annotations": self.annotations}}));
+            let same = ObjectMeta { uid: self.object.uid(), ..Default::default() };
+            let patch = patch::of_annotations(same, &self.annotations);
             self.api.patch_metadata(&self.name(), &PatchParams::default(), &patch).await?;
         }
         Ok(())

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
 use kube::api::ListParams;
+use kube::core::Status;
 use kube::{Api, Client, ResourceExt};
-use serde_json::json;
 
 use super::item::Obstacle;
 use crate::certificates::store;
@@ -22,6 +22,10 @@ pub struct Removals {
 
 fn name(names: &Names) -> String {
     format!("{}-removed-users", names.cluster)
+}
+
+fn is_namespace_terminating(status: &Status) -> bool {
+    status.details.iter().flat_map(|details| &details.causes).any(|cause| cause.reason == "NamespaceTerminating")
 }
 
 impl Removals {
@@ -45,11 +49,7 @@ impl Removals {
         let wanted = store::shaped(self.secret.as_ref(), &name(names), names, &entries, None);
         match store::put(&self.api, self.secret.as_ref(), wanted).await {
             // The claims go with the namespace.
-            Err(kube::Error::Api(status))
-                if json!(status)["details"]["causes"][0]["reason"] == "NamespaceTerminating" =>
-            {
-                Ok(())
-            }
+            Err(kube::Error::Api(status)) if is_namespace_terminating(&status) => Ok(()),
             Err(kube::Error::Api(status)) if status.is_already_exists() => {
                 let message =
                     format!("The Secret {} is in the way of noting this user's removal. Remove it.", name(names));

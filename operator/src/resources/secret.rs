@@ -7,7 +7,6 @@ use kraftd_api::{KafkaUser, KafkaUserSpec, KafkaUserStatus, SecretKey, UserCrede
 use kraftd_wire::Uuid;
 use kube::api::ApiResource;
 use kube::{Api, Resource, ResourceExt};
-use serde_json::json;
 
 use super::access::Cluster;
 use super::client_settings;
@@ -40,7 +39,7 @@ pub struct Known {
 
 fn copy_name(user: &str) -> String {
     match user.get(..LONGEST_STEM) {
-        Some(stem) => format!("{stem}{}-credential-copy", digest(json!(user))),
+        Some(stem) => format!("{stem}{}-credential-copy", digest(&user)),
         None => format!("{user}-credential-copy"),
     }
 }

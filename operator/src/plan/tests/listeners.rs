@@ -1,10 +1,11 @@
 //! Addresses, and the settings that secure listeners.
 
+use k8s_openapi::api::core::v1::Service;
 use kraftd_wire::NodeId;
 use serde_json::{Value, json};
 
 use super::world::World;
-use crate::objects::network::{services, with_any_node_port};
+use crate::objects::network::{node_port, services, with_any_node_port};
 use crate::observe::Exposure;
 use crate::plan::Action;
 use crate::volume::Order;
@@ -123,13 +124,13 @@ fn brokers_that_share_an_address_are_named() {
 }
 
 /// The Services that ask for a node port, in the order of their creation.
-fn asking(world: &World) -> Vec<Value> {
+fn asking(world: &World) -> Vec<Service> {
     let all = services(&world.plan().layout.unwrap(), &world.observe(), &Default::default(), &Default::default());
-    all.into_iter().take_while(|service| service["spec"]["ports"][0]["nodePort"].is_number()).collect()
+    all.into_iter().take_while(|service| node_port(service).is_some()).collect()
 }
 
 fn node_ports(world: &World) -> Value {
-    asking(world).iter().map(|service| service["spec"]["ports"][0]["nodePort"].clone()).collect()
+    asking(world).iter().filter_map(node_port).collect()
 }
 
 #[test]
@@ -158,8 +159,8 @@ fn a_node_port_that_is_taken_is_given_up_unless_it_is_pinned() {
     let layout = world.plan().layout.unwrap();
     let falls_back = |code: u16, message: &str| -> Vec<bool> {
         let refusal = kube::Error::Api(serde_json::from_value(json!({"code": code, "message": message})).unwrap());
-        let others = asking(&world).into_iter().map(|service| with_any_node_port(&layout, service, &refusal));
-        others.map(|other| other.is_some_and(|it| it["spec"]["ports"][0]["nodePort"].is_null())).collect()
+        let others = asking(&world).into_iter().map(|service| with_any_node_port(&layout, &service, &refusal));
+        others.map(|other| other.is_some_and(|(service, _)| node_port(&service).is_none())).collect()
     };
     assert_eq!(
         falls_back(422, "spec.ports[0].nodePort: provided port is already allocated"),

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::world::World;
 use crate::layout::Layout;
 use crate::names::Pool;
+use crate::objects::maintained::Maintained;
 use crate::revision::Revision;
 use crate::volume::{Order, Record, Stamp, State};
 use crate::{last_good, objects};
@@ -99,8 +100,8 @@ fn created(object: impl Serialize) -> Value {
 }
 
 /// An object that is also patched, with the nulls by which a patch removes fields.
-fn kept(object: &Value) -> Value {
-    object.clone()
+fn kept(object: &impl Maintained) -> Value {
+    object.to_patch()
 }
 
 fn objects_of(world: &World) -> Value {
@@ -122,7 +123,7 @@ fn objects_of(world: &World) -> Value {
         objects::network::services(layout, &world.observe(), no_pods, owner).iter().map(kept).collect();
     // The other nodes' are like these.
     services.retain(|it| matches!(it["spec"]["selector"]["kraftd.io/node-id"].as_str(), None | Some("0" | "9000")));
-    let policies = objects::policies::policies(layout, no_pods, &Value::Null, owner);
+    let policies = objects::policies::policies(layout, no_pods, &[], owner);
     let record = Record { state: State::Granted, founding: layout.founding.clone() };
     json!({
         "pods": pods,

@@ -11,7 +11,8 @@ use crate::volume::Order;
 const ZONE: &str = "topology.kubernetes.io/zone";
 
 fn pod(world: &World, node: i32) -> Value {
-    crate::objects::pod::pod(&world.plan().layout.unwrap(), NodeId(node), &Order::Inspect, &OwnerReference::default())
+    let layout = world.plan().layout.unwrap();
+    json!(crate::objects::pod::pod(&layout, NodeId(node), &Order::Inspect, &OwnerReference::default()))
 }
 
 fn over_zones(world: &World, node: i32) -> Vec<Value> {

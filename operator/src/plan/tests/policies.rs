@@ -3,19 +3,21 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::networking::v1::NetworkPolicyIngressRule;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kraftd_wire::NodeId;
 use kube::core::Selector;
 use serde_json::{Value, json};
 
 use super::world::World;
-use crate::objects::network::{node_port_changed, services};
+use crate::objects::maintained::Maintained;
+use crate::objects::network::{services, with_any_node_port};
 use crate::objects::policies::policies;
 use crate::volume::Order;
 
 fn specs(world: &World, pods: &BTreeMap<NodeId, Pod>) -> Vec<Value> {
-    let policies = policies(&world.plan().layout.unwrap(), pods, &Value::Null, &OwnerReference::default());
-    policies.into_iter().map(|mut policy| policy["spec"].take()).collect()
+    let policies = policies(&world.plan().layout.unwrap(), pods, &[], &OwnerReference::default());
+    policies.into_iter().map(|policy| policy.to_patch()["spec"].take()).collect()
 }
 
 /// The `from` of each rule that names the port. Null admits everyone.
@@ -94,7 +96,7 @@ fn only_nodes_that_another_policy_confines_get_an_egress_policy() {
 fn pod_of(world: &World, broker: i32) -> (NodeId, Pod) {
     let layout = world.plan().layout.unwrap();
     let pod = crate::objects::pod::pod(&layout, NodeId(broker), &Order::Inspect, &OwnerReference::default());
-    (NodeId(broker), serde_json::from_value(json!({"metadata": pod["metadata"]})).unwrap())
+    (NodeId(broker), pod)
 }
 
 #[test]
@@ -103,16 +105,17 @@ fn a_listener_that_gets_a_login_admits_nobody_new_until_every_broker_asks_for_it
     let shop = json!([{"namespaceSelector": {"matchLabels": {"team": "shop"}}}]);
     for (old, login) in [(json!({}), "Scram"), (json!({"tls": {}, "networkPolicyPeers": shop}), "Tls")] {
         let before = with_listener(old);
-        let in_force = specs(&before, &BTreeMap::new()).remove(0);
+        let mut in_force = policies(&before.plan().layout.unwrap(), &BTreeMap::new(), &[], owner);
+        let in_force = in_force.remove(0).spec.unwrap().ingress.unwrap();
         let listener =
             json!({"name": "new", "port": 9092, "type": "LoadBalancer", "tls": {}, "authentication": {"type": login}});
         let after = World::new(json!({"replicas": 3, "listeners": [listener]}));
         let layout = after.plan().layout.unwrap();
-        let from = |pods: &BTreeMap<NodeId, Pod>, in_force: &Value| {
-            policies(&layout, pods, in_force, owner)[0]["spec"]["ingress"][2]["from"].clone()
+        let from = |pods: &BTreeMap<NodeId, Pod>, in_force: &[NetworkPolicyIngressRule]| {
+            policies(&layout, pods, in_force, owner)[0].to_patch()["spec"]["ingress"][2]["from"].clone()
         };
         let leading_in = |pods: &BTreeMap<NodeId, Pod>| {
-            let mut all = services(&layout, &after.observe(), pods, owner);
+            let mut all = Vec::from_iter(services(&layout, &after.observe(), pods, owner).iter().map(|it| json!(it)));
             all.retain(|it| it["spec"]["type"] == "LoadBalancer");
             assert_eq!(all.len(), 4);
             all.retain(|it| it["spec"]["ports"][0]["targetPort"] == 9092);
@@ -121,7 +124,7 @@ fn a_listener_that_gets_a_login_admits_nobody_new_until_every_broker_asks_for_it
 
         let mut pods = BTreeMap::from([pod_of(&before, 0), pod_of(&after, 1), pod_of(&before, 2)]);
         assert_eq!(json!([from(&pods, &in_force)]), json!(admitted(&before, 9092)));
-        assert_eq!(from(&pods, &Value::Null), json!([{"podSelector": {}, "namespaceSelector": null}]));
+        assert_eq!(from(&pods, &[]), json!([{"podSelector": {}, "namespaceSelector": null}]));
         assert_eq!(leading_in(&pods), json!(["demo-broker-1-new"]));
 
         pods.extend([pod_of(&after, 0), pod_of(&after, 2)]);
@@ -133,7 +136,11 @@ fn a_listener_that_gets_a_login_admits_nobody_new_until_every_broker_asks_for_it
 #[test]
 fn a_changed_node_port_is_told_with_its_service_and_the_former_port() {
     let world = with_listener(json!({"type": "NodePort", "bootstrapNodePort": 30001}));
-    let all = services(&world.plan().layout.unwrap(), &world.observe(), &BTreeMap::new(), &OwnerReference::default());
-    let message = node_port_changed(&all[0]).message;
+    let mut layout = world.plan().layout.unwrap();
+    let all = services(&layout, &world.observe(), &BTreeMap::new(), &OwnerReference::default());
+    layout.spec.listeners[0].bootstrap_node_port = None;
+    let taken = json!({"code": 422, "message": "spec.ports[0].nodePort: provided port is already allocated"});
+    let refusal = kube::Error::Api(serde_json::from_value(taken).unwrap());
+    let message = with_any_node_port(&layout, &all[0], &refusal).unwrap().1.message;
     assert!(message.contains("demo-bootstrap-clients") && message.contains("30001"), "{message}");
 }
