@@ -38,6 +38,8 @@ pub struct Layout {
     /// The nodes whose claims have their disks.
     pub bound: BTreeSet<NodeId>,
     pub site: Site,
+    /// Brokers run with no listener for clients, since deleted users are still to be removed.
+    pub closed: bool,
 }
 
 const SECRET_ENDINGS: [&str; 4] = [".password", ".secret", "sasl.jaas.config", "ssl.keystore.key"];

@@ -19,9 +19,18 @@ const NODE_USER: &str = "kraftd:node";
 const SESSION: (&str, &str) = ("connections.max.reauth.ms", "600000");
 
 impl Layout {
-    /// The listeners that a node serves clients on.
+    /// The listeners that a node has Services and certificates for.
     pub fn client_listeners(&self, node: NodeId) -> &[Listener] {
         if Pool::of(node) == Pool::Broker { &self.spec.listeners } else { &[] }
+    }
+
+    pub fn is_closed(&self, node: NodeId) -> bool {
+        self.closed && Pool::of(node) == Pool::Broker
+    }
+
+    /// The listeners for clients that a node's process listens on.
+    pub fn open_listeners(&self, node: NodeId) -> &[Listener] {
+        if self.is_closed(node) { &[] } else { self.client_listeners(node) }
     }
 
     /// The names and ports of the listeners that a node serves other nodes on.
@@ -32,7 +41,7 @@ impl Layout {
 
     /// The names and ports of all of a node's listeners.
     pub fn ports(&self, node: NodeId) -> Vec<(&str, u16)> {
-        let mut ports: Vec<_> = self.client_listeners(node).iter().map(|it| (&*it.name, it.port)).collect();
+        let mut ports: Vec<_> = self.open_listeners(node).iter().map(|it| (&*it.name, it.port)).collect();
         for port in self.node_ports(node) {
             ports.push(port);
         }
@@ -41,7 +50,7 @@ impl Layout {
 
     /// Whether the node advertises an address that is not its own Service's, and so is told it with its order.
     pub fn advertises_elsewhere(&self, node: NodeId) -> bool {
-        self.client_listeners(node).iter().any(|listener| {
+        self.open_listeners(node).iter().any(|listener| {
             let overridden = listener.advertised_host.is_some() || listener.first_advertised_port.is_some();
             overridden || listener.kind != ListenerType::Internal
         })
@@ -69,7 +78,7 @@ impl Layout {
     /// A node's `advertised.listeners`, or the listener that has no address yet.
     pub fn advertised(&self, node: NodeId, observed: &Observed) -> Result<String, &Listener> {
         let mut entries = Vec::new();
-        for listener in self.client_listeners(node) {
+        for listener in self.open_listeners(node) {
             entries.push(entry(&listener.name, self.address(node, listener, observed).ok_or(listener)?));
         }
         entries.extend(self.node_ports(node).map(|(name, port)| entry(name, self.names.endpoint(node, port))));
@@ -149,7 +158,7 @@ impl Layout {
             protocols.push("REPLICATION:SSL".to_owned());
             secure_for_nodes("replication", true, properties);
         }
-        for listener in self.client_listeners(node) {
+        for listener in self.open_listeners(node) {
             protocols.push(format!("{}:{}", listener.name.to_uppercase(), secure_for_clients(listener, properties)));
         }
         properties.set("listener.security.protocol.map", protocols.join(","));

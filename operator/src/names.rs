@@ -48,6 +48,8 @@ pub mod annotation {
     pub const TOPIC_ID: &str = "kraftd.io/topic-id";
     /// On a pod: its [`crate::volume::Order`].
     pub const ORDER: &str = "kraftd.io/order";
+    /// On a broker's pod: it has no listener for clients, since deleted users are still to be removed.
+    pub const CLOSED: &str = "kraftd.io/closed-to-clients";
     /// On a pod: when it was last told to serve.
     pub const RELEASED_AT: &str = "kraftd.io/released-at";
     /// On a pod: when its Secret last changed. Any change of a pod makes the kubelet refresh its files.
@@ -154,6 +156,11 @@ impl Names {
     /// The Secret with the `ca.crt` that clients trust.
     pub fn public_ca(&self) -> String {
         format!("{}-ca", self.cluster)
+    }
+
+    /// The Secret that lists the users who were deleted while the cluster was gone or stopped.
+    pub fn removed_users(&self) -> String {
+        format!("{}-removed-users", self.cluster)
     }
 
     pub fn endpoint(&self, node: NodeId, port: u16) -> Endpoint {

@@ -27,7 +27,7 @@ use crate::names::{Labels, Names, OPERATOR, label};
 use crate::observe::kafka::{self, Caller};
 use crate::observe::kubernetes::Objects;
 use crate::observe::lookout::Lookout;
-use crate::observe::{Observed, Refusal, disks, site, trial};
+use crate::observe::{Observed, Refusal, disks, removals, site, trial};
 use crate::plan::{self, Defaults, Note, Plan};
 use crate::site::{Platform, Site};
 use crate::volume::Order;
@@ -269,7 +269,18 @@ async fn observe(
     if let (true, Ok(caller), Ok(metadata)) = (moves, caller, &mut metadata) {
         metadata.disks = disks::survey(caller, &metadata.unfenced).await;
     }
-    Observed { volumes, exposures: objects.exposures(now), site, pods, quorum, metadata, soundings, refusal: None }
+    let removals = removals::pending(client, &Names::of(cluster), &pods).await;
+    Observed {
+        removals,
+        volumes,
+        exposures: objects.exposures(now),
+        site,
+        pods,
+        quorum,
+        metadata,
+        soundings,
+        refusal: None,
+    }
 }
 
 fn new_cluster_id() -> String {

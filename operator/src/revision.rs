@@ -50,7 +50,7 @@ impl Revision {
         let needs_restart: BTreeMap<_, _> = config.iter().filter(|(key, _)| !changes_at_run_time(key)).collect();
         // The rest of a listener is in its Services, its certificate and the pod's order.
         let shape = |it: &Listener| (it.name.clone(), it.port, it.tls.is_some(), it.credential());
-        let listeners: Vec<_> = layout.client_listeners(node).iter().map(shape).collect();
+        let listeners: Vec<_> = layout.open_listeners(node).iter().map(shape).collect();
         let apache_kafka_image = (layout.engine(node) == Engine::ApacheKafka).then(|| layout.apache_kafka_image());
         let parts = [
             part("image", &layout.image()),

@@ -108,6 +108,9 @@ fn metadata(layout: &Layout, node: NodeId, order: &Order, owner: &OwnerReference
         (annotation::REVISION.to_owned(), annotation_text(&Revision::of(layout, node))),
         (DEFAULT_CONTAINER.to_owned(), MAIN_CONTAINER.to_owned()),
     ]);
+    if layout.is_closed(node) {
+        annotations.insert(annotation::CLOSED.to_owned(), "true".to_owned());
+    }
     ObjectMeta {
         annotations: Some(annotations),
         ..super::metadata(layout.names.pod(node), labels(layout, node), owner)

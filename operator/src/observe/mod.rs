@@ -6,6 +6,7 @@ pub mod kubernetes;
 pub mod lookout;
 mod pod;
 pub mod quantity;
+pub mod removals;
 pub mod site;
 pub mod strays;
 pub mod trial;
@@ -41,6 +42,8 @@ pub struct Observed {
     pub soundings: BTreeMap<NodeId, Sounding>,
     /// Why the API server does not take the pods that the spec gives.
     pub refusal: Option<Refusal>,
+    /// The deleted users that a cluster which serves no client still has, or why that is unknown.
+    pub removals: Result<BTreeSet<String>, String>,
 }
 
 /// What one node knows without the others.
@@ -133,6 +136,8 @@ pub struct Pod {
     /// That node's address. Looked up only for a NodePort listener.
     pub host_address: Option<String>,
     pub voter: bool,
+    /// It was made without its listeners for clients.
+    pub is_closed: bool,
     /// The `controller.quorum.bootstrap.servers` that its next process would read.
     pub bootstrap_servers: Option<String>,
     pub restart_forced: bool,

@@ -68,6 +68,7 @@ pub fn digest_pod(pod: &core::Pod, now: Timestamp) -> Pod {
         host_rack: None,
         host_address: None,
         voter: pod.labels().contains_key(label::VOTER),
+        is_closed: flagged(pod, annotation::CLOSED),
         bootstrap_servers: properties.get(BOOTSTRAP_SERVERS).map(str::to_owned),
         new_disk_asked: flagged(pod, annotation::REPLACE_DISK),
         restart_forced: flagged(pod, annotation::FORCE_RESTART),

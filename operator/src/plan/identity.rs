@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kraftd_api::{Bootstrap, KafkaCluster, KafkaClusterSpec};
 
-use super::{Action, Defaults, Note, Plan, ledger, members, settings};
+use super::{Action, Defaults, Note, Plan, ledger, members, opening, settings};
 use crate::last_good;
 use crate::layout::Layout;
 use crate::names::{Names, Pool, first_few};
@@ -38,6 +38,7 @@ pub fn resolve(
         wanted_voters: BTreeSet::new(),
         bound: observed.volumes.iter().filter(|(_, volume)| volume.bound).map(|(&node, _)| node).collect(),
         site: observed.site.clone(),
+        closed: false,
         founding,
         names,
     };
@@ -62,6 +63,8 @@ pub fn resolve(
     if stage != Stage::Inspecting {
         compare_with_founding(&layout, stage, observed, defaults, plan);
     }
+    // Only now, so that the settings above were checked with their listeners.
+    layout.closed = opening::must_be_closed(&layout.spec, observed);
     Some((layout, stage))
 }
 

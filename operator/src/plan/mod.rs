@@ -11,6 +11,7 @@ mod ledger;
 mod members;
 mod moves;
 mod nodes;
+mod opening;
 mod quorum;
 mod recovery;
 mod retirement;
@@ -215,6 +216,9 @@ pub fn plan(cluster: &KafkaCluster, observed: &Observed, defaults: &Defaults) ->
     let Some((layout, stage)) = resolved else { return plan };
 
     let is_calm = layout.spec.stopped || operate(cluster, &layout, stage, observed, &mut plan);
+    if !layout.spec.stopped {
+        opening::await_removals(&layout, observed, &mut plan);
+    }
     claims::fit(&layout, observed, &mut plan);
     plan.budgets = budgets::budgets(&layout, observed, is_calm, &plan);
     plan.warnings.extend(safety::never_spared(&layout, observed));
@@ -231,6 +235,7 @@ fn operate(cluster: &KafkaCluster, layout: &Layout, stage: Stage, observed: &Obs
     let survey = &Survey::take(layout, observed);
     let settled = safety::settled(layout, observed);
     if stage != Stage::Founded {
+        opening::replace_pods(layout, observed, plan);
         nodes::tend(layout, stage, survey, true, observed, plan);
         roll::roll(layout, observed, &settled, plan);
         return true;
@@ -239,6 +244,7 @@ fn operate(cluster: &KafkaCluster, layout: &Layout, stage: Stage, observed: &Obs
     let may_serve = recovery::recover(survey, Origin::of(cluster, layout, observed), layout, observed, book, plan);
     disks::replace(layout, observed, plan);
     retirement::finish(layout, observed, book, plan);
+    opening::replace_pods(layout, observed, plan);
     nodes::tend(layout, stage, survey, may_serve, observed, plan);
     let changes_voters = may_serve && quorum::reshape(layout, observed, book, plan);
     let deleted = plan.steps.iter().find(|step| step.action == Action::DeleteVolume);
@@ -262,7 +268,10 @@ fn pause(plan: &mut Plan) {
         // It says what deleting the KafkaCluster does, which a pause does not hold back.
         Action::OwnVolume(_) | Action::MarkVolume => true,
         Action::RecordVolume(State::Formed { .. }) => step.why.reason != nodes::REUSING,
-        Action::DeletePod => [nodes::POD_ENDED, roll::FORCED, roll::STOPPING].contains(&step.why.reason),
+        Action::DeletePod => {
+            [nodes::POD_ENDED, opening::OPENING, opening::REMOVING_USERS, roll::FORCED, roll::STOPPING]
+                .contains(&step.why.reason)
+        }
         _ => false,
     };
     if let Some(held) = plan.steps.iter().find(|step| !goes_on(step)) {

@@ -288,6 +288,10 @@ impl Node<'_> {
     }
 
     fn release(&mut self, pod: &Pod, mut order: Order) {
+        // It is about to be replaced.
+        if pod.is_closed != self.layout.is_closed(self.id) {
+            return;
+        }
         let is_compared = self.observed.quorum.is_err() || !self.may_serve;
         if is_compared && (pod.finding.is_none() || pod.phase != Phase::Running) {
             return self.report_phase(pod);

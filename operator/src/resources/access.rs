@@ -34,6 +34,8 @@ pub struct Absent {
     pub obstacle: Obstacle,
     /// Its KafkaCluster has been deleted, so nothing can be removed from it any more.
     pub is_gone: bool,
+    /// Its spec says `stopped`.
+    pub is_stopped: bool,
 }
 
 /// The listener for one kind of user.
@@ -52,13 +54,21 @@ fn no_authority() -> Obstacle {
 impl Cluster {
     pub async fn reach(context: &Context, names: &Names) -> Result<Self, Absent> {
         let client = &context.client;
-        let absent = |obstacle: Obstacle| Absent { obstacle, is_gone: false };
         let api = Api::<KafkaCluster>::namespaced(client.clone(), &names.namespace);
-        let found = api.get_opt(&names.cluster).await.map_err(|error| absent(error.into()))?;
+        let found = api.get_opt(&names.cluster).await.map_err(|error| Absent {
+            obstacle: error.into(),
+            is_gone: false,
+            is_stopped: false,
+        })?;
         let Some(resource) = found.filter(|it| it.metadata.deletion_timestamp.is_none()) else {
             let message = format!("There is no KafkaCluster {} in this namespace.", names.cluster);
-            return Err(Absent { obstacle: Obstacle::passing("ClusterNotFound", message), is_gone: true });
+            return Err(Absent {
+                obstacle: Obstacle::passing("ClusterNotFound", message),
+                is_gone: true,
+                is_stopped: false,
+            });
         };
+        let absent = |obstacle: Obstacle| Absent { obstacle, is_gone: false, is_stopped: resource.spec.stopped };
         let nodes = resource
             .status
             .iter()

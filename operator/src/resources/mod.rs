@@ -154,7 +154,7 @@ async fn serve(context: Arc<Context>, stores: Stores, names: Names, waker: Arc<N
             let mut cluster = Cluster::reach(&context, &names).await;
             let topics = topics::reconcile(&context, &names, &mut cluster, &topics).await;
             let users = known_users.reconcile(&mut cluster, &users).await;
-            // Until they are removed, deleted users can log in to a cluster that is starting.
+            // A cluster that is starting stays closed to clients until its deleted users are removed.
             let is_awaited = !has_resources && cluster.as_ref().is_err_and(|absent| !absent.is_gone);
             busy = topics.is_busy || users.is_busy || is_awaited;
             has_work = has_resources || !cluster.is_err_and(|absent| absent.is_gone);

@@ -1,4 +1,5 @@
-//! The users whose KafkaUsers were deleted while there was no KafkaCluster. A Secret lists them until it returns.
+//! The users whose KafkaUsers were deleted while the cluster was gone or stopped. A Secret lists them, and the cluster
+//! returns closed to clients until that is deleted.
 
 use std::collections::BTreeSet;
 
@@ -10,18 +11,13 @@ use kube::{Api, Client, ResourceExt};
 use super::item::Obstacle;
 use crate::certificates::store;
 use crate::names::Names;
-
-const USERS: &str = "removed-users";
+use crate::observe::removals::{USERS, listed};
 
 pub struct Removals {
     api: Api<Secret>,
     secret: Option<Secret>,
     /// By their names in Kafka.
     pub users: BTreeSet<String>,
-}
-
-fn name(names: &Names) -> String {
-    format!("{}-removed-users", names.cluster)
 }
 
 fn is_namespace_terminating(status: &Status) -> bool {
@@ -31,10 +27,9 @@ fn is_namespace_terminating(status: &Status) -> bool {
 impl Removals {
     pub async fn read(client: &Client, names: &Names) -> Result<Self, Obstacle> {
         let api = Api::<Secret>::namespaced(client.clone(), &names.namespace);
-        let secret = api.get_opt(&name(names)).await?;
-        let list = store::entries(secret.as_ref()).remove(USERS);
-        let users = list.iter().flat_map(|list| list.lines()).map(str::to_owned).collect();
-        Ok(Self { api, secret: secret.filter(|_| list.is_some()), users })
+        let secret = api.get_opt(&names.removed_users()).await?;
+        let users = secret.as_ref().and_then(listed);
+        Ok(Self { api, secret: secret.filter(|_| users.is_some()), users: users.unwrap_or_default() })
     }
 
     /// Adds to the list, unless the cluster has left no claim to return from.
@@ -46,13 +41,15 @@ impl Removals {
         }
         self.users.extend(users);
         let entries = [(USERS.to_owned(), Vec::from_iter(self.users).join("\n"))].into();
-        let wanted = store::shaped(self.secret.as_ref(), &name(names), names, &entries, None);
+        let wanted = store::shaped(self.secret.as_ref(), &names.removed_users(), names, &entries, None);
         match store::put(&self.api, self.secret.as_ref(), wanted).await {
             // The claims go with the namespace.
             Err(kube::Error::Api(status)) if is_namespace_terminating(&status) => Ok(()),
             Err(kube::Error::Api(status)) if status.is_already_exists() => {
-                let message =
-                    format!("The Secret {} is in the way of noting this user's removal. Remove it.", name(names));
+                let message = format!(
+                    "The Secret {} is in the way of noting this user's removal. Remove it.",
+                    names.removed_users()
+                );
                 Err(Obstacle::lasting("NameTaken", message))
             }
             outcome => Ok(outcome.map(drop)?),

@@ -11,6 +11,7 @@ use kraftd_client::Connection;
 use kraftd_wire::ErrorCode;
 use kube::api::{ApiResource, DynamicObject};
 use kube::{Api, ResourceExt};
+use tracing::warn;
 
 use super::access::{Absent, Cluster};
 use super::credential::Proof;
@@ -109,20 +110,33 @@ impl Users {
         let outcome = match cluster {
             Ok(cluster) => self.synchronise(cluster, &mut active, &served).await,
             Err(absent) if absent.is_gone => self.put_off_removals(&mut active).await.and(Err(absent.obstacle.clone())),
+            // They keep their finalizers, since the cluster is there to return.
+            Err(absent) if absent.is_stopped => self.list_deleted(&active).await.and(Err(absent.obstacle.clone())),
             Err(absent) => Err(absent.obstacle.clone()),
         };
         active.iter_mut().for_each(|item| item.note(outcome.clone()));
-        item::report_all(&self.context, &items).await
+        let mut summary = item::report_all(&self.context, &items).await;
+        // A removal that failed may have no resource left to say so, and clients wait for it.
+        if let (Ok(_), Err(obstacle)) = (cluster, outcome) {
+            warn!("cannot keep the users of {}/{}: {}", self.names.namespace, self.names.cluster, obstacle.message);
+            summary.is_busy = true;
+        }
+        summary
     }
 
-    /// With no KafkaCluster, deleted users are let go. Their passwords and ACLs must not return with it.
-    async fn put_off_removals(&self, items: &mut [&mut Item]) -> Result<(), Obstacle> {
+    /// Their passwords and ACLs must not work when the cluster returns.
+    async fn list_deleted(&self, items: &[&mut Item]) -> Result<(), Obstacle> {
         let deleted: Vec<_> = items.iter().filter(|item| item.is_deleted()).map(|item| kafka_name(item)).collect();
         if deleted.is_empty() {
             return Ok(());
         }
         let client = &self.context.client;
-        Removals::read(client, &self.names).await?.add(client, &self.names, deleted).await?;
+        Removals::read(client, &self.names).await?.add(client, &self.names, deleted).await
+    }
+
+    /// With no KafkaCluster, deleted users are let go.
+    async fn put_off_removals(&self, items: &mut [&mut Item]) -> Result<(), Obstacle> {
+        self.list_deleted(items).await?;
         for item in items.iter_mut().filter(|item| item.is_deleted()) {
             self.release(item).await;
         }

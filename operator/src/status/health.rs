@@ -9,6 +9,7 @@ use kraftd_wire::NodeId;
 use super::Verdict;
 use crate::layout::{DEFAULT_FACTOR, Layout, MIN_ISR};
 use crate::names::{Pool, first_few};
+use crate::observe::removals::serves_clients;
 use crate::observe::{CATCH_UP_TIME, Observed, Partition, Phase};
 use crate::plan::Note;
 use crate::plan::safety::majority;
@@ -67,6 +68,10 @@ pub fn available(layout: Option<&Layout>, observed: &Observed, stopped: bool) ->
         _ if let Some(note) = cut_off(observed) => (None, note),
         (Err(why), _) => no("NoQuorum", why.clone()),
         (_, Err(why)) => no("NoBrokers", why.clone()),
+        _ if observed.pods.values().any(|pod| pod.is_closed) && !serves_clients(&observed.pods) => no(
+            "ClosedToClients",
+            "The brokers have no listeners for clients until deleted users are removed".to_owned(),
+        ),
         _ if observed.partitions().any(Partition::is_offline) => {
             no("PartitionsOffline", format!("No leader: {}", those(Partition::is_offline)))
         }

@@ -6,6 +6,7 @@ mod founding;
 mod health;
 mod kafka;
 mod listeners;
+mod opening;
 mod pinned;
 mod pods;
 mod policies;

@@ -11,6 +11,7 @@ use super::kafka::Kafka;
 use crate::layout::{BOOTSTRAP_SERVERS, Layout};
 use crate::names::{Names, Pool};
 use crate::observe::quantity::bytes;
+use crate::observe::removals::serves_clients;
 use crate::observe::{Exposure, Observed, Partition, Phase, Pod, Refusal, Sounding, Volume};
 use crate::plan::{Action, Budget, Defaults, Plan, Request, Step, plan};
 use crate::revision::Revision;
@@ -32,6 +33,8 @@ pub struct World {
     pub pods: BTreeMap<NodeId, Pod>,
     pub exposures: BTreeMap<String, Exposure>,
     pub site: Site,
+    /// What the Secret of deleted users lists.
+    pub removals: Result<BTreeSet<String>, String>,
     pub partitions: Vec<Partition>,
     /// Nodes that run, but do not catch up.
     pub lagging: BTreeSet<NodeId>,
@@ -68,6 +71,7 @@ impl World {
             pods: BTreeMap::new(),
             exposures: BTreeMap::new(),
             site: Site::default(),
+            removals: Ok(BTreeSet::new()),
             partitions: Vec::new(),
             lagging: BTreeSet::new(),
             schedulable: true,
@@ -275,6 +279,7 @@ impl World {
         Observed {
             soundings: answering.map(sounding).collect(),
             refusal: None,
+            removals: if serves_clients(&self.pods) { Ok(BTreeSet::new()) } else { self.removals.clone() },
             volumes: self.volumes.clone(),
             exposures: self.exposures.clone(),
             site: self.site.clone(),
@@ -322,7 +327,8 @@ impl World {
                 let demanded = self.cluster.spec.stopped || self.pod(node.0).restart_forced;
                 let idle = !self.is_ready(node) || self.kafka.leader.is_none() || self.holds_nothing(node);
                 let spare = self.pod(node.0).new_disk_asked && self.pods.keys().all(|&other| self.is_ready(other));
-                assert!(demanded || idle || spare, "{step:?} goes round the budget");
+                let closed = self.pod(node.0).is_closed;
+                assert!(demanded || idle || spare || closed, "{step:?} goes round the budget");
                 self.stop(node);
             }
         }
@@ -346,6 +352,7 @@ impl World {
             host_rack: None,
             host_address: None,
             voter: layout.is_voter(node),
+            is_closed: layout.is_closed(node),
             bootstrap_servers: layout.properties(node).get(BOOTSTRAP_SERVERS).map(str::to_owned),
             restart_forced: false,
             new_disk_asked: false,

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use kraftd_e2e::kubernetes::{
-    Clients, KafkaCluster, Namespace, OPERATOR_NAMESPACE, active_operator, helm, in_time, kubectl, text,
+    Clients, KafkaCluster, Namespace, OPERATOR_NAMESPACE, Prober, active_operator, helm, in_time, kubectl, text,
 };
 use kraftd_e2e::{Port, Process, Scratch, attempt, e2e_dir, eventually, run};
 use serde_json::{Value, json};
@@ -85,19 +85,19 @@ fn a_topic_that_has_vanished_stays_lost_until_a_person_accepts_that_and_new_repl
     assert_eq!(events(&cluster, "orders", "TopicChanged"), ["Changing the replicas to 2"]);
 }
 
-/// Takes from the operator's role the right to see claims, so that every reconcile fails, until it is dropped.
+/// Takes from the operator's role its rights to one resource, until it is dropped.
 struct Blindfold {
     role: String,
     rules: Value,
 }
 
 impl Blindfold {
-    fn put_on() -> Self {
+    fn put_on(resource: &str) -> Self {
         let roles = run(&mut kubectl("get clusterroles -o name"));
         let role = roles.lines().find(|it| it.contains("kraftd") && it.ends_with("-clusters")).unwrap().to_owned();
         let rules = serde_json::from_str(&run(&mut kubectl(&format!("get {role} -o jsonpath={{.rules}}")))).unwrap();
         let blindfold = Self { role, rules };
-        blindfold.grant(&blindfold.rules.to_string().replace("persistentvolumeclaims", "nothing"));
+        blindfold.grant(&blindfold.rules.to_string().replace(resource, "nothing"));
         blindfold
     }
 
@@ -153,13 +153,66 @@ fn a_users_slips_are_named_and_a_clusters_figures_last_until_it_is_deleted() {
     }
 
     let conditions = || samples(&cluster, "kraftd_cluster_condition");
-    let blindfold = Blindfold::put_on();
+    let blindfold = Blindfold::put_on("persistentvolumeclaims");
     run(&mut kubectl(&format!("delete pods --all -n {OPERATOR_NAMESPACE}")));
     run(&mut kubectl(&format!("wait pods --all -n {OPERATOR_NAMESPACE} --for condition=Ready --timeout 2m")));
     in_time("an operator that cannot reconcile has them", || conditions().contains(&"condition=\"Ready\"} 1".into()));
     drop(blindfold);
     cluster.kubectl("delete kfc demo");
     in_time("they go with the cluster", || conditions().is_empty());
+}
+
+#[test]
+fn a_user_who_was_deleted_while_its_cluster_was_gone_or_stopped_never_logs_in_again() {
+    let cluster = KafkaCluster::start(&guarded());
+    let clients = Clients::start(&cluster);
+    let prober = Prober::start(&cluster);
+    let address = cluster.listener("scram");
+    let [ann, eve, joe] = ["ann", "eve", "joe"].map(|name| {
+        add_user(&cluster, name, "Scram");
+        by_password(&cluster, name, "SCRAM-SHA-512")
+    });
+    in_time("the users log in", || [&ann, &eve, &joe].iter().all(|login| logs_in(&clients, &address, login)));
+    let returns_without = |deleted: &[(&str, String)], bring_back: &dyn Fn()| {
+        // Users are kept through the brokers that the status calls ready, so this holds the removal back.
+        let blindfold = Blindfold::put_on("kafkaclusters/status");
+        bring_back();
+        let pod = in_time("the broker serves", || {
+            let is_ready = |pod: &Value| pod["status"]["containerStatuses"][0]["ready"] == true;
+            cluster.pods().into_iter().find(is_ready)
+        });
+        prober.assert_kept_from(&[format!("{}:9093", text(&pod, "/status/podIP"))]);
+        assert!(!logs_in(&clients, &address, deleted));
+        cluster.kubectl("get secret demo-removed-users");
+
+        drop(blindfold);
+        in_time("another user logs in", || logs_in(&clients, &address, &eve));
+        assert!(!logs_in(&clients, &address, deleted));
+        cluster.wait_until_ready();
+        prober.assert_reaches(&format!("{}:9093", text(&cluster.pods()[0], "/status/podIP")));
+    };
+
+    cluster.kubectl("delete kfc demo --cascade=foreground");
+    cluster.kubectl("delete kfu joe --timeout 60s");
+    returns_without(&joe, &|| cluster.apply(&KafkaCluster::manifest("demo", &guarded())));
+
+    cluster.edit(&json!({"stopped": true}));
+    in_time("it has stopped", || cluster.pods().is_empty() && cluster.status()["nodes"][0]["state"] == "Stopped");
+    cluster.kubectl("delete kfu ann --wait=false");
+    cluster.kubectl("wait secret/demo-removed-users --for create --timeout 60s");
+    returns_without(&ann, &|| cluster.edit(&json!({"stopped": false})));
+    assert_eq!(cluster.kubectl("get kfu ann --ignore-not-found"), "");
+}
+
+#[test]
+fn a_users_former_secret_is_deleted_and_its_password_stays() {
+    let cluster = KafkaCluster::start(&guarded());
+    add_user(&cluster, "ann", "Scram");
+    let password = cluster.secret("ann", "password");
+    let spec = json!({"authentication": {"type": "Scram"}, "secretName": "elsewhere"});
+    assert_eq!(apply(&cluster, "KafkaUser", "ann", spec, "Ready")["secretName"], "elsewhere");
+    assert_eq!(cluster.secret("elsewhere", "password"), password);
+    assert_eq!(cluster.kubectl("get secret ann --ignore-not-found"), "");
 }
 
 #[test]

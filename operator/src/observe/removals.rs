@@ -1,0 +1,34 @@
+//! Reads the Secret that lists the users who were deleted while their cluster could not be told.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::core::v1::Secret;
+use kraftd_wire::NodeId;
+use kube::{Api, Client};
+
+use super::{Phase, Pod};
+use crate::apply::explain;
+use crate::names::{Names, Pool};
+
+/// The entry with the users' names in Kafka, one a line.
+pub const USERS: &str = "removed-users";
+
+/// `None` if the Secret is no such list.
+pub fn listed(secret: &Secret) -> Option<BTreeSet<String>> {
+    let list = secret.data.as_ref()?.get(USERS)?;
+    Some(String::from_utf8_lossy(&list.0).lines().map(str::to_owned).collect())
+}
+
+/// Whether clients can get in by any broker.
+pub fn serves_clients(pods: &BTreeMap<NodeId, Pod>) -> bool {
+    pods.iter().any(|(&node, pod)| Pool::of(node) == Pool::Broker && pod.phase == Phase::Ready && !pod.is_closed)
+}
+
+/// The listed users. A cluster that serves clients has them removed as it runs, so for it nothing is read.
+pub async fn pending(client: &Client, names: &Names, pods: &BTreeMap<NodeId, Pod>) -> Result<BTreeSet<String>, String> {
+    if serves_clients(pods) {
+        return Ok(BTreeSet::new());
+    }
+    let secret = Api::<Secret>::namespaced(client.clone(), &names.namespace).get_opt(&names.removed_users()).await;
+    Ok(secret.map_err(|error| explain(&error))?.as_ref().and_then(listed).unwrap_or_default())
+}

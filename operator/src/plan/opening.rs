@@ -1,0 +1,65 @@
+//! Keeps clients out of a returning cluster until the users who were deleted in its absence are removed.
+//!
+//! Only a running cluster can remove a user, and a broker lets in whoever its metadata knows. So the brokers first run
+//! with no listener for clients, and are started again with theirs. That holds for either engine, and needs no
+//! NetworkPolicy to be enforced. A cluster with no such users starts once, as ever.
+
+use kraftd_api::KafkaClusterSpec;
+
+use super::{Action, Note, Plan};
+use crate::layout::Layout;
+use crate::names::{Pool, first_few};
+use crate::observe::{Observed, Phase};
+
+pub const REMOVING_USERS: &str = "RemovingUsers";
+pub const OPENING: &str = "Opening";
+
+/// Whether brokers are to run with no listener for clients.
+pub fn must_be_closed(spec: &KafkaClusterSpec, observed: &Observed) -> bool {
+    let has_logins = spec.listeners.iter().any(|listener| listener.credential().is_some());
+    match &observed.removals {
+        Ok(users) => has_logins && !users.is_empty(),
+        Err(_) => observed.pods.values().any(|pod| pod.is_closed),
+    }
+}
+
+/// Replaces the pods that are closed and should be open, or the reverse. None of them serves a client, so they go
+/// together: a roll would keep the whole cluster closed for as long as one node is missing.
+pub fn replace_pods(layout: &Layout, observed: &Observed, plan: &mut Plan) {
+    if observed.refusal.is_some() {
+        return;
+    }
+    let misfits = observed.pods.iter().filter(|&(&node, pod)| pod.is_closed != layout.is_closed(node));
+    let misfits: Vec<_> = misfits.filter(|&(&node, _)| observed.keeps_volume(node)).collect();
+    // Brokers go before voters, which they need for a controlled shutdown.
+    let brokers_remain = misfits.iter().any(|(_, pod)| !pod.voter && pod.phase != Phase::Terminating { overdue: true });
+    for (&node, pod) in misfits {
+        if matches!(pod.phase, Phase::Terminating { .. }) || plan.touches(node) || pod.voter && brokers_remain {
+            continue;
+        }
+        let name = layout.names.pod(node);
+        if pod.is_closed {
+            plan.step(node, Action::DeletePod, OPENING, format!("Restarting {name} with its listeners for clients"));
+        } else {
+            let why = format!("Replacing {name}, which would let deleted users in");
+            plan.step(node, Action::DeletePod, REMOVING_USERS, why);
+        }
+    }
+}
+
+/// Says what clients wait for. While the list cannot be read, no broker is let serve.
+pub fn await_removals(layout: &Layout, observed: &Observed, plan: &mut Plan) {
+    let list = layout.names.removed_users();
+    let message = match &observed.removals {
+        Ok(_) if !layout.closed => return,
+        Ok(users) => format!(
+            "No client gets in until the deleted users {} are removed. To keep them instead, delete the Secret {list}",
+            first_few(users)
+        ),
+        Err(why) => {
+            plan.steps.retain(|step| !(step.action.lets_serve() && Pool::of(step.node) == Pool::Broker));
+            format!("No broker starts until the Secret {list} is known to list no deleted user: {why}")
+        }
+    };
+    plan.waits.push(Note::new(REMOVING_USERS, message));
+}
