@@ -5,10 +5,11 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use serde_json::Value;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 /// The flags that are passed on to it.
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Kubectl {
     /// As for kubectl
     #[arg(short, long, global = true)]
@@ -45,17 +46,17 @@ impl Kubectl {
         Ok(output.stdout)
     }
 
-    pub fn get(&self, what: &[&str]) -> Result<Value> {
+    pub fn get<T: DeserializeOwned>(&self, what: &[&str]) -> Result<T> {
         serde_json::from_slice(&self.run(&[&["get", "--output=json"], what].concat(), "")?).context("kubectl's output")
+    }
+
+    pub fn list<T: DeserializeOwned>(&self, what: &[&str]) -> Result<Vec<T>> {
+        Ok(self.get::<List<T>>(what)?.items)
     }
 }
 
-/// The string at a JSON pointer; empty if there is none.
-pub fn text<'a>(object: &'a Value, pointer: &str) -> &'a str {
-    object.pointer(pointer).and_then(Value::as_str).unwrap_or_default()
-}
-
-/// The list at a JSON pointer; empty if there is none.
-pub fn list<'a>(object: &'a Value, pointer: &str) -> &'a [Value] {
-    object.pointer(pointer).and_then(Value::as_array).map_or(&[], Vec::as_slice)
+/// kubectl prints every list under the kind `List`, which `k8s-openapi`'s own type refuses.
+#[derive(Deserialize)]
+struct List<T> {
+    items: Vec<T>,
 }

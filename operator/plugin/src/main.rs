@@ -2,6 +2,7 @@
 
 mod cluster;
 mod kubectl;
+mod pod;
 mod restart;
 mod status;
 mod strays;
@@ -13,7 +14,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
-use cluster::Cluster;
+use cluster::{Cluster, Listed, RESOURCE};
 use kubectl::Kubectl;
 
 const TOOLS: &str = "\
@@ -66,8 +67,8 @@ fn main() -> ExitCode {
 }
 
 fn run(scope: &Scope, command: Command) -> Result<ExitCode> {
-    let all = Cluster::all(&scope.kubectl)?;
-    let choose = |all, name: Option<&str>| Cluster::choose(all, name.or(scope.cluster.as_deref()));
+    let all = scope.kubectl.list::<Listed>(&[RESOURCE])?;
+    let choose = |all, name: Option<&str>| Cluster::choose(&scope.kubectl, all, name.or(scope.cluster.as_deref()));
     match command {
         Command::Status(flags) => flags.run(&choose(all, flags.name.as_deref())?),
         Command::Restart(flags) => flags.run(&choose(all, flags.name.as_deref())?, scope.node),
@@ -89,7 +90,8 @@ fn own_flags_first(arguments: impl Iterator<Item = std::ffi::OsString>) -> Vec<S
     });
     let flags = Vec::from_iter(flags.flatten());
     let mut words = arguments.map(|word| word.to_string_lossy().into_owned());
-    let (mut own, mut rest) = (Vec::from_iter(words.next()), Vec::new());
+    let mut own = Vec::from_iter(words.next());
+    let mut rest = Vec::new();
     while let Some(word) = words.next() {
         match word.split_once('=') {
             Some((flag, _)) if flags.iter().any(|own| own == flag) => own.push(word),

@@ -6,11 +6,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::policy::v1::Eviction;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::json;
 
-use crate::cluster::{Cluster, RESOURCE, condition, holds, pod_state};
-use crate::kubectl::text;
-use crate::status::describe;
+use crate::cluster::{Cluster, RESOURCE};
+use crate::pod;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -33,7 +35,7 @@ fn say(line: &str) {
 impl Flags {
     pub fn run(&self, cluster: &Cluster, node: Option<i64>) -> Result<ExitCode> {
         ensure!(node.is_some() || !self.force, "--force needs --node.");
-        ensure!(cluster.object["spec"]["stopped"] != true, "{} is stopped. Set spec.stopped to false.", cluster.name());
+        ensure!(!cluster.spec.stopped, "{} is stopped. Set spec.stopped to false.", cluster.name());
         if let Some(why) = cluster.staleness().filter(|_| cluster.is_current()) {
             bail!("{why} Nothing was restarted.");
         }
@@ -53,14 +55,15 @@ impl Flags {
     }
 
     /// By eviction, which the cluster's disruption budget refuses unless the node can be spared.
-    fn restart_one(&self, cluster: &Cluster, pod: &Value) -> Result<()> {
-        let (name, namespace) = (text(pod, "/metadata/name"), text(pod, "/metadata/namespace"));
+    fn restart_one(&self, cluster: &Cluster, pod: &Pod) -> Result<()> {
+        let name = pod::name(pod);
         if self.force {
             cluster.kubectl.run(&["annotate", "--overwrite", "pod", name, "kraftd.io/force-restart=true"], "")?;
         } else {
-            let path = format!("/api/v1/namespaces/{namespace}/pods/{name}/eviction");
-            let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}});
-            let evicted = cluster.kubectl.run(&["create", "--raw", &path, "--filename=-"], &eviction.to_string());
+            let path = format!("/api/v1/namespaces/{}/pods/{name}/eviction", cluster.namespace());
+            let metadata = ObjectMeta { name: Some(name.to_owned()), ..Default::default() };
+            let eviction = serde_json::to_string(&Eviction { metadata, delete_options: None })?;
+            let evicted = cluster.kubectl.run(&["create", "--raw", &path, "--filename=-"], &eviction);
             evicted.with_context(|| format!("{name} was not restarted. If the cluster cannot spare it, see `kubectl kraftd status`, or add --force"))?;
         }
         say(&format!("Restarting {name}."));
@@ -69,26 +72,25 @@ impl Flags {
 }
 
 /// Prints each step, until the cluster is ready or `old` has a ready successor.
-fn follow(cluster: &Cluster, old: Option<&Value>) -> Result<()> {
+fn follow(cluster: &Cluster, old: Option<&Pod>) -> Result<()> {
     let mut last = String::new();
     loop {
         std::thread::sleep(POLL_INTERVAL);
         let now = cluster.again()?;
         let (is_done, step) = match old {
-            None => (now.is_current() && holds(&now.object, "Ready"), describe(condition(&now.object, "Ready"))),
+            None => (now.is_current() && now.holds("Ready"), now.describe("Ready")),
             Some(old) => {
-                let pod = now.pods()?.into_iter().find(|pod| pod["metadata"]["name"] == old["metadata"]["name"]);
-                let is_done =
-                    pod.iter().any(|it| it["metadata"]["uid"] != old["metadata"]["uid"] && holds(it, "Ready"));
-                (is_done, format!("The pod is {}.", pod.as_ref().map_or("gone", pod_state)))
+                let pod = now.pods()?.into_iter().find(|pod| pod.metadata.name == old.metadata.name);
+                let is_done = pod.iter().any(|it| it.metadata.uid != old.metadata.uid && pod::is_ready(it));
+                (is_done, format!("The pod is {}.", pod.as_ref().map_or("gone", pod::state)))
             }
         };
         if is_done {
             say("Done.");
             return Ok(());
         }
-        if now.is_current() && holds(&now.object, "Stalled") {
-            bail!("The operator needs a person. {}", describe(condition(&now.object, "Stalled")));
+        if now.is_current() && now.holds("Stalled") {
+            bail!("The operator needs a person. {}", now.describe("Stalled"));
         }
         if now.is_current() && step != last {
             say(&step);

@@ -5,10 +5,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
+use k8s_openapi::api::core::v1::Pod;
+use kraftd_api::{KafkaClusterStatus, PartitionCounts};
 use serde_json::{Value, json};
 
-use crate::cluster::{Cluster, condition, holds, pod_state};
-use crate::kubectl::{list, text};
+use crate::cluster::Cluster;
+use crate::pod;
 
 /// The conditions that are good news when they are true.
 const GOOD: [&str; 3] = ["Ready", "Available", "QuorumHealthy"];
@@ -30,12 +32,13 @@ enum Output {
 
 impl Flags {
     pub fn run(&self, cluster: &Cluster) -> Result<ExitCode> {
-        let (pods, staleness) = (cluster.pods()?, cluster.staleness());
+        let pods = cluster.pods()?;
+        let staleness = cluster.staleness();
         let report = match self.output {
-            Output::Table => screen(&cluster.object, &pods, staleness),
+            Output::Table => screen(cluster, &pods, staleness),
             Output::Json => {
-                let pods = Value::from_iter(pods.iter().map(|pod| (text(pod, "/metadata/name"), pod_state(pod))));
-                let status = &cluster.object["status"];
+                let pods = Value::from_iter(pods.iter().map(|pod| (pod::name(pod), pod::state(pod))));
+                let status = &cluster.written_status;
                 format!("{:#}", json!({"name": cluster.name(), "status": status, "pods": pods, "stale": staleness}))
             }
         };
@@ -45,105 +48,88 @@ impl Flags {
 }
 
 /// What a person must act on that only Kubernetes knows.
-pub fn troubles(cluster: &Cluster, pods: &[Value]) -> Vec<String> {
-    let strays = crate::strays::warning(&cluster.object);
-    cluster.staleness().map(str::to_owned).into_iter().chain(cause(&cluster.object, pods)).chain(strays).collect()
+pub fn troubles(cluster: &Cluster, pods: &[Pod]) -> Vec<String> {
+    let strays = crate::strays::warning(&cluster.status);
+    cluster.staleness().map(str::to_owned).into_iter().chain(cause(cluster, pods)).chain(strays).collect()
 }
 
 /// The operator's own account, which has the cause, and then the unwell pods that it does not name.
-fn cause(cluster: &Value, pods: &[Value]) -> Vec<String> {
-    let unwell = Vec::from_iter(pods.iter().filter(|pod| pod_state(pod) != "Running"));
-    let account = if holds(cluster, "Stalled") {
-        Some(format!("The operator needs a person. {}", describe(condition(cluster, "Stalled"))))
+fn cause(cluster: &Cluster, pods: &[Pod]) -> Vec<String> {
+    let unwell = Vec::from_iter(pods.iter().filter(|pod| pod::state(pod) != "Running"));
+    let account = if cluster.holds("Stalled") {
+        Some(format!("The operator needs a person. {}", cluster.describe("Stalled")))
     } else {
-        let waits = holds(cluster, "Reconciling") && !unwell.is_empty();
-        waits.then(|| format!("The operator is at work. {}", describe(condition(cluster, "Reconciling"))))
+        let waits = cluster.holds("Reconciling") && !unwell.is_empty();
+        waits.then(|| format!("The operator is at work. {}", cluster.describe("Reconciling")))
     };
     let words = Vec::from_iter(account.iter().flat_map(|it| it.split([' ', ',', '.', ':'])));
-    let others = unwell.iter().map(|pod| (text(pod, "/metadata/name"), pod_state(pod)));
+    let others = unwell.iter().map(|pod| (pod::name(pod), pod::state(pod)));
     let others = others.filter(|(name, _)| !words.contains(name));
     let others = others.map(|(name, state)| format!("The pod {name} is {state}. See `kubectl describe pod {name}`."));
     account.clone().into_iter().chain(others).collect()
 }
 
-pub fn describe(condition: &Value) -> String {
-    format!("{}: {}", text(condition, "/reason"), text(condition, "/message"))
+fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "-".to_owned(), |value| value.to_string())
 }
 
-fn plain(value: &Value) -> String {
-    match value {
-        Value::Null => "-".to_owned(),
-        Value::String(text) => text.clone(),
-        Value::Array(items) => Vec::from_iter(items.iter().map(plain)).join(","),
-        other => other.to_string(),
-    }
-}
-
-fn screen(cluster: &Value, pods: &[Value], staleness: Option<&str>) -> String {
-    let status = &cluster["status"];
-    let (quorum, partitions) = (&status["quorum"], &status["partitions"]);
-    let name = format!("{}/{}", text(cluster, "/metadata/namespace"), text(cluster, "/metadata/name"));
-    let yes = |kind| format!("{}{kind}", if holds(cluster, kind) { "" } else { "NOT " });
+fn screen(cluster: &Cluster, pods: &[Pod], staleness: Option<&str>) -> String {
+    let status = &cluster.status;
+    let name = format!("{}/{}", cluster.namespace(), cluster.name());
+    let id = or_dash(status.cluster_id.as_ref());
+    let yes = |kind| format!("{}{kind}", if cluster.holds(kind) { "" } else { "NOT " });
     let mut lines = Vec::from_iter(staleness.map(|why| ("WARNING", why.to_owned())));
-    lines
-        .push(("Cluster", format!("{name} ({}): {}, {}", plain(&status["clusterId"]), yes("Available"), yes("Ready"))));
-    lines.push((
-        "Brokers",
-        format!("{} of {} serve", plain(&status["readyReplicas"]), plain(&cluster["spec"]["replicas"])),
-    ));
-    lines.push((
-        "Quorum",
-        match quorum {
-            Value::Null => "no leader".to_owned(),
-            _ => format!("{} leads the voters {}", quorum["leaderId"], plain(&quorum["voters"])),
-        },
-    ));
-    lines.push((
-        "Partitions",
-        match ["total", "underReplicated", "underMinIsr", "offline"].map(|it| &partitions[it]) {
-            [Value::Null, ..] => "unknown".to_owned(),
-            [all, under, short, offline] => {
-                format!("{all}: {under} under-replicated, {short} under min ISR, {offline} offline")
-            }
-        },
-    ));
-    for listener in list(status, "/listeners") {
-        lines.push(("Listener", format!("{} at {}", text(listener, "/name"), text(listener, "/bootstrapServers"))));
+    lines.extend([
+        ("Cluster", format!("{name} ({id}): {}, {}", yes("Available"), yes("Ready"))),
+        ("Brokers", format!("{} of {} serve", or_dash(status.ready_replicas), cluster.spec.replicas)),
+        ("Quorum", quorum(status)),
+        ("Partitions", partitions(status)),
+    ]);
+    lines.extend(status.listeners.iter().map(|it| ("Listener", format!("{} at {}", it.name, it.bootstrap_servers))));
+    let mut busy = ["Stalled", "Reconciling"].into_iter().filter(|kind| cluster.holds(kind)).peekable();
+    if busy.peek().is_none() {
+        lines.push(("Operator", "waits for nothing".to_owned()));
     }
-    let busy = ["Stalled", "Reconciling"].into_iter().filter(|kind| holds(cluster, kind));
-    let busy = Vec::from_iter(busy.map(|kind| format!("{kind}. {}", describe(condition(cluster, kind)))));
-    lines.extend(
-        if busy.is_empty() { vec!["waits for nothing".to_owned()] } else { busy }
-            .into_iter()
-            .map(|it| ("Operator", it)),
-    );
-    for it in list(status, "/conditions") {
-        let kind = text(it, "/type");
+    lines.extend(busy.map(|kind| ("Operator", format!("{kind}. {}", cluster.describe(kind)))));
+    for condition in &status.conditions {
+        let kind = condition.type_.as_str();
         let usual = if GOOD.contains(&kind) { "True" } else { "False" };
-        if it["status"] != usual && !["Ready", "Stalled", "Reconciling"].contains(&kind) {
-            lines.push(("Condition", format!("{kind} is {}. {}", text(it, "/status"), describe(it))));
+        if condition.status != usual && !["Ready", "Stalled", "Reconciling"].contains(&kind) {
+            lines.push(("Condition", format!("{kind} is {}. {}", condition.status, cluster.describe(kind))));
         }
     }
-    lines.extend(list(status, "/warnings").iter().map(|warning| ("Warning", plain(warning))));
+    lines.extend(status.warnings.iter().map(|warning| ("Warning", warning.clone())));
     let lines = Vec::from_iter(lines.iter().map(|(label, text)| format!("{label:12}{text}")));
     format!("{}\n\n{}", lines.join("\n"), nodes(status, pods))
 }
 
-fn nodes(status: &Value, pods: &[Value]) -> String {
+fn quorum(status: &KafkaClusterStatus) -> String {
+    let Some(quorum) = &status.quorum else { return "no leader".to_owned() };
+    let voters = Vec::from_iter(quorum.voters.iter().map(i32::to_string));
+    format!("{} leads the voters {}", quorum.leader_id, voters.join(","))
+}
+
+fn partitions(status: &KafkaClusterStatus) -> String {
+    let Some(PartitionCounts { total, under_replicated, under_min_isr, offline }) = &status.partitions else {
+        return "unknown".to_owned();
+    };
+    format!("{total}: {under_replicated} under-replicated, {under_min_isr} under min ISR, {offline} offline")
+}
+
+fn nodes(status: &KafkaClusterStatus, pods: &[Pod]) -> String {
     let mut rows = vec![["NODE", "ROLES", "STATE", "POD", "POD-STATE", "RESTARTS", "RACK", "HOST"].map(str::to_owned)];
-    for node in list(status, "/nodes") {
-        let pod = pods.iter().find(|pod| pod["metadata"]["name"] == node["pod"]);
-        let leads = if node["id"] == status["quorum"]["leaderId"] { " (leader)" } else { "" };
-        let restarts = pod.iter().flat_map(|pod| list(pod, "/status/containerStatuses"));
+    for node in &status.nodes {
+        let pod = pods.iter().find(|pod| pod::name(pod) == node.pod);
+        let leads = status.quorum.as_ref().is_some_and(|quorum| quorum.leader_id == node.id);
         rows.push([
-            plain(&node["id"]),
-            plain(&node["roles"]) + leads,
-            plain(&node["state"]),
-            plain(&node["pod"]),
-            pod.map_or("Missing", pod_state).to_owned(),
-            restarts.filter_map(|container| container["restartCount"].as_u64()).sum::<u64>().to_string(),
-            plain(&node["rack"]),
-            plain(pod.map_or(&Value::Null, |pod| &pod["spec"]["nodeName"])),
+            node.id.to_string(),
+            node.roles.join(",") + if leads { " (leader)" } else { "" },
+            format!("{:?}", node.state),
+            node.pod.clone(),
+            pod.map_or("Missing", pod::state).to_owned(),
+            pod.map_or(0, pod::restarts).to_string(),
+            or_dash(node.rack.as_ref()),
+            or_dash(pod.and_then(pod::host)),
         ]);
     }
     let width = |column: usize| rows.iter().map(|row| row[column].len()).max().unwrap_or(0) + 2;
@@ -154,13 +140,39 @@ fn nodes(status: &Value, pods: &[Value]) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::kubectl::Kubectl;
+
+    fn with_status(kubectl: &Kubectl, status: Value) -> Result<Cluster<'_>> {
+        let spec = json!({"replicas": 2, "engine": "Unheard"});
+        let listed = json!({"metadata": {"namespace": "n", "name": "demo"}, "spec": spec, "status": status});
+        Cluster::read(kubectl, serde_json::from_value(listed).unwrap())
+    }
+
+    fn condition(kind: &str, status: &str, reason: &str, message: &str) -> Value {
+        let since = "1970-01-01T00:00:00Z";
+        json!({"type": kind, "status": status, "reason": reason, "message": message, "lastTransitionTime": since})
+    }
+
+    fn running(name: &str, containers: Value) -> Pod {
+        let status = json!({"phase": "Running", "containerStatuses": containers});
+        serde_json::from_value(json!({"metadata": {"name": name}, "status": status})).unwrap()
+    }
+
+    #[test]
+    fn a_status_may_be_missing_or_have_new_fields_and_one_that_cannot_be_read_names_the_way_out() {
+        let kubectl = &Kubectl::default();
+        assert!(!with_status(kubectl, Value::Null).unwrap().holds("Ready"));
+        assert_eq!(with_status(kubectl, json!({"pools": 1})).unwrap().written_status["pools"], 1);
+        let unheard = json!({"nodes": [{"id": 0, "roles": [], "pod": "p0", "state": "Unheard"}]});
+        assert!(with_status(kubectl, unheard).err().unwrap().to_string().contains("Install the plugin"));
+    }
 
     #[test]
     fn the_doctor_names_a_pods_cause_once() {
-        let stall = json!({"type": "Stalled", "status": "True", "reason": "OutOfMemory", "message": "p1 was killed"});
-        let pods = ["p1", "p10"].map(|name| json!({"metadata": {"name": name}, "status": {"phase": "Running"}}));
+        let status = json!({"conditions": [condition("Stalled", "True", "OutOfMemory", "p1 was killed")]});
+        let pods = ["p1", "p10"].map(|name| running(name, json!([])));
         assert_eq!(
-            cause(&json!({"status": {"conditions": [stall]}}), &pods),
+            cause(&with_status(&Kubectl::default(), status).unwrap(), &pods),
             [
                 "The operator needs a person. OutOfMemory: p1 was killed",
                 "The pod p10 is NotReady. See `kubectl describe pod p10`."
@@ -170,16 +182,19 @@ mod tests {
 
     #[test]
     fn a_cluster_in_trouble_shows_why_and_what_the_operator_waits_for() {
-        let condition =
-            |kind, status, reason| json!({"type": kind, "status": status, "reason": reason, "message": "m"});
-        let cluster = json!({"metadata": {"namespace": "n", "name": "demo"}, "spec": {"replicas": 2}, "status": {
+        let status = json!({
             "clusterId": "ID",
             "readyReplicas": 0,
-            "nodes": [{"id": 0, "roles": ["broker"], "state": "Down", "pod": "p0"}, {"id": 1, "pod": "p1"}],
-            "conditions": [condition("Available", "False", "NoQuorum"), condition("Stalled", "True", "PodFailing")],
-        }});
-        let crashing = json!({"restartCount": 4, "state": {"waiting": {"reason": "CrashLoopBackOff"}}});
-        let pod = json!({"metadata": {"name": "p0"}, "status": {"phase": "Running", "containerStatuses": [crashing]}});
+            "nodes": [
+                {"id": 0, "roles": ["broker"], "state": "Down", "pod": "p0"},
+                {"id": 1, "roles": ["broker"], "state": "Down", "pod": "p1"},
+            ],
+            "conditions": [
+                condition("Available", "False", "NoQuorum", "m"),
+                condition("Stalled", "True", "PodFailing", "m"),
+            ],
+        });
+        let pod = running("p0", json!([{"restartCount": 4, "state": {"waiting": {"reason": "CrashLoopBackOff"}}}]));
         let expected = "\
 Cluster     n/demo (ID): NOT Available, NOT Ready
 Brokers     0 of 2 serve
@@ -190,7 +205,7 @@ Condition   Available is False. NoQuorum: m
 
 NODE  ROLES   STATE  POD  POD-STATE         RESTARTS  RACK  HOST
 0     broker  Down   p0   CrashLoopBackOff  4         -     -
-1     -       -      p1   Missing           0         -     -";
-        assert_eq!(screen(&cluster, &[pod], None), expected);
+1     broker  Down   p1   Missing           0         -     -";
+        assert_eq!(screen(&with_status(&Kubectl::default(), status).unwrap(), &[pod], None), expected);
     }
 }

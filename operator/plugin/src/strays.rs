@@ -4,14 +4,14 @@ use std::io::Write;
 use std::process::{ExitCode, Stdio};
 
 use anyhow::{Context, Result};
-use serde_json::Value;
+use kraftd_api::{KafkaClusterStatus, NodeStatus};
 
 use crate::cluster::Cluster;
-use crate::kubectl::{list, text};
+use crate::pod;
 use crate::tool::CONTAINER;
 
 pub fn run(cluster: &Cluster, node: Option<i64>, mut words: Vec<String>) -> Result<ExitCode> {
-    let brokers = brokers(&cluster.object);
+    let brokers = brokers(&cluster.status);
     let mut lists = Vec::new();
     if words.iter().any(|word| word.trim_start_matches("--") == "restore") {
         words.push("--lists=-".to_owned());
@@ -23,7 +23,7 @@ pub fn run(cluster: &Cluster, node: Option<i64>, mut words: Vec<String>) -> Resu
         }
     }
     let chosen = node.map(|node| cluster.pod(node)).transpose()?;
-    let pods = chosen.as_ref().map_or(brokers, |pod| vec![text(pod, "/metadata/name")]);
+    let pods = chosen.as_ref().map_or(brokers, |pod| vec![pod::name(pod)]);
     anyhow::ensure!(!pods.is_empty(), "The cluster has no brokers yet. `kubectl kraftd status` says why.");
     let mut exit = ExitCode::SUCCESS;
     for pod in pods {
@@ -40,13 +40,13 @@ pub fn run(cluster: &Cluster, node: Option<i64>, mut words: Vec<String>) -> Resu
 }
 
 /// The names of their pods, also of those that are missing.
-fn brokers(cluster: &Value) -> Vec<&str> {
-    let is_broker = |node: &&Value| list(node, "/roles").iter().any(|role| role == "broker");
-    list(cluster, "/status/nodes").iter().filter(is_broker).map(|node| text(node, "/pod")).collect()
+fn brokers(status: &KafkaClusterStatus) -> Vec<&str> {
+    let is_broker = |node: &&NodeStatus| node.roles.iter().any(|role| role == "broker");
+    status.nodes.iter().filter(is_broker).map(|node| node.pod.as_str()).collect()
 }
 
 /// The operator's warning about strays, if it has one.
-pub fn warning(cluster: &Value) -> Option<String> {
-    let mut warnings = list(cluster, "/status/warnings").iter().filter_map(Value::as_str);
-    warnings.find(|warning| warning.contains("kubectl kraftd strays")).map(|warning| format!("{warning}."))
+pub fn warning(status: &KafkaClusterStatus) -> Option<String> {
+    let warning = status.warnings.iter().find(|warning| warning.contains("kubectl kraftd strays"))?;
+    Some(format!("{warning}."))
 }

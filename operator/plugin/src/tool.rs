@@ -5,10 +5,9 @@ use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
 
-use crate::cluster::{Cluster, holds};
-use crate::kubectl::{list, text};
+use crate::cluster::Cluster;
+use crate::pod;
 use crate::status::troubles;
 
 /// The container that has the binary and the node's credentials, whichever engine the node runs.
@@ -28,12 +27,12 @@ pub fn run(cluster: &Cluster, node: Option<i64>, mut words: Vec<String>) -> Resu
     }
     let pod = pods
         .iter()
-        .filter(|pod| can_run(pod))
-        .min_by_key(|pod| (!holds(pod, "Ready"), text(pod, "/metadata/labels/kraftd.io~1pool") != "broker"));
+        .filter(|pod| pod::runs(pod, CONTAINER))
+        .min_by_key(|pod| (!pod::is_ready(pod), !pod::is_broker(pod)));
     let pod = pod.context("There is no running pod to ask from. `kubectl kraftd status` says why.")?;
 
     let mut command = cluster.kubectl.command();
-    command.args(["exec", text(pod, "/metadata/name"), "--container", CONTAINER]);
+    command.args(["exec", pod::name(pod), "--container", CONTAINER]);
     let file = take_file(&mut words);
     if file.is_some() || ["produce", "console-producer", "metadata-shell"].contains(&tool.as_str()) {
         command.arg("--stdin");
@@ -48,12 +47,6 @@ pub fn run(cluster: &Cluster, node: Option<i64>, mut words: Vec<String>) -> Resu
     let status = command.args(["--", "kraftd"]).args(words).status().context("cannot run kubectl")?;
     let code = status.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(1);
     Ok(code.max(u8::from(!troubles.is_empty())).into())
-}
-
-fn can_run(pod: &Value) -> bool {
-    let runs = |container: &Value| container["name"] == CONTAINER && container["state"]["running"].is_object();
-    let containers = list(pod, "/status/containerStatuses").iter().chain(list(pod, "/status/initContainerStatuses"));
-    pod["metadata"]["deletionTimestamp"].is_null() && containers.into_iter().any(runs)
 }
 
 /// Puts `-` in the place of a local file's name, and gives the name.
