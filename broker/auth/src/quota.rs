@@ -88,12 +88,12 @@ impl Quotas {
 
 /// What each account has used, as the time until which its rate has been spent.
 #[derive(Debug, Default)]
-pub struct Ledger {
+pub struct Usage {
     spent_until: BTreeMap<Account, Instant>,
     size_after_sweep: usize,
 }
 
-impl Ledger {
+impl Usage {
     /// Charges `amount`, and gives how long the client must wait to be back within `rate`.
     pub fn charge(&mut self, account: Account, amount: f64, rate: f64, now: Instant) -> Duration {
         // Clients choose their own ids, so accounts that owe nothing must not pile up.
@@ -148,9 +148,9 @@ mod tests {
     fn a_client_that_waits_as_told_sends_at_its_rate() {
         let (account, rate) =
             Quotas::from_iter(&[quota(&[(USER, None)], 1000.0)]).find(Kind::ProducedBytes, "a", "").unwrap();
-        let mut ledger = Ledger::default();
+        let mut usage = Usage::default();
         let start = Instant::ZERO + Duration::from_secs(100);
-        let end = (0..100).fold(start, |now, _| now + ledger.charge(account.clone(), 500.0, rate, now));
+        let end = (0..100).fold(start, |now, _| now + usage.charge(account.clone(), 500.0, rate, now));
         assert_eq!(end - start, Duration::from_secs(50) - BURST);
     }
 }

@@ -2,15 +2,19 @@
 
 use std::sync::Arc;
 
-use crate::admin::Admin;
+use crate::auto_create::TopicCreator;
 use crate::broker_signals::{BrokerSignals, Phase, RequestSettings};
 use crate::coordination::Shards;
+use crate::forwarder::Forwarder;
 use crate::groups::Groups;
 use crate::host::Lane;
-use crate::logdirs::{self, LogDirs};
+use crate::logdirs::LogDirs;
+use crate::logdirs_upkeep;
+use crate::peer::Dialer;
 use crate::producer_ids::{self, ProducerIds};
 use crate::race::unless;
 use crate::replicas::{self, Applier, Replicas};
+use crate::security::Policies;
 use crate::shared::{Metadata, Shared};
 use crate::signal::Signal;
 use crate::transactions::Transactions;
@@ -19,7 +23,10 @@ use crate::transactions::Transactions;
 pub struct Broker {
     pub shared: Arc<Shared>,
     pub signals: Arc<BrokerSignals>,
-    pub(crate) admin: Admin,
+    pub(crate) policies: Arc<Policies>,
+    pub(crate) dialer: Dialer,
+    pub(crate) forwarder: Arc<Forwarder>,
+    pub(crate) topic_creator: Arc<TopicCreator>,
     pub log_dirs: Arc<LogDirs>,
     pub replicas: Arc<Replicas>,
     pub producer_ids: Arc<ProducerIds>,
@@ -29,19 +36,22 @@ pub struct Broker {
 }
 
 impl Broker {
-    pub(crate) fn new(shared: &Arc<Shared>, log_dirs: LogDirs) -> Arc<Self> {
+    pub(crate) fn new(shared: &Arc<Shared>, policies: &Arc<Policies>, dialer: &Dialer, log_dirs: LogDirs) -> Arc<Self> {
         let signals = Arc::new(BrokerSignals::new(&shared.current_settings()));
+        let forwarder = Arc::new(Forwarder::new(dialer));
         let log_dirs = Arc::new(log_dirs);
-        let replicas = Replicas::new(shared, &signals, &log_dirs);
         Arc::new(Self {
             shared: shared.clone(),
-            signals,
-            admin: Admin::default(),
+            policies: policies.clone(),
+            dialer: dialer.clone(),
+            topic_creator: Arc::new(TopicCreator::new(shared, &signals, &forwarder)),
+            forwarder,
+            replicas: Replicas::new(shared, dialer, &signals, &log_dirs),
             log_dirs,
-            replicas,
             producer_ids: Arc::default(),
             groups: Shards::new(shared),
-            transactions: Transactions::new(shared),
+            transactions: Transactions::new(shared, dialer),
+            signals,
             closing: Signal::default(),
         })
     }
@@ -50,7 +60,7 @@ impl Broker {
     fn start(self: &Arc<Self>) {
         self.shared.spawn(Lane::Data, replicas::maintain_isrs(self.replicas.clone()));
         self.shared.spawn(Lane::Data, producer_ids::allocate(self.clone()));
-        logdirs::start(self);
+        logdirs_upkeep::start(&self.shared, &self.dialer, &self.signals, &self.log_dirs, &self.replicas);
         Shards::<Groups>::start(self);
         Shards::<Transactions>::start(self);
     }
@@ -74,7 +84,7 @@ impl Broker {
                 let Some(next) = unless(closing(), changed).await else { break };
                 metadata = next.unwrap_or(metadata);
             }
-            self.log_dirs.close(self.replicas.all(), *self.signals.epoch.get()).await;
+            logdirs_upkeep::close(&self.log_dirs, self.replicas.all(), *self.signals.epoch.get()).await;
         }
         self.signals.phase.set(Phase::Stopped);
     }

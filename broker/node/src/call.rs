@@ -1,94 +1,17 @@
 //! One request on its way through a node: who sent it, and what the connection gets back.
 
-use std::fmt;
-use std::net::SocketAddr;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
-use kraftd_config::SecurityProtocol;
+use kraftd_auth::quota::Kind;
 use kraftd_protocol::{Message, Request, RequestHeader, encode_response};
 use kraftd_wire::Frame;
-use parking_lot::Mutex;
 
-use crate::security::{Access, Session};
+use crate::security::{Access, Client, Policies};
 use crate::shared::Shared;
-use crate::signal::Signal;
-
-/// Who a client is.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Principal {
-    pub kind: String,
-    pub name: String,
-}
-
-impl Principal {
-    /// Whoever connects to a listener without authentication.
-    pub fn anonymous() -> Self {
-        Self::user("ANONYMOUS")
-    }
-
-    pub fn user(name: impl Into<String>) -> Self {
-        Self { kind: "User".to_owned(), name: name.into() }
-    }
-}
-
-impl fmt::Display for Principal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.kind, self.name)
-    }
-}
-
-/// The other end of a connection.
-pub struct Client {
-    /// The name of the listener that accepted it, in capitals.
-    pub listener: String,
-    pub address: SocketAddr,
-    pub principal: Principal,
-    pub(crate) needs_sasl: bool,
-    pub(crate) session: Mutex<Session>,
-    /// Why the node has ended the connection.
-    expulsion: Signal<Option<String>>,
-    /// Is dropped when the connection has ended.
-    pub(crate) keepsake: OnceLock<Box<dyn Send + Sync>>,
-}
-
-impl Client {
-    /// A new connection. `principal` is what its transport shows, and counts unless `protocol` has SASL.
-    pub fn new(listener: String, address: SocketAddr, protocol: SecurityProtocol, principal: Principal) -> Self {
-        Self { needs_sasl: protocol.has_sasl(), ..Self::known(listener, address, principal) }
-    }
-
-    /// A client that has nothing left to prove.
-    pub fn known(listener: String, address: SocketAddr, principal: Principal) -> Self {
-        Self {
-            listener,
-            address,
-            principal,
-            needs_sasl: false,
-            session: Mutex::default(),
-            expulsion: Signal::default(),
-            keepsake: OnceLock::new(),
-        }
-    }
-
-    pub fn is_authenticated(&self) -> bool {
-        !self.needs_sasl || self.session.lock().is_established()
-    }
-
-    pub(crate) fn expel(&self, reason: String) {
-        self.expulsion.set(Some(reason));
-    }
-
-    /// Ends, with the reason, when the connection must close at once. Answers that it is owed are not sent.
-    pub async fn expelled(&self) -> String {
-        if !self.needs_sasl {
-            return std::future::pending().await;
-        }
-        Option::clone(&*self.expulsion.wait_until(|reason| reason.is_some()).await).unwrap_or_default()
-    }
-}
 
 /// A request, apart from its decoded body.
 #[derive(Clone)]
@@ -98,18 +21,49 @@ pub struct Call {
     /// The request as it arrived, for forwarding.
     pub frame: Bytes,
     pub on_controller: bool,
-    /// Whether it came in an Envelope.
-    pub forwarded: bool,
+    /// If it came in an Envelope: whether it has found that this node is not the controller.
+    pub(crate) turned_away: Option<Arc<AtomicBool>>,
     pub access: Access,
     /// How long the client's quotas make it wait.
     pub throttle: Duration,
 }
 
 impl Call {
-    pub(crate) fn new(shared: &Shared, client: Arc<Client>, header: RequestHeader, frame: Bytes) -> Self {
+    pub(crate) fn new(
+        shared: &Shared,
+        policies: &Policies,
+        client: Arc<Client>,
+        header: RequestHeader,
+        frame: Bytes,
+    ) -> Self {
         let on_controller = shared.config.controller_listeners.iter().any(|it| it.name == client.listener);
-        let access = Access::of(shared, &client, header.key);
-        Self { client, header, frame, on_controller, forwarded: false, access, throttle: Duration::ZERO }
+        let access = Access::of(policies, &client, header.key);
+        Self { client, header, frame, on_controller, turned_away: None, access, throttle: Duration::ZERO }
+    }
+
+    /// The same call, as one that a broker has passed on in an Envelope.
+    pub(crate) fn forwarded(self) -> Self {
+        Self { turned_away: Some(Arc::default()), ..self }
+    }
+
+    pub fn is_forwarded(&self) -> bool {
+        self.turned_away.is_some()
+    }
+
+    /// Notes that this node is not the controller, which the broker that forwarded the call must learn.
+    pub(crate) fn turn_away(&self) {
+        if let Some(turned_away) = &self.turned_away {
+            turned_away.store(true, Relaxed);
+        }
+    }
+
+    pub(crate) fn was_turned_away(&self) -> bool {
+        self.turned_away.as_ref().is_some_and(|turned_away| turned_away.load(Relaxed))
+    }
+
+    /// Charges the client for `amount`, and gives how long it must wait to be back within its quota.
+    pub(crate) fn charge(&self, policies: &Policies, kind: Kind, amount: f64) -> Duration {
+        policies.charge(&self.client.principal.name, self.client_id(), kind, amount)
     }
 
     pub fn version(&self) -> i16 {

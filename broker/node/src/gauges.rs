@@ -13,7 +13,8 @@ use kraftd_wire::{LeaderEpoch, NodeId, Offset, TopicPartition};
 
 use crate::broker::Broker;
 use crate::replicas::{LogGauges, TopicCounters};
-use crate::shared::Shared;
+use crate::security::Authenticator;
+use crate::shared::{QuorumGauges, Shared};
 
 /// The offsets of a coordinator's shard that takes longer, as while it cannot commit, are left out.
 const SHARD_PATIENCE: Duration = Duration::from_secs(1);
@@ -32,15 +33,6 @@ pub struct Gauges {
     pub fullness: Vec<(PathBuf, bool)>,
     /// Once its directories have been read.
     pub broker: Option<BrokerGauges>,
-}
-
-/// This node's replica of the metadata log, as of the control lane's last turn.
-#[derive(Debug, Clone, Default)]
-pub struct QuorumGauges {
-    pub high_watermark: Offset,
-    pub log_end: Offset,
-    /// In records. Only the leader knows them.
-    pub voter_lags: Vec<(NodeId, i64)>,
 }
 
 /// The whole cluster, as this node's metadata has it.
@@ -77,8 +69,9 @@ pub struct ReplicaGauges {
 }
 
 impl Gauges {
-    pub(crate) async fn of(shared: &Shared, broker: Option<Arc<Broker>>) -> Self {
-        let (metadata, view) = (shared.metadata.get(), shared.quorum.get());
+    pub(crate) async fn of(shared: &Shared, authenticator: &Authenticator, broker: Option<Arc<Broker>>) -> Self {
+        let metadata = shared.metadata.get();
+        let view = shared.quorum.get();
         let quorum_leader = view.leader.as_ref().map_or(NodeId::NONE, |(id, _)| *id);
         let quorum = shared.quorum_gauges.lock().clone();
         let fullness = |path: PathBuf| (path.clone(), shared.reserves.of(&path).is_full());
@@ -90,7 +83,7 @@ impl Gauges {
             is_controller: shared.config.roles.is_controller(),
             leads_quorum: quorum_leader == shared.id,
             cluster: ClusterGauges::of(&metadata.image),
-            failed_sasl_logins: shared.security.failed_logins.counts(),
+            failed_sasl_logins: authenticator.failed_logins(),
             fullness: shared.config.directories().into_iter().map(PathBuf::from).map(fullness).collect(),
             broker: match broker {
                 Some(broker) => Some(BrokerGauges::of(&broker, &metadata.image).await),

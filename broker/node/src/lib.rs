@@ -5,20 +5,22 @@
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
-mod admin;
 mod api;
-mod api_versions;
+mod auto_create;
 mod broker;
 mod broker_signals;
 mod call;
 mod control;
 mod coordination;
+mod forwarder;
 mod gauges;
 mod groups;
 mod host;
+mod internal_topics;
 mod keep_reserve;
 mod lifecycle;
 mod logdirs;
+mod logdirs_upkeep;
 mod node;
 mod peer;
 mod policing;
@@ -36,12 +38,12 @@ mod transactions;
 
 pub use broker::Broker;
 pub use broker_signals::{BrokerSignals, Phase};
-pub use call::{Call, Client, Principal, Reply, Response};
-pub use gauges::{BrokerGauges, ClusterGauges, Gauges, QuorumGauges, ReplicaGauges};
+pub use call::{Call, Reply, Response};
+pub use gauges::{BrokerGauges, ClusterGauges, Gauges, ReplicaGauges};
 pub use host::{Host, LOG_LEVELS, Lane, Link, Pool, ROOT_LOGGER};
 pub use node::Node;
 pub use replicas::{LogGauges, Partition, TopicCounters};
 pub use reserve::RESERVE_FILE;
-pub use security::Caller;
-pub use shared::{Fatal, Metadata, QuorumView, Shared};
+pub use security::{Caller, Client, Principal};
+pub use shared::{Fatal, Metadata, QuorumGauges, QuorumView, Shared};
 pub use signal::Signal;

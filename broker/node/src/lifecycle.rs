@@ -10,11 +10,11 @@ use kraftd_protocol::broker_registration_request::{Feature, Listener};
 use kraftd_protocol::{BrokerHeartbeatRequest, BrokerHeartbeatResponse, BrokerRegistrationRequest};
 use kraftd_wire::{BrokerEpoch, ErrorCode, Instant, Offset, millis};
 
-use crate::broker::Broker;
-use crate::broker_signals::Phase;
-use crate::peer::HEARTBEAT;
+use crate::broker_signals::{BrokerSignals, Phase};
+use crate::logdirs::LogDirs;
+use crate::peer::{Dialer, HEARTBEAT};
 use crate::race::{race, unless};
-use crate::shared::{Fatal, Metadata};
+use crate::shared::{Fatal, Metadata, Shared};
 use crate::signal::Signal;
 use crate::to_controller::ToController;
 
@@ -26,7 +26,9 @@ const SHUTDOWN_SILENCE: Duration = Duration::from_secs(5);
 const SHUTDOWN_LIMIT: Duration = Duration::from_secs(300);
 
 pub(crate) struct Lifecycle {
-    broker: Arc<Broker>,
+    shared: Arc<Shared>,
+    signals: Arc<BrokerSignals>,
+    log_dirs: Arc<LogDirs>,
     controller: ToController,
     interval: Duration,
     /// The metadata offset in the last heartbeat.
@@ -35,11 +37,13 @@ pub(crate) struct Lifecycle {
 }
 
 impl Lifecycle {
-    pub fn new(broker: &Arc<Broker>) -> Self {
+    pub fn new(shared: &Arc<Shared>, dialer: &Dialer, signals: &Arc<BrokerSignals>, log_dirs: &Arc<LogDirs>) -> Self {
         Self {
-            broker: broker.clone(),
-            controller: ToController::new(&broker.shared, HEARTBEAT),
-            interval: millis(broker.shared.config.settings.get(key::BROKER_HEARTBEAT_INTERVAL_MS)).max(EAGER_INTERVAL),
+            shared: shared.clone(),
+            signals: signals.clone(),
+            log_dirs: log_dirs.clone(),
+            controller: ToController::new(dialer, HEARTBEAT),
+            interval: millis(shared.config.settings.get(key::BROKER_HEARTBEAT_INTERVAL_MS)).max(EAGER_INTERVAL),
             reported: Offset::NONE,
             last_error: ErrorCode::NONE,
         }
@@ -50,25 +54,25 @@ impl Lifecycle {
         if let Some(failure) = unless(stopping.wait_until(|stopping| **stopping), self.stay()).await {
             return failure;
         }
-        let broker = &self.broker;
-        let is_registered = broker.signals.epoch.peek().known().is_some();
-        if is_registered && broker.shared.config.settings.get(key::CONTROLLED_SHUTDOWN_ENABLE) {
+        let is_registered = self.signals.epoch.peek().known().is_some();
+        if is_registered && self.shared.config.settings.get(key::CONTROLLED_SHUTDOWN_ENABLE) {
             self.leave().await;
         }
         Ok(())
     }
 
     async fn stay(&mut self) -> Result<(), Fatal> {
-        let broker = self.broker.clone();
-        broker.signals.epoch.set(self.register().await?);
+        let epoch = self.register().await?;
+        self.signals.epoch.set(epoch);
         loop {
-            let (phase, sent_at) = (broker.signals.phase.get(), broker.shared.now().instant);
+            let phase = self.signals.phase.get();
+            let sent_at = self.shared.now().instant;
             let fenced = self.beat(false, sent_at + self.interval * 2).await.is_none_or(|it| it.is_fenced);
             self.defend_registration().await?;
             let waits_for_unfencing = fenced && *phase == Phase::Serving && self.last_error.is_ok();
             let next = sent_at + if waits_for_unfencing { EAGER_INTERVAL * 5 } else { self.interval };
-            let news = broker.signals.applied.wait_until(|applied| self.is_awaited(applied));
-            broker.shared.until(next, race(broker.signals.phase.changed_from(&phase), news)).await;
+            let news = self.signals.applied.wait_until(|applied| self.is_awaited(applied));
+            self.shared.until(next, race(self.signals.phase.changed_from(&phase), news)).await;
         }
     }
 
@@ -76,11 +80,7 @@ impl Lifecycle {
     /// broker, which may stop only once all have seen its leaderships go.
     fn is_awaited(&self, metadata: &Metadata) -> bool {
         let waits = |it: &kraftd_metadata::Broker| {
-            if it.id() == self.broker.shared.id {
-                it.is_fenced()
-            } else {
-                it.in_controlled_shutdown() && !it.is_fenced()
-            }
+            if it.id() == self.shared.id { it.is_fenced() } else { it.in_controlled_shutdown() && !it.is_fenced() }
         };
         metadata.offset > self.reported && metadata.image.brokers().any(waits)
     }
@@ -88,11 +88,9 @@ impl Lifecycle {
     /// Gives way to another process that serves under this id. One that has only registered may be this one's dead
     /// predecessor, whose request came late; the controller refuses to replace it for as long as it has a session.
     async fn defend_registration(&mut self) -> Result<(), Fatal> {
-        let broker = self.broker.clone();
-        let shared = &broker.shared;
-        let epoch = &broker.signals.epoch;
+        let shared = &self.shared;
         let metadata = shared.metadata.get();
-        let Some(newer) = metadata.image.broker(shared.id).filter(|it| it.epoch() > **epoch.peek()) else {
+        let Some(newer) = metadata.image.broker(shared.id).filter(|it| it.epoch() > **self.signals.epoch.peek()) else {
             return Ok(());
         };
         if newer.incarnation_id() != shared.incarnation_id && !newer.is_fenced() {
@@ -103,20 +101,21 @@ impl Lifecycle {
         }
         if let Ok(registered) = self.ask_to_register(self.interval).await {
             tracing::warn!("Registered again, in place of a process with this node.id that never served");
-            epoch.set(registered);
+            self.signals.epoch.set(registered);
         }
         Ok(())
     }
 
     async fn ask_to_register(&mut self, limit: Duration) -> Result<BrokerEpoch, ErrorCode> {
-        let (request, deadline) = (registration(&self.broker), self.broker.shared.after(limit));
+        let request = registration(&self.shared, &self.log_dirs);
+        let deadline = self.shared.after(limit);
         let response = self.controller.call(&request, deadline, |it| it.error_code).await?;
         response.error_code.into_result().map(|()| response.broker_epoch)
     }
 
     /// Waits for a controller for as long as it takes, but not for one that keeps refusing.
     async fn register(&mut self) -> Result<BrokerEpoch, Fatal> {
-        let shared = self.broker.shared.clone();
+        let shared = self.shared.clone();
         let patience = millis(shared.config.settings.get(key::INITIAL_BROKER_REGISTRATION_TIMEOUT_MS));
         let mut give_up_at = None;
         loop {
@@ -138,18 +137,17 @@ impl Lifecycle {
     }
 
     async fn beat(&mut self, want_shut_down: bool, deadline: Instant) -> Option<BrokerHeartbeatResponse> {
-        let broker = &self.broker;
-        let applied = broker.signals.applied.get();
+        let applied = self.signals.applied.get();
         let cordons = applied.image.metadata_version().is_some_and(|version| version.has_cordoned_log_dirs());
         self.reported = applied.offset;
         let request = BrokerHeartbeatRequest {
-            broker_id: broker.shared.id,
-            broker_epoch: **broker.signals.epoch.peek(),
+            broker_id: self.shared.id,
+            broker_epoch: **self.signals.epoch.peek(),
             current_metadata_offset: applied.offset,
-            want_fence: **broker.signals.phase.peek() != Phase::Serving,
+            want_fence: **self.signals.phase.peek() != Phase::Serving,
             want_shut_down,
-            offline_log_dirs: broker.log_dirs.offline_ids(),
-            cordoned_log_dirs: cordons.then(|| broker.log_dirs.cordoned_ids(&applied.image)),
+            offline_log_dirs: self.log_dirs.offline_ids(),
+            cordoned_log_dirs: cordons.then(|| self.log_dirs.cordoned_ids(&applied.image)),
             ..Default::default()
         };
         let response = self.controller.call(&request, deadline, |it| it.error_code).await;
@@ -159,15 +157,15 @@ impl Lifecycle {
             tracing::warn!(%error, "heartbeats to the controller fail");
         }
         if let Some(served) =
-            self.controller.served().filter(|&it| Some(it) != broker.signals.controller_apis.peek().as_ref().as_ref())
+            self.controller.served().filter(|&it| Some(it) != self.signals.controller_apis.peek().as_ref().as_ref())
         {
-            broker.signals.controller_apis.set(Some(served.clone()));
+            self.signals.controller_apis.set(Some(served.clone()));
         }
         response.ok()
     }
 
     async fn leave(&mut self) {
-        let shared = self.broker.shared.clone();
+        let shared = self.shared.clone();
         let limit = shared.after(SHUTDOWN_LIMIT);
         while shared.now().instant < limit {
             match self.beat(true, shared.after(SHUTDOWN_SILENCE)).await {
@@ -180,8 +178,7 @@ impl Lifecycle {
     }
 }
 
-fn registration(broker: &Broker) -> BrokerRegistrationRequest {
-    let shared = &broker.shared;
+fn registration(shared: &Shared, log_dirs: &LogDirs) -> BrokerRegistrationRequest {
     let listeners = shared.config.broker_listeners.iter().filter_map(|listener| {
         let advertised = listener.advertised.clone()?;
         Some(Listener {
@@ -205,8 +202,8 @@ fn registration(broker: &Broker) -> BrokerRegistrationRequest {
         listeners: listeners.collect(),
         features: features.collect(),
         rack: shared.config.rack.clone(),
-        log_dirs: broker.log_dirs.online_ids(),
-        previous_broker_epoch: broker.log_dirs.previous_broker_epoch(),
+        log_dirs: log_dirs.online_ids(),
+        previous_broker_epoch: log_dirs.previous_broker_epoch(),
         ..Default::default()
     }
 }

@@ -4,25 +4,27 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use kraftd_auth::quota::Kind;
 use kraftd_config::NodeConfig;
 use kraftd_log::PatientDisk;
-use kraftd_protocol::{ApiKey, ApiVersionsRequest, Message, RequestHeader};
+use kraftd_protocol::ApiKey;
 
+use crate::api::{ControllerRole, Dispatcher};
 use crate::broker::Broker;
 use crate::broker_signals::Phase;
-use crate::call::{Call, Client, Reply};
+use crate::call::Reply;
 use crate::control::Control;
 use crate::gauges::Gauges;
 use crate::host::{Host, Lane, Pool};
 use crate::keep_reserve::keep_reserve;
 use crate::lifecycle::Lifecycle;
 use crate::logdirs::LogDirs;
+use crate::peer::Dialer;
+use crate::policing;
 use crate::race::{Winner, race};
+use crate::security::{self, Authenticator, Client, Policies, Realms};
 use crate::shared::{Fatal, Shared};
 use crate::signal::Signal;
 use crate::storage::{self, Inspected};
-use crate::{api, api_versions, policing, security};
 
 /// A broker, a controller or both. Clones are the same node.
 #[derive(Clone)]
@@ -32,8 +34,11 @@ struct Parts {
     shared: Arc<Shared>,
     /// It holds the directories' locks.
     storage: Inspected,
-    control: Control,
-    broker: Signal<Option<Arc<Broker>>>,
+    policies: Arc<Policies>,
+    authenticator: Arc<Authenticator>,
+    dialer: Dialer,
+    control: Arc<Control>,
+    dispatcher: Dispatcher,
     stopping: Signal<bool>,
 }
 
@@ -44,10 +49,25 @@ impl Node {
         let mut storage = storage::inspect(&PatientDisk::new(host.disk()), &config, &mut rng)
             .map_err(|error| Fatal(error.to_string()))?;
         let last_image = std::mem::take(&mut storage.last_image);
-        let shared = Arc::new(Shared::new(host, config, storage.cluster_id.clone(), last_image)?);
+        let shared = Arc::new(Shared::new(host, config, storage.cluster_id.clone(), last_image));
+        let realms = Arc::new(Realms::new(&shared)?);
         shared.host.load_certificates(&shared.config.controller_listeners, &|| shared.current_settings());
-        let control = Control::new(&shared, &storage);
-        Ok(Self(Arc::new(Parts { shared, storage, control, broker: Signal::default(), stopping: Signal::default() })))
+        let policies = Arc::new(Policies::new(&shared));
+        let authenticator = Arc::new(Authenticator::new(&shared, &realms));
+        let dialer = Dialer::new(&shared, &realms);
+        let control = Arc::new(Control::new(&shared, &dialer, &storage));
+        let dispatcher = Dispatcher {
+            authenticator: authenticator.clone(),
+            controller: ControllerRole {
+                shared: shared.clone(),
+                policies: policies.clone(),
+                realms,
+                control: control.clone(),
+            },
+            broker: Signal::default(),
+        };
+        let stopping = Signal::default();
+        Ok(Self(Arc::new(Parts { shared, storage, policies, authenticator, dialer, control, dispatcher, stopping })))
     }
 
     /// Runs on the control lane, until the node has stopped or failed. The host then drops its tasks and sockets.
@@ -60,17 +80,17 @@ impl Node {
 
     /// The broker stops first, since it needs a controller to hand its partitions over.
     async fn live(&self) -> Result<(), Fatal> {
-        let Parts { shared, storage, control, stopping, .. } = &*self.0;
+        let Parts { shared, storage, policies, authenticator, dialer, control, dispatcher, stopping } = &*self.0;
         control.start();
-        shared.spawn(Lane::Control, policing::follow_metadata(shared.clone()));
+        shared.spawn(Lane::Control, policing::follow_metadata(shared.clone(), authenticator.clone()));
         for dir in storage.logs.iter().chain(Some(&storage.metadata).filter(|dir| !storage.logs.contains(dir))) {
             shared.spawn(Lane::Control, keep_reserve(shared.clone(), dir.path.clone()));
         }
         if shared.config.roles.is_broker() {
-            let broker = Broker::new(shared, LogDirs::load(shared, storage).await?);
-            self.0.broker.set(Some(broker.clone()));
+            let broker = Broker::new(shared, policies, dialer, LogDirs::load(shared, storage).await?);
+            dispatcher.broker.set(Some(broker.clone()));
             shared.spawn(Lane::Data, broker.clone().follow_metadata());
-            Lifecycle::new(&broker).run(stopping).await?;
+            Lifecycle::new(shared, dialer, &broker.signals, &broker.log_dirs).run(stopping).await?;
             broker.close().await;
         } else {
             stopping.wait_until(|stopping| **stopping).await;
@@ -87,7 +107,7 @@ impl Node {
     /// Ends when the broker's listeners should open. Until then, refusing a connection sends clients elsewhere.
     /// One that is stopped before that has no metadata to answer from, so it never listens.
     pub async fn broker_may_listen(&self) {
-        if let Some(broker) = self.0.broker.wait_until(|broker| broker.is_some()).await.as_ref() {
+        if let Some(broker) = self.0.dispatcher.broker.wait_until(|broker| broker.is_some()).await.as_ref() {
             broker.signals.phase.wait_until(|phase| **phase == Phase::Serving).await;
         }
         // A store may have been replaced while this node was down.
@@ -101,7 +121,7 @@ impl Node {
 
     /// Whether the node does its part in the cluster, or why not.
     pub fn readiness(&self) -> Result<(), &'static str> {
-        let Parts { shared, control, broker, stopping, .. } = &*self.0;
+        let Parts { shared, control, stopping, .. } = &*self.0;
         if **stopping.peek() {
             return Err("shutting down");
         }
@@ -116,7 +136,7 @@ impl Node {
         }
         let is_unfenced =
             |it: &Broker| it.signals.applied.peek().image.broker(shared.id).is_some_and(|me| !me.is_fenced());
-        match broker.peek().as_deref().map(|broker| (**broker.signals.phase.peek(), is_unfenced(broker))) {
+        match self.broker().as_deref().map(|broker| (**broker.signals.phase.peek(), is_unfenced(broker))) {
             None | Some((Phase::Joining, _)) => Err("registering with the controller"),
             Some((Phase::Recovering, _)) => Err("opening its logs"),
             Some((Phase::Serving, true)) => Ok(()),
@@ -125,7 +145,7 @@ impl Node {
     }
 
     pub async fn gauges(&self) -> Gauges {
-        Gauges::of(&self.0.shared, self.broker()).await
+        Gauges::of(&self.0.shared, &self.0.authenticator, self.broker()).await
     }
 
     /// Where strays may be. `None` until a broker has looked through its directories.
@@ -144,7 +164,7 @@ impl Node {
 
     /// The broker role, once its directories have been read.
     pub fn broker(&self) -> Option<Arc<Broker>> {
-        Option::clone(&self.0.broker.peek())
+        Option::clone(&self.0.dispatcher.broker.peek())
     }
 
     /// Whether this request may be handled while earlier ones on its connection wait for replication. Any other
@@ -155,65 +175,11 @@ impl Node {
 
     /// Who has sent the request that starts with `frame`.
     pub fn caller(&self, client: &Client, frame: &[u8]) -> security::Caller {
-        security::caller(&self.0.shared, client, frame)
+        security::caller(&self.0.shared, &self.0.policies, client, frame)
     }
 
     /// Carries out one request, given without its four bytes of size. A connection awaits this before its next one.
-    pub async fn handle(&self, client: &Arc<Client>, frame: Bytes) -> Reply {
-        let shared = &self.0.shared;
-        let connection = client;
-        let client = match security::authenticate(shared, client, &frame).await {
-            Ok(client) => client,
-            Err(reply) => return reply,
-        };
-        let (header, body) = match RequestHeader::decode(frame.clone()) {
-            Ok(request) => request,
-            Err(error) => return Reply::Close(format!("a request's header cannot be read: {error}")),
-        };
-        let mut call = Call::new(shared, client, header, frame);
-        if call.on_controller && call.header.key == ApiKey::ApiVersions {
-            self.0.control.note_greeting(connection, call.client_id());
-        }
-        if !security::is_metered(shared, &call) {
-            return self.dispatch(&call, body).await;
-        }
-        call.throttle = security::charge(shared, &call, Kind::RequestTime, 0.0);
-        security::metered(shared, &call, self.dispatch(&call, body)).await
-    }
-
-    async fn dispatch(&self, call: &Call, body: Bytes) -> Reply {
-        let (control, client, on_controller) = (&self.0.control, &call.client, call.on_controller);
-        let broker = if on_controller { None } else { self.broker() };
-        if call.header.key == ApiKey::ApiVersions {
-            return self.api_versions(broker.as_deref(), call, body);
-        }
-        let api = api::find(&call.header);
-        let answering = match &broker {
-            Some(broker) => api.and_then(|api| api.broker).map(|handler| handler(broker, call, body)),
-            None => api.and_then(|api| api.controller).filter(|_| on_controller).map(|it| it(control, call, body)),
-        };
-        match answering {
-            Some(reply) => reply.await,
-            None => Reply::Close(format!(
-                "the {} listener {} does not serve {} at version {}",
-                if on_controller { "controller" } else { "broker" },
-                client.listener,
-                call.header.key,
-                call.version(),
-            )),
-        }
-    }
-
-    fn api_versions(&self, broker: Option<&Broker>, call: &Call, body: Bytes) -> Reply {
-        if !ApiVersionsRequest::VERSIONS.contains(call.version()) {
-            return Reply::Now(api_versions::unsupported(call.header.correlation_id));
-        }
-        match ApiVersionsRequest::decode(body, call.version()) {
-            Ok(request) => {
-                let response = api_versions::answer(&self.0.shared, broker, call, &request);
-                Reply::Now(call.respond::<ApiVersionsRequest>(response))
-            }
-            Err(error) => api::malformed(call, &error),
-        }
+    pub fn handle(&self, client: &Arc<Client>, frame: Bytes) -> impl Future<Output = Reply> + Send {
+        self.0.dispatcher.handle(client, frame)
     }
 }

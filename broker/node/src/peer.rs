@@ -9,7 +9,7 @@ use kraftd_protocol::{ApiKey, ApiVersionsResponse, Request, Versions};
 use kraftd_wire::{DecodeError, Endpoint, ErrorCode, Instant, Uuid};
 
 use crate::host::Link;
-use crate::security::{login_for, note_refusal};
+use crate::security::Realms;
 use crate::shared::Shared;
 
 /// Every Kafka since 3.9 serves this version, and it shows features whose lowest level is 0.
@@ -91,9 +91,23 @@ impl Transport for TimedLink<'_> {
     }
 }
 
+/// What a node needs in order to reach another and log in there.
+#[derive(Clone)]
+pub struct Dialer {
+    pub(crate) shared: Arc<Shared>,
+    realms: Arc<Realms>,
+}
+
+impl Dialer {
+    pub(crate) fn new(shared: &Arc<Shared>, realms: &Arc<Realms>) -> Self {
+        Self { shared: shared.clone(), realms: realms.clone() }
+    }
+}
+
 /// One request at a time. A call that fails or is dropped closes the connection, and the next one reconnects.
 pub struct Peer {
     shared: Arc<Shared>,
+    realms: Arc<Realms>,
     listener: String,
     endpoint: Endpoint,
     purpose: &'static str,
@@ -102,16 +116,17 @@ pub struct Peer {
 
 impl Peer {
     /// A controller's listener. `purpose` goes into the client id, for the other node's logs.
-    pub fn controller(shared: &Arc<Shared>, endpoint: Endpoint, purpose: &'static str) -> Self {
+    pub fn controller(dialer: &Dialer, endpoint: Endpoint, purpose: &'static str) -> Self {
+        let Dialer { shared, realms } = dialer.clone();
         let listener = shared.config.controller_listener_name.clone();
-        Self { shared: shared.clone(), listener, endpoint, purpose, connection: None }
+        Self { shared, realms, listener, endpoint, purpose, connection: None }
     }
 
     /// A broker's inter-broker listener.
-    pub fn broker(shared: &Arc<Shared>, endpoint: Endpoint, purpose: &'static str) -> Self {
+    pub fn broker(dialer: &Dialer, endpoint: Endpoint, purpose: &'static str) -> Self {
         Self {
-            listener: shared.config.inter_broker_listener_name.clone(),
-            ..Self::controller(shared, endpoint, purpose)
+            listener: dialer.shared.config.inter_broker_listener_name.clone(),
+            ..Self::controller(dialer, endpoint, purpose)
         }
     }
 
@@ -183,7 +198,7 @@ impl Peer {
         session.greet(&mut timed, GREETING_VERSIONS).await?;
         session.client_id = client_id;
 
-        let usable_until = match login_for(shared, &self.listener, &self.endpoint) {
+        let usable_until = match self.realms.login_for(&self.listener, &self.endpoint) {
             Some(own) => self.log_in(&mut session, &mut timed, &own.login).await?,
             None => Instant::NEVER,
         };
@@ -203,7 +218,7 @@ impl Peer {
             Ok(None) => Ok(Instant::NEVER),
             Err(error) => {
                 if matches!(error, PeerError::Login(_)) {
-                    note_refusal(shared, &self.listener, &self.endpoint, login);
+                    self.realms.note_refusal(&self.listener, &self.endpoint, login);
                 }
                 // A retry seldom mends this, and those who retry would not mention it.
                 tracing::warn!(peer = %self.endpoint, %error, "Authentication with a peer failed");

@@ -7,18 +7,17 @@ use kraftd_config::Warning;
 use kraftd_metadata::{ConfigResource, Image, ResourceKind};
 
 use crate::race::race;
-use crate::security::Patrol;
+use crate::security::Authenticator;
 use crate::shared::Shared;
 
 /// Runs for as long as the node does.
-pub(crate) async fn follow_metadata(shared: Arc<Shared>) {
-    let mut patrol = Patrol::default();
+pub(crate) async fn follow_metadata(shared: Arc<Shared>, authenticator: Arc<Authenticator>) {
     let mut reported = Reported::default();
     loop {
         let seen = shared.metadata.get();
         let is_informed = shared.is_informed();
         if is_informed {
-            patrol.end_void_sessions(&shared);
+            authenticator.end_void_sessions();
             reported.update(&shared);
         }
         let catches_up = shared.caught_up.wait_until(|caught_up| **caught_up && !is_informed);

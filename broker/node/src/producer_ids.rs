@@ -52,7 +52,7 @@ impl ProducerIds {
 pub(crate) async fn allocate(broker: Arc<Broker>) {
     let Broker { shared, producer_ids: ids, .. } = &*broker;
     let epoch = &broker.signals.epoch;
-    let mut controller = ToController::new(shared, "producer-ids");
+    let mut controller = ToController::new(&broker.dialer, "producer-ids");
     loop {
         ids.wanted.notified().await;
         while ids.block.lock().is_empty() {

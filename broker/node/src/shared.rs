@@ -10,11 +10,9 @@ use kraftd_metadata::{ConfigResource, Image};
 use kraftd_wire::{Endpoint, Instant, LeaderEpoch, NodeId, Now, Offset, Uuid};
 use parking_lot::Mutex;
 
-use crate::gauges::QuorumGauges;
 use crate::host::{Host, Lane, Pool};
 use crate::race::{Winner, race};
 use crate::reserve::Reserves;
-use crate::security::Security;
 use crate::signal::Signal;
 
 /// Why a node cannot start or go on: what was found, what was expected, and the way out.
@@ -45,6 +43,15 @@ pub struct QuorumView {
     pub kraft_version: i16,
 }
 
+/// This node's replica of the metadata log, as of the control lane's last turn.
+#[derive(Debug, Clone, Default)]
+pub struct QuorumGauges {
+    pub high_watermark: Offset,
+    pub log_end: Offset,
+    /// In records. Only the leader knows them.
+    pub voter_lags: Vec<(NodeId, i64)>,
+}
+
 /// One for each node.
 pub struct Shared {
     pub host: Arc<dyn Host>,
@@ -53,7 +60,6 @@ pub struct Shared {
     pub cluster_id: String,
     /// New at each start of the process.
     pub incarnation_id: Uuid,
-    pub(crate) security: Security,
     /// What lies below the reserves.
     disk: Arc<PatientDisk>,
     pub(crate) reserves: Reserves,
@@ -70,36 +76,28 @@ pub struct Shared {
 }
 
 impl Shared {
-    pub fn new(
-        host: Arc<dyn Host>,
-        mut config: NodeConfig,
-        cluster_id: String,
-        last_image: Image,
-    ) -> Result<Self, Fatal> {
+    pub fn new(host: Arc<dyn Host>, mut config: NodeConfig, cluster_id: String, last_image: Image) -> Self {
         config.settings = config.settings.without_dynamic();
-        let security = Security::new(&config)?;
         let disk = Arc::new(PatientDisk::new(host.disk()));
         let reserves = Reserves::new(disk.clone(), config.directories());
         let id = config.node_id;
         let incarnation_id = Uuid::random(&mut fastrand::Rng::with_seed(host.seed()));
-        let (metadata, caught_up, quorum, quorum_gauges, fatal) = Default::default();
-        Ok(Self {
+        Self {
             host,
             config,
             id,
             cluster_id,
             incarnation_id,
-            security,
             disk,
             reserves,
             lacks_metadata_room: Signal::default(),
-            metadata,
-            caught_up,
+            metadata: Signal::default(),
+            caught_up: Signal::default(),
             last_image: Mutex::new(last_image),
-            quorum,
-            quorum_gauges,
-            fatal,
-        })
+            quorum: Signal::default(),
+            quorum_gauges: Mutex::default(),
+            fatal: Signal::default(),
+        }
     }
 
     /// The node's settings, with the dynamic ones of `image` over those of its file.

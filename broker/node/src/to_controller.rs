@@ -1,28 +1,26 @@
 //! Requests to whichever node is the active controller.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use kraftd_protocol::{ApiVersionsResponse, Request};
 use kraftd_wire::{ErrorCode, Instant};
 
-use crate::peer::{Peer, PeerError};
+use crate::peer::{Dialer, Peer, PeerError};
 use crate::race::{Winner, race};
-use crate::shared::Shared;
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(5);
 const LONGEST_BACKOFF: Duration = Duration::from_millis(200);
 
 /// A connection that follows the quorum's leader.
 pub struct ToController {
-    shared: Arc<Shared>,
+    dialer: Dialer,
     purpose: &'static str,
     peer: Option<Peer>,
 }
 
 impl ToController {
-    pub fn new(shared: &Arc<Shared>, purpose: &'static str) -> Self {
-        Self { shared: shared.clone(), purpose, peer: None }
+    pub fn new(dialer: &Dialer, purpose: &'static str) -> Self {
+        Self { dialer: dialer.clone(), purpose, peer: None }
     }
 
     /// What the controller that answered last serves.
@@ -40,7 +38,7 @@ impl ToController {
         deadline: Instant,
         error_of: impl Fn(&R::Response) -> ErrorCode,
     ) -> Result<R::Response, ErrorCode> {
-        let shared = self.shared.clone();
+        let shared = self.dialer.shared.clone();
         shared.until(deadline, self.retry(request, deadline, error_of)).await.ok_or(ErrorCode::REQUEST_TIMED_OUT)?
     }
 
@@ -50,18 +48,19 @@ impl ToController {
         deadline: Instant,
         error_of: impl Fn(&R::Response) -> ErrorCode,
     ) -> Result<R::Response, ErrorCode> {
+        let shared = &self.dialer.shared;
         let mut backoff = FIRST_BACKOFF;
         loop {
-            let quorum = self.shared.quorum.get();
+            let quorum = shared.quorum.get();
             let Some((_, endpoint)) = &quorum.leader else {
-                self.shared.quorum.changed_from(&quorum).await;
+                shared.quorum.changed_from(&quorum).await;
                 continue;
             };
             let peer = match self.peer.take().filter(|peer| peer.endpoint() == endpoint) {
                 Some(peer) => self.peer.insert(peer),
-                None => self.peer.insert(Peer::controller(&self.shared, endpoint.clone(), self.purpose)),
+                None => self.peer.insert(Peer::controller(&self.dialer, endpoint.clone(), self.purpose)),
             };
-            let moved = || self.shared.quorum.wait_until(|now| now.leader.is_some() && now.leader != quorum.leader);
+            let moved = || shared.quorum.wait_until(|now| now.leader.is_some() && now.leader != quorum.leader);
             match race(peer.call(request, deadline), moved()).await {
                 Winner::First(Ok(response)) if error_of(&response) != ErrorCode::NOT_CONTROLLER => return Ok(response),
                 Winner::First(Err(PeerError::Unsupported(_))) => return Err(ErrorCode::UNSUPPORTED_VERSION),
@@ -70,7 +69,7 @@ impl ToController {
                 }
                 Winner::First(Ok(_)) | Winner::Second(_) => {}
             }
-            self.shared.until(self.shared.after(backoff), moved()).await;
+            shared.until(shared.after(backoff), moved()).await;
             backoff = (backoff * 2).min(LONGEST_BACKOFF);
         }
     }

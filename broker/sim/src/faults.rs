@@ -68,7 +68,7 @@ enum Fault {
 }
 
 #[derive(Default)]
-struct Ledger {
+struct FaultBudget {
     /// Faults that have begun and not ended.
     active: usize,
     /// Nodes that one of them has stopped or frozen.
@@ -83,7 +83,8 @@ struct Ledger {
 
 /// Injects random faults for the plan's duration, and ends when the last has healed.
 pub async fn inject(cluster: &Arc<Cluster>) {
-    let (ledger, mut rng) = (Arc::new(Mutex::new(Ledger::default())), cluster.executor.rng());
+    let budget = Arc::new(Mutex::new(FaultBudget::default()));
+    let mut rng = cluster.executor.rng();
     let end = cluster.executor.now() + cluster.plan.duration;
     let longest_gap_ms = rng.u64(2500..9000);
     // Leaving kinds out makes the rest frequent enough to meet each other.
@@ -91,16 +92,17 @@ pub async fn inject(cluster: &Arc<Cluster>) {
     let kinds: Vec<u8> = (0..KINDS).filter(|kind| *kind == 0 || rng.u8(..one_in) == 0).collect();
     while cluster.executor.now() < end || cluster.findings.reached().count(Event::Fault) < FEWEST_FAULTS {
         let fault = std::iter::repeat_with(|| draw(cluster, &kinds, &mut rng))
-            .find(|fault| ledger.lock().admit(cluster, fault))
+            .find(|fault| budget.lock().admit(cluster, fault))
             .expect("a network fault is always admitted");
         let duration = Duration::from_millis(if rng.u8(..3) == 0 { rng.u64(..1500) } else { rng.u64(1500..14_000) });
         info!("Fault for {duration:?}: {fault:?}");
         cluster.findings.reach(Event::Fault);
-        let (target, ledger) = (cluster.clone(), ledger.clone());
+        let target = cluster.clone();
+        let budget = budget.clone();
         cluster.spawn(async move {
             apply(&target, &fault, duration).await;
             info!("Fault over: {fault:?}");
-            ledger.lock().release(&fault);
+            budget.lock().release(&fault);
         });
         let gap = Duration::from_millis(rng.u64(..longest_gap_ms));
         match DELICATE_MOMENTS.get(rng.u32(..2 * DELICATE_MOMENTS.len() as u32) as usize) {
@@ -109,7 +111,7 @@ pub async fn inject(cluster: &Arc<Cluster>) {
         }
         cluster.executor.sleep(Duration::from_micros(rng.u64(..4000))).await;
     }
-    while ledger.lock().active > 0 {
+    while budget.lock().active > 0 {
         cluster.executor.sleep(Duration::from_millis(100)).await;
     }
 }
@@ -206,7 +208,7 @@ impl Fault {
     }
 }
 
-impl Ledger {
+impl FaultBudget {
     /// Books the fault, if it is within the bounds.
     fn admit(&mut self, cluster: &Cluster, fault: &Fault) -> bool {
         if fault.nodes().iter().any(|node| self.held.contains(node)) {

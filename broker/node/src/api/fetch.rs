@@ -18,7 +18,7 @@ use crate::call::{Call, Reply, Response};
 use crate::replicas::{
     self, Fetcher, Found, Interest, Lease, Query, Replicas, Slot, SlotKey, Ticket, TopicKey, WHOLE_LOG_READER, Watch,
 };
-use crate::security::{self, Access};
+use crate::security::{Access, Policies};
 
 /// A large request counts against the memory for all requests while it waits, so it may not wait for long.
 const LARGE_REQUEST_BYTES: usize = 64 << 10;
@@ -29,6 +29,7 @@ const TOPIC_IDS_VERSION: i16 = 13;
 const REDIRECTS_VERSION: i16 = 16;
 
 pub(super) async fn fetch(
+    policies: &Policies,
     signals: &BrokerSignals,
     replicas: &Replicas,
     call: &Call,
@@ -76,7 +77,7 @@ pub(super) async fn fetch(
     replicas::check_all(&mut found).await;
     let cold = found.iter().any(|(_, found)| found.cold);
     let bytes: usize = found.iter().map(|(_, found)| found.bytes()).sum();
-    let charge = || call.throttle.max(security::charge(shared, call, Kind::FetchedBytes, bytes as f64));
+    let charge = || call.throttle.max(call.charge(policies, Kind::FetchedBytes, bytes as f64));
     let throttle = if is_follower { Duration::ZERO } else { charge() };
     let mut response = answer(replicas, call, &mut lease, found, is_follower);
     if is_follower {

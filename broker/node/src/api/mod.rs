@@ -1,40 +1,61 @@
 //! The one table of APIs: on which listener each is served, by what, behind which guard, and whether it is forwarded. What a node
 //! advertises is read from it, so it cannot promise what it does not serve. Each is served at all of Kafka's versions.
 
+mod acls;
+mod alter_configs;
+mod alter_replica_log_dirs;
+mod alter_user_scram_credentials;
+mod api_versions;
+mod authorized_operations;
+mod config_resource;
+mod controller;
 mod delete_records;
+mod describe_client_quotas;
+mod describe_cluster;
+mod describe_configs;
+mod describe_log_dirs;
 mod describe_producers;
+mod describe_topic_partitions;
+mod describe_user_scram_credentials;
+mod dispatch;
+mod envelope;
 mod fetch;
+mod guards;
+mod list_config_resources;
 mod list_offsets;
+mod loggers;
+mod metadata;
+mod metering;
 mod offset_for_leader_epoch;
 mod produce;
+mod quorum;
 mod redirect;
+mod roles;
+mod topic_view;
 
 use std::sync::Arc;
 
-use bytes::Bytes;
-use futures::future::BoxFuture;
-use kraftd_protocol::{self as protocol, ApiKey, Message, Request, RequestHeader};
-use kraftd_wire::{ErrorCode, Reader};
+use kraftd_protocol::{self as protocol, ApiKey, EnvelopeRequest, EnvelopeResponse, Message, Request, RequestHeader};
+use kraftd_wire::Reader;
 
-use crate::admin;
+pub(crate) use dispatch::Dispatcher;
+pub(crate) use roles::ControllerRole;
+
 use crate::broker::Broker;
-use crate::call::{Call, Client, Reply};
-use crate::control::{self, Control};
+use crate::call::{Call, Reply};
+use crate::forwarder::Forwarder;
 use crate::groups;
-use crate::logdirs;
-use crate::security::{self, Guarded, Ruling};
 use crate::transactions;
+use guards::{Guarded, Ruling};
+use roles::Handler;
 
 /// The most topics, partitions and other entries of lists in one request. It bounds the work and the answer.
 const MAX_ENTRIES: usize = 500_000;
 
-/// Decodes a request's body, and answers it.
-pub(crate) type Handler<R> = for<'a> fn(&'a R, &'a Call, Bytes) -> BoxFuture<'a, Reply>;
-
-pub(crate) struct Api {
+struct Api {
     pub key: ApiKey,
     pub broker: Option<Handler<Arc<Broker>>>,
-    pub controller: Option<Handler<Control>>,
+    pub controller: Option<Handler<ControllerRole>>,
     /// Whether a broker passes it to the active controller in an Envelope.
     pub forwarded: bool,
 }
@@ -44,7 +65,7 @@ macro_rules! part {
     ($role:ident, broker) => {
         $role
     };
-    ($role:ident, control) => {
+    ($role:ident, role) => {
         $role
     };
     ($role:ident, $field:ident) => {
@@ -114,7 +135,7 @@ macro_rules! apis {
         $(, forwarded $($forward:ident)::+ ($($forward_part:ident),+))?
         $(, controller $($controller:ident)::+ ($($controller_part:ident),+))?;
     )*) => {
-        pub(crate) static APIS: &[Api] = &[$(Api {
+        static APIS: &[Api] = &[$(Api {
             key: <protocol::$request as Request>::KEY,
             broker: apis!(@first
                 $(handler!($request, raw $($raw)::+ ($($raw_part),+)),)?
@@ -128,21 +149,22 @@ macro_rules! apis {
 }
 
 apis! {
-    ProduceRequest, raw produce::produce(broker, replicas);
-    FetchRequest, raw fetch::fetch(signals, replicas), controller control::serve_quorum(control);
+    ProduceRequest, raw produce::produce(broker, policies, replicas);
+    FetchRequest, raw fetch::fetch(policies, signals, replicas), controller quorum::serve(control);
     ListOffsetsRequest, broker list_offsets::list_offsets(replicas);
     DeleteRecordsRequest, broker delete_records::delete_records(replicas);
     OffsetForLeaderEpochRequest, broker offset_for_leader_epoch::offset_for_leader_epoch(replicas);
     DescribeProducersRequest, broker describe_producers::describe_producers(replicas);
 
-    AlterReplicaLogDirsRequest, broker logdirs::alter_replica_log_dirs(broker);
-    DescribeLogDirsRequest, broker logdirs::describe_log_dirs(broker);
-    MetadataRequest, broker admin::metadata(broker);
-    DescribeTopicPartitionsRequest, broker admin::describe_topic_partitions(broker);
-    DescribeClusterRequest, broker admin::describe_brokers(broker), controller admin::describe_controllers(control);
-    DescribeConfigsRequest, broker admin::describe_configs(broker),
-        controller admin::describe_controller_configs(control);
-    ListConfigResourcesRequest, broker admin::list_config_resources(broker);
+    AlterReplicaLogDirsRequest, broker alter_replica_log_dirs::handle(shared, log_dirs, replicas);
+    DescribeLogDirsRequest, broker describe_log_dirs::handle(shared, log_dirs, replicas);
+    MetadataRequest, broker metadata::handle(shared, signals, topic_creator);
+    DescribeTopicPartitionsRequest, broker describe_topic_partitions::handle(shared, signals);
+    DescribeClusterRequest, broker describe_cluster::on_broker(shared, signals),
+        controller describe_cluster::on_controller(shared);
+    DescribeConfigsRequest, broker describe_configs::on_broker(shared, signals),
+        controller describe_configs::on_controller(shared);
+    ListConfigResourcesRequest, broker list_config_resources::handle(signals);
 
     FindCoordinatorRequest, broker crate::coordination::find_coordinator(broker);
     JoinGroupRequest, broker groups::join_group(broker);
@@ -166,72 +188,55 @@ apis! {
     DescribeTransactionsRequest, broker transactions::describe_transactions(broker);
     ListTransactionsRequest, broker transactions::list_transactions(broker);
 
-    DescribeAclsRequest, broker security::describe_acls(shared), controller security::describe_acls(shared);
-    CreateAclsRequest, forwarded admin::forward(broker), controller security::change_acls(control);
-    DeleteAclsRequest, forwarded admin::forward(broker), controller security::change_acls(control);
-    DescribeUserScramCredentialsRequest, broker security::describe_user_scram_credentials(shared),
-        controller security::describe_user_scram_credentials(shared);
-    AlterUserScramCredentialsRequest, forwarded admin::forward(broker),
-        controller security::alter_user_scram_credentials(control);
-    DescribeClientQuotasRequest, broker security::describe_client_quotas(broker);
-    AlterClientQuotasRequest, forwarded admin::forward(broker), controller control::decide(control);
-    VoteRequest, controller control::serve_quorum(control);
-    BeginQuorumEpochRequest, controller control::serve_quorum(control);
-    EndQuorumEpochRequest, controller control::serve_quorum(control);
-    FetchSnapshotRequest, controller control::fetch_snapshot(control);
-    DescribeQuorumRequest, forwarded admin::forward(broker), controller control::serve_quorum(control);
-    AddRaftVoterRequest, forwarded admin::forward(broker), controller control::serve_quorum(control);
-    RemoveRaftVoterRequest, forwarded admin::forward(broker), controller control::serve_quorum(control);
-    UpdateRaftVoterRequest, controller control::serve_quorum(control);
-    EnvelopeRequest, controller control::envelope(control);
-    BrokerRegistrationRequest, controller control::decide(control);
-    BrokerHeartbeatRequest, controller control::decide(control);
-    ControllerRegistrationRequest, controller control::decide(control);
-    AlterPartitionRequest, controller control::decide(control);
-    AllocateProducerIdsRequest, controller control::decide(control);
-    AssignReplicasToDirsRequest, controller control::decide(control);
-    CreateTopicsRequest, forwarded admin::forward(broker), controller control::decide(control);
-    DeleteTopicsRequest, forwarded admin::forward(broker), controller control::decide(control);
-    CreatePartitionsRequest, forwarded admin::forward(broker), controller control::decide(control);
-    AlterConfigsRequest, forwarded admin::alter_configs(broker), controller admin::alter_controller_configs(control);
-    IncrementalAlterConfigsRequest, forwarded admin::alter_configs(broker),
-        controller admin::alter_controller_configs(control);
-    AlterPartitionReassignmentsRequest, forwarded admin::forward(broker), controller control::decide(control);
-    ListPartitionReassignmentsRequest, forwarded admin::forward(broker), controller control::decide(control);
-    ElectLeadersRequest, forwarded admin::forward(broker), controller control::decide(control);
-    UpdateFeaturesRequest, forwarded admin::forward(broker), controller control::decide(control);
-    UnregisterBrokerRequest, forwarded admin::forward(broker), controller control::decide(control);
-    UnregisterControllerRequest, forwarded admin::forward(broker), controller control::decide(control);
+    DescribeAclsRequest, broker acls::describe(shared, policies), controller acls::describe(shared, policies);
+    CreateAclsRequest, forwarded Forwarder::forward(forwarder), controller acls::change(policies, control);
+    DeleteAclsRequest, forwarded Forwarder::forward(forwarder), controller acls::change(policies, control);
+    DescribeUserScramCredentialsRequest, broker describe_user_scram_credentials::handle(shared),
+        controller describe_user_scram_credentials::handle(shared);
+    AlterUserScramCredentialsRequest, forwarded Forwarder::forward(forwarder),
+        controller alter_user_scram_credentials::handle(shared, realms, control);
+    DescribeClientQuotasRequest, broker describe_client_quotas::handle(shared);
+    AlterClientQuotasRequest, forwarded Forwarder::forward(forwarder), controller controller::decide(control);
+    VoteRequest, controller quorum::serve(control);
+    BeginQuorumEpochRequest, controller quorum::serve(control);
+    EndQuorumEpochRequest, controller quorum::serve(control);
+    FetchSnapshotRequest, controller quorum::fetch_snapshot(control);
+    DescribeQuorumRequest, forwarded Forwarder::forward(forwarder), controller quorum::serve(control);
+    AddRaftVoterRequest, forwarded Forwarder::forward(forwarder), controller quorum::serve(control);
+    RemoveRaftVoterRequest, forwarded Forwarder::forward(forwarder), controller quorum::serve(control);
+    UpdateRaftVoterRequest, controller quorum::serve(control);
+    EnvelopeRequest, controller open_envelope(role);
+    BrokerRegistrationRequest, controller controller::decide(control);
+    BrokerHeartbeatRequest, controller controller::decide(control);
+    ControllerRegistrationRequest, controller controller::decide(control);
+    AlterPartitionRequest, controller controller::decide(control);
+    AllocateProducerIdsRequest, controller controller::decide(control);
+    AssignReplicasToDirsRequest, controller controller::decide(control);
+    CreateTopicsRequest, forwarded Forwarder::forward(forwarder), controller controller::decide(control);
+    DeleteTopicsRequest, forwarded Forwarder::forward(forwarder), controller controller::decide(control);
+    CreatePartitionsRequest, forwarded Forwarder::forward(forwarder), controller controller::decide(control);
+    AlterConfigsRequest, forwarded alter_configs::on_broker(shared, signals, forwarder),
+        controller alter_configs::on_controller(shared, control);
+    IncrementalAlterConfigsRequest, forwarded alter_configs::on_broker(shared, signals, forwarder),
+        controller alter_configs::on_controller(shared, control);
+    AlterPartitionReassignmentsRequest, forwarded Forwarder::forward(forwarder), controller controller::decide(control);
+    ListPartitionReassignmentsRequest, forwarded Forwarder::forward(forwarder), controller controller::decide(control);
+    ElectLeadersRequest, forwarded Forwarder::forward(forwarder), controller controller::decide(control);
+    UpdateFeaturesRequest, forwarded Forwarder::forward(forwarder), controller controller::decide(control);
+    UnregisterBrokerRequest, forwarded Forwarder::forward(forwarder), controller controller::decide(control);
+    UnregisterControllerRequest, forwarded Forwarder::forward(forwarder), controller controller::decide(control);
 }
 
 /// The API that serves `header`, at its version.
-pub(crate) fn find(header: &RequestHeader) -> Option<&'static Api> {
+fn find(header: &RequestHeader) -> Option<&'static Api> {
     APIS.iter().find(|api| api.key == header.key && api.key.versions().contains(header.version))
 }
 
-pub(crate) fn malformed(call: &Call, error: &kraftd_wire::DecodeError) -> Reply {
+fn malformed(call: &Call, error: &kraftd_wire::DecodeError) -> Reply {
     Reply::Close(format!("its {} request at version {} cannot be read: {error}", call.header.key, call.version()))
 }
 
-/// Answers the request inside an Envelope, as if `client` had sent it to the controller.
-pub(crate) async fn dispatch_enveloped(
-    control: &Control,
-    client: Arc<Client>,
-    frame: Bytes,
-) -> Result<Bytes, ErrorCode> {
-    let (header, body) = RequestHeader::decode(frame.clone()).map_err(|_| ErrorCode::INVALID_REQUEST)?;
-    if !header.key.versions().contains(header.version) {
-        return Err(ErrorCode::UNSUPPORTED_VERSION);
-    }
-    let handler = find(&header).filter(|api| api.forwarded).and_then(|api| api.controller);
-    let is_informed = control.shared.is_informed();
-    let call = Call { forwarded: true, ..Call::new(&control.shared, client, header, frame) };
-    // This node cannot tell the client's rights yet, and the broker will find one that can.
-    if !is_informed && !call.access.is_unlimited() {
-        return Err(ErrorCode::NOT_CONTROLLER);
-    }
-    match handler.ok_or(ErrorCode::INVALID_REQUEST)?(control, &call, body).await {
-        Reply::Now(response) => response.frame.into_bytes().map_err(|_| ErrorCode::UNKNOWN_SERVER_ERROR),
-        _ => Err(ErrorCode::INVALID_REQUEST),
-    }
+/// The request inside an Envelope is looked up in this table too.
+async fn open_envelope(role: &ControllerRole, call: &Call, request: EnvelopeRequest) -> EnvelopeResponse {
+    envelope::handle(role, |header| find(header).filter(|api| api.forwarded)?.controller, call, request).await
 }

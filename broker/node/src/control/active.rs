@@ -13,15 +13,10 @@ use kraftd_raft::{Raft, RaftError};
 use kraftd_wire::{ApiError, ErrorCode, Instant, LeaderEpoch, NodeId, Now, Offset, millis};
 use tracing::info;
 
+use super::event::{Decision, Respond};
+use super::halt::Halt;
 use super::ports::Ports;
-use super::room::Halt;
 use crate::shared::{Fatal, Shared};
-
-/// Sends a response. Dropping it instead gives `NOT_CONTROLLER`.
-pub(super) type Respond = Box<dyn FnOnce() + Send>;
-
-/// A request for the controller, with its type hidden.
-pub(super) type Decision = Box<dyn FnOnce(&mut Controller, &mut dyn Quorum, Instant) -> (Vec<Batch>, Respond) + Send>;
 
 pub(super) struct Seat {
     shared: Arc<Shared>,

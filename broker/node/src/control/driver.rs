@@ -1,7 +1,6 @@
 //! The task that drives raft. In each turn it takes all waiting events, so that they share one fsync.
 
 use std::collections::BTreeMap;
-use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::task::Poll;
@@ -9,57 +8,38 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::channel::oneshot;
-use kraftd_raft::{
-    Answer, CallId, Caller, Failure, Output, QuorumRequest, QuorumResponse, Raft, RaftConfig, RaftError, SnapshotId,
-};
-use kraftd_wire::{BrokerEpoch, Instant, NodeId, Now};
+use kraftd_raft::{Caller, Output, QuorumResponse, Raft, RaftConfig};
+use kraftd_wire::{Instant, Now};
 use tokio::sync::mpsc;
 
-use super::Events;
-use super::active::{Decision, Seat};
+use super::active::Seat;
+use super::event::{Event, Events};
+use super::halt::Halt;
 use super::identity::Doubts;
 use super::lines::{HeldLines, OpenLines};
 use super::links::Links;
 use super::ports::Ports;
-use super::presence::Port;
 use super::replay::Replay;
-use super::room::{Halt, Idle, Opener};
-use crate::gauges::QuorumGauges;
-use crate::peer::Peer;
+use super::room::{Idle, Opener};
+use crate::peer::Dialer;
 use crate::race::{Winner, race};
-use crate::shared::{Fatal, QuorumView, Shared};
+use crate::shared::{Fatal, QuorumGauges, QuorumView, Shared};
 
 /// A turn takes no more events than this, so that timers and followers are not kept waiting.
 const EVENTS_PER_TURN: usize = 256;
 /// How long this node is without a leader before it says so, and again.
 const LEADERLESS_WARNING: Duration = Duration::from_secs(10);
 
-/// Dropping an event that holds a sender tells its receiver that this node cannot serve it.
-pub(super) enum Event {
-    Quorum { listener: String, request: Box<QuorumRequest>, reply: oneshot::Sender<QuorumResponse> },
-    Answer { id: CallId, answer: Box<Result<Answer, Failure>>, peer: Box<Peer> },
-    Decide(Decision),
-    Port { broker: NodeId, epoch: BrokerEpoch, port: Port },
-    LinesChanged,
-    SnapshotWritten(io::Result<SnapshotId>),
-    ShutDown,
-}
-
 /// What the driver starts from.
 pub(super) struct Start {
     pub shared: Arc<Shared>,
+    pub dialer: Dialer,
     pub config: RaftConfig,
     pub dir: PathBuf,
     pub bootstrap_records: Vec<Bytes>,
     pub events: Events,
     pub lines: OpenLines,
     pub inbox: mpsc::UnboundedReceiver<Event>,
-}
-
-impl From<RaftError> for Fatal {
-    fn from(error: RaftError) -> Self {
-        Self(error.to_string())
-    }
 }
 
 struct Driver {
@@ -79,15 +59,15 @@ struct Driver {
 
 /// Ends after a shutdown, or with the reason why the node must stop.
 pub(super) async fn run(start: Start) -> Result<(), Fatal> {
-    let Start { shared, config, dir, bootstrap_records, events, lines, mut inbox } = start;
-    let doubts = Doubts::new(&shared, &config, &dir);
+    let Start { shared, dialer, config, dir, bootstrap_records, events, lines, mut inbox } = start;
+    let doubts = Doubts::new(&shared, &dialer, &config, &dir);
     let shut_down = async { while !matches!(inbox.recv().await, Some(Event::ShutDown) | None) {} };
     match race(doubts.check_before_opening(&config), shut_down).await {
         Winner::First(checked) => checked?,
         Winner::Second(()) => return Ok(()),
     }
     let opener = Opener { shared: shared.clone(), config, dir };
-    let mut links = Links::new(&shared, &events);
+    let mut links = Links::new(&shared, &dialer, &events);
     let mut replay = Replay::new(&shared, &events);
     let idle = Idle { links: &mut links, replay: &mut replay, events: &mut Vec::new(), inbox: &mut inbox };
     let Some(raft) = opener.open(None, idle).await? else { return Ok(()) };
@@ -97,7 +77,7 @@ pub(super) async fn run(start: Start) -> Result<(), Fatal> {
         replay,
         seat: Seat::new(&shared, bootstrap_records),
         ports: Ports::new(&shared, &events, lines),
-        held_lines: HeldLines::default(),
+        held_lines: HeldLines::new(&dialer),
         doubts,
         replies: BTreeMap::new(),
         last_token: 0,
@@ -232,11 +212,13 @@ impl Driver {
         if view != **self.shared.quorum.peek() {
             self.shared.quorum.set(view);
         }
-        let (high_watermark, log_end) = (self.raft.high_watermark(), self.raft.end_offset());
-        *self.shared.quorum_gauges.lock() =
-            QuorumGauges { high_watermark, log_end, voter_lags: self.raft.voter_lags() };
+        *self.shared.quorum_gauges.lock() = QuorumGauges {
+            high_watermark: self.raft.high_watermark(),
+            log_end: self.raft.end_offset(),
+            voter_lags: self.raft.voter_lags(),
+        };
         if self.shared.config.roles.is_broker() {
-            self.held_lines.follow_voters(&self.shared, &self.raft);
+            self.held_lines.follow_voters(&self.raft);
         }
         if self.shared.config.roles.is_controller() && **self.shared.caught_up.peek() && !behind {
             self.ports.watch_unfenced(self.shared.metadata.get());

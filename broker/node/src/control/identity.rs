@@ -16,7 +16,7 @@ use kraftd_wire::{Endpoint, Instant};
 use tracing::{info, warn};
 
 use crate::host::Lane;
-use crate::peer::Peer;
+use crate::peer::{Dialer, Peer};
 use crate::shared::{Fatal, Shared};
 use crate::storage::StorageError;
 
@@ -29,6 +29,7 @@ const REPORT_INTERVAL: Duration = Duration::from_secs(5);
 #[derive(Clone)]
 pub(super) struct Doubts {
     shared: Arc<Shared>,
+    dialer: Dialer,
     dir: PathBuf,
     timeout: Duration,
     quiet_until: Instant,
@@ -49,9 +50,10 @@ enum Verdict {
 }
 
 impl Doubts {
-    pub fn new(shared: &Arc<Shared>, config: &RaftConfig, dir: &Path) -> Self {
+    pub fn new(shared: &Arc<Shared>, dialer: &Dialer, config: &RaftConfig, dir: &Path) -> Self {
         Self {
             shared: shared.clone(),
+            dialer: dialer.clone(),
             dir: dir.to_owned(),
             timeout: config.timeouts.request,
             quiet_until: Instant::ZERO,
@@ -122,7 +124,7 @@ impl Doubts {
         let deadline = self.shared.after(self.timeout);
         let mut answers = FuturesUnordered::new();
         for endpoint in &jury.peers {
-            let mut peer = Peer::controller(&self.shared, endpoint.clone(), "identity");
+            let mut peer = Peer::controller(&self.dialer, endpoint.clone(), "identity");
             answers.push(async move { (endpoint, peer.call(request, deadline).await) });
         }
         let (mut verdict, mut others) = (Verdict::Open(None), BTreeMap::<String, usize>::new());

@@ -12,12 +12,10 @@ use kraftd_raft::Raft;
 use kraftd_wire::{Endpoint, Uuid};
 use parking_lot::Mutex;
 
-use super::Events;
-use super::driver::Event;
+use super::event::{Event, Events};
 use crate::host::Lane;
-use crate::peer::{LINE, Peer};
+use crate::peer::{Dialer, LINE, Peer};
 use crate::race::unless;
-use crate::shared::Shared;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
@@ -57,32 +55,40 @@ impl Drop for Line {
 }
 
 /// The idle lines of this node's broker, each held until its sender is dropped.
-#[derive(Default)]
-pub(super) struct HeldLines(BTreeMap<Endpoint, oneshot::Sender<()>>);
+pub(super) struct HeldLines {
+    dialer: Dialer,
+    held: BTreeMap<Endpoint, oneshot::Sender<()>>,
+}
 
 impl HeldLines {
+    pub fn new(dialer: &Dialer) -> Self {
+        Self { dialer: dialer.clone(), held: BTreeMap::new() }
+    }
+
     /// Makes the lines match the other voters.
-    pub fn follow_voters(&mut self, shared: &Arc<Shared>, raft: &Raft) {
+    pub fn follow_voters(&mut self, raft: &Raft) {
+        let shared = &self.dialer.shared;
         let others = raft.voters().iter().filter(|voter| voter.key.id != shared.id);
         let listener = &shared.config.controller_listener_name;
         let wanted: BTreeSet<&Endpoint> = others.filter_map(|voter| voter.listeners.get(listener)).collect();
-        self.0.retain(|endpoint, _| wanted.contains(endpoint));
+        self.held.retain(|endpoint, _| wanted.contains(endpoint));
         for endpoint in wanted {
-            if !self.0.contains_key(endpoint) {
+            if !self.held.contains_key(endpoint) {
                 let (cancel, cancelled) = oneshot::channel();
-                let holding = hold(shared.clone(), endpoint.clone());
+                let holding = hold(self.dialer.clone(), endpoint.clone());
                 shared.spawn(Lane::Control, async move {
                     unless(cancelled, holding).await;
                 });
-                self.0.insert(endpoint.clone(), cancel);
+                self.held.insert(endpoint.clone(), cancel);
             }
         }
     }
 }
 
 /// A line that breaks is made again at once, before the controller draws a conclusion.
-async fn hold(shared: Arc<Shared>, endpoint: Endpoint) {
-    let mut peer = Peer::controller(&shared, endpoint, LINE);
+async fn hold(dialer: Dialer, endpoint: Endpoint) {
+    let shared = &dialer.shared;
+    let mut peer = Peer::controller(&dialer, endpoint, LINE);
     let mut pause = SHORTEST_PAUSE;
     loop {
         if peer.connect(shared.after(CONNECT_TIMEOUT)).await.is_ok() {

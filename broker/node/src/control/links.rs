@@ -7,10 +7,9 @@ use kraftd_protocol::Request;
 use kraftd_raft::{Answer, Call, Failure, Question, QuorumRequest, QuorumResponse};
 use kraftd_wire::{Endpoint, Instant};
 
-use super::Events;
-use super::driver::Event;
+use super::event::{Event, Events};
 use crate::host::Lane;
-use crate::peer::{Peer, PeerError};
+use crate::peer::{Dialer, Peer, PeerError};
 use crate::shared::Shared;
 
 /// Enough for a Fetch and one other call at a time.
@@ -18,14 +17,21 @@ const IDLE_PER_PEER: usize = 2;
 
 pub(super) struct Links {
     shared: Arc<Shared>,
+    dialer: Dialer,
     events: Events,
     idle: BTreeMap<Endpoint, Vec<Peer>>,
     calls_out: usize,
 }
 
 impl Links {
-    pub fn new(shared: &Arc<Shared>, events: &Events) -> Self {
-        Self { shared: shared.clone(), events: events.clone(), idle: BTreeMap::new(), calls_out: 0 }
+    pub fn new(shared: &Arc<Shared>, dialer: &Dialer, events: &Events) -> Self {
+        Self {
+            shared: shared.clone(),
+            dialer: dialer.clone(),
+            events: events.clone(),
+            idle: BTreeMap::new(),
+            calls_out: 0,
+        }
     }
 
     /// Whether an answer is yet to be taken back.
@@ -37,7 +43,7 @@ impl Links {
         self.calls_out += 1;
         // An idle connection would answer ApiVersions from memory, whether or not the peer still runs.
         let idle = self.idle.get_mut(&call.to).filter(|_| call.question != Question::ApiVersions).and_then(Vec::pop);
-        let mut peer = idle.unwrap_or_else(|| Peer::controller(&self.shared, call.to, "raft"));
+        let mut peer = idle.unwrap_or_else(|| Peer::controller(&self.dialer, call.to, "raft"));
         let (deadline, events) = (self.shared.after(call.timeout), self.events.clone());
         self.shared.spawn(Lane::Control, async move {
             let answer = ask(&mut peer, call.question, deadline).await.map_err(|error| {

@@ -13,8 +13,7 @@ use kraftd_controller::Absence;
 use kraftd_metadata::Broker;
 use kraftd_wire::{BrokerEpoch, Endpoint, Instant, LeaderEpoch, NodeId, Uuid};
 
-use super::Events;
-use super::driver::Event;
+use super::event::{Event, Events};
 use super::lines::OpenLines;
 use super::presence::{Port, Presence};
 use crate::host::Lane;

@@ -7,6 +7,7 @@ use kraftd_metadata::feature;
 use kraftd_protocol::controller_registration_request::{ControllerRegistrationRequest, Feature, Listener};
 use kraftd_wire::ErrorCode;
 
+use crate::peer::Dialer;
 use crate::shared::{Metadata, Shared};
 use crate::to_controller::ToController;
 
@@ -15,7 +16,7 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Registers whenever the metadata lacks this incarnation.
-pub(super) async fn keep_registered(shared: Arc<Shared>) {
+pub(super) async fn keep_registered(shared: Arc<Shared>, dialer: Dialer) {
     let is_missing = |metadata: &Arc<Metadata>| {
         let registered = metadata.image.controller(shared.id).map(|controller| controller.incarnation_id());
         metadata.image.metadata_version().is_some() && registered != Some(shared.incarnation_id)
@@ -24,7 +25,7 @@ pub(super) async fn keep_registered(shared: Arc<Shared>) {
     shared.caught_up.wait_until(|caught_up| **caught_up).await;
     loop {
         shared.metadata.wait_until(is_missing).await;
-        let mut controller = ToController::new(&shared, "registration");
+        let mut controller = ToController::new(&dialer, "registration");
         let answer = controller.call(&request, shared.after(TIMEOUT), |response| response.error_code).await;
         let error = answer.map_or_else(|error| error, |response| response.error_code);
         if error != ErrorCode::NONE {

@@ -11,9 +11,8 @@ use kraftd_raft::{Committed, CommittedBatch, Raft, SnapshotId, SnapshotReader};
 use kraftd_wire::{Instant, Now, Offset, millis};
 use tracing::{info, warn};
 
-use super::Events;
-use super::driver::Event;
-use super::room::Halt;
+use super::event::{Event, Events};
+use super::halt::Halt;
 use crate::host::Pool;
 use crate::reserve::Reserve;
 use crate::shared::{Fatal, Metadata, Shared};
@@ -94,7 +93,8 @@ impl Replay {
 
     fn apply(&mut self, batch: CommittedBatch) -> Result<(), Fatal> {
         apply_all(&mut self.loader, batch.records, batch.end_offset)?;
-        (self.end_offset, self.last_timestamp_ms) = (batch.end_offset, batch.timestamp_ms);
+        self.end_offset = batch.end_offset;
+        self.last_timestamp_ms = batch.timestamp_ms;
         self.bytes_since_snapshot += batch.size as u64;
         Ok(())
     }
@@ -113,7 +113,9 @@ impl Replay {
             self.loading = Some(loading);
         } else {
             info!("Loaded the metadata snapshot at {id}");
-            (self.loader, self.end_offset, self.bytes_since_snapshot) = (loading.loader, id.end_offset, 0);
+            self.loader = loading.loader;
+            self.end_offset = id.end_offset;
+            self.bytes_since_snapshot = 0;
             self.last_timestamp_ms = loading.reader.last_timestamp_ms();
         }
         Ok(())
@@ -148,7 +150,8 @@ impl Replay {
     }
 
     fn write_snapshot(&mut self, raft: &Raft, now: Now) {
-        (self.bytes_since_snapshot, self.last_snapshot) = (0, now.instant);
+        self.bytes_since_snapshot = 0;
+        self.last_snapshot = now.instant;
         let Some(writer) = raft.begin_snapshot(self.end_offset, self.last_timestamp_ms) else { return };
         self.writing_snapshot = true;
         let (image, events) = (self.loader.image().clone(), self.events.clone());

@@ -9,7 +9,7 @@ use std::time::Duration;
 use kraftd_raft::{Raft, RaftConfig, RaftError};
 use tokio::sync::mpsc;
 
-use super::driver::Event;
+use super::event::Event;
 use super::links::Links;
 use super::replay::Replay;
 use crate::host::Pool;
@@ -18,24 +18,6 @@ use crate::shared::{Fatal, QuorumView, Shared};
 /// The metadata log has its own cap on descriptors, so that it never waits for a partition's.
 const OPEN_FILES: usize = 16;
 const RETRY: Duration = Duration::from_secs(1);
-
-/// Why the driver cannot go on with its replica.
-pub(super) enum Halt {
-    NoRoom(RaftError),
-    Fatal(Fatal),
-}
-
-impl From<RaftError> for Halt {
-    fn from(error: RaftError) -> Self {
-        if error.is_disk_full() { Self::NoRoom(error) } else { Self::Fatal(error.into()) }
-    }
-}
-
-impl From<Fatal> for Halt {
-    fn from(fatal: Fatal) -> Self {
-        Self::Fatal(fatal)
-    }
-}
 
 /// What opens the replica.
 pub(super) struct Opener {

@@ -8,7 +8,6 @@ use kraftd_protocol::find_coordinator_response::Coordinator;
 use kraftd_protocol::{FindCoordinatorRequest, FindCoordinatorResponse};
 use kraftd_wire::{ApiError, Endpoint, ErrorCode, NodeId};
 
-use crate::admin::ensure_topic;
 use crate::broker::Broker;
 use crate::call::Call;
 
@@ -54,7 +53,7 @@ fn locate(broker: &Arc<Broker>, call: &Call, key_type: i8, key: &str) -> Result<
     };
     let image = &broker.signals.applied.get().image;
     let Some(topic) = image.topic(name) else {
-        ensure_topic(broker, name);
+        broker.topic_creator.ensure_topic(name);
         let message = format!("{name} is being created. That needs as many brokers as its replication factor.");
         return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE.with(message));
     };

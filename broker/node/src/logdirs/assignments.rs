@@ -1,7 +1,6 @@
 //! Telling the controller which directory holds each replica (KIP-858), so that it knows what a failed disk takes.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use kraftd_protocol::AssignReplicasToDirsRequest;
@@ -10,7 +9,8 @@ use kraftd_wire::{ErrorCode, Uuid};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::broker::Broker;
+use crate::broker_signals::BrokerSignals;
+use crate::peer::Dialer;
 use crate::to_controller::ToController;
 
 /// The most that Kafka's controller takes in one request.
@@ -34,9 +34,9 @@ impl Assignments {
     }
 }
 
-pub(super) async fn send_assignments(broker: Arc<Broker>) {
-    let (shared, assignments) = (&broker.shared, &broker.log_dirs.assignments);
-    let mut controller = ToController::new(shared, "directories");
+pub(super) async fn send_assignments(assignments: &Assignments, dialer: &Dialer, signals: &BrokerSignals) {
+    let shared = &dialer.shared;
+    let mut controller = ToController::new(dialer, "directories");
     loop {
         let batch: Unsent =
             assignments.unsent.lock().iter().take(MAX_ASSIGNMENTS).map(|(&key, &id)| (key, id)).collect();
@@ -46,7 +46,7 @@ pub(super) async fn send_assignments(broker: Arc<Broker>) {
         }
         let request = AssignReplicasToDirsRequest {
             broker_id: shared.id,
-            broker_epoch: *broker.signals.epoch.get(),
+            broker_epoch: *signals.epoch.get(),
             directories: group(&batch),
             ..Default::default()
         };

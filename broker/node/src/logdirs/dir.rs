@@ -10,12 +10,11 @@ use kraftd_log::{Checkpointed, Disk, Log, LogError, LogSettings, Storage, unless
 use kraftd_wire::{BrokerEpoch, ErrorCode, Instant, TopicPartition, Uuid};
 use parking_lot::Mutex;
 
+use super::checkpoints::Checkpoints;
 use super::fingerprint::{self, Fingerprints};
-use super::ledger::Ledger;
 use super::names::{self, Aside};
-use super::scrub::Suspects;
+use super::suspects::Suspects;
 use crate::host::Pool;
-use crate::replicas::Partition;
 use crate::reserve::Reserve;
 use crate::shared::Shared;
 use crate::signal::Signal;
@@ -28,29 +27,38 @@ const SLOW_PENALTY: Duration = Duration::from_secs(5);
 const PARALLEL_FLUSHES: usize = 3;
 const FULL_WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
+/// Whoever holds a log, and has it flushed on its directory's pool.
+pub trait Flush: Send + Sync + 'static {
+    /// The log's topic id and partition.
+    fn flush_key(&self) -> (Uuid, i32);
+
+    /// Flushes the log, if it needs that. It blocks.
+    fn flush(self: Arc<Self>);
+}
+
 /// One entry of `log.dirs`.
 pub struct LogDir {
     pub path: PathBuf,
     pub id: Uuid,
     pub(crate) reserve: Arc<Reserve>,
     pub(super) shared: Arc<Shared>,
-    pub(super) storage: Storage,
-    pub(super) ledger: Ledger,
-    pub(super) suspects: Suspects,
+    pub(crate) storage: Storage,
+    pub(crate) checkpoints: Checkpoints,
+    pub(crate) suspects: Suspects,
     pub(super) strays: Mutex<Vec<PathBuf>>,
     /// Why the directory went offline. It stays so until the node restarts.
-    pub(super) failure: Signal<Option<String>>,
+    pub(crate) failure: Signal<Option<String>>,
     pool: Pool,
     flushes: Mutex<Flushes>,
     slow_until: Signal<Option<Instant>>,
     quiet_until: Mutex<Option<Instant>>,
 }
 
-/// A partition waits here at most once, so one flush serves every append that came before it began.
+/// A log waits here at most once, so one flush serves every append that came before it began.
 #[derive(Default)]
 struct Flushes {
-    /// Weak, since a partition holds its directory.
-    waiting: VecDeque<((Uuid, i32), Weak<Partition>)>,
+    /// Weak, since a log's holder also holds its directory.
+    waiting: VecDeque<((Uuid, i32), Weak<dyn Flush>)>,
     keys: BTreeSet<(Uuid, i32)>,
     running: usize,
 }
@@ -64,7 +72,7 @@ impl LogDir {
             reserve: shared.reserves.of(&directory.path).clone(),
             shared: shared.clone(),
             storage: storage.clone(),
-            ledger: Ledger::default(),
+            checkpoints: Checkpoints::default(),
             suspects: Suspects::default(),
             strays: Mutex::default(),
             failure: Signal::default(),
@@ -105,7 +113,7 @@ impl LogDir {
     }
 
     /// Runs `job` on the pool unless the directory is offline, and reports its error.
-    pub(super) async fn try_run<T: Send + 'static>(
+    pub(crate) async fn try_run<T: Send + 'static>(
         self: &Arc<Self>,
         job: impl FnOnce(&Self) -> Result<T, LogError> + Send + 'static,
     ) -> Result<T, LogError> {
@@ -113,11 +121,12 @@ impl LogDir {
         self.run(move || dir.check_online().and_then(|()| job(&dir)).inspect_err(|error| dir.report(error))).await
     }
 
-    /// Has the partition's log flushed soon. It may be called under the partition's lock.
-    pub fn request_flush(self: &Arc<Self>, partition: &Arc<Partition>) {
-        let (key, mut flushes) = ((partition.topic_id, partition.name.partition), self.flushes.lock());
+    /// Has a log flushed soon. It may be called under the log's lock.
+    pub fn request_flush<T: Flush>(self: &Arc<Self>, holder: &Arc<T>) {
+        let key = holder.flush_key();
+        let mut flushes = self.flushes.lock();
         if flushes.keys.insert(key) {
-            flushes.waiting.push_back((key, Arc::downgrade(partition)));
+            flushes.waiting.push_back((key, Arc::<T>::downgrade(holder)));
             if flushes.running < PARALLEL_FLUSHES {
                 flushes.running += 1;
                 drop(flushes);
@@ -131,28 +140,18 @@ impl LogDir {
         let dir = self.clone();
         let job = move || {
             let mut flushes = dir.flushes.lock();
-            let Some((key, partition)) = flushes.waiting.pop_front() else {
+            let Some((key, holder)) = flushes.waiting.pop_front() else {
                 flushes.running -= 1;
                 return;
             };
             flushes.keys.remove(&key);
             drop(flushes);
-            if let Some(partition) = partition.upgrade() {
-                dir.flush(&partition);
+            if let Some(holder) = holder.upgrade() {
+                holder.flush();
             }
             dir.queue_flush();
         };
         self.shared.host.run_blocking(self.pool, Box::new(job));
-    }
-
-    fn flush(&self, partition: &Arc<Partition>) {
-        let Some(job) = partition.with_log(Log::begin_flush).flatten() else { return };
-        let flushed = job.run();
-        partition.with_log(|log| {
-            if let Err(error) = log.finish_flush(flushed, self.now_ms()) {
-                partition.dir().report(&error);
-            }
-        });
     }
 
     /// Takes the directory offline if `error` says that its disk has failed, and has a damaged file looked into. It may
@@ -186,12 +185,12 @@ impl LogDir {
         self.failure.peek().is_none()
     }
 
-    pub(super) fn check_online(&self) -> Result<(), LogError> {
+    pub(crate) fn check_online(&self) -> Result<(), LogError> {
         let offline = || format!("The log directory {} is offline.", self.path.display());
         if self.is_online() { Ok(()) } else { Err(LogError::Refused(ErrorCode::KAFKA_STORAGE_ERROR.with(offline()))) }
     }
 
-    pub(super) fn is_at(&self, path: &Path) -> bool {
+    pub(crate) fn is_at(&self, path: &Path) -> bool {
         absolute(&self.path) == absolute(path)
     }
 
@@ -199,25 +198,25 @@ impl LogDir {
         self.storage.disk().as_ref()
     }
 
-    pub(super) fn now_ms(&self) -> i64 {
+    pub(crate) fn now_ms(&self) -> i64 {
         self.shared.now().unix_ms
     }
 
-    pub(super) fn path_of(&self, name: &TopicPartition) -> PathBuf {
+    pub(crate) fn path_of(&self, name: &TopicPartition) -> PathBuf {
         self.path.join(name.to_string())
     }
 
-    pub(super) fn path_aside(&self, name: &TopicPartition, aside: Aside) -> PathBuf {
+    pub(crate) fn path_aside(&self, name: &TopicPartition, aside: Aside) -> PathBuf {
         self.path.join(aside.name(name, Uuid::random(&mut self.shared.rng())))
     }
 
-    pub(super) fn save(&self, files: &[OffsetFile]) -> Result<(), LogError> {
-        self.ledger.save(self.disk(), &self.path, files)
+    pub(crate) fn save(&self, files: &[OffsetFile]) -> Result<(), LogError> {
+        self.checkpoints.save(self.disk(), &self.path, files)
     }
 
     /// Reads the checkpoints, and returns the broker epoch of a clean shutdown since which no records have gone.
     pub(super) fn load(&self) -> Result<Option<BrokerEpoch>, LogError> {
-        self.ledger.load(self.disk(), &self.path)?;
+        self.checkpoints.load(self.disk(), &self.path)?;
         let Some(mark) = checkpoint::read_clean_shutdown(self.disk(), &self.path)? else { return Ok(None) };
         if let Some(then) = mark.fingerprint
             && then != fingerprint::of_directory(self.disk(), &self.path, Fingerprints::new())?
@@ -233,8 +232,8 @@ impl LogDir {
     }
 
     /// Makes sure that no offset of an earlier log of this name is applied to a new one after a crash.
-    pub(super) fn forget_offsets(&self, name: &TopicPartition) -> Result<(), LogError> {
-        if self.ledger.is_stored(name) { self.save(&OffsetFile::ALL) } else { Ok(()) }
+    pub(crate) fn forget_offsets(&self, name: &TopicPartition) -> Result<(), LogError> {
+        if self.checkpoints.is_stored(name) { self.save(&OffsetFile::ALL) } else { Ok(()) }
     }
 
     pub(super) fn open_log(
@@ -248,31 +247,31 @@ impl LogDir {
         let is_another = checkpoint::read_topic_id(self.disk(), &path)?.is_some_and(|id| id != topic_id);
         if is_another && !checkpoint::is_of_topic(self.disk(), &path, topic_id)? {
             self.set_aside(name, &path, Aside::Stray)?;
-            self.ledger.remove(name);
+            self.checkpoints.remove(name);
         }
-        let known = match self.ledger.get(name) {
+        let known = match self.checkpoints.get(name) {
             Some(known) => known,
             None => self.forget_offsets(name).map(|()| Checkpointed::default())?,
         };
-        self.ledger.record(name, Checkpointed { clean_shutdown: false, ..known });
+        self.checkpoints.record(name, Checkpointed { clean_shutdown: false, ..known });
         let mut log = Log::open(&self.storage, &path, settings, known, self.now_ms())?;
         log.set_topic_id(topic_id)?;
         log.take_damage().iter().for_each(|error| self.report(error));
-        self.ledger.record(name, log.checkpoint());
+        self.checkpoints.record(name, log.checkpoint());
         Ok(log)
     }
 
     /// Gives the log's fingerprint.
-    pub(super) fn close_log(&self, name: &TopicPartition, mut log: Log) -> Result<u32, LogError> {
+    pub(crate) fn close_log(&self, name: &TopicPartition, mut log: Log) -> Result<u32, LogError> {
         let closed = log.close(self.now_ms());
-        self.ledger.record(name, Checkpointed { clean_shutdown: closed.is_ok(), ..log.checkpoint() });
+        self.checkpoints.record(name, Checkpointed { clean_shutdown: closed.is_ok(), ..log.checkpoint() });
         closed.map(|()| fingerprint::of_log(name, &log))
     }
 
     /// Saves the checkpoints, and marks the directory as cleanly shut down if all its logs have closed.
     pub(super) fn seal(&self, broker_epoch: BrokerEpoch, closed: Fingerprints) -> Result<(), LogError> {
         self.save(&OffsetFile::ALL)?;
-        if !self.ledger.are_all_clean() {
+        if !self.checkpoints.are_all_clean() {
             return Ok(());
         }
         let fingerprint = fingerprint::of_directory(self.disk(), &self.path, closed)?;
@@ -280,13 +279,13 @@ impl LogDir {
     }
 
     /// Deletes a partition's log, or a copy of it that was being made.
-    pub(super) fn delete_log(&self, mut log: Log) -> Result<(), LogError> {
+    pub(crate) fn delete_log(&self, mut log: Log) -> Result<(), LogError> {
         log.cancel_jobs();
         let Some((name, aside)) = log.dir().file_name().and_then(|name| names::parse(name.to_str()?)) else {
             return Ok(());
         };
         if aside.is_none() {
-            self.ledger.remove(&name);
+            self.checkpoints.remove(&name);
         }
         self.set_aside(&name, log.dir(), Aside::Delete)
     }
@@ -323,6 +322,6 @@ impl LogDir {
 }
 
 /// A path as Kafka's tools name it.
-pub(super) fn absolute(path: &Path) -> PathBuf {
+pub(crate) fn absolute(path: &Path) -> PathBuf {
     std::path::absolute(path).unwrap_or_else(|_| path.to_owned()).components().collect()
 }

@@ -15,7 +15,7 @@ use kraftd_wire::{Offset, TopicPartition, Uuid};
 use super::names;
 
 /// The numbers of some partitions.
-pub(super) type Fingerprints = BTreeMap<TopicPartition, u32>;
+pub(crate) type Fingerprints = BTreeMap<TopicPartition, u32>;
 
 /// Of what the log should have in its files, so that a loss while it was open shows too.
 pub(super) fn of_log(name: &TopicPartition, log: &Log) -> u32 {

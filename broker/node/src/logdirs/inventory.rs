@@ -11,8 +11,9 @@ use kraftd_metadata::Image;
 use kraftd_raft::METADATA_DIRECTORY;
 use kraftd_wire::{LeaderEpoch, Offset, TopicPartition};
 
+use super::dir::LogDir;
+use super::dirs::LogDirs;
 use super::names::{self, Aside};
-use super::{LogDir, LogDirs};
 use crate::storage::Removals;
 
 /// The directories of replicas that the metadata gives to this broker.
@@ -46,8 +47,8 @@ impl LogDirs {
         }
         for (name, dir, path) in futures {
             let assigned = image.partition(&name.topic, name.partition).and_then(|it| it.directory(self.shared.id));
-            let has_source = self.online().any(|dir| dir.ledger.holds(&name));
-            if has_source && !dir.ledger.holds(&name) && self.moves.resume(&name, dir, &path) {
+            let has_source = self.online().any(|dir| dir.checkpoints.holds(&name));
+            if has_source && !dir.checkpoints.holds(&name) && self.moves.resume(&name, dir, &path) {
                 continue;
             }
             let is_assigned_here = assigned == Some(dir.id);
@@ -91,7 +92,7 @@ impl LogDir {
                 Some(Aside::Future) if is_ours()? => inventory.futures.push((name, path)),
                 Some(Aside::Future) => self.remove_later(path),
                 None if is_ours()? => {
-                    self.ledger.adopt(&name, was_clean);
+                    self.checkpoints.adopt(&name, was_clean);
                     inventory.current.push(name);
                 }
                 None => {
@@ -117,14 +118,14 @@ impl LogDir {
     fn promote_future(&self, name: &TopicPartition, path: &Path) -> Result<(), LogError> {
         self.forget_offsets(name)?;
         self.disk().rename(path, &self.path_of(name)).map_err(LogError::at(path))?;
-        self.ledger.record(name, Checkpointed::default());
+        self.checkpoints.record(name, Checkpointed::default());
         Ok(())
     }
 
     /// The epoch of the log's last record, and its end.
     fn reach(&self, name: &TopicPartition) -> Result<(Option<LeaderEpoch>, Offset), LogError> {
-        let known = self.ledger.get(name).unwrap_or_default();
-        self.ledger.record(name, Checkpointed { clean_shutdown: false, ..known });
+        let known = self.checkpoints.get(name).unwrap_or_default();
+        self.checkpoints.record(name, Checkpointed { clean_shutdown: false, ..known });
         let log = Log::open(&self.storage, &self.path_of(name), LogSettings::default(), known, self.now_ms())?;
         Ok((log.latest_epoch(), log.end_offset()))
     }
@@ -139,7 +140,7 @@ async fn keep_longest(name: &TopicPartition, dirs: &[Arc<LogDir>]) {
     }
     reaches.sort_by_key(|&(reach, _)| reach);
     for (_, dir) in reaches.into_iter().rev().skip(1) {
-        dir.ledger.remove(name);
+        dir.checkpoints.remove(name);
         let name = name.clone();
         let _reported = dir.try_run(move |dir| dir.set_aside(&name, &dir.path_of(&name), Aside::Stray)).await;
     }

@@ -1,179 +1,20 @@
-//! A broker's log directories: which partition lives where, and all the upkeep that logs need away from their locks.
+//! A broker's log directories: which log lives where, and each directory's threads, checkpoints and health. They lie
+//! below the partitions, and know nothing of them.
 
 mod assignments;
-mod cleaner;
+mod checkpoints;
 mod dir;
+mod dirs;
 mod fingerprint;
 mod inventory;
-mod ledger;
 mod moves;
 pub(crate) mod names;
-mod requests;
-mod scrub;
 mod settings;
-mod upkeep;
+mod suspects;
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-
-use assignments::Assignments;
-pub use dir::LogDir;
-use fingerprint::Fingerprints;
-use futures::future::join_all;
-use kraftd_config::broker as key;
-use kraftd_log::{Log, LogError, LogSettings};
-use kraftd_metadata::Image;
-use kraftd_wire::{BrokerEpoch, ErrorCode, TopicPartition, Uuid};
-use moves::Moves;
-use parking_lot::Mutex;
-pub(crate) use requests::{alter_replica_log_dirs, describe_log_dirs};
+pub(crate) use dir::absolute;
+pub use dir::{Flush, LogDir};
+pub use dirs::LogDirs;
+pub(crate) use fingerprint::Fingerprints;
+pub(crate) use moves::Move;
 pub use settings::{indirectly_reconfigured, log_settings};
-pub(crate) use upkeep::start;
-
-use crate::replicas::Partition;
-use crate::shared::{Fatal, Shared};
-use crate::storage::Inspected;
-
-/// Every entry of `log.dirs`.
-pub struct LogDirs {
-    shared: Arc<Shared>,
-    /// Those that could be read when the node started.
-    dirs: Vec<Arc<LogDir>>,
-    previous_broker_epoch: BrokerEpoch,
-    assignments: Assignments,
-    moves: Moves,
-    /// Where partitions that are not here yet should go.
-    preferred: Mutex<BTreeMap<TopicPartition, Arc<LogDir>>>,
-}
-
-impl LogDirs {
-    /// Looks at what the directories hold. It writes nothing, since the quorum has yet to confirm the cluster id.
-    pub async fn load(shared: &Arc<Shared>, inspected: &Inspected) -> Result<Self, Fatal> {
-        let storage = shared.storage(shared.host.max_open_files());
-        let dirs = Vec::from_iter(inspected.logs.iter().map(|directory| LogDir::new(shared, &storage, directory)));
-        let epochs = join_all(dirs.iter().map(|dir| dir.try_run(LogDir::load))).await;
-        if let (false, Some(Err(error))) = (dirs.iter().any(|dir| dir.is_online()), epochs.first()) {
-            return Err(Fatal(format!("No directory of log.dirs can be read: {error}. Repair or replace the disk.")));
-        }
-        let epochs = Vec::from_iter(epochs.into_iter().map(|epoch| epoch.ok().flatten().unwrap_or(BrokerEpoch::NONE)));
-        let agreed =
-            epochs.first().filter(|&first| inspected.offline.is_empty() && epochs.iter().all(|it| it == first));
-        Ok(Self {
-            shared: shared.clone(),
-            dirs,
-            previous_broker_epoch: agreed.copied().unwrap_or(BrokerEpoch::NONE),
-            assignments: Assignments::default(),
-            moves: Moves::default(),
-            preferred: Mutex::default(),
-        })
-    }
-
-    /// The epoch with which every directory was cleanly shut down, or [`BrokerEpoch::NONE`].
-    pub fn previous_broker_epoch(&self) -> BrokerEpoch {
-        self.previous_broker_epoch
-    }
-
-    /// The directories that work.
-    pub fn online_ids(&self) -> Vec<Uuid> {
-        self.online().map(|dir| dir.id).collect()
-    }
-
-    /// The directories that have failed since the start.
-    pub fn offline_ids(&self) -> Vec<Uuid> {
-        self.dirs.iter().filter(|dir| !dir.is_online()).map(|dir| dir.id).collect()
-    }
-
-    /// The directories that take no new partitions (KIP-1066).
-    pub fn cordoned_ids(&self, image: &Image) -> Vec<Uuid> {
-        let cordoned = self.shared.settings(image).get(key::CORDONED_LOG_DIRS);
-        let is_cordoned = |dir: &&Arc<LogDir>| cordoned.iter().any(|path| path == "*" || dir.is_at(Path::new(path)));
-        self.dirs.iter().filter(is_cordoned).map(|dir| dir.id).collect()
-    }
-
-    /// The strays that the start found, and those that were set aside since. A person may have removed any of them.
-    pub fn strays(&self) -> Vec<PathBuf> {
-        self.online().flat_map(|dir| dir.strays.lock().clone()).collect()
-    }
-
-    fn online(&self) -> impl Iterator<Item = &Arc<LogDir>> {
-        self.dirs.iter().filter(|dir| dir.is_online())
-    }
-
-    /// Loads a partition's log, or creates it. `assigned` is the directory that the controller has for it.
-    pub async fn open(
-        &self,
-        name: &TopicPartition,
-        topic_id: Uuid,
-        assigned: Uuid,
-        settings: LogSettings,
-    ) -> Result<(Arc<LogDir>, Log), LogError> {
-        let dir = self.place(name, assigned)?;
-        let owned = name.clone();
-        let opened = dir.try_run(move |dir| dir.open_log(&owned, topic_id, settings)).await;
-        // A replica that the controller takes for lost is not made leader.
-        let actual = if opened.is_ok() || !dir.is_online() { dir.id } else { Uuid::DIRECTORY_LOST };
-        if actual != assigned {
-            self.assignments.announce(topic_id, name.partition, actual);
-        }
-        Ok((dir, opened?))
-    }
-
-    /// Tells the controller that the replica is in `directory`.
-    pub(crate) fn announce(&self, partition: &Partition, directory: Uuid) {
-        self.assignments.announce(partition.topic_id, partition.name.partition, directory);
-    }
-
-    /// The directory that has the partition, or else the one that gets it.
-    fn place(&self, name: &TopicPartition, assigned: Uuid) -> Result<Arc<LogDir>, LogError> {
-        let preferred = self.preferred.lock().remove(name).filter(|dir| dir.is_online());
-        if let Some(dir) = self.online().find(|dir| dir.ledger.holds(name)) {
-            return Ok(dir.clone());
-        }
-        let chosen = self.online().find(|dir| dir.id == assigned);
-        // An empty log in place of one on a failed disk would rejoin, or even lead, without the records.
-        let any_failed = self.online().count() < self.shared.config.log_dirs.len();
-        let may_be_on_failed = chosen.is_none() && any_failed && assigned != Uuid::DIRECTORY_UNASSIGNED;
-        let cordoned = self.cordoned_ids(&self.shared.metadata.peek().image);
-        let emptiest = || self.online().min_by_key(|dir| (cordoned.contains(&dir.id), dir.ledger.len()));
-        let dir = preferred.as_ref().or(chosen).or_else(emptiest).filter(|_| !may_be_on_failed).ok_or_else(|| {
-            let message = format!("The log directory of {name} is offline. Repair it, or remove it from log.dirs.");
-            LogError::Refused(ErrorCode::KAFKA_STORAGE_ERROR.with(message))
-        })?;
-        dir.ledger.reserve(name);
-        Ok(dir.clone())
-    }
-
-    /// Deletes a log. It ends once the name is free again; the files go in the background.
-    pub async fn delete(&self, dir: Arc<LogDir>, log: Log) {
-        self.moves.finished().await;
-        if let Err(error) = dir.try_run(move |dir| dir.delete_log(log)).await {
-            tracing::warn!("A deleted partition's files stay until the next start: {error}");
-        }
-    }
-
-    /// Closes the logs, and marks each directory whose logs all closed as cleanly shut down.
-    pub async fn close(&self, partitions: Vec<Arc<Partition>>, broker_epoch: BrokerEpoch) {
-        let close_log = |partition: Arc<Partition>| async move {
-            let closing = partition.clone();
-            let log = partition.dir().run(move || closing.close(ErrorCode::NOT_LEADER_OR_FOLLOWER)).await?;
-            // Only now can no move change the directory.
-            let (dir, name) = (partition.dir(), partition.name.clone());
-            let closed = dir.try_run(move |dir| dir.close_log(&name, log)).await;
-            let warn =
-                |error: &LogError| tracing::warn!("{} will need recovery at the next start: {error}", partition.name);
-            Some((dir.id, partition.name.clone(), closed.inspect_err(warn).ok()?))
-        };
-        let mut fingerprints = BTreeMap::<Uuid, Fingerprints>::new();
-        for (dir, name, fingerprint) in join_all(partitions.into_iter().map(close_log)).await.into_iter().flatten() {
-            fingerprints.entry(dir).or_default().insert(name, fingerprint);
-        }
-        let seals = Vec::from_iter(self.online().map(|dir| {
-            let closed = fingerprints.remove(&dir.id).unwrap_or_default();
-            dir.try_run(move |dir| dir.seal(broker_epoch, closed))
-        }));
-        for error in join_all(seals).await.into_iter().filter_map(Result::err) {
-            tracing::warn!("A log directory will need recovery at the next start: {error}");
-        }
-    }
-}

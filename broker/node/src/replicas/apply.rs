@@ -109,7 +109,7 @@ impl Applier {
         partition.assign(state, &self.image);
         // It has left the ISR, and may be elected again.
         if state.directory(self.replicas.shared.id) == Some(Uuid::DIRECTORY_LOST) {
-            self.replicas.log_dirs.announce(partition, partition.dir().id);
+            self.replicas.log_dirs.announce(partition.topic_id, partition.name.partition, partition.dir().id);
         }
         let leader = state.leader.known().filter(|&leader| leader != self.replicas.shared.id);
         self.follow(partition, leader.map(|leader| (leader, state.leader_epoch)));

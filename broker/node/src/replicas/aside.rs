@@ -19,13 +19,13 @@ impl Partition {
     /// Asks the controller to take the replica out of the ISR, once. Another replica leads if this one did, and this one
     /// rejoins when it has caught up, unless it stands aside. The caller must know that the ISR can spare it.
     pub(super) fn leave_isr(&self, log_dirs: &LogDirs) {
-        log_dirs.announce(self, Uuid::DIRECTORY_LOST);
+        log_dirs.announce(self.topic_id, self.name.partition, Uuid::DIRECTORY_LOST);
     }
 
     /// Call this once the replica has left, or should no longer. It takes back a request that has not been sent, and lets
     /// the replica be elected again.
     pub(super) fn end_leaving(&self, log_dirs: &LogDirs) {
-        log_dirs.announce(self, self.dir().id);
+        log_dirs.announce(self.topic_id, self.name.partition, self.dir().id);
     }
 
     /// A stale replica also stands aside, since it must not be elected.

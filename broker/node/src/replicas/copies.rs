@@ -10,6 +10,7 @@ use kraftd_wire::{BrokerEpoch, ErrorCode, LeaderEpoch, NodeId, Offset};
 
 use super::aside::ASIDE_EPOCH;
 use super::partition::Partition;
+use crate::peer::Dialer;
 use crate::shared::Shared;
 use crate::to_brokers::ToBrokers;
 
@@ -43,8 +44,8 @@ pub(super) struct Copies {
 }
 
 impl Copies {
-    pub fn new(shared: &Arc<Shared>) -> Self {
-        Self { shared: shared.clone(), brokers: ToBrokers::new(shared, "repair") }
+    pub fn new(shared: &Arc<Shared>, dialer: &Dialer) -> Self {
+        Self { shared: shared.clone(), brokers: ToBrokers::new(dialer, "repair") }
     }
 
     pub async fn read(

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use kraftd_wire::{ErrorCode, Offset};
 
 use super::append::{Ack, Until, low_watermark};
-use super::partition::{Partition, is_internal};
+use super::partition::Partition;
+use crate::internal_topics::is_internal;
 
 /// The offset that asks for everything below the high watermark to go.
 const HIGH_WATERMARK: Offset = Offset(-1);

@@ -260,7 +260,7 @@ impl Fetcher {
         let endpoint =
             endpoint.ok_or_else(|| format!("it has no listener {listener}, the inter.broker.listener.name"))?;
         let peer = self.peer.take().filter(|peer| *peer.endpoint() == endpoint);
-        Ok(self.peer.insert(peer.unwrap_or_else(|| Peer::broker(shared, endpoint, "fetcher"))))
+        Ok(self.peer.insert(peer.unwrap_or_else(|| Peer::broker(&self.broker.dialer, endpoint, "fetcher"))))
     }
 
     /// `None` if the fetch was abandoned for the sake of new partitions.

@@ -64,7 +64,7 @@ pub(crate) async fn yield_while_full(replicas: Arc<Replicas>, dir: Arc<LogDir>) 
     let is_full = &dir.reserve.is_full;
     loop {
         is_full.wait_until(|is_full| **is_full).await;
-        let peers = ToBrokers::new(&replicas.shared, "room");
+        let peers = ToBrokers::new(&replicas.dialer, "room");
         let mut yielding = BTreeMap::new();
         let mut guesses = BTreeMap::new();
         while **is_full.peek() && dir.is_online() {

@@ -17,6 +17,7 @@ use super::session_cache::Cache;
 use super::throttle::Throttle;
 use crate::broker_signals::BrokerSignals;
 use crate::logdirs::{LogDir, LogDirs};
+use crate::peer::Dialer;
 use crate::shared::{Metadata, Shared};
 use crate::to_brokers::ToBrokers;
 
@@ -26,6 +27,7 @@ const OPENING_WAIT: Duration = Duration::from_secs(1);
 /// The partitions of one broker. Finding one takes no lock.
 pub struct Replicas {
     pub(crate) shared: Arc<Shared>,
+    pub(super) dialer: Dialer,
     pub(super) signals: Arc<BrokerSignals>,
     pub(super) log_dirs: Arc<LogDirs>,
     /// `None` for a partition whose log could not be opened.
@@ -41,15 +43,21 @@ pub struct Replicas {
 }
 
 impl Replicas {
-    pub(crate) fn new(shared: &Arc<Shared>, signals: &Arc<BrokerSignals>, log_dirs: &Arc<LogDirs>) -> Arc<Self> {
-        let copies = Arc::new(Copies::new(shared));
+    pub(crate) fn new(
+        shared: &Arc<Shared>,
+        dialer: &Dialer,
+        signals: &Arc<BrokerSignals>,
+        log_dirs: &Arc<LogDirs>,
+    ) -> Arc<Self> {
+        let copies = Arc::new(Copies::new(shared, dialer));
         Arc::new(Self {
             shared: shared.clone(),
+            dialer: dialer.clone(),
             signals: signals.clone(),
             log_dirs: log_dirs.clone(),
             hosted: ArcSwap::default(),
             isr_changes: Arc::default(),
-            to_followers: ToBrokers::new(shared, "leadership"),
+            to_followers: ToBrokers::new(dialer, "leadership"),
             sessions: Cache::new(shared),
             leader_throttle: Throttle::default(),
             follower_throttle: Arc::default(),

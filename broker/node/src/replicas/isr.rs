@@ -99,7 +99,7 @@ async fn check_lag(replicas: &Replicas) {
 }
 
 async fn send_changes(replicas: &Replicas) {
-    let mut controller = ToController::new(&replicas.shared, "isr");
+    let mut controller = ToController::new(&replicas.dialer, "isr");
     loop {
         let changes = replicas.isr_changes.next().await;
         let request = request_for(&changes, replicas.shared.id, **replicas.signals.epoch.peek());

@@ -392,8 +392,3 @@ impl Open {
         self.watchers.retain(|watcher| watcher.upgrade().inspect(|ticket| ticket.mark(change)).is_some());
     }
 }
-
-/// Whether only coordinators write this topic.
-pub(crate) fn is_internal(topic: &str) -> bool {
-    matches!(topic, "__consumer_offsets" | "__transaction_state" | "__share_group_state")
-}

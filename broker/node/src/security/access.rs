@@ -7,9 +7,9 @@ use kraftd_auth::acl::{CLUSTER_NAME, Operation, Resource, Subject, Verdict};
 use kraftd_protocol::ApiKey;
 use kraftd_wire::{ErrorCode, Uuid};
 
-use super::Policy;
-use crate::call::Client;
-use crate::shared::{Metadata, Shared};
+use super::client::Client;
+use super::policies::{Policies, Policy};
+use crate::shared::Metadata;
 
 /// The rights of one client, as of one image.
 #[derive(Clone)]
@@ -25,17 +25,17 @@ struct Limited {
 }
 
 impl Access {
-    pub(crate) fn of(shared: &Shared, client: &Client, api: ApiKey) -> Self {
-        let Some(authorizer) = &shared.security.authorizer else { return Self(None) };
+    pub(crate) fn of(policies: &Policies, client: &Client, api: ApiKey) -> Self {
+        let Some(authorizer) = &policies.authorizer else { return Self(None) };
         let principal = client.principal.to_string();
         if authorizer.super_users.contains(&principal) {
             return Self(None);
         }
         // An old image has rules that were removed, and lacks those that deny. So until then nothing is allowed.
-        let is_informed = shared.is_informed();
+        let is_informed = policies.shared.is_informed();
         let allows_unlisted = authorizer.allows_unlisted && is_informed;
-        let metadata = shared.metadata.get();
-        let policy = if is_informed { shared.security.policy(&metadata.image).clone() } else { Arc::default() };
+        let metadata = policies.shared.metadata.get();
+        let policy = if is_informed { policies.of(&metadata.image).clone() } else { Arc::default() };
         Self(Some(Arc::new(Limited {
             principal,
             address: client.address.ip(),
@@ -96,12 +96,12 @@ impl Access {
     }
 
     /// The name under which a limited client's topic is checked. `None` for an unknown id.
-    pub(super) fn topic_name<'a>(&'a self, id: Uuid, name: &'a str) -> Option<&'a str> {
+    pub(crate) fn topic_name<'a>(&'a self, id: Uuid, name: &'a str) -> Option<&'a str> {
         let Some(id) = id.known() else { return Some(name) };
         self.0.as_ref()?.metadata.image.topic_by_id(id).map(|topic| &*topic.name)
     }
 
-    pub(super) fn knows_topic(&self, name: &str) -> bool {
+    pub(crate) fn knows_topic(&self, name: &str) -> bool {
         self.0.as_ref().is_some_and(|it| it.metadata.image.topic(name).is_some())
     }
 

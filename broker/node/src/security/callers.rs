@@ -3,8 +3,9 @@
 use kraftd_auth::acl::Operation;
 use kraftd_protocol::ApiKey;
 
-use super::Access;
-use crate::call::Client;
+use super::access::Access;
+use super::client::Client;
+use super::policies::Policies;
 use crate::shared::Shared;
 
 /// Whose a request is.
@@ -19,7 +20,7 @@ pub enum Caller {
 
 /// A node has a node's name and a node's rights. The name alone proves nothing, and the rights alone are everybody's in
 /// a cluster without an authorizer.
-pub(crate) fn caller(shared: &Shared, client: &Client, frame: &[u8]) -> Caller {
+pub(crate) fn caller(shared: &Shared, policies: &Policies, client: &Client, frame: &[u8]) -> Caller {
     let logged_in = client.session.lock().client();
     if client.needs_sasl && logged_in.is_none() {
         return Caller::Unknown;
@@ -27,7 +28,7 @@ pub(crate) fn caller(shared: &Shared, client: &Client, frame: &[u8]) -> Caller {
     let client = logged_in.as_deref().unwrap_or(client);
     let on_controller = shared.config.controller_listeners.iter().any(|it| it.name == client.listener);
     let is_node = client_id(frame).is_some_and(|id| names_a_node(id, on_controller))
-        && Access::of(shared, client, ApiKey::Fetch).allows_on_cluster(Operation::ClusterAction);
+        && Access::of(policies, client, ApiKey::Fetch).allows_on_cluster(Operation::ClusterAction);
     if is_node { Caller::Node } else { Caller::Client }
 }
 

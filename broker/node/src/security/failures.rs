@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use kraftd_config::NodeConfig;
 
-pub(crate) struct FailedLogins(BTreeMap<String, AtomicU64>);
+pub(super) struct FailedLogins(BTreeMap<String, AtomicU64>);
 
 impl FailedLogins {
     /// Each listener starts at 0, so that its first failures show as an increase.

@@ -87,46 +87,6 @@ impl Realm {
         })
     }
 
-    /// The realm of the node's newest metadata. It is the same one for as long as nothing in it has changed.
-    pub fn current(shared: &Shared) -> Arc<Self> {
-        let mut known = shared.security.realm.lock();
-        if known.listeners.is_empty() {
-            return known.clone();
-        }
-        let is_informed = shared.is_informed();
-        let image = shared.newest_image();
-        let settings = shared.settings(&image);
-        let has_same_settings = settings == known.settings;
-        if has_same_settings && is_informed == known.is_informed && image.shares_scram_credentials_with(&known.image) {
-            return known.clone();
-        }
-        let mut listeners = known.listeners.clone();
-        for (name, listener) in listeners.iter_mut().filter(|_| !has_same_settings) {
-            match SaslListener::new(&shared.config, &settings, name) {
-                Ok(changed) => *listener = Arc::new(changed),
-                // What is in use so far may be the file's users, whom an earlier dynamic value had removed.
-                Err(error) if !known.is_informed => {
-                    tracing::warn!(
-                        listener = name,
-                        "Correct or delete this node's dynamic SASL settings. Until then, an entry that cannot be read lets nobody in by PLAIN: {error}"
-                    );
-                    *listener = Arc::new(listener.with_usable_parts(&shared.config, &settings, name));
-                }
-                Err(error) => tracing::warn!(listener = name, "Keeping the SASL settings in use: {error}"),
-            }
-        }
-        *known = Arc::new(Self {
-            image,
-            settings,
-            is_informed,
-            listeners,
-            controller_listener: known.controller_listener.clone(),
-            file_login: known.file_login.clone(),
-            presumed: OnceLock::new(),
-        });
-        known.clone()
-    }
-
     pub fn listener(&self, name: &str) -> Option<&SaslListener> {
         self.listeners.get(name).map(Arc::as_ref)
     }
@@ -155,12 +115,6 @@ impl Realm {
         }
         let Secret::Stored(stored) = self.secret(listener, user, mechanism)? else { return None };
         Some(Secret::Presumed(self.presumed.get_or_init(|| login.salted_like(mechanism, &stored)).clone()))
-    }
-
-    /// Whether this node logs in to the controllers with this SCRAM credential.
-    pub fn logs_in_with(&self, user: &str, mechanism: Mechanism) -> bool {
-        let login = self.listener(&self.controller_listener).and_then(|it| it.login.as_ref());
-        login.is_some_and(|it| it.scram_user() == Some((user, mechanism)))
     }
 
     /// The file's login, if `listener` is the controllers' and a dynamic value gives another.
@@ -210,22 +164,84 @@ impl SaslListener {
     }
 }
 
-/// With what this node logs in to `peer` on `listener`, if that has SASL.
-pub(crate) fn login_for(shared: &Shared, listener: &str, peer: &Endpoint) -> Option<Arc<OwnLogin>> {
-    let realm = Realm::current(shared);
-    let sasl = realm.listener(listener)?;
-    let spare = realm.spare_login(listener).filter(|_| sasl.refused_by.lock().contains(peer));
-    spare.or(sasl.login.as_ref()).cloned()
+/// The realm, as it follows the node's metadata.
+pub(crate) struct Realms {
+    shared: Arc<Shared>,
+    /// As it was last needed.
+    known: Mutex<Arc<Realm>>,
 }
 
-/// The correction of a wrong dynamic login comes from the controllers, so they are shown it and the file's in turn.
-pub(crate) fn note_refusal(shared: &Shared, listener: &str, peer: &Endpoint, refused: &Login) {
-    let realm = Realm::current(shared);
-    let Some((sasl, spare)) = realm.listener(listener).zip(realm.spare_login(listener)) else { return };
-    let mut refused_by = sasl.refused_by.lock();
-    refused_by.retain(|it| it != peer);
-    if *refused != spare.login {
-        refused_by.push(peer.clone());
+impl Realms {
+    /// Fails if the SASL settings of the node's file cannot be used.
+    pub fn new(shared: &Arc<Shared>) -> Result<Self, Fatal> {
+        Ok(Self { shared: shared.clone(), known: Mutex::new(Arc::new(Realm::from_file(&shared.config)?)) })
+    }
+
+    /// The realm of the node's newest metadata. It is the same one for as long as nothing in it has changed.
+    pub(super) fn current(&self) -> Arc<Realm> {
+        let shared = &self.shared;
+        let mut known = self.known.lock();
+        if known.listeners.is_empty() {
+            return known.clone();
+        }
+        let is_informed = shared.is_informed();
+        let image = shared.newest_image();
+        let settings = shared.settings(&image);
+        let has_same_settings = settings == known.settings;
+        if has_same_settings && is_informed == known.is_informed && image.shares_scram_credentials_with(&known.image) {
+            return known.clone();
+        }
+        let mut listeners = known.listeners.clone();
+        for (name, listener) in listeners.iter_mut().filter(|_| !has_same_settings) {
+            match SaslListener::new(&shared.config, &settings, name) {
+                Ok(changed) => *listener = Arc::new(changed),
+                // What is in use so far may be the file's users, whom an earlier dynamic value had removed.
+                Err(error) if !known.is_informed => {
+                    tracing::warn!(
+                        listener = name,
+                        "Correct or delete this node's dynamic SASL settings. Until then, an entry that cannot be read lets nobody in by PLAIN: {error}"
+                    );
+                    *listener = Arc::new(listener.with_usable_parts(&shared.config, &settings, name));
+                }
+                Err(error) => tracing::warn!(listener = name, "Keeping the SASL settings in use: {error}"),
+            }
+        }
+        *known = Arc::new(Realm {
+            image,
+            settings,
+            is_informed,
+            listeners,
+            controller_listener: known.controller_listener.clone(),
+            file_login: known.file_login.clone(),
+            presumed: OnceLock::new(),
+        });
+        known.clone()
+    }
+
+    /// Whether this node logs in to the controllers with this SCRAM credential.
+    pub fn logs_in_with(&self, user: &str, mechanism: Mechanism) -> bool {
+        let realm = self.current();
+        let login = realm.listener(&realm.controller_listener).and_then(|it| it.login.as_ref());
+        login.is_some_and(|it| it.scram_user() == Some((user, mechanism)))
+    }
+
+    /// With what this node logs in to `peer` on `listener`, if that has SASL.
+    pub fn login_for(&self, listener: &str, peer: &Endpoint) -> Option<Arc<OwnLogin>> {
+        let realm = self.current();
+        let sasl = realm.listener(listener)?;
+        let spare = realm.spare_login(listener).filter(|_| sasl.refused_by.lock().contains(peer));
+        spare.or(sasl.login.as_ref()).cloned()
+    }
+
+    /// The correction of a wrong dynamic login comes from the controllers, so they are shown it and the file's in turn.
+    pub fn note_refusal(&self, listener: &str, peer: &Endpoint, refused: &Login) {
+        let realm = self.current();
+        let Some((sasl, spare)) = realm.listener(listener).zip(realm.spare_login(listener)) else { return };
+        let mut refused_by = sasl.refused_by.lock();
+        refused_by.retain(|it| it != peer);
+        if *refused != spare.login {
+            refused_by.push(peer.clone());
+        }
     }
 }
 

@@ -11,10 +11,13 @@ use kraftd_protocol::{
     SaslHandshakeResponse, encode_response,
 };
 use kraftd_wire::{ErrorCode, Frame, Instant, millis};
+use parking_lot::Mutex;
 
-use super::realm::{Realm, Secret};
-use super::sessions::Proof;
-use crate::call::{Client, Principal, Reply};
+use super::client::{Client, Established, Principal, Session, Step};
+use super::failures::FailedLogins;
+use super::proof::Proof;
+use super::realm::{Realm, Realms};
+use super::sessions::Sessions;
 use crate::shared::Shared;
 
 /// They concern the connection and not the cluster, so every listener has them.
@@ -24,100 +27,90 @@ pub(crate) const SASL_APIS: [ApiKey; 2] = [ApiKey::SaslHandshake, ApiKey::SaslAu
 const ELECTION_APIS: [ApiKey; 4] =
     [ApiKey::ApiVersions, ApiKey::Vote, ApiKey::BeginQuorumEpoch, ApiKey::EndQuorumEpoch];
 
-/// How far one connection's authentication has come.
-#[derive(Default)]
-pub(crate) struct Session {
-    step: Step,
-    /// After the oldest handshake, tokens come without a request around them.
-    bare_tokens: bool,
-    established: Option<Established>,
-}
-
-#[derive(Default)]
-enum Step {
-    #[default]
-    Idle,
-    Plain,
-    ScramFirst(Mechanism),
-    ScramFinal(Mechanism, Box<(scram::Server, Secret)>),
-    Failed,
-}
-
-struct Established {
-    client: Arc<Client>,
-    proof: Proof,
-    /// It was checked against what the node knew before its restart, which may have been out of date.
-    is_provisional: bool,
-    lifetime_ms: i64,
-    expires_at: Instant,
-}
-
-impl Session {
-    pub fn is_established(&self) -> bool {
-        self.established.is_some()
-    }
-
-    /// The client under the name with which it has logged in.
-    pub fn client(&self) -> Option<Arc<Client>> {
-        self.established.as_ref().map(|it| it.client.clone())
-    }
-
-    /// Ends the session, and says why, if its user is gone or should never have been let in.
-    pub(super) fn review(&mut self, shared: &Shared, realm: &Realm) -> Result<(), String> {
-        let Some(established) = &mut self.established else { return Ok(()) };
-        // The client may have logged in to a newer realm than the one that the caller has.
-        let verdict = established.review(realm).or_else(|_| established.review(&Realm::current(shared)));
-        verdict.inspect_err(|_| self.step = Step::Failed)
-    }
-}
-
-impl Established {
-    fn review(&mut self, realm: &Realm) -> Result<(), String> {
-        let Client { listener, principal: Principal { name: user, .. }, .. } = &*self.client;
-        if !self.proof.has_user(realm, listener, user) {
-            return Err(format!("the user {user:?} can no longer log in by {}", self.proof.mechanism()));
-        }
-        if self.proof.is_only_for_elections() && realm.is_informed {
-            return Err(format!("this node has caught up, so {user:?} must log in again with the metadata's password"));
-        }
-        if self.is_provisional && !self.proof.holds(realm, listener, user) {
-            return Err(format!("the password of {user:?} is not the one that this node knew at its start"));
-        }
-        self.is_provisional &= !realm.is_informed;
-        Ok(())
-    }
-}
-
 /// Why a token was refused: for the log, and in fewer words for the client.
 struct Refusal {
     cause: String,
     told: String,
 }
 
-/// Gives the client in whose name `frame` is handled, or else the reply, if it belongs to SASL or may not be sent.
-pub(crate) async fn authenticate(shared: &Shared, client: &Arc<Client>, frame: &Bytes) -> Result<Arc<Client>, Reply> {
-    let is_sasl = is_one_of(&SASL_APIS, frame);
-    if !client.needs_sasl && !is_sasl {
-        return Ok(client.clone());
-    }
-    let (outcome, failed) = {
-        let session = &mut *client.session.lock();
-        let had_failed = matches!(session.step, Step::Failed);
-        let outcome = Exchange { shared, client, session }.take(frame, is_sasl);
-        let failed = matches!(session.step, Step::Failed);
-        if failed && !had_failed {
-            shared.security.failed_logins.note(&client.listener);
+/// What becomes of a frame, by how far its connection's login has come.
+pub(crate) enum Admission {
+    /// It is a request, to be handled in the name of this client.
+    Request(Arc<Client>),
+    /// It belongs to SASL, and this is its answer.
+    Answer(Frame),
+    /// The connection ends after this answer, for this reason.
+    Refusal(Frame, String),
+    /// The connection ends, for this reason.
+    Close(String),
+}
+
+/// Logs clients in, and ends their sessions when what they logged in with is gone.
+pub(crate) struct Authenticator {
+    shared: Arc<Shared>,
+    realms: Arc<Realms>,
+    sessions: Sessions,
+    failed_logins: FailedLogins,
+    /// The realm against which all sessions were last reviewed.
+    reviewed: Mutex<Option<Arc<Realm>>>,
+}
+
+impl Authenticator {
+    pub fn new(shared: &Arc<Shared>, realms: &Arc<Realms>) -> Self {
+        Self {
+            shared: shared.clone(),
+            realms: realms.clone(),
+            sessions: Sessions::default(),
+            failed_logins: FailedLogins::new(&shared.config),
+            reviewed: Mutex::default(),
         }
-        (outcome, failed)
-    };
-    if !failed {
-        return outcome;
     }
-    // This slows the guessing of passwords, and a client that retries in a loop.
-    shared.sleep(millis(shared.config.settings.get(key::CONNECTION_FAILED_AUTHENTICATION_DELAY_MS))).await;
-    match outcome {
-        Err(Reply::Now(refusal)) => Err(Reply::Last(refusal, "its authentication has failed".to_owned())),
-        closed => closed,
+
+    /// Takes the next frame of `client`'s connection.
+    pub async fn admit(&self, client: &Arc<Client>, frame: &Bytes) -> Admission {
+        let is_sasl = is_one_of(&SASL_APIS, frame);
+        if !client.needs_sasl && !is_sasl {
+            return Admission::Request(client.clone());
+        }
+        let admission = {
+            let session = &mut *client.session.lock();
+            let had_failed = matches!(session.step, Step::Failed);
+            let mut exchange =
+                Exchange { shared: &self.shared, realms: &self.realms, sessions: &self.sessions, client, session };
+            let admission = exchange.take(frame, is_sasl);
+            if !matches!(session.step, Step::Failed) {
+                return admission;
+            }
+            if !had_failed {
+                self.failed_logins.note(&client.listener);
+            }
+            admission
+        };
+        // This slows the guessing of passwords, and a client that retries in a loop.
+        let delay = millis(self.shared.config.settings.get(key::CONNECTION_FAILED_AUTHENTICATION_DELAY_MS));
+        self.shared.sleep(delay).await;
+        match admission {
+            Admission::Answer(refusal) => Admission::Refusal(refusal, "its authentication has failed".to_owned()),
+            closed => closed,
+        }
+    }
+
+    /// Looks at every session, once for each change of the realm.
+    pub fn end_void_sessions(&self) {
+        let realm = self.realms.current();
+        if self.reviewed.lock().replace(realm.clone()).is_some_and(|reviewed| Arc::ptr_eq(&reviewed, &realm)) {
+            return;
+        }
+        for client in self.sessions.open() {
+            if let Err(reason) = client.session.lock().review(&self.realms, &realm) {
+                client.expel(reason);
+            }
+        }
+    }
+
+    /// How many logins have failed, by listener.
+    pub fn failed_logins(&self) -> Vec<(String, u64)> {
+        self.failed_logins.counts()
     }
 }
 
@@ -127,29 +120,36 @@ fn is_one_of(keys: &[ApiKey], frame: &[u8]) -> bool {
 
 struct Exchange<'a> {
     shared: &'a Shared,
+    realms: &'a Realms,
+    sessions: &'a Sessions,
     client: &'a Arc<Client>,
     session: &'a mut Session,
 }
 
 impl Exchange<'_> {
-    fn take(&mut self, frame: &Bytes, is_sasl: bool) -> Result<Arc<Client>, Reply> {
-        let close = |reason: &str| Err(Reply::Close(reason.to_owned()));
+    fn take(&mut self, frame: &Bytes, is_sasl: bool) -> Admission {
+        let close = |reason: &str| Admission::Close(reason.to_owned());
         match (&self.session.step, &self.session.established) {
             (Step::Failed, _) => close("its authentication has failed"),
             (Step::Plain | Step::ScramFirst(_) | Step::ScramFinal(..), _) if self.session.bare_tokens => {
-                let answer = self.token(frame).map(|token| Reply::Now(Frame::from(token).into()));
-                Err(answer.unwrap_or_else(|refusal| Reply::Close(refusal.told)))
+                match self.token(frame) {
+                    Ok(token) => Admission::Answer(token.into()),
+                    Err(refusal) => Admission::Close(refusal.told),
+                }
             }
-            _ if is_sasl => Err(self
-                .request(frame)
-                .unwrap_or_else(|error| Reply::Close(format!("its SASL request cannot be read: {error}")))),
+            _ if is_sasl => match self.request(frame) {
+                Ok(answer) => Admission::Answer(answer),
+                Err(error) => Admission::Close(format!("its SASL request cannot be read: {error}")),
+            },
             (Step::Idle, Some(it)) if it.proof.is_only_for_elections() && !is_one_of(&ELECTION_APIS, frame) => {
                 close("its password is in this node's file but not in its metadata, so it counts only for elections")
             }
-            (Step::Idle, Some(it)) if self.shared.now().instant < it.expires_at => Ok(it.client.clone()),
+            (Step::Idle, Some(it)) if self.shared.now().instant < it.expires_at => {
+                Admission::Request(it.client.clone())
+            }
             (Step::Idle, Some(_)) => close("its SASL session has expired, and it did not authenticate again"),
             (Step::Idle, None) if frame.starts_with(&ApiKey::ApiVersions.code().to_be_bytes()) => {
-                Ok(self.client.clone())
+                Admission::Request(self.client.clone())
             }
             _ => close(
                 "it sent a request before it had authenticated. This listener needs a security.protocol with SASL",
@@ -157,7 +157,7 @@ impl Exchange<'_> {
         }
     }
 
-    fn request(&mut self, frame: &Bytes) -> Result<Reply, kraftd_wire::DecodeError> {
+    fn request(&mut self, frame: &Bytes) -> Result<Frame, kraftd_wire::DecodeError> {
         let (RequestHeader { key, version, correlation_id, .. }, body) = RequestHeader::decode(frame.clone())?;
         let frame = if key == ApiKey::SaslHandshake {
             let response = self.handshake(&SaslHandshakeRequest::decode(body, version)?.mechanism, version);
@@ -166,12 +166,12 @@ impl Exchange<'_> {
             let response = self.authenticate(&SaslAuthenticateRequest::decode(body, version)?.auth_bytes);
             encode_response::<SaslAuthenticateRequest>(&response, version, correlation_id)
         };
-        Ok(Reply::Now(frame.into()))
+        Ok(frame)
     }
 
     fn handshake(&mut self, mechanism: &str, version: i16) -> SaslHandshakeResponse {
         let renews_badly = self.session.is_established() && version == 0;
-        let realm = Realm::current(self.shared);
+        let realm = self.realms.current();
         let server = realm.listener(&self.client.listener);
         let Some(server) = server.filter(|_| matches!(self.session.step, Step::Idle) && !renews_badly) else {
             self.abandon_login();
@@ -225,7 +225,7 @@ impl Exchange<'_> {
                 told: format!("Authentication failed: invalid credentials for the SASL mechanism {}", mechanism.name()),
             }
         };
-        let realm = Realm::current(self.shared);
+        let realm = self.realms.current();
         let listener = &self.client.listener;
         let answer = match std::mem::replace(&mut self.session.step, Step::Failed) {
             Step::ScramFirst(mechanism) => {
@@ -275,10 +275,10 @@ impl Exchange<'_> {
                 ));
             }
             Some(_) => {}
-            None => self.shared.security.sessions.add(self.client),
+            None => self.sessions.add(self.client),
         }
         // Only now, so that any change is either seen here or finds this session in the list.
-        let realm = Realm::current(self.shared);
+        let realm = self.realms.current();
         let Client { listener, address, .. } = &**self.client;
         if !proof.holds(&realm, listener, &principal.name) {
             return Err(Refusal::telling("Authentication failed: the user was changed during the login"));

@@ -25,6 +25,7 @@ use crate::broker::Broker;
 use crate::call::Call;
 use crate::coordination::{Coordinator, Shards, Term};
 use crate::host::Lane;
+use crate::peer::Dialer;
 use crate::shared::Shared;
 use crate::to_brokers::ToBrokers;
 
@@ -42,11 +43,11 @@ pub struct Transactions {
 }
 
 impl Transactions {
-    pub(crate) fn new(shared: &Arc<Shared>) -> Self {
+    pub(crate) fn new(shared: &Arc<Shared>, dialer: &Dialer) -> Self {
         Self {
             shards: Shards::new(shared),
-            to_leaders: ToBrokers::new(shared, "markers"),
-            to_coordinators: ToBrokers::new(shared, "verification"),
+            to_leaders: ToBrokers::new(dialer, "markers"),
+            to_coordinators: ToBrokers::new(dialer, "verification"),
         }
     }
 

@@ -22,8 +22,9 @@ use self::allowance::Allowance;
 use super::redirect::Redirect;
 use crate::broker::Broker;
 use crate::call::{Call, Reply};
-use crate::replicas::{Ack, Acks, Append, Finder, Partition, Replicas, is_internal};
-use crate::security;
+use crate::internal_topics::is_internal;
+use crate::replicas::{Ack, Acks, Append, Finder, Partition, Replicas};
+use crate::security::Policies;
 use crate::shared::Shared;
 use crate::transactions::{self, Claim, Verification};
 
@@ -47,13 +48,14 @@ struct Admitted {
 
 pub(super) async fn produce(
     broker: &Broker,
+    policies: &Policies,
     replicas: &Arc<Replicas>,
     call: &Call,
     mut request: ProduceRequest,
 ) -> Reply {
     let shared = &replicas.shared;
     let deadline = shared.after(millis(request.timeout_ms));
-    let throttle = call.throttle.max(security::charge(shared, call, Kind::ProducedBytes, call.frame.len() as f64));
+    let throttle = call.throttle.max(call.charge(policies, Kind::ProducedBytes, call.frame.len() as f64));
     let topics = std::mem::take(&mut request.topic_data);
     let (mut response, admitted) = admit_all(replicas, call, &request, topics).await;
     let mut checks = check_transactions(broker, call, &request, &admitted).await.into_iter();

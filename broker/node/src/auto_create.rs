@@ -1,0 +1,129 @@
+//! Creating a topic because somebody asked about it: the coordinators' topics, and any other if the settings allow.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use kraftd_config::{BrokerConfig, broker as keys};
+use kraftd_protocol::create_topics_request::{CreatableTopic, CreatableTopicConfig};
+use kraftd_protocol::{CreateTopicsRequest, CreateTopicsResponse};
+use kraftd_wire::ErrorCode;
+use parking_lot::Mutex;
+
+use crate::broker_signals::BrokerSignals;
+use crate::call::Call;
+use crate::forwarder::{Forwarded, Forwarder};
+use crate::host::Lane;
+use crate::internal_topics::{OFFSETS_TOPIC, SHARE_STATE_TOPIC, TRANSACTIONS_TOPIC};
+use crate::shared::Shared;
+
+/// Every supported controller serves it.
+const CREATE_TOPICS_VERSION: i16 = 7;
+/// A client that asks for more gets the rest when it asks again.
+const MAX_TOPICS_AT_ONCE: usize = 100;
+/// Clients ask again at once, and would fill the controller's queue and the log with the same failure.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
+
+/// Has the controller create topics, without making anyone wait for it.
+pub(crate) struct TopicCreator {
+    shared: Arc<Shared>,
+    signals: Arc<BrokerSignals>,
+    forwarder: Arc<Forwarder>,
+    under_way: Mutex<BTreeSet<String>>,
+}
+
+impl TopicCreator {
+    pub fn new(shared: &Arc<Shared>, signals: &Arc<BrokerSignals>, forwarder: &Arc<Forwarder>) -> Self {
+        Self {
+            shared: shared.clone(),
+            signals: signals.clone(),
+            forwarder: forwarder.clone(),
+            under_way: Mutex::default(),
+        }
+    }
+
+    /// Has a coordinator's topic created in the background, unless it exists.
+    pub fn ensure_topic(self: &Arc<Self>, name: &str) {
+        if self.signals.applied.peek().image.topic(name).is_none() {
+            self.begin(None, vec![name.to_owned()]);
+        }
+    }
+
+    /// Has topics created in the background, in the name of the client that asked about them.
+    pub fn create_for<'a>(self: &Arc<Self>, call: &Call, names: impl Iterator<Item = &'a str>) {
+        let room = MAX_TOPICS_AT_ONCE.saturating_sub(self.under_way.lock().len());
+        // kraftd does not know the settings that share groups would need of theirs.
+        let names = names.filter(|&name| name != SHARE_STATE_TOPIC).take(room);
+        self.begin(Some(call), names.map(str::to_owned).collect());
+    }
+
+    fn begin(self: &Arc<Self>, call: Option<&Call>, mut names: Vec<String>) {
+        names.retain(|name| self.under_way.lock().insert(name.clone()));
+        if !names.is_empty() {
+            self.shared.spawn(Lane::Data, self.clone().create(call.cloned(), names));
+        }
+    }
+
+    async fn create(self: Arc<Self>, call: Option<Call>, names: Vec<String>) {
+        let topics = names.iter().map(|name| creatable(&self.shared.config.settings, name)).collect();
+        let request = CreateTopicsRequest { topics, ..Default::default() };
+        let first_error =
+            |response: &CreateTopicsResponse| response.topics.first().map_or(ErrorCode::NONE, |topic| topic.error_code);
+        let answer = match &call {
+            Some(call) => self.forwarder.send_for(call, &request, CREATE_TOPICS_VERSION).await,
+            None => self.forwarder.send(&request, first_error).await,
+        };
+        let response = answer.unwrap_or_else(|error| request.failed(CREATE_TOPICS_VERSION, error));
+        let exists = [ErrorCode::NONE, ErrorCode::TOPIC_ALREADY_EXISTS];
+        if let Some(failed) = response.topics.iter().find(|topic| !exists.contains(&topic.error_code)) {
+            let reason = failed.error_message.as_deref().unwrap_or_default();
+            tracing::warn!(topic = failed.name, error = %failed.error_code, reason, "Could not create a topic automatically");
+            self.shared.sleep(PAUSE_AFTER_FAILURE).await;
+        }
+        self.under_way.lock().retain(|name| !names.contains(name));
+    }
+}
+
+fn creatable(config: &BrokerConfig, name: &str) -> CreatableTopic {
+    let compacted = |compression: &str, segment_bytes: i32| {
+        vec![
+            ("cleanup.policy", "compact".to_owned()),
+            ("compression.type", compression.to_owned()),
+            ("segment.bytes", segment_bytes.to_string()),
+        ]
+    };
+    let (num_partitions, replication_factor, configs) = match name {
+        OFFSETS_TOPIC => (
+            config.get(keys::OFFSETS_TOPIC_NUM_PARTITIONS),
+            config.get(keys::OFFSETS_TOPIC_REPLICATION_FACTOR),
+            compacted("producer", config.get(keys::OFFSETS_TOPIC_SEGMENT_BYTES)),
+        ),
+        TRANSACTIONS_TOPIC => {
+            let mut configs = compacted("uncompressed", config.get(keys::TRANSACTION_STATE_LOG_SEGMENT_BYTES));
+            configs.push(("min.insync.replicas", config.get(keys::TRANSACTION_STATE_LOG_MIN_ISR).to_string()));
+            configs.push(("unclean.leader.election.enable", "false".to_owned()));
+            let partitions = config.get(keys::TRANSACTION_STATE_LOG_NUM_PARTITIONS);
+            (partitions, config.get(keys::TRANSACTION_STATE_LOG_REPLICATION_FACTOR), configs)
+        }
+        _ => {
+            // What this broker's file does not set is left to the controller's.
+            let partitions = config.is_set(keys::NUM_PARTITIONS).then(|| config.get(keys::NUM_PARTITIONS));
+            let factor =
+                config.is_set(keys::DEFAULT_REPLICATION_FACTOR).then(|| config.get(keys::DEFAULT_REPLICATION_FACTOR));
+            (partitions.unwrap_or(-1), factor.unwrap_or(-1).try_into().unwrap_or(i16::MAX), Vec::new())
+        }
+    };
+    let configs = configs.into_iter();
+    let configs = configs.map(|(name, value)| CreatableTopicConfig {
+        name: name.into(),
+        value: Some(value),
+        ..Default::default()
+    });
+    CreatableTopic {
+        name: name.to_owned(),
+        num_partitions,
+        replication_factor,
+        configs: configs.collect(),
+        ..Default::default()
+    }
+}

@@ -1,0 +1,49 @@
+//! What a client has logged in with, and whether that still holds.
+
+use kraftd_auth::plain;
+use kraftd_auth::scram::Mechanism;
+
+use super::realm::{Realm, Secret};
+
+/// What a client has shown that it knows.
+pub(super) enum Proof {
+    Plain { message: Vec<u8> },
+    Scram { mechanism: Mechanism, secret: Secret },
+}
+
+impl Proof {
+    pub fn mechanism(&self) -> &'static str {
+        match self {
+            Self::Plain { .. } => plain::NAME,
+            Self::Scram { mechanism, .. } => mechanism.name(),
+        }
+    }
+
+    pub fn is_only_for_elections(&self) -> bool {
+        matches!(self, Self::Scram { secret: Secret::Presumed(_), .. })
+    }
+
+    /// Whether the same login would succeed in `realm`.
+    pub fn holds(&self, realm: &Realm, listener: &str, user: &str) -> bool {
+        let offering = realm.listener(listener).filter(|it| it.lifetime_ms(self.mechanism()).is_some());
+        offering.is_some_and(|offering| match self {
+            Self::Plain { message } => {
+                offering.plain_users.as_ref().is_some_and(|it| plain::check(message, it).is_some())
+            }
+            Self::Scram { mechanism, secret: secret @ Secret::Presumed(_) } => {
+                realm.presumed(listener, user, *mechanism).as_ref() == Some(secret)
+            }
+            Self::Scram { mechanism, secret } => realm.secret(listener, user, *mechanism).as_ref() == Some(secret),
+        })
+    }
+
+    /// Whether the user can still log in this way, with whatever password. A new password ends no session, since
+    /// applications get it only after the cluster has.
+    pub fn has_user(&mut self, realm: &Realm, listener: &str, user: &str) -> bool {
+        let offering = realm.listener(listener).filter(|it| it.lifetime_ms(self.mechanism()).is_some());
+        offering.is_some_and(|offering| match self {
+            Self::Plain { .. } => offering.plain_users.as_ref().is_some_and(|it| plain::has_user(user, it)),
+            Self::Scram { mechanism, secret } => secret.follow(realm.secret(listener, user, *mechanism).as_ref()),
+        })
+    }
+}
