@@ -10,7 +10,7 @@ use std::time::Duration;
 use anyhow::Context;
 use futures::FutureExt;
 use kraftd_config::{BrokerConfig, NodeConfig, Properties};
-use kraftd_node::storage::{self, Format};
+use kraftd_directories::Format;
 use kraftd_wire::{Endpoint, Uuid};
 
 use crate::host::{self, Limits, RealDisk};
@@ -85,7 +85,7 @@ fn prepare(flags: &Flags, voters: &[u16], directory: &Path) -> anyhow::Result<Ve
         let port = port.context("--port is too high for that many nodes: ports end at 65535")?;
         let config = NodeConfig::new(&properties(id, port, flags.nodes, voters, directory), HOST)?;
         let server = Server::bind(config).map_err(|error| anyhow::anyhow!("{error} --port moves the cluster."))?;
-        storage::format(&RealDisk, server.config(), &format, &mut rng, host::unix_ms())?;
+        kraftd_directories::format(&RealDisk, server.config(), &format, &mut rng, host::unix_ms())?;
         Ok(server)
     };
     (0..flags.nodes).map(prepare).collect()

@@ -3,9 +3,9 @@
 use std::io;
 use std::sync::{Arc, OnceLock};
 
+use kraftd_directories::Stray;
 use kraftd_metrics::http::{Answer, Site, serve};
 use kraftd_node::Node;
-use kraftd_node::storage::Stray;
 
 use crate::metrics::Metrics;
 use crate::network::Port;

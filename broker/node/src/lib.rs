@@ -31,7 +31,6 @@ mod reserve;
 mod security;
 mod shared;
 mod signal;
-pub mod storage;
 mod to_brokers;
 mod to_controller;
 mod transactions;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use kraftd_config::NodeConfig;
+use kraftd_directories::Inspected;
 use kraftd_log::PatientDisk;
 use kraftd_protocol::ApiKey;
 
@@ -24,7 +25,6 @@ use crate::race::{Winner, race};
 use crate::security::{self, Authenticator, Client, Policies, Realms};
 use crate::shared::{Fatal, Shared};
 use crate::signal::Signal;
-use crate::storage::{self, Inspected};
 
 /// A broker, a controller or both. Clones are the same node.
 #[derive(Clone)]
@@ -46,7 +46,7 @@ impl Node {
     /// Checks the directories. It blocks, and starts no task.
     pub fn open(host: Arc<dyn Host>, config: NodeConfig) -> Result<Self, Fatal> {
         let mut rng = fastrand::Rng::with_seed(host.seed());
-        let mut storage = storage::inspect(&PatientDisk::new(host.disk()), &config, &mut rng)
+        let mut storage = kraftd_directories::inspect(&PatientDisk::new(host.disk()), &config, &mut rng)
             .map_err(|error| Fatal(error.to_string()))?;
         let last_image = std::mem::take(&mut storage.last_image);
         let shared = Arc::new(Shared::new(host, config, storage.cluster_id.clone(), last_image));

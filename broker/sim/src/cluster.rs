@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use kraftd_config::NodeConfig;
+use kraftd_directories::Format;
 use kraftd_log::{Disk, MemoryDisk};
-use kraftd_node::storage::{self, Format};
 use kraftd_node::{Lane, Node};
 use kraftd_wire::{NodeId, Uuid};
 use parking_lot::Mutex;
@@ -52,8 +52,9 @@ impl Machine {
 
     fn format(&self, format: &Format, rng: &mut Rng) {
         let Self { config, disk, .. } = self;
-        storage::format(disk, config, format, rng, EPOCH_MS).expect("an empty disk can be formatted");
-        *self.directory_id.lock() = storage::inspect(disk, config, rng).expect("it has been formatted").metadata.id;
+        kraftd_directories::format(disk, config, format, rng, EPOCH_MS).expect("an empty disk can be formatted");
+        *self.directory_id.lock() =
+            kraftd_directories::inspect(disk, config, rng).expect("it has been formatted").metadata.id;
     }
 
     /// From a disk's first EIO until the restart that follows its repair. The node may stop over it meanwhile.

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use kraftd_directories::Stray;
 use kraftd_log::{Disk, Space};
 use kraftd_metrics::Page;
 use kraftd_network::Traffic;
-use kraftd_node::storage::Stray;
 use kraftd_node::{Gauges, Lane, Node};
 use tokio::sync::Mutex;
 

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use anyhow::Context;
 use clap::{Args, Subcommand};
 use kraftd_config::NodeConfig;
+use kraftd_directories::{Contents, Format, Identity, InitialController, Quorum};
 use kraftd_log::Disk;
 use kraftd_metadata::MetadataVersion;
-use kraftd_node::storage::{self, Contents, Format, Identity, InitialController, Quorum};
 use kraftd_wire::Uuid;
 
 use crate::{config_file, scram};
@@ -113,10 +113,10 @@ impl Command {
             Self::RecoverQuorum { config, json: true, .. } => writeln!(out, "{}", reach(disk, &load(&config)?)?)?,
             Self::RecoverQuorum { config, dry_run, .. } => {
                 let config = load(&config)?;
-                let (node, (epoch, offset)) = (config.node_id, storage::metadata_log_end(disk, &config)?);
+                let (node, (epoch, offset)) = (config.node_id, kraftd_directories::metadata_log_end(disk, &config)?);
                 writeln!(out, "The metadata log of node {node} ends in epoch {epoch}, at offset {offset}.")?;
                 if !dry_run {
-                    let epoch = storage::recover_quorum(shared_disk, &config, rng, unix_ms)?;
+                    let epoch = kraftd_directories::recover_quorum(shared_disk, &config, rng, unix_ms)?;
                     writeln!(
                         out,
                         "Node {node} is the only voter from epoch {epoch} on. Start it, and then the others."
@@ -125,14 +125,16 @@ impl Command {
             }
             Self::AcceptMetadataLoss { config, founded_anew } => {
                 let config = load(&config)?;
-                if let Some(folder) = storage::accept_metadata_loss(shared_disk, &config, founded_anew, rng, unix_ms)? {
+                if let Some(folder) =
+                    kraftd_directories::accept_metadata_loss(shared_disk, &config, founded_anew, rng, unix_ms)?
+                {
                     writeln!(out, "This node's copy of the metadata is now in {}.", folder.display())?;
                 }
                 writeln!(out, "Node {} takes the quorum's metadata at its next start.", config.node_id)?;
             }
             Self::Format(flags) => {
                 let config = load(&flags.config)?;
-                let formatted = storage::format(disk, &config, &flags.resolve(rng)?, rng, unix_ms)?;
+                let formatted = kraftd_directories::format(disk, &config, &flags.resolve(rng)?, rng, unix_ms)?;
                 formatted.failures.iter().for_each(|failure| tracing::warn!("{failure} It was passed over."));
                 for path in &formatted.directories {
                     let kind = if *path == config.metadata_log_dir { "metadata" } else { "data" };
@@ -171,8 +173,8 @@ impl FormatFlags {
 
 /// How far a node's metadata log reaches. The operator reads this.
 fn reach(disk: &dyn Disk, config: &NodeConfig) -> anyhow::Result<serde_json::Value> {
-    let (epoch, end) = storage::metadata_log_end(disk, config)?;
-    let guard = storage::metadata_guard(disk, config)?;
+    let (epoch, end) = kraftd_directories::metadata_log_end(disk, config)?;
+    let guard = kraftd_directories::metadata_guard(disk, config)?;
     let committed = guard.committed.map(|offset| offset.min(end).0);
     Ok(serde_json::json!({"epoch": epoch.0, "end": end.0, "committed": committed, "diverged": guard.has_diverged}))
 }
@@ -192,7 +194,7 @@ fn load(path: &Path) -> anyhow::Result<NodeConfig> {
 fn info(disk: &dyn Disk, config: &NodeConfig, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
     let (mut found, mut problems, mut identities) = (Vec::new(), Vec::new(), Vec::<Identity>::new());
     for path in config.directories() {
-        let (contents, path) = (storage::contents(disk, path), path.display());
+        let (contents, path) = (kraftd_directories::contents(disk, path), path.display());
         if !matches!(contents, Ok(Contents::Missing)) {
             found.push(path.to_string());
         }
@@ -204,7 +206,7 @@ fn info(disk: &dyn Disk, config: &NodeConfig, out: &mut dyn Write) -> anyhow::Re
         }
     }
     if problems.is_empty() {
-        problems.extend(storage::check(disk, config).err().map(|error| error.to_string()));
+        problems.extend(kraftd_directories::check(disk, config).err().map(|error| error.to_string()));
     }
     section(out, ["log directory", "log directories"], &found)?;
     for identity in identities {
@@ -221,8 +223,8 @@ fn check(disk: &dyn Disk, path: &Path, out: &mut dyn Write) -> anyhow::Result<Ex
     if obstacles.iter().any(|line| ["log.dir", "metadata.log.dir"].iter().any(|key| line.starts_with(key))) {
         load(path)?;
     }
-    storage::check_formatted(disk, &config)?;
-    obstacles.extend(storage::obstacles(disk, &config)?);
+    kraftd_directories::check_formatted(disk, &config)?;
+    obstacles.extend(kraftd_directories::obstacles(disk, &config)?);
     section(out, ["obstacle", "obstacles"], &obstacles)?;
     if obstacles.is_empty() {
         writeln!(out, "Nothing stands in the way.")?;

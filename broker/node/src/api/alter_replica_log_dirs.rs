@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use kraftd_directories::names::Aside;
 use kraftd_protocol::alter_replica_log_dirs_response::{
     AlterReplicaLogDirPartitionResult, AlterReplicaLogDirTopicResult,
 };
@@ -11,7 +12,6 @@ use kraftd_protocol::{AlterReplicaLogDirsRequest, AlterReplicaLogDirsResponse};
 use kraftd_wire::{ErrorCode, TopicPartition};
 
 use crate::call::Call;
-use crate::logdirs::names::Aside;
 use crate::logdirs::{LogDirs, absolute};
 use crate::logdirs_upkeep::request_move;
 use crate::replicas::Replicas;

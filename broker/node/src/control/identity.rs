@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use kraftd_directories::StorageError;
 use kraftd_protocol::DescribeClusterRequest;
 use kraftd_raft::{METADATA_DIRECTORY, Raft, RaftConfig, VoterSet};
 use kraftd_wire::{Endpoint, Instant};
@@ -18,7 +19,6 @@ use tracing::{info, warn};
 use crate::host::Lane;
 use crate::peer::{Dialer, Peer};
 use crate::shared::{Fatal, Shared};
-use crate::storage::StorageError;
 
 const CONTROLLER_ENDPOINTS: i8 = 2;
 /// How often a new node asks until someone answers.

@@ -21,6 +21,7 @@ use std::sync::Arc;
 
 use futures::channel::oneshot;
 use kraftd_controller::ControllerRequest;
+use kraftd_directories::Inspected;
 use kraftd_raft::{QuorumRequest, QuorumResponse};
 use kraftd_wire::NodeId;
 use parking_lot::Mutex;
@@ -30,7 +31,6 @@ use crate::host::Lane;
 use crate::peer::{Dialer, incarnation_in};
 use crate::security::Client;
 use crate::shared::{Fatal, Shared};
-use crate::storage::Inspected;
 use driver::Start;
 use event::{Event, Events};
 use lines::OpenLines;

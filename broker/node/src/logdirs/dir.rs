@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use kraftd_directories::Directory;
+use kraftd_directories::names::{self, Aside};
 use kraftd_log::checkpoint::{self, OffsetFile};
 use kraftd_log::{Checkpointed, Disk, Log, LogError, LogSettings, Storage, unless_missing};
 use kraftd_wire::{BrokerEpoch, ErrorCode, Instant, TopicPartition, Uuid};
@@ -12,13 +14,11 @@ use parking_lot::Mutex;
 
 use super::checkpoints::Checkpoints;
 use super::fingerprint::{self, Fingerprints};
-use super::names::{self, Aside};
 use super::suspects::Suspects;
 use crate::host::Pool;
 use crate::reserve::Reserve;
 use crate::shared::Shared;
 use crate::signal::Signal;
-use crate::storage::Directory;
 
 /// A write that takes this long was held up by the disk, and the next ones are kept off the workers for a while.
 const SLOW: Duration = Duration::from_millis(100);

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use kraftd_config::broker as key;
+use kraftd_directories::Inspected;
 use kraftd_log::{Log, LogError, LogSettings};
 use kraftd_metadata::Image;
 use kraftd_wire::{BrokerEpoch, ErrorCode, TopicPartition, Uuid};
@@ -18,7 +19,6 @@ use super::moves::Moves;
 use crate::broker_signals::BrokerSignals;
 use crate::peer::Dialer;
 use crate::shared::{Fatal, Shared};
-use crate::storage::Inspected;
 
 /// Every entry of `log.dirs`.
 pub struct LogDirs {

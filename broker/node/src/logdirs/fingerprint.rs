@@ -7,12 +7,11 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use kraftd_directories::names;
 use kraftd_log::{Disk, Log, LogError, checkpoint};
 use kraftd_raft::METADATA_DIRECTORY;
 use kraftd_wire::batch::crc32c;
 use kraftd_wire::{Offset, TopicPartition, Uuid};
-
-use super::names;
 
 /// The numbers of some partitions.
 pub(crate) type Fingerprints = BTreeMap<TopicPartition, u32>;

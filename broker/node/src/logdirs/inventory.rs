@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use futures::future::join_all;
+use kraftd_directories::Removals;
+use kraftd_directories::names::{self, Aside};
 use kraftd_log::{Checkpointed, Log, LogError, LogSettings, checkpoint};
 use kraftd_metadata::Image;
 use kraftd_raft::METADATA_DIRECTORY;
@@ -13,8 +15,6 @@ use kraftd_wire::{LeaderEpoch, Offset, TopicPartition};
 
 use super::dir::LogDir;
 use super::dirs::LogDirs;
-use super::names::{self, Aside};
-use crate::storage::Removals;
 
 /// The directories of replicas that the metadata gives to this broker.
 #[derive(Default)]

@@ -8,7 +8,6 @@ mod dirs;
 mod fingerprint;
 mod inventory;
 mod moves;
-pub(crate) mod names;
 mod settings;
 mod suspects;
 

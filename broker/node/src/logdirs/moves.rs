@@ -7,11 +7,11 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use kraftd_config::broker as key;
+use kraftd_directories::names::Aside;
 use kraftd_wire::{Instant, TopicPartition, Uuid};
 use parking_lot::Mutex;
 
 use super::dir::LogDir;
-use super::names::Aside;
 use crate::shared::Shared;
 
 const THROTTLE_NAP: Duration = Duration::from_millis(200);

@@ -6,11 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use kraftd_directories::names;
 use kraftd_log::{Log, ScrubJob, Verdict};
 use kraftd_wire::{Instant, Offset};
 
 use crate::broker_signals::BrokerSignals;
-use crate::logdirs::{LogDir, names};
+use crate::logdirs::LogDir;
 use crate::replicas::{Partition, Replicas};
 use crate::shared::Shared;
 

@@ -47,6 +47,7 @@ impl Applier {
         Self {
             replicas: replicas.clone(),
             for_fetchers: fetcher::Parts {
+                dialer: replicas.dialer.clone(),
                 shared: replicas.shared.clone(),
                 signals: replicas.signals.clone(),
                 copies: replicas.copies.clone(),

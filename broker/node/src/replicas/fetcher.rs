@@ -23,7 +23,7 @@ use super::repair::Repairs;
 use super::throttle::Throttle;
 use crate::broker_signals::BrokerSignals;
 use crate::host::Lane;
-use crate::peer::Peer;
+use crate::peer::{Dialer, Peer};
 use crate::race::{Winner, race};
 use crate::shared::Shared;
 
@@ -38,6 +38,7 @@ const CATCHING_UP_BYTES: usize = 512 << 10;
 #[derive(Clone)]
 pub(super) struct Parts {
     pub shared: Arc<Shared>,
+    pub dialer: Dialer,
     pub signals: Arc<BrokerSignals>,
     pub copies: Arc<Copies>,
     pub repairs: Arc<Repairs>,
@@ -260,7 +261,7 @@ impl Fetcher {
         let endpoint =
             endpoint.ok_or_else(|| format!("it has no listener {listener}, the inter.broker.listener.name"))?;
         let peer = self.peer.take().filter(|peer| *peer.endpoint() == endpoint);
-        Ok(self.peer.insert(peer.unwrap_or_else(|| Peer::broker(&self.broker.dialer, endpoint, "fetcher"))))
+        Ok(self.peer.insert(peer.unwrap_or_else(|| Peer::broker(&self.parts.dialer, endpoint, "fetcher"))))
     }
 
     /// `None` if the fetch was abandoned for the sake of new partitions.

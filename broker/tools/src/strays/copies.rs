@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use kraftd_node::storage::Stray;
+use kraftd_directories::Stray;
 use kraftd_wire::{NodeId, Uuid};
 use serde::{Deserialize, Serialize};
 

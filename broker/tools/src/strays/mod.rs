@@ -9,8 +9,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, Subcommand};
+use kraftd_directories::Stray;
 use kraftd_log::{Disk, checkpoint};
-use kraftd_node::storage::Stray;
 use kraftd_wire::{NodeId, Uuid};
 use serde_json::json;
 

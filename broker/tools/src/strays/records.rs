@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use kraftd_node::storage::Stray;
+use kraftd_directories::Stray;
 use kraftd_wire::batch::{Batch, BatchBuilder, Compression, Producer, Record, Scratch};
 use kraftd_wire::{LeaderEpoch, Offset, ProducerId};
 

@@ -5,7 +5,7 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use kraftd_client::admin::{Mark, NewTopic, accept};
-use kraftd_node::storage::Stray;
+use kraftd_directories::Stray;
 use kraftd_protocol::fetch_request::{FetchPartition, FetchTopic};
 use kraftd_protocol::produce_request::{PartitionProduceData, TopicProduceData};
 use kraftd_protocol::{FetchRequest, ProduceRequest};

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use kraftd_log::{Disk, unless_missing};
 use kraftd_wire::{TopicPartition, Uuid};
 
-use crate::logdirs::names::{self, Aside};
+use crate::names::{self, Aside};
 
 /// A directory whose name ends in `-stray`.
 #[derive(Debug, Clone)]

@@ -11,8 +11,8 @@ use kraftd_metadata::{ConfigResource, Image, Loader, MetadataVersion, feature};
 use kraftd_protocol::MetadataRecord;
 use kraftd_wire::{Field, Reader};
 
-use super::inspect::bootstrap_records;
-use super::{StorageError, offline};
+use crate::error::StorageError;
+use crate::offline::{self, bootstrap_records};
 
 /// Where a batch, of any format, says which that is.
 const MAGIC_POSITION: usize = 16;
@@ -30,7 +30,7 @@ pub fn obstacles(disk: &dyn Disk, config: &NodeConfig) -> Result<Vec<String>, St
 }
 
 /// The metadata at the end of this node's log, committed or not, and the obstacles.
-pub(super) fn review(disk: &dyn Disk, config: &NodeConfig) -> Result<(Image, Vec<String>), StorageError> {
+pub(crate) fn review(disk: &dyn Disk, config: &NodeConfig) -> Result<(Image, Vec<String>), StorageError> {
     let mut loader = Loader::default();
     let mut is_migrating = false;
     offline::for_each_metadata_record(disk, &config.metadata_log_dir, |value| {

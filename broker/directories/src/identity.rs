@@ -7,7 +7,7 @@ use kraftd_config::Properties;
 use kraftd_log::Disk;
 use kraftd_wire::{NodeId, Uuid};
 
-pub(super) const FILE: &str = "meta.properties";
+pub(crate) const FILE: &str = "meta.properties";
 
 /// What `meta.properties` says.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -20,7 +20,7 @@ pub struct Identity {
 
 impl Identity {
     /// Reads version 1, and the version 0 that a broker keeps after a migration from ZooKeeper.
-    pub(super) fn parse(file: &[u8]) -> Result<Self, String> {
+    pub(crate) fn parse(file: &[u8]) -> Result<Self, String> {
         let properties = Properties::parse(file).map_err(|_| "it is not a properties file")?;
         let find = |key| properties.get(key).map(str::trim).filter(|value| !value.is_empty());
         let get = |key| find(key).ok_or_else(|| format!("it has no {key}"));
@@ -52,7 +52,7 @@ impl Identity {
         pairs.into_iter().filter_map(|(key, value)| Some((key, value?))).collect()
     }
 
-    pub(super) fn write(&self, disk: &dyn Disk, directory: &Path) -> io::Result<()> {
+    pub(crate) fn write(&self, disk: &dyn Disk, directory: &Path) -> io::Result<()> {
         disk.replace(&directory.join(FILE), self.properties().to_string().as_bytes())
     }
 }

@@ -6,8 +6,6 @@ use std::path::PathBuf;
 use kraftd_metadata::FeatureError;
 use kraftd_wire::{NodeId, Uuid};
 
-use crate::shared::Fatal;
-
 /// A refusal to format directories or to start on them.
 #[derive(Debug, thiserror::Error)]
 pub enum StorageError {
@@ -82,13 +80,7 @@ pub enum StorageError {
 }
 
 impl StorageError {
-    pub(super) fn io(path: &std::path::Path) -> impl Fn(io::Error) -> Self {
+    pub(crate) fn io(path: &std::path::Path) -> impl Fn(io::Error) -> Self {
         move |cause| Self::Io { path: path.to_owned(), cause }
-    }
-}
-
-impl From<StorageError> for Fatal {
-    fn from(error: StorageError) -> Self {
-        Self(error.to_string())
     }
 }

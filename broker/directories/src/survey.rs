@@ -7,8 +7,8 @@ use kraftd_config::NodeConfig;
 use kraftd_log::{DirEntry, Disk, DiskLock, unless_missing};
 use kraftd_raft::{METADATA_DIRECTORY, SnapshotId};
 
-use super::error::StorageError;
-use super::identity::{self, Identity};
+use crate::error::StorageError;
+use crate::identity::{self, Identity};
 
 /// The state of one directory.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -60,7 +60,7 @@ pub fn check_formatted(disk: &dyn Disk, config: &NodeConfig) -> Result<(), Stora
 
 /// All of a node's directories, the metadata log's first within each kind.
 #[derive(Default)]
-pub(super) struct Survey<'a> {
+pub(crate) struct Survey<'a> {
     pub formatted: Vec<(&'a Path, Identity)>,
     pub unformatted: Vec<&'a Path>,
     /// Data directories that cannot be read. A node runs without them.
@@ -126,7 +126,7 @@ fn check_holds_no_metadata_log(disk: &dyn Disk, path: &Path, config: &NodeConfig
 }
 
 /// Keeps other nodes, Apache Kafka's too, out of a directory.
-pub(super) fn lock(disk: &dyn Disk, path: &Path) -> Result<DiskLock, StorageError> {
+pub(crate) fn lock(disk: &dyn Disk, path: &Path) -> Result<DiskLock, StorageError> {
     disk.lock(&path.join(".lock")).map_err(|cause| match cause.kind() {
         io::ErrorKind::WouldBlock => StorageError::Locked { path: path.to_owned() },
         _ => StorageError::io(path)(cause),

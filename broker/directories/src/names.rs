@@ -7,7 +7,7 @@ const UNIQUE_LEN: usize = 32;
 
 /// Why a directory is not the partition's current log.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Aside {
+pub enum Aside {
     Delete,
     /// A copy that is being made on another disk.
     Future,
@@ -37,7 +37,7 @@ impl Aside {
 }
 
 /// `None` for a directory that is no partition's, such as `lost+found`.
-pub(crate) fn parse(directory: &str) -> Option<(TopicPartition, Option<Aside>)> {
+pub fn parse(directory: &str) -> Option<(TopicPartition, Option<Aside>)> {
     let aside = [Aside::Delete, Aside::Future, Aside::Stray].into_iter().find(|it| directory.ends_with(it.suffix()));
     let name = if aside.is_some() { directory.rsplit_once('.')?.0 } else { directory };
     let (topic, partition) = name.rsplit_once('-')?;

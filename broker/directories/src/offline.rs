@@ -7,9 +7,11 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use kraftd_log::Disk;
 use kraftd_protocol::MetadataRecord;
-use kraftd_raft::{Checkpoint, METADATA_DIRECTORY, SnapshotId};
+use kraftd_raft::{BOOTSTRAP_FILE, Checkpoint, METADATA_DIRECTORY, SnapshotId};
 use kraftd_wire::batch::{self, Batch, Record, Scratch};
 use kraftd_wire::{NodeId, Offset, Uuid};
+
+use crate::error::StorageError;
 
 /// Larger than any batch of the metadata log, or of a coordinator.
 const WINDOW_BYTES: u64 = 9 << 20;
@@ -78,7 +80,7 @@ pub fn for_each_metadata_record(
 
 /// The replicas that the metadata log, as far as it can be read, has a record of taking from one broker.
 #[derive(Default)]
-pub(crate) struct Removals {
+pub struct Removals {
     topics: BTreeSet<Uuid>,
     partitions: BTreeSet<(Uuid, i32)>,
 }
@@ -106,4 +108,18 @@ impl Removals {
     pub fn has(&self, topic_id: Uuid, partition: i32) -> bool {
         self.topics.contains(&topic_id) || self.partitions.contains(&(topic_id, partition))
     }
+}
+
+/// Kafka 4.4 puts the records in the first snapshot (KIP-1170), and earlier releases in a file of their own.
+pub(crate) fn bootstrap_records(disk: &dyn Disk, directory: &Path) -> Result<Vec<Bytes>, StorageError> {
+    let snapshot = directory.join(METADATA_DIRECTORY).join(SnapshotId::BOOTSTRAP.file_name());
+    for path in [snapshot, directory.join(BOOTSTRAP_FILE)] {
+        let Some(file) = disk.read(&path).map_err(StorageError::io(directory))? else { continue };
+        let checkpoint = Checkpoint::decode(file.into())
+            .map_err(|error| StorageError::Damaged { path, reason: error.to_string() })?;
+        if !checkpoint.records.is_empty() {
+            return Ok(checkpoint.records);
+        }
+    }
+    Ok(Vec::new())
 }

@@ -14,9 +14,9 @@ use kraftd_protocol::UserScramCredentialRecord;
 use kraftd_raft::{BOOTSTRAP_FILE, Checkpoint, METADATA_DIRECTORY, ReplicaKey, SnapshotId, Voter};
 use kraftd_wire::{Endpoint, NodeId, Uuid};
 
-use super::error::StorageError;
-use super::identity::Identity;
-use super::survey::{Survey, lock};
+use crate::error::StorageError;
+use crate::identity::Identity;
+use crate::survey::{Survey, lock};
 
 /// What `kraftd storage format` is asked for.
 #[derive(Debug, Clone)]

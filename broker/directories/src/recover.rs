@@ -8,8 +8,9 @@ use kraftd_log::{Disk, Storage, unless_missing};
 use kraftd_raft::{Guarded, METADATA_DIRECTORY, ReplicaKey, SnapshotId, Voter};
 use kraftd_wire::{LeaderEpoch, Offset};
 
-use super::error::StorageError;
-use super::offline;
+use crate::error::StorageError;
+use crate::inspect::inspect;
+use crate::offline;
 
 const OPEN_FILES: usize = 16;
 
@@ -49,7 +50,7 @@ pub fn recover_quorum(
              controller.quorum.bootstrap.servers, on every node.",
         );
     }
-    let locked = super::inspect(&**disk, config, rng)?;
+    let locked = inspect(&**disk, config, rng)?;
     if metadata_log_end(&**disk, config)?.1 == Offset(0) {
         return refuse(
             "This node's metadata log is empty, and a quorum founded from it would make the brokers discard every \
@@ -72,7 +73,7 @@ pub fn accept_metadata_loss(
     rng: &mut fastrand::Rng,
     unix_ms: i64,
 ) -> Result<Option<PathBuf>, StorageError> {
-    let locked = super::inspect(&**disk, config, rng)?;
+    let locked = inspect(&**disk, config, rng)?;
     let path = &locked.metadata.path;
     let may_vote = config.roles.is_controller();
     let configured: Vec<_> = config.voters.keys().copied().collect();

@@ -6,12 +6,12 @@ use bytes::Bytes;
 use kraftd_config::NodeConfig;
 use kraftd_log::{Disk, DiskLock};
 use kraftd_metadata::Image;
-use kraftd_raft::{BOOTSTRAP_FILE, Checkpoint, METADATA_DIRECTORY, SnapshotId};
 use kraftd_wire::Uuid;
 
-use super::error::StorageError;
-use super::identity::Identity;
-use super::survey::{Survey, lock};
+use crate::error::StorageError;
+use crate::identity::Identity;
+use crate::offline::bootstrap_records;
+use crate::survey::{Survey, lock};
 
 /// A formatted directory.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -39,7 +39,7 @@ pub struct Inspected {
 /// Checks that the directories of `config` are formatted, for this node and for one cluster, and locks them.
 pub fn inspect(disk: &dyn Disk, config: &NodeConfig, rng: &mut fastrand::Rng) -> Result<Inspected, StorageError> {
     let Survey { formatted, mut failed, .. } = Survey::of_formatted(disk, config)?;
-    let (last_image, obstacles) = super::takeover::review(disk, config)?;
+    let (last_image, obstacles) = crate::takeover::review(disk, config)?;
     if !obstacles.is_empty() {
         return Err(StorageError::Takeover(obstacles));
     }
@@ -93,18 +93,4 @@ fn claim(
         Identity { directory_id: Some(id), ..identity }.write(disk, path).map_err(StorageError::io(path))?;
     }
     Ok((Directory { path: path.to_owned(), id }, lock))
-}
-
-/// Kafka 4.4 puts the records in the first snapshot (KIP-1170), and earlier releases in a file of their own.
-pub(super) fn bootstrap_records(disk: &dyn Disk, directory: &Path) -> Result<Vec<Bytes>, StorageError> {
-    let snapshot = directory.join(METADATA_DIRECTORY).join(SnapshotId::BOOTSTRAP.file_name());
-    for path in [snapshot, directory.join(BOOTSTRAP_FILE)] {
-        let Some(file) = disk.read(&path).map_err(StorageError::io(directory))? else { continue };
-        let checkpoint = Checkpoint::decode(file.into())
-            .map_err(|error| StorageError::Damaged { path, reason: error.to_string() })?;
-        if !checkpoint.records.is_empty() {
-            return Ok(checkpoint.records);
-        }
-    }
-    Ok(Vec::new())
 }
