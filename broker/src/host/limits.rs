@@ -7,6 +7,9 @@ use kraftd_network::Allowance;
 use kraftd_node::Lane;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+/// macOS starts a process with 256 descriptors, and may refuse it more than this although it names no maximum.
+const MACOS_OPEN_MAX: u64 = 10_240;
+
 /// One node's share of the process's resources.
 #[derive(Debug, Clone, Copy)]
 pub struct Limits {
@@ -19,7 +22,12 @@ impl Limits {
     /// Raises the limit on descriptors as far as it goes, as the JVM does, and reads the others.
     pub fn claim() -> Self {
         let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-        let raised = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).map_or(current, |()| maximum);
+        let raise = |wanted| setrlimit(Resource::Nofile, Rlimit { current: wanted, maximum }).map(|()| wanted);
+        let raised = match raise(maximum) {
+            Ok(raised) => raised,
+            Err(_) if current.is_some_and(|it| it < MACOS_OPEN_MAX) => raise(Some(MACOS_OPEN_MAX)).unwrap_or(current),
+            Err(_) => current,
+        };
         Self {
             // This goes by the cgroup's quota too.
             cpus: std::thread::available_parallelism().map_or(1, NonZero::get),

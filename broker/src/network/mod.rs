@@ -1,5 +1,6 @@
 //! The kernel's sockets and tokio's tasks, for the connections that `kraftd_network` serves.
 
+mod kernel;
 mod page_cache;
 mod port;
 mod runtime;

@@ -246,6 +246,7 @@ async fn file_regions_arrive_in_place_whether_hot_or_cold() {
     }
 }
 
+#[cfg(target_os = "linux")]
 #[tokio::test]
 async fn regions_that_were_taken_for_hot_arrive_after_they_have_left_the_page_cache() {
     let (bench, file) = (Bench::start(&[]), file_contents());

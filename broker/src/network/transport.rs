@@ -10,14 +10,14 @@ use bytes::{BufMut, Bytes};
 use kraftd_network::world;
 use kraftd_node::Principal;
 use kraftd_wire::FileRegion;
-use rustix::net::{SendAncillaryBuffer, SendFlags};
+use rustix::net::SendAncillaryBuffer;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest, ReadHalf, WriteHalf};
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Mutex, oneshot};
 use tokio_rustls::server::TlsStream;
 
-use super::page_cache;
+use super::{kernel, page_cache};
 use crate::host::{MAX_SLICES, Threads, spare};
 use crate::tls::Credentials;
 
@@ -117,7 +117,7 @@ impl world::Sender for Sender {
 
     fn cork(&self, is_corked: bool) -> io::Result<()> {
         let Half::Plain(socket) = &self.0.half else { return Ok(()) };
-        Ok(rustix::net::sockopt::set_tcp_cork::<&TcpStream>((**socket).as_ref(), is_corked)?)
+        kernel::cork((**socket).as_ref(), is_corked)
     }
 
     fn is_cached(&self, region: &FileRegion) -> bool {
@@ -147,8 +147,9 @@ impl world::Sender for Sender {
         };
         loop {
             socket.writable().await?;
-            let (socket, region) = (socket.clone(), region.clone());
-            match on(cold_readers, move || try_send_file(&socket, &region)).await {
+            let socket = socket.clone();
+            let region = region.clone();
+            match on(cold_readers, move || kernel::try_send_file((*socket).as_ref(), &region)).await {
                 Err(error) if matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted) => {}
                 Ok(0) => return Err(io::Error::other("a log was truncated while its records were being sent")),
                 sent => return sent,
@@ -162,7 +163,7 @@ impl Sender {
         match &self.0.half {
             Half::Plain(socket) => {
                 let socket: &TcpStream = (**socket).as_ref();
-                let flags = SendFlags::NOSIGNAL;
+                let flags = kernel::SEND_FLAGS;
                 let send = || Ok(rustix::net::sendmsg(socket, slices, &mut SendAncillaryBuffer::default(), flags)?);
                 socket.async_io(Interest::WRITABLE, send).await
             }
@@ -185,12 +186,4 @@ async fn on<T: Send + 'static>(
     let (done, result) = oneshot::channel();
     threads.run(Box::new(move || drop(done.send(job()))));
     result.await.map_err(io::Error::other)?
-}
-
-fn try_send_file(socket: &OwnedWriteHalf, region: &FileRegion) -> io::Result<usize> {
-    let socket: &TcpStream = socket.as_ref();
-    let file = region.open()?;
-    let file = file.descriptor().ok_or_else(|| io::Error::other("the records are not in a real file"))?;
-    let mut position = region.position;
-    socket.try_io(Interest::WRITABLE, || Ok(rustix::fs::sendfile(socket, file, Some(&mut position), region.len)?))
 }
