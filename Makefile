@@ -11,23 +11,36 @@ TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 # Every call names the whole workspace, so that features resolve the same way and nothing is compiled twice.
 CARGO_TEST := cargo test --workspace --locked
 E2E := $(CARGO_TEST) --test e2e --
+# The modules of that binary which have a target of their own.
+OTHER_SUITES := --skip conformance:: --skip dist:: --skip tutorial::
 
 STAGES := install format lint-shell lint-go lint-java lint-js lint-python lint-chart clippy build check-protocol check-crds \
-	test-unit test-simulator test-process test-franz-go test-chaos test-bench test-kubernetes
+	test-unit test-simulator test-process test-franz-go test-chaos test-bench test-tutorial test-kubernetes
 
-.PHONY: test $(STAGES) e2e conformance seeds chaos planted-bugs fuzz bench bench-quick bench-growth bench-operator build-load build-logins
+QUICK_STAGES := install-quick format check-imports lint-shell clippy build check-crds quick-unit quick-process quick-seeds
+
+.PHONY: check test $(STAGES) $(QUICK_STAGES) check-macos
+.PHONY: e2e conformance seeds chaos planted-bugs fuzz bench bench-quick bench-growth bench-operator build-load build-logins
 
 build:
 	cargo build --workspace --locked --all-targets
 
 include e2e/kubernetes.mk
+include .ci/release.mk
+
+# For before each commit. It must answer within three minutes of a change to the node, on two cores.
+check:
+	@.ci/stages $(QUICK_STAGES)
 
 test:
 	@.ci/stages $(STAGES)
 
-install:
-	e2e/install cargo cc curl go java kcat mvn npm openssl shellcheck
+install-quick:
+	e2e/install cargo cc java mvn shellcheck
 	e2e/apache-kafka libs
+
+install: install-quick
+	e2e/install curl go kcat npm openssl
 	e2e/monitoring promtool --version
 
 format:
@@ -35,6 +48,12 @@ format:
 
 clippy:
 	cargo clippy --workspace --locked --all-targets --all-features -- --deny warnings
+
+# A check links nothing, so `true` stands in for the C compiler, which would need Apple's headers.
+check-macos:
+	rustup target add aarch64-apple-darwin
+	CC_aarch64_apple_darwin=true AR_aarch64_apple_darwin=true \
+		cargo check --locked --target aarch64-apple-darwin --package kraftd --package kubectl-kraftd
 
 lint-shell:
 	grep --recursive --files-with-matches --null --extended-regexp '^#!.*\b(ba)?sh$$' .ci e2e | \
@@ -65,11 +84,40 @@ INTEGRATION_TESTS := $(filter-out sim,$(basename $(notdir \
 test-unit: build
 	$(CARGO_TEST) --no-fail-fast --lib --bins $(addprefix --test=,$(sort $(INTEGRATION_TESTS)))
 
+# Its second argument, if git shows a change under any folder of the first.
+if-changed = $(if $(shell git status --porcelain -- $(1)),$(2))
+
+# The tests of the log and of the operator take long, and no change to the node can break them.
+quick-unit: build
+	$(CARGO_TEST) --quiet --no-fail-fast --lib --bin kraftd --bin kubectl-kraftd \
+		$(addprefix --test=,$(filter-out log,$(sort $(INTEGRATION_TESTS)))) \
+		$(call if-changed,broker/log broker/wire,--test=log) \
+		$(call if-changed,operator broker/placement,--bin kraftd-operator)
+
+# Modules of process tests that take about a second each. Those that compare with Apache Kafka share its nodes.
+QUICK_MODULES := manual recovery replication stored_data throttles logs::retention \
+	$(addprefix differential::,api_versions configs fetch groups log_dirs metadata offsets produce topics transactions) \
+	$(addprefix security::,administration node_logins revocation rights settings strangers)
+
+# They mostly wait, so more of them run at once than there are cores.
+quick-process: build
+	@all=$$($(E2E) --list --skip long::); tests=; \
+	for module in $(QUICK_MODULES); do \
+		found=$$(sed -n "s/^\($$module::.*\): test$$/\1/p" <<<"$$all"); \
+		[[ -n $$found ]] || { echo "QUICK_MODULES names $$module, which has no tests" >&2; exit 1; }; \
+		tests+=" $$found"; \
+	done; \
+	$(E2E) --quiet --test-threads 4 --exact $$tests
+
+# In the debug build a seed takes two seconds of a core, but an optimised build would take minutes.
+quick-seeds: build
+	$(TARGET)/debug/kraftd-sim 0 --count 10
+
 test-simulator:
 	cargo test --locked --profile sim -p kraftd-sim --test sim
 
 test-process: build
-	$(E2E) --skip kubernetes:: --skip conformance:: --skip long:: $(TEST)
+	$(E2E) --skip kubernetes:: --skip long:: $(OTHER_SUITES) $(TEST)
 
 test-franz-go: build
 	$(E2E) --show-output conformance::franz_go::the_short
@@ -83,7 +131,7 @@ test-bench: build build-load
 
 # TEST selects tests by a part of their name.
 e2e: check-long install build
-	$(E2E) --test-threads 1 --skip conformance:: --skip kubernetes:: $(TEST)
+	$(E2E) --test-threads 1 --skip kubernetes:: $(OTHER_SUITES) $(TEST)
 	$(MAKE) e2e-kubernetes
 
 conformance: install build build-logins $(TARGET)/e2e/node

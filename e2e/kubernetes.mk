@@ -1,6 +1,6 @@
-# The image, the chart, the demo, and the tests on Kubernetes. Included by the Makefile.
+# The chart, the demo, and the tests on Kubernetes. Included by the Makefile.
 
-.PHONY: check-linux check-long image demo demo-down crds check-crds lint-chart test-kubernetes e2e-kubernetes operator-chaos
+.PHONY: check-linux check-long demo demo-down crds check-crds lint-chart test-tutorial test-kubernetes e2e-kubernetes operator-chaos
 
 KUBERNETES := e2e/kubernetes
 CRD_FILES := $(foreach folder,crds charts/kraftd-operator/files,$(addprefix $(folder)/kafka,clusters.yaml topics.yaml users.yaml))
@@ -11,13 +11,6 @@ check-linux:
 
 check-long: check-linux
 	@$(if $(if $(TEST),$(filter kubernetes kubernetes:: kubernetes::long% long::,$(TEST)),all),$(KUBERNETES)/cluster test check)
-
-# Build target/kraftd-image.tar, tagged localhost/kraftd:dev, from static release binaries.
-image: check-linux
-	for program in kraftd kraftd-operator; do \
-	  cargo rustc --locked --release --package $$program --bin $$program -- -C target-feature=+crt-static || exit 1; \
-	done
-	$(KUBERNETES)/image kraftd $(TARGET)/release $(TARGET)/kraftd-image.tar
 
 # Run the operator and a cluster on a throwaway Kubernetes, and write and read records.
 demo: check-linux
@@ -40,7 +33,13 @@ check-crds: build
 	$(TARGET)/debug/kraftd-operator reference | diff -u docs/resources.md - || { echo "docs/resources.md is out of date: run make crds"; exit 1; }
 
 lint-chart:
+	$(STAMP_CHART) $(CHART) | diff -u $(CHART) - || { echo "$(CHART) is out of date: run make version"; exit 1; }
 	$(KUBERNETES)/lint-chart
+
+# The tutorial installs the operator itself, so it gets a Kubernetes that has only the image.
+test-tutorial: check-linux build
+	$(KUBERNETES)/image kraftd $(TARGET)/debug $(TARGET)/e2e/kraftd-image.tar
+	$(KUBERNETES)/test --bare $(TARGET)/e2e/kraftd-image.tar $(E2E) tutorial::
 
 # One at a time: the tests share a Kubernetes, and cut off or drain its nodes.
 test-kubernetes: check-linux build

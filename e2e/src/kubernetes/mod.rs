@@ -40,7 +40,8 @@ pub fn in_time<O: Observation>(what: &str, mut look: impl FnMut() -> O) -> O::Va
     })
 }
 
-fn configured(program: &str) -> Command {
+/// A program whose kubectl and helm reach the tests' Kubernetes.
+pub fn configured(program: &str) -> Command {
     let config = env::var_os("KRAFTD_KUBECONFIG").expect("these tests run under e2e/kubernetes/test; see the Makefile");
     let mut command = Command::new(program);
     command.env("KUBECONFIG", config);
@@ -88,7 +89,8 @@ pub fn apache_kafka_image() -> String {
     format!("{}/kraftd-apache-kafka:dev", registry())
 }
 
-fn registry() -> String {
+/// Where the nodes of Kubernetes find the images that were loaded.
+pub fn registry() -> String {
     env::var("IMAGE_REGISTRY").unwrap_or_else(|_| "localhost".to_owned())
 }
 

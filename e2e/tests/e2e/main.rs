@@ -1,7 +1,7 @@
 //! Every end-to-end test, in one binary with a module for each area.
 //!
-//! A test's path picks its suite: `kubernetes::` is a stage of its own, `conformance::` is for
-//! `make conformance`, and `long::`, at any depth, runs only in `make e2e`.
+//! A test's path picks its suite: `kubernetes::` and `tutorial::` are stages of their own, `conformance::` is for
+//! `make conformance`, `dist::` for `make test-dist`, and `long::`, at any depth, runs only in `make e2e`.
 
 #![cfg(test)]
 
@@ -14,6 +14,7 @@ mod damage;
 mod deposed_leader;
 mod differential;
 mod directories;
+mod dist;
 mod failover;
 mod forwarding;
 mod kubernetes;
@@ -35,3 +36,4 @@ mod throttles;
 mod tls;
 mod tool_views;
 mod tools;
+mod tutorial;

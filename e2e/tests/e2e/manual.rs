@@ -6,7 +6,7 @@ use std::process::Command;
 
 use kraftd_e2e::{Process, Scratch, Signal, attempt, e2e_dir, eventually, kraftd};
 
-fn repository() -> PathBuf {
+pub fn repository() -> PathBuf {
     e2e_dir().with_file_name("")
 }
 
@@ -33,10 +33,11 @@ pub fn readme_commands() -> Vec<String> {
 #[test]
 fn every_link_leads_to_a_page_and_a_section_and_the_readme_lists_every_page() {
     let docs = repository().join("docs").read_dir().unwrap().map(|entry| entry.unwrap().file_name());
-    let (docs, readme) = (Vec::from_iter(docs.map(|name| format!("docs/{}", name.display()))), page("README.md"));
+    let docs = Vec::from_iter(docs.map(|name| format!("docs/{}", name.display())));
+    let readme = page("README.md");
     let mut broken =
         Vec::from_iter(docs.iter().filter(|name| !readme.contains(*name)).map(|it| format!("README lacks {it}")));
-    for name in docs.iter().map(String::as_str).chain(["README.md"]) {
+    for name in docs.iter().map(String::as_str).chain(["README.md", "CHANGELOG.md"]) {
         for link in
             page(name).split("](").skip(1).filter_map(|rest| rest.split(')').next()).filter(|it| !it.contains(':'))
         {
@@ -51,26 +52,31 @@ fn every_link_leads_to_a_page_and_a_section_and_the_readme_lists_every_page() {
     assert_eq!(broken, [""; 0]);
 }
 
-/// Those of `kraftd` run here, and those of `kubectl` and `helm` in `kubernetes::tools`.
+/// Those of `kraftd` run here, those of `cargo` in `dist`, and those of `kubectl` and `helm` in `kubernetes::tools`.
 #[test]
 fn the_readme_has_no_command_that_no_test_runs() {
-    let makefiles = page("Makefile") + &page("e2e/kubernetes.mk");
+    let makefiles = ["Makefile", "e2e/kubernetes.mk", ".ci/release.mk"].map(page).concat();
     for command in readme_commands() {
         let is_known = match Vec::from_iter(command.split(' '))[..] {
             ["make", target] => makefiles.contains(&format!("\n{target}:")),
-            ["cargo", "install", "--locked", "--path", path] => repository().join(path).join("src/main.rs").exists(),
             // The README's limits say that this one is not tested.
             ["docker", "build", ..] => true,
-            ["kubectl" | "helm" | "kraftd" | "echo", ..] => true,
+            ["cargo", "install", ..] | ["kubectl" | "helm" | "kraftd" | "echo", ..] => true,
             _ => false,
         };
         assert!(is_known, "{command}");
     }
 }
 
+/// This process's PATH, with a folder before it.
+pub fn path_with(binaries: &Path) -> String {
+    format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap())
+}
+
 /// Runs the README's commands for a local cluster, as they stand but for the port.
-fn follow_the_readme(binaries: &Path) {
-    let (scratch, path) = (Scratch::create(), format!("{}:{}", binaries.display(), std::env::var("PATH").unwrap()));
+pub fn follow_the_readme(binaries: &Path) {
+    let scratch = Scratch::create();
+    let path = path_with(binaries);
     let shell = |line: &str| {
         let mut shell = Command::new("sh");
         shell.args(["-ec", line]).env("PATH", &path).env("TMPDIR", scratch.path()).current_dir(scratch.path());
@@ -99,24 +105,4 @@ fn follow_the_readme(binaries: &Path) {
 #[test]
 fn the_readmes_local_cluster_takes_and_returns_a_record() {
     follow_the_readme(Path::new(kraftd().get_program()).parent().unwrap());
-}
-
-mod long {
-    use std::time::Duration;
-
-    use super::*;
-
-    /// It installs what is committed. A debug build shows as well as any that the repository has all that it takes.
-    #[test]
-    fn cargo_installs_a_working_kraftd_from_the_repository() {
-        let scratch = Scratch::create();
-        let mut cargo = Command::new("cargo");
-        cargo.args(["install", "--locked", "--debug", "--git", &format!("file://{}", repository().display())]);
-        let head = kraftd_e2e::run(Command::new("git").args(["rev-parse", "HEAD"]).current_dir(repository()));
-        cargo.args(["--rev", head.trim(), "kraftd", "--root"]).arg(scratch.path());
-        cargo.arg("--target-dir").arg(kraftd_e2e::target_dir().join("e2e/install")).current_dir(std::env::temp_dir());
-        let install = Process::spawn(&mut cargo, &scratch.path().join("cargo.log"));
-        assert!(install.wait_within(Duration::from_secs(3600)).success());
-        follow_the_readme(&scratch.path().join("bin"));
-    }
 }

@@ -58,7 +58,7 @@ fn an_image_of_local_binaries_compiles_nothing_and_has_the_loader_where_they_loo
 
 #[test]
 fn macos_is_told_what_to_do_before_anything_is_compiled() {
-    for target in ["image", "demo", "test-kubernetes", "e2e"] {
+    for target in ["image", "dist", "demo", "test-kubernetes", "e2e"] {
         assert_refused(&on_machine(&[("uname", "echo Darwin"), CARGO], &format!("make {target}")), "docker build");
     }
 }

@@ -73,7 +73,8 @@ fn assert_monitors_select(node: &Value, operator: &Value) {
 }
 
 fn assert_operator_is_scraped(cluster: &KafkaCluster, scratch: &Scratch) {
-    let (port, operator) = (Port::claim(), active_operator());
+    let port = Port::claim();
+    let operator = active_operator();
     let line =
         format!("port-forward -n {OPERATOR_NAMESPACE} {} {}:http", text(&operator, "/metadata/name"), port.number());
     let forward = Process::spawn(&mut kubectl(&line), &scratch.path().join("forward.log"));
@@ -127,7 +128,8 @@ mod long {
 
     #[test]
     fn the_chart_installs_from_its_package_by_the_readmes_command() {
-        let (scratch, _reinstall) = (Scratch::create(), Reinstall);
+        let scratch = Scratch::create();
+        let _reinstall = Reinstall;
         run(Command::new("helm")
             .arg("package")
             .arg(e2e_dir().with_file_name("charts/kraftd-operator"))
@@ -139,7 +141,7 @@ mod long {
         let command = readme_commands().into_iter().find(|command| command.starts_with("helm ")).unwrap();
         let flags = command.strip_prefix("helm install kraftd charts/kraftd-operator ").unwrap();
         let (repository, tag) = image.rsplit_once(':').unwrap();
-        let flags = flags.replace("REGISTRY/kraftd", repository).replace(env!("CARGO_PKG_VERSION"), tag);
+        let flags = flags.replace("REGISTRY/kraftd", repository).replace("TAG", tag);
         let more = ["--wait", "--set", "logFormat=json,monitoring.dashboard=true"];
         run(helm("install").arg(package).args(flags.split(' ')).args(more).current_dir(scratch.path()));
         KafkaCluster::start(&json!({"replicas": 1}));
