@@ -39,17 +39,17 @@ impl Site for Status {
     async fn get(&self, path: &str) -> Answer {
         let node = self.node.get();
         match path {
-            "/livez" => Answer::text("200 OK", "ok"),
+            "/livez" => Answer::ok("ok"),
             "/readyz" => match node.map_or(Err("opening the metadata log"), Node::readiness) {
-                Ok(()) => Answer::text("200 OK", "ok"),
-                Err(reason) => Answer::text("503 Service Unavailable", reason),
+                Ok(()) => Answer::ok("ok"),
+                Err(reason) => Answer::unavailable(reason),
             },
             "/metrics" => self.metrics.render(node).await.into(),
             "/strays" => match self.strays().await {
-                Some(lines) => Answer::text("200 OK", &lines.join("\n")),
-                None => Answer::text("503 Service Unavailable", "the log directories have not been read"),
+                Some(lines) => Answer::ok(&lines.join("\n")),
+                None => Answer::unavailable("the log directories have not been read"),
             },
-            _ => Answer::text("404 Not Found", "The pages are /livez, /readyz, /metrics and /strays."),
+            _ => Answer::not_found("The pages are /livez, /readyz, /metrics and /strays."),
         }
     }
 }

@@ -122,7 +122,7 @@ impl Site for Metrics {
     async fn get(&self, path: &str) -> Answer {
         match path {
             "/metrics" => self.render().into(),
-            _ => Answer::text("404 Not Found", "The one page is /metrics."),
+            _ => Answer::not_found("The one page is /metrics."),
         }
     }
 }

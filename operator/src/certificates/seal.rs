@@ -43,8 +43,7 @@ pub fn sealed(mut entries: Entries) -> Entries {
         digest.update(&(text.len() as u64).to_be_bytes());
         digest.update(text.as_bytes());
     }
-    let checksum = digest.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
-    entries.insert(CHECKSUM.to_owned(), checksum);
+    entries.insert(CHECKSUM.to_owned(), hex::encode(digest.finish()));
     entries
 }
 

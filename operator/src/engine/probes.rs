@@ -3,13 +3,14 @@
 use std::fs;
 use std::net::Ipv4Addr;
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use kraftd_client::admin::{Nodes, verdict_of};
 use kraftd_client::{Connection, Options};
+use kraftd_metrics::http::{self, Answer, Site};
 use kraftd_wire::{Endpoint, NodeId};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
@@ -27,25 +28,28 @@ pub async fn serve(node: NodeId, host: &str) -> Result<()> {
         Ok(listener) => listener,
         Err(_) => TcpListener::bind(("0.0.0.0", HTTP_PORT)).await.context("cannot listen for probes")?,
     };
-    loop {
-        let (stream, _) = listener.accept().await?;
-        drop(timeout(PATIENCE, answer(stream, node, host)).await);
-    }
+    http::serve(listener, Arc::new(Probes { node, host: host.to_owned() })).await;
+    Ok(())
 }
 
-async fn answer(mut stream: TcpStream, node: NodeId, host: &str) -> Result<()> {
-    let mut request = [0; 1024];
-    let length = stream.read(&mut request).await?;
-    let (status, text) = match request[..length].split(|&byte| byte == b' ').nth(1) {
-        Some(b"/livez") if Path::new(STARTED).exists() => ("200 OK", "started".to_owned()),
-        Some(b"/livez") => ("503 Service Unavailable", "waiting for the operator's order".to_owned()),
-        Some(b"/readyz") => match readiness(node, host).await {
-            Ok(()) => ("200 OK", "ready".to_owned()),
-            Err(error) => ("503 Service Unavailable", format!("{error:#}")),
-        },
-        _ => ("404 Not Found", "The pages are /livez and /readyz.".to_owned()),
-    };
-    Ok(stream.write_all(format!("HTTP/1.0 {status}\r\n\r\n{text}\n").as_bytes()).await?)
+struct Probes {
+    node: NodeId,
+    host: String,
+}
+
+impl Site for Probes {
+    async fn get(&self, path: &str) -> Answer {
+        match path {
+            "/livez" if Path::new(STARTED).exists() => Answer::ok("started"),
+            "/livez" => Answer::unavailable("waiting for the operator's order"),
+            "/readyz" => match timeout(PATIENCE, readiness(self.node, &self.host)).await {
+                Ok(Ok(())) => Answer::ok("ready"),
+                Ok(Err(error)) => Answer::unavailable(&format!("{error:#}")),
+                Err(_) => Answer::unavailable(&format!("the node gives no answer within {PATIENCE:?}")),
+            },
+            _ => Answer::not_found("The pages are /livez and /readyz."),
+        }
+    }
 }
 
 /// A broker is ready once it lists itself, and a controller once it knows the quorum's leader.

@@ -6,9 +6,12 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
+use http_body_util::BodyExt;
+use hyper::header::HOST;
+use hyper::{Request, StatusCode};
+use hyper_util::rt::TokioIo;
 use kraftd_api::Engine;
 use kraftd_wire::NodeId;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
@@ -19,7 +22,7 @@ use crate::names::{HTTP_PORT, Names, Pool, first_few};
 /// Strays appear when a broker starts, and go when a person says so.
 const INTERVAL: Duration = Duration::from_secs(30);
 const PATIENCE: Duration = Duration::from_secs(2);
-const MAX_PAGE_BYTES: u64 = 4 << 20;
+const MAX_PAGE_BYTES: usize = 4 << 20;
 
 type Topics = BTreeSet<String>;
 
@@ -81,23 +84,37 @@ fn address(objects: &Objects, node: NodeId) -> Option<SocketAddr> {
 
 /// `None` if the broker does not say.
 async fn ask(address: SocketAddr) -> Option<Topics> {
-    let exchange = async {
-        let mut stream = TcpStream::connect(address).await?;
-        stream.write_all(format!("GET /strays HTTP/1.0\r\nHost: {address}\r\n\r\n").as_bytes()).await?;
-        let mut response = String::new();
-        stream.take(MAX_PAGE_BYTES).read_to_string(&mut response).await.map(|_| response)
+    let page = timeout(PATIENCE, fetch_page(address)).await.ok()??;
+    Some(parse(&String::from_utf8_lossy(&page)))
+}
+
+/// Of a page that is too long, it gives the beginning.
+async fn fetch_page(address: SocketAddr) -> Option<Vec<u8>> {
+    let stream = TcpStream::connect(address).await.ok()?;
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.ok()?;
+    let request = Request::get("/strays").header(HOST, address.to_string()).body(String::new()).ok()?;
+    let read = async move {
+        let mut response = sender.send_request(request).await.ok().filter(|it| it.status() == StatusCode::OK)?;
+        let mut page = Vec::new();
+        while page.len() < MAX_PAGE_BYTES
+            && let Some(frame) = response.frame().await
+        {
+            page.extend_from_slice(frame.ok()?.data_ref()?);
+        }
+        Some(page)
     };
-    parse(&timeout(PATIENCE, exchange).await.ok()?.ok()?)
+    // The connection moves the bytes, and ends once `read` has dropped the sender and the response.
+    let (page, _) = tokio::join!(read, connection);
+    page
 }
 
 /// Each line of the page has a topic, a partition, a size and a directory.
-fn parse(response: &str) -> Option<Topics> {
-    let (head, page) = response.split_once("\r\n\r\n")?;
+fn parse(page: &str) -> Topics {
     let is_name = |name: &&str| {
         (1..=249).contains(&name.len()) && name.chars().all(|it| it.is_ascii_alphanumeric() || "._-".contains(it))
     };
     let topics = page.lines().filter_map(|line| Some(line.split_once(' ')?.0)).filter(is_name);
-    (head.split(' ').nth(1) == Some("200")).then(|| topics.map(str::to_owned).collect())
+    topics.map(str::to_owned).collect()
 }
 
 fn describe(names: &Names, answers: &Answers) -> Option<String> {
@@ -116,15 +133,43 @@ fn describe(names: &Names, answers: &Answers) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
+    use kraftd_metrics::http::{self, Site};
+    use tokio::net::TcpListener;
+
     use super::*;
 
-    #[test]
-    fn only_a_page_that_was_served_counts_and_only_the_names_of_topics_on_it() {
-        let topics = |response| parse(response).map(Vec::from_iter);
-        let page = "HTTP/1.1 200 OK\r\nA: b\r\n\r\nb 0 70 /d\na.b 1 70 /d\nb 1 70 /d\n`x` 0 1 /d\ncut-sho";
-        assert_eq!(topics(page).unwrap(), ["a.b", "b"]);
-        assert_eq!(topics("HTTP/1.1 200 OK\r\n\r\n\n"), Some(vec![]));
-        assert_eq!(topics("HTTP/1.1 404 Not Found\r\n\r\nThe pages are /livez, /readyz and /metrics.\n"), None);
-        assert_eq!(topics(""), None);
+    /// A broker with this page, or one that is too old to have it.
+    struct Broker(Option<String>);
+
+    impl Site for Broker {
+        async fn get(&self, path: &str) -> http::Answer {
+            match &self.0 {
+                Some(page) if path == "/strays" => http::Answer::ok(page),
+                _ => http::Answer::not_found("The pages are /livez, /readyz and /metrics."),
+            }
+        }
+    }
+
+    async fn topics(page: Option<&str>) -> Option<Vec<String>> {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let address = listener.local_addr().unwrap();
+        tokio::spawn(http::serve(listener, Arc::new(Broker(page.map(str::to_owned)))));
+        ask(address).await.map(Vec::from_iter)
+    }
+
+    #[tokio::test]
+    async fn only_a_page_that_was_served_counts_and_only_the_names_of_topics_on_it() {
+        let page = "b 0 70 /d\na.b 1 70 /d\nb 1 70 /d\n`x` 0 1 /d\ncut-sho";
+        assert_eq!(topics(Some(page)).await.unwrap(), ["a.b", "b"]);
+        assert_eq!(topics(Some("")).await, Some(vec![]));
+        assert_eq!(topics(None).await, None);
+    }
+
+    #[tokio::test]
+    async fn a_page_that_is_too_long_is_read_up_to_the_limit() {
+        let page = format!("first 0 70 /{}\nlast 0 70 /d", "d".repeat(2 * MAX_PAGE_BYTES));
+        assert_eq!(topics(Some(&page)).await.unwrap(), ["first"]);
     }
 }
