@@ -69,6 +69,11 @@ impl Client {
         answered(Self::try_open(endpoint))
     }
 
+    /// Waits for any of the client's admin calls.
+    pub fn run<T>(&mut self, call: impl AsyncFnOnce(&mut Connection) -> T) -> T {
+        self.runtime.block_on(call(&mut self.connection))
+    }
+
     pub fn try_call<R: Request>(&mut self, request: &R) -> Result<R::Response, Error> {
         self.runtime.block_on(self.connection.call(request))
     }

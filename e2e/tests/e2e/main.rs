@@ -5,6 +5,7 @@
 
 #![cfg(test)]
 
+mod admin_calls;
 mod admin_tools;
 mod alerts;
 mod commands;

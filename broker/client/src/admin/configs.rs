@@ -192,7 +192,7 @@ impl Connection {
         Ok(described)
     }
 
-    /// For each topic, those of the keys beside it that are set on the topic itself, with their values as they were given.
+    /// For each topic, those of the keys beside it that are set on the topic itself, with their values.
     pub async fn topic_overrides(
         &mut self,
         wanted: Vec<(String, Vec<String>)>,
@@ -201,7 +201,7 @@ impl Connection {
         let request = DescribeConfigsRequest { resources, include_synonyms: true, ..Default::default() };
         let mut described = Vec::new();
         for result in self.call(&request).await?.results {
-            // A synonym holds the value as it was given, and the entry itself holds it as Kafka prints it.
+            // The synonyms hold the value of each source.
             let synonyms = result.configs.into_iter().flat_map(|entry| entry.synonyms);
             let own = synonyms.filter(|it| Source::from_code(it.source) == Source::Topic);
             let values = own.filter_map(|it| Some((it.name, it.value?))).collect();

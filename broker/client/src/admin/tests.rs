@@ -1,4 +1,4 @@
-//! How answers become results. The tests of the tools and of the operator make every call on real nodes.
+//! How answers become results. The end-to-end tests make the calls on real nodes.
 
 use kraftd_protocol::alter_partition_reassignments_response::{
     ReassignablePartitionResponse, ReassignableTopicResponse,
