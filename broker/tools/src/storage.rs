@@ -113,7 +113,8 @@ impl Command {
             Self::RecoverQuorum { config, json: true, .. } => writeln!(out, "{}", reach(disk, &load(&config)?)?)?,
             Self::RecoverQuorum { config, dry_run, .. } => {
                 let config = load(&config)?;
-                let (node, (epoch, offset)) = (config.node_id, kraftd_directories::metadata_log_end(disk, &config)?);
+                let node = config.node_id;
+                let (epoch, offset) = kraftd_directories::metadata_log_end(disk, &config)?;
                 writeln!(out, "The metadata log of node {node} ends in epoch {epoch}, at offset {offset}.")?;
                 if !dry_run {
                     let epoch = kraftd_directories::recover_quorum(shared_disk, &config, rng, unix_ms)?;
@@ -138,7 +139,8 @@ impl Command {
                 formatted.failures.iter().for_each(|failure| tracing::warn!("{failure} It was passed over."));
                 for path in &formatted.directories {
                     let kind = if *path == config.metadata_log_dir { "metadata" } else { "data" };
-                    let (path, release) = (path.display(), formatted.release);
+                    let path = path.display();
+                    let release = formatted.release;
                     writeln!(out, "Formatting {kind} directory {path} with metadata.version {release}.")?;
                 }
                 if formatted.directories.is_empty() && formatted.failures.is_empty() {
@@ -192,9 +194,12 @@ fn load(path: &Path) -> anyhow::Result<NodeConfig> {
 }
 
 fn info(disk: &dyn Disk, config: &NodeConfig, out: &mut dyn Write) -> anyhow::Result<ExitCode> {
-    let (mut found, mut problems, mut identities) = (Vec::new(), Vec::new(), Vec::<Identity>::new());
+    let mut found = Vec::new();
+    let mut problems = Vec::new();
+    let mut identities = Vec::<Identity>::new();
     for path in config.directories() {
-        let (contents, path) = (kraftd_directories::contents(disk, path), path.display());
+        let contents = kraftd_directories::contents(disk, path);
+        let path = path.display();
         if !matches!(contents, Ok(Contents::Missing)) {
             found.push(path.to_string());
         }
