@@ -86,23 +86,30 @@ fn a_follower_stays_out_of_the_isr_while_it_holds_records_that_the_leader_cannot
     play(|seed| plan(seed, &[]), script);
 }
 
+/// A stops with two committed records and `uncommitted` more. It returns once B leads with an empty log that starts at 4.
+async fn return_to_an_emptied_leader(stage: &Stage, uncommitted: usize) {
+    let end = Offset(4);
+    stage.write(2).await;
+    stage.cut(A, &[B, C]);
+    stage.append(uncommitted).await;
+    assert_eq!(stage.log(A, TOPIC, Log::high_watermark), Offset(2));
+    assert_eq!(stage.log(A, TOPIC, Log::end_offset), Offset(2 + uncommitted as i64));
+    stage.kill(A);
+    stage.until_leading(TOPIC, B).await;
+    stage.heal();
+    stage.write(2).await;
+    delete_all(stage, end).await;
+
+    stage.start(A);
+    stage.until_in_sync(A).await;
+}
+
 /// The answer that cuts it has told the session all there is, and the next has no news.
 #[test]
 fn a_follower_that_is_cut_back_to_where_an_idle_leaders_log_starts_drops_the_rest_and_rejoins() {
     async fn script(stage: Stage) {
-        let end = Offset(4);
-        stage.write(2).await;
-        stage.cut(A, &[B, C]);
-        stage.append(3).await;
-        stage.kill(A);
-        stage.until_leading(TOPIC, B).await;
-        stage.heal();
-        stage.write(2).await;
-        delete_all(&stage, end).await;
-
-        stage.start(A);
-        stage.until_in_sync(A).await;
-        assert_eq!(stage.log(A, TOPIC, Log::end_offset), end);
+        return_to_an_emptied_leader(&stage, 3).await;
+        assert_eq!(stage.log(A, TOPIC, Log::end_offset), Offset(4));
         assert_eq!(stage.log(A, TOPIC, Log::size), 0);
     }
     play(|seed| plan(seed, &[]), script);
@@ -112,21 +119,8 @@ fn a_follower_that_is_cut_back_to_where_an_idle_leaders_log_starts_drops_the_res
 #[test]
 fn uncommitted_records_that_end_where_the_leaders_log_starts_are_dropped() {
     async fn script(stage: Stage) {
-        let end = Offset(4);
-        stage.write(2).await;
-        stage.cut(A, &[B, C]);
-        stage.append(2).await;
-        assert_eq!(stage.log(A, TOPIC, |log| (log.high_watermark(), log.end_offset())), (Offset(2), end));
-        stage.kill(A);
-        stage.until_leading(TOPIC, B).await;
-        stage.heal();
-        stage.write(2).await;
-
-        delete_all(&stage, end).await;
-
-        stage.start(A);
-        stage.until_in_sync(A).await;
-        stage.until("A starts where B does", || stage.log(A, TOPIC, Log::start_offset) == end).await;
+        return_to_an_emptied_leader(&stage, 2).await;
+        stage.until("A starts where B does", || stage.log(A, TOPIC, Log::start_offset) == Offset(4)).await;
         assert_eq!(stage.log(A, TOPIC, Log::size), 0);
     }
     play(|seed| plan(seed, &[]), script);
