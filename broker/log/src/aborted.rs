@@ -138,3 +138,22 @@ impl Aborted {
         self.index.file.corrupt((entry * AbortedTransaction::LEN) as u64, cause)
     }
 }
+
+/// The transactions that overlap `from..to`. `indexes` run from that of the segment which holds `from` to the log's end.
+pub(crate) fn between<'a>(
+    indexes: impl Iterator<Item = &'a Aborted>,
+    from: Offset,
+    to: Offset,
+) -> Result<Vec<AbortedTransaction>> {
+    let mut found = Vec::new();
+    for aborted in indexes.flat_map(|index| index.entries_from(from)) {
+        let aborted = aborted?;
+        if aborted.first_offset < to {
+            found.push(aborted);
+        }
+        if aborted.last_stable_offset >= to {
+            break;
+        }
+    }
+    Ok(found)
+}

@@ -73,6 +73,8 @@ pub(crate) struct Folder {
     /// Whether a job may have files that end in `.cleaned`.
     is_rewritten: AtomicBool,
     generation: AtomicU64,
+    /// How many segments have left the log. That voids no job but a read.
+    pub removals: AtomicU64,
     failure: OnceLock<String>,
 }
 
@@ -86,6 +88,7 @@ impl Folder {
             cleaning: Mutex::default(),
             is_rewritten: false.into(),
             generation: 0.into(),
+            removals: 0.into(),
             failure: OnceLock::new(),
         })
     }

@@ -97,7 +97,8 @@ pub(crate) struct Index<E> {
     pub file: Arc<LazyFile>,
     /// How many entries the file holds.
     stored: usize,
-    last_stored: OnceLock<E>,
+    /// Clones share it, so that what one reader finds out spares the next a read. A change of `stored` replaces it.
+    last_stored: Arc<OnceLock<E>>,
     buffered: Vec<E>,
 }
 
@@ -105,7 +106,7 @@ impl<E: Entry> Index<E> {
     pub const BLOCK: usize = BLOCK_BYTES / E::LEN;
 
     pub fn new(file: Arc<LazyFile>, file_size: u64) -> Self {
-        Self { file, stored: file_size as usize / E::LEN, last_stored: OnceLock::new(), buffered: Vec::new() }
+        Self { file, stored: file_size as usize / E::LEN, last_stored: Arc::default(), buffered: Vec::new() }
     }
 
     pub fn len(&self) -> usize {
@@ -177,7 +178,7 @@ impl<E: Entry> Index<E> {
         self.buffered.iter().for_each(|entry| entry.encode(&mut bytes));
         self.file.append(&[&bytes], (self.stored * E::LEN) as u64)?;
         self.stored += std::mem::take(&mut self.buffered).len();
-        self.last_stored = last.into();
+        self.last_stored = Arc::new(last.into());
         Ok(())
     }
 
@@ -208,7 +209,8 @@ impl<E: Entry> Index<E> {
     }
 
     fn cut_file(&mut self, len: usize) -> Result<()> {
-        (self.stored, self.last_stored) = (len, OnceLock::new());
+        self.stored = len;
+        self.last_stored = Arc::default();
         self.file.truncate((len * E::LEN) as u64)
     }
 }

@@ -32,7 +32,9 @@ pub use disk::{
 };
 pub use error::LogError;
 pub use index::AbortedTransaction;
-pub use log::{Appended, Bound, Checkpointed, Fetched, FlushJob, Flushed, Found, Log, SegmentSummary};
+pub use log::{
+    Appended, Bound, Checkpointed, Excerpt, Fetched, FlushJob, Flushed, Found, Log, SegmentSummary, Unconfirmed, View,
+};
 pub use patient::PatientDisk;
 pub use producers::{ActiveProducer, TransactionCheck, VerificationGuard};
 pub use rebuild::{Lack, Rebuild, Salvage, Unfit};

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use kraftd_wire::Offset;
 use kraftd_wire::batch::{Header, NO_TIMESTAMP};
 
-use crate::aborted::Aborted;
+use crate::aborted::{self, Aborted};
 use crate::check::Stretch;
 use crate::cursor::{Cursor, LOOKUP_BYTES, SCAN_BYTES};
 use crate::epochs::Epochs;
@@ -127,6 +127,16 @@ impl Segment {
     /// Whether it must have every offset, in a log that compaction has reached up to `sparse_to`.
     pub fn is_dense(&self, sparse_to: Offset) -> bool {
         self.base >= sparse_to && self.gap_sum.is_some()
+    }
+
+    /// Refuses to pass over `rest`, the last of the offsets that it may hold, unless nothing can be missing there.
+    pub fn check_end(&self, rest: Range<Offset>, sparse_to: Offset) -> Result<()> {
+        let may_lack = self.is_dense(sparse_to) || self.damage >= Some(Damage::End);
+        let first = rest.start.max(self.base);
+        if may_lack && first < rest.end {
+            return Err(self.data.corrupt(self.size, format!("offsets {first} up to {} are missing", rest.end)));
+        }
+        Ok(())
     }
 
     /// In the order of [`folder::SEGMENT_FILES`].
@@ -380,7 +390,8 @@ impl Segment {
 
     /// Works the offset and time indexes out anew. The old ones stay if the batches cannot be read.
     pub fn reindex(&mut self, folder: &Folder, settings: &LogSettings, is_closed: bool) -> Result<()> {
-        let (offsets, times) = (Index::new(self.offsets.file.clone(), 0), Index::new(self.times.file.clone(), 0));
+        let offsets = Index::new(self.offsets.file.clone(), 0);
+        let times = Index::new(self.times.file.clone(), 0);
         let mut rebuilt = Self { offsets, times, ..self.clone() };
         rebuilt.forget_batches();
         let mut cursor = self.scan();
@@ -468,7 +479,8 @@ impl Segment {
     /// A view of the batches that `truncate` would leave, and the offset after them. The files stay as they are.
     pub fn prefix(&self, offset: Offset) -> Result<(Self, Offset)> {
         if offset <= self.base {
-            let (offsets, times) = (Index::new(self.offsets.file.clone(), 0), Index::new(self.times.file.clone(), 0));
+            let offsets = Index::new(self.offsets.file.clone(), 0);
+            let times = Index::new(self.times.file.clone(), 0);
             return Ok((Self { size: 0, offsets, times, ..self.clone() }, self.base));
         }
         let kept = offset - self.base;
@@ -484,15 +496,5 @@ impl Segment {
 
 /// The aborted transactions that overlap `from..to`. `segments` runs from the one that holds `from` to the log's end.
 pub(crate) fn aborted_between(segments: &[Segment], from: Offset, to: Offset) -> Result<Vec<AbortedTransaction>> {
-    let mut found = Vec::new();
-    for aborted in segments.iter().flat_map(|segment| segment.aborted.entries_from(from)) {
-        let aborted = aborted?;
-        if aborted.first_offset < to {
-            found.push(aborted);
-        }
-        if aborted.last_stable_offset >= to {
-            break;
-        }
-    }
-    Ok(found)
+    aborted::between(segments.iter().map(|segment| &segment.aborted), from, to)
 }

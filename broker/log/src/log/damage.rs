@@ -9,7 +9,6 @@ use crate::checkpoint::read_topic_id;
 use crate::error::{LogError, Result};
 use crate::folder::{LEADER_EPOCHS, Name, PARTITION_METADATA};
 use crate::scrub::{ScrubJob, Verdict};
-use crate::segment::Damage;
 
 impl Log {
     /// The damage that was found when the log was opened, and left in place.
@@ -123,17 +122,5 @@ impl Log {
     pub fn close_segment(&mut self, base: Offset, now_ms: i64) -> Result<()> {
         self.folder.check_sound()?;
         if self.active().base == base && self.end > base { self.roll(self.end, now_ms) } else { Ok(()) }
-    }
-
-    /// Refuses to pass over the end of the segment at this place, unless nothing can be missing there.
-    pub(super) fn check_end_of(&self, at: usize, offset: Offset) -> Result<()> {
-        let segment = &self.segments[at];
-        let end = self.segment_end(at);
-        let may_lack = segment.is_dense(self.sparse_to) || segment.damage >= Some(Damage::End);
-        let first = offset.max(segment.base);
-        if may_lack && first < end {
-            return Err(segment.data.corrupt(segment.size, format!("offsets {first} up to {end} are missing")));
-        }
-        Ok(())
     }
 }

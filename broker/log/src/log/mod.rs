@@ -4,6 +4,7 @@
 mod append;
 mod compaction;
 mod damage;
+mod excerpt;
 mod flush;
 mod read;
 mod rebuilding;
@@ -12,7 +13,9 @@ mod relocation;
 mod retention;
 mod salvage;
 mod sealing;
+mod search;
 mod truncation;
+mod view;
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -20,11 +23,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use append::Appended;
+pub use excerpt::{Excerpt, Unconfirmed};
 use flush::Unflushed;
 pub use flush::{FlushJob, Flushed};
 use kraftd_wire::{LeaderEpoch, Offset, Uuid};
-pub use read::{Fetched, Found};
+pub use read::Fetched;
 pub use recovery::Checkpointed;
+pub use search::Found;
+pub use view::View;
 
 use crate::epochs::Epochs;
 use crate::error::LogError;
@@ -84,6 +90,7 @@ pub struct Log {
 }
 
 /// What is known of the active segment alone.
+#[derive(Clone)]
 struct Tail {
     began_ms: i64,
     first_timestamp: Option<i64>,
@@ -188,6 +195,16 @@ impl Log {
             Bound::HighWatermark => self.high_watermark,
             Bound::LastStable => self.last_stable_offset(),
         }
+    }
+
+    /// Whether a read from `offset` is answered from memory.
+    pub fn is_recent(&self, offset: Offset) -> bool {
+        offset >= self.tail.recent_from
+    }
+
+    /// Whether compaction may have removed records. Its gaps outlast the policy.
+    pub fn may_have_gaps(&self) -> bool {
+        self.settings.rules.compacted || self.start < self.sparse_to
     }
 
     /// What the log directory's checkpoint files should hold for this log.

@@ -1,15 +1,16 @@
-//! Reading by offset, and looking offsets up by time.
+//! Reading by offset.
 
 use bytes::Bytes;
-use kraftd_wire::batch::{self, NO_TIMESTAMP, Record, Scratch};
-use kraftd_wire::{FileRegion, LeaderEpoch, Offset};
+use kraftd_wire::{FileRegion, Offset, batch};
 
-use super::{Bound, Log};
+use super::view::View;
+use super::{Bound, Log, Tail};
+use crate::aborted;
 use crate::check::{ReadCheck, Stretch, Unsound};
-use crate::cursor::{Cursor, LOOKUP_BYTES};
+use crate::cursor::Cursor;
 use crate::error::{LogError, Result};
 use crate::index::AbortedTransaction;
-use crate::segment::{CHECK_BYTES, Damage, Place, Segment, aborted_between};
+use crate::segment::{CHECK_BYTES, Damage, Place};
 use crate::walk::{GapSum, Gaps, Walk};
 
 /// Fresh batches are checked by their headers, which are read in pieces of this size.
@@ -25,26 +26,26 @@ pub struct Fetched {
     pub aborted: Vec<AbortedTransaction>,
 }
 
-/// A record that was looked up by its time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Found {
-    pub offset: Offset,
-    pub timestamp: i64,
-    pub leader_epoch: LeaderEpoch,
-}
-
 impl Log {
-    /// Whether a read from `offset` is answered from memory.
-    pub fn is_recent(&self, offset: Offset) -> bool {
-        offset >= self.tail.recent_from
+    /// [`View::read`], for a caller that may keep the log while it waits for the disk.
+    pub fn read(&self, offset: Offset, bound: Bound, max_bytes: usize, at_least_one: bool) -> Result<Fetched> {
+        self.view(bound).read(offset, max_bytes, at_least_one)
     }
 
-    /// The batches from the one that holds `offset`, unchecked: see [`Log::check_of`]. With `at_least_one`, the first may exceed `max_bytes`.
-    pub fn read(&self, offset: Offset, bound: Bound, max_bytes: usize, at_least_one: bool) -> Result<Fetched> {
-        if !(self.start..=self.end).contains(&offset) {
-            return Err(LogError::OutOfRange { offset, start: self.start, end: self.end });
+    /// [`View::read_bytes`], for such a caller.
+    pub fn read_bytes(&self, offset: Offset, bound: Bound, max_bytes: usize) -> Result<Bytes> {
+        self.view(bound).read_bytes(offset, max_bytes)
+    }
+}
+
+impl View<'_> {
+    /// The batches from the one that holds `offset`, unchecked: see [`View::check_of`]. With `at_least_one`, the first
+    /// may exceed `max_bytes`.
+    pub fn read(&self, offset: Offset, max_bytes: usize, at_least_one: bool) -> Result<Fetched> {
+        if !(self.extent.start..=self.extent.end).contains(&offset) {
+            return Err(LogError::OutOfRange { offset, start: self.extent.start, end: self.extent.end });
         }
-        let limit = self.bound(bound);
+        let limit = self.extent.limit;
         if offset >= limit || (max_bytes == 0 && !at_least_one) {
             return Ok(Fetched::default());
         }
@@ -71,10 +72,10 @@ impl Log {
         let len = (available as usize).min(max_bytes.max(first.size as usize));
 
         let mut aborted = Vec::new();
-        if bound == Bound::LastStable && self.segments[at..].iter().any(|segment| !segment.aborted.is_empty()) {
+        if self.extent.bound == Bound::LastStable && self.aborted_from(at).any(|index| !index.is_empty()) {
             let cut = if (len as u64) < available { segment.offset_beyond(position + len as u64)? } else { None };
             let to = cut.unwrap_or(self.segment_end(at)).min(limit);
-            aborted = aborted_between(&self.segments[at..], offset, to)?;
+            aborted = aborted::between(self.aborted_from(at), offset, to)?;
         }
         Ok(Fetched { region: Some(FileRegion { file: segment.data.lend()?, position, len }), aborted })
     }
@@ -82,12 +83,11 @@ impl Log {
     /// Makes sure that no batch whose offsets have changed lies between `offset` and the `next` one, or the log's end. An
     /// empty answer has no region whose check would find it.
     fn check_gap(&self, offset: Offset, next: Option<(usize, Place)>) -> Result<()> {
-        if self.is_recent(offset) {
+        if self.tail_with(offset).is_some() {
             return Ok(());
         }
-        let check = |at: usize, bytes| {
-            self.segments[at].stretch(offset, bytes, self.segment_end(at), &self.epochs)?.check(true)
-        };
+        let check =
+            |at: usize, bytes| self.segments[at].stretch(offset, bytes, self.segment_end(at), self.epochs)?.check(true);
         let asked = self.segment_at(offset);
         if next.is_none_or(|(at, _)| at > asked) {
             let size = self.segments[asked].size;
@@ -101,39 +101,42 @@ impl Log {
     /// The check of the region that a read from `offset` has just given.
     pub fn check_of(&self, offset: Offset, region: &FileRegion, now_ms: i64) -> Result<ReadCheck> {
         let bytes = region.position..region.position + region.len as u64;
-        let is_fresh = self.tail.is_fresh(offset, now_ms);
+        let is_fresh = self.tail.is_some_and(|tail| tail.is_fresh(offset, now_ms));
         let asked = self.segment_at(offset);
-        let stretch = |at: usize, bytes| self.segments[at].stretch(offset, bytes, self.segment_end(at), &self.epochs);
-        let (passed_over, sent) = if self.is_recent(offset) {
-            (None, self.recent_stretch(offset, bytes, if is_fresh { HEADERS_BYTES } else { CHECK_BYTES }))
+        let stretch = |at: usize, bytes| self.segments[at].stretch(offset, bytes, self.segment_end(at), self.epochs);
+        let (passed_over, sent) = if let Some(tail) = self.tail_with(offset) {
+            (None, self.recent_stretch(tail, offset, bytes, if is_fresh { HEADERS_BYTES } else { CHECK_BYTES }))
         } else {
             let at = self.locate(offset)?.map_or(asked, |(at, _)| at);
             let size = self.segments[asked].size;
             ((at > asked).then(|| stretch(asked, size..size)).transpose()?, stretch(at, bytes)?)
         };
-        Ok(ReadCheck { folder: self.folder.clone(), generation: self.folder.generation(), passed_over, sent, is_fresh })
+        Ok(ReadCheck { folder: self.folder.clone(), generation: self.extent.generation, passed_over, sent, is_fresh })
     }
 
-    fn recent_stretch(&self, offset: Offset, bytes: std::ops::Range<u64>, read_ahead: usize) -> Stretch {
-        let active = self.active();
-        let recent = &self.tail.recent;
+    fn recent_stretch(&self, tail: &Tail, offset: Offset, bytes: std::ops::Range<u64>, read_ahead: usize) -> Stretch {
+        let active = self.segments.last().expect("a view has a segment");
+        let recent = &tail.recent;
         let before = recent.partition_point(|place| place.last_offset < offset).checked_sub(1);
-        let next = before.map_or(self.tail.recent_from, |at| recent[at].last_offset + 1);
-        let has_no_gaps = next >= self.sparse_to || active.gap_sum == Some(GapSum::NO_GAPS);
+        let next = before.map_or(tail.recent_from, |at| recent[at].last_offset + 1);
+        let has_no_gaps = next >= self.extent.sparse_to || active.gap_sum == Some(GapSum::NO_GAPS);
         let gaps = if has_no_gaps { Gaps::None } else { Gaps::InOrder };
         let cursor = Cursor::new(&active.data, bytes.start, active.size, read_ahead);
-        Stretch { walk: Walk::new(cursor, Some(next), self.end, gaps, self.epochs.within(next..self.end)), bytes }
+        Stretch {
+            walk: Walk::new(cursor, Some(next), self.extent.end, gaps, self.epochs.within(next..self.extent.end)),
+            bytes,
+        }
     }
 
-    /// Like [`Log::read`], but copies whole, checked batches, and at least one, into memory. Empty at the bound.
-    pub fn read_bytes(&self, offset: Offset, bound: Bound, max_bytes: usize) -> Result<Bytes> {
-        let Some(mut region) = self.read(offset, bound, max_bytes, true)?.region else { return Ok(Bytes::new()) };
+    /// Like [`View::read`], but copies whole, checked batches, and at least one, into memory. Empty at the bound.
+    pub fn read_bytes(&self, offset: Offset, max_bytes: usize) -> Result<Bytes> {
+        let Some(mut region) = self.read(offset, max_bytes, true)?.region else { return Ok(Bytes::new()) };
         match self.check_of(offset, &region, i64::MAX)?.run() {
             Ok(()) => {}
             Err(Unsound { sound_bytes: 0, error: Some(error) }) => return Err(error),
             Err(Unsound { sound_bytes, .. }) => region.len = sound_bytes,
         }
-        let bytes = region.read().map_err(LogError::at(self.dir()))?;
+        let bytes = region.read().map_err(LogError::at(&self.folder.dir))?;
         let whole: usize = batch::batches(&bytes).map_while(Result::ok).map(|batch| batch.size()).sum();
         if whole == 0 {
             // Callers take an empty answer for the end of the log, and would skip all that follows.
@@ -143,26 +146,21 @@ impl Log {
         Ok(bytes.slice(..whole))
     }
 
-    /// Whether compaction may have removed records. Its gaps outlast the policy.
-    pub fn may_have_gaps(&self) -> bool {
-        self.settings.rules.compacted || self.start < self.sparse_to
-    }
-
     /// How much of a replica's log, which ends at `theirs` within an epoch that ends here at `epoch_end`, this one can
     /// vouch for. Where compaction has removed the batches around a change of leader, epochs that were rebuilt from the
     /// rest put the change too late, and the replica's last records may be ones that were never committed.
     pub fn vouched_to(&self, theirs: Offset, epoch_end: Offset) -> Result<Offset> {
         let end = theirs.min(epoch_end);
-        let may_have_gap = self.may_have_gaps() && self.start < end && epoch_end < self.end;
+        let may_have_gap = self.extent.may_have_gaps && self.extent.start < end && epoch_end < self.extent.end;
         if !may_have_gap || self.locate(end - 1)?.is_some_and(|(_, batch)| batch.last_offset < epoch_end) {
             return Ok(end);
         }
-        for segment in self.segments[..=self.segment_at(end - 1)].iter().rev() {
+        for segment in self.segments_up_to(end - 1).iter().rev() {
             if let Some(before) = segment.end_before(end)? {
-                return Ok(before.max(self.start));
+                return Ok(before.max(self.extent.start));
             }
         }
-        Ok(self.start)
+        Ok(self.extent.start)
     }
 
     /// The first batch that ends at `offset` or later. Compaction may have emptied the rest of that offset's segment.
@@ -175,86 +173,15 @@ impl Log {
             if offset <= segment.base && segment.size > 0 {
                 return Err(segment.data.corrupt(0, "its batches' offsets lie before it"));
             }
-            self.check_end_of(at, offset)?;
+            segment.check_end(offset..self.segment_end(at), self.extent.sparse_to)?;
         }
         Ok(None)
     }
 
     fn locate_in(&self, at: usize, offset: Offset) -> Result<Option<Place>> {
-        if at + 1 < self.segments.len() || !self.is_recent(offset) {
+        let Some(Tail { recent, .. }) = self.tail_with(offset).filter(|_| at + 1 == self.segments.len()) else {
             return self.segments[at].locate(offset);
-        }
-        let recent = &self.tail.recent;
+        };
         Ok(recent.get(recent.partition_point(|place| place.last_offset < offset)).copied())
     }
-
-    /// The first record, in the order of offsets, whose time is `timestamp` or later.
-    pub fn offset_for_timestamp(&self, timestamp: i64) -> Result<Option<Found>> {
-        for segment in &self.segments[self.segment_at(self.start)..] {
-            if segment.damage >= Some(Damage::End) {
-                return Err(segment.data.corrupt(segment.size, "it waits to be repaired"));
-            }
-            if segment.max_timestamp()? >= timestamp
-                && let Some(found) = first_reaching(segment, self.start, timestamp)?
-            {
-                return Ok(Some(found));
-            }
-        }
-        Ok(None)
-    }
-
-    /// The first record that has the largest timestamp.
-    pub fn offset_of_max_timestamp(&self) -> Result<Option<Found>> {
-        let mut best: Option<Found> = None;
-        let mut candidates = Vec::new();
-        for segment in &self.segments[self.segment_at(self.start)..] {
-            candidates.push((segment.max_timestamp()?, segment));
-        }
-        candidates.sort_by_key(|&(peak, _)| std::cmp::Reverse(peak));
-        for (peak, segment) in candidates {
-            if peak <= NO_TIMESTAMP || best.is_some_and(|best| best.timestamp > peak) {
-                break;
-            }
-            // The record that set the peak may have been deleted or compacted away.
-            let found = match first_reaching(segment, self.start, peak)? {
-                Some(found) => Some(found),
-                None => latest_record(segment, self.start)?,
-            };
-            best = best.into_iter().chain(found).max_by_key(|found| (found.timestamp, std::cmp::Reverse(found.offset)));
-        }
-        Ok(best)
-    }
-}
-
-fn first_reaching(segment: &Segment, from: Offset, timestamp: i64) -> Result<Option<Found>> {
-    search(segment, from, timestamp, false)
-}
-
-fn latest_record(segment: &Segment, from: Offset) -> Result<Option<Found>> {
-    search(segment, from, 0, true)
-}
-
-/// Finds the first record whose time is `timestamp` or later, and with `onwards` each later one that beats the last.
-fn search(segment: &Segment, from: Offset, mut timestamp: i64, onwards: bool) -> Result<Option<Found>> {
-    let mut cursor = segment.seek(segment.offset_before_time(timestamp)?.max(from), LOOKUP_BYTES)?;
-    let mut scratch = Scratch::default();
-    let mut found = None;
-    while let Some(reaches) = cursor.header()?.map(|header| header.max_timestamp() >= timestamp) {
-        let position = cursor.position();
-        if reaches && let Some(batch) = cursor.batch()? {
-            let corrupt = |error| segment.data.corrupt(position, error);
-            for record in batch.records(&mut scratch).map_err(corrupt)? {
-                let Record { offset, timestamp: time, .. } = record.map_err(corrupt)?;
-                if offset >= from && time >= timestamp {
-                    found = Some(Found { offset, timestamp: time, leader_epoch: batch.leader_epoch() });
-                    match time.checked_add(1) {
-                        Some(later) if onwards => timestamp = later,
-                        _ => return Ok(found),
-                    }
-                }
-            }
-        }
-        cursor.advance()?;
-    }
-    Ok(found)
 }

@@ -1,5 +1,7 @@
 //! Removing records from the start of a log: DeleteRecords, and retention by time and size.
 
+use std::sync::atomic::Ordering::SeqCst;
+
 use kraftd_wire::Offset;
 
 use super::Log;
@@ -80,6 +82,7 @@ impl Log {
 
     /// Takes a segment's files out of the log. Unlinking a large file is slow, so the next flush job does that.
     pub(super) fn discard_files(&mut self, at: usize) -> Result<()> {
+        self.folder.removals.fetch_add(1, SeqCst);
         for file in self.segments[at].files().into_iter().rev() {
             let exists = file.exists();
             file.retire();

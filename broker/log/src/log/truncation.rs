@@ -71,7 +71,7 @@ impl Log {
         let (last, end) = self.segments[at].prefix(offset)?;
         // A log that ended below `offset` only because batches are missing would have lost committed records.
         if last.size == self.segments[at].size && end < offset {
-            self.check_end_of(at, end)?;
+            self.segments[at].check_end(end..self.segment_end(at), self.sparse_to)?;
         }
         if self.producers.depends_on(end) {
             self.read_producers(&self.segments[..at], &last, end)?;
@@ -89,7 +89,9 @@ impl Log {
             log.segments.clear();
             log.epochs = Epochs::default();
             log.producers.replace_with(Producers::default());
-            (log.start, log.recovery_point, log.cleaned_to) = (start_at, log.recovery_point.min(start_at), start_at);
+            log.start = start_at;
+            log.recovery_point = log.recovery_point.min(start_at);
+            log.cleaned_to = start_at;
             log.high_watermark = start_at;
             log.sparse_to = Offset(0);
             log.is_stale = false;

@@ -39,10 +39,17 @@ fn a_log_does_not_vouch_for_records_in_a_gap_before_a_change_of_leader() {
     copy.append_as_follower(&leader.batches().concat(), leader.epoch, NOW).unwrap();
     let (_, epoch_end) = copy.end_of_epoch(kraftd_wire::LeaderEpoch(1)).unwrap();
     assert_eq!(epoch_end, Offset(3), "the copy cannot know that offset 2 was of the second epoch");
-    assert_eq!([1, 2, 3, 9].map(|theirs| copy.vouched_to(Offset(theirs), epoch_end).unwrap().0), [1; 4]);
-    assert_eq!(copy.vouched_to(Offset(3), copy.end_offset()).unwrap(), Offset(3));
+    assert_eq!(
+        [1, 2, 3, 9].map(|theirs| copy.view(Bound::LogEnd).vouched_to(Offset(theirs), epoch_end).unwrap().0),
+        [1; 4]
+    );
+    assert_eq!(copy.view(Bound::LogEnd).vouched_to(Offset(3), copy.end_offset()).unwrap(), Offset(3));
     copy.set_settings(small());
-    assert_eq!(copy.vouched_to(Offset(3), epoch_end).unwrap(), Offset(1), "the gap outlasts the policy");
+    assert_eq!(
+        copy.view(Bound::LogEnd).vouched_to(Offset(3), epoch_end).unwrap(),
+        Offset(1),
+        "the gap outlasts the policy"
+    );
 }
 
 #[test]
@@ -71,7 +78,7 @@ fn a_tombstone_stays_for_the_delete_retention_after_it_is_first_compacted() {
         log.compact(now, PLENTY).unwrap();
         assert_eq!(unpadded(&log, Bound::LogEnd), ["a", "b=1"]);
     }
-    assert_eq!(log.offset_for_timestamp(0).unwrap().unwrap().timestamp, NOW);
+    assert_eq!(log.view(Bound::LogEnd).offset_for_timestamp(0).unwrap().unwrap().timestamp, NOW);
     assert!(log.compaction_urgency(NOW + 5100).unwrap().is_some());
     log.compact(NOW + 5100, PLENTY).unwrap();
     assert_eq!(unpadded(&log, Bound::LogEnd), ["b=1"]);

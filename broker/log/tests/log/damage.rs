@@ -70,7 +70,10 @@ fn a_flipped_bit_of_an_index_is_mended_or_leads_no_lookup_astray() {
             for offset in (0..12).map(Offset) {
                 let read = log.read_bytes(offset, Bound::LogEnd, 1).unwrap();
                 assert_eq!(batches(&read).next().unwrap().unwrap().base_offset(), offset, "{kind}, bit {bit}");
-                assert_eq!(log.offset_for_timestamp(NOW + offset.0).unwrap().unwrap().offset, offset);
+                assert_eq!(
+                    log.view(Bound::LogEnd).offset_for_timestamp(NOW + offset.0).unwrap().unwrap().offset,
+                    offset
+                );
             }
         }
         assert!(mended > 7 * original.len(), "{kind}: {mended}");

@@ -6,6 +6,7 @@ mod answers;
 mod compaction;
 mod crashes;
 mod damage;
+mod excerpts;
 mod fixture;
 mod producers;
 mod reading;

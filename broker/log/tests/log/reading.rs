@@ -91,10 +91,11 @@ fn lookups_by_time_agree_with_a_scan_when_times_go_back_and_forth() {
             let first_reaching =
                 |time| (start..times.len()).find(|&at| times[at] >= time).map(|at| (at as i64, times[at]));
             for time in 0..130 {
-                let found = log.offset_for_timestamp(time).unwrap();
+                let found = log.view(Bound::LogEnd).offset_for_timestamp(time).unwrap();
                 assert_eq!(found.map(|it| (it.offset.0, it.timestamp)), first_reaching(time), "seed {seed}");
             }
-            let found = log.offset_of_max_timestamp().unwrap().map(|it| (it.offset.0, it.timestamp));
+            let found =
+                log.view(Bound::LogEnd).offset_of_max_timestamp().unwrap().map(|it| (it.offset.0, it.timestamp));
             assert_eq!(found, times[start..].iter().max().and_then(|&max| first_reaching(max)), "seed {seed}");
             log.restart_cleanly();
         }

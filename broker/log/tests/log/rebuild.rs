@@ -381,7 +381,7 @@ fn values_that_a_repair_brings_back_are_compacted_again_before_their_tombstones_
 fn a_check_or_a_rebuild_that_retention_overtakes_blames_no_disk() {
     let mut log = history(small());
     let region = log.read(Offset(0), Bound::LogEnd, 100, true).unwrap().region.unwrap();
-    let check = log.check_of(Offset(0), &region, LATER).unwrap();
+    let check = log.view(Bound::LogEnd).check_of(Offset(0), &region, LATER).unwrap();
     harm(&log, &format!("{:020}.log", 0), Harm::Flip(8 * 65));
     scrub_all(&mut log);
     let mut job = log.begin_rebuild(Offset(0), NOW, 0).unwrap().unwrap();

@@ -68,8 +68,8 @@ impl Partition {
             Target::Tiered => return Ok(None),
             Target::Latest if !lags => return Ok(at(bound, open.epoch())),
             Target::Latest => Ok(None),
-            Target::MaxTimestamp => log.offset_of_max_timestamp(),
-            Target::Time(timestamp) => log.offset_for_timestamp(timestamp),
+            Target::MaxTimestamp => log.view(lookup.bound).offset_of_max_timestamp(),
+            Target::Time(timestamp) => log.view(lookup.bound).offset_for_timestamp(timestamp),
         };
         match searched.map_err(|error| self.report(error).code)?.filter(|found| found.offset < bound) {
             None if lags => Err(ErrorCode::OFFSET_NOT_AVAILABLE),

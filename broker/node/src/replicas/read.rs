@@ -167,7 +167,10 @@ impl Partition {
         let known = log.end_of_epoch(wanted.last_fetched_epoch).filter(|_| wanted.fetch_offset >= log.start_offset());
         let (epoch, mut end) = known.ok_or(ErrorCode::OFFSET_OUT_OF_RANGE)?;
         if matches!(fetcher, Fetcher::Follower { .. }) {
-            let vouched = log.vouched_to(wanted.fetch_offset, end).map_err(|error| self.report(error).code)?;
+            let vouched = log
+                .view(Bound::LogEnd)
+                .vouched_to(wanted.fetch_offset, end)
+                .map_err(|error| self.report(error).code)?;
             // What the follower knows to be committed needs no proof, and may hold a tombstone that is gone here.
             let vouched = if wanted.high_watermark == UNTOLD { vouched } else { vouched.max(wanted.high_watermark) };
             end = if vouched < end && vouched < wanted.fetch_offset { vouched } else { end };
@@ -187,8 +190,10 @@ impl Partition {
         let (max_bytes, at_least_one) = if held_back { (0, false) } else { (query.max_bytes, query.at_least_one) };
         let fetched = log.read(offset, bound, max_bytes, at_least_one).map_err(|error| self.report(error).code)?;
         if let Some(region) = &fetched.region {
-            let check =
-                log.check_of(offset, region, self.shared.now().unix_ms).map_err(|error| self.report(error).code)?;
+            let check = log
+                .view(bound)
+                .check_of(offset, region, self.shared.now().unix_ms)
+                .map_err(|error| self.report(error).code)?;
             found.unchecked = Some(Box::new(Unchecked { check, dir: self.dir() }));
         }
         found.data.records = Some(fetched.region.map(Records::File).unwrap_or_default());
