@@ -1,16 +1,36 @@
-//! A partition's leader and follower: the ISR and the high watermark; and the repair of a replica.
+//! A replica's life as state machines: leading, following, yielding on a full disk, and repair; and both ends of a fetch.
+//!
+//! Each takes what has happened, with the time, and says what to do. The node holds the logs and the connections.
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
-mod follower;
-mod leader;
-mod progress;
-pub mod repair;
-mod stance;
+mod acks;
+mod facts;
+pub mod fetcher;
 #[cfg(test)]
-mod tests;
+mod fixture;
+pub mod follower;
+pub mod gaps;
+mod leader;
+mod marks;
+mod membership;
+mod progress;
+mod proposal;
+pub mod repair;
+mod replica;
+mod serve;
+pub mod session;
+mod stance;
+pub mod throttle;
+pub mod yielding;
 
-pub use follower::{OutOfRange, recover_out_of_range, truncation_point};
-pub use leader::{Assignment, Brokers, Leader, LogEnds, Outcome, Proposal, Rules};
+pub use acks::{Acks, Until};
+pub use facts::{Brokers, EpochEnd, History, PartitionKey};
+pub use leader::{Assignment, Leader, LogEnds, Rules};
+pub use marks::{Change, Marks};
+pub use membership::{Membership, Standing};
 pub use progress::{Fetch, Progress};
-pub use stance::{Guess, Others, Stance};
+pub use proposal::{Fate, Outcome, Proposal};
+pub use replica::{Election, Replica, Transition};
+pub use serve::{Credit, Wanted};
+pub use stance::Stance;

@@ -14,6 +14,13 @@ pub struct Fetch {
     pub log_end: Offset,
 }
 
+impl Fetch {
+    /// Whether it may be an abandoned fetch that its successor, `previous`, has overtaken.
+    pub fn may_be_overtaken_by(self, previous: Self) -> bool {
+        previous.log_end > self.log_end || previous.broker_epoch != self.broker_epoch
+    }
+}
+
 /// A follower's position, in the present leader epoch.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Progress {

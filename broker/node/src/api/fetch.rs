@@ -10,13 +10,14 @@ use kraftd_log::Bound;
 use kraftd_metadata::Image;
 use kraftd_protocol::fetch_response::{FetchableTopicResponse, NodeEndpoint, PartitionData};
 use kraftd_protocol::{FetchRequest, FetchResponse};
+use kraftd_replication::session::{Audience, Claim, Lease, Slot, SlotKey, TopicKey};
 use kraftd_wire::{Endpoint, ErrorCode, millis};
 
 use super::redirect::Redirect;
 use crate::broker_signals::BrokerSignals;
 use crate::call::{Call, Reply, Response};
 use crate::replicas::{
-    self, Fetcher, Found, Interest, Lease, Query, Replicas, Slot, SlotKey, Ticket, TopicKey, WHOLE_LOG_READER, Watch,
+    self, Fetcher, Found, Interest, Query, Replicas, Ticket, WHOLE_LOG_READER, Watch, Watched, resolve,
 };
 use crate::security::{Access, Policies};
 
@@ -42,37 +43,39 @@ pub(super) async fn fetch(
     let is_follower =
         matches!(fetcher, Fetcher::Follower { .. }) && call.access.allows_on_cluster(Operation::ClusterAction);
     let now = shared.now().instant;
-    let mut lease = match replicas.sessions.lease(&mut request, call.version() >= TOPIC_IDS_VERSION, is_follower, now) {
+    let by_id = call.version() >= TOPIC_IDS_VERSION;
+    let claim = Claim { id: request.session_id, epoch: request.session_epoch, by_id, is_follower };
+    let mut lease = match replicas.sessions.lease(claim, now, |interest| interest.update(&mut request, claim)) {
         Ok(lease) => lease,
         Err(error_code) => {
             return Reply::Now(call.respond::<FetchRequest>(FetchResponse { error_code, ..Default::default() }));
         }
     };
-    // A follower that serves consumers must hear of a commit at once. Any other can hear of it with the next records.
-    let tells_commits = is_follower && settings.reads_from_nearest;
-    lease.interest.watch.wake_on(is_follower, !is_follower || tells_commits);
+    let interest = &mut lease.contents;
+    let audience = match (is_follower, settings.reads_from_nearest) {
+        (false, _) => Audience::Consumer,
+        (true, false) => Audience::Follower,
+        (true, true) => Audience::ServingFollower,
+    };
+    interest.watch.wake_for(audience);
     let max_bytes = usize::try_from(request.max_bytes).unwrap_or(0).min(settings.fetch_max_bytes);
     let min_bytes = usize::try_from(request.min_bytes).unwrap_or(0).min(max_bytes);
     let longest_wait_ms = if call.frame.len() > LARGE_REQUEST_BYTES { LARGE_REQUEST_WAIT_MS } else { i32::MAX };
     let deadline = now + millis(request.max_wait_ms.min(longest_wait_ms));
-    let mut expired = request.max_wait_ms <= 0 || lease.interest.slots.is_empty();
+    let mut expired = request.max_wait_ms <= 0 || interest.slots.is_empty();
     let mut found = loop {
-        let found = look(replicas, &call.access, &mut lease.interest, &fetcher, max_bytes).await;
+        let found = look(replicas, &call.access, interest, &fetcher, max_bytes).await;
         let is_news = |(key, found): &(SlotKey, Found)| {
-            let told = lease.interest.slots.get(key).and_then(|slot| slot.told).filter(|_| is_follower);
-            let [high_watermark, _, start] = offsets(&found.data);
             // More cold records will not join these, which end with their segment.
             found.needs_action()
                 || found.cold
-                || told.is_some_and(|told| told[2] != start || tells_commits && told[0] != high_watermark)
+                || interest.slots.told(key).is_some_and(|told| audience.must_hear(told, found.seen().offsets))
         };
         if expired || found.iter().map(|(_, it)| it.bytes()).sum::<usize>() >= min_bytes || found.iter().any(is_news) {
             break found;
         }
-        for (key, _) in found.iter().filter(|(key, found)| is_settled(&lease, key, found)).collect::<Vec<_>>() {
-            lease.interest.due.remove(key);
-        }
-        expired = shared.until(deadline, lease.interest.watch.woken()).await.is_none();
+        found.iter().for_each(|(key, found)| interest.slots.on_waiting(key, found.seen()));
+        expired = shared.until(deadline, interest.watch.woken()).await.is_none();
     };
     replicas::check_all(&mut found).await;
     let cold = found.iter().any(|(_, found)| found.cold);
@@ -103,15 +106,6 @@ fn identify(request: &FetchRequest, version: i16, reads_from_nearest: bool) -> F
     }
 }
 
-fn offsets(data: &PartitionData) -> [kraftd_wire::Offset; 3] {
-    [data.high_watermark, data.last_stable_offset, data.log_start_offset]
-}
-
-/// Whether the reader knows all there is to know of this partition, until it changes.
-fn is_settled(lease: &Lease, key: &SlotKey, found: &Found) -> bool {
-    !found.unfinished && lease.interest.slots.get(key).is_some_and(|slot| slot.told == Some(offsets(&found.data)))
-}
-
 /// Reads the partitions that are due, in their turn, until `max_bytes` are used up.
 async fn look(
     replicas: &Replicas,
@@ -120,10 +114,7 @@ async fn look(
     fetcher: &Fetcher,
     max_bytes: usize,
 ) -> Vec<(SlotKey, Found)> {
-    interest.due.extend(interest.watch.take_changed());
-    interest.due.retain(|key| interest.slots.contains_key(key));
-    let mut due: Vec<_> = interest.due.iter().cloned().collect();
-    due.sort_by_cached_key(|key| interest.slots.get(key).map(|slot| slot.turn));
+    let due = interest.slots.due(interest.watch.take_changed());
     let throttling = replicas.leader_throttle.blocked_until(replicas.shared.now().instant).is_some();
     let mut all = Vec::with_capacity(due.len());
     let mut bytes = 0;
@@ -133,10 +124,9 @@ async fn look(
         let Some(slot) = interest.slots.get_mut(&key) else { continue };
         let query = Query {
             fetcher: fetcher.clone(),
-            wanted: slot.wanted.clone(),
-            max_bytes: usize::try_from(slot.wanted.partition_max_bytes)
-                .unwrap_or(0)
-                .min(max_bytes.saturating_sub(bytes)),
+            index: key.1,
+            wanted: slot.wanted,
+            max_bytes: max_bytes.saturating_sub(bytes),
             at_least_one: bytes == 0,
             throttling,
             ticket: None,
@@ -165,21 +155,29 @@ fn check_access(replicas: &Replicas, access: &Access, fetcher: &Fetcher, topic: 
         (_, TopicKey::Name(name)) => access.check(Operation::Read, Resource::Topic, name),
         (_, TopicKey::Id(_)) => {
             let metadata = replicas.shared.metadata.peek();
-            let topic = topic.resolve(&metadata.image).ok_or(ErrorCode::UNKNOWN_TOPIC_ID)?;
+            let topic = resolve(topic, &metadata.image).ok_or(ErrorCode::UNKNOWN_TOPIC_ID)?;
             access.check(Operation::Read, Resource::Topic, &topic.name)
         }
     }
 }
 
-async fn look_at(replicas: &Replicas, watch: &Arc<Watch>, key: &SlotKey, slot: &mut Slot, mut query: Query) -> Found {
+async fn look_at(
+    replicas: &Replicas,
+    watch: &Arc<Watch>,
+    key: &SlotKey,
+    slot: &mut Slot<Watched>,
+    mut query: Query,
+) -> Found {
     let (topic_key, index) = key;
-    let (partition, ticket) = match slot.watched.take() {
+    let watched = match slot.held.take() {
         Some(watched) => watched,
         None => {
             let metadata = replicas.shared.metadata.peek();
-            let topic = topic_key.resolve(&metadata.image);
+            let topic = resolve(topic_key, &metadata.image);
             match replicas.find(topic, *index) {
-                Ok(partition) => (partition, query.ticket.insert(Ticket::new(watch, key.clone())).clone()),
+                Ok(partition) => {
+                    Watched { partition, ticket: query.ticket.insert(Ticket::new(watch, key.clone())).clone() }
+                }
                 Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => {
                     let by_id = topic.is_none() && matches!(topic_key, TopicKey::Id(_));
                     let error = if by_id { ErrorCode::UNKNOWN_TOPIC_ID } else { ErrorCode::UNKNOWN_TOPIC_OR_PARTITION };
@@ -189,9 +187,9 @@ async fn look_at(replicas: &Replicas, watch: &Arc<Watch>, key: &SlotKey, slot: &
             }
         }
     };
-    ticket.rearm();
+    watched.ticket.rearm();
     // After an error the partition is looked up anew: it may have been closed, and another opened in its place.
-    let found = partition.read(query).await.inspect(|_| slot.watched = Some((partition, ticket)));
+    let found = watched.partition.read(query).await.inspect(|_| slot.held = Some(watched));
     found.unwrap_or_else(|error| Found::error(*index, error))
 }
 
@@ -199,28 +197,23 @@ async fn look_at(replicas: &Replicas, watch: &Arc<Watch>, key: &SlotKey, slot: &
 fn answer(
     replicas: &Replicas,
     call: &Call,
-    lease: &mut Lease,
+    lease: &mut Lease<'_, Interest>,
     all: Vec<(SlotKey, Found)>,
     is_follower: bool,
 ) -> FetchResponse {
     let metadata = replicas.shared.metadata.peek();
-    let mut response = FetchResponse { session_id: lease.id, ..Default::default() };
+    let mut response = FetchResponse { session_id: lease.id(), ..Default::default() };
     let mut last_topic = None;
     for (key, mut found) in all {
-        let (bytes, turn) = (found.bytes(), lease.interest.next_turn());
-        let Some(slot) = lease.interest.slots.get_mut(&key) else { continue };
-        let changed = slot.told.replace(offsets(&found.data)) != Some(offsets(&found.data));
-        if bytes > 0 {
-            slot.turn = turn;
-            slot.watched.iter().for_each(|(partition, _)| partition.counters.note_read(bytes, is_follower));
-        }
-        if !found.unfinished {
-            lease.interest.due.remove(&key);
+        let bytes = found.bytes();
+        let Some((slot, is_new)) = lease.contents.slots.on_answer(&key, found.seen()) else { continue };
+        if let Some(watched) = slot.held.as_ref().filter(|_| bytes > 0) {
+            watched.partition.counters.note_read(bytes, is_follower);
         }
         if found.throttled {
             replicas.leader_throttle.charge(bytes, replicas.shared.now().instant);
         }
-        if lease.is_incremental && !changed && bytes == 0 && !found.needs_action() {
+        if lease.is_incremental && !is_new && !found.needs_action() {
             continue;
         }
         explain_error(&mut found.data, &key.0, call, &metadata.image, &mut response.node_endpoints);
@@ -249,7 +242,7 @@ fn explain_error(
         ErrorCode::KAFKA_STORAGE_ERROR if call.version() <= 5 => data.error_code = ErrorCode::NOT_LEADER_OR_FOLLOWER,
         ErrorCode::NOT_LEADER_OR_FOLLOWER | ErrorCode::FENCED_LEADER_EPOCH if call.version() >= REDIRECTS_VERSION => {
             let redirect =
-                Redirect::to_leader(image, topic.resolve(image), data.partition_index, &call.client.listener);
+                Redirect::to_leader(image, resolve(topic, image), data.partition_index, &call.client.listener);
             let Some(Redirect { leader, epoch, address }) = redirect else { return };
             data.current_leader.leader_id = leader;
             data.current_leader.leader_epoch = epoch;

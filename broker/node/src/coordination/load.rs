@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use kraftd_coordinator::{Entry, LogState, Record, Round, Shard};
-use kraftd_log::{Bound, Log};
+use kraftd_log::Log;
 use kraftd_wire::Offset;
 use kraftd_wire::batch::{Batch, Scratch, batches};
 
@@ -71,9 +71,7 @@ impl<S: Shard> Replayed<S> {
     async fn read_to(self, end: Offset, partition: &Arc<Partition>) -> Result<Self, String> {
         let Self { mut shard, mut next } = self;
         while next < end {
-            let read = with_log(partition, move |log| log.read_bytes(next, Bound::LogEnd, CHUNK_BYTES));
-            let chunk = read.await?.inspect_err(|error| partition.dir().report(error));
-            let chunk = chunk.map_err(|error| error.to_string())?;
+            let chunk = partition.read_bytes(next, CHUNK_BYTES).await.map_err(|error| error.to_string())?;
             let replayed =
                 partition.dir().run(move || replay(&mut shard, &chunk, Some(end)).map(|next| (shard, next))).await?;
             (shard, next) = (replayed.0, replayed.1.unwrap_or(end));

@@ -8,14 +8,15 @@ use futures::StreamExt;
 use kraftd_config::{BrokerConfig, broker, topic};
 use kraftd_log::{LogError, LogSettings};
 use kraftd_metadata::{ConfigResource, Image, ResourceKind, Topic};
-use kraftd_replication::Rules;
+use kraftd_replication::throttle::{Throttled, names_replica};
+use kraftd_replication::{Change, PartitionKey, Rules};
 use kraftd_wire::{ErrorCode, Instant, LeaderEpoch, NodeId, TopicPartition, Uuid, millis};
 
-use super::fetcher::{self, Inbox};
+use super::facts::membership;
+use super::fetcher;
 use super::hosted::Replicas;
-use super::partition::{Key, Partition, Settings};
-use super::throttle::{Throttled, names_replica};
-use super::watch::Change;
+use super::mailbox::Inbox;
+use super::partition::{Partition, Settings};
 use crate::logdirs::{indirectly_reconfigured, log_settings};
 
 /// Enough to keep every directory's pool busy.
@@ -34,10 +35,10 @@ pub(crate) struct Applier {
     replicas: Arc<Replicas>,
     for_fetchers: fetcher::Parts,
     image: Image,
-    fetchers: BTreeMap<NodeId, Arc<Inbox>>,
-    following: BTreeMap<Key, (NodeId, LeaderEpoch)>,
+    fetchers: BTreeMap<NodeId, Arc<Inbox<Arc<Partition>>>>,
+    following: BTreeMap<PartitionKey, (NodeId, LeaderEpoch)>,
     /// The partitions that could not be opened for lack of room or of descriptors.
-    postponed: BTreeSet<Key>,
+    postponed: BTreeSet<PartitionKey>,
     /// When [`Applier::apply`] should be called to try those again, even if the image is the same.
     pub retry_at: Instant,
 }
@@ -71,11 +72,13 @@ impl Applier {
         replicas.leader_throttle.set_rate(config.get(broker::LEADER_REPLICATION_THROTTLED_RATE));
         replicas.follower_throttle.set_rate(config.get(broker::FOLLOWER_REPLICATION_THROTTLED_RATE));
         self.reconfigure(&old, &config);
-        let (mut gone, mut new) = (Vec::new(), Vec::new());
+        let mut gone = Vec::new();
+        let mut new = Vec::new();
         for change in image.topics_changed_since(&old) {
             let topic = change.topic();
             for partition in change.partitions() {
-                let (index, state) = (partition.index, partition.new.filter(|state| state.replicas.contains(&id)));
+                let index = partition.index;
+                let state = partition.new.filter(|state| state.replicas.contains(&id));
                 self.postponed.remove(&(topic.id, index));
                 if let Some((old, new)) = partition.old.zip(state).filter(|(_, new)| new.leader == id) {
                     replicas.counters.note_isr(&old.isr, &new.isr);
@@ -122,7 +125,7 @@ impl Applier {
             return;
         }
         let order = leader.map(|(leader, epoch)| {
-            let inbox = self.fetchers.entry(leader).or_insert_with(|| Inbox::open(&self.for_fetchers, leader));
+            let inbox = self.fetchers.entry(leader).or_insert_with(|| fetcher::start(&self.for_fetchers, leader));
             (Arc::downgrade(inbox), epoch)
         });
         match leader {
@@ -145,7 +148,7 @@ impl Applier {
         }
     }
 
-    async fn delete(&mut self, keys: &[Key]) {
+    async fn delete(&mut self, keys: &[PartitionKey]) {
         let replicas = self.replicas.clone();
         let mut hosted = imbl::OrdMap::clone(&replicas.hosted.load());
         let partitions: Vec<_> = keys.iter().filter_map(|key| hosted.remove(key).flatten()).collect();
@@ -231,9 +234,8 @@ async fn open_one(
     let Assigned { topic, index, state } = assigned;
     let name = TopicPartition::new(topic.name.clone(), *index);
     let directory = state.directory(replicas.shared.id).unwrap_or_default();
-    let may_be_last_copy = state.isr.iter().all(|&id| id == replicas.shared.id);
-    let is_electable = state.isr.contains(&replicas.shared.id) || state.elr.contains(&replicas.shared.id);
-    let is_spare = state.leader.known().is_some() && !is_electable;
+    let may_be_last_copy = membership(state).may_be_last_copy(replicas.shared.id);
+    let is_spare = membership(state).is_spare(replicas.shared.id);
     let recovery = LogSettings { may_be_last_copy, is_spare, ..settings.log };
     match replicas.log_dirs.open(&name, topic.id, directory, recovery).await {
         Ok(stored) => {

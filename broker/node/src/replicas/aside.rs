@@ -28,11 +28,6 @@ impl Partition {
         log_dirs.announce(self.topic_id, self.name.partition, self.dir().id);
     }
 
-    /// A stale replica also stands aside, since it must not be elected.
-    pub(super) fn is_aside(&self) -> bool {
-        self.stands_aside.load(SeqCst) || self.is_stale.load(SeqCst)
-    }
-
     /// A replica that stands aside goes on following. Once it is out of the ISR it stays out, and holds up no write.
     pub(super) fn stand_aside(self: &Arc<Self>, stands_aside: bool) {
         if self.stands_aside.swap(stands_aside, SeqCst) != stands_aside {

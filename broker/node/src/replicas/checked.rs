@@ -2,17 +2,10 @@
 
 use std::sync::Arc;
 
-use kraftd_log::{ReadCheck, Unsound};
-use kraftd_wire::{ErrorCode, Records};
+use kraftd_log::ReadCheck;
 
-use super::read::Found;
+use super::found::{Found, Unchecked};
 use crate::logdirs::LogDir;
-
-/// A check that is still to be made, and where.
-pub(crate) struct Unchecked {
-    pub check: ReadCheck,
-    pub dir: Arc<LogDir>,
-}
 
 /// Makes the checks that may wait for a disk with one job for each directory.
 pub(crate) async fn check_all<K>(all: &mut [(K, Found)]) {
@@ -31,26 +24,6 @@ pub(crate) async fn check_all<K>(all: &mut [(K, Found)]) {
         let run = move || Vec::from_iter(checks.into_iter().map(|(at, check)| (at, check.run())));
         for (at, outcome) in dir.run(run).await {
             all[at].1.withhold(outcome, &dir);
-        }
-    }
-}
-
-impl Found {
-    /// For a caller that may wait for the disk.
-    pub fn checked(mut self) -> Self {
-        if let Some(unchecked) = self.unchecked.take() {
-            self.withhold(unchecked.check.run(), &unchecked.dir);
-        }
-        self
-    }
-
-    fn withhold(&mut self, outcome: Result<(), Unsound>, dir: &LogDir) {
-        let Err(Unsound { sound_bytes, error }) = outcome else { return };
-        error.iter().for_each(|error| dir.report(error));
-        match &mut self.data.records {
-            Some(Records::File(region)) if sound_bytes > 0 => region.len = sound_bytes,
-            _ if error.is_none() => self.data.records = Some(Records::default()),
-            _ => *self = Self::error(self.data.partition_index, ErrorCode::KAFKA_STORAGE_ERROR),
         }
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use kraftd_protocol::FetchRequest;
 use kraftd_protocol::fetch_request::{FetchPartition, FetchTopic, ReplicaState};
+use kraftd_replication::repair::Reader;
 use kraftd_wire::{BrokerEpoch, ErrorCode, LeaderEpoch, NodeId, Offset};
 
 use super::aside::ASIDE_EPOCH;
@@ -20,15 +21,6 @@ const PATIENCE: Duration = Duration::from_secs(15);
 const FETCH_BYTES: i32 = 1 << 20;
 /// For which a leader may park the fetch, as it does while it throttles.
 const WAIT_MS: i32 = 200;
-
-/// In whose name a copy is read.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Reader {
-    /// Any replica answers, up to its log's end. Apache Kafka asks for the right to read the topic.
-    Inspector,
-    /// Only the leader answers, under its throttle. This needs no right to the topic, and earns no place in the ISR.
-    Follower,
-}
 
 /// What a replica has from some offset on.
 pub(super) struct Copy {

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
+use kraftd_replication::Until;
 use kraftd_wire::{ErrorCode, Offset};
 
-use super::append::{Ack, Until, low_watermark};
+use super::facts::Registered;
 use super::partition::Partition;
+use super::waiters::Ack;
 use crate::internal_topics::is_internal;
 
 /// The offset that asks for everything below the high watermark to go.
@@ -23,7 +25,7 @@ impl Partition {
             return Err(ErrorCode::INVALID_TOPIC_EXCEPTION);
         }
         self.change(|open, _| {
-            open.leader()?;
+            open.replica.leader()?;
             let settings = open.log.settings();
             if settings.rules.compacted && !settings.delete {
                 return Err(ErrorCode::POLICY_VIOLATION);
@@ -37,6 +39,8 @@ impl Partition {
 
     /// The least start among the live replicas.
     pub(crate) fn low_watermark(self: &Arc<Self>) -> Result<Offset, ErrorCode> {
-        self.change(|open, _| Ok(low_watermark(&open.log, open.leader()?, &self.shared.metadata.peek().image)))
+        let metadata = self.shared.metadata.peek();
+        let is_live = |id| Registered(&metadata.image).is_live(id);
+        self.change(|open, _| Ok(open.replica.leader()?.low_watermark(open.log.start_offset(), is_live)))
     }
 }

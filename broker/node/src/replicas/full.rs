@@ -12,11 +12,12 @@ use futures::future::join_all;
 use kraftd_metadata::{Image, Partition as State};
 use kraftd_protocol::describe_log_dirs_request::DescribableLogDirTopic;
 use kraftd_protocol::{DescribeLogDirsRequest, DescribeLogDirsResponse};
-use kraftd_replication::{Guess, Others, Stance};
+use kraftd_replication::PartitionKey;
+use kraftd_replication::yielding::{Candidate, Move, Place, Room, Yielding};
 use kraftd_wire::{ErrorCode, NodeId, TopicPartition};
 
 use super::hosted::Replicas;
-use super::partition::{Key, Partition};
+use super::partition::Partition;
 use crate::logdirs::{LogDir, LogDirs};
 use crate::to_brokers::ToBrokers;
 
@@ -27,15 +28,15 @@ const SHORT_PAUSE: Duration = Duration::from_millis(300);
 const LONG_PAUSE: Duration = Duration::from_secs(2);
 
 /// What another broker has said of its disks.
-enum Room {
-    /// For its replicas of these partitions.
-    For(BTreeSet<TopicPartition>),
+enum Report {
+    /// It has room for its replicas of these partitions.
+    RoomFor(BTreeSet<TopicPartition>),
     /// It runs, and does not let this broker describe the cluster.
     Withheld,
     NoAnswer,
 }
 
-impl Room {
+impl Report {
     fn new(answer: Result<DescribeLogDirsResponse, ErrorCode>) -> Self {
         let Ok(answer) = answer else { return Self::NoAnswer };
         if answer.error_code.is_error() {
@@ -48,34 +49,40 @@ impl Room {
             let current = topic.partitions.iter().filter(|it| !it.is_future_key);
             partitions.extend(current.map(|it| TopicPartition::new(name.clone(), it.partition_index)));
         }
-        Self::For(partitions)
+        Self::RoomFor(partitions)
+    }
+
+    fn room_for(&self, partition: &TopicPartition) -> Room {
+        match self {
+            Self::RoomFor(partitions) if partitions.contains(partition) => Room::Enough,
+            Self::RoomFor(_) => Room::Full,
+            Self::Withheld => Room::Withheld,
+            Self::NoAnswer => Room::NoAnswer,
+        }
     }
 }
 
-/// A replica that is out of the way, or is to be.
-struct Yielding {
-    partition: Arc<Partition>,
-    /// The controller has been asked to take it out of the ISR, and has not been seen to.
-    is_leaving: bool,
-}
+/// The replicas that a directory has held since it filled.
+type Held = BTreeMap<PartitionKey, (Arc<Partition>, Yielding)>;
 
 /// Runs for as long as the broker does.
 pub(crate) async fn yield_while_full(replicas: Arc<Replicas>, dir: Arc<LogDir>) {
+    let shared = &replicas.shared;
     let is_full = &dir.reserve.is_full;
     loop {
         is_full.wait_until(|is_full| **is_full).await;
         let peers = ToBrokers::new(&replicas.dialer, "room");
-        let mut yielding = BTreeMap::new();
-        let mut guesses = BTreeMap::new();
+        let mut held = Held::new();
         while **is_full.peek() && dir.is_online() {
             let partitions = replicas.in_dir(&dir);
-            let rooms = ask_for_room(&replicas, &peers, &partitions).await;
-            let earlier = std::mem::take(&mut yielding);
-            yielding = take_stances(&replicas, partitions, &rooms, earlier, &mut guesses);
-            let pause = if yielding.values().any(|it| it.is_leaving) { SHORT_PAUSE } else { LONG_PAUSE };
-            replicas.shared.until(replicas.shared.after(pause), is_full.wait_until(|is_full| !**is_full)).await;
+            let reports = ask_for_room(&replicas, &peers, &partitions).await;
+            take_stances(&replicas, partitions, &reports, &mut held);
+            let pause = if held.values().any(|(_, it)| it.is_leaving()) { SHORT_PAUSE } else { LONG_PAUSE };
+            shared.until(shared.after(pause), is_full.wait_until(|is_full| !**is_full)).await;
         }
-        yielding.into_values().for_each(|it| it.end(&replicas.log_dirs));
+        for (partition, yielding) in held.values_mut() {
+            make(yielding.end(), partition, &replicas.log_dirs);
+        }
         if !dir.is_online() {
             return;
         }
@@ -90,7 +97,11 @@ fn electable<'a>(image: &'a Image, state: &'a State, own: NodeId) -> impl Iterat
     })
 }
 
-async fn ask_for_room(replicas: &Replicas, peers: &ToBrokers, partitions: &[Arc<Partition>]) -> BTreeMap<NodeId, Room> {
+async fn ask_for_room(
+    replicas: &Replicas,
+    peers: &ToBrokers,
+    partitions: &[Arc<Partition>],
+) -> BTreeMap<NodeId, Report> {
     let metadata = replicas.signals.applied.get();
     let mut questions = BTreeMap::<NodeId, BTreeMap<&str, Vec<i32>>>::new();
     for partition in partitions {
@@ -108,62 +119,61 @@ async fn ask_for_room(replicas: &Replicas, peers: &ToBrokers, partitions: &[Arc<
             ..Default::default()
         });
         let request = DescribeLogDirsRequest { topics: Some(topics.collect()), ..Default::default() };
-        calls.push(async move { (id, Room::new(peers.call(id, &request, deadline).await)) });
+        calls.push(async move { (id, Report::new(peers.call(id, &request, deadline).await)) });
     }
     join_all(calls).await.into_iter().collect()
 }
 
-/// Acts for each partition, and returns those that yield.
 fn take_stances(
     replicas: &Replicas,
     partitions: Vec<Arc<Partition>>,
-    rooms: &BTreeMap<NodeId, Room>,
-    mut earlier: BTreeMap<Key, Yielding>,
-    guesses: &mut BTreeMap<Key, Guess>,
-) -> BTreeMap<Key, Yielding> {
+    reports: &BTreeMap<NodeId, Report>,
+    held: &mut Held,
+) {
     let metadata = replicas.signals.applied.get();
     let own = replicas.shared.id;
-    let mut yielding = BTreeMap::new();
+    let mut gone = std::mem::take(held);
     for partition in partitions {
         let Some(state) = partition.state_in(&metadata.image) else { continue };
-        let mut others = Others::default();
-        let mut withheld = 0;
-        for id in electable(&metadata.image, state, own) {
-            match rooms.get(&id) {
-                Some(Room::For(partitions)) if partitions.contains(&partition.name) => others.with_room += 1,
-                Some(Room::For(_)) => others.leader_is_full |= id == state.leader,
-                Some(Room::Withheld) => withheld += 1,
-                Some(Room::NoAnswer) | None => others.unheard += 1,
-            }
-        }
-        let min_isr = partition.min_isr.load(SeqCst).min(state.replicas.len());
-        let is_leaving = state.isr.contains(&own);
-        let guess = guesses.entry(partition.key()).or_default();
-        let stance = guess.stance(state.leader == own, is_leaving, others, withheld, min_isr);
-        if stance == Stance::Stay {
-            continue;
-        }
-        let was_leaving = earlier.remove(&partition.key()).is_some_and(|it| it.is_leaving);
-        if is_leaving && !was_leaving {
-            tracing::info!(partition = %partition.name, ?stance, "the disk is full, so replicas with room take over");
-        }
-        partition.stand_aside(true);
-        if is_leaving {
-            partition.leave_isr(&replicas.log_dirs);
-        } else if was_leaving {
-            partition.end_leaving(&replicas.log_dirs);
-        }
-        yielding.insert(partition.key(), Yielding { partition, is_leaving });
+        let place = Place {
+            leads: state.leader == own,
+            is_in_isr: state.isr.contains(&own),
+            min_isr: partition.min_isr.load(SeqCst).min(state.replicas.len()),
+        };
+        let candidates = electable(&metadata.image, state, own).map(|id| Candidate {
+            leads: id == state.leader,
+            room: reports.get(&id).map_or(Room::NoAnswer, |report| report.room_for(&partition.name)),
+        });
+        let mut yielding = gone.remove(&partition.key()).map(|(_, yielding)| yielding).unwrap_or_default();
+        make(yielding.on_look(place, candidates), &partition, &replicas.log_dirs);
+        held.insert(partition.key(), (partition, yielding));
     }
-    earlier.into_values().for_each(|it| it.end(&replicas.log_dirs));
-    yielding
+    for (partition, yielding) in gone.values_mut() {
+        make(yielding.end(), partition, &replicas.log_dirs);
+    }
+    // One that comes back has still spent its guess.
+    held.append(&mut gone);
 }
 
-impl Yielding {
-    fn end(self, log_dirs: &LogDirs) {
-        self.partition.stand_aside(false);
-        if self.is_leaving {
-            self.partition.end_leaving(log_dirs);
+fn make(step: Move, partition: &Arc<Partition>, log_dirs: &LogDirs) {
+    if let Move::BeginLeaving(stance) = step {
+        tracing::info!(partition = %partition.name, ?stance, "the disk is full, so replicas with room take over");
+    }
+    match step {
+        Move::Stay => {}
+        Move::BeginLeaving(_) | Move::KeepLeaving => {
+            partition.stand_aside(true);
+            partition.leave_isr(log_dirs);
         }
+        Move::FinishLeaving => {
+            partition.stand_aside(true);
+            partition.end_leaving(log_dirs);
+        }
+        Move::StayAside => partition.stand_aside(true),
+        Move::CancelLeaving => {
+            partition.stand_aside(false);
+            partition.end_leaving(log_dirs);
+        }
+        Move::Return => partition.stand_aside(false),
     }
 }

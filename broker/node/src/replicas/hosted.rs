@@ -5,16 +5,18 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use imbl::OrdMap;
+use kraftd_config::broker::MAX_INCREMENTAL_FETCH_SESSION_CACHE_SLOTS;
 use kraftd_metadata::Topic;
+use kraftd_replication::PartitionKey;
+use kraftd_replication::session::Cache;
+use kraftd_replication::throttle::Throttle;
 use kraftd_wire::{ErrorCode, Instant, LeaderEpoch};
 
 use super::copies::Copies;
 use super::counters::Counters;
-use super::isr;
-use super::partition::{Key, Partition};
+use super::partition::{IsrChanges, Partition};
 use super::repair::Repairs;
-use super::session_cache::Cache;
-use super::throttle::Throttle;
+use super::session::Interest;
 use crate::broker_signals::BrokerSignals;
 use crate::logdirs::{LogDir, LogDirs};
 use crate::peer::Dialer;
@@ -31,10 +33,10 @@ pub struct Replicas {
     pub(super) signals: Arc<BrokerSignals>,
     pub(super) log_dirs: Arc<LogDirs>,
     /// `None` for a partition whose log could not be opened.
-    pub(super) hosted: ArcSwap<OrdMap<Key, Option<Arc<Partition>>>>,
-    pub(super) isr_changes: Arc<isr::Queue>,
+    pub(super) hosted: ArcSwap<OrdMap<PartitionKey, Option<Arc<Partition>>>>,
+    pub(super) isr_changes: Arc<IsrChanges>,
     to_followers: ToBrokers,
-    pub(crate) sessions: Cache,
+    pub(crate) sessions: Cache<Interest>,
     pub(crate) leader_throttle: Throttle,
     pub(super) follower_throttle: Arc<Throttle>,
     pub(super) copies: Arc<Copies>,
@@ -49,6 +51,7 @@ impl Replicas {
         signals: &Arc<BrokerSignals>,
         log_dirs: &Arc<LogDirs>,
     ) -> Arc<Self> {
+        let max_sessions = shared.config.settings.get(MAX_INCREMENTAL_FETCH_SESSION_CACHE_SLOTS);
         let copies = Arc::new(Copies::new(shared, dialer));
         Arc::new(Self {
             shared: shared.clone(),
@@ -58,7 +61,7 @@ impl Replicas {
             hosted: ArcSwap::default(),
             isr_changes: Arc::default(),
             to_followers: ToBrokers::new(dialer, "leadership"),
-            sessions: Cache::new(shared),
+            sessions: Cache::new(max_sessions.try_into().unwrap_or(0), shared.rng()),
             leader_throttle: Throttle::default(),
             follower_throttle: Arc::default(),
             repairs: Repairs::new(shared, signals, log_dirs, &copies),

@@ -7,58 +7,23 @@ use std::time::Duration;
 use kraftd_config::broker::REPLICA_LAG_TIME_MAX_MS;
 use kraftd_protocol::alter_partition_request::{BrokerState, PartitionData, TopicData};
 use kraftd_protocol::{AlterPartitionRequest, AlterPartitionResponse};
-use kraftd_replication::{Outcome, Proposal};
+use kraftd_replication::{Fate, Outcome, PartitionKey, Proposal, Rules};
 use kraftd_wire::{BrokerEpoch, ErrorCode, NodeId, millis};
-use parking_lot::Mutex;
-use tokio::sync::Notify;
 
 use super::hosted::Replicas;
-use super::partition::{Key, Partition};
+use super::partition::Partition;
 use crate::to_controller::ToController;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
-/// After a refusal, so that a follower which the controller does not accept yet is not proposed in a tight loop.
-const BACKOFF: Duration = Duration::from_millis(50);
 /// The controller writes at most 10,000 records for one request.
 const CHANGES_IN_A_REQUEST: usize = 5000;
 
-type Changes = BTreeMap<Key, (Arc<Partition>, Proposal)>;
-type Answer = Result<(Vec<NodeId>, i32), ErrorCode>;
-
-/// The proposals that have yet to be sent: one for each partition at most.
-#[derive(Default)]
-pub(super) struct Queue {
-    changes: Mutex<Changes>,
-    filled: Notify,
-}
-
-impl Queue {
-    async fn next(&self) -> Changes {
-        loop {
-            let taken: Changes = {
-                let mut changes = self.changes.lock();
-                std::iter::from_fn(|| changes.pop_first()).take(CHANGES_IN_A_REQUEST).collect()
-            };
-            if !taken.is_empty() {
-                return taken;
-            }
-            self.filled.notified().await;
-        }
-    }
-}
+type Changes = BTreeMap<PartitionKey, (Arc<Partition>, Proposal)>;
 
 impl Partition {
-    /// Call this under the partition's lock, so that a later proposal is never replaced by an earlier one.
-    pub(super) fn propose(self: &Arc<Self>, proposal: Proposal) {
-        if let Some(queue) = self.isr_changes.upgrade() {
-            queue.changes.lock().insert(self.key(), (self.clone(), proposal));
-            queue.filled.notify_one();
-        }
-    }
-
-    fn take_answer(self: &Arc<Self>, proposal: Proposal, answer: Answer) {
+    fn take_answer(self: &Arc<Self>, proposal: Proposal, fate: Fate) {
         let _no_longer_leading: Result<(), ErrorCode> = self.change(|open, now| {
-            if open.leader_mut()?.on_answer(&proposal, answer, now.instant) == Outcome::SendAgain {
+            if open.replica.leader_mut()?.on_answer(&proposal, fate, now.instant) == Outcome::SendAgain {
                 self.propose(proposal);
             }
             open.advance_high_watermark(&self.shared.metadata.peek().image, now);
@@ -69,7 +34,7 @@ impl Partition {
     fn drop_laggards(self: &Arc<Self>) {
         let _no_longer_leading: Result<(), ErrorCode> = self.change(|open, now| {
             let log_end = open.log.end_offset();
-            let leader = open.leader_mut()?;
+            let leader = open.replica.leader_mut()?;
             if let Some(proposal) = leader.drop_laggards(log_end, now.instant) {
                 let kept: Vec<_> = proposal.followers.iter().map(|(id, _)| id).collect();
                 let isr = &leader.assignment().isr;
@@ -89,7 +54,7 @@ pub(crate) async fn maintain_isrs(replicas: Arc<Replicas>) {
 }
 
 async fn check_lag(replicas: &Replicas) {
-    let interval = (millis(replicas.shared.config.settings.get(REPLICA_LAG_TIME_MAX_MS)) / 2).max(BACKOFF);
+    let interval = Rules::lag_check_interval(millis(replicas.shared.config.settings.get(REPLICA_LAG_TIME_MAX_MS)));
     loop {
         replicas.shared.sleep(interval).await;
         for partition in replicas.all().iter().filter(|partition| partition.leader_epoch().is_some()) {
@@ -101,15 +66,17 @@ async fn check_lag(replicas: &Replicas) {
 async fn send_changes(replicas: &Replicas) {
     let mut controller = ToController::new(&replicas.dialer, "isr");
     loop {
-        let changes = replicas.isr_changes.next().await;
+        replicas.isr_changes.holds(|_| true).await;
+        let changes = replicas.isr_changes.take(CHANGES_IN_A_REQUEST);
         let request = request_for(&changes, replicas.shared.id, **replicas.signals.epoch.peek());
         let response = controller.call(&request, replicas.shared.after(REQUEST_TIMEOUT), |it| it.error_code).await;
-        let mut answers = response.map(answers_in).unwrap_or_default();
-        if answers.len() < changes.len() || answers.values().any(Result::is_err) {
-            replicas.shared.sleep(BACKOFF).await;
+        let mut answers = response.map(fates_in).unwrap_or_default();
+        let fates = Vec::from_iter(changes.keys().map(|key| answers.remove(key).unwrap_or(Fate::Unknown)));
+        if let Some(pause) = fates.iter().filter_map(Fate::pause).max() {
+            replicas.shared.sleep(pause).await;
         }
-        for (key, (partition, proposal)) in changes {
-            partition.take_answer(proposal, answers.remove(&key).unwrap_or(Err(ErrorCode::REQUEST_TIMED_OUT)));
+        for ((partition, proposal), fate) in changes.into_values().zip(fates) {
+            partition.take_answer(proposal, fate);
         }
     }
 }
@@ -135,12 +102,16 @@ fn request_for(changes: &Changes, broker_id: NodeId, broker_epoch: BrokerEpoch) 
 }
 
 /// A request that failed as a whole has none, which leaves each change's fate unknown.
-fn answers_in(response: AlterPartitionResponse) -> BTreeMap<Key, Answer> {
-    let topics = response.topics.into_iter().filter(|_| response.error_code.is_ok());
-    let answers = topics.flat_map(|topic| {
-        topic.partitions.into_iter().map(move |it| {
-            ((topic.topic_id, it.partition_index), it.error_code.into_result().map(|()| (it.isr, it.partition_epoch)))
-        })
-    });
-    answers.collect()
+fn fates_in(response: AlterPartitionResponse) -> BTreeMap<PartitionKey, Fate> {
+    let mut fates = BTreeMap::new();
+    for topic in response.topics.into_iter().filter(|_| response.error_code.is_ok()) {
+        for answer in topic.partitions {
+            let fate = match answer.error_code {
+                ErrorCode::NONE => Fate::Applied { isr: answer.isr, partition_epoch: answer.partition_epoch },
+                error => Fate::of_error(error),
+            };
+            fates.insert((topic.topic_id, answer.partition_index), fate);
+        }
+    }
+    fates
 }

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use kraftd_log::{Bound, Found};
-use kraftd_wire::{ErrorCode, LeaderEpoch, NodeId, Offset};
+use kraftd_log::{Bound, Found, LogError, View};
+use kraftd_wire::{ErrorCode, LeaderEpoch, NodeId, Now, Offset};
 
-use super::partition::{Open, Partition};
+use super::open::Open;
+use super::partition::Partition;
+use super::reading::{Plan, Reading};
 
 /// The replica id of a tool that wants any replica's answer.
 pub(crate) const DEBUGGING_REPLICA: NodeId = NodeId(-2);
@@ -39,40 +41,79 @@ impl Partition {
         epoch: LeaderEpoch,
     ) -> Result<Option<(LeaderEpoch, Offset)>, ErrorCode> {
         self.change(|open, _| {
-            open.check_epoch(current_leader_epoch)?;
-            open.leader().map(|_| open.log.end_of_epoch(epoch))
+            open.replica.admit_reader(current_leader_epoch, true)?;
+            Ok(open.log.end_of_epoch(epoch))
         })
     }
 
-    pub(crate) async fn look_up(self: Arc<Self>, lookup: Lookup) -> Result<Option<Found>, ErrorCode> {
-        let dir = self.dir();
-        let work = move || self.change(|open, _| self.look_up_now(open, lookup));
-        if matches!(lookup.target, Target::Time(_) | Target::MaxTimestamp) { dir.run(work).await } else { work() }
+    pub(crate) async fn look_up(self: &Arc<Self>, lookup: Lookup) -> Result<Option<Found>, ErrorCode> {
+        self.perform(lookup).await.map_err(|error| error.code)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Search {
+    /// The log's bounds have given the answer.
+    Known(Option<Found>),
+    MaxTimestamp,
+    Time(i64),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Steps {
+    search: Search,
+    /// A search must find a record below this.
+    limit: Offset,
+    /// Finding nothing is no answer, since an earlier leader may have shown more.
+    lags: bool,
+}
+
+impl Reading for Lookup {
+    type Steps = Steps;
+    type Outcome = Option<Found>;
+    type Answer = Option<Found>;
+
+    fn plan(&mut self, open: &mut Open, _: &Partition, _: Now) -> Result<Plan<Steps>, ErrorCode> {
+        let Open { log, replica, .. } = open;
+        replica.admit_reader(self.current_leader_epoch, self.leader_only)?;
+        let start = log.start_offset();
+        let limit = log.bound(self.bound);
+        let at = |offset, leader_epoch| Search::Known(Some(Found { offset, timestamp: -1, leader_epoch }));
+        let is_consumer = self.bound != Bound::LogEnd;
+        let lags = is_consumer && replica.may_trail_predecessor(log.high_watermark());
+        let search = match self.target {
+            Target::Earliest => at(start, log.epoch_at(start).unwrap_or(LeaderEpoch::NONE)),
+            Target::Latest if lags => return Err(ErrorCode::OFFSET_NOT_AVAILABLE),
+            Target::Latest => at(limit, replica.epoch()),
+            Target::Tiered => Search::Known(None),
+            Target::MaxTimestamp => Search::MaxTimestamp,
+            Target::Time(timestamp) => Search::Time(timestamp),
+        };
+        let cold = (!matches!(search, Search::Known(_))).then(|| start..=log.end_offset());
+        Ok(Plan { steps: Steps { search, limit, lags }, bound: self.bound, cold })
     }
 
-    fn look_up_now(&self, open: &Open, lookup: Lookup) -> Result<Option<Found>, ErrorCode> {
-        open.check_epoch(lookup.current_leader_epoch)?;
-        if lookup.leader_only {
-            open.leader()?;
+    fn read(steps: Steps, view: View<'_>) -> Result<Option<Found>, LogError> {
+        match steps.search {
+            Search::Known(found) => Ok(found),
+            Search::MaxTimestamp => view.offset_of_max_timestamp(),
+            Search::Time(timestamp) => view.offset_for_timestamp(timestamp),
         }
-        let log = &open.log;
-        let bound = log.bound(lookup.bound);
-        let at = |offset, leader_epoch| Some(Found { offset, timestamp: -1, leader_epoch });
-        // A new leader's high watermark may be behind the old one's, and a consumer must never see it go back (KIP-207).
-        let is_consumer = !matches!(lookup.bound, Bound::LogEnd);
-        let lags = is_consumer && open.leader().is_ok_and(|leader| leader.epoch_start() > log.high_watermark());
-        let searched = match lookup.target {
-            Target::Earliest => {
-                return Ok(at(log.start_offset(), log.epoch_at(log.start_offset()).unwrap_or(LeaderEpoch::NONE)));
-            }
-            Target::Tiered => return Ok(None),
-            Target::Latest if !lags => return Ok(at(bound, open.epoch())),
-            Target::Latest => Ok(None),
-            Target::MaxTimestamp => log.view(lookup.bound).offset_of_max_timestamp(),
-            Target::Time(timestamp) => log.view(lookup.bound).offset_for_timestamp(timestamp),
-        };
-        match searched.map_err(|error| self.report(error).code)?.filter(|found| found.offset < bound) {
-            None if lags => Err(ErrorCode::OFFSET_NOT_AVAILABLE),
+    }
+
+    fn answer(
+        &mut self,
+        _: &mut Open,
+        _: &Arc<Partition>,
+        steps: Steps,
+        found: Option<Found>,
+        _: Now,
+    ) -> Result<Option<Found>, ErrorCode> {
+        if let Search::Known(known) = steps.search {
+            return Ok(known);
+        }
+        match found.filter(|found| found.offset < steps.limit) {
+            None if steps.lags => Err(ErrorCode::OFFSET_NOT_AVAILABLE),
             found => Ok(found),
         }
     }

@@ -6,37 +6,37 @@ use std::sync::{Arc, Weak};
 use arc_swap::ArcSwap;
 use kraftd_log::{Log, LogError, LogSettings};
 use kraftd_metadata::Image;
-use kraftd_replication::{Assignment, Brokers, Leader, Rules};
-use kraftd_wire::{
-    ApiError, BrokerEpoch, ErrorCode, Instant, LeaderEpoch, NodeId, Now, Offset, TopicPartition, Uuid, batch,
-};
+use kraftd_replication::throttle::Throttled;
+use kraftd_replication::{Change, PartitionKey, Proposal, Replica, Rules, Transition};
+use kraftd_wire::{ApiError, ErrorCode, LeaderEpoch, Now, TopicPartition, Uuid, batch};
 use parking_lot::Mutex;
 
-use super::append::Waiters;
 use super::counters::{LogGauges, TopicCounters};
-use super::fetcher::Inbox;
-use super::isr;
-use super::throttle::Throttled;
-use super::watch::{Change, Ticket};
+use super::facts::{election, marks};
+use super::mailbox::{Inbox, Mailbox};
+use super::open::Open;
 use crate::logdirs::LogDir;
 use crate::shared::Shared;
 
-/// A partition, by the id of its topic: a name can come back as another topic.
-pub(super) type Key = (Uuid, i32);
+/// The changes of ISRs that have yet to be sent to the controller.
+pub(super) type IsrChanges = Mailbox<(Arc<Partition>, Proposal)>;
+
+/// Where the fetchers for a partition's leader take orders, and the epoch in which they follow it.
+pub(super) type Following = (Weak<Inbox<Arc<Partition>>>, LeaderEpoch);
 
 /// A replica on this broker. It has no task, thread or timer of its own.
 pub struct Partition {
     pub name: TopicPartition,
     pub topic_id: Uuid,
     pub(super) shared: Arc<Shared>,
-    pub(super) isr_changes: Weak<isr::Queue>,
+    isr_changes: Weak<IsrChanges>,
     dir: ArcSwap<LogDir>,
     /// Copies of what the lock guards, for the work that is done before it is taken.
     leads_in: AtomicI32,
     is_under_min_isr: AtomicBool,
     pub(crate) batch_rules: ArcSwap<batch::Rules>,
     pub(super) min_isr: AtomicUsize,
-    pub(super) fetcher: Mutex<Option<(Weak<Inbox>, LeaderEpoch)>>,
+    fetcher: Mutex<Option<Following>>,
     /// Copies of what the log says of itself, as of [`Partition::note_condition`].
     is_damaged: AtomicBool,
     pub(super) is_stale: AtomicBool,
@@ -57,72 +57,16 @@ pub(super) struct Settings {
     pub throttled: Throttled,
 }
 
-pub(super) enum Role {
-    Leader(Leader),
-    /// Also of no leader at all.
-    Follower(LeaderEpoch),
-}
-
-pub(super) struct Open {
-    pub log: Log,
-    pub role: Role,
-    pub waiters: Waiters,
-    pub throttled: Throttled,
-    /// When this follower's log was last empty, if it has had the same leader since.
-    pub copying_since: Option<Instant>,
-    rules: Rules,
-    watchers: Vec<Weak<Ticket>>,
-}
-
-/// The offsets whose change someone may be waiting for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Marks {
-    start: Offset,
-    last_stable: Offset,
-    high_watermark: Offset,
-    flushed: Offset,
-    end: Offset,
-}
-
-impl Marks {
-    fn of(log: &Log) -> Self {
-        Self {
-            start: log.start_offset(),
-            last_stable: log.last_stable_offset(),
-            high_watermark: log.high_watermark(),
-            flushed: log.recovery_point(),
-            end: log.end_offset(),
-        }
-    }
-}
-
-/// The image, as replication sees it.
-pub(super) struct Registered<'a>(pub &'a Image);
-
-impl Brokers for Registered<'_> {
-    fn active_epoch(&self, broker: NodeId) -> Option<BrokerEpoch> {
-        self.0.broker(broker).filter(|broker| broker.is_active()).map(|broker| broker.epoch())
-    }
-}
-
 impl Partition {
     pub(super) fn new(
         shared: &Arc<Shared>,
-        isr_changes: &Arc<isr::Queue>,
+        isr_changes: &Arc<IsrChanges>,
         counters: Arc<TopicCounters>,
         (name, topic_id): (TopicPartition, Uuid),
         (dir, log): (Arc<LogDir>, Log),
         settings: &Settings,
     ) -> Arc<Self> {
-        let open = Open {
-            log,
-            role: Role::Follower(LeaderEpoch::NONE),
-            waiters: Waiters::default(),
-            throttled: settings.throttled,
-            copying_since: None,
-            rules: settings.rules,
-            watchers: Vec::new(),
-        };
+        let open = Open::new(log, Replica::new(shared.id, settings.rules), settings.throttled);
         Arc::new(Self {
             counters,
             last_gauges: Mutex::default(),
@@ -144,7 +88,7 @@ impl Partition {
         })
     }
 
-    pub(super) fn key(&self) -> Key {
+    pub(super) fn key(&self) -> PartitionKey {
         (self.topic_id, self.name.partition)
     }
 
@@ -196,25 +140,18 @@ impl Partition {
         let mut state = self.state.lock();
         let open = state.as_mut().map_err(|error| *error)?;
         let now = self.shared.now();
-        let before = Marks::of(&open.log);
+        let before = marks(&open.log);
         let result = work(open, now);
-        let is_under_min_isr = matches!(&open.role, Role::Leader(leader) if leader.is_under_min_isr());
+        let is_under_min_isr = open.replica.leader().is_ok_and(|leader| leader.is_under_min_isr());
         self.is_under_min_isr.store(is_under_min_isr, Ordering::Relaxed);
         if open.log.recovery_point() > before.flushed {
             open.advance_high_watermark(&self.shared.metadata.peek().image, now);
         }
-        let after = Marks::of(&open.log);
-        if after != before {
-            open.announce(Change {
-                appended: after.end != before.end,
-                committed: (after.high_watermark, after.last_stable) != (before.high_watermark, before.last_stable),
-                urgent: after.start != before.start,
-            });
+        let after = marks(&open.log);
+        if let Some(change) = after.change_since(before) {
+            open.announce(change);
         }
-        if after.end < before.end
-            || (after.start, after.high_watermark, after.flushed)
-                != (before.start, before.high_watermark, before.flushed)
-        {
+        if after.may_settle_since(before) {
             open.settle_waiters(&self.shared);
         }
         if open.log.wants_flush(now.unix_ms) {
@@ -237,6 +174,11 @@ impl Partition {
     /// The same, with the error that a request gets once the partition is closed.
     pub(crate) fn try_inspect<T>(&self, look: impl FnOnce(&Log) -> T) -> Result<T, ErrorCode> {
         self.state.lock().as_ref().map(|open| look(&open.log)).map_err(|closed| *closed)
+    }
+
+    /// Whether the lock is taken just now, for a simulation that checks what is done under it.
+    pub fn is_locked(&self) -> bool {
+        self.state.is_locked()
     }
 
     /// The log's figures. While the lock is taken, they are those of the last time that it was not.
@@ -279,13 +221,10 @@ impl Partition {
         self.min_isr.store(settings.rules.min_isr, Ordering::SeqCst);
         let earlier: Result<Throttled, ErrorCode> = self.change(|open, now| {
             open.log.set_settings(settings.log);
-            open.rules = settings.rules;
+            open.replica.set_rules(settings.rules);
             let earlier = std::mem::replace(&mut open.throttled, settings.throttled);
             if earlier.leader_rate != settings.throttled.leader_rate {
                 open.announce(Change::URGENT);
-            }
-            if let Role::Leader(leader) = &mut open.role {
-                leader.rules = settings.rules;
             }
             open.advance_high_watermark(image, now);
             Ok(earlier)
@@ -299,96 +238,49 @@ impl Partition {
     /// Leads or follows, as the controller has decided.
     pub(super) fn assign(self: &Arc<Self>, state: &kraftd_metadata::Partition, image: &Image) {
         let _closed: Result<(), ErrorCode> = self.change(|open, now| {
-            let epoch = state.leader_epoch;
-            let leads = state.leader == self.shared.id;
-            let assignment = || Assignment {
-                replicas: state.replicas.clone(),
-                isr: state.isr.clone(),
-                partition_epoch: state.partition_epoch,
+            let begin_epoch = || {
+                // Only an unclean election gets here with a stale log, which is then the one that counts.
+                open.log.forget_staleness_below(open.log.end_offset());
+                self.is_stale.store(false, Ordering::SeqCst);
+                open.log.begin_epoch(state.leader_epoch)
             };
-            match &mut open.role {
-                Role::Leader(leader) if leads && leader.epoch() == epoch => {
-                    leader.on_assignment(assignment(), now.instant);
-                }
-                _ if leads => {
-                    // Only an unclean election gets here with a stale log, which is then the one that counts.
-                    open.log.forget_staleness_below(open.log.end_offset());
-                    self.is_stale.store(false, Ordering::SeqCst);
-                    let start = (epoch, open.log.begin_epoch(epoch));
-                    open.role = Role::Leader(Leader::new(self.shared.id, start, assignment(), open.rules, now.instant));
-                }
-                // A change of the ISR must not end the wait for a flush, which holds back the next fetch.
-                Role::Follower(own) if *own == epoch => {}
-                _ => {
-                    open.role = Role::Follower(epoch);
-                    open.copying_since = None;
-                    open.waiters.fail(ErrorCode::NOT_LEADER_OR_FOLLOWER);
-                }
+            if open.replica.on_election(election(state), begin_epoch, now.instant) == Transition::BeganFollowing {
+                open.waiters.fail(ErrorCode::NOT_LEADER_OR_FOLLOWER);
             }
-            self.leads_in.store(if leads { epoch.0 } else { LeaderEpoch::NONE.0 }, Ordering::Release);
+            let leads_in = open.replica.leader().map_or(LeaderEpoch::NONE, |leader| leader.epoch());
+            self.leads_in.store(leads_in.0, Ordering::Release);
             open.advance_high_watermark(image, now);
             open.settle_waiters(&self.shared);
             open.announce(Change::URGENT);
             Ok(())
         });
     }
-}
 
-impl Open {
-    pub fn epoch(&self) -> LeaderEpoch {
-        match &self.role {
-            Role::Leader(leader) => leader.epoch(),
-            Role::Follower(epoch) => *epoch,
+    /// Call this under the lock, so that a later proposal is never replaced by an earlier one.
+    pub(super) fn propose(self: &Arc<Self>, proposal: Proposal) {
+        if let Some(changes) = self.isr_changes.upgrade() {
+            changes.put(self.key(), (self.clone(), proposal));
         }
     }
 
-    /// Refuses a request that was made for another leader epoch than this replica's (KIP-320).
-    pub fn check_epoch(&self, claimed: LeaderEpoch) -> Result<(), ErrorCode> {
-        match claimed.cmp(&self.epoch()) {
-            _ if claimed == LeaderEpoch::NONE => Ok(()),
-            std::cmp::Ordering::Less => Err(ErrorCode::FENCED_LEADER_EPOCH),
-            std::cmp::Ordering::Greater => Err(ErrorCode::UNKNOWN_LEADER_EPOCH),
-            std::cmp::Ordering::Equal => Ok(()),
+    /// Hands the partition to the fetchers that are to follow it, if any.
+    pub(super) fn set_fetcher(self: &Arc<Self>, next: Option<Following>) {
+        let mut fetcher = self.fetcher.lock();
+        if let Some(inbox) = std::mem::replace(&mut *fetcher, next).and_then(|(inbox, _)| inbox.upgrade()) {
+            inbox.order(self.key(), None, false);
         }
+        drop(fetcher);
+        self.remind_fetcher();
     }
 
-    pub fn leader(&self) -> Result<&Leader, ErrorCode> {
-        match &self.role {
-            Role::Leader(leader) => Ok(leader),
-            Role::Follower(_) => Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),
-        }
-    }
-
-    pub fn leader_mut(&mut self) -> Result<&mut Leader, ErrorCode> {
-        match &mut self.role {
-            Role::Leader(leader) => Ok(leader),
-            Role::Follower(_) => Err(ErrorCode::NOT_LEADER_OR_FOLLOWER),
-        }
-    }
-
-    pub fn advance_high_watermark(&mut self, image: &Image, now: Now) {
-        if let Role::Leader(leader) = &self.role
-            && let Some(offset) = leader.replicated_to(self.log.end_offset(), &Registered(image), now.instant)
+    /// Has the fetcher follow the partition from where its log now ends.
+    pub(super) fn remind_fetcher(self: &Arc<Self>) {
+        if let Some((inbox, epoch)) = &*self.fetcher.lock()
+            && let Some(inbox) = inbox.upgrade()
         {
-            // Followers may sync a record before the leader does, and a consumer must not see it until all have.
-            let syncs_each = self.log.settings().flush_messages == 1;
-            self.log.advance_high_watermark(if syncs_each { offset.min(self.log.recovery_point()) } else { offset });
+            // A stale replica also stands aside, since it must not be elected.
+            let is_aside = self.stands_aside.load(Ordering::SeqCst) || self.is_stale.load(Ordering::SeqCst);
+            inbox.order(self.key(), Some((self.clone(), *epoch)), is_aside);
         }
-    }
-
-    pub fn settle_waiters(&mut self, shared: &Shared) {
-        self.waiters.settle(&self.log, &self.role, shared);
-    }
-
-    /// Has `ticket` marked at each change, for as long as its fetch or session holds it.
-    pub fn watch(&mut self, ticket: &Arc<Ticket>) {
-        if self.watchers.len() == self.watchers.capacity() {
-            self.watchers.retain(|watcher| watcher.strong_count() > 0);
-        }
-        self.watchers.push(Arc::downgrade(ticket));
-    }
-
-    pub fn announce(&mut self, change: Change) {
-        self.watchers.retain(|watcher| watcher.upgrade().inspect(|ticket| ticket.mark(change)).is_some());
     }
 }

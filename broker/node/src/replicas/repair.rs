@@ -7,12 +7,16 @@ use std::time::Duration;
 use kraftd_config::{broker as key, topic};
 use kraftd_log::{Lack, LogError, Rebuild, Salvage, Unfit};
 use kraftd_metadata::{ConfigResource, Image};
-use kraftd_replication::repair::{Action, Event, Need, Obstacle, Refusal, Repair, Situation, Source, Standing};
+use kraftd_replication::repair::{
+    Action, Event, Need, Obstacle, Reader, Reading, Refusal, Repair, Retry, Situation, Source,
+};
 use kraftd_wire::{ErrorCode, Instant, LeaderEpoch, NodeId, Offset, millis};
 use tokio::sync::Semaphore;
 
-use super::copies::{Copies, Copy, Reader};
-use super::partition::{Open, Partition};
+use super::copies::{Copies, Copy};
+use super::facts::membership;
+use super::open::Open;
+use super::partition::Partition;
 use crate::broker_signals::BrokerSignals;
 use crate::host::Lane;
 use crate::logdirs::LogDirs;
@@ -20,8 +24,6 @@ use crate::shared::Shared;
 
 /// For the controller to elect another leader.
 const PATIENCE: Duration = Duration::from_secs(15);
-/// For a leader that throttles to send anything.
-const THROTTLED_PATIENCE: Duration = Duration::from_secs(600);
 /// Of each kind. Each has a table of keys, and files of its own.
 const AT_ONCE: usize = 2;
 
@@ -134,12 +136,7 @@ impl Driver {
         let own = self.repairs.shared.id;
         let name = &self.partition.name;
         let state = image.topic_by_id(self.partition.topic_id)?.partition(name.partition)?;
-        let standing = |id: NodeId| match id {
-            _ if id == state.leader => Standing::Leader,
-            _ if state.isr.contains(&id) => Standing::InSync,
-            _ if state.elr.contains(&id) => Standing::Eligible,
-            _ => Standing::Outside,
-        };
+        let standing = |id| membership(state).standing(id);
         let others = state.replicas.iter().filter(|&&id| id != own).map(|&id| Source { id, standing: standing(id) });
         let settings = self.repairs.shared.settings(image);
         let config = settings.topic(image.configs(&ConfigResource::topic(&name.topic)).iter());
@@ -208,7 +205,7 @@ impl Driver {
                 let is_needed = open.log.is_damaged() || open.log.is_stale();
                 // Under the lock, so that damage which is found just now starts another repair.
                 partition.is_in_repair.store(is_needed, SeqCst);
-                Ok::<_, ErrorCode>(is_needed.then(|| (job, open.log.is_stale(), open.epoch())))
+                Ok::<_, ErrorCode>(is_needed.then(|| (job, open.log.is_stale(), open.replica.epoch())))
             })
         };
         let begun = self.partition.dir().run(begin).await;
@@ -258,37 +255,29 @@ impl Driver {
     /// Some of the source's records from `offset` on.
     async fn fetch(&self, source: Source, need: Need, offset: Offset) -> Result<Copy, Refusal> {
         let shared = &self.repairs.shared;
-        let deadline = shared.after(THROTTLED_PATIENCE);
-        let mut reader = if need == Need::Refresh { Reader::Follower } else { Reader::Inspector };
+        let mut reading = Reading::new(need, offset, shared.now().instant);
         loop {
-            let copy = match self.repairs.copies.read(&self.partition, (source.id, self.epoch), reader, offset).await {
-                Ok(copy) => copy,
-                Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED) if reader == Reader::Inspector => {
-                    reader = Reader::Follower;
-                    continue;
-                }
-                Err(ErrorCode::OFFSET_OUT_OF_RANGE) => return Err(self.why_out_of_range(source, offset).await),
-                Err(ErrorCode::CORRUPT_MESSAGE) => return Err(Refusal::Lacks),
-                Err(ErrorCode::KAFKA_STORAGE_ERROR) if self.has_its_disk(source.id) => return Err(Refusal::Lacks),
-                Err(_) => return Err(Refusal::Unreachable),
+            let retry = match self.read_copy(source, reading.reader(), offset).await {
+                Ok(copy) if !copy.records.is_empty() => return Ok(copy),
+                Ok(copy) => reading.on_nothing(copy.high_watermark, shared.now().instant),
+                Err(error) => reading.on_error(error, self.has_its_disk(source.id)),
             };
-            match reader {
-                _ if !copy.records.is_empty() => return Ok(copy),
-                _ if offset >= copy.high_watermark => return Err(Refusal::Parts),
-                Reader::Inspector => return Err(Refusal::Lacks),
-                Reader::Follower if shared.now().instant >= deadline => return Err(Refusal::Unreachable),
-                Reader::Follower => {}
+            match retry {
+                Retry::Again => {}
+                Retry::FindStart => return Err(reading.on_start(self.start_of(source).await)),
+                Retry::Never(refusal) => return Err(refusal),
             }
         }
     }
 
-    /// Only an answer without an error says where a log starts.
-    async fn why_out_of_range(&self, source: Source, offset: Offset) -> Refusal {
-        let Some(committed) = self.partition.inspect(|log| log.high_watermark()) else { return Refusal::Lacks };
-        match self.repairs.copies.read(&self.partition, (source.id, self.epoch), Reader::Inspector, committed).await {
-            Ok(copy) if copy.log_start > offset => Refusal::Deleted(copy.log_start),
-            _ => Refusal::Lacks,
-        }
+    async fn read_copy(&self, source: Source, reader: Reader, offset: Offset) -> Result<Copy, ErrorCode> {
+        self.repairs.copies.read(&self.partition, (source.id, self.epoch), reader, offset).await
+    }
+
+    /// Where the source's log starts.
+    async fn start_of(&self, source: Source) -> Option<Offset> {
+        let committed = self.partition.inspect(|log| log.high_watermark())?;
+        Some(self.read_copy(source, Reader::Inspector, committed).await.ok()?.log_start)
     }
 
     fn has_its_disk(&self, id: NodeId) -> bool {
@@ -315,7 +304,7 @@ impl Driver {
             job.finish()?;
             let offsets = job.offsets();
             let swapped = partition.on_open(|open, now_ms| {
-                if (cuts && open.epoch() != epoch) || !open.log.swap_in_rebuilt(job, now_ms)? {
+                if (cuts && open.replica.epoch() != epoch) || !open.log.swap_in_rebuilt(job, now_ms)? {
                     return Ok(false);
                 }
                 cut.map_or(Ok(()), |offset| open.log.truncate_to(offset, now_ms)).map(|()| true)

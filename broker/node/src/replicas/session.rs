@@ -1,105 +1,68 @@
-//! Fetch sessions (KIP-227): what a reader has asked for and been told, so that neither side repeats it.
+//! A fetch session's hold on the partitions that it watches. [`kraftd_replication::session`] keeps its books.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use kraftd_metadata::{Image, Topic};
 use kraftd_protocol::FetchRequest;
 use kraftd_protocol::fetch_request::FetchPartition;
-use kraftd_wire::{Offset, Uuid};
+use kraftd_replication::Wanted;
+use kraftd_replication::session::{Claim, Contents, Slots, TopicKey};
+use kraftd_wire::Uuid;
 
+use super::facts::UNTOLD;
 use super::partition::Partition;
 use super::watch::{Ticket, Watch};
 
-const SLOT_BYTES: usize = 320;
-
-/// A topic as a fetch names it: by id from version 13.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum TopicKey {
-    Id(Uuid),
-    Name(Arc<str>),
-}
-
-impl TopicKey {
-    fn new(by_id: bool, id: Uuid, name: &str) -> Self {
-        if by_id { Self::Id(id) } else { Self::Name(name.into()) }
-    }
-
-    pub fn resolve<'a>(&self, image: &'a Image) -> Option<&'a Topic> {
-        match self {
-            Self::Id(id) => image.topic_by_id(*id),
-            Self::Name(name) => image.topic(name),
-        }
-    }
-
-    fn slot_bytes(&self) -> usize {
-        SLOT_BYTES + if let Self::Name(name) = self { name.len() } else { 0 }
-    }
-}
-
-pub(crate) type SlotKey = (TopicKey, i32);
-
-/// One partition of a session.
-pub(crate) struct Slot {
-    pub wanted: FetchPartition,
-    /// Its place in the response. One that got records goes to the back, so that a size limit starves none.
-    pub turn: u64,
-    pub watched: Option<(Arc<Partition>, Arc<Ticket>)>,
-    /// The high watermark, last stable offset and log start that the reader was last told.
-    pub told: Option<[Offset; 3]>,
+/// A partition that tells a session of its changes.
+pub(crate) struct Watched {
+    pub partition: Arc<Partition>,
+    pub ticket: Arc<Ticket>,
 }
 
 /// The partitions of a session, or of one fetch that has none.
 #[derive(Default)]
 pub(crate) struct Interest {
-    pub slots: BTreeMap<SlotKey, Slot>,
-    /// The slots that the next look must visit.
-    pub due: BTreeSet<SlotKey>,
+    pub slots: Slots<Watched>,
     pub watch: Arc<Watch>,
-    turns: u64,
-    bytes: usize,
+}
+
+impl Contents for Interest {
+    fn bytes(&self) -> usize {
+        self.slots.bytes()
+    }
 }
 
 impl Interest {
-    /// About how much memory it holds.
-    pub fn bytes(&self) -> usize {
-        self.bytes
-    }
-
-    pub fn next_turn(&mut self) -> u64 {
-        self.turns += 1;
-        self.turns
-    }
-
-    /// Moves the request's partitions in.
-    pub fn update(&mut self, request: &mut FetchRequest, by_id: bool) {
+    /// Moves the request's partitions in, and drops those that it forgets.
+    pub fn update(&mut self, request: &mut FetchRequest, claim: Claim) {
+        let key_of = |id: Uuid, name: &str| if claim.by_id { TopicKey::Id(id) } else { TopicKey::Name(name.into()) };
         for topic in std::mem::take(&mut request.topics) {
-            let topic_key = TopicKey::new(by_id, topic.topic_id, &topic.topic);
-            for mut wanted in topic.partitions {
-                wanted.unknown_tags = Vec::new();
-                let key = (topic_key.clone(), wanted.partition);
-                if let Some(slot) = self.slots.get_mut(&key) {
-                    slot.wanted = wanted;
-                } else {
-                    let turn = self.next_turn();
-                    self.slots.insert(key.clone(), Slot { wanted, turn, watched: None, told: None });
-                    self.bytes += topic_key.slot_bytes();
-                }
-                self.due.insert(key);
+            let key = key_of(topic.topic_id, &topic.topic);
+            for partition in &topic.partitions {
+                self.slots.ask((key.clone(), partition.partition), wanted(partition));
             }
+        }
+        for topic in request.forgotten_topics_data.iter().filter(|_| claim.is_incremental()) {
+            let key = key_of(topic.topic_id, &topic.topic);
+            topic.partitions.iter().for_each(|&index| self.slots.forget(&(key.clone(), index)));
         }
     }
+}
 
-    pub fn forget(&mut self, request: &FetchRequest, by_id: bool) {
-        for topic in &request.forgotten_topics_data {
-            let topic_key = TopicKey::new(by_id, topic.topic_id, &topic.topic);
-            for &index in &topic.partitions {
-                let key = (topic_key.clone(), index);
-                self.due.remove(&key);
-                if self.slots.remove(&key).is_some() {
-                    self.bytes -= topic_key.slot_bytes();
-                }
-            }
-        }
+fn wanted(partition: &FetchPartition) -> Wanted {
+    Wanted {
+        current_epoch: partition.current_leader_epoch,
+        offset: partition.fetch_offset,
+        last_epoch: partition.last_fetched_epoch,
+        log_start: partition.log_start_offset,
+        high_watermark: Some(partition.high_watermark).filter(|offset| *offset != UNTOLD),
+        max_bytes: partition.partition_max_bytes.try_into().unwrap_or(0),
+    }
+}
+
+pub(crate) fn resolve<'a>(topic: &TopicKey, image: &'a Image) -> Option<&'a Topic> {
+    match topic {
+        TopicKey::Id(id) => image.topic_by_id(*id),
+        TopicKey::Name(name) => image.topic(name),
     }
 }

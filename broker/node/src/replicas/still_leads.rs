@@ -28,8 +28,8 @@ impl Partition {
         deadline: Instant,
     ) -> bool {
         let successors = self.change(|open, _| {
-            open.check_epoch(epoch)?;
-            open.leader()?.possible_successors().ok_or(ErrorCode::NOT_ENOUGH_REPLICAS)
+            open.replica.check_epoch(epoch)?;
+            open.replica.leader()?.possible_successors().ok_or(ErrorCode::NOT_ENOUGH_REPLICAS)
         });
         let Ok(successors) = successors else { return false };
         let deadline = deadline.min(self.shared.after(PATIENCE));

@@ -3,26 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use kraftd_replication::Change;
+use kraftd_replication::session::{Audience, SlotKey};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
-
-use super::session::SlotKey;
-
-/// What happened to a partition.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Change {
-    pub appended: bool,
-    /// The high watermark or the last stable offset moved.
-    pub committed: bool,
-    /// Its role, its ISR or its start changed, which concerns every reader.
-    pub urgent: bool,
-}
-
-impl Change {
-    pub const URGENT: Self = Self { appended: false, committed: false, urgent: true };
-    /// Worth a look at the next fetch, but wakes no one.
-    pub const QUIET: Self = Self { appended: false, committed: false, urgent: false };
-}
 
 /// The changed partitions of one fetch session.
 #[derive(Default)]
@@ -35,9 +19,9 @@ pub(crate) struct Watch {
 }
 
 impl Watch {
-    pub fn wake_on(&self, append: bool, commit: bool) {
-        self.on_append.store(append, Ordering::Relaxed);
-        self.on_commit.store(commit, Ordering::Relaxed);
+    pub fn wake_for(&self, audience: Audience) {
+        self.on_append.store(audience.wakes_on_append(), Ordering::Relaxed);
+        self.on_commit.store(audience.wakes_on_commit(), Ordering::Relaxed);
     }
 
     pub fn take_changed(&self) -> Vec<SlotKey> {

@@ -3,6 +3,7 @@
 //! No byte is destroyed until another copy is proved whole. A repair builds new segments beside the old ones, and only
 //! [`Action::Swap`] removes any. So the replica keeps its place in the ISR or the ELR throughout.
 
+mod reading;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +12,9 @@ use std::fmt;
 use std::time::Duration;
 
 use kraftd_wire::{Instant, NodeId, Offset};
+pub use reading::{Reader, Reading, Retry};
+
+use crate::membership::Standing;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 /// Each attempt reads the damaged segment again.
@@ -24,15 +28,6 @@ const LONGEST_ROUND: Duration = Duration::from_secs(3600);
 /// tombstone and marker that belongs to a record which it got. They outlive their records by `delete_retention`.
 pub fn cannot_have_missed_deletes(took: Duration, delete_retention: Duration) -> bool {
     took.saturating_add(LONGEST_ROUND) <= delete_retention
-}
-
-/// How far the partition relies on a replica.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Standing {
-    Leader,
-    InSync,
-    Eligible,
-    Outside,
 }
 
 /// Another replica.

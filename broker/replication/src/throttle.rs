@@ -10,13 +10,13 @@ const BURST: Duration = Duration::from_secs(1);
 
 /// The rates that hold for this broker's replica of a partition, where its topic's settings name it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Throttled {
+pub struct Throttled {
     pub leader_rate: Option<i64>,
     pub follower_rate: Option<i64>,
 }
 
 /// Whether `entries`, each `*` or `PARTITION:BROKER`, name this replica.
-pub(crate) fn names_replica(entries: &[String], index: i32, broker: NodeId) -> bool {
+pub fn names_replica(entries: &[String], index: i32, broker: NodeId) -> bool {
     let parse = |entry: &str| {
         let (partition, broker) = entry.split_once(':')?;
         Some((partition.trim().parse().ok()?, NodeId(broker.trim().parse().ok()?)))
@@ -26,7 +26,7 @@ pub(crate) fn names_replica(entries: &[String], index: i32, broker: NodeId) -> b
 
 /// A rate of bytes. They are charged after they have been sent, and the debt delays the next ones.
 #[derive(Debug, Default)]
-pub(crate) struct Throttle {
+pub struct Throttle {
     /// 0 for no limit.
     bytes_per_second: AtomicU64,
     /// In microseconds of the host's clock.
@@ -65,12 +65,26 @@ mod tests {
 
     #[test]
     fn a_debt_delays_by_its_time_at_the_rate_less_the_burst() {
-        let (throttle, now) = (Throttle::default(), Instant::ZERO + Duration::from_secs(100));
+        let throttle = Throttle::default();
+        let now = Instant::ZERO + Duration::from_secs(100);
         throttle.set_rate(1000);
         throttle.charge(5000, now);
         assert_eq!(throttle.blocked_until(now), Some(now + Duration::from_secs(4)));
         throttle.set_rate(i64::MAX);
         assert_eq!(throttle.blocked_until(now), None);
+    }
+
+    #[test]
+    fn a_new_rate_forgives_the_debt_and_the_same_rate_does_not() {
+        let throttle = Throttle::default();
+        let now = Instant::ZERO + Duration::from_secs(100);
+        throttle.set_rate(1000);
+        throttle.charge(5000, now);
+        let is_blocked = [1000, 2000].map(|rate| {
+            throttle.set_rate(rate);
+            throttle.blocked_until(now).is_some()
+        });
+        assert_eq!(is_blocked, [true, false]);
     }
 
     #[test]

@@ -1,10 +1,15 @@
 //! The leader of a partition, for one leader epoch: its high watermark, and the ISR changes that it proposes.
 
+#[cfg(test)]
+mod tests;
+
 use std::time::Duration;
 
-use kraftd_wire::{BrokerEpoch, ErrorCode, Instant, LeaderEpoch, NodeId, Offset};
+use kraftd_wire::{BrokerEpoch, Instant, LeaderEpoch, NodeId, Offset};
 
-use crate::{Fetch, Progress};
+use crate::facts::Brokers;
+use crate::progress::{Fetch, Progress};
+use crate::proposal::{BACKOFF, Fate, Outcome, Proposal};
 
 /// The replicas and the ISR that the controller has committed.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -23,33 +28,18 @@ pub struct Rules {
     pub max_lag: Duration,
 }
 
+impl Rules {
+    /// How often to call [`Leader::drop_laggards`].
+    pub fn lag_check_interval(max_lag: Duration) -> Duration {
+        (max_lag / 2).max(BACKOFF)
+    }
+}
+
 /// Where the leader's own log stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct LogEnds {
     pub high_watermark: Offset,
     pub end: Offset,
-}
-
-/// What the leader needs to know of the cluster.
-pub trait Brokers {
-    /// The epoch of a broker that is neither fenced nor shutting down.
-    fn active_epoch(&self, broker: NodeId) -> Option<BrokerEpoch>;
-}
-
-/// An ISR to ask the controller for.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Proposal {
-    pub leader_epoch: LeaderEpoch,
-    pub partition_epoch: i32,
-    /// The followers, each with the broker epoch in which it last fetched, if it has. The leader is implied.
-    pub followers: Vec<(NodeId, BrokerEpoch)>,
-}
-
-/// What the sender of a proposal does after the controller's answer.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Outcome {
-    Done,
-    SendAgain,
 }
 
 /// One partition's leader.
@@ -62,11 +52,11 @@ pub struct Leader {
     /// At most one change is in flight, and it stays so until its fate is known.
     pending: Option<Proposal>,
     followers: Vec<Progress>,
-    pub rules: Rules,
+    pub(crate) rules: Rules,
 }
 
 impl Leader {
-    pub fn new(
+    pub(crate) fn new(
         id: NodeId,
         (epoch, epoch_start): (LeaderEpoch, Offset),
         assignment: Assignment,
@@ -77,6 +67,10 @@ impl Leader {
             Self { id, epoch, epoch_start, committed: assignment, pending: None, followers: vec![], rules };
         leader.track_followers(now);
         leader
+    }
+
+    pub fn id(&self) -> NodeId {
+        self.id
     }
 
     pub fn epoch(&self) -> LeaderEpoch {
@@ -100,6 +94,15 @@ impl Leader {
         self.followers.iter().find(|follower| follower.id == id)
     }
 
+    /// Whether the controller has committed it to the ISR.
+    pub fn is_in_sync(&self, id: NodeId) -> bool {
+        self.committed.isr.contains(&id)
+    }
+
+    fn is_proposed(&self, id: NodeId) -> bool {
+        self.pending.as_ref().is_some_and(|proposal| proposal.followers.iter().any(|(member, _)| *member == id))
+    }
+
     /// A `min.insync.replicas` above the number of replicas asks for all of them.
     pub fn min_isr(&self) -> usize {
         self.rules.min_isr.min(self.committed.replicas.len())
@@ -112,10 +115,9 @@ impl Leader {
     /// The followers of which the next leader must be one. `None` below the minimum ISR, where replicas that this leader
     /// knows nothing of can be eligible.
     pub fn possible_successors(&self) -> Option<Vec<NodeId>> {
-        let is_proposed = |id| self.pending.as_ref().is_some_and(|it| it.followers.iter().any(|(it, _)| *it == id));
         let followers = self.followers.iter().map(|follower| follower.id);
         (!self.is_under_min_isr())
-            .then(|| followers.filter(|&id| self.committed.isr.contains(&id) || is_proposed(id)).collect())
+            .then(|| followers.filter(|&id| self.is_in_sync(id) || self.is_proposed(id)).collect())
     }
 
     /// Takes the controller's word, unless it is old. A newer partition epoch settles the proposal in flight: the
@@ -185,35 +187,26 @@ impl Leader {
         self.pending.insert(proposal).clone()
     }
 
-    /// Takes the controller's answer to `proposal`: the new ISR and partition epoch, or an error.
-    pub fn on_answer(
-        &mut self,
-        proposal: &Proposal,
-        answer: Result<(Vec<NodeId>, i32), ErrorCode>,
-        now: Instant,
-    ) -> Outcome {
+    pub fn on_answer(&mut self, proposal: &Proposal, fate: Fate, now: Instant) -> Outcome {
         if self.pending.as_ref() != Some(proposal) {
             return Outcome::Done;
         }
-        match answer {
-            Ok((isr, partition_epoch)) => {
+        match fate {
+            Fate::Applied { isr, partition_epoch } => {
                 self.pending = None;
                 self.on_assignment(Assignment { replicas: self.committed.replicas.clone(), isr, partition_epoch }, now);
             }
-            // Only these say for certain that nothing was applied.
-            Err(ErrorCode::INELIGIBLE_REPLICA | ErrorCode::OPERATION_NOT_ATTEMPTED) => self.pending = None,
-            // The controller knows something newer, perhaps this very change. The metadata log will bring it.
-            Err(
-                ErrorCode::FENCED_LEADER_EPOCH
-                | ErrorCode::INVALID_UPDATE_VERSION
-                | ErrorCode::INVALID_REQUEST
-                | ErrorCode::NEW_LEADER_ELECTED
-                | ErrorCode::UNKNOWN_TOPIC_ID
-                | ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
-            ) => {}
-            Err(_) => return Outcome::SendAgain,
+            Fate::Refused => self.pending = None,
+            Fate::Overtaken => {}
+            Fate::Unknown => return Outcome::SendAgain,
         }
         Outcome::Done
+    }
+
+    /// The least start among the logs of the live replicas. This one's is `log_start`.
+    pub fn low_watermark(&self, log_start: Offset, is_live: impl Fn(NodeId) -> bool) -> Offset {
+        let live = self.followers.iter().filter(|follower| is_live(follower.id));
+        live.map(|it| it.last_fetch.map_or(Offset::NONE, |fetch| fetch.log_start)).fold(log_start, Offset::min)
     }
 
     /// How far the high watermark may go. It waits for everyone that the controller might elect, so a follower being
@@ -223,10 +216,9 @@ impl Leader {
         if self.is_under_min_isr() {
             return None;
         }
-        let is_proposed = |id| self.pending.as_ref().is_some_and(|it| it.followers.iter().any(|(it, _)| *it == id));
         let counts = |follower: &&Progress| {
             self.committed.isr.contains(&follower.id)
-                || is_proposed(follower.id)
+                || self.is_proposed(follower.id)
                 || follower.is_caught_up(log_end, self.rules.max_lag, now) && is_eligible(follower, brokers)
         };
         self.followers.iter().filter(counts).map(Progress::log_end).fold(log_end, Offset::min).known()

@@ -1,47 +1,7 @@
-use std::time::Duration;
-
-use kraftd_wire::{BrokerEpoch, ErrorCode, Instant, LeaderEpoch, NodeId, Offset};
+use kraftd_wire::ErrorCode;
 
 use super::*;
-
-/// Every broker is active in epoch 7, but for the fenced one.
-struct Cluster {
-    fenced: i32,
-}
-
-impl Brokers for Cluster {
-    fn active_epoch(&self, broker: NodeId) -> Option<BrokerEpoch> {
-        (broker.0 != self.fenced).then_some(BrokerEpoch(7))
-    }
-}
-
-const HEALTHY: Cluster = Cluster { fenced: -1 };
-
-fn at(seconds: u64) -> Instant {
-    Instant::ZERO + Duration::from_secs(seconds)
-}
-
-fn ids(ids: &[i32]) -> Vec<NodeId> {
-    ids.iter().copied().map(NodeId).collect()
-}
-
-fn assignment(isr: &[i32], partition_epoch: i32) -> Assignment {
-    Assignment { replicas: ids(&[1, 2, 3]), isr: ids(isr), partition_epoch }
-}
-
-/// Node 1, leading since offset 10.
-fn leader(isr: &[i32]) -> Leader {
-    let rules = Rules { min_isr: 2, max_lag: Duration::from_secs(30) };
-    Leader::new(NodeId(1), (LeaderEpoch(5), Offset(10)), assignment(isr, 0), rules, at(0))
-}
-
-fn from(follower: i32, log_end: i64) -> Fetch {
-    Fetch { follower: NodeId(follower), broker_epoch: BrokerEpoch(7), log_start: Offset(0), log_end: Offset(log_end) }
-}
-
-fn log(high_watermark: i64, end: i64) -> LogEnds {
-    LogEnds { high_watermark: Offset(high_watermark), end: Offset(end) }
-}
+use crate::fixture::*;
 
 fn replicated(leader: &Leader, log_end: i64, seconds: u64) -> Option<i64> {
     leader.replicated_to(Offset(log_end), &HEALTHY, at(seconds)).map(|offset| offset.0)
@@ -107,11 +67,11 @@ fn a_proposed_follower_holds_the_high_watermark_until_the_proposal_surely_failed
     let mut leader = leader(&[1, 2]);
     let proposal = leader.on_fetch(from(3, 12), log(12, 20), &HEALTHY, at(1)).unwrap();
     leader.on_fetch(from(2, 20), log(12, 20), &HEALTHY, at(100));
-    assert_eq!(leader.on_answer(&proposal, Err(ErrorCode::REQUEST_TIMED_OUT), at(100)), Outcome::SendAgain);
-    assert_eq!(leader.on_answer(&proposal, Err(ErrorCode::INVALID_UPDATE_VERSION), at(100)), Outcome::Done);
+    assert_eq!(leader.on_answer(&proposal, Fate::of_error(ErrorCode::REQUEST_TIMED_OUT), at(100)), Outcome::SendAgain);
+    assert_eq!(leader.on_answer(&proposal, Fate::of_error(ErrorCode::INVALID_UPDATE_VERSION), at(100)), Outcome::Done);
     leader.on_assignment(assignment(&[1, 2], 0), at(100));
     assert_eq!(replicated(&leader, 20, 100), Some(12));
-    leader.on_answer(&proposal, Err(ErrorCode::INELIGIBLE_REPLICA), at(100));
+    leader.on_answer(&proposal, Fate::of_error(ErrorCode::INELIGIBLE_REPLICA), at(100));
     assert_eq!(replicated(&leader, 20, 100), Some(20));
 }
 
@@ -124,7 +84,7 @@ fn a_dropped_follower_holds_the_high_watermark_until_the_controller_agrees() {
     let proposal = leader.drop_laggards(Offset(20), at(32)).unwrap();
     assert_eq!(leader.drop_laggards(Offset(20), at(33)), None, "one change at a time");
     assert_eq!(replicated(&leader, 20, 33), Some(10));
-    leader.on_answer(&proposal, Ok((ids(&[1, 2]), 1)), at(33));
+    leader.on_answer(&proposal, Fate::Applied { isr: ids(&[1, 2]), partition_epoch: 1 }, at(33));
     assert_eq!(replicated(&leader, 20, 33), Some(20));
 }
 
@@ -151,24 +111,7 @@ fn lag_is_counted_from_the_write_that_ends_an_idle_time() {
 fn old_metadata_does_not_undo_an_answered_change() {
     let mut leader = leader(&[1, 2]);
     let proposal = leader.on_fetch(from(3, 20), log(20, 20), &HEALTHY, at(1)).unwrap();
-    leader.on_answer(&proposal, Ok((ids(&[1, 2, 3]), 2)), at(1));
+    leader.on_answer(&proposal, Fate::Applied { isr: ids(&[1, 2, 3]), partition_epoch: 2 }, at(1));
     leader.on_assignment(assignment(&[1, 2], 1), at(2));
     assert_eq!(leader.assignment().isr, ids(&[1, 2, 3]));
-}
-
-#[test]
-fn a_follower_keeps_only_what_both_logs_hold_in_the_same_epoch() {
-    let point = |own: Option<(i32, i64)>| {
-        let own = own.map(|(epoch, end)| (LeaderEpoch(epoch), Offset(end)));
-        truncation_point((LeaderEpoch(3), Offset(50)), own, Offset(90)).0
-    };
-    assert_eq!([point(Some((3, 70))), point(Some((3, 40))), point(Some((2, 60))), point(None)], [50, 40, 60, 50]);
-}
-
-#[test]
-fn a_follower_outside_the_leaders_log_moves_to_its_nearer_end() {
-    let step = |log_end| recover_out_of_range(Offset(log_end), Offset(10), Offset(20));
-    assert_eq!(step(25), OutOfRange::TruncateTo(Offset(20)));
-    assert_eq!(step(5), OutOfRange::StartOverAt(Offset(10)));
-    assert_eq!(step(10), OutOfRange::FetchAgain);
 }
