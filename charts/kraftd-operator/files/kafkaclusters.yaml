@@ -95,7 +95,9 @@ spec:
                     type: string
                 type: object
               clusterId:
-                description: The cluster's id, as `kraftd storage random-uuid` prints one. Random by default. It cannot change.
+                description: |-
+                  The cluster's id, as `kraftd storage random-uuid` prints one. Random by default. It cannot change once
+                  the cluster has it.
                 maxLength: 64
                 nullable: true
                 type: string
@@ -1984,8 +1986,6 @@ spec:
             x-kubernetes-validations:
             - message: 'combined controllers run on the brokers: raise replicas, or lower controllers.replicas'
               rule: '!has(self.controllers) || !has(self.controllers.combined) || !self.controllers.combined || !has(self.controllers.replicas) || self.controllers.replicas <= self.replicas'
-            - message: 'clusterId is written on the volumes and cannot change: put the old value back'
-              rule: '!has(oldSelf.clusterId) || (has(self.clusterId) && self.clusterId == oldSelf.clusterId)'
             - message: 'advertisedHost would give all brokers one address: put {id} in it, or add firstAdvertisedPort'
               optionalOldSelf: true
               rule: oldSelf.hasValue() || self.replicas == 1 || !has(self.listeners) || self.listeners.all(it, !has(it.advertisedHost) || it.advertisedHost.contains('{id}') || has(it.firstAdvertisedPort) || (has(it.type) && it.type == 'NodePort'))
@@ -2252,6 +2252,8 @@ spec:
         x-kubernetes-validations:
         - message: give the cluster a name of at most 36 lower-case letters, digits and dashes, starting with a letter
           rule: self.metadata.name.matches('^[a-z]([-a-z0-9]{0,34}[a-z0-9])?$')
+        - message: 'clusterId is written on the volumes and cannot change: put the old value back'
+          rule: '!has(oldSelf.spec.clusterId) || !has(oldSelf.status) || !has(oldSelf.status.clusterId) || oldSelf.spec.clusterId != oldSelf.status.clusterId || (has(self.spec.clusterId) && self.spec.clusterId == oldSelf.spec.clusterId)'
     served: true
     storage: true
     subresources:

@@ -22,11 +22,20 @@ fn derived<K: CustomResourceExt>() -> Value {
 fn cluster() -> Value {
     let mut definition = derived::<KafkaCluster>();
     let root = &mut definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
-    // Services are named after the cluster, and their names are stricter than those of other objects.
-    root["x-kubernetes-validations"] = json!([{
-        "rule": "self.metadata.name.matches('^[a-z]([-a-z0-9]{0,34}[a-z0-9])?$')",
-        "message": "give the cluster a name of at most 36 lower-case letters, digits and dashes, starting with a letter",
-    }]);
+    root["x-kubernetes-validations"] = json!([
+        // Services are named after the cluster, and their names are stricter than those of other objects.
+        {
+            "rule": "self.metadata.name.matches('^[a-z]([-a-z0-9]{0,34}[a-z0-9])?$')",
+            "message": "give the cluster a name of at most 36 lower-case letters, digits and dashes, starting with a letter",
+        },
+        // An id that the volumes do not have is a slip, which must stay open to correction.
+        {
+            "rule": "!has(oldSelf.spec.clusterId) || !has(oldSelf.status) || !has(oldSelf.status.clusterId) \
+                     || oldSelf.spec.clusterId != oldSelf.status.clusterId \
+                     || (has(self.spec.clusterId) && self.spec.clusterId == oldSelf.spec.clusterId)",
+            "message": "clusterId is written on the volumes and cannot change: put the old value back",
+        },
+    ]);
     let spec = &mut root["properties"]["spec"];
     spec["properties"]["config"]["properties"] = OWNED_SETTINGS.iter().map(|&name| (name, refusal_of(name))).collect();
     // As a schema's default it would be stored, and a server-side apply could then not take it out again.

@@ -84,10 +84,6 @@ pub const OWNED_SETTINGS: &[&str] = &[
                  || !has(self.controllers.replicas) || self.controllers.replicas <= self.replicas",
         "message": "combined controllers run on the brokers: raise replicas, or lower controllers.replicas",
     },
-    {
-        "rule": "!has(oldSelf.clusterId) || (has(self.clusterId) && self.clusterId == oldSelf.clusterId)",
-        "message": "clusterId is written on the volumes and cannot change: put the old value back",
-    },
 ]))]
 pub struct KafkaClusterSpec {
     /// The number of brokers. `kubectl scale` sets it too.
@@ -127,7 +123,8 @@ pub struct KafkaClusterSpec {
     }]))]
     pub metadata_version: Option<String>,
 
-    /// The cluster's id, as `kraftd storage random-uuid` prints one. Random by default. It cannot change.
+    /// The cluster's id, as `kraftd storage random-uuid` prints one. Random by default. It cannot change once
+    /// the cluster has it.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 64), extend("x-kubernetes-validations" = [{
         "rule": "self.matches('^[A-Za-z0-9_-]{21}[AQgw]$')",

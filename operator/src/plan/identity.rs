@@ -152,8 +152,8 @@ fn choose(claims: Vec<Founding>, wanted: Option<&str>, known: Option<&str>) -> R
     };
     let chosen = claims.iter().find(|founding| founding.cluster_id == id).ok_or_else(|| {
         let message = format!(
-            "The volumes belong to cluster {found}, but clusterId is {id}. Delete this KafkaCluster, and apply it \
-             with their id or under another name. Nothing was changed"
+            "The volumes belong to cluster {found}, but clusterId is {id}. Remove clusterId or set it to theirs. For \
+             a new cluster, use another name. Nothing was changed"
         );
         Note::new("ForeignVolume", message)
     })?;

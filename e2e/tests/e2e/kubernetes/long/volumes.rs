@@ -99,6 +99,24 @@ fn with_most_voters_empty_nothing_is_formatted_until_their_files_are_back() {
 }
 
 #[test]
+fn a_wrong_cluster_id_can_be_corrected_and_the_right_one_cannot_be_changed() {
+    let cluster = KafkaCluster::start(&json!({"replicas": 1, "controllers": {"combined": true}}));
+    let right = cluster.status()["clusterId"].take();
+    let wrong = json!("jkUlhzQmQkic54LMxrB1oA");
+    for correction in [&json!(null), &right] {
+        cluster.edit(&json!({"clusterId": wrong}));
+        cluster.wait_for("Stalled", "True", "ForeignVolume");
+        cluster.edit(&json!({"clusterId": correction}));
+        cluster.wait_until_settled();
+    }
+    for change in [json!(null), wrong] {
+        let patch = json!({"spec": {"clusterId": change}});
+        let outcome = attempt(&mut cluster.command(&format!("patch kfc/demo --type merge --patch {patch}")), "");
+        assert!(outcome.stderr.contains("cannot change"), "{outcome:?}");
+    }
+}
+
+#[test]
 fn a_volume_of_another_cluster_or_node_is_refused_and_left_as_it_is() {
     let cluster = KafkaCluster::start(&combined());
     let id = text(&cluster.status(), "/clusterId").to_owned();
