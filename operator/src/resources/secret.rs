@@ -1,8 +1,6 @@
 //! A user's Secret, and the copy of its credential. The copy has no owner, so that it outlasts a restore: Kubernetes
 //! deletes a restored Secret whose owner has another UID.
 
-use std::collections::BTreeSet;
-
 use k8s_openapi::api::core::v1::Secret;
 use k8s_openapi::jiff::Timestamp;
 use kraftd_api::{KafkaUser, KafkaUserSpec, KafkaUserStatus, SecretKey, UserCredential};
@@ -54,14 +52,6 @@ fn is_own(secret: &Secret, item: &Item, known: Option<&Known>) -> bool {
     known.is_some_and(|known| known.uids.contains(&secret.uid()))
         || secret.owner_references().iter().any(|owner| Some(&owner.uid) == item.object.metadata.uid.as_ref())
         || secret.annotations().get(USER).map_or(has_our_form, |user| *user == item.name())
-}
-
-/// Whether a former Secret is the operator's alone: it would go with this KafkaUser, and is nobody's source of a password.
-fn is_disposable(secret: &Secret, user_uid: Option<&str>, spec: &KafkaUserSpec) -> bool {
-    let is_owned = matches!(secret.owner_references(), [owner] if Some(owner.uid.as_str()) == user_uid);
-    let source = spec.authentication.password_secret.as_ref();
-    let is_source = secret.labels().contains_key(PASSWORD_FOR) || source.is_some_and(|it| it.name == secret.name_any());
-    is_owned && !is_source
 }
 
 /// The entries of the applications' Secret, with its records among them.
@@ -130,29 +120,10 @@ impl Keeper<'_> {
         if kept.is_some() && in_secret != kept {
             item.tell("SecretRestored", format!("Putting the user's credential back in the Secret {name}"));
         }
-        // The status names the former Secret until that is gone, since nothing else remembers it.
-        match self.delete_former(item, &name).await {
-            Ok(()) => item.status.secret_name = Some(name.clone()),
-            failed => item.note(failed),
-        }
+        item.status.secret_name = Some(name.clone());
         item.status.rotated_at = Some(credential.rotated_at.clone());
         item.status.cluster_id = self.cluster.id().cloned();
         Ok(Known { credential, secret_name: name, uids: [secret.uid(), copy.uid()] })
-    }
-
-    /// Deletes the Secret that `secretName` named before, which holds a credential that works.
-    async fn delete_former(&self, item: &mut Item, present: &str) -> Result<(), Obstacle> {
-        // The status may have missed an edit that this process acted on.
-        let known = self.known.map(|known| known.secret_name.clone());
-        let names = BTreeSet::from_iter(item.status.secret_name.clone().into_iter().chain(known));
-        for name in names.into_iter().filter(|name| name != present) {
-            let former = self.api.get_opt(&name).await?;
-            if let Some(former) = former.filter(|it| is_disposable(it, item.object.uid().as_deref(), &item.spec)) {
-                store::delete(self.api, &former).await?;
-                item.tell("SecretRemoved", format!("Deleting the Secret {name}, since secretName is now {present}"));
-            }
-        }
-        Ok(())
     }
 
     /// Whether the user has a credential in this cluster already.
@@ -290,33 +261,5 @@ async fn given_password(api: &Api<Secret>, source: &SecretKey, user: &str) -> Re
             Err(fault("ends in a line break, as `echo` leaves one. Store it with `printf`"))
         }
         Some(password) => Ok(password),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
-
-    use super::*;
-
-    fn owned_by(uids: &[&str]) -> Secret {
-        let mut secret = Secret::default();
-        secret.metadata.name = Some("former".to_owned());
-        let owners = uids.iter().map(|&uid| OwnerReference { uid: uid.to_owned(), ..Default::default() });
-        secret.owner_references_mut().extend(owners);
-        secret
-    }
-
-    #[test]
-    fn a_former_secret_is_deleted_only_if_it_is_the_users_alone_and_no_source_of_a_password() {
-        let mut spec = KafkaUserSpec::default();
-        let owners: [&[&str]; 4] = [&["ann"], &[], &["other"], &["ann", "other"]];
-        assert_eq!(owners.map(|uids| is_disposable(&owned_by(uids), Some("ann"), &spec)), [true, false, false, false]);
-
-        let mut shared = owned_by(&["ann"]);
-        shared.labels_mut().insert(PASSWORD_FOR.to_owned(), ANY_USER.to_owned());
-        assert!(!is_disposable(&shared, Some("ann"), &spec));
-        spec.authentication.password_secret = Some(SecretKey { name: "former".to_owned(), key: None });
-        assert!(!is_disposable(&owned_by(&["ann"]), Some("ann"), &spec));
     }
 }

@@ -36,7 +36,7 @@ enum Proof {
 
 impl Access {
     pub fn of(user: &str, objects: &Objects) -> Option<Self> {
-        let secret = objects.get(user)["status"]["secretName"].as_str().unwrap_or(without_kind(user));
+        let secret = without_kind(user);
         let entry = |key| objects.secret_entry(secret, key);
         let proof = match entry("password") {
             Some(password) => Proof::Password { user: entry("username")?, password },

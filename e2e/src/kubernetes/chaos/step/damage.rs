@@ -26,7 +26,7 @@ const KINDS: [&str; 9] = [
     "poddisruptionbudgets",
     "networkpolicies",
 ];
-/// The operator does not keep these: two are not its own, and two come and go.
+/// The operator does not keep these: two are not its own, one comes and goes, and one is left by a former `secretName`.
 const FOREIGN: [&str; 4] =
     ["configmaps/kube-root-ca.crt", "secrets/given", "secrets/demo-removed-users", "secrets/elsewhere"];
 

@@ -205,14 +205,14 @@ fn a_user_who_was_deleted_while_its_cluster_was_gone_or_stopped_never_logs_in_ag
 }
 
 #[test]
-fn a_users_former_secret_is_deleted_and_its_password_stays() {
+fn a_new_secret_name_keeps_the_password_and_the_secret_that_applications_mount() {
     let cluster = KafkaCluster::start(&guarded());
     add_user(&cluster, "ann", "Scram");
     let password = cluster.secret("ann", "password");
     let spec = json!({"authentication": {"type": "Scram"}, "secretName": "elsewhere"});
     assert_eq!(apply(&cluster, "KafkaUser", "ann", spec, "Ready")["secretName"], "elsewhere");
     assert_eq!(cluster.secret("elsewhere", "password"), password);
-    assert_eq!(cluster.kubectl("get secret ann --ignore-not-found"), "");
+    assert_eq!(cluster.secret("ann", "password"), password);
 }
 
 #[test]
