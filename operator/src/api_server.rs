@@ -23,6 +23,14 @@ pub fn for_calls(mut config: Config, timeout: Duration) -> kube::Result<Client> 
     for_watches(config)
 }
 
+/// The API server's own words, where it gave any.
+pub fn explain(error: &kube::Error) -> String {
+    match error {
+        kube::Error::Api(status) => status.message.clone(),
+        other => other.to_string(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use tokio::io::{AsyncReadExt, AsyncWriteExt};

@@ -13,7 +13,7 @@ use kube::{Api, Client};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tracing::{info, warn};
 
-use crate::apply::explain;
+use crate::api_server::explain;
 
 const LEASE_SECONDS: u16 = 15;
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);

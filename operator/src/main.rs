@@ -1,32 +1,33 @@
 //! kraftd-operator: runs KafkaClusters on Kubernetes.
 //!
-//! A reconcile goes through [`observe`], [`plan`], [`apply`] and [`status`]. The second and the last are pure.
+//! A reconcile goes through [`observe`], [`model`], [`plan`], [`apply`] and [`report`]. A module imports only from the
+//! layers before its own; `layers.rs` lists them.
 
-mod admin;
+mod agent;
 mod api_server;
 mod apply;
 mod certificates;
+mod context;
 mod election;
-mod engine;
-mod events;
-mod last_good;
-mod layout;
-mod listeners;
+#[cfg(test)]
+mod layers;
 mod memory;
 mod metrics;
+mod model;
 mod names;
-mod node_ports;
-mod objects;
+mod note;
 mod observe;
 mod patch;
+mod paths;
 mod plan;
+mod quantity;
 mod reconcile;
 mod reference;
+mod report;
 mod resources;
 mod revision;
 mod settings;
 mod site;
-mod status;
 mod volume;
 
 use std::io::{IsTerminal, Write};
@@ -41,8 +42,8 @@ use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
+use crate::context::Context;
 use crate::election::Election;
-use crate::reconcile::Context;
 
 /// Runs KafkaClusters on Kubernetes.
 #[derive(Parser)]
@@ -127,11 +128,11 @@ async fn main() -> ExitCode {
         Command::Run(arguments) => run(*arguments).await,
         Command::Crd { plural } => print_definition(&plural),
         Command::Reference => write!(std::io::stdout(), "{}", reference::page()).map_err(Into::into),
-        Command::Volume(Volume::Prepare) => volume::agent::prepare(),
-        Command::Volume(Volume::Serve { apache_kafka }) => until_stopped(volume::agent::serve(apache_kafka)).await,
-        Command::ApacheKafka(ApacheKafka::Lend) => engine::launch::lend(),
+        Command::Volume(Volume::Prepare) => agent::volume::prepare(),
+        Command::Volume(Volume::Serve { apache_kafka }) => until_stopped(agent::volume::serve(apache_kafka)).await,
+        Command::ApacheKafka(ApacheKafka::Lend) => agent::launch::lend(),
         Command::ApacheKafka(ApacheKafka::Probes { node_id, host }) => {
-            until_stopped(engine::probes::serve(kraftd_wire::NodeId(node_id), &host)).await
+            until_stopped(agent::probes::serve(kraftd_wire::NodeId(node_id), &host)).await
         }
     };
     outcome.map_or_else(
@@ -209,7 +210,8 @@ async fn until_stopped(work: impl Future<Output = Result<()>>) -> Result<()> {
 
 /// A container's first process gets only the signals that it asks for.
 async fn asked_to_stop() -> Result<()> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     tokio::select! {
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),

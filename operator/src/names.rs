@@ -22,6 +22,18 @@ pub const NEVER_PRUNE: [(&str, &str); 2] = [
     ("argocd.argoproj.io/compare-options", "IgnoreExtraneous"),
 ];
 
+/// The containers of a node's pod.
+pub mod container {
+    /// It runs the node. Beside Apache Kafka it answers the probes, and has the tools.
+    pub const MAIN: &str = "kraftd";
+    /// It formats or inspects the volume, before the others start.
+    pub const VOLUME: &str = "volume";
+    /// It runs a node whose engine is Apache Kafka.
+    pub const KAFKA: &str = "kafka";
+    /// It copies this program to where that container can run it.
+    pub const LENDING: &str = "kraftd-agent";
+}
+
 pub mod label {
     pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
     pub const CLUSTER: &str = "kraftd.io/cluster";
@@ -74,6 +86,14 @@ pub enum Pool {
 impl Pool {
     pub fn of(node: NodeId) -> Self {
         if node.0 < FIRST_CONTROLLER_ID { Self::Broker } else { Self::Controller }
+    }
+
+    /// Where its nodes always answer other nodes, whatever roles they have.
+    pub fn port(self) -> u16 {
+        match self {
+            Self::Broker => REPLICATION_PORT,
+            Self::Controller => CONTROLLER_PORT,
+        }
     }
 
     pub fn name(self) -> &'static str {

@@ -1,4 +1,6 @@
-//! Watches KafkaClusters and reconciles each by itself: observe, plan, apply, report. A reconcile never waits.
+//! Watches KafkaClusters and reconciles each by itself: observe, plan, apply, report.
+//!
+//! A reconcile does not wait for a step to take effect: the next one finds out whether it has.
 
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
@@ -8,6 +10,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::channel::mpsc;
 use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use k8s_openapi::jiff::Timestamp;
 use kraftd_api::{KafkaCluster, KafkaClusterStatus};
 use kraftd_wire::Uuid;
@@ -15,52 +18,30 @@ use kube::api::{ApiResource, DynamicObject, PartialObjectMeta, PostParams};
 use kube::runtime::controller::{self, Action, Controller};
 use kube::runtime::reflector::ObjectRef;
 use kube::runtime::watcher;
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::json;
 use tokio::task::AbortHandle;
 use tracing::{debug, warn};
 
 use crate::apply::Writer;
 use crate::certificates::store::Store;
-use crate::certificates::{Authority, Keeper, Kept, Side};
+use crate::certificates::{Authority, Keeper, Kept, Side, mark_outdated_certificates};
+use crate::context::Context;
+use crate::model::objects;
 use crate::names::{Labels, Names, OPERATOR, label};
+use crate::note::Note;
 use crate::observe::kafka::{self, Caller};
 use crate::observe::kubernetes::Objects;
 use crate::observe::lookout::Lookout;
 use crate::observe::{Observed, Refusal, disks, removals, site, trial};
-use crate::plan::{self, Defaults, Note, Plan};
-use crate::site::{Platform, Site};
+use crate::plan::{self, Defaults, Plan};
+use crate::report::{events, status};
+use crate::site::Site;
 use crate::volume::Order;
-use crate::{apply, engine, events, objects, status};
 
 /// Kafka has no watch, so a cluster is asked this often; and more often while the operator waits for it.
 const IDLE_INTERVAL: Duration = Duration::from_secs(5);
 const BUSY_INTERVAL: Duration = Duration::from_secs(1);
-
-/// What all reconciles share.
-pub struct Context {
-    /// For calls, each of which has a timeout.
-    pub client: Client,
-    /// For watches, which are silent for minutes, and have a timeout of their own.
-    pub watcher: Client,
-    pub default_image: String,
-    /// This replica's name.
-    pub identity: String,
-    pub metrics: Arc<crate::metrics::Metrics>,
-    pub memory: Arc<crate::memory::Memory>,
-    pub platform: Platform,
-    pub strays: crate::observe::strays::Strays,
-}
-
-impl Context {
-    /// The KafkaCluster has been deleted.
-    fn forget(&self, namespace: Option<&str>, name: &str) {
-        let names = Names { cluster: name.to_owned(), namespace: namespace.unwrap_or_default().to_owned() };
-        self.metrics.forget(&names);
-        self.memory.forget(&names);
-        self.strays.forget(&names);
-    }
-}
 
 type Cluster = ObjectRef<PartialObjectMeta<KafkaCluster>>;
 
@@ -72,7 +53,8 @@ struct Lookouts {
 
 impl Lookouts {
     fn post(&self, cluster: Cluster, lookout: Lookout) {
-        let (alarms, alarm) = (self.alarms.clone(), cluster.clone());
+        let alarms = self.alarms.clone();
+        let alarm = cluster.clone();
         let task = tokio::spawn(async move {
             if lookout.sees_a_change(IDLE_INTERVAL).await {
                 alarms.unbounded_send(alarm).ok();
@@ -117,7 +99,9 @@ pub async fn watch(context: Arc<Context>, namespace: Option<&str>) {
 }
 
 async fn reconcile(context: &Context, lookouts: &Lookouts, key: &Cluster) -> kube::Result<Action> {
-    let (client, namespace, name) = (&context.client, key.namespace.as_deref().unwrap_or_default(), &key.name);
+    let client = &context.client;
+    let namespace = key.namespace.as_deref().unwrap_or_default();
+    let name = &key.name;
     let api =
         Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &ApiResource::erase::<KafkaCluster>(&()));
     let Some(object) = api.get_opt(name).await?.filter(|object| object.metadata.deletion_timestamp.is_none()) else {
@@ -142,7 +126,7 @@ async fn reconcile(context: &Context, lookouts: &Lookouts, key: &Cluster) -> kub
         if let Ok(metadata) = &observed.metadata {
             lookouts.post(key.clone(), Lookout::new(caller.clone(), metadata));
         }
-        engine::mark_outdated_certificates(&mut observed.pods, &store, caller).await;
+        mark_outdated_certificates(&mut observed.pods, &store, caller).await;
     }
 
     let defaults = Defaults { image: &context.default_image, cluster_id: &new_cluster_id() };
@@ -154,8 +138,11 @@ async fn reconcile(context: &Context, lookouts: &Lookouts, key: &Cluster) -> kub
     if observed.refusal.is_some() {
         plan = plan::plan(&cluster, &observed, &defaults);
     }
-    let (layout, owner, caller) = (plan.layout.clone(), &apply::owner(&cluster), caller.as_ref().ok());
-    let (layout, observed) = (layout.as_ref(), &observed);
+    let layout = plan.layout.clone();
+    let layout = layout.as_ref();
+    let observed = &observed;
+    let owner = &owner(&cluster);
+    let caller = caller.as_ref().ok();
     let mut kept = Kept::default();
     match (node_ca, layout) {
         (Ok(node_ca), Some(layout)) => {
@@ -164,7 +151,7 @@ async fn reconcile(context: &Context, lookouts: &Lookouts, key: &Cluster) -> kub
         }
         (Ok(_), None) => {}
         (Err(failure), _) => {
-            failure.report(&mut plan);
+            plan.fail(failure);
             kept = Kept::unread(cluster.status.as_ref());
         }
     }
@@ -189,6 +176,11 @@ async fn reconcile(context: &Context, lookouts: &Lookouts, key: &Cluster) -> kub
     report(context, &api, object, &cluster, status).await
 }
 
+/// What makes an object go with its KafkaCluster. One that was read has the name and the UID for that.
+fn owner(cluster: &KafkaCluster) -> OwnerReference {
+    cluster.controller_owner_ref(&()).unwrap_or_default()
+}
+
 /// Dry runs of the pods that the plan is about to make, or to make again.
 async fn try_pods(
     client: &Client,
@@ -199,7 +191,7 @@ async fn try_pods(
 ) -> Option<Refusal> {
     let layout = plan.layout.as_ref()?;
     for node in plan.pods_to_try(observed) {
-        let pod = objects::pod::pod(layout, node, &Order::Inspect, &apply::owner(cluster));
+        let pod = objects::pod::pod(layout, node, &Order::Inspect, &owner(cluster));
         let refusal = trial::try_out(client, &layout.names.namespace, node, &pod, objects.pods.get(&node)).await;
         if refusal.is_some() {
             return refusal;

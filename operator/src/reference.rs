@@ -14,7 +14,8 @@ such as a pod's `affinity`, are not spelled out. [KafkaCluster](kafkacluster.md)
 pub fn page() -> String {
     let mut page = INTRODUCTION.to_owned();
     for definition in kraftd_api::definitions() {
-        let (names, root) = (&definition["spec"]["names"], root(&definition));
+        let names = &definition["spec"]["names"];
+        let root = root(&definition);
         let short = names["shortNames"][0].as_str().map(|name| format!(" Its short name is `{name}`."));
         page +=
             &format!("\n## {}\n\n{}{}\n", text(&names["kind"]), text(&root["description"]), short.unwrap_or_default());

@@ -1,6 +1,15 @@
 //! What the operator must know of Kafka's settings and feature levels.
 
+use kraftd_api::OWNED_SETTINGS;
 use kraftd_config::{Scope, Stance, Update};
+
+/// The one setting that is applied at run time. A cluster's first controller copies it into the metadata, and from then
+/// on Kafka ignores what the properties files say.
+pub const MIN_ISR: &str = "min.insync.replicas";
+
+pub const DEFAULT_FACTOR: &str = "default.replication.factor";
+pub const STATIC_VOTERS: &str = "controller.quorum.voters";
+pub const BOOTSTRAP_SERVERS: &str = "controller.quorum.bootstrap.servers";
 
 pub const METADATA_VERSION: &str = "metadata.version";
 pub const KRAFT_VERSION: &str = "kraft.version";
@@ -46,6 +55,15 @@ pub fn name_of(level: i16) -> String {
 pub fn changes_at_run_time(key: &str) -> bool {
     let counts_threads = key.contains("thread") || key == "num.replica.fetchers";
     Scope::Broker.find(key).is_some_and(|setting| setting.update == Update::ClusterWide) && !counts_threads
+}
+
+/// Whether the operator manages a setting. No setting may weaken or break the ports that the nodes talk on.
+pub fn is_owned(key: &str) -> bool {
+    let prefixes = ["listener.name.controller.", "listener.name.replication.", "ssl.endpoint.identification."];
+    let listeners_own = ["ssl.keystore.", "ssl.truststore.", "ssl.client.auth", "sasl.enabled.mechanisms"];
+    OWNED_SETTINGS.contains(&key)
+        || prefixes.iter().any(|prefix| key.starts_with(prefix))
+        || listeners_own.iter().any(|part| key.contains(part))
 }
 
 /// Whether kraftd knows a setting, and takes no notice of it.

@@ -5,10 +5,8 @@ use std::{env, fs};
 
 use anyhow::{Context, Result};
 
-/// The one directory, beside the volume, that the pod's containers can write to. They share it.
-pub const SCRATCH: &str = "/tmp";
-/// This program, as [`lend`] leaves it. The static build runs on any C library.
-pub const AGENT: &str = "/tmp/kraftd-operator";
+use crate::paths::{AGENT, SCRATCH};
+
 /// Exists once the volume has been checked.
 pub const STARTED: &str = "/tmp/kraftd-started";
 

@@ -17,8 +17,8 @@ use tokio_rustls::TlsConnector;
 
 use super::launch::STARTED;
 use crate::certificates::authority::Certificate;
-use crate::certificates::files;
 use crate::names::{HTTP_PORT, Pool};
+use crate::paths::files;
 
 /// Within the kubelet's own limit.
 const PATIENCE: Duration = Duration::from_secs(4);
@@ -57,7 +57,7 @@ async fn readiness(node: NodeId, host: &str) -> Result<()> {
     let read = |name| fs::read_to_string(Path::new(files::DIRECTORY).join(name));
     let own = Certificate::from_store(&read(files::NODE)?).context("the node's certificate cannot be read")?;
     let connector = TlsConnector::from(own.client_config(&read(files::NODE_CAS)?)?);
-    let port = super::node_port(node);
+    let port = Pool::of(node).port();
     let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.context("the node does not listen yet")?;
     let stream = connector.connect(host.to_owned().try_into()?, stream).await?;
     let mut connection = Connection::over(stream, &Endpoint::new(host, port), &Options::default()).await?;

@@ -1,4 +1,4 @@
-//! The part of the operator that runs in a node's pod: it looks at the volume before the node may.
+//! Looks at the volume before the node may.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
@@ -11,18 +11,9 @@ use anyhow::{Context, Result, bail, ensure};
 use kraftd_config::Properties;
 use tracing::{info, warn};
 
-use super::{Finding, Founding, Ledger, Order, Reach, Seat, Stamp};
-use crate::layout::STATIC_VOTERS;
-
-/// Where a pod has its volume.
-pub const VOLUME: &str = "/var/lib/kraftd";
-/// The node's `log.dirs` within the volume, whose root may hold `lost+found`.
-pub const LOG_DIRECTORY: &str = "log";
-/// Where a pod has the files below. The kubelet keeps them equal to the pod's metadata.
-pub const FILES: &str = "/etc/kraftd";
-pub const PROPERTIES_FILE: &str = "server.properties";
-pub const ORDER_FILE: &str = "order.json";
-pub const NAMESPACE_FILE: &str = "namespace";
+use crate::paths::{FILES, LOG_DIRECTORY, NAMESPACE_FILE, ORDER_FILE, PROPERTIES_FILE, VOLUME};
+use crate::settings::STATIC_VOTERS;
+use crate::volume::{Finding, Founding, Ledger, Order, Reach, Seat, Stamp};
 
 const FOUNDING_FILE: &str = "founding.json";
 const LEDGER_FILE: &str = "ledger.json";
@@ -74,7 +65,7 @@ pub async fn serve(apache_kafka: bool) -> Result<()> {
         report(&finding)?;
         bail!("the quorum lacks metadata that this volume has. The KafkaCluster's status has the way out");
     }
-    let mut node = if apache_kafka { crate::engine::launch::command()? } else { Command::new("kraftd") };
+    let mut node = if apache_kafka { super::launch::command()? } else { Command::new("kraftd") };
     node.args((!apache_kafka).then_some("server")).arg(file(PROPERTIES_FILE));
     for (key, value) in overrides {
         node.args(value.iter().flat_map(|value| ["--override".to_owned(), format!("{key}={value}")]));

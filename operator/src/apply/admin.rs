@@ -5,12 +5,12 @@ use kraftd_client::Connection;
 use kraftd_client::admin::{Edit, Election, ReplicationFactor, Resource, Verdict, verdict_of};
 use kraftd_wire::{ApiError, ErrorCode, NodeId, TopicPartition};
 
-use crate::apply::Failure;
-use crate::layout::Layout;
+use crate::model::layout::Layout;
 use crate::names::{CONTROLLER_PORT, REPLICATION_PORT};
+use crate::note::{Failure, Note};
 use crate::observe::Observed;
 use crate::observe::kafka::Caller;
-use crate::plan::{Edits, Note, Request, Step};
+use crate::plan::{Edits, Request, Step};
 use crate::settings::METADATA_VERSION;
 
 /// Sends one cluster's requests.

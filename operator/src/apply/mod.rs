@@ -1,5 +1,7 @@
 //! Carries out a plan. Every write is conditional on the object being the one that was observed.
 
+mod admin;
+
 use std::fmt::Debug;
 
 use k8s_openapi::NamespaceResourceScope;
@@ -8,7 +10,6 @@ use k8s_openapi::api::networking::v1::{NetworkPolicy, NetworkPolicyIngressRule};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
 use k8s_openapi::jiff::Timestamp;
-use kraftd_api::KafkaCluster;
 use kraftd_config::Properties;
 use kraftd_wire::NodeId;
 use kube::api::{DeleteParams, EvictParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
@@ -17,72 +18,20 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::admin::Admin;
-use crate::layout::{Layout, STATIC_VOTERS};
+use self::admin::Admin;
+use crate::api_server::explain;
+use crate::model::layout::Layout;
+use crate::model::objects::maintained::Maintained;
+use crate::model::objects::{self, annotation_text};
 use crate::names::{Names, annotation};
-use crate::objects::maintained::Maintained;
-use crate::objects::{self, annotation_text};
+use crate::note::{Failure, Note};
 use crate::observe::kafka::Caller;
 use crate::observe::kubernetes::{self, Objects};
 use crate::observe::{Observed, Volume};
 use crate::patch::{self, Annotations};
-use crate::plan::{Action, Note, Plan, Step};
+use crate::plan::{Action, Plan, Step};
+use crate::settings::STATIC_VOTERS;
 use crate::volume::{Record, State};
-
-/// The API server's own words, where it gave any.
-pub fn explain(error: &kube::Error) -> String {
-    match error {
-        kube::Error::Api(status) => status.message.clone(),
-        other => other.to_string(),
-    }
-}
-
-/// Why a write did not happen.
-pub enum Failure {
-    /// The next reconcile will probably do better.
-    Passing(Note),
-    Lasting(Note),
-}
-
-impl Failure {
-    pub fn of(error: &kube::Error, doing: &Note) -> Self {
-        let message = format!("{}: {}", doing.message, explain(error));
-        match error {
-            kube::Error::Api(status) if status.is_already_exists() => Self::Lasting(Note::new(
-                "NameTaken",
-                format!("{message}, and is not this cluster's. Remove it, or give the cluster another name"),
-            )),
-            kube::Error::Api(status) if matches!(status.code, 400 | 403 | 422) => {
-                Self::Lasting(Note::new("Refused", message))
-            }
-            _ => Self::Passing(Note::new(doing.reason, message)),
-        }
-    }
-
-    pub fn note(&self) -> &Note {
-        let (Self::Passing(note) | Self::Lasting(note)) = self;
-        note
-    }
-
-    pub fn report(self, plan: &mut Plan) {
-        match self {
-            Self::Passing(note) => plan.waits.insert(0, note),
-            Self::Lasting(note) => plan.stalls.push(note),
-        }
-    }
-}
-
-/// What makes an object go with its KafkaCluster.
-pub fn owner(cluster: &KafkaCluster) -> OwnerReference {
-    OwnerReference {
-        api_version: KafkaCluster::api_version(&()).into(),
-        kind: KafkaCluster::kind(&()).into(),
-        name: cluster.name_any(),
-        uid: cluster.uid().unwrap_or_default(),
-        controller: Some(true),
-        block_owner_deletion: None,
-    }
-}
 
 /// A kind of object that lives in a namespace.
 trait Object:
@@ -128,7 +77,7 @@ impl Writer<'_> {
                     let policies = objects::policies::policies(layout, &self.objects.pods, &in_force, self.owner);
                     self.keep::<NetworkPolicy>(policies, None, plan).await;
                 }
-                Err(error) => Failure::of(&error, &Note::new("Updating", "Reading a NetworkPolicy")).report(plan),
+                Err(error) => plan.fail(Failure::of(&error, &Note::new("Updating", "Reading a NetworkPolicy"))),
             }
             // Until a volume is formatted, the cluster's id may still change.
             let first = layout.spec.listeners.first().filter(|_| self.observed.volumes.values().any(Volume::is_formed));
@@ -143,7 +92,7 @@ impl Writer<'_> {
             }
             match self.take(&step).await {
                 Ok(()) => plan.steps.push(step),
-                Err(failure) => failure.report(plan),
+                Err(failure) => plan.fail(failure),
             }
         }
     }
@@ -188,7 +137,7 @@ impl Writer<'_> {
     ) -> bool {
         let outcome = self.try_to_keep(wanted, fallback, plan).await;
         let doing = Note::new("Updating", format!("Writing a {}", K::kind(&())));
-        outcome.map_err(|error| Failure::of(&error, &doing).report(plan)).is_ok()
+        outcome.map_err(|error| plan.fail(Failure::of(&error, &doing))).is_ok()
     }
 
     async fn try_to_keep<K: Object + Maintained>(

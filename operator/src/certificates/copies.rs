@@ -11,9 +11,9 @@ use super::authority::{Certificate, Purpose, Subject};
 use super::seal::{CHECKSUM, CLUSTER_IDS, ClusterIds, sealed};
 use super::store::{self, Slot, Store};
 use super::succession::{Handover, Succession};
-use crate::apply::Failure;
 use crate::memory::Entries;
 use crate::names::{Names, OPERATOR};
+use crate::note::Failure;
 
 /// The entry that holds the namespace and the name of the cluster that the CA is for.
 const PLACE: &str = "cluster";

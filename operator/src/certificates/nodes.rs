@@ -8,11 +8,11 @@ use kraftd_api::{Engine, Listener, ListenerType};
 use kraftd_wire::NodeId;
 
 use super::authority::{Certificate, Purpose, Subject};
-use super::files;
 use super::succession::Succession;
-use crate::layout::Layout;
 use crate::memory::Entries;
+use crate::model::layout::Layout;
 use crate::observe::Observed;
+use crate::paths::files;
 
 /// A certificate keeps no more addresses of former machines than this.
 const FORMER_ADDRESSES: usize = 256;

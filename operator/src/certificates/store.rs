@@ -13,12 +13,11 @@ use kube::{Api, Client, Resource, ResourceExt};
 use super::authority::Certificate;
 use super::fate;
 use super::seal::FOUNDING;
-use crate::apply::Failure;
-use crate::layout::Layout;
 use crate::memory::{Entries, Memory, Remembered};
+use crate::model::layout::Layout;
 use crate::names::{Names, OPERATOR, label};
+use crate::note::{Failure, Note};
 use crate::observe::Observed;
-use crate::plan::Note;
 
 /// On a user's Secrets: the name of the KafkaUser.
 pub const USER: &str = "kraftd.io/user";

@@ -7,15 +7,17 @@ use kraftd_api::KafkaClusterStatus;
 use kraftd_wire::NodeId;
 use serde_json::json;
 
+use super::Kept;
 use super::authority::Certificate;
 use super::copies::Provenance;
 use super::fate::{self, Evidence, Fate};
+use super::handover::users_can_follow;
 use super::nodes::Issuer;
 use super::seal::FOUNDING;
 use super::succession::Succession;
-use super::{Kept, files, users_can_follow};
 use crate::memory::Entries;
 use crate::observe::{Exposure, Observed};
+use crate::paths::files;
 use crate::plan::tests::world::World;
 
 fn evidence(observed: &Observed) -> Evidence<'_> {

@@ -2,24 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kraftd_api::{Fate, KafkaClusterSpec, NodeOverride, OWNED_SETTINGS, PodTemplate, Retention};
+use kraftd_api::{Engine, Fate, KafkaClusterSpec, NodeOverride, PodTemplate, Retention};
 use kraftd_config::{NodeConfig, Properties};
 use kraftd_wire::NodeId;
 
 use crate::names::{CONTROLLER_PORT, FIRST_CONTROLLER_ID, Names, Pool};
 use crate::observe::Volume;
-use crate::settings::{self, changes_at_run_time};
+use crate::paths::{LOG_DIRECTORY, VOLUME};
+use crate::settings::{self, BOOTSTRAP_SERVERS, DEFAULT_FACTOR, MIN_ISR, STATIC_VOTERS, changes_at_run_time, is_owned};
 use crate::site::Site;
-use crate::volume::agent::{LOG_DIRECTORY, VOLUME};
 use crate::volume::{Founding, Home, Ledger};
-
-/// The one setting that is applied at run time. A cluster's first controller copies it into the metadata, and from then
-/// on Kafka ignores what the properties files say.
-pub const MIN_ISR: &str = "min.insync.replicas";
-
-pub const DEFAULT_FACTOR: &str = "default.replication.factor";
-pub const STATIC_VOTERS: &str = "controller.quorum.voters";
-pub const BOOTSTRAP_SERVERS: &str = "controller.quorum.bootstrap.servers";
 
 /// The cluster that is wanted.
 #[derive(Clone, Debug)]
@@ -42,16 +34,10 @@ pub struct Layout {
     pub closed: bool,
 }
 
-const SECRET_ENDINGS: [&str; 4] = [".password", ".secret", "sasl.jaas.config", "ssl.keystore.key"];
+/// The image of new clusters that name none.
+const APACHE_KAFKA_IMAGE: &str = "apache/kafka:4.4.0";
 
-/// Whether the operator manages a setting. No setting may weaken or break the ports that the nodes talk on.
-pub fn is_owned(key: &str) -> bool {
-    let prefixes = ["listener.name.controller.", "listener.name.replication.", "ssl.endpoint.identification."];
-    let listeners_own = ["ssl.keystore.", "ssl.truststore.", "ssl.client.auth", "sasl.enabled.mechanisms"];
-    OWNED_SETTINGS.contains(&key)
-        || prefixes.iter().any(|prefix| key.starts_with(prefix))
-        || listeners_own.iter().any(|part| key.contains(part))
-}
+const SECRET_ENDINGS: [&str; 4] = [".password", ".secret", "sasl.jaas.config", "ssl.keystore.key"];
 
 impl Founding {
     /// Resolves the defaults that depend on the cluster's first size or on the operator's version.
@@ -64,7 +50,7 @@ impl Founding {
             replication_factor: spec.replicas.min(3),
             min_isr: if replicated { 2 } else { 1 },
             default_image: default_image.to_owned(),
-            default_apache_kafka_image: crate::engine::DEFAULT_IMAGE.to_owned(),
+            default_apache_kafka_image: APACHE_KAFKA_IMAGE.to_owned(),
             metadata_version: spec.metadata_version.clone(),
             home: Some(home),
         }
@@ -92,6 +78,14 @@ impl Founding {
 impl Layout {
     pub fn image(&self) -> &str {
         self.spec.images.kraftd.as_deref().unwrap_or(&self.founding.default_image)
+    }
+
+    pub fn engine(&self, node: NodeId) -> Engine {
+        self.spec.nodes.iter().find(|it| it.id == node.0).and_then(|it| it.engine).unwrap_or(self.spec.engine)
+    }
+
+    pub fn apache_kafka_image(&self) -> &str {
+        self.spec.images.apache_kafka.as_deref().unwrap_or(&self.founding.default_apache_kafka_image)
     }
 
     /// Whether the node has the controller role: it votes, is about to, or has only just ceased to.

@@ -6,10 +6,10 @@ use kraftd_api::{Listener, ListenerType, Login, UserCredential};
 use kraftd_config::Properties;
 use kraftd_wire::{Endpoint, NodeId};
 
-use crate::certificates::files;
-use crate::layout::Layout;
+use crate::model::layout::Layout;
 use crate::names::{CONTROLLER_PORT, Pool, REPLICATION_PORT, first_few};
 use crate::observe::Observed;
+use crate::paths::files;
 
 /// Who a node or the operator is on the ports 9090 and 9091. No KafkaUser's name has a colon, and every
 /// certificate's name has an equals sign, so no client can be taken for it.
@@ -109,11 +109,13 @@ impl Layout {
 
     /// The names in a broker's certificate for one listener.
     pub fn certificate_names(&self, node: NodeId, listener: &Listener, observed: &Observed) -> BTreeSet<String> {
-        let (names, service) = (&self.names, self.names.bootstrap_service());
+        let names = &self.names;
+        let service = self.names.bootstrap_service();
         let addresses = self.bootstrap(listener, observed).into_iter().chain(self.address(node, listener, observed));
         let mut hosts: BTreeSet<_> = addresses.map(|address| address.host).collect();
         if listener.kind == ListenerType::Internal {
-            let (short, long) = (format!("{service}.{}", names.namespace), names.bootstrap_host() + ".cluster.local");
+            let short = format!("{service}.{}", names.namespace);
+            let long = names.bootstrap_host() + ".cluster.local";
             hosts.extend([service, short, long]);
         }
         hosts.extend(listener.tls.iter().flat_map(|tls| tls.extra_names.clone()));

@@ -5,7 +5,7 @@
 use kraftd_api::{Listener, ListenerType};
 use kraftd_wire::NodeId;
 
-use crate::layout::Layout;
+use crate::model::layout::Layout;
 use crate::observe::Observed;
 use crate::volume::Ledger;
 

@@ -18,9 +18,8 @@ use tokio::io::AsyncWriteExt;
 use tokio_rustls::TlsConnector;
 
 use super::{Metadata, Partition, Phase, Pod, Progress, Quorum, Sounding};
-use crate::layout::MIN_ISR;
 use crate::names::{CONTROLLER_PORT, Names, OPERATOR, Pool, REPLICATION_PORT};
-use crate::settings::{METADATA_VERSION, THROTTLED_REPLICAS};
+use crate::settings::{METADATA_VERSION, MIN_ISR, THROTTLED_REPLICAS};
 
 /// A node counts as caught up for this long after it last was: a few of the quorum's fetch timeouts.
 const CAUGHT_UP_MS: i64 = 5_000;

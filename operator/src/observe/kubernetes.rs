@@ -12,9 +12,9 @@ use kube::{Api, Client, Resource, ResourceExt};
 
 pub use super::pod::properties;
 use super::pod::{digest_pod, flagged, parsed};
-use super::quantity::bytes;
 use super::{Exposure, PATIENCE, Pod, Volume};
 use crate::names::{NEVER_PRUNE, Names, Pool, annotation, label};
+use crate::quantity::bytes;
 
 /// A kubelet that can grow a mounted file system does so at its next round, which is at most this far away.
 const ONLINE_GROWTH_TIME: SignedDuration = SignedDuration::from_secs(100);
@@ -116,7 +116,7 @@ fn awaits_restart(claim: &PersistentVolumeClaim, pod: &core::Pod, now: Timestamp
 async fn rack_of(client: &Client, host: &str, key: &str) -> Result<String, String> {
     match Api::<core::Node>::all(client.clone()).get_metadata(host).await {
         Ok(node) => node.labels().get(key).cloned().ok_or(format!("the Kubernetes node {host} has no label {key}")),
-        Err(error) => Err(format!("cannot read the Kubernetes node {host}: {}", crate::apply::explain(&error))),
+        Err(error) => Err(format!("cannot read the Kubernetes node {host}: {}", crate::api_server::explain(&error))),
     }
 }
 

@@ -5,7 +5,6 @@ pub mod kafka;
 pub mod kubernetes;
 pub mod lookout;
 mod pod;
-pub mod quantity;
 pub mod removals;
 pub mod site;
 pub mod strays;

@@ -9,11 +9,9 @@ use kube::ResourceExt;
 use serde::de::DeserializeOwned;
 
 use super::{CATCH_UP_TIME, PATIENCE, Phase, Pod};
-use crate::engine::pod::{KAFKA_CONTAINER, LENDING_CONTAINER};
-use crate::layout::BOOTSTRAP_SERVERS;
-use crate::names::{annotation, label};
-use crate::objects::pod::{MAIN_CONTAINER, VOLUME_CONTAINER};
+use crate::names::{annotation, container, label};
 use crate::revision::Revision;
+use crate::settings::BOOTSTRAP_SERVERS;
 use crate::volume::{Finding, Order, Reach};
 
 /// How long after its grace period a terminating pod counts as stuck.
@@ -45,7 +43,7 @@ pub fn digest_pod(pod: &core::Pod, now: Timestamp) -> Pod {
     let created = pod.creation_timestamp();
     let is_older = |since: Option<&Time>, limit| since.is_some_and(|since| now.duration_since(since.0) > limit);
     let properties = properties(pod);
-    let reported_at = container(pod, VOLUME_CONTAINER).and_then(last_end).and_then(|end| end.finished_at.as_ref());
+    let reported_at = container(pod, container::VOLUME).and_then(last_end).and_then(|end| end.finished_at.as_ref());
     Pod {
         reach: reach(pod, &phase),
         is_new: !is_older(reported_at, STARTING_TIME),
@@ -61,7 +59,7 @@ pub fn digest_pod(pod: &core::Pod, now: Timestamp) -> Pod {
         phase,
         order,
         revision: parsed::<Revision>(pod, annotation::REVISION).unwrap_or_default().with_settings(&properties),
-        engine: if node_container(pod) == KAFKA_CONTAINER { Engine::ApacheKafka } else { Engine::Kraftd },
+        engine: if node_container(pod) == container::KAFKA { Engine::ApacheKafka } else { Engine::Kraftd },
         version: version(pod),
         certificates_outdated: false,
         host: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
@@ -79,8 +77,8 @@ pub fn digest_pod(pod: &core::Pod, now: Timestamp) -> Pod {
 /// The name of the container that runs the node.
 fn node_container(pod: &core::Pod) -> &'static str {
     let lends =
-        pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten()).any(|it| it.name == LENDING_CONTAINER);
-    if lends { KAFKA_CONTAINER } else { MAIN_CONTAINER }
+        pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten()).any(|it| it.name == container::LENDING);
+    if lends { container::KAFKA } else { container::MAIN }
 }
 
 fn version(pod: &core::Pod) -> Option<String> {
@@ -120,7 +118,7 @@ fn finding(pod: &core::Pod, order: Option<&Order>, phase: &Phase) -> Option<Find
             return Some(Finding::Formatted { stamp: stamp.clone(), founding, ledger: ledger.clone(), reach: None });
         }
         Order::Serve { .. } => node_container(pod),
-        Order::Inspect | Order::Format { .. } => VOLUME_CONTAINER,
+        Order::Inspect | Order::Format { .. } => container::VOLUME,
     };
     serde_json::from_str(last_end(container(pod, reporter)?)?.message.as_ref()?).ok()
 }
@@ -139,7 +137,7 @@ fn reach(pod: &core::Pod, phase: &Phase) -> Option<Reach> {
     let unready_since = condition(pod, "Ready").and_then(|ready| ready.last_transition_time.as_ref());
     let has_served = node.restart_count > 0 || unready_since > started.or(unready_since) || is_ready(pod);
     let is_current = !has_served && *phase == Phase::Running;
-    reported(node).or_else(|| reported(container(pod, VOLUME_CONTAINER).filter(|_| is_current)?))
+    reported(node).or_else(|| reported(container(pod, container::VOLUME).filter(|_| is_current)?))
 }
 
 fn is_ready(pod: &core::Pod) -> bool {
@@ -154,7 +152,7 @@ fn is_machine_down(pod: &core::Pod) -> bool {
 }
 
 fn out_of_memory(pod: &core::Pod, now: Timestamp) -> Option<i32> {
-    [VOLUME_CONTAINER, node_container(pod)].into_iter().filter_map(|name| container(pod, name)).find_map(|container| {
+    [container::VOLUME, node_container(pod)].into_iter().filter_map(|name| container(pod, name)).find_map(|container| {
         let end = container.state.iter().chain(&container.last_state).find_map(|state| state.terminated.as_ref())?;
         let is_recent = end.finished_at.as_ref().is_some_and(|at| now.duration_since(at.0) < REMEMBERED);
         // A runtime can miss the kernel's notice, and then shows only the signal.
@@ -182,8 +180,9 @@ fn phase(pod: &core::Pod, now: Timestamp) -> Phase {
     if container(pod, node_container(pod)).is_some_and(is_running) {
         return if is_ready(pod) { Phase::Ready } else { Phase::Running };
     }
-    let mut containers =
-        [VOLUME_CONTAINER, LENDING_CONTAINER, node_container(pod)].into_iter().filter_map(|name| container(pod, name));
+    let mut containers = [container::VOLUME, container::LENDING, node_container(pod)]
+        .into_iter()
+        .filter_map(|name| container(pod, name));
     containers.find_map(failure).map_or(Phase::Starting, Phase::Failing)
 }
 
@@ -238,8 +237,8 @@ mod tests {
             let reported = json!({"terminated": {"exitCode": 0, "message": finding.to_string()}});
             let status = json!({
                 "conditions": [{"type": "Ready", "status": ready, "lastTransitionTime": since}],
-                "initContainerStatuses": [container(VOLUME_CONTAINER, reported)],
-                "containerStatuses": [container(MAIN_CONTAINER, json!({"running": {"startedAt": "1970-01-01T00:00:05Z"}}))],
+                "initContainerStatuses": [container(container::VOLUME, reported)],
+                "containerStatuses": [container(container::MAIN, json!({"running": {"startedAt": "1970-01-01T00:00:05Z"}}))],
             });
             digested(status, 9000)
         };
@@ -252,14 +251,14 @@ mod tests {
     fn a_kill_for_memory_is_told_of_for_a_while_although_the_process_runs_again() {
         let killed = json!({"exitCode": 137, "reason": "OOMKilled", "finishedAt": "1970-01-01T01:00:00Z"});
         let status = json!({"containerStatuses": [{
-            "name": MAIN_CONTAINER, "image": "", "imageID": "", "ready": true, "restartCount": 2,
+            "name": container::MAIN, "image": "", "imageID": "", "ready": true, "restartCount": 2,
             "state": {"running": {}}, "lastState": {"terminated": killed},
         }]});
         assert_eq!([3700, 9000].map(|second| digested(status.clone(), second).out_of_memory), [Some(2), None]);
     }
 
     fn phase_with(main: Value) -> Phase {
-        let mut status = json!({"name": MAIN_CONTAINER, "image": "kraftd:9", "imageID": "", "ready": false});
+        let mut status = json!({"name": container::MAIN, "image": "kraftd:9", "imageID": "", "ready": false});
         status.as_object_mut().unwrap().extend(main.as_object().unwrap().clone());
         let pod = serde_json::from_value(json!({"status": {"containerStatuses": [status]}})).unwrap();
         phase(&pod, Timestamp::UNIX_EPOCH)

@@ -7,7 +7,7 @@ use kraftd_wire::NodeId;
 use kube::{Api, Client};
 
 use super::{Phase, Pod};
-use crate::apply::explain;
+use crate::api_server::explain;
 use crate::names::{Names, Pool};
 
 /// The entry with the users' names in Kafka, one a line.

@@ -9,7 +9,7 @@ use kube::api::PostParams;
 use kube::{Api, Client};
 
 use super::Refusal;
-use super::quantity::amount;
+use crate::quantity::amount;
 
 /// A quota goes on counting a pod for a moment after it has gone.
 const QUOTA_TRIES: usize = 6;

@@ -4,7 +4,7 @@ use kraftd_api::Listener;
 use kraftd_wire::NodeId;
 
 use super::Plan;
-use crate::layout::Layout;
+use crate::model::layout::Layout;
 use crate::names::{Pool, annotation};
 use crate::observe::{Metadata, Observed, PATIENCE, Phase, Pod};
 

@@ -2,7 +2,7 @@
 //! of each can be drained although neither can run anywhere else.
 
 use super::{Action, Plan, safety};
-use crate::layout::Layout;
+use crate::model::layout::Layout;
 use crate::names::Pool;
 use crate::observe::Observed;
 

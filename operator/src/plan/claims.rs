@@ -4,10 +4,10 @@ use kraftd_api::Fate;
 use kraftd_wire::NodeId;
 
 use super::{Action, Plan};
-use crate::layout::Layout;
+use crate::model::layout::Layout;
 use crate::names::{Pool, first_few};
-use crate::observe::quantity::bytes;
 use crate::observe::{Observed, Volume};
+use crate::quantity::bytes;
 
 pub fn fit(layout: &Layout, observed: &Observed, plan: &mut Plan) {
     let is_own = |volume: &&Volume| {

@@ -4,7 +4,7 @@ use kraftd_wire::NodeId;
 
 use super::safety::{self, Blocker, is_live, majority};
 use super::{Action, Plan};
-use crate::layout::Layout;
+use crate::model::layout::Layout;
 use crate::names::{Pool, annotation, first_few};
 use crate::observe::{Observed, Partition, Phase, Pod, Volume};
 
@@ -16,7 +16,8 @@ pub fn replace(layout: &Layout, observed: &Observed, plan: &mut Plan) {
     let mut asked: Vec<_> = asked.filter_map(|(&node, pod)| Some((node, pod, observed.volumes.get(&node)?))).collect();
     asked.sort_by_key(|(_, pod, volume)| (!volume.terminating, pod.phase == Phase::Ready));
     for (node, pod, volume) in asked {
-        let (name, claim) = (layout.names.pod(node), layout.names.claim(node));
+        let name = layout.names.pod(node);
+        let claim = layout.names.claim(node);
         let stopping = matches!(pod.phase, Phase::Terminating { .. });
         if plan.touches(node) || volume.foreign_owner.is_some() || stopping && volume.terminating {
             continue;

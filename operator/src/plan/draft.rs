@@ -1,9 +1,9 @@
-//! Finds the newest ledger, and keeps it on every claim.
+//! Finds the newest ledger, drafts the next while a plan is made, and keeps it on every claim.
 
 use kraftd_wire::NodeId;
 
 use super::{Action, Plan, REBALANCING};
-use crate::layout::Layout;
+use crate::model::layout::Layout;
 use crate::observe::{Observed, Volume};
 use crate::volume::{Finding, Founding, Home, Ledger, State};
 
@@ -26,8 +26,8 @@ pub fn newest(founding: &Founding, here: &Home, observed: &Observed) -> Ledger {
         .unwrap_or_else(|| Ledger::first(founding))
 }
 
-/// The ledger, while one plan is made.
-pub struct Book {
+/// The next ledger, while one plan is made.
+pub struct Draft {
     /// Whether every claim holds the layout's ledger, so that it may be acted on, and followed by another.
     pub is_agreed: bool,
     /// What the ledger should say.
@@ -44,7 +44,7 @@ fn keepers<'a>(layout: &'a Layout, observed: &'a Observed) -> impl Iterator<Item
     layout.nodes.iter().filter_map(move |&node| Some((node, observed.volumes.get(&node).filter(|it| keeps(it))?)))
 }
 
-impl Book {
+impl Draft {
     pub fn open(layout: &Layout, observed: &Observed) -> Self {
         let is_agreed = keepers(layout, observed).all(|(_, volume)| volume.ledger.as_ref() == Some(&layout.ledger));
         Self { is_agreed, next: layout.ledger.clone() }

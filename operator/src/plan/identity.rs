@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kraftd_api::{Bootstrap, KafkaCluster, KafkaClusterSpec};
 
-use super::{Action, Defaults, Note, Plan, ledger, members, opening, settings};
-use crate::last_good;
-use crate::layout::Layout;
+use super::{Action, Defaults, Plan, draft, members, opening, settings};
+use crate::model::last_good;
+use crate::model::layout::Layout;
 use crate::names::{Names, Pool, first_few};
+use crate::note::Note;
 use crate::observe::Observed;
 use crate::volume::{Finding, Founding, State};
 
@@ -32,7 +33,7 @@ pub fn resolve(
     let mut layout = Layout {
         spec: buildable_spec(cluster, observed, plan),
         config: founding.config(&cluster.spec),
-        ledger: ledger::newest(&founding, &names.home(), observed),
+        ledger: draft::newest(&founding, &names.home(), observed),
         nodes: BTreeSet::new(),
         wanted_brokers: BTreeSet::new(),
         wanted_voters: BTreeSet::new(),

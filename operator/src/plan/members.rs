@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use kraftd_wire::NodeId;
 
 use super::{Action, Plan};
-use crate::layout::{DEFAULT_FACTOR, Layout};
+use crate::model::layout::Layout;
 use crate::names::{FIRST_CONTROLLER_ID, Pool, first_few};
 use crate::observe::{Observed, Volume};
+use crate::settings::DEFAULT_FACTOR;
 use crate::volume::{Order, State};
 
 type Nodes = BTreeSet<NodeId>;
@@ -69,7 +70,8 @@ fn rack(node: NodeId, observed: &Observed) -> Option<&str> {
 /// that have joined, then the racks that have fewest, and then the lowest ids.
 fn pick(layout: &Layout, observed: &Observed, mut candidates: Nodes, first: i32, count: usize) -> Nodes {
     let ledger = &layout.ledger;
-    let (mut picked, mut in_rack) = (Nodes::new(), BTreeMap::<&str, usize>::new());
+    let mut picked = Nodes::new();
+    let mut in_rack = BTreeMap::<&str, usize>::new();
     if candidates.len() <= count {
         picked.append(&mut candidates);
     }

@@ -6,8 +6,8 @@ mod ailments;
 mod budgets;
 mod claims;
 mod disks;
+mod draft;
 mod identity;
-mod ledger;
 mod members;
 mod moves;
 mod nodes;
@@ -32,13 +32,14 @@ pub use budgets::Budget;
 pub use moves::REBALANCING;
 pub use roll::ROLLING;
 
+use self::draft::Draft;
 use self::identity::Stage;
-use self::ledger::Book;
 use self::recovery::Origin;
 use self::safety::Blocker;
 use self::survey::Survey;
-use crate::layout::Layout;
+use crate::model::layout::Layout;
 use crate::names::Pool;
+use crate::note::{Failure, Note};
 use crate::observe::Observed;
 use crate::volume::{Ledger, Order, State};
 
@@ -66,19 +67,6 @@ pub struct Plan {
     pub warnings: Vec<String>,
     /// What turned out otherwise than planned, and no later look can tell. Each becomes a warning Event.
     pub mishaps: Vec<Note>,
-}
-
-/// A reason, as conditions and Events give one.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Note {
-    pub reason: &'static str,
-    pub message: String,
-}
-
-impl Note {
-    pub fn new(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into() }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -177,6 +165,14 @@ impl Plan {
         nodes
     }
 
+    /// Takes note of a write that did not happen.
+    pub fn fail(&mut self, failure: Failure) {
+        match failure {
+            Failure::Passing(note) => self.waits.insert(0, note),
+            Failure::Lasting(note) => self.stalls.push(note),
+        }
+    }
+
     fn step(&mut self, node: NodeId, action: Action, reason: &'static str, message: String) {
         self.steps.push(Step { node, action, why: Note::new(reason, message) });
     }
@@ -240,24 +236,24 @@ fn operate(cluster: &KafkaCluster, layout: &Layout, stage: Stage, observed: &Obs
         roll::roll(layout, observed, &settled, plan);
         return true;
     }
-    let book = &mut Book::open(layout, observed);
-    let may_serve = recovery::recover(survey, Origin::of(cluster, layout, observed), layout, observed, book, plan);
+    let draft = &mut Draft::open(layout, observed);
+    let may_serve = recovery::recover(survey, Origin::of(cluster, layout, observed), layout, observed, draft, plan);
     disks::replace(layout, observed, plan);
-    retirement::finish(layout, observed, book, plan);
+    retirement::finish(layout, observed, draft, plan);
     opening::replace_pods(layout, observed, plan);
     nodes::tend(layout, stage, survey, may_serve, observed, plan);
-    let changes_voters = may_serve && quorum::reshape(layout, observed, book, plan);
+    let changes_voters = may_serve && quorum::reshape(layout, observed, draft, plan);
     let deleted = plan.steps.iter().find(|step| step.action == Action::DeleteVolume);
     let busy = changes_voters.then_some(Blocker::QuorumChanging).or(deleted.map(|it| Blocker::VolumeDeleted(it.node)));
     let settled = settled.and(busy.clone().map_or(Ok(()), Err));
     let rolling = roll::roll(layout, observed, &settled, plan);
-    let throttles = moves::steer(layout, observed, book, plan);
-    retirement::begin(layout, observed, book, plan);
-    settings::configure(layout, observed, throttles, book, plan);
+    let throttles = moves::steer(layout, observed, draft, plan);
+    retirement::begin(layout, observed, draft, plan);
+    settings::configure(layout, observed, throttles, draft, plan);
     settings::upgrade(layout, observed, settled.is_ok() && !rolling, plan);
     quorum::repoint(layout, observed, plan);
-    layout.remember_node_ports(observed, &mut book.next);
-    book.close(layout, observed, plan);
+    layout.remember_node_ports(observed, &mut draft.next);
+    draft.close(layout, observed, plan);
     busy.is_none()
 }
 

@@ -6,13 +6,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use kraftd_placement::{Candidate, Weighed};
 use kraftd_wire::{NodeId, TopicPartition};
 
-use super::ledger::Book;
+use super::draft::Draft;
 use super::throttles::{self, Copying};
-use super::{Note, Plan, Request};
-use crate::layout::Layout;
+use super::{Plan, Request};
+use crate::model::layout::Layout;
 use crate::names::first_few;
-use crate::observe::quantity::bytes;
+use crate::note::Note;
 use crate::observe::{Metadata, Observed, Partition};
+use crate::quantity::bytes;
 use crate::settings::{CORDONS_SINCE, THROTTLED_RATES};
 
 pub const REBALANCING: &str = "Rebalancing";
@@ -33,7 +34,7 @@ enum Halt {
 }
 
 /// Gives the rate to throttle at, while anything is to move.
-pub fn steer(layout: &Layout, observed: &Observed, book: &mut Book, plan: &mut Plan) -> Option<u64> {
+pub fn steer(layout: &Layout, observed: &Observed, draft: &mut Draft, plan: &mut Plan) -> Option<u64> {
     let ledger = &layout.ledger;
     let Ok(metadata) = &observed.metadata else {
         let unknown = Note::new(REBALANCING, "Waiting until the cluster can be asked");
@@ -41,12 +42,12 @@ pub fn steer(layout: &Layout, observed: &Observed, book: &mut Book, plan: &mut P
         return None;
     };
     let leaving: BTreeSet<_> = layout.brokers().filter(|&broker| layout.is_leaving(broker)).collect();
-    note(layout, observed, metadata, &leaving, book);
+    note(layout, observed, metadata, &leaving, draft);
     let mover = Mover { layout, observed, metadata, leaving };
-    if book.is_agreed {
-        mover.cordon(book, plan);
+    if draft.is_agreed {
+        mover.cordon(draft, plan);
     }
-    let spreads = layout.spec.rebalance.is_enabled() && book.next.uneven;
+    let spreads = layout.spec.rebalance.is_enabled() && draft.next.uneven;
     let stranded: Vec<_> =
         metadata.partitions.iter().filter(|it| mover.leaving.iter().any(|&id| it.is_on(id))).collect();
     if !spreads && stranded.is_empty() && metadata.resizes.is_empty() && !throttles::are_set(metadata) {
@@ -85,14 +86,15 @@ pub fn steer(layout: &Layout, observed: &Observed, book: &mut Book, plan: &mut P
         plan.ask(metadata.source, Request::Move { throttles, moves }, reason, why);
     }
     if finished && spreads {
-        mover.conclude(book, plan);
+        mover.conclude(draft, plan);
     }
     keeps_rate.then_some(rate)
 }
 
 /// Brings the ledger up to the brokers that have joined and those that are to leave.
-fn note(layout: &Layout, observed: &Observed, metadata: &Metadata, leaving: &BTreeSet<NodeId>, book: &mut Book) {
-    let (ledger, next) = (&layout.ledger, &mut book.next);
+fn note(layout: &Layout, observed: &Observed, metadata: &Metadata, leaving: &BTreeSet<NodeId>, draft: &mut Draft) {
+    let ledger = &layout.ledger;
+    let next = &mut draft.next;
     let has_joined = |broker: &NodeId| metadata.unfenced.contains(broker) && observed.directory_id(*broker).is_some();
     next.brokers.extend(layout.brokers().filter(has_joined));
     next.draining.extend(leaving.difference(&ledger.retiring));
@@ -142,14 +144,15 @@ struct Mover<'a> {
 
 impl<'a> Mover<'a> {
     /// Keeps new partitions off the leaving brokers, and opens those again that are to stay after all.
-    fn cordon(&self, book: &mut Book, plan: &mut Plan) {
+    fn cordon(&self, draft: &mut Draft, plan: &mut Plan) {
         let ledger = &self.layout.ledger;
         for &broker in ledger.draining.difference(&ledger.retiring) {
-            let (leaves, name) = (self.leaving.contains(&broker), self.layout.names.pod(broker));
+            let leaves = self.leaving.contains(&broker);
+            let name = self.layout.names.pod(broker);
             match self.metadata.disks.get(&broker).map(|disk| disk.cordoned) {
                 Some(false) if !leaves => {
-                    book.next.draining.remove(&broker);
-                    book.next.uneven = true;
+                    draft.next.draining.remove(&broker);
+                    draft.next.uneven = true;
                 }
                 Some(false) if self.metadata.version >= CORDONS_SINCE => {
                     plan.ask(broker, Request::Cordon(true), DRAINING, format!("Cordoning {name}, which is to leave"));
@@ -184,7 +187,8 @@ impl<'a> Mover<'a> {
 
     /// All moves that have yet to start, if now is the time for any.
     fn plan(&self, spreads: bool) -> Result<Moves<'a>, Halt> {
-        let (Self { layout, metadata, .. }, mut brokers) = (self, Vec::new());
+        let Self { layout, metadata, .. } = self;
+        let mut brokers = Vec::new();
         for &id in &layout.wanted_brokers {
             let name = layout.names.pod(id);
             let serves =
@@ -293,10 +297,10 @@ impl<'a> Mover<'a> {
     }
 
     /// The replicas are where they should be. The spreading ends once the right ones lead.
-    fn conclude(&self, book: &mut Book, plan: &mut Plan) {
+    fn conclude(&self, draft: &mut Draft, plan: &mut Plan) {
         let displaced = displaced_leaders(self.observed);
         let Some(&(broker, _)) = displaced.first() else {
-            book.next.uneven = false;
+            draft.next.uneven = false;
             return;
         };
         if !plan.steps.iter().any(|step| matches!(step.action, super::Action::Ask(Request::ElectPreferred(_)))) {

@@ -7,10 +7,10 @@ use super::identity::Stage;
 use super::safety::{self, Hold};
 use super::survey::Survey;
 use super::{Action, Plan};
-use crate::layout::Layout;
+use crate::model::layout::Layout;
 use crate::names::first_few;
-use crate::observe::quantity::bytes;
 use crate::observe::{Observed, Phase, Pod, Volume};
+use crate::quantity::bytes;
 use crate::volume::{Finding, Order, Stamp, State};
 
 pub const POD_ENDED: &str = "PodEnded";
@@ -150,7 +150,8 @@ impl Node<'_> {
             None => Some(Order::Inspect),
             Some(State::Granted) => Some(Order::Format { founding }),
             Some(State::Formed { directory_id }) => {
-                let (cluster_id, directory_id) = (founding.cluster_id.clone(), directory_id.clone());
+                let cluster_id = founding.cluster_id.clone();
+                let directory_id = directory_id.clone();
                 Some(Order::Serve {
                     stamp: Stamp { cluster_id, node_id: self.id.0, directory_id },
                     rack: None,
@@ -182,7 +183,8 @@ impl Node<'_> {
 
     /// The claim goes with its pod. One mistyped `kubectl delete` must not make the operator finish the job.
     fn await_deletion(&mut self) {
-        let (claim, name) = (&self.claim, &self.name);
+        let claim = &self.claim;
+        let name = &self.name;
         match self.pod {
             Some(pod @ Pod { phase: Phase::Terminating { .. }, .. }) => self.report_phase(pod),
             // What holds that back has been said.

@@ -6,9 +6,10 @@
 
 use kraftd_api::KafkaClusterSpec;
 
-use super::{Action, Note, Plan};
-use crate::layout::Layout;
+use super::{Action, Plan};
+use crate::model::layout::Layout;
 use crate::names::{Pool, first_few};
+use crate::note::Note;
 use crate::observe::{Observed, Phase};
 
 pub const REMOVING_USERS: &str = "RemovingUsers";

@@ -5,10 +5,10 @@
 
 use kraftd_wire::NodeId;
 
-use super::ledger::Book;
+use super::draft::Draft;
 use super::safety::{is_live, majority};
 use super::{Action, Plan, Request};
-use crate::layout::Layout;
+use crate::model::layout::Layout;
 use crate::names::{Pool, first_few};
 use crate::observe::{Observed, Phase, Progress, Quorum};
 use crate::settings::{KRAFT_VERSION, UNREGISTERS_CONTROLLERS_SINCE, name_of};
@@ -20,10 +20,10 @@ const CHANGING: &str = "ChangingQuorum";
 type Change = (NodeId, Request, String);
 
 /// Says whether a change is due, during which no node may stop.
-pub fn reshape(layout: &Layout, observed: &Observed, book: &mut Book, plan: &mut Plan) -> bool {
+pub fn reshape(layout: &Layout, observed: &Observed, draft: &mut Draft, plan: &mut Plan) -> bool {
     let Ok(quorum) = &observed.quorum else { return false };
     if quorum.is_committed() {
-        note(layout, quorum, &mut book.next);
+        note(layout, quorum, &mut draft.next);
         unregister(layout, observed, quorum, plan);
     }
     match next_change(layout, observed, quorum) {
@@ -32,7 +32,7 @@ pub fn reshape(layout: &Layout, observed: &Observed, book: &mut Book, plan: &mut
             // An image that cannot upgrade must not hold up the roll to one that can.
             let changes_voters = !matches!(request, Request::Upgrade(..));
             let loses_disk = plan.steps.iter().any(|step| step.action == Action::DeleteVolume);
-            match book.is_agreed && quorum.is_committed() && !loses_disk {
+            match draft.is_agreed && quorum.is_committed() && !loses_disk {
                 true => plan.ask(node, request, CHANGING, why),
                 false => plan.wait(CHANGING, "Waiting for the last change to be committed and recorded".to_owned()),
             }
@@ -75,7 +75,8 @@ fn next_change(layout: &Layout, observed: &Observed, quorum: &Quorum) -> Result<
         let why = "Raising kraft.version to 1, so that voters can be added, removed and replaced".to_owned();
         return Ok(Some((quorum.leader, Request::Upgrade(KRAFT_VERSION, 1), why)));
     }
-    let (size, live_count) = (quorum.voters.len(), quorum.voters.len() - down.len());
+    let size = quorum.voters.len();
+    let live_count = quorum.voters.len() - down.len();
     // Kafka would accept a set of voters that cannot commit its own record.
     let check = |size: usize, live: usize| match live >= majority(size) {
         true => Ok(()),

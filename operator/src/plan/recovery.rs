@@ -6,10 +6,10 @@
 use kraftd_api::{Engine, KafkaCluster};
 use kraftd_wire::NodeId;
 
-use super::ledger::Book;
+use super::draft::Draft;
 use super::survey::Survey;
 use super::{Action, Plan, safety};
-use crate::layout::Layout;
+use crate::model::layout::Layout;
 use crate::names::{annotation, first_few};
 use crate::observe::{Observed, Phase, Pod, Quorum};
 use crate::volume::{Finding, Order, Recovery, Seat};
@@ -44,17 +44,17 @@ pub fn recover(
     origin: Origin,
     layout: &Layout,
     observed: &Observed,
-    book: &mut Book,
+    draft: &mut Draft,
     plan: &mut Plan,
 ) -> bool {
     let is_copy = origin == Origin::Elsewhere || origin == Origin::Unknown && may_be_moved(layout, observed, plan);
     if origin == Origin::Here {
-        book.next.home = Some(layout.names.home());
+        draft.next.home = Some(layout.names.home());
     }
     let founder = named_founder(survey, is_copy, layout, observed, plan)
         .or_else(|| is_copy.then(|| founder_of_copy(survey, layout, observed, plan)).flatten());
     if let Some(node) = founder {
-        let next = &mut book.next;
+        let next = &mut draft.next;
         let moves = is_copy || layout.is_arriving();
         next.recovery = Some(Recovery { node_id: node.0, serial: layout.ledger.serial + 1, moves });
         next.founded_at = layout.ledger.serial + 1;
@@ -71,7 +71,7 @@ pub fn recover(
     } else {
         plan.stalls.extend(survey.stall());
     }
-    !is_copy && layout.ledger.recovery.is_none_or(|recovery| carry_out(recovery, layout, observed, book, plan))
+    !is_copy && layout.ledger.recovery.is_none_or(|recovery| carry_out(recovery, layout, observed, draft, plan))
 }
 
 /// The node whose claim a person has annotated, if the quorum may be founded from it.
@@ -199,7 +199,7 @@ fn restart(is_due: impl Fn(&Pod) -> bool, why: &str, layout: &Layout, observed: 
 }
 
 /// Restarts the pods from before the decision, and ends the recovery. Says whether the old voters are gone.
-fn carry_out(recovery: Recovery, layout: &Layout, observed: &Observed, book: &mut Book, plan: &mut Plan) -> bool {
+fn carry_out(recovery: Recovery, layout: &Layout, observed: &Observed, draft: &mut Draft, plan: &mut Plan) -> bool {
     let is_older = |pod: &Pod| match &pod.order {
         Some(Order::Serve { ledger, .. }) => ledger.as_ref().is_none_or(|ledger| ledger.serial < recovery.serial),
         _ => false,
@@ -209,8 +209,8 @@ fn carry_out(recovery: Recovery, layout: &Layout, observed: &Observed, book: &mu
     let lists_only_own = observed.metadata.as_ref().is_ok_and(|it| it.unfenced.iter().all(|&id| observed.is_ready(id)));
     let is_led = observed.quorum.as_ref().is_ok_and(Quorum::is_committed);
     if !observed.pods.values().any(is_older) && is_led && (lists_only_own || !recovery.moves) {
-        book.next.recovery = None;
+        draft.next.recovery = None;
     }
     // A node that has set its log aside would fetch the old quorum's again.
-    book.is_agreed && !observed.pods.values().any(|pod| pod.voter && is_older(pod))
+    draft.is_agreed && !observed.pods.values().any(|pod| pod.voter && is_older(pod))
 }

@@ -3,9 +3,9 @@
 use kraftd_api::Fate;
 use kraftd_wire::NodeId;
 
-use super::ledger::Book;
+use super::draft::Draft;
 use super::{Action, Plan, Request};
-use crate::layout::Layout;
+use crate::model::layout::Layout;
 use crate::observe::{Metadata, Observed, Phase};
 use crate::settings::CORDONS_SINCE;
 use crate::volume::State;
@@ -17,7 +17,7 @@ fn is_empty(broker: NodeId, metadata: &Metadata) -> bool {
 }
 
 /// Decides which leaving brokers have been drained.
-pub fn begin(layout: &Layout, observed: &Observed, book: &mut Book, plan: &mut Plan) {
+pub fn begin(layout: &Layout, observed: &Observed, draft: &mut Draft, plan: &mut Plan) {
     let leaving = layout.brokers().filter(|&it| layout.is_leaving(it) && !layout.ledger.retiring.contains(&it));
     for broker in leaving {
         let name = layout.names.pod(broker);
@@ -26,8 +26,8 @@ pub fn begin(layout: &Layout, observed: &Observed, book: &mut Book, plan: &mut P
             let cannot_be = metadata.version < CORDONS_SINCE || !metadata.unfenced.contains(&broker);
             metadata.moves_known && is_empty(broker, metadata) && (cordoned || cannot_be)
         });
-        if drained && !layout.is_voter(broker) && !book.next.controllers.contains(&broker) {
-            book.next.retiring.insert(broker);
+        if drained && !layout.is_voter(broker) && !draft.next.controllers.contains(&broker) {
+            draft.next.retiring.insert(broker);
             plan.wait(REMOVING, format!("{name} is empty, and is removed next"));
         } else {
             plan.wait(super::moves::DRAINING, format!("{name} leaves once it is cordoned, empty and no voter"));
@@ -36,16 +36,17 @@ pub fn begin(layout: &Layout, observed: &Observed, book: &mut Book, plan: &mut P
 }
 
 /// Takes each retiring node one step further. Every step looks again whether it still holds nothing.
-pub fn finish(layout: &Layout, observed: &Observed, book: &mut Book, plan: &mut Plan) {
+pub fn finish(layout: &Layout, observed: &Observed, draft: &mut Draft, plan: &mut Plan) {
     for &node in &layout.ledger.retiring {
-        let (name, claim) = (layout.names.pod(node), layout.names.claim(node));
+        let name = layout.names.pod(node);
+        let claim = layout.names.claim(node);
         plan.wait(REMOVING, format!("Removing {name}"));
         let (Ok(quorum), Ok(metadata)) = (&observed.quorum, &observed.metadata) else { continue };
         if quorum.voters.contains_key(&node) || !is_empty(node, metadata) {
-            book.next.retiring.remove(&node);
+            draft.next.retiring.remove(&node);
             continue;
         }
-        if !book.is_agreed || !quorum.is_committed() || !metadata.moves_known || plan.touches(node) {
+        if !draft.is_agreed || !quorum.is_committed() || !metadata.moves_known || plan.touches(node) {
             continue;
         }
         let volume = observed.volumes.get(&node).filter(|volume| !volume.terminating && volume.foreign_owner.is_none());
@@ -74,7 +75,7 @@ pub fn finish(layout: &Layout, observed: &Observed, book: &mut Book, plan: &mut 
                 plan.stall("ForeignVolume", message);
             }
             (None, None | Some(State::Retired { .. })) => {
-                let next = &mut book.next;
+                let next = &mut draft.next;
                 for nodes in [&mut next.retiring, &mut next.brokers, &mut next.draining] {
                     nodes.remove(&node);
                 }

@@ -5,8 +5,9 @@ use kraftd_wire::NodeId;
 use super::ailments::await_address;
 use super::safety::{self, Blocker};
 use super::{Action, Plan, REBALANCING, Request};
-use crate::layout::Layout;
+use crate::model::layout::Layout;
 use crate::names::{Names, annotation, first_few};
+use crate::note::Note;
 use crate::observe::{Observed, Phase, Pod};
 use crate::volume::Order;
 
@@ -127,7 +128,7 @@ fn restart_next(
             if !matches!(blocker, Blocker::Down(_) | Blocker::NotLeading(_) | Blocker::QuorumChanging) {
                 message += &format!(". To restart a pod regardless, annotate it {}=true", annotation::FORCE_RESTART);
             }
-            plan.waits.insert(0, super::Note::new(ROLLING, message));
+            plan.waits.insert(0, Note::new(ROLLING, message));
         }
     }
 }

@@ -5,9 +5,9 @@ use std::fmt;
 
 use kraftd_wire::{NodeId, Offset, TopicPartition};
 
-use super::Note;
-use crate::layout::Layout;
+use crate::model::layout::Layout;
 use crate::names::{Pool, annotation, first_few};
+use crate::note::Note;
 use crate::observe::{Observed, Partition, Progress, Volume};
 use crate::volume::{Seat, State};
 

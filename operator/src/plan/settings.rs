@@ -2,15 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use super::ledger::Book;
-use super::{Edits, Note, Plan, REBALANCING, Request};
-use crate::layout::{Layout, MIN_ISR};
+use super::draft::Draft;
+use super::{Edits, Plan, REBALANCING, Request};
+use crate::model::layout::Layout;
 use crate::names::first_few;
+use crate::note::Note;
 use crate::observe::Observed;
-use crate::settings::{METADATA_VERSION, METADATA_VERSIONS, THROTTLED_RATES, changes_at_run_time, level_of, name_of};
+use crate::settings::{
+    METADATA_VERSION, METADATA_VERSIONS, MIN_ISR, THROTTLED_RATES, changes_at_run_time, level_of, name_of,
+};
 
 /// `rate` is that of the throttles, while partitions move.
-pub fn configure(layout: &Layout, observed: &Observed, rate: Option<u64>, book: &mut Book, plan: &mut Plan) {
+pub fn configure(layout: &Layout, observed: &Observed, rate: Option<u64>, draft: &mut Draft, plan: &mut Plan) {
     let Ok(metadata) = &observed.metadata else { return };
     let from_spec = layout.config.iter().filter(|(key, _)| changes_at_run_time(key));
     let mut wanted: BTreeMap<_, _> = from_spec.map(|(key, value)| (key.clone(), value.trim().to_owned())).collect();
@@ -24,7 +27,7 @@ pub fn configure(layout: &Layout, observed: &Observed, rate: Option<u64>, book: 
         .chain(dropped.map(|key| (key.clone(), None)))
         .collect();
     // The minimum ISR has a default in every cluster, so it is never removed, and needs no record.
-    book.next.settings = wanted.keys().chain(edits.keys()).filter(|key| *key != MIN_ISR).cloned().collect();
+    draft.next.settings = wanted.keys().chain(edits.keys()).filter(|key| *key != MIN_ISR).cloned().collect();
     if edits.is_empty() {
         return;
     }
@@ -40,7 +43,7 @@ pub fn configure(layout: &Layout, observed: &Observed, rate: Option<u64>, book: 
         plan.rebalancing.get_or_insert_with(|| Note::new(REBALANCING, "Removing the throttles"));
     }
     // Only a key that is on record can be removed again.
-    if edits.keys().all(|key| key == MIN_ISR || book.is_agreed && managed.contains(key)) {
+    if edits.keys().all(|key| key == MIN_ISR || draft.is_agreed && managed.contains(key)) {
         plan.ask(metadata.source, Request::Configure(edits), reason, why);
     } else if !only_rates {
         plan.wait(reason, why);
@@ -58,7 +61,8 @@ pub fn wanted_version(layout: &Layout) -> Result<Option<i16>, Note> {
 /// An upgrade cannot be undone, so it waits until the cluster is `calm`: every node is healthy on the spec's image.
 pub fn upgrade(layout: &Layout, observed: &Observed, calm: bool, plan: &mut Plan) {
     let (Ok(metadata), Ok(Some(wanted))) = (&observed.metadata, wanted_version(layout)) else { return };
-    let (from, to) = (name_of(metadata.version), name_of(wanted));
+    let from = name_of(metadata.version);
+    let to = name_of(wanted);
     if wanted < metadata.version {
         let message =
             format!("metadataVersion is {to}, but the cluster is at {from} and cannot go back. Set it to {from}");

@@ -8,10 +8,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use kraftd_api::Engine;
 use kraftd_wire::NodeId;
 
-use super::Note;
 use super::safety::{lost_voters, majority};
-use crate::layout::Layout;
+use crate::model::layout::Layout;
 use crate::names::{annotation, first_few};
+use crate::note::Note;
 use crate::observe::{Observed, Partition, Phase, Pod};
 
 pub const COMPARING: &str = "ComparingLogs";

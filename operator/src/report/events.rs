@@ -6,9 +6,9 @@ use kube::Resource;
 use kube::runtime::events::{Event, EventType, Recorder, Reporter};
 use tracing::{info, warn};
 
+use crate::context::Context;
 use crate::names::OPERATOR;
-use crate::plan::Note;
-use crate::reconcile::Context;
+use crate::note::Note;
 
 /// The API server refuses a longer note.
 const NOTE_BYTES: usize = 1024;
@@ -69,7 +69,7 @@ pub async fn publish_about(context: &Context, object: &ObjectReference, events: 
         let reporter =
             Reporter { controller: format!("kraftd.io/{OPERATOR}"), instance: Some(context.identity.clone()) };
         if let Err(error) = Recorder::new(context.client.clone(), reporter).publish(&event, object).await {
-            warn!(cluster, resource, "cannot write an Event: {}", crate::apply::explain(&error));
+            warn!(cluster, resource, "cannot write an Event: {}", crate::api_server::explain(&error));
         }
     }
 }

@@ -9,15 +9,14 @@ use kraftd_wire::NodeId;
 use kube::Api;
 
 use super::item::Obstacle;
-use crate::apply::Failure;
 use crate::certificates::authority::{Certificate, Purpose, Subject};
 use crate::certificates::store::Store;
 use crate::certificates::{Authority, Side};
-use crate::events;
+use crate::context::Context;
 use crate::names::{Names, Pool, REPLICATION_PORT};
+use crate::note::{Failure, Note};
 use crate::observe::kafka::Caller;
-use crate::plan::Note;
-use crate::reconcile::Context;
+use crate::report::events;
 
 /// A cluster that answers.
 pub struct Cluster {

@@ -15,10 +15,11 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tracing::warn;
 
-use crate::apply::explain;
-use crate::plan::Note;
-use crate::reconcile::Context;
-use crate::{events, patch};
+use crate::api_server::explain;
+use crate::context::Context;
+use crate::note::Note;
+use crate::patch;
+use crate::report::events;
 
 const FINALIZER: &str = "kraftd.io/remove-from-kafka";
 pub const WRITES_AT_ONCE: usize = 16;

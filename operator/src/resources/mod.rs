@@ -29,9 +29,9 @@ use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tracing::warn;
 
+use crate::context::Context;
 use crate::metrics::Resources;
 use crate::names::Names;
-use crate::reconcile::Context;
 use access::Cluster;
 use removals::Removals;
 use users::Users;
@@ -64,7 +64,9 @@ pub async fn watch(context: Arc<Context>, namespace: Option<&str>) {
     let (users, user_changes) = reflect::<KafkaUser>(&context.watcher, namespace);
     let resources = futures::stream::select(topic_changes, user_changes).map_ok(|it| Change::Resource(cluster_of(&it)));
     let mut changes = std::pin::pin!(futures::stream::select(resources, clusters(&context.watcher, namespace)));
-    let (stores, mut tasks, mut wakers) = (Stores { topics, users }, JoinSet::new(), BTreeMap::new());
+    let stores = Stores { topics, users };
+    let mut tasks = JoinSet::new();
+    let mut wakers = BTreeMap::new();
     let mut editions = BTreeMap::new();
     while let Some(change) = changes.next().await {
         let (names, is_urgent) = match change {

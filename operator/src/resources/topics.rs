@@ -14,11 +14,11 @@ use kube::api::{ApiResource, DynamicObject};
 use super::access::{Absent, Cluster};
 use super::item::{self, Obstacle, Summary};
 use super::topic_plan::{Reshape, config_edits, loss, reshape};
+use crate::context::Context;
 use crate::memory::Resizes;
 use crate::names::{Names, annotation, first_few};
 use crate::observe::kafka::describe;
 use crate::plan::throttles::covers;
-use crate::reconcile::Context;
 use crate::settings::{THROTTLED_RATES, THROTTLED_REPLICAS};
 
 type Item = item::Item<KafkaTopicSpec, KafkaTopicStatus>;

@@ -20,8 +20,8 @@ use super::removals::Removals;
 use super::rights::Rights;
 use super::secret::{Keeper, Known};
 use super::{acl_slips, secret};
+use crate::context::Context;
 use crate::names::Names;
-use crate::reconcile::Context;
 
 type Item = item::Item<KafkaUserSpec, KafkaUserStatus>;
 

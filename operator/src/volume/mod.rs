@@ -1,12 +1,11 @@
 //! How a volume gets its identity and keeps it.
 //!
-//! The operator keeps a [`Record`] on each claim and puts an [`Order`] on each pod. The [`agent`] in the pod carries
+//! The operator keeps a [`Record`] on each claim and puts an [`Order`] on each pod. The agent in the pod carries
 //! out the order and answers with a [`Finding`]. A node serves only under [`Order::Serve`], which is given only after
 //! the claim says [`State::Formed`]; so a volume that has held data is never formatted without a new decision.
 //!
 //! These types are stored, and cross between versions of the operator and of the image: only add optional fields.
 
-pub mod agent;
 mod ledger;
 
 use serde::{Deserialize, Serialize};

@@ -4,40 +4,34 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{Container, PodSpec, ResourceRequirements, Volume};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kraftd_wire::NodeId;
 
-use super::launch::{AGENT, SCRATCH};
-use crate::layout::Layout;
-use crate::names::{HTTP_PORT, OPERATOR};
-use crate::objects::pod::{DEFAULT_CONTAINER, MAIN_CONTAINER, command, mount, variable};
-use crate::objects::scheduling::resources;
-
-/// The container that runs the node. The one named `kraftd` then answers the probes, and has the tools.
-pub const KAFKA_CONTAINER: &str = "kafka";
-pub const LENDING_CONTAINER: &str = "kraftd-agent";
+use super::containers::{command, mount, variable};
+use super::scheduling::resources;
+use crate::model::layout::Layout;
+use crate::names::{HTTP_PORT, OPERATOR, container};
+use crate::paths::{AGENT, SCRATCH};
 
 const HEAP: &str = "KAFKA_HEAP_OPTS";
 const SCRATCH_VOLUME: &str = "scratch";
 
 /// Turns a kraftd node's pod into one that runs Apache Kafka.
-pub fn adapt(metadata: &mut ObjectMeta, spec: &mut PodSpec, layout: &Layout, node: NodeId) {
+pub fn adapt(spec: &mut PodSpec, layout: &Layout, node: NodeId) {
     let Some(main) = spec.containers.first_mut() else { return };
     main.volume_mounts.get_or_insert_default().push(mount(SCRATCH_VOLUME, SCRATCH));
     let own = resources(layout, node);
     let id = format!("--node-id={node}");
     let host = format!("--host={}", layout.names.endpoint(node, 0).host);
     let probes_command = [OPERATOR, "apache-kafka", "probes", &id, &host];
-    let probes = beside(main, MAIN_CONTAINER, &probes_command, probes_resources(layout, &own));
-    let lending = beside(main, LENDING_CONTAINER, &[OPERATOR, "apache-kafka", "lend"], own);
+    let probes = beside(main, container::MAIN, &probes_command, probes_resources(layout, &own));
+    let lending = beside(main, container::LENDING, &[OPERATOR, "apache-kafka", "lend"], own);
     run_kafka(main, layout, node);
 
     spec.containers.push(probes);
     spec.init_containers.get_or_insert_default().push(lending);
     let scratch = Volume { name: SCRATCH_VOLUME.to_owned(), empty_dir: Some(Default::default()), ..Default::default() };
     spec.volumes.get_or_insert_default().push(scratch);
-    metadata.annotations.get_or_insert_default().insert(DEFAULT_CONTAINER.to_owned(), KAFKA_CONTAINER.to_owned());
 }
 
 /// A container of the kraftd image, with the mounts and the restrictions of the node's own.
@@ -55,7 +49,7 @@ fn beside(main: &Container, name: &str, words: &[&str], resources: ResourceRequi
 }
 
 fn run_kafka(main: &mut Container, layout: &Layout, node: NodeId) {
-    main.name = KAFKA_CONTAINER.to_owned();
+    main.name = container::KAFKA.to_owned();
     main.image = Some(layout.apache_kafka_image().to_owned());
     main.command = Some(command(&[AGENT, "volume", "serve", "--apache-kafka"]));
     let is_limited = resources(layout, node).limits.is_some_and(|limits| limits.contains_key("memory"));

@@ -1,11 +1,13 @@
 //! Builds the Kubernetes objects of a cluster, with no client.
 
+mod apache_kafka;
+mod containers;
 pub mod logins;
 pub mod maintained;
 pub mod network;
 pub mod pod;
 pub mod policies;
-pub mod scheduling;
+mod scheduling;
 
 use k8s_openapi::api::core::v1::{
     ConfigMap, PersistentVolumeClaim, PersistentVolumeClaimSpec, VolumeResourceRequirements,
@@ -17,7 +19,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kraftd_wire::NodeId;
 use serde::Serialize;
 
-use crate::layout::Layout;
+use crate::model::layout::Layout;
 use crate::names::{Labels, NEVER_PRUNE, Pool, annotation, label};
 use crate::volume::Record;
 

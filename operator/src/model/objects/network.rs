@@ -11,11 +11,11 @@ use kube::ResourceExt;
 
 use super::logins::unguarded;
 use super::metadata;
-use crate::layout::Layout;
+use crate::model::layout::Layout;
+use crate::model::node_ports::service_id;
 use crate::names::{Pool, annotation, label};
-use crate::node_ports::service_id;
+use crate::note::Note;
 use crate::observe::Observed;
-use crate::plan::Note;
 
 /// No pod has a port of this name, so a Service that targets it gets its address and leads nowhere.
 const NO_PORT: &str = "awaiting-login";

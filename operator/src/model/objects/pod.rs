@@ -1,30 +1,23 @@
 //! A node's pod.
 
 use k8s_openapi::api::core::v1::{
-    Capabilities, Container, ContainerPort, DownwardAPIVolumeFile, DownwardAPIVolumeSource, EnvVar, HTTPGetAction,
-    ObjectFieldSelector, PersistentVolumeClaimVolumeSource, Pod, PodSecurityContext, PodSpec, Probe, SeccompProfile,
-    SecretVolumeSource, SecurityContext, Volume, VolumeMount,
+    DownwardAPIVolumeFile, DownwardAPIVolumeSource, ObjectFieldSelector, PersistentVolumeClaimVolumeSource, Pod,
+    PodSecurityContext, PodSpec, SeccompProfile, SecretVolumeSource, Volume,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
-use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use kraftd_api::Engine;
 use kraftd_wire::NodeId;
 
-use super::annotation_text;
-use super::scheduling::{resources, spread};
-use crate::certificates::files;
-use crate::layout::Layout;
-use crate::names::{HTTP_PORT, Labels, OPERATOR, annotation, label};
+use super::scheduling::spread;
+use super::{annotation_text, apache_kafka, containers};
+use crate::model::layout::Layout;
+use crate::names::{Labels, annotation, container, label};
+use crate::paths::{NAMESPACE_FILE, ORDER_FILE, PROPERTIES_FILE};
 use crate::revision::Revision;
 use crate::volume::Order;
-use crate::volume::agent::{FILES, NAMESPACE_FILE, ORDER_FILE, PROPERTIES_FILE, VOLUME};
 
-pub const MAIN_CONTAINER: &str = "kraftd";
-pub const VOLUME_CONTAINER: &str = "volume";
 /// The annotation that names the container for `kubectl logs` and `kubectl exec`.
-pub const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
-
-const LATE_RETRIES: &str = "KRAFTD_LATE_RETRIES";
+const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 /// Without it, the cluster autoscaler removes no machine that has a pod of a controller which it does not know.
 const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 
@@ -32,10 +25,9 @@ const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 pub fn pod(layout: &Layout, node: NodeId, order: &Order, owner: &OwnerReference) -> Pod {
     let template = layout.template(node);
     let reports = !matches!(order, Order::Serve { .. });
-    let mut metadata = metadata(layout, node, order, owner);
     let mut spec = PodSpec {
-        init_containers: reports.then(|| vec![container(layout, node, VOLUME_CONTAINER, "prepare")]),
-        containers: vec![main_container(layout, node)],
+        init_containers: reports.then(|| vec![containers::preparing(layout, node)]),
+        containers: vec![containers::serving(layout, node)],
         volumes: Some(volumes(layout, node)),
         automount_service_account_token: Some(false),
         enable_service_links: Some(false),
@@ -50,9 +42,9 @@ pub fn pod(layout: &Layout, node: NodeId, order: &Order, owner: &OwnerReference)
         ..Default::default()
     };
     if layout.engine(node) == Engine::ApacheKafka {
-        crate::engine::pod::adapt(&mut metadata, &mut spec, layout, node);
+        apache_kafka::adapt(&mut spec, layout, node);
     }
-    Pod { metadata, spec: Some(spec), status: None }
+    Pod { metadata: metadata(layout, node, order, owner), spec: Some(spec), status: None }
 }
 
 fn volumes(layout: &Layout, node: NodeId) -> Vec<Volume> {
@@ -102,11 +94,12 @@ fn metadata(layout: &Layout, node: NodeId, order: &Order, owner: &OwnerReference
     // It evicts, so the disruption budget still decides when.
     annotations.entry(SAFE_TO_EVICT.to_owned()).or_insert_with(|| "true".to_owned());
     annotations.retain(|key, _| !key.starts_with(annotation::PREFIX));
+    let node_container = if layout.engine(node) == Engine::ApacheKafka { container::KAFKA } else { container::MAIN };
     annotations.extend([
         (annotation::ORDER.to_owned(), annotation_text(order)),
         (annotation::PROPERTIES.to_owned(), layout.properties(node).to_string()),
         (annotation::REVISION.to_owned(), annotation_text(&Revision::of(layout, node))),
-        (DEFAULT_CONTAINER.to_owned(), MAIN_CONTAINER.to_owned()),
+        (DEFAULT_CONTAINER.to_owned(), node_container.to_owned()),
     ]);
     if layout.is_closed(node) {
         annotations.insert(annotation::CLOSED.to_owned(), "true".to_owned());
@@ -114,85 +107,5 @@ fn metadata(layout: &Layout, node: NodeId, order: &Order, owner: &OwnerReference
     ObjectMeta {
         annotations: Some(annotations),
         ..super::metadata(layout.names.pod(node), labels(layout, node), owner)
-    }
-}
-
-pub fn mount(volume: &str, path: &str) -> VolumeMount {
-    VolumeMount { name: volume.to_owned(), mount_path: path.to_owned(), ..Default::default() }
-}
-
-pub fn variable(name: &str, value: &str) -> EnvVar {
-    EnvVar { name: name.to_owned(), value: Some(value.to_owned()), value_from: None }
-}
-
-pub fn command(words: &[&str]) -> Vec<String> {
-    words.iter().copied().map(str::to_owned).collect()
-}
-
-fn container(layout: &Layout, node: NodeId, name: &str, step: &str) -> Container {
-    let read_only = |volume, path| VolumeMount { read_only: Some(true), ..mount(volume, path) };
-    Container {
-        name: name.to_owned(),
-        image: Some(layout.image().to_owned()),
-        command: Some(command(&[OPERATOR, "volume", step])),
-        resources: Some(resources(layout, node)),
-        termination_message_policy: Some("FallbackToLogsOnError".to_owned()),
-        volume_mounts: Some(vec![mount("data", VOLUME), read_only("files", FILES), read_only("tls", files::DIRECTORY)]),
-        security_context: Some(SecurityContext {
-            allow_privilege_escalation: Some(false),
-            read_only_root_filesystem: Some(true),
-            capabilities: Some(Capabilities { drop: Some(vec!["ALL".to_owned()]), add: None }),
-            ..Default::default()
-        }),
-        ..Default::default()
-    }
-}
-
-fn main_container(layout: &Layout, node: NodeId) -> Container {
-    let port = |(name, number): (&str, u16)| ContainerPort {
-        name: Some(name.to_owned()),
-        container_port: number.into(),
-        ..Default::default()
-    };
-    Container {
-        env: Some(variables(&layout.template(node).env)),
-        ports: Some(layout.ports(node).into_iter().chain([("http", HTTP_PORT)]).map(port).collect()),
-        // A pod may wait for its order without end, and a restart would not shorten the wait.
-        startup_probe: Some(probe("/livez", 1, i32::MAX)),
-        liveness_probe: Some(probe("/livez", 10, 6)),
-        readiness_probe: Some(probe("/readyz", 2, 3)),
-        ..container(layout, node, MAIN_CONTAINER, "serve")
-    }
-}
-
-fn probe(path: &str, period_seconds: i32, failures: i32) -> Probe {
-    let port = IntOrString::String("http".to_owned());
-    Probe {
-        http_get: Some(HTTPGetAction { path: Some(path.to_owned()), port, ..Default::default() }),
-        period_seconds: Some(period_seconds),
-        timeout_seconds: Some(5),
-        failure_threshold: Some(failures),
-        ..Default::default()
-    }
-}
-
-fn variables(own: &[EnvVar]) -> Vec<EnvVar> {
-    let http = variable("KRAFTD_HTTP_ADDRESS", &format!(":{HTTP_PORT}"));
-    // A cluster keeps its image when the operator is upgraded, and in 0.1.0's this is not the default.
-    let retries = own.iter().all(|it| it.name != LATE_RETRIES).then(|| variable(LATE_RETRIES, "true"));
-    own.iter().cloned().chain([http]).chain(retries).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn late_retries_are_on_unless_the_manifest_names_them() {
-        let values = |own: &[EnvVar]| {
-            Vec::from_iter(variables(own).into_iter().filter(|it| it.name == LATE_RETRIES).filter_map(|it| it.value))
-        };
-        assert_eq!(values(&[]), ["true"]);
-        assert_eq!(values(&[variable(LATE_RETRIES, "false")]), ["false"]);
     }
 }

@@ -17,7 +17,7 @@ use kube::core::SelectorExt;
 use super::logins::unguarded;
 use super::maintained::Maintained;
 use super::{matching, metadata};
-use crate::layout::Layout;
+use crate::model::layout::Layout;
 use crate::names::{CONTROLLER_PORT, HTTP_PORT, Labels, OPERATOR, REPLICATION_PORT, annotation, label};
 use crate::revision::digest;
 

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::{ResourceRequirements, TopologySpreadConstraint}
 use kraftd_wire::NodeId;
 
 use super::matching;
-use crate::layout::Layout;
+use crate::model::layout::Layout;
 use crate::names::{Pool, label};
 
 const STRICT: &str = "DoNotSchedule";

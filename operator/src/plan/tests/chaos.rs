@@ -63,7 +63,8 @@ fn run(seed: u64, faults: bool) {
     }
 
     world.kafka.moves_stall = false;
-    let (replicas, combined) = (rng.usize(3..=5), rng.bool());
+    let replicas = rng.usize(3..=5);
+    let combined = rng.bool();
     let controllers = json!({"combined": combined});
     world.edit(
         json!({"replicas": replicas, "controllers": controllers, "images": null, "paused": false, "config": null}),

@@ -86,7 +86,8 @@ fn a_cluster_that_never_had_a_disk_starts_over_from_the_corrected_spec() {
 fn restored_volumes_give_back_the_cluster_with_or_without_their_records() {
     for keep_records in [true, false] {
         let mut world = World::running(json!({"replicas": 3, "controllers": {"combined": true, "replicas": 1}}));
-        let (before, disks) = (world.cluster.status.take().unwrap(), world.disks.clone());
+        let before = world.cluster.status.take().unwrap();
+        let disks = world.disks.clone();
         world.pods.clear();
         world.volumes.values_mut().filter(|_| !keep_records).for_each(|it| (it.record, it.ledger) = (None, None));
         world.edit(json!({"controllers": {"combined": true}, "bootstrap": "Never"}));
@@ -135,7 +136,8 @@ fn each_role_gets_properties_that_a_node_accepts() {
     let world =
         World::running(json!({"replicas": 4, "controllers": {"combined": true}, "config": {"num.partitions": 6}}));
     let layout = world.plan().layout.unwrap();
-    let (voter, broker) = (layout.properties(NodeId(2)), layout.properties(NodeId(3)));
+    let voter = layout.properties(NodeId(2));
+    let broker = layout.properties(NodeId(3));
     assert_eq!((voter.get("process.roles"), broker.get("process.roles")), (Some("broker,controller"), Some("broker")));
     assert_eq!(broker.get("num.partitions"), Some("6"));
     assert_eq!(
@@ -143,6 +145,6 @@ fn each_role_gets_properties_that_a_node_accepts() {
         Some("PLAIN://demo-broker-3.test.svc:9092,REPLICATION://demo-broker-3.test.svc:9091")
     );
     let derived = voter.iter().map(|(key, _)| key).filter(|key| !layout.config.contains_key(*key));
-    assert_eq!(derived.filter(|key| !crate::layout::is_owned(key)).collect::<Vec<_>>(), [""; 0]);
+    assert_eq!(derived.filter(|key| !crate::settings::is_owned(key)).collect::<Vec<_>>(), [""; 0]);
     assert_eq!(layout.check_config(), Ok(vec![]));
 }

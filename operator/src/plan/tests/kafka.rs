@@ -210,7 +210,8 @@ impl World {
     }
 
     fn reassign(&mut self, name: &TopicPartition, wanted: Option<&[NodeId]>) {
-        let (kafka, partition) = (&self.kafka, self.partitions.iter_mut().find(|it| it.name == *name).unwrap());
+        let kafka = &self.kafka;
+        let partition = self.partitions.iter_mut().find(|it| it.name == *name).unwrap();
         let without =
             |all: &[NodeId], some: &[NodeId]| Vec::from_iter(all.iter().copied().filter(|id| !some.contains(id)));
         let Some(wanted) = wanted else {
@@ -222,8 +223,8 @@ impl World {
         };
         assert!(!partition.is_moving() && wanted.len() == partition.replicas.len(), "{wanted:?} for {partition:?}");
         assert!(wanted.iter().all(|id| kafka.brokers.contains_key(id) && !kafka.cordoned.contains(id)), "{wanted:?}");
-        (partition.adding, partition.removing) =
-            (without(wanted, &partition.replicas), without(&partition.replicas, wanted));
+        partition.adding = without(wanted, &partition.replicas);
+        partition.removing = without(&partition.replicas, wanted);
         partition.replicas = [wanted, &partition.removing].concat();
         for broker in &partition.adding {
             let entry = format!("{}:{broker}", name.partition);

@@ -5,7 +5,7 @@ use kraftd_wire::NodeId;
 use serde_json::{Value, json};
 
 use super::world::World;
-use crate::objects::network::{node_port, services, with_any_node_port};
+use crate::model::objects::network::{node_port, services, with_any_node_port};
 use crate::observe::Exposure;
 use crate::plan::Action;
 use crate::volume::Order;
@@ -22,7 +22,8 @@ fn expose_all(world: &mut World) {
 }
 
 fn outside(mut listener: Value) -> Value {
-    (listener["name"], listener["port"]) = (json!("outside"), json!(9094));
+    listener["name"] = json!("outside");
+    listener["port"] = json!(9094);
     json!({"listeners": [listener]})
 }
 

@@ -4,7 +4,7 @@ use kraftd_wire::NodeId;
 use serde_json::{Value, json};
 
 use super::world::World;
-use crate::objects::pod::pod;
+use crate::model::objects::pod::pod;
 use crate::observe::Phase;
 use crate::observe::removals::serves_clients;
 use crate::plan::Action;

@@ -9,12 +9,12 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::world::World;
-use crate::layout::Layout;
+use crate::model::layout::Layout;
+use crate::model::objects::maintained::Maintained;
+use crate::model::{last_good, objects};
 use crate::names::Pool;
-use crate::objects::maintained::Maintained;
 use crate::revision::Revision;
 use crate::volume::{Order, Record, Stamp, State};
-use crate::{last_good, objects};
 
 const ZONE: &str = "topology.kubernetes.io/zone";
 

@@ -5,14 +5,14 @@ use kraftd_wire::NodeId;
 use serde_json::{Value, json};
 
 use super::world::World;
-use crate::observe::quantity::bytes;
+use crate::quantity::bytes;
 use crate::volume::Order;
 
 const ZONE: &str = "topology.kubernetes.io/zone";
 
 fn pod(world: &World, node: i32) -> Value {
     let layout = world.plan().layout.unwrap();
-    json!(crate::objects::pod::pod(&layout, NodeId(node), &Order::Inspect, &OwnerReference::default()))
+    json!(crate::model::objects::pod::pod(&layout, NodeId(node), &Order::Inspect, &OwnerReference::default()))
 }
 
 fn over_zones(world: &World, node: i32) -> Vec<Value> {

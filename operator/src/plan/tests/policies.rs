@@ -10,9 +10,9 @@ use kube::core::Selector;
 use serde_json::{Value, json};
 
 use super::world::World;
-use crate::objects::maintained::Maintained;
-use crate::objects::network::{services, with_any_node_port};
-use crate::objects::policies::policies;
+use crate::model::objects::maintained::Maintained;
+use crate::model::objects::network::{services, with_any_node_port};
+use crate::model::objects::policies::policies;
 use crate::volume::Order;
 
 fn specs(world: &World, pods: &BTreeMap<NodeId, Pod>) -> Vec<Value> {
@@ -95,7 +95,7 @@ fn only_nodes_that_another_policy_confines_get_an_egress_policy() {
 
 fn pod_of(world: &World, broker: i32) -> (NodeId, Pod) {
     let layout = world.plan().layout.unwrap();
-    let pod = crate::objects::pod::pod(&layout, NodeId(broker), &Order::Inspect, &OwnerReference::default());
+    let pod = crate::model::objects::pod::pod(&layout, NodeId(broker), &Order::Inspect, &OwnerReference::default());
     (NodeId(broker), pod)
 }
 

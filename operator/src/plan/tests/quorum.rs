@@ -4,9 +4,9 @@ use kraftd_wire::NodeId;
 use serde_json::json;
 
 use super::world::World;
-use crate::layout::{BOOTSTRAP_SERVERS, STATIC_VOTERS};
 use crate::observe::Phase;
 use crate::plan::Action;
+use crate::settings::{BOOTSTRAP_SERVERS, STATIC_VOTERS};
 
 /// The operator dies after every step.
 fn limp(world: &mut World) {
@@ -142,7 +142,8 @@ fn a_moved_quorum_comes_back_from_claims_without_annotations() {
         let mut world = World::dedicated();
         world.edit(json!({"controllers": controllers}));
         world.settle();
-        let (voters, nodes) = (world.kafka.voters.clone(), world.node_ids());
+        let voters = world.kafka.voters.clone();
+        let nodes = world.node_ids();
         world.pods.clear();
         world.tick();
         world.cluster.status = None;

@@ -130,7 +130,8 @@ fn too_few_brokers_for_a_topic_or_the_voters_remove_nothing() {
 #[test]
 fn a_drain_that_would_fill_the_other_disks_does_not_start() {
     let mut world = loaded(json!({"replicas": 4}));
-    (world.kafka.replica_bytes, world.kafka.free_bytes) = (1000, Some(10_000));
+    world.kafka.replica_bytes = 1000;
+    world.kafka.free_bytes = Some(10_000);
     world.edit(json!({"replicas": 3}));
     world.settle();
     world.assert("Stalled", "True NoRoom", "data-demo-broker-0 has no room for its share. Raise storage.size");

@@ -8,15 +8,16 @@ use kraftd_wire::{NodeId, TopicPartition};
 use serde_json::{Value, json};
 
 use super::kafka::Kafka;
-use crate::layout::{BOOTSTRAP_SERVERS, Layout};
+use crate::model::layout::Layout;
 use crate::names::{Names, Pool};
-use crate::observe::quantity::bytes;
 use crate::observe::removals::serves_clients;
 use crate::observe::{Exposure, Observed, Partition, Phase, Pod, Refusal, Sounding, Volume};
 use crate::plan::{Action, Budget, Defaults, Plan, Request, Step, plan};
+use crate::quantity::bytes;
+use crate::report::status::status;
 use crate::revision::Revision;
+use crate::settings::BOOTSTRAP_SERVERS;
 use crate::site::Site;
-use crate::status::status;
 use crate::volume::{Finding, Founding, Ledger, Order, Reach, Record, Stamp, State};
 
 /// A pod with this image never starts.
@@ -110,7 +111,9 @@ impl World {
     pub fn add_partition(&mut self, topic: &str, replicas: &[i32], min_isr: usize) {
         let replicas: Vec<_> = replicas.iter().copied().map(NodeId).collect();
         let index = self.partitions.iter().filter(|partition| *partition.name.topic == *topic).count();
-        let (name, leader, isr) = (TopicPartition::new(topic, index as i32), Some(replicas[0]), replicas.clone());
+        let name = TopicPartition::new(topic, index as i32);
+        let leader = Some(replicas[0]);
+        let isr = replicas.clone();
         self.partitions.push(Partition { name, leader, isr, replicas, min_isr, adding: vec![], removing: vec![] });
     }
 
@@ -163,7 +166,8 @@ impl World {
     /// The process dies, and is started again on whatever its disk then holds.
     pub fn crash(&mut self, node: i32) {
         if let Some(pod) = self.pods.get_mut(&NodeId(node)).filter(|pod| pod.phase == Phase::Ready) {
-            (pod.phase, pod.finding) = (Phase::Starting, None);
+            pod.phase = Phase::Starting;
+            pod.finding = None;
         }
         self.replicate();
     }
@@ -270,7 +274,8 @@ impl World {
     }
 
     pub fn observe(&self) -> Observed {
-        let (quorum, metadata) = (self.quorum(), self.metadata());
+        let quorum = self.quorum();
+        let metadata = self.metadata();
         let sounding = |node: &NodeId| {
             let applied_to = self.kafka.log_ends.get(node).copied().unwrap_or_default();
             (*node, Sounding { applied_to, knows_leader: self.kafka.leader.is_some() })
@@ -295,8 +300,8 @@ impl World {
         match &step.action {
             Action::CreateVolume(state) => {
                 let layout = layout.unwrap();
-                let (class, requested_bytes) =
-                    (layout.volume_class(node).map(Into::into), bytes(layout.volume_size(node)));
+                let class = layout.volume_class(node).map(Into::into);
+                let requested_bytes = bytes(layout.volume_size(node));
                 let ledger = Some(layout.ledger.clone());
                 let volume = Volume { record: record(state), ledger, class, requested_bytes, ..Volume::default() };
                 assert!(self.volumes.insert(node, volume).is_none());
@@ -420,8 +425,8 @@ impl World {
         let disk = self.disks.get(&node).cloned();
         let phase = match (&order, &disk) {
             (Order::Serve { stamp, ledger, .. }, Some((found, _))) if found == stamp => {
-                let (ledger, followed) =
-                    (ledger.clone().unwrap(), self.ledgers_on_disks.get(&node).map_or(0, |it| it.serial));
+                let ledger = ledger.clone().unwrap();
+                let followed = self.ledgers_on_disks.get(&node).map_or(0, |it| it.serial);
                 if ledger.recovery.is_some_and(|it| it.node_id == node.0 && it.serial > followed) {
                     assert!(
                         self.kafka.leader.is_none() && self.pods[&node].voter,

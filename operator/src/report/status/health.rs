@@ -7,12 +7,13 @@ use kraftd_api::{KafkaClusterStatus, NodeState, NodeStatus};
 use kraftd_wire::NodeId;
 
 use super::Verdict;
-use crate::layout::{DEFAULT_FACTOR, Layout, MIN_ISR};
+use crate::model::layout::Layout;
 use crate::names::{Pool, first_few};
+use crate::note::Note;
 use crate::observe::removals::serves_clients;
 use crate::observe::{CATCH_UP_TIME, Observed, Partition, Phase};
-use crate::plan::Note;
 use crate::plan::safety::majority;
+use crate::settings::{DEFAULT_FACTOR, MIN_ISR};
 
 /// Whether the pod is ready and, as far as is known, its broker unfenced. Kubernetes is slower to notice a lost machine.
 pub fn serves(node: NodeId, observed: &Observed) -> bool {

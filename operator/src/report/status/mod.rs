@@ -11,12 +11,14 @@ use kraftd_api::{
 };
 use kraftd_wire::NodeId;
 
-use crate::layout::Layout;
+use crate::model::last_good;
+use crate::model::layout::Layout;
 use crate::names::{Names, Pool, label};
+use crate::note::Note;
 use crate::observe::{Observed, Partition, Phase};
-use crate::plan::{Action, Note, Plan, REBALANCING, ROLLING, Request, Step, safety};
+use crate::plan::{Action, Plan, REBALANCING, ROLLING, Request, Step, safety};
+use crate::settings;
 use crate::volume::Order;
-use crate::{last_good, settings};
 
 /// A condition's status, where `None` is Unknown, and its reason.
 type Verdict = (Option<bool>, Note);

@@ -1,0 +1,36 @@
+//! What lasts from one reconcile to the next.
+
+use std::sync::Arc;
+
+use kube::Client;
+
+use crate::memory::Memory;
+use crate::metrics::Metrics;
+use crate::names::Names;
+use crate::observe::strays::Strays;
+use crate::site::Platform;
+
+/// What all reconciles share.
+pub struct Context {
+    /// For calls, each of which has a timeout.
+    pub client: Client,
+    /// For watches, which are silent for minutes, and have a timeout of their own.
+    pub watcher: Client,
+    pub default_image: String,
+    /// This replica's name.
+    pub identity: String,
+    pub metrics: Arc<Metrics>,
+    pub memory: Arc<Memory>,
+    pub platform: Platform,
+    pub strays: Strays,
+}
+
+impl Context {
+    /// The KafkaCluster has been deleted.
+    pub fn forget(&self, namespace: Option<&str>, name: &str) {
+        let names = Names { cluster: name.to_owned(), namespace: namespace.unwrap_or_default().to_owned() };
+        self.metrics.forget(&names);
+        self.memory.forget(&names);
+        self.strays.forget(&names);
+    }
+}

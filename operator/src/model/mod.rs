@@ -1,0 +1,8 @@
+//! The cluster that is wanted: its nodes, their settings and addresses, and their Kubernetes objects. It does no I/O.
+
+pub mod last_good;
+pub mod layout;
+mod listeners;
+mod node_ports;
+pub mod objects;
+mod revisions;

@@ -1,0 +1,100 @@
+//! The containers of a kraftd node's pod.
+
+use k8s_openapi::api::core::v1::{
+    Capabilities, Container, ContainerPort, EnvVar, HTTPGetAction, Probe, SecurityContext, VolumeMount,
+};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kraftd_wire::NodeId;
+
+use super::scheduling::resources;
+use crate::model::layout::Layout;
+use crate::names::{HTTP_PORT, OPERATOR, container};
+use crate::paths::{FILES, VOLUME, files};
+
+const LATE_RETRIES: &str = "KRAFTD_LATE_RETRIES";
+
+pub fn mount(volume: &str, path: &str) -> VolumeMount {
+    VolumeMount { name: volume.to_owned(), mount_path: path.to_owned(), ..Default::default() }
+}
+
+pub fn variable(name: &str, value: &str) -> EnvVar {
+    EnvVar { name: name.to_owned(), value: Some(value.to_owned()), value_from: None }
+}
+
+pub fn command(words: &[&str]) -> Vec<String> {
+    words.iter().copied().map(str::to_owned).collect()
+}
+
+/// The init container, which formats or inspects the volume.
+pub fn preparing(layout: &Layout, node: NodeId) -> Container {
+    of_agent(layout, node, container::VOLUME, "prepare")
+}
+
+fn of_agent(layout: &Layout, node: NodeId, name: &str, step: &str) -> Container {
+    let read_only = |volume, path| VolumeMount { read_only: Some(true), ..mount(volume, path) };
+    Container {
+        name: name.to_owned(),
+        image: Some(layout.image().to_owned()),
+        command: Some(command(&[OPERATOR, "volume", step])),
+        resources: Some(resources(layout, node)),
+        termination_message_policy: Some("FallbackToLogsOnError".to_owned()),
+        volume_mounts: Some(vec![mount("data", VOLUME), read_only("files", FILES), read_only("tls", files::DIRECTORY)]),
+        security_context: Some(SecurityContext {
+            allow_privilege_escalation: Some(false),
+            read_only_root_filesystem: Some(true),
+            capabilities: Some(Capabilities { drop: Some(vec!["ALL".to_owned()]), add: None }),
+            ..Default::default()
+        }),
+        ..Default::default()
+    }
+}
+
+/// The container that becomes the node.
+pub fn serving(layout: &Layout, node: NodeId) -> Container {
+    let port = |(name, number): (&str, u16)| ContainerPort {
+        name: Some(name.to_owned()),
+        container_port: number.into(),
+        ..Default::default()
+    };
+    Container {
+        env: Some(variables(&layout.template(node).env)),
+        ports: Some(layout.ports(node).into_iter().chain([("http", HTTP_PORT)]).map(port).collect()),
+        // A pod may wait for its order without end, and a restart would not shorten the wait.
+        startup_probe: Some(probe("/livez", 1, i32::MAX)),
+        liveness_probe: Some(probe("/livez", 10, 6)),
+        readiness_probe: Some(probe("/readyz", 2, 3)),
+        ..of_agent(layout, node, container::MAIN, "serve")
+    }
+}
+
+fn probe(path: &str, period_seconds: i32, failures: i32) -> Probe {
+    let port = IntOrString::String("http".to_owned());
+    Probe {
+        http_get: Some(HTTPGetAction { path: Some(path.to_owned()), port, ..Default::default() }),
+        period_seconds: Some(period_seconds),
+        timeout_seconds: Some(5),
+        failure_threshold: Some(failures),
+        ..Default::default()
+    }
+}
+
+fn variables(own: &[EnvVar]) -> Vec<EnvVar> {
+    let http = variable("KRAFTD_HTTP_ADDRESS", &format!(":{HTTP_PORT}"));
+    // A cluster keeps its image when the operator is upgraded, and in 0.1.0's this is not the default.
+    let retries = own.iter().all(|it| it.name != LATE_RETRIES).then(|| variable(LATE_RETRIES, "true"));
+    own.iter().cloned().chain([http]).chain(retries).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn late_retries_are_on_unless_the_manifest_names_them() {
+        let values = |own: &[EnvVar]| {
+            Vec::from_iter(variables(own).into_iter().filter(|it| it.name == LATE_RETRIES).filter_map(|it| it.value))
+        };
+        assert_eq!(values(&[]), ["true"]);
+        assert_eq!(values(&[variable(LATE_RETRIES, "false")]), ["false"]);
+    }
+}

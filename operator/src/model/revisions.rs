@@ -1,0 +1,64 @@
+//! The revision that the spec gives a node's pod, and how a pod's differs from it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kraftd_api::{Engine, Listener};
+use kraftd_wire::NodeId;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::layout::Layout;
+use crate::revision::{Revision, digest, ignored};
+use crate::settings::{changes_at_run_time, is_ignored};
+
+impl Revision {
+    pub fn of(layout: &Layout, node: NodeId) -> Self {
+        Self::with_config(layout, node, &layout.config)
+    }
+
+    /// The parts of the spec that have changed since, and matter to the node.
+    pub fn changes(&self, layout: &Layout, node: NodeId) -> BTreeSet<String> {
+        let mut config = layout.config.clone();
+        if layout.engine(node) == Engine::Kraftd {
+            config.retain(|key, _| !is_ignored(key));
+            config.extend(self.ignored.clone());
+        }
+        let wanted = Self::with_config(layout, node, &config).parts;
+        let parts = self.parts.keys().chain(wanted.keys());
+        parts.filter(|part| self.parts.get(*part) != wanted.get(*part)).cloned().collect()
+    }
+
+    fn with_config(layout: &Layout, node: NodeId, config: &BTreeMap<String, String>) -> Self {
+        let needs_restart: BTreeMap<_, _> = config.iter().filter(|(key, _)| !changes_at_run_time(key)).collect();
+        // The rest of a listener is in its Services, its certificate and the pod's order.
+        let shape = |it: &Listener| (it.name.clone(), it.port, it.tls.is_some(), it.credential());
+        let listeners: Vec<_> = layout.open_listeners(node).iter().map(shape).collect();
+        let apache_kafka_image = (layout.engine(node) == Engine::ApacheKafka).then(|| layout.apache_kafka_image());
+        let parts = [
+            part("image", &layout.image()),
+            part("engine", &apache_kafka_image),
+            part("config", &needs_restart),
+            part("roles", &layout.roles(node)),
+            part("resources", layout.resources(node)),
+            part("podTemplate", layout.template(node)),
+            part("listeners", &listeners),
+            part("authorization", &layout.spec.authorization.as_ref().map(|it| &it.super_users)),
+            part("rack", &layout.spec.rack),
+            part("restartedAt", &layout.spec.restarted_at),
+        ];
+        Self {
+            parts: parts.into_iter().flatten().collect(),
+            ignored: ignored(needs_restart.iter().map(|(key, value)| (key.as_str(), value.as_str()))),
+        }
+    }
+}
+
+/// A part's name and digest, unless it is unset.
+fn part(name: &str, value: &impl Serialize) -> Option<(String, String)> {
+    let is_unset = match json!(value) {
+        Value::Null => true,
+        Value::Object(fields) => fields.is_empty(),
+        _ => false,
+    };
+    (!is_unset).then(|| (name.to_owned(), digest(value)))
+}
