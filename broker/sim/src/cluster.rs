@@ -14,7 +14,7 @@ use kraftd_wire::{NodeId, Uuid};
 use parking_lot::Mutex;
 
 use crate::checks::{self, Findings, History, Invariant, Logs, Quorum};
-use crate::disk::WatchedDisk;
+use crate::disk::{ReadTap, WatchedDisk};
 use crate::executor::{Executor, Freeze, Seat, Thread};
 use crate::host::{EPOCH_MS, SimulatedHost};
 use crate::network::Network;
@@ -38,6 +38,7 @@ pub struct Machine {
     pub config: NodeConfig,
     pub disk: MemoryDisk,
     pub volumes: Arc<Volumes>,
+    pub tap: Arc<ReadTap>,
     pub shortage: Arc<Shortage>,
     directory_id: Mutex<Uuid>,
     process: Mutex<Option<Process>>,
@@ -94,13 +95,15 @@ impl Cluster {
         let format = Format { release, ..Format::new(Uuid::random(&mut rng).to_string()) };
         let findings = Findings::new(&executor);
         let machines = plan.nodes().into_iter().map(|id| {
-            let (config, disk) = (plan.config(id), MemoryDisk::new(rng.u64(..)));
+            let config = plan.config(id);
+            let disk = MemoryDisk::new(rng.u64(..));
             let shortage = Shortage::new(&executor, &findings);
             let machine = Machine {
                 config,
                 disk,
                 shortage,
                 volumes: Arc::default(),
+                tap: Arc::default(),
                 directory_id: Mutex::default(),
                 process: Mutex::default(),
                 has_bad_disk: false.into(),
@@ -143,6 +146,7 @@ impl Cluster {
             id,
             machine.disk.clone(),
             machine.volumes.clone(),
+            machine.tap.clone(),
             self.executor.clone(),
             self.findings.clone(),
             lies,
@@ -155,7 +159,8 @@ impl Cluster {
             machine.shortage.clone(),
         ));
         *machine.process.lock() = Some(Process { host: host.clone(), node: None });
-        let (cluster, main) = (self.clone(), host.clone());
+        let cluster = self.clone();
+        let main = host.clone();
         host.spawn_on(Thread::Main, async move {
             match Node::open(main.clone(), cluster.machines[&id].config.clone()) {
                 Ok(node) => cluster.launch(id, &main, node),
@@ -172,7 +177,9 @@ impl Cluster {
             listen(self, host, &node, listener, Lane::Control);
         }
         if self.plan.brokers.contains(&id) {
-            let (cluster, main, node) = (self.clone(), host.clone(), node.clone());
+            let cluster = self.clone();
+            let main = host.clone();
+            let node = node.clone();
             host.spawn_on(Thread::Main, async move {
                 node.broker_may_listen().await;
                 for listener in &node.shared().config.broker_listeners {

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use kraftd_log::{DirEntry, Disk, DiskFile, DiskLock, MemoryDisk, Space};
 use kraftd_node::{Lane, RESERVE_FILE};
 use kraftd_wire::{NodeId, ReadAt};
+use parking_lot::Mutex;
 
 use crate::checks::{Event, Findings, Invariant};
 use crate::executor::{Executor, Freeze, Thread};
@@ -18,6 +19,26 @@ pub const DATA_ROOT: &str = "/data";
 pub const METADATA_PARTITION: &str = "__cluster_metadata-0";
 const BLOCK_BYTES: usize = 512;
 
+type OnRead = Box<dyn FnMut(&Path) + Send>;
+
+/// Lets a scenario act in the middle of a node's job, just before each read of a file.
+#[derive(Default)]
+pub struct ReadTap(Mutex<Option<OnRead>>);
+
+impl ReadTap {
+    #[cfg(test)]
+    pub fn set(&self, on_read: Option<OnRead>) {
+        *self.0.lock() = on_read;
+    }
+
+    /// What the scenario reads meanwhile is not tapped.
+    fn before_read(&self, path: &Path) {
+        let Some(mut on_read) = self.0.lock().take() else { return };
+        on_read(path);
+        *self.0.lock() = Some(on_read);
+    }
+}
+
 struct Watch {
     node: NodeId,
     memory: MemoryDisk,
@@ -26,6 +47,7 @@ struct Watch {
     ignores_syncs: bool,
     revoked: AtomicBool,
     volumes: Arc<Volumes>,
+    tap: Arc<ReadTap>,
 }
 
 impl Watch {
@@ -80,12 +102,13 @@ impl WatchedDisk {
         node: NodeId,
         memory: MemoryDisk,
         volumes: Arc<Volumes>,
+        tap: Arc<ReadTap>,
         executor: Executor,
         findings: Arc<Findings>,
         ignores_syncs: bool,
     ) -> Self {
         let revoked = AtomicBool::new(false);
-        Self(Arc::new(Watch { node, memory, executor, findings, ignores_syncs, revoked, volumes }))
+        Self(Arc::new(Watch { node, memory, executor, findings, ignores_syncs, revoked, volumes, tap }))
     }
 
     /// Ends the process's access, so that no destructor tidies up after a kill.
@@ -173,6 +196,7 @@ impl WatchedFile {
 
 impl ReadAt for WatchedFile {
     fn read_exact_at(&self, buffer: &mut [u8], position: u64) -> io::Result<()> {
+        self.watch.tap.before_read(&self.path);
         self.watch.access(&self.path, || self.file.read_exact_at(buffer, position))
     }
 }
@@ -218,10 +242,18 @@ mod tests {
     #[test]
     fn the_control_lane_may_touch_the_metadata_log_and_no_partition() {
         let touch = |lane, path: &'static str| {
-            let (node, executor) = (NodeId(1), Executor::new(1));
+            let node = NodeId(1);
+            let executor = Executor::new(1);
             let findings = Findings::new(&executor);
-            let disk =
-                WatchedDisk::new(node, MemoryDisk::new(1), Arc::default(), executor.clone(), findings.clone(), false);
+            let disk = WatchedDisk::new(
+                node,
+                MemoryDisk::new(1),
+                Arc::default(),
+                Arc::default(),
+                executor.clone(),
+                findings.clone(),
+                false,
+            );
             let task = async move { disk.create_dir_all(Path::new(path)).unwrap() };
             executor.spawn(Seat { node, thread: Thread::Lane(lane) }, Box::pin(task));
             executor.step().unwrap();

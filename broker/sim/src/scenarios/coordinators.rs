@@ -21,7 +21,7 @@ fn commit(group: &str) -> OffsetCommitRequest {
 }
 
 /// Commits an offset, which must then be there at the audit.
-async fn commit_for_good(stage: &Stage, group: &str) {
+pub(super) async fn commit_for_good(stage: &Stage, group: &str) {
     let mut coordinator = Coordinator::of_group(group.to_owned());
     let request = commit(group);
     let mut client = stage.client();

@@ -3,6 +3,7 @@
 //! A scenario sets its state up, and asserts that it got there. Every invariant is checked meanwhile. Afterwards the
 //! faults are lifted, the usual clients run, and the cluster must recover and pass the audit.
 
+mod cold_reads;
 mod compaction;
 mod coordinators;
 mod damage;
