@@ -71,7 +71,10 @@ impl Admin<'_> {
                 }
                 if moves.is_empty() { Ok(()) } else { reassign(self.controller().await?, moves).await }
             }
-            Request::ElectPreferred(partitions) => elect(self.controller().await?, partitions).await,
+            Request::ElectPreferred(partitions) => {
+                elect(self.controller().await?, Election::Preferred, partitions).await
+            }
+            Request::ElectUnclean(partitions) => elect(self.controller().await?, Election::Unclean, partitions).await,
             Request::UnregisterBroker => unregister(self.controller().await?, node).await,
             Request::UnregisterController => {
                 let outcome = self.controller().await?.unregister_controller(node).await;
@@ -107,8 +110,8 @@ async fn reassign(mut controller: Connection, moves: &[(TopicPartition, Option<V
     verdicts.into_iter().try_for_each(|(_, verdict)| accept(verdict, &done))
 }
 
-async fn elect(mut controller: Connection, partitions: &[TopicPartition]) -> Result<()> {
-    let verdicts = verdict_of(controller.elect_leaders(Election::Preferred, Some(partitions)).await)??;
+async fn elect(mut controller: Connection, election: Election, partitions: &[TopicPartition]) -> Result<()> {
+    let verdicts = verdict_of(controller.elect_leaders(election, Some(partitions)).await)??;
     let done = [ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, ErrorCode::ELECTION_NOT_NEEDED];
     verdicts.into_iter().try_for_each(|(_, verdict)| accept(verdict, &done))
 }

@@ -120,6 +120,8 @@ pub enum Request {
         moves: Vec<(TopicPartition, Option<Vec<NodeId>>)>,
     },
     ElectPreferred(Vec<TopicPartition>),
+    /// Lets a replica lead that may lack records.
+    ElectUnclean(Vec<TopicPartition>),
     Cordon(bool),
     /// Also removes the settings of its id.
     UnregisterBroker,

@@ -6,7 +6,7 @@ use super::ailments::{self, await_address};
 use super::identity::Stage;
 use super::safety::{self, Hold};
 use super::survey::Survey;
-use super::{Action, Plan};
+use super::{Action, Plan, Request};
 use crate::model::layout::Layout;
 use crate::names::first_few;
 use crate::observe::{Observed, Phase, Pod, Volume};
@@ -83,6 +83,11 @@ impl Node<'_> {
                     self.survey.way_out()
                 );
                 self.plan.stall("QuorumLost", message);
+            }
+            Hold::Elect(partitions) => {
+                let names = first_few(&partitions);
+                let why = format!("Letting the other replicas of {names} lead, before {} is formatted", self.claim);
+                self.plan.ask(self.id, Request::ElectUnclean(partitions), "ElectingSurvivors", why);
             }
             Hold::Mark(offset) => {
                 let state = State::Empty { lost_at: Some(offset.0) };

@@ -169,7 +169,9 @@ fn founder_of_copy(survey: &Survey, layout: &Layout, observed: &Observed, plan: 
         return None;
     }
     let members = || layout.nodes.difference(&ledger.retiring).copied();
-    let was_member = |node: &NodeId| ledger.brokers.contains(node) || ledger.has_voter(*node);
+    // A ledger that comes from a disk lists no brokers, so the spec is all there is to go by.
+    let brokers = if ledger.brokers.is_empty() { &layout.wanted_brokers } else { &ledger.brokers };
+    let was_member = |node: &NodeId| brokers.contains(node) || ledger.has_voter(*node);
     let missing: Vec<_> = members().filter(|node| was_member(node) && !observed.keeps_volume(*node)).collect();
     if !missing.is_empty() {
         let claims = first_few(missing.iter().map(|&node| layout.names.claim(node)));

@@ -130,6 +130,8 @@ pub enum Hold {
     Mark(Offset),
     /// These voters' volumes are gone, and they were a majority.
     QuorumLost(Vec<NodeId>),
+    /// The other replicas of these partitions must lead first.
+    Elect(Vec<TopicPartition>),
     Stall(Note),
 }
 
@@ -193,7 +195,7 @@ fn may_forget_votes(node: NodeId, volume: &Volume, layout: &Layout, observed: &O
 /// Kafka would elect an emptied broker as a partition's last hope, and the other replicas would truncate to nothing.
 fn may_forget_records(node: NodeId, volume: &Volume, layout: &Layout, observed: &Observed) -> Result<(), Hold> {
     let has_data = |broker: &NodeId| observed.volumes.get(broker).is_some_and(Volume::is_formed);
-    let at_stake = match &observed.metadata {
+    let (at_stake, survivors) = match &observed.metadata {
         Ok(metadata) if metadata.unfenced.contains(&node) => {
             return Err(Hold::Wait("the controller has fenced the broker's last process".to_owned()));
         }
@@ -205,19 +207,26 @@ fn may_forget_records(node: NodeId, volume: &Volume, layout: &Layout, observed: 
             if leaderless.is_empty() {
                 return Ok(());
             }
-            format!("no other broker leads {}", first_few(leaderless.iter().map(|partition| &partition.name)))
+            let can_lead = |replica: &NodeId| metadata.unfenced.contains(replica) && observed.is_ready(*replica);
+            let survivors = leaderless.iter().filter(|it| it.is_offline() && it.replicas.iter().any(can_lead));
+            let names = first_few(leaderless.iter().map(|partition| &partition.name));
+            (format!("no other broker leads {names}"), Vec::from_iter(survivors.map(|it| it.name.clone())))
         }
         Err(why) if observed.quorum.is_err() || layout.brokers().any(|broker| has_data(&broker)) => {
             return Err(Hold::Wait(format!("the partitions are known: {why}")));
         }
-        Err(_) => "no other broker has any data".to_owned(),
+        Err(_) => ("no other broker has any data".to_owned(), Vec::new()),
     };
     if volume.data_loss_accepted {
-        return Ok(());
+        return if survivors.is_empty() { Ok(()) } else { Err(Hold::Elect(survivors)) };
     }
     let claim = layout.names.claim(node);
+    let price = match first_few(&survivors) {
+        names if names.is_empty() => "give up those records".to_owned(),
+        names => format!("let the running replicas of {names} lead, and give up the records that only this volume had"),
+    };
     let message = format!(
-        "{claim} is empty, and {at_stake}. Bring back the other replicas or the volume; or give up those records: \
+        "{claim} is empty, and {at_stake}. Bring back the other replicas or the volume; or {price}: \
          `kubectl -n {} annotate pvc {claim} {}=true`",
         layout.names.namespace,
         annotation::ACCEPT_DATA_LOSS

@@ -167,6 +167,14 @@ impl World {
                 let named = self.partitions.iter_mut().filter(|it| names.contains(&it.name));
                 named.filter(|it| it.isr.contains(&it.replicas[0])).for_each(|it| it.leader = Some(it.replicas[0]));
             }
+            Request::ElectUnclean(names) => {
+                let up = Vec::from_iter(self.pods.keys().copied().filter(|&node| self.is_up(node)));
+                for partition in self.partitions.iter_mut().filter(|it| names.contains(&it.name)) {
+                    assert!(partition.is_offline(), "{} has a leader", partition.name);
+                    partition.leader = partition.replicas.iter().copied().find(|replica| up.contains(replica));
+                    partition.isr = Vec::from_iter(partition.leader);
+                }
+            }
             Request::Cordon(cordons) => {
                 assert!(self.kafka.version >= CORDONS_SINCE);
                 self.kafka.cordoned.remove(&node);

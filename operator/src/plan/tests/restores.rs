@@ -164,6 +164,16 @@ fn a_copy_waits_for_all_its_volumes_and_for_an_image_that_can_move() {
 }
 
 #[test]
+fn a_copy_whose_claims_have_no_annotations_waits_for_a_missing_broker_too() {
+    let mut world = World::dedicated();
+    restore_into(&mut world, "drill", "demo");
+    world.volumes.remove(&NodeId(2));
+    world.volumes.values_mut().for_each(|it| (it.record, it.ledger) = (None, None));
+    world.settle();
+    world.assert("Stalled", "True WaitingForVolumes", "Restore data-demo-broker-2 too");
+}
+
+#[test]
 fn the_first_releases_volumes_get_their_home_with_no_restart_and_start_in_place_on_its_image() {
     let mut world = World::dedicated();
     forget_home(&mut world);

@@ -4,7 +4,7 @@ use kraftd_wire::NodeId;
 use serde_json::json;
 
 use super::world::World;
-use crate::observe::Phase;
+use crate::observe::{Partition, Phase};
 use crate::plan::{Action, Request};
 use crate::volume::State;
 
@@ -71,9 +71,13 @@ fn a_broker_that_lost_the_last_in_sync_copy_needs_consent() {
     world.lagging.clear();
     world.settle();
     world.assert("Stalled", "True DataLoss", "no other broker leads orders-0");
+    world.assert("Stalled", "True DataLoss", "let the running replicas of orders-0");
     assert!(!has_disk(&world, 0));
 
     world.volume(0).data_loss_accepted = true;
+    world.run_until(|world| has_disk(world, 0));
+    let is_led_by_a_survivor = |partition: &Partition| partition.leader.is_some_and(|leader| leader != NodeId(0));
+    assert!(world.partitions.iter().all(is_led_by_a_survivor), "the empty broker would lead, and empty the others");
     world.settle();
     world.assert("Ready", "True Ready", "");
 }

@@ -84,6 +84,23 @@ fn a_drill_beside_the_original_forms_by_itself_and_neither_reaches_the_other() {
     assert_unharmed(producer, &clients);
 }
 
+/// Snapshots of running brokers look like a crash, so Kafka waits for the one that is missing.
+#[test]
+fn a_copy_that_lacks_one_brokers_volume_keeps_the_records_of_the_others() {
+    let original = KafkaCluster::start(&combined());
+    let written = write(&Clients::start(&original), 1_000);
+    let backup = Backup::take(&original);
+    drop(original);
+
+    let namespace = Namespace::create();
+    backup.to(&namespace).secrets(&backup.secrets()).volumes(&[0, 1], PutBack::BareClaim);
+    let copy = KafkaCluster::create_in(namespace, &restored(combined()));
+    follow_advice(&copy, "WaitingForVolumes");
+    follow_advice(&copy, "DataLoss");
+    copy.wait_until_settled();
+    written.check(&Clients::start(&copy).read(TOPIC));
+}
+
 #[test]
 fn bare_claims_form_under_another_name_after_the_original_has_gone() {
     let original = KafkaCluster::start(&combined());
