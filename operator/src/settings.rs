@@ -80,9 +80,31 @@ pub fn check_reachable(key: &str, value: &str) -> Result<(), String> {
     }
 }
 
+/// Whether Kafka `shows` the value that was `set`. It parses a value, and prints it in its own way.
+pub fn is_shown_as(set: &str, shows: &str) -> bool {
+    let is_same = |set: &str, shows: &str| match (set.parse::<i64>(), shows.parse::<i64>()) {
+        (Ok(set), Ok(shows)) => set == shows,
+        _ if ["true", "false"].contains(&shows) => set.eq_ignore_ascii_case(shows),
+        _ => set == shows || set.parse::<f64>().is_ok_and(|set| shows.parse() == Ok(set)),
+    };
+    let [set, shows] = [set, shows].map(|list| Vec::from_iter(list.split(',').map(str::trim)));
+    set.len() == shows.len() && set.into_iter().zip(shows).all(|(set, shows)| is_same(set, shows))
+}
+
 #[cfg(test)]
 mod tests {
     use kraftd_metadata::MetadataVersion;
+
+    use super::is_shown_as;
+
+    #[test]
+    fn a_value_that_kafka_prints_in_its_own_way_is_the_same_value() {
+        let same =
+            [("0.50", "0.5"), ("1", "1.0"), ("0.0001", "1.0E-4"), ("+07 ", "7"), ("True", "true"), ("a, b", "a,b")];
+        let other = [("0.5", "0.6"), ("9223372036854775807", "9223372036854775806"), ("a", "a,b"), ("a", "A")];
+        assert_eq!(same.map(|(set, shows)| is_shown_as(set, shows)), [true; 6]);
+        assert_eq!(other.map(|(set, shows)| is_shown_as(set, shows)), [false; 4]);
+    }
 
     #[test]
     fn the_metadata_versions_are_the_brokers() {

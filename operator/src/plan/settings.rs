@@ -9,7 +9,7 @@ use crate::names::first_few;
 use crate::note::Note;
 use crate::observe::Observed;
 use crate::settings::{
-    METADATA_VERSION, METADATA_VERSIONS, MIN_ISR, THROTTLED_RATES, changes_at_run_time, level_of, name_of,
+    METADATA_VERSION, METADATA_VERSIONS, MIN_ISR, THROTTLED_RATES, changes_at_run_time, is_shown_as, level_of, name_of,
 };
 
 /// `rate` is that of the throttles, while partitions move.
@@ -21,7 +21,8 @@ pub fn configure(layout: &Layout, observed: &Observed, rate: Option<u64>, draft:
 
     let managed = &layout.ledger.settings;
     let dropped = managed.iter().filter(|key| !wanted.contains_key(*key) && metadata.defaults.contains_key(*key));
-    let differing = wanted.iter().filter(|(key, value)| metadata.defaults.get(*key) != Some(value));
+    let differing =
+        wanted.iter().filter(|(key, value)| !metadata.defaults.get(*key).is_some_and(|it| is_shown_as(value, it)));
     let edits: Edits = differing
         .map(|(key, value)| (key.clone(), Some(value.clone())))
         .chain(dropped.map(|key| (key.clone(), None)))

@@ -9,6 +9,7 @@ use kraftd_wire::NodeId;
 
 use super::item::Obstacle;
 use crate::names::annotation;
+use crate::settings::is_shown_as;
 
 /// The next change to an existing topic's partitions.
 #[derive(Debug, PartialEq)]
@@ -96,9 +97,10 @@ pub fn config_edits(
     managed: &[String],
     actual: &BTreeMap<String, String>,
 ) -> BTreeMap<String, Option<String>> {
-    let wanted = spec.config.iter().map(|(key, value)| (key.clone(), Some(value.to_string())));
-    let dropped = managed.iter().filter(|key| !spec.config.contains_key(*key)).map(|key| (key.clone(), None));
-    wanted.chain(dropped).filter(|(key, value)| actual.get(key) != value.as_ref()).collect()
+    let wanted = spec.config.iter().map(|(key, value)| (key.clone(), value.to_string()));
+    let differing = wanted.filter(|(key, value)| !actual.get(key).is_some_and(|it| is_shown_as(value, it)));
+    let dropped = managed.iter().filter(|key| !spec.config.contains_key(*key) && actual.contains_key(*key));
+    differing.map(|(key, value)| (key, Some(value))).chain(dropped.map(|key| (key.clone(), None))).collect()
 }
 
 #[cfg(test)]
