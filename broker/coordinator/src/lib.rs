@@ -1,12 +1,7 @@
-//! Consumer groups and transactions.
+//! Consumer groups and transactions, and the runtime that they share.
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
 pub mod group;
-mod record;
-mod shard;
-mod timers;
+pub mod runtime;
 pub mod transaction;
-
-pub use record::{Record, partition_for};
-pub use shard::{Entry, LogState, Outbox, Round, STALL, Shard};

@@ -10,7 +10,7 @@ use kraftd_protocol::{
 };
 use kraftd_wire::{DecodeError, ProducerId, TopicPartition};
 
-use crate::{Entry, Record};
+use crate::runtime::{Entry, Record};
 
 use super::GroupShard;
 use super::classic::ClassicGroup;

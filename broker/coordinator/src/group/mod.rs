@@ -22,8 +22,7 @@ use kraftd_config::{BrokerConfig, broker};
 use kraftd_metadata::{Image, Topic};
 use kraftd_wire::{DecodeError, Instant, NodeId, Now, ProducerId, millis};
 
-use crate::timers::Timers;
-use crate::{Entry, LogState, Outbox, Shard};
+use crate::runtime::{Entry, LogState, Outbox, Shard, Timers};
 
 pub use admin::passes_filters;
 pub use consumer::{check_consumer_protocol, validate_heartbeat};

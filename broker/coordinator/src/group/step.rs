@@ -7,7 +7,7 @@ use kraftd_metadata::{ConfigResource, Image, ResourceKind, Topic};
 use kraftd_wire::batch::HEADER_LEN;
 use kraftd_wire::{Instant, NodeId, Now};
 
-use crate::{LogState, Outbox, Record};
+use crate::runtime::{LogState, Outbox, Record};
 
 use super::OFFSETS_TOPIC;
 

@@ -23,7 +23,7 @@ pub use inspect::ListFilter;
 pub use markers::Markers;
 pub use state::Protocol;
 
-use crate::{Entry, LogState, Outbox, Shard};
+use crate::runtime::{Entry, LogState, Outbox, Shard};
 use markers::Awaited;
 use state::{Ending, Phase, Transaction};
 use uncommitted::Write;

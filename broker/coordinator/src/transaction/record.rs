@@ -7,7 +7,7 @@ use kraftd_wire::{DecodeError, ProducerId, TopicPartition};
 use tracing::warn;
 
 use super::state::{Phase, Protocol, Transaction};
-use crate::Record;
+use crate::runtime::Record;
 
 fn key(id: &str) -> TransactionLogKey {
     TransactionLogKey { transactional_id: id.to_owned(), ..Default::default() }

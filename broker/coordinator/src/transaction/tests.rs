@@ -8,7 +8,7 @@ use kraftd_wire::ProducerId;
 use super::Protocol::{Classic, EpochBump};
 use super::state::LAST_EPOCH;
 use super::*;
-use crate::{Record, Round};
+use crate::runtime::{Record, Round};
 
 const ID: &str = "orders";
 const TIMEOUT_MS: i32 = 60_000;

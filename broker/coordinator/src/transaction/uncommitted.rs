@@ -8,7 +8,7 @@ use std::time::Duration;
 use kraftd_wire::batch::Producer;
 use kraftd_wire::{ErrorCode, Instant, Now, millis};
 
-use crate::{Round, STALL};
+use crate::runtime::{Round, STALL};
 
 use super::TransactionShard;
 

@@ -5,7 +5,7 @@ use std::future::pending;
 use std::time::Duration;
 
 use futures::channel::oneshot;
-use kraftd_coordinator::Round;
+use kraftd_coordinator::runtime::Round;
 use kraftd_wire::{ErrorCode, Instant};
 
 use crate::replicas::Ack;

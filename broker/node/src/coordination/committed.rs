@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use kraftd_coordinator::Shard;
+use kraftd_coordinator::runtime::Shard;
 use kraftd_wire::{Instant, Now, Offset};
 use tokio::sync::mpsc;
 

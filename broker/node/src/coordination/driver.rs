@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use kraftd_coordinator::{LogState, Record, Round, STALL, Shard};
+use kraftd_coordinator::runtime::{LogState, Record, Round, STALL, Shard};
 use kraftd_log::TransactionCheck;
 use kraftd_wire::batch::{BatchBuilder, ValidBatch};
 use kraftd_wire::{ErrorCode, Instant, LeaderEpoch, Now, Offset};

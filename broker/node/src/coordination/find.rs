@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kraftd_coordinator::group::OFFSETS_TOPIC;
-use kraftd_coordinator::partition_for;
+use kraftd_coordinator::runtime::partition_for;
 use kraftd_protocol::find_coordinator_response::Coordinator;
 use kraftd_protocol::{FindCoordinatorRequest, FindCoordinatorResponse};
 use kraftd_wire::{ApiError, Endpoint, ErrorCode, NodeId};

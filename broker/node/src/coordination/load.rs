@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use kraftd_coordinator::{Entry, LogState, Record, Round, Shard};
+use kraftd_coordinator::runtime::{Entry, LogState, Record, Round, Shard};
 use kraftd_log::Log;
 use kraftd_wire::Offset;
 use kraftd_wire::batch::{Batch, Scratch, batches};

@@ -16,7 +16,7 @@ use arc_swap::ArcSwap;
 use bytes::Bytes;
 use futures::channel::oneshot;
 use kraftd_config::broker::OFFSETS_COMMIT_TIMEOUT_MS;
-use kraftd_coordinator::{Shard, partition_for};
+use kraftd_coordinator::runtime::{Shard, partition_for};
 use kraftd_log::TransactionCheck;
 use kraftd_metadata::Image;
 use kraftd_wire::{ErrorCode, LeaderEpoch, Now, Uuid, millis};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kraftd_config::broker::OFFSETS_TOPIC_NUM_PARTITIONS;
-use kraftd_coordinator::partition_for;
+use kraftd_coordinator::runtime::partition_for;
 use kraftd_coordinator::transaction::{Protocol, error_at_version};
 use kraftd_protocol::add_partitions_to_txn_request::{AddPartitionsToTxnTopic, AddPartitionsToTxnTransaction};
 use kraftd_protocol::add_partitions_to_txn_response::{

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kraftd_config::broker as key;
-use kraftd_coordinator::partition_for;
+use kraftd_coordinator::runtime::partition_for;
 use kraftd_log::TransactionCheck;
 use kraftd_protocol::add_partitions_to_txn_request::{AddPartitionsToTxnTopic, AddPartitionsToTxnTransaction};
 use kraftd_protocol::add_partitions_to_txn_response::AddPartitionsToTxnTopicResult;

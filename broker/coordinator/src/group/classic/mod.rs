@@ -15,8 +15,7 @@ use kraftd_protocol::leave_group_request::MemberIdentity;
 use kraftd_protocol::{ConsumerProtocolSubscription, HeartbeatRequest, JoinGroupResponse, SyncGroupResponse};
 use kraftd_wire::{ErrorCode, Instant, millis};
 
-use crate::timers::Timers;
-use crate::{Record, Round};
+use crate::runtime::{Record, Round, Timers};
 
 use super::embedded::{self, CONSUMER, Protocol};
 use super::membership::Subscribed;

@@ -8,7 +8,7 @@ use kraftd_wire::ErrorCode;
 
 use crate::group::embedded::{CONSUMER, Protocol};
 use crate::group::step::Step;
-use crate::{Record, Round};
+use crate::runtime::{Record, Round};
 
 use super::{ClassicGroup, Seat, State};
 

@@ -3,9 +3,9 @@
 use kraftd_protocol::JoinGroupResponse;
 use kraftd_wire::ErrorCode;
 
-use crate::Round;
 use crate::group::embedded;
 use crate::group::step::{Step, Waiter};
+use crate::runtime::Round;
 
 use super::{ClassicGroup, Member, Seat, State, Timeout};
 

@@ -6,8 +6,8 @@ use bytes::Bytes;
 use kraftd_protocol::{SyncGroupRequest, SyncGroupResponse};
 use kraftd_wire::ErrorCode;
 
-use crate::Round;
 use crate::group::step::{Step, Waiter};
+use crate::runtime::Round;
 
 use super::{ClassicGroup, State, Timeout};
 

@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kraftd_wire::{ErrorCode, Instant, millis};
 
-use crate::timers::Timers;
+use crate::runtime::Timers;
 
 use super::assignor::{PartitionId, Partitions};
 use super::offsets::Committer;

@@ -20,10 +20,10 @@ use kraftd_protocol::{
 };
 use kraftd_wire::Now;
 
-use crate::Record;
 use crate::group::assignor::{Partitions, by_topic};
 use crate::group::embedded::Protocol;
 use crate::group::step::Step;
+use crate::runtime::Record;
 
 use super::ConsumerGroup;
 use super::member::{ClassicProfile, Holdings, Member, MemberState, Profile, Progress};

@@ -11,9 +11,9 @@ use kraftd_protocol::{
 };
 use kraftd_wire::{ErrorCode, LeaderEpoch, Now, Offset, TopicPartition, Uuid};
 
-use crate::Record;
 use crate::group::GroupShard;
 use crate::group::membership::Membership;
+use crate::runtime::Record;
 
 use super::key;
 

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use kraftd_protocol::{OffsetCommitKey, OffsetCommitValue};
 use kraftd_wire::{Offset, ProducerId, TopicPartition};
 
-use crate::Record;
+use crate::runtime::Record;
 
 use super::step::Step;
 

@@ -20,7 +20,7 @@ use kraftd_wire::{ErrorCode, Offset, Uuid};
 
 use super::assignor::{Partitions, by_topic};
 use super::*;
-use crate::Round;
+use crate::runtime::Round;
 
 const GROUP: &str = "g";
 /// Topic `a`, with four partitions.

@@ -11,7 +11,7 @@ use std::time::Duration;
 use kraftd_metadata::Image;
 use kraftd_wire::{DecodeError, Instant, Now, ProducerId};
 
-use crate::Record;
+use super::record::Record;
 
 /// What the log of an internal topic holds.
 #[derive(Debug, Clone, PartialEq, Eq)]
