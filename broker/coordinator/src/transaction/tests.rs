@@ -210,7 +210,8 @@ fn an_id_out_of_epochs_is_replaced_and_a_retry_gets_the_replacement() {
 fn adding_a_partition_again_writes_nothing_and_keeps_the_start_time() {
     let mut c = Coordinator::new(2);
     let producer = c.begin(Classic);
-    let (records, started_ms) = (c.log.len(), c.now.unix_ms);
+    let records = c.log.len();
+    let started_ms = c.now.unix_ms;
     c.wait(1);
     c.add(producer, &[1], Classic).unwrap();
     assert_eq!(c.log.len(), records);
@@ -373,7 +374,8 @@ fn records_have_kafkas_layout_at_the_version_of_the_feature_level() {
     let mut c = Coordinator::new(0);
     c.init(None).unwrap();
     assert_eq!(c.log[0].key, b"\0\0\0\x06orders"[..]);
-    let (timeout, updated) = (TIMEOUT_MS.to_be_bytes(), c.now.unix_ms.to_be_bytes());
+    let timeout = TIMEOUT_MS.to_be_bytes();
+    let updated = c.now.unix_ms.to_be_bytes();
     let fields: [&[u8]; 8] = [&[0, 0], &100i64.to_be_bytes(), &[0, 0], &timeout, &[0], &[255; 4], &updated, &[255; 8]];
     assert_eq!(c.log[0].value, Some(fields.concat().into()));
     let mut c = Coordinator::new(1);
@@ -420,7 +422,8 @@ fn below_the_minimum_isr_nothing_ends_and_afterwards_it_does() {
     let mut c = Coordinator::new(2);
     let producer = c.begin(EpochBump);
     let without_writes = |c: &mut Coordinator, meanwhile: &dyn Fn(&mut Coordinator)| {
-        let (written, state) = (c.log.len(), c.state());
+        let written = c.log.len();
+        let state = c.state();
         c.set_log(|log| log.is_under_min_isr = true);
         meanwhile(c);
         assert_eq!((c.log.len(), c.state()), (written, state));
@@ -440,7 +443,8 @@ fn below_the_minimum_isr_nothing_ends_and_afterwards_it_does() {
 #[test]
 fn an_answer_waits_only_if_its_own_id_has_uncommitted_records() {
     let mut c = Coordinator::new(1);
-    let (producer, other) = (c.begin(Classic), c.run(|shard, now| shard.init_producer_id("other", 9000, None, now)));
+    let producer = c.begin(Classic);
+    let other = c.run(|shard, now| shard.init_producer_id("other", 9000, None, now));
     c.is_stalled = true;
     assert_eq!(c.ask_to_add("other", other.unwrap(), 0), (Ok(()), true));
     assert_eq!(c.ask_to_add("other", other.unwrap(), 0), (Ok(()), true));

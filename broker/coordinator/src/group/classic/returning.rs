@@ -45,7 +45,8 @@ impl ClassicGroup {
         waiter.mark_timed();
         self.members.entry(new_id.clone()).and_modify(|member| member.joining = Some(waiter));
         let round = self.store(record, Timeout::Return(new_id.clone()), step);
-        let (generation, old_id) = (self.generation, old_id.to_owned());
+        let generation = self.generation;
+        let old_id = old_id.to_owned();
         self.returns.insert(new_id, Return { round, version, generation, old_id, old_seat, old_leader });
     }
 

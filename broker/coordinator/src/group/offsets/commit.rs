@@ -233,7 +233,8 @@ impl GroupShard {
         .unwrap_or(if committer.generation < 0 { Ok(()) } else { Err(ErrorCode::GROUP_ID_NOT_FOUND) })
         .map_err(|code| committer.in_own_terms(code))?;
 
-        let (mut records, mut bytes) = (Vec::new(), 0);
+        let mut records = Vec::new();
+        let mut bytes = 0;
         for (partition, value) in commit.values(now) {
             // Only version 1 has a place for an expiry time.
             let version = if value.expire_timestamp == NO_EXPIRY { 4 } else { 1 };

@@ -42,7 +42,8 @@ impl GroupShard {
                 let partition = TopicPartition::new(name.clone(), index);
                 seen.insert(partition.clone()).then(|| offsets.fetch(&partition, topic.topic_id, require_stable))
             });
-            let (name, topic_id) = (topic.name.clone(), topic.topic_id);
+            let name = topic.name.clone();
+            let topic_id = topic.topic_id;
             OffsetFetchResponseTopics { name, topic_id, partitions: partitions.collect(), ..Default::default() }
         };
         Ok(match &request.topics {

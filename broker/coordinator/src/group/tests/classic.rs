@@ -19,7 +19,8 @@ fn a_join_is_held_until_every_member_has_joined_again_and_only_the_leader_sees_t
     assert!(second.is_held());
     assert_eq!(bench.heartbeat(&first), Err(ErrorCode::REBALANCE_IN_PROGRESS));
 
-    let (leader, second) = (bench.join(&joining(&first.member_id)).answer(), second.answer());
+    let leader = bench.join(&joining(&first.member_id)).answer();
+    let second = second.answer();
     assert_eq!((leader.generation_id, leader.members.len(), second.members.len()), (2, 2, 0));
     assert_eq!(second.leader, first.member_id);
     assert_eq!(bench.heartbeat(&first), Err(ErrorCode::ILLEGAL_GENERATION));

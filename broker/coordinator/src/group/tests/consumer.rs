@@ -58,7 +58,8 @@ fn a_steady_heartbeat_writes_nothing_and_carries_no_assignment() {
     bench.create_topic("unrelated", Uuid(1001), 1);
     bench.fail_over();
     let written = bench.log.len();
-    let (group_id, member_id) = (GROUP.into(), member.id);
+    let group_id = GROUP.into();
+    let member_id = member.id;
     let request =
         ConsumerGroupHeartbeatRequest { group_id, member_id, member_epoch: member.epoch, ..Default::default() };
     assert_eq!((bench.send(&request).unwrap().assignment, bench.log.len()), (None, written));

@@ -82,7 +82,9 @@ impl Bench {
     }
 
     fn configure(&mut self, kind: ResourceKind, resource: &str, name: &str, value: &str) {
-        let (resource_name, name, value) = (resource.into(), name.into(), Some(value.into()));
+        let resource_name = resource.into();
+        let name = name.into();
+        let value = Some(value.into());
         self.apply(ConfigRecord { resource_type: kind.0, resource_name, name, value, ..Default::default() });
     }
 
@@ -174,7 +176,8 @@ impl Bench {
     }
 
     fn heartbeat(&mut self, member: &JoinGroupResponse) -> Result<(), ErrorCode> {
-        let (member_id, generation_id) = (member.member_id.clone(), member.generation_id);
+        let member_id = member.member_id.clone();
+        let generation_id = member.generation_id;
         let request = HeartbeatRequest { group_id: GROUP.into(), member_id, generation_id, ..Default::default() };
         self.run(|shard, now| shard.heartbeat(&request, now))
     }
