@@ -4,20 +4,17 @@ use std::sync::Arc;
 
 use crate::auto_create::TopicCreator;
 use crate::broker_signals::{BrokerSignals, Phase, RequestSettings};
-use crate::coordination::Shards;
+use crate::coordinators::Coordinators;
 use crate::forwarder::Forwarder;
-use crate::groups::Groups;
 use crate::host::Lane;
 use crate::logdirs::LogDirs;
 use crate::logdirs_upkeep;
 use crate::peer::Dialer;
-use crate::producer_ids::{self, ProducerIds};
 use crate::race::unless;
 use crate::replicas::{self, Applier, Replicas};
 use crate::security::Policies;
 use crate::shared::{Metadata, Shared};
 use crate::signal::Signal;
-use crate::transactions::Transactions;
 
 /// Everything that a request on a broker listener can reach.
 pub struct Broker {
@@ -29,9 +26,7 @@ pub struct Broker {
     pub(crate) topic_creator: Arc<TopicCreator>,
     pub log_dirs: Arc<LogDirs>,
     pub replicas: Arc<Replicas>,
-    pub producer_ids: Arc<ProducerIds>,
-    pub(crate) groups: Shards<Groups>,
-    pub(crate) transactions: Transactions,
+    pub(crate) coordinators: Coordinators,
     closing: Signal<bool>,
 }
 
@@ -40,29 +35,26 @@ impl Broker {
         let signals = Arc::new(BrokerSignals::new(&shared.current_settings()));
         let forwarder = Arc::new(Forwarder::new(dialer));
         let log_dirs = Arc::new(log_dirs);
+        let replicas = Replicas::new(shared, dialer, &signals, &log_dirs);
         Arc::new(Self {
             shared: shared.clone(),
             policies: policies.clone(),
             dialer: dialer.clone(),
             topic_creator: Arc::new(TopicCreator::new(shared, &signals, &forwarder)),
             forwarder,
-            replicas: Replicas::new(shared, dialer, &signals, &log_dirs),
             log_dirs,
-            producer_ids: Arc::default(),
-            groups: Shards::new(shared),
-            transactions: Transactions::new(shared, dialer),
+            coordinators: Coordinators::new(dialer, &signals, &replicas),
+            replicas,
             signals,
             closing: Signal::default(),
         })
     }
 
     /// Starts the tasks that need the partitions.
-    fn start(self: &Arc<Self>) {
+    fn start(&self) {
         self.shared.spawn(Lane::Data, replicas::maintain_isrs(self.replicas.clone()));
-        self.shared.spawn(Lane::Data, producer_ids::allocate(self.clone()));
         logdirs_upkeep::start(&self.shared, &self.dialer, &self.signals, &self.log_dirs, &self.replicas);
-        Shards::<Groups>::start(self);
-        Shards::<Transactions>::start(self);
+        self.coordinators.start();
     }
 
     /// Follows the metadata on the data lane, until [`Broker::close`].

@@ -5,13 +5,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use futures::future::join_all;
 use kraftd_config::topic::MIN_INSYNC_REPLICAS;
-use kraftd_coordinator::group::OFFSETS_TOPIC;
 use kraftd_metadata::{ConfigResource, Image};
 use kraftd_wire::{LeaderEpoch, NodeId, Offset, TopicPartition};
 
 use crate::broker::Broker;
+use crate::coordinators::committed_offsets;
 use crate::replicas::{LogGauges, TopicCounters};
 use crate::security::Authenticator;
 use crate::shared::{QuorumGauges, Shared};
@@ -114,7 +113,7 @@ impl BrokerGauges {
     async fn of(broker: &Broker, image: &Image) -> Self {
         let counters = &broker.replicas.counters;
         Self {
-            committed: committed(broker, image).await,
+            committed: committed_offsets(&broker.shared, &broker.coordinators.groups, SHARD_PATIENCE).await,
             replicas: replicas(broker, image),
             topics: counters.topics(),
             isr_shrinks: counters.isr_shrinks.load(Relaxed),
@@ -144,12 +143,4 @@ fn replicas(broker: &Broker, image: &Image) -> Vec<ReplicaGauges> {
         }
     }
     replicas
-}
-
-async fn committed(broker: &Broker, image: &Image) -> Vec<(Arc<str>, TopicPartition, Offset)> {
-    let (shared, shards) = (&broker.shared, image.topic(OFFSETS_TOPIC).map_or(0, |topic| topic.partition_count()));
-    let deadline = shared.after(SHARD_PATIENCE);
-    let of_shard = |index| shared.until(deadline, broker.groups.run_on(index, |shard, _| shard.committed_offsets()));
-    let answers = join_all(Vec::from_iter((0..shards as i32).map(of_shard))).await;
-    answers.into_iter().flatten().flatten().flatten().collect()
 }

@@ -57,7 +57,7 @@ impl GroupShard {
     /// A classic group whose founding is committed.
     fn established_classic(&self, group_id: &str) -> Option<&Membership> {
         let membership = &self.groups.get(group_id)?.membership;
-        matches!(membership, Membership::Classic(group) if group.founded() <= self.log.committed).then_some(membership)
+        matches!(membership, Membership::Classic(group) if self.log.is_committed(group.founded())).then_some(membership)
     }
 
     /// Every group's offsets, for the metrics.

@@ -10,7 +10,7 @@ use kraftd_protocol::{
 };
 use kraftd_wire::{DecodeError, ProducerId, TopicPartition};
 
-use crate::runtime::{Entry, Record};
+use crate::runtime::{Entry, Record, Round};
 
 use super::GroupShard;
 use super::classic::ClassicGroup;
@@ -18,10 +18,10 @@ use super::consumer::ConsumerGroup;
 use super::membership::Membership;
 
 impl GroupShard {
-    pub(super) fn load(&mut self, entry: Entry) -> Result<(), DecodeError> {
+    pub(super) fn load(&mut self, entry: Entry, round: Round) -> Result<(), DecodeError> {
         match entry {
-            Entry::Record(record) => self.load_record(&record, None),
-            Entry::Transactional { producer_id, record } => self.load_record(&record, Some(producer_id)),
+            Entry::Record(record) => self.load_record(&record, None, round),
+            Entry::Transactional { producer_id, record } => self.load_record(&record, Some(producer_id), round),
             Entry::Marker { producer_id, commit } => {
                 for group_id in self.open_transactions.remove(&producer_id).unwrap_or_default() {
                     if let Some(group) = self.groups.get_mut(&group_id) {
@@ -33,7 +33,12 @@ impl GroupShard {
         }
     }
 
-    fn load_record(&mut self, record: &Record, producer_id: Option<ProducerId>) -> Result<(), DecodeError> {
+    fn load_record(
+        &mut self,
+        record: &Record,
+        producer_id: Option<ProducerId>,
+        round: Round,
+    ) -> Result<(), DecodeError> {
         match record.record_type()? {
             // The two keys have the same fields, and their values share one series of versions.
             LegacyOffsetCommitKey::TYPE | OffsetCommitKey::TYPE => self.load_offset(record, producer_id),
@@ -41,7 +46,7 @@ impl GroupShard {
                 let GroupMetadataKey { group, .. } = record.decode_key()?;
                 match record.decode_value()? {
                     Some(value) => {
-                        let classic = ClassicGroup::from_record(value, self.log.open);
+                        let classic = ClassicGroup::from_record(value, round);
                         self.groups.entry(group).or_default().membership = Membership::Classic(classic);
                     }
                     None => self.forget(&group, |membership| matches!(membership, Membership::Classic(_))),

@@ -22,7 +22,7 @@ use kraftd_config::{BrokerConfig, broker};
 use kraftd_metadata::{Image, Topic};
 use kraftd_wire::{DecodeError, Instant, NodeId, Now, ProducerId, millis};
 
-use crate::runtime::{Entry, LogState, Outbox, Shard, Timers};
+use crate::runtime::{Entry, LogState, Outbox, Round, Shard, Timers};
 
 pub use admin::passes_filters;
 pub use consumer::{check_consumer_protocol, validate_heartbeat};
@@ -124,10 +124,12 @@ impl GroupShard {
 }
 
 impl Shard for GroupShard {
+    const TOPIC: &'static str = OFFSETS_TOPIC;
+    const EFFECTS_ARE_ANSWERS: bool = true;
     type Effect = Answer;
 
-    fn replay(&mut self, entry: Entry) -> Result<(), DecodeError> {
-        self.load(entry)
+    fn replay(&mut self, entry: Entry, round: Round) -> Result<(), DecodeError> {
+        self.load(entry, round)
     }
 
     fn activate(&mut self, image: &Image, now: Now) {

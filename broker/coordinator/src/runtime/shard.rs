@@ -1,17 +1,10 @@
-//! The shape that both coordinators have, so that one runtime drives them.
-//!
-//! A shard is the state of one partition of an internal topic, on that partition's leader. An operation changes the
-//! state at once and leaves records and effects in the [`Outbox`]. The runtime appends the records, and releases the
-//! operation's answer and its effects only when everything written so far is committed. These leave at once: a
-//! refusal, an answer that rests on no uncommitted record, and the steps of a classic rebalance, which take a loaded
-//! group as it is. When a disk fails a write or leadership moves, the shard is dropped and loaded anew from the log.
-
-use std::time::Duration;
+//! What a coordinator provides: the state machine of one partition of its topic.
 
 use kraftd_metadata::Image;
 use kraftd_wire::{DecodeError, Instant, Now, ProducerId};
 
 use super::record::Record;
+use super::rounds::{LogState, Round};
 
 /// What the log of an internal topic holds.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -29,34 +22,7 @@ pub enum Entry {
     },
 }
 
-/// How long a record waits for its replicas before others should stop waiting behind it.
-pub const STALL: Duration = Duration::from_millis(500);
-
-/// Numbers a shard's appends, which are committed in order. The default stands for what was committed before the load.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Round(u64);
-
-impl Round {
-    /// What the load found beyond the high watermark.
-    pub const INHERITED: Self = Self(1);
-
-    pub fn next(self) -> Self {
-        Self(self.0 + 1)
-    }
-}
-
-/// How far a shard's log has come.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub struct LogState {
-    /// The round of the records that are replayed, or left in the outbox, from now on.
-    pub open: Round,
-    pub committed: Round,
-    /// Whether fewer replicas are in sync than the minimum. Records are appended even then, and wait for the replicas,
-    /// so a shard that would rather refuse must leave none.
-    pub is_under_min_isr: bool,
-}
-
-/// What a shard has left for the runtime.
+/// What a shard has left for the driver.
 #[derive(Debug)]
 pub struct Outbox<Effect> {
     /// To append, in one batch if they fit.
@@ -72,28 +38,40 @@ impl<Effect> Default for Outbox<Effect> {
 }
 
 /// A coordinator's state machine for one partition.
+///
+/// Its operations are its own methods. Each changes the state at once, and leaves records and effects in the
+/// [`Outbox`]. Nothing is ever undone: when the log refuses a record or leadership moves, the shard is dropped and
+/// another is loaded. The methods with a default are for shards that have timers or look at the cluster or the log.
 pub trait Shard: Send + 'static {
+    /// The internal topic.
+    const TOPIC: &'static str;
+
+    /// Whether an effect is of no use once its client has given up, so that a long stall may drop it.
+    const EFFECTS_ARE_ANSWERS: bool = false;
+
     /// What the shard wants done besides answering the operation at hand.
     type Effect: Send + 'static;
 
-    /// Applies an entry of the log. Records of unknown types are skipped.
-    fn replay(&mut self, entry: Entry) -> Result<(), DecodeError>;
+    /// Applies an entry of the log, which is committed with `round`. Records of unknown types are skipped.
+    fn replay(&mut self, entry: Entry, round: Round) -> Result<(), DecodeError>;
+
+    /// Empties the outbox.
+    fn take_outbox(&mut self) -> Outbox<Self::Effect>;
 
     /// Ends the load: starts timers, and resumes what the last coordinator left unfinished.
-    fn activate(&mut self, image: &Image, now: Now);
+    fn activate(&mut self, _image: &Image, _now: Now) {}
 
     /// Takes a newer image of the cluster.
-    fn update_image(&mut self, image: &Image, now: Now);
+    fn update_image(&mut self, _image: &Image, _now: Now) {}
 
-    /// Takes the log's state. The runtime calls it after each commit, and before any call that may write.
-    fn update_log(&mut self, log: LogState, now: Now);
+    /// Takes the log's state. It comes before [`Shard::activate`], and after a change before any call that may write.
+    fn update_log(&mut self, _log: LogState, _now: Now) {}
 
     /// When [`Shard::expire`] has work to do next.
-    fn next_deadline(&self) -> Option<Instant>;
+    fn next_deadline(&self) -> Option<Instant> {
+        None
+    }
 
     /// Acts on every deadline up to `now`.
-    fn expire(&mut self, now: Now);
-
-    /// Empties the outbox. The runtime calls it after every other call.
-    fn take_outbox(&mut self) -> Outbox<Self::Effect>;
+    fn expire(&mut self, _now: Now) {}
 }

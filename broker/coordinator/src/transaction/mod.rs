@@ -23,7 +23,7 @@ pub use inspect::ListFilter;
 pub use markers::Markers;
 pub use state::Protocol;
 
-use crate::runtime::{Entry, LogState, Outbox, Shard};
+use crate::runtime::{Entry, LogState, Outbox, Round, Shard};
 use markers::Awaited;
 use state::{Ending, Phase, Transaction};
 use uncommitted::Write;
@@ -220,13 +220,14 @@ impl TransactionShard {
 }
 
 impl Shard for TransactionShard {
+    const TOPIC: &'static str = "__transaction_state";
     type Effect = Markers;
 
-    fn replay(&mut self, entry: Entry) -> Result<(), DecodeError> {
+    fn replay(&mut self, entry: Entry, round: Round) -> Result<(), DecodeError> {
         let Entry::Record(stored) = entry else { return Ok(()) };
         match record::decode(&stored)? {
             Some((id, Some(transaction))) => {
-                self.note_replay(&id);
+                self.note_replay(&id, round);
                 self.transactions.insert(id, transaction)
             }
             Some((id, None)) => self.transactions.remove(&id),
@@ -249,7 +250,7 @@ impl Shard for TransactionShard {
     fn update_log(&mut self, log: LogState, now: Now) {
         let before = std::mem::replace(&mut self.log, log);
         if before.committed != log.committed {
-            self.uncommitted.retain(|_, write| write.round > log.committed);
+            self.uncommitted.retain(|_, write| !log.is_committed(write.round));
         }
         if before.is_under_min_isr && !log.is_under_min_isr {
             self.resume_endings(now);

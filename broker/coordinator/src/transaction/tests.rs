@@ -8,7 +8,7 @@ use kraftd_wire::ProducerId;
 use super::Protocol::{Classic, EpochBump};
 use super::state::LAST_EPOCH;
 use super::*;
-use crate::runtime::{Record, Round};
+use crate::runtime::{Outcome, Record};
 
 const ID: &str = "orders";
 const TIMEOUT_MS: i32 = 60_000;
@@ -80,7 +80,7 @@ impl Coordinator {
         };
         self.shard = TransactionShard::new(Settings::default(), Box::new(ids));
         for record in &self.log {
-            self.shard.replay(Entry::Record(record.clone())).unwrap();
+            self.shard.replay(Entry::Record(record.clone()), Round::SETTLED).unwrap();
         }
         let image = self.image.clone();
         self.run(|shard, now| shard.activate(&image, now));
@@ -107,10 +107,14 @@ impl Coordinator {
     /// Adds a partition as a client's request does. With the answer comes whether it must wait for the log.
     fn ask_to_add(&mut self, id: &str, producer: Producer, index: i32) -> (Result<(), ErrorCode>, bool) {
         let partitions = [partition(index)].into();
-        let (answer, patience) = self.run(|shard, now| {
+        let outcome: Outcome<_, ()> = self.run(|shard, now| {
             shard.serve(id, now, |shard| shard.add_partitions(id, producer, &partitions, Classic, now))
         });
-        (answer, patience.is_some())
+        match outcome {
+            Outcome::AtOnce(answer) => (answer, false),
+            Outcome::Patiently { answer, .. } => (answer, true),
+            other => panic!("a transaction's answer waits for as long as the transaction may last: {other:?}"),
+        }
     }
 
     fn init(&mut self, current: Option<Producer>) -> Result<Producer, ErrorCode> {
@@ -387,7 +391,7 @@ fn records_have_kafkas_layout_at_the_version_of_the_feature_level() {
 fn records_of_a_later_release_are_skipped_and_damaged_ones_refused() {
     let mut shard = Coordinator::new(2).shard;
     let mut replay = |key: &'static [u8], value: &'static [u8]| {
-        shard.replay(Entry::Record(Record { key: Bytes::from(key), value: Some(Bytes::from(value)) }))
+        shard.replay(Entry::Record(Record { key: Bytes::from(key), value: Some(Bytes::from(value)) }), Round::SETTLED)
     };
     assert_eq!(replay(b"\0\x09", b""), Ok(()));
     assert_eq!(replay(b"\0\0\0\x01a", b"\0\x09"), Ok(()));
@@ -462,8 +466,8 @@ fn a_partition_does_not_count_as_added_on_the_word_of_an_inherited_record() {
     let last = c.log.pop().unwrap();
     c.is_stalled = true;
     c.reload();
-    c.set_log(|log| (log.open, log.is_under_min_isr) = (Round::INHERITED, true));
-    c.shard.replay(Entry::Record(last)).unwrap();
+    c.set_log(|log| log.is_under_min_isr = true);
+    c.shard.replay(Entry::Record(last), Round::INHERITED).unwrap();
     assert_eq!(c.ask_to_add(ID, producer, 0), (Err(UNAVAILABLE), false));
     assert_eq!(c.ask_to_add(ID, Producer { epoch: 7, ..producer }, 0), (Err(FENCED), false));
     c.set_log(|log| log.committed = Round::INHERITED);

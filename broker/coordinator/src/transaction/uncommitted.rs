@@ -8,7 +8,7 @@ use std::time::Duration;
 use kraftd_wire::batch::Producer;
 use kraftd_wire::{ErrorCode, Instant, Now, millis};
 
-use crate::runtime::{Round, STALL};
+use crate::runtime::{Outcome, Round, STALL};
 
 use super::TransactionShard;
 
@@ -30,23 +30,23 @@ impl Write {
 }
 
 impl TransactionShard {
-    /// Runs a request about `id`. If the answer must first be committed, this also says how long it may wait.
-    pub fn serve<T>(
+    /// Runs a request about `id`. Its answer waits for the log only if it rests on an uncommitted record.
+    pub fn serve<T, Check>(
         &mut self,
         id: &str,
         now: Now,
         request: impl FnOnce(&mut Self) -> Result<T, ErrorCode>,
-    ) -> (Result<T, ErrorCode>, Option<Duration>) {
+    ) -> Outcome<Result<T, ErrorCode>, Check> {
         let answer = request(self);
         match self.uncommitted.get(id) {
-            None => (answer, None),
+            None => Outcome::AtOnce(answer),
             // An inherited record can still be lost. A refusal then does no harm, but a partition that was said to be
             // added would never get its marker.
             Some(write) if answer.is_err() && (write.round == Round::INHERITED || write.is_stuck(now)) => {
-                (answer, None)
+                Outcome::AtOnce(answer)
             }
-            Some(_) if self.log.is_under_min_isr => (Err(ErrorCode::COORDINATOR_NOT_AVAILABLE), None),
-            Some(write) => (answer, Some(write.patience)),
+            Some(_) if self.log.is_under_min_isr => Outcome::AtOnce(Err(ErrorCode::COORDINATOR_NOT_AVAILABLE)),
+            Some(write) => Outcome::Patiently { answer, patience: write.patience },
         }
     }
 
@@ -72,9 +72,9 @@ impl TransactionShard {
         self.uncommitted.insert(id.to_owned(), write);
     }
 
-    pub(super) fn note_replay(&mut self, id: &str) {
-        if self.log.open > self.log.committed {
-            let write = Write { round: self.log.open, since: Instant::ZERO, patience: Duration::ZERO, holder: None };
+    pub(super) fn note_replay(&mut self, id: &str, round: Round) {
+        if !self.log.is_committed(round) {
+            let write = Write { round, since: Instant::ZERO, patience: Duration::ZERO, holder: None };
             self.uncommitted.insert(id.to_owned(), write);
         }
     }

@@ -2,6 +2,7 @@
 //! advertises is read from it, so it cannot promise what it does not serve. Each is served at all of Kafka's versions.
 
 mod acls;
+mod add_to_txn;
 mod alter_configs;
 mod alter_replica_log_dirs;
 mod alter_user_scram_credentials;
@@ -18,20 +19,29 @@ mod describe_producers;
 mod describe_topic_partitions;
 mod describe_user_scram_credentials;
 mod dispatch;
+mod end_txn;
 mod envelope;
 mod fetch;
+mod find_coordinator;
+mod group_admin;
+mod group_members;
 mod guards;
+mod init_producer_id;
 mod list_config_resources;
 mod list_offsets;
 mod loggers;
 mod metadata;
 mod metering;
+mod offset_commit;
+mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
 mod quorum;
 mod redirect;
 mod roles;
 mod topic_view;
+mod transaction_admin;
+mod txn_offset_commit;
 
 use std::sync::Arc;
 
@@ -44,8 +54,6 @@ pub(crate) use roles::ControllerRole;
 use crate::broker::Broker;
 use crate::call::{Call, Reply};
 use crate::forwarder::Forwarder;
-use crate::groups;
-use crate::transactions;
 use guards::{Guarded, Ruling};
 use roles::Handler;
 
@@ -60,13 +68,22 @@ struct Api {
     pub forwarded: bool,
 }
 
-/// The part of a role that the table names: a field of it, or all of it.
+/// The part of a role that the table names: a field of it or of its coordinators, or all of it.
 macro_rules! part {
-    ($role:ident, broker) => {
-        $role
-    };
     ($role:ident, role) => {
         $role
+    };
+    ($role:ident, groups) => {
+        &$role.coordinators.groups
+    };
+    ($role:ident, transactions) => {
+        &$role.coordinators.transactions
+    };
+    ($role:ident, marker_writer) => {
+        &$role.coordinators.marker_writer
+    };
+    ($role:ident, verifier) => {
+        &$role.coordinators.verifier
     };
     ($role:ident, $field:ident) => {
         &$role.$field
@@ -149,7 +166,7 @@ macro_rules! apis {
 }
 
 apis! {
-    ProduceRequest, raw produce::produce(broker, policies, replicas);
+    ProduceRequest, raw produce::produce(verifier, policies, replicas);
     FetchRequest, raw fetch::fetch(policies, signals, replicas), controller quorum::serve(control);
     ListOffsetsRequest, broker list_offsets::list_offsets(replicas);
     DeleteRecordsRequest, broker delete_records::delete_records(replicas);
@@ -166,27 +183,27 @@ apis! {
         controller describe_configs::on_controller(shared);
     ListConfigResourcesRequest, broker list_config_resources::handle(signals);
 
-    FindCoordinatorRequest, broker crate::coordination::find_coordinator(broker);
-    JoinGroupRequest, broker groups::join_group(broker);
-    SyncGroupRequest, broker groups::sync_group(broker);
-    HeartbeatRequest, broker groups::heartbeat(broker);
-    LeaveGroupRequest, broker groups::leave_group(broker);
-    ConsumerGroupHeartbeatRequest, broker groups::consumer_group_heartbeat(broker);
-    OffsetCommitRequest, broker groups::offset_commit(broker);
-    TxnOffsetCommitRequest, broker groups::txn_offset_commit(broker);
-    OffsetFetchRequest, broker groups::offset_fetch(broker);
-    OffsetDeleteRequest, broker groups::offset_delete(broker);
-    ListGroupsRequest, broker groups::list_groups(broker);
-    DescribeGroupsRequest, broker groups::describe_groups(broker);
-    ConsumerGroupDescribeRequest, broker groups::consumer_group_describe(broker);
-    DeleteGroupsRequest, broker groups::delete_groups(broker);
-    InitProducerIdRequest, broker transactions::init_producer_id(broker);
-    AddPartitionsToTxnRequest, broker transactions::add_partitions_to_txn(broker);
-    AddOffsetsToTxnRequest, broker transactions::add_offsets_to_txn(broker);
-    EndTxnRequest, broker transactions::end_txn(broker);
-    WriteTxnMarkersRequest, broker transactions::write_txn_markers(broker);
-    DescribeTransactionsRequest, broker transactions::describe_transactions(broker);
-    ListTransactionsRequest, broker transactions::list_transactions(broker);
+    FindCoordinatorRequest, broker find_coordinator::find_coordinator(signals, topic_creator);
+    JoinGroupRequest, broker group_members::join_group(groups);
+    SyncGroupRequest, broker group_members::sync_group(groups);
+    HeartbeatRequest, broker group_members::heartbeat(groups);
+    LeaveGroupRequest, broker group_members::leave_group(groups);
+    ConsumerGroupHeartbeatRequest, broker group_members::consumer_group_heartbeat(shared, signals, groups);
+    OffsetCommitRequest, broker offset_commit::offset_commit(shared, signals, groups);
+    TxnOffsetCommitRequest, broker txn_offset_commit::txn_offset_commit(shared, signals, replicas, groups, verifier);
+    OffsetFetchRequest, broker offset_fetch::offset_fetch(groups);
+    OffsetDeleteRequest, broker offset_commit::offset_delete(groups);
+    ListGroupsRequest, broker group_admin::list_groups(groups);
+    DescribeGroupsRequest, broker group_admin::describe_groups(groups);
+    ConsumerGroupDescribeRequest, broker group_admin::consumer_group_describe(shared, signals, groups);
+    DeleteGroupsRequest, broker group_admin::delete_groups(groups);
+    InitProducerIdRequest, broker init_producer_id::init_producer_id(transactions);
+    AddPartitionsToTxnRequest, broker add_to_txn::add_partitions_to_txn(transactions);
+    AddOffsetsToTxnRequest, broker add_to_txn::add_offsets_to_txn(transactions);
+    EndTxnRequest, broker end_txn::end_txn(transactions);
+    WriteTxnMarkersRequest, broker end_txn::write_txn_markers(marker_writer);
+    DescribeTransactionsRequest, broker transaction_admin::describe_transactions(transactions);
+    ListTransactionsRequest, broker transaction_admin::list_transactions(transactions);
 
     DescribeAclsRequest, broker acls::describe(shared, policies), controller acls::describe(shared, policies);
     CreateAclsRequest, forwarded Forwarder::forward(forwarder), controller acls::change(policies, control);

@@ -63,7 +63,7 @@ impl ClassicGroup {
     }
 
     pub(super) fn confirm_returns(&mut self, step: &Step) {
-        let committed: Vec<_> = self.returns.extract_if(.., |_, it| it.round <= step.log.committed).collect();
+        let committed: Vec<_> = self.returns.extract_if(.., |_, it| step.log.is_committed(it.round)).collect();
         for (member_id, Return { version, old_leader, .. }) in committed {
             self.timers.set(Timeout::Return(member_id.clone()), None);
             let Some(waiter) = self.take_joining(&member_id) else { continue };

@@ -77,7 +77,7 @@ impl ClassicGroup {
 
     /// Makes the group stable, if its assignment is committed.
     pub(super) fn hand_out_assignment(&mut self, step: &Step) {
-        let Some(Assignment { mut by_member, .. }) = self.assignment.take_if(|it| it.round <= step.log.committed)
+        let Some(Assignment { mut by_member, .. }) = self.assignment.take_if(|it| step.log.is_committed(it.round))
         else {
             return;
         };

@@ -20,7 +20,6 @@ use kraftd_wire::{ErrorCode, Offset, Uuid};
 
 use super::assignor::{Partitions, by_topic};
 use super::*;
-use crate::runtime::Round;
 
 const GROUP: &str = "g";
 /// Topic `a`, with four partitions.
@@ -117,7 +116,7 @@ impl Bench {
     /// Another broker takes over from the log.
     fn fail_over(&mut self) {
         self.shard = GroupShard::new(NodeId(1), self.config.clone(), self.log.len() as u64);
-        self.log.iter().for_each(|entry| self.shard.replay(entry.clone()).unwrap());
+        self.log.iter().for_each(|entry| self.shard.replay(entry.clone(), Round::SETTLED).unwrap());
         self.shard.activate(&self.image, self.now);
         self.settle();
     }

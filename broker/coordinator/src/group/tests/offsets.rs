@@ -35,7 +35,7 @@ impl Bench {
 
     fn append(&mut self, entry: Entry) {
         self.log.push(entry.clone());
-        self.shard.replay(entry).unwrap();
+        self.shard.replay(entry, self.open).unwrap();
     }
 }
 

@@ -20,13 +20,12 @@ use kraftd_wire::{ApiError, Endpoint, ErrorCode, Instant, LeaderEpoch, Offset, R
 
 use self::allowance::Allowance;
 use super::redirect::Redirect;
-use crate::broker::Broker;
 use crate::call::{Call, Reply};
+use crate::coordinators::{Claim, Verification, Verifier};
 use crate::internal_topics::is_internal;
 use crate::replicas::{Ack, Acks, Append, Finder, Partition, Replicas};
 use crate::security::Policies;
 use crate::shared::Shared;
-use crate::transactions::{self, Claim, Verification};
 
 const ZSTD_VERSION: i16 = 7;
 const REDIRECTS_VERSION: i16 = 10;
@@ -47,7 +46,7 @@ struct Admitted {
 }
 
 pub(super) async fn produce(
-    broker: &Broker,
+    verifier: &Verifier,
     policies: &Policies,
     replicas: &Arc<Replicas>,
     call: &Call,
@@ -58,7 +57,7 @@ pub(super) async fn produce(
     let throttle = call.throttle.max(call.charge(policies, Kind::ProducedBytes, call.frame.len() as f64));
     let topics = std::mem::take(&mut request.topic_data);
     let (mut response, admitted) = admit_all(replicas, call, &request, topics).await;
-    let mut checks = check_transactions(broker, call, &request, &admitted).await.into_iter();
+    let mut checks = check_transactions(verifier, call, &request, &admitted).await.into_iter();
     let mut waiting: Vec<(Place, Ack)> = Vec::new();
     let mut doubted = Vec::new();
     for Admitted { place, partition, batch } in admitted {
@@ -140,7 +139,7 @@ async fn withdraw_if_deposed(
 
 /// The verdict on each transactional batch, in their order.
 async fn check_transactions(
-    broker: &Broker,
+    verifier: &Verifier,
     call: &Call,
     request: &ProduceRequest,
     admitted: &[Admitted],
@@ -159,7 +158,7 @@ async fn check_transactions(
         _ => Verification::Legacy,
     };
     match &request.transactional_id {
-        Some(id) => transactions::verify(broker, id, &claims, verification).await,
+        Some(id) => verifier.verify(id, &claims, verification).await,
         // Without an id, no transactional batch is admitted.
         None => Vec::new(),
     }

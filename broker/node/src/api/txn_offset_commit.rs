@@ -2,29 +2,36 @@
 
 use std::sync::Arc;
 
-use kraftd_coordinator::group::{Commit, OFFSETS_TOPIC};
+use bytes::Bytes;
+use kraftd_coordinator::group::Commit;
+use kraftd_coordinator::runtime::{Outcome, ProducerWrite, Record};
 use kraftd_protocol::{TxnOffsetCommitRequest, TxnOffsetCommitResponse};
 use kraftd_wire::batch::{BatchBuilder, Producer};
-use kraftd_wire::{ErrorCode, LeaderEpoch, Offset};
+use kraftd_wire::{ErrorCode, LeaderEpoch, Now, Offset};
 
-use crate::broker::Broker;
+use crate::broker_signals::BrokerSignals;
 use crate::call::Call;
-use crate::coordination::ProducerWrite;
-use crate::transactions::{Claim, Verification, verify};
+use crate::coordinators::{Address, Claim, Groups, Verification, Verifier};
+use crate::internal_topics::OFFSETS_TOPIC;
+use crate::replicas::Replicas;
+use crate::shared::Shared;
 
 /// Clients before this version do not retry after COORDINATOR_LOAD_IN_PROGRESS.
 const KNOWS_LOADING_VERSION: i16 = 2;
 
-pub async fn txn_offset_commit(
-    broker: &Arc<Broker>,
+pub(super) async fn txn_offset_commit(
+    shared: &Shared,
+    signals: &BrokerSignals,
+    replicas: &Replicas,
+    groups: &Groups,
+    verifier: &Verifier,
     call: &Call,
     request: TxnOffsetCommitRequest,
 ) -> TxnOffsetCommitResponse {
     let transactional_id = request.transactional_id.clone();
     let producer = Producer { id: request.producer_id, epoch: request.producer_epoch };
-    let settings = &broker.shared.config.settings;
-    let commit =
-        Arc::new(Commit::transactional(request, call.version(), settings, &broker.signals.applied.get().image));
+    let settings = &shared.config.settings;
+    let commit = Arc::new(Commit::transactional(request, call.version(), settings, &signals.applied.get().image));
     if !commit.has_partitions() {
         return commit.transactional_response(Ok(()));
     }
@@ -33,7 +40,7 @@ pub async fn txn_offset_commit(
         4 => Verification::Check,
         5.. => Verification::Add,
     };
-    let outcome = write(broker, commit.clone(), &transactional_id, producer, verification).await;
+    let outcome = write(replicas, groups, verifier, commit.clone(), &transactional_id, producer, verification).await;
     commit.transactional_response(outcome.map_err(|code| match code {
         ErrorCode::NOT_LEADER_OR_FOLLOWER | ErrorCode::KAFKA_STORAGE_ERROR => ErrorCode::NOT_COORDINATOR,
         // So the verification says that the transaction's coordinator could not be asked.
@@ -46,7 +53,9 @@ pub async fn txn_offset_commit(
 }
 
 async fn write(
-    broker: &Broker,
+    replicas: &Replicas,
+    groups: &Groups,
+    verifier: &Verifier,
     commit: Arc<Commit>,
     transactional_id: &str,
     producer: Producer,
@@ -59,18 +68,24 @@ async fn write(
     if producer.id.known().is_none() || producer.epoch < 0 {
         return Err(ErrorCode::INVALID_PRODUCER_ID_MAPPING);
     }
-    let index = broker.groups.partition_of(commit.group_id())?;
-    let partition = broker.replicas.get(OFFSETS_TOPIC, index).ok_or(ErrorCode::NOT_COORDINATOR)?;
+    let index = groups.partition_of(commit.group_id())?;
+    let partition = replicas.get(OFFSETS_TOPIC, index).ok_or(ErrorCode::NOT_COORDINATOR)?;
     let claim = Claim { partition: &partition, producer, base_sequence: -1 };
-    let verified = verify(broker, transactional_id, &[claim], verification).await.pop();
+    let verified = verifier.verify(transactional_id, &[claim], verification).await.pop();
     let check = verified.ok_or(ErrorCode::UNKNOWN_SERVER_ERROR)?.map_err(|error| error.code)?;
 
-    let appended = broker.groups.append_on(index, move |shard, now| {
-        let mut batch = BatchBuilder::new(Offset(0), LeaderEpoch::NONE).producer(producer, 0).transactional();
-        for record in shard.prepare_commit(&commit, now)? {
-            batch.push(now.unix_ms, Some(&record.key), record.value.as_deref());
-        }
-        Ok((!batch.is_empty()).then(|| ProducerWrite { batch: batch.finish(), check }))
+    let appended = groups.run(Address::Partition(index), move |shard, now| match shard.prepare_commit(&commit, now) {
+        Err(refusal) => Outcome::AtOnce(Err(refusal)),
+        Ok(records) if records.is_empty() => Outcome::OnceCommitted(Ok(())),
+        Ok(records) => Outcome::OnceAppended(Ok(()), ProducerWrite { batch: batch_of(producer, &records, now), check }),
     });
-    appended.await
+    appended.await?
+}
+
+fn batch_of(producer: Producer, records: &[Record], now: Now) -> Bytes {
+    let mut batch = BatchBuilder::new(Offset(0), LeaderEpoch::NONE).producer(producer, 0).transactional();
+    for record in records {
+        batch.push(now.unix_ms, Some(&record.key), record.value.as_deref());
+    }
+    batch.finish()
 }

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use kraftd_coordinator::group::OFFSETS_TOPIC;
 use kraftd_coordinator::runtime::partition_for;
 use kraftd_protocol::find_coordinator_response::Coordinator;
 use kraftd_protocol::{FindCoordinatorRequest, FindCoordinatorResponse};
 use kraftd_wire::{ApiError, Endpoint, ErrorCode, NodeId};
 
-use crate::broker::Broker;
+use crate::auto_create::TopicCreator;
+use crate::broker_signals::BrokerSignals;
 use crate::call::Call;
+use crate::internal_topics::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
 
 /// From this version a request has any number of keys.
 const BATCHED_VERSION: i16 = 4;
@@ -17,25 +18,29 @@ const BATCHED_VERSION: i16 = 4;
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
 
-pub async fn find_coordinator(
-    broker: &Arc<Broker>,
+pub(super) async fn find_coordinator(
+    signals: &BrokerSignals,
+    topic_creator: &Arc<TopicCreator>,
     call: &Call,
     request: FindCoordinatorRequest,
 ) -> FindCoordinatorResponse {
-    let find = |key: String| {
-        let (node_id, host, port, error) = match locate(broker, call, request.key_type, &key) {
-            Ok((id, endpoint)) => (id, endpoint.host, endpoint.port.into(), ApiError::default()),
-            Err(error) => (NodeId::NONE, String::new(), -1, error),
-        };
-        Coordinator {
+    let find = |key: String| match locate(signals, topic_creator, call, request.key_type, &key) {
+        Ok((node_id, endpoint)) => Coordinator {
             key,
             node_id,
-            host,
-            port,
+            host: endpoint.host,
+            port: endpoint.port.into(),
+            error_message: None,
+            ..Default::default()
+        },
+        Err(error) => Coordinator {
+            key,
+            node_id: NodeId::NONE,
+            port: -1,
             error_code: error.code,
             error_message: error.message,
             ..Default::default()
-        }
+        },
     };
     if call.version() >= BATCHED_VERSION {
         let coordinators = request.coordinator_keys.into_iter().map(find).collect();
@@ -45,15 +50,21 @@ pub async fn find_coordinator(
     FindCoordinatorResponse { node_id, host, port, error_code, error_message, ..Default::default() }
 }
 
-fn locate(broker: &Arc<Broker>, call: &Call, key_type: i8, key: &str) -> Result<(NodeId, Endpoint), ApiError> {
+fn locate(
+    signals: &BrokerSignals,
+    topic_creator: &Arc<TopicCreator>,
+    call: &Call,
+    key_type: i8,
+    key: &str,
+) -> Result<(NodeId, Endpoint), ApiError> {
     let name = match key_type {
         GROUP => OFFSETS_TOPIC,
-        TRANSACTION => "__transaction_state",
+        TRANSACTION => TRANSACTIONS_TOPIC,
         _ => return Err(ErrorCode::INVALID_REQUEST.with("The key type must be 0, a group, or 1, a transaction.")),
     };
-    let image = &broker.signals.applied.get().image;
+    let image = &signals.applied.get().image;
     let Some(topic) = image.topic(name) else {
-        broker.topic_creator.ensure_topic(name);
+        topic_creator.ensure_topic(name);
         let message = format!("{name} is being created. That needs as many brokers as its replication factor.");
         return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE.with(message));
     };

@@ -1,10 +1,10 @@
 //! Listing, describing and deleting groups.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use kraftd_auth::acl::Resource;
 use kraftd_coordinator::group::{GroupShard, check_consumer_protocol, passes_filters};
+use kraftd_coordinator::runtime::{Outcome, View};
 use kraftd_protocol::delete_groups_response::DeletableGroupResult;
 use kraftd_protocol::{
     ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, DeleteGroupsRequest, DeleteGroupsResponse,
@@ -13,18 +13,17 @@ use kraftd_protocol::{
 };
 use kraftd_wire::ApiError;
 
-use crate::broker::Broker;
+use crate::broker_signals::BrokerSignals;
 use crate::call::Call;
-use crate::coordination::Refresh;
-
-use super::named;
+use crate::coordinators::{Address, Groups, named_group};
+use crate::shared::Shared;
 
 /// From this version DescribeGroups has an error for a missing group. Before, such a group is merely dead (KIP-1043).
 const NOT_FOUND_VERSION: i16 = 6;
 
-pub async fn list_groups(broker: &Arc<Broker>, _: &Call, request: ListGroupsRequest) -> ListGroupsResponse {
-    let refresh: Refresh<GroupShard, Vec<_>> = |shard, list| shard.refresh_list(list);
-    match broker.groups.read_all(|shard, _| shard.list(), Some(refresh)).await {
+pub(super) async fn list_groups(groups: &Groups, _: &Call, request: ListGroupsRequest) -> ListGroupsResponse {
+    let view = View::<GroupShard, Vec<_>>::Refreshed(|live, list| live.refresh_list(list));
+    match groups.read_each(view, |shard, _| shard.list()).await {
         Ok(lists) => {
             let groups = lists.into_iter().flatten().filter(|group| passes_filters(group, &request));
             ListGroupsResponse { groups: groups.collect(), ..Default::default() }
@@ -40,29 +39,29 @@ fn distinct(mut group_ids: Vec<String>) -> Vec<String> {
     group_ids
 }
 
-pub async fn describe_groups(
-    broker: &Arc<Broker>,
+pub(super) async fn describe_groups(
+    groups: &Groups,
     call: &Call,
     request: DescribeGroupsRequest,
 ) -> DescribeGroupsResponse {
     use describe_groups_response::DescribedGroup;
 
-    let refresh: Refresh<GroupShard, Result<_, ApiError>> =
-        |shard, found| found.iter_mut().for_each(|group| shard.refresh_description(group));
-    let mut groups = Vec::new();
+    let view = View::<GroupShard, Result<DescribedGroup, ApiError>>::Refreshed(|live, found| {
+        found.iter_mut().for_each(|group| live.refresh_description(group))
+    });
+    let mut response = DescribeGroupsResponse::default();
     for group_id in distinct(request.groups) {
         let id = group_id.clone();
-        let described = broker.groups.read(&group_id, move |shard, _| shard.describe_classic(&id), Some(refresh));
+        let described = groups.read(Address::Key(&group_id), view, move |shard, _| shard.describe_classic(&id));
         let mut group = match described.await {
             Ok(Ok(group)) => group,
             Ok(Err(missing)) => {
                 let error = if call.version() >= NOT_FOUND_VERSION { missing } else { ApiError::default() };
-                let (error_code, error_message) = (error.code, error.message);
                 DescribedGroup {
                     group_id,
                     group_state: "Dead".to_owned(),
-                    error_code,
-                    error_message,
+                    error_code: error.code,
+                    error_message: error.message,
                     ..Default::default()
                 }
             }
@@ -71,26 +70,30 @@ pub async fn describe_groups(
         if request.include_authorized_operations && group.error_code.is_ok() {
             group.authorized_operations = call.access.operations(Resource::Group, &group.group_id);
         }
-        groups.push(group);
+        response.groups.push(group);
     }
-    DescribeGroupsResponse { groups, ..Default::default() }
+    response
 }
 
-pub async fn consumer_group_describe(
-    broker: &Arc<Broker>,
+pub(super) async fn consumer_group_describe(
+    shared: &Shared,
+    signals: &BrokerSignals,
+    groups: &Groups,
     call: &Call,
     request: ConsumerGroupDescribeRequest,
 ) -> ConsumerGroupDescribeResponse {
     use consumer_group_describe_response::DescribedGroup;
 
-    let mut groups = Vec::new();
+    let mut response = ConsumerGroupDescribeResponse::default();
     for group_id in distinct(request.group_ids) {
         let described = async {
-            check_consumer_protocol(&broker.shared.config.settings, &broker.signals.applied.get().image)?;
+            check_consumer_protocol(&shared.config.settings, &signals.applied.get().image)?;
             let id = group_id.clone();
-            broker.groups.read(named(&group_id)?, move |shard, _| shard.describe_consumer(&id), None).await?
+            groups
+                .read(named_group(&group_id)?, View::WithInherited, move |shard, _| shard.describe_consumer(&id))
+                .await?
         };
-        groups.push(match described.await {
+        response.groups.push(match described.await {
             Ok(group) if request.include_authorized_operations => {
                 DescribedGroup { authorized_operations: call.access.operations(Resource::Group, &group_id), ..group }
             }
@@ -100,20 +103,18 @@ pub async fn consumer_group_describe(
             }
         });
     }
-    ConsumerGroupDescribeResponse { groups, ..Default::default() }
+    response
 }
 
-pub async fn delete_groups(broker: &Arc<Broker>, _: &Call, request: DeleteGroupsRequest) -> DeleteGroupsResponse {
+pub(super) async fn delete_groups(groups: &Groups, _: &Call, request: DeleteGroupsRequest) -> DeleteGroupsResponse {
     let mut results = Vec::new();
     for group_id in distinct(request.groups_names) {
         let id = group_id.clone();
         // A refusal waits for the log too: a retry must not hear that the group is gone before that is committed.
-        let outcome = broker.groups.run(&group_id, move |shard, now| shard.delete(&id, now)).await.flatten();
-        results.push(DeletableGroupResult {
-            group_id,
-            error_code: outcome.err().unwrap_or_default(),
-            ..Default::default()
-        });
+        let deleted =
+            groups.run(Address::Key(&group_id), move |shard, now| Outcome::OnceCommitted(shard.delete(&id, now)));
+        let error_code = deleted.await.flatten().err().unwrap_or_default();
+        results.push(DeletableGroupResult { group_id, error_code, ..Default::default() });
     }
     DeleteGroupsResponse { results, ..Default::default() }
 }

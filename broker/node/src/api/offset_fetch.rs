@@ -1,82 +1,64 @@
-//! Committing, fetching and deleting offsets.
+//! OffsetFetch: a group's committed offsets.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use kraftd_coordinator::group::{Commit, GroupShard};
+use kraftd_coordinator::group::GroupShard;
+use kraftd_coordinator::runtime::{Outcome, View};
 use kraftd_protocol::offset_fetch_request::{OffsetFetchRequestGroup, OffsetFetchRequestTopics};
 use kraftd_protocol::offset_fetch_response::{
     OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions, OffsetFetchResponseTopic,
     OffsetFetchResponseTopics,
 };
-use kraftd_protocol::{
-    OffsetCommitRequest, OffsetCommitResponse, OffsetDeleteRequest, OffsetDeleteResponse, OffsetFetchRequest,
-    OffsetFetchResponse,
-};
+use kraftd_protocol::{OffsetFetchRequest, OffsetFetchResponse};
 use kraftd_wire::{ErrorCode, Offset};
 
-use crate::broker::Broker;
 use crate::call::Call;
-
-use super::run_named;
+use crate::coordinators::{Address, Groups};
 
 /// From this version OffsetFetch has an error code for the group, besides those of partitions.
 const GROUP_ERROR_VERSION: i16 = 2;
 /// From this version OffsetFetch takes any number of groups.
 const BATCHED_VERSION: i16 = 8;
 
-pub async fn offset_commit(broker: &Arc<Broker>, call: &Call, request: OffsetCommitRequest) -> OffsetCommitResponse {
-    let settings = &broker.shared.config.settings;
-    let commit = Arc::new(Commit::new(request, call.version(), settings, &broker.signals.applied.get().image));
-    if !commit.has_partitions() {
-        return commit.response(Ok(()));
-    }
-    let sent = commit.clone();
-    commit.response(broker.groups.try_run(commit.group_id(), move |shard, now| shard.commit(&sent, now)).await)
-}
-
-pub async fn offset_delete(broker: &Arc<Broker>, _: &Call, request: OffsetDeleteRequest) -> OffsetDeleteResponse {
-    let outcome =
-        run_named(broker, request.group_id.clone(), move |shard, now| shard.delete_offsets(&request, now)).await;
-    outcome.unwrap_or_else(|error_code| OffsetDeleteResponse { error_code, ..Default::default() })
-}
-
-pub async fn offset_fetch(broker: &Arc<Broker>, call: &Call, request: OffsetFetchRequest) -> OffsetFetchResponse {
+pub(super) async fn offset_fetch(groups: &Groups, call: &Call, request: OffsetFetchRequest) -> OffsetFetchResponse {
     if call.version() < BATCHED_VERSION {
-        return fetch_single(broker, call, request).await;
+        return fetch_single(groups, call, request).await;
     }
     // Each group once, so that a small request cannot ask for many copies of a large one.
-    let (mut groups, mut seen) = (Vec::new(), BTreeSet::new());
+    let mut seen = BTreeSet::new();
+    let mut response = OffsetFetchResponse::default();
     for group in request.groups.into_iter().filter(|group| seen.insert(group.group_id.clone())) {
         let group_id = group.group_id.clone();
-        groups.push(match fetch(broker, call, group, request.require_stable).await {
+        response.groups.push(match fetch(groups, call, group, request.require_stable).await {
             Ok(topics) => OffsetFetchResponseGroup { group_id, topics, ..Default::default() },
             Err(error_code) => OffsetFetchResponseGroup { group_id, error_code, ..Default::default() },
         });
     }
-    OffsetFetchResponse { groups, ..Default::default() }
+    response
 }
 
 async fn fetch(
-    broker: &Broker,
+    groups: &Groups,
     call: &Call,
     group: OffsetFetchRequestGroup,
     require_stable: bool,
 ) -> Result<Vec<OffsetFetchResponseTopics>, ErrorCode> {
-    let (group_id, version) = (group.group_id.clone(), call.version());
+    let group_id = group.group_id.clone();
+    let version = call.version();
     let look = move |shard: &GroupShard, _| shard.fetch_offsets(&group, require_stable, version);
+    let address = Address::Key(&group_id);
     let fetched = if require_stable {
-        broker.groups.try_run(&group_id, move |shard, now| look(shard, now)).await
+        groups.run(address, move |shard, now| Outcome::unless_refused(look(shard, now))).await
     } else {
-        broker.groups.read_exactly(&group_id, look).await.flatten()
+        groups.read(address, View::Exact, look).await
     };
     // Older consumers treat COORDINATOR_NOT_AVAILABLE as fatal in this API.
     let is_unavailable = |code| code == ErrorCode::COORDINATOR_NOT_AVAILABLE;
-    fetched.map_err(|code| if is_unavailable(code) { ErrorCode::NOT_COORDINATOR } else { code })
+    fetched.flatten().map_err(|code| if is_unavailable(code) { ErrorCode::NOT_COORDINATOR } else { code })
 }
 
 /// The older versions ask for one group, in structures of their own.
-async fn fetch_single(broker: &Broker, call: &Call, request: OffsetFetchRequest) -> OffsetFetchResponse {
+async fn fetch_single(groups: &Groups, call: &Call, request: OffsetFetchRequest) -> OffsetFetchResponse {
     let topics = request.topics.as_ref().map(|topics| {
         let topics = topics.iter().cloned();
         topics
@@ -89,7 +71,7 @@ async fn fetch_single(broker: &Broker, call: &Call, request: OffsetFetchRequest)
     });
     let group = OffsetFetchRequestGroup { group_id: request.group_id, topics, ..Default::default() };
     let topic = |name, partitions| OffsetFetchResponseTopic { name, partitions, ..Default::default() };
-    let topics = match fetch(broker, call, group, request.require_stable).await {
+    let topics = match fetch(groups, call, group, request.require_stable).await {
         Ok(topics) => {
             topics.into_iter().map(|it| topic(it.name, it.partitions.into_iter().map(older).collect())).collect()
         }

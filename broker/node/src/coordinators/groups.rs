@@ -1,0 +1,59 @@
+//! The coordinator of consumer groups and their offsets.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use kraftd_coordinator::group::{Answer, GroupShard};
+use kraftd_coordinator::runtime::Outcome;
+use kraftd_wire::{ErrorCode, Offset, TopicPartition};
+
+use super::runtime::{Address, Coordinator, Shards, Term};
+use crate::shared::Shared;
+
+/// The groups that this broker coordinates.
+pub(crate) type Groups = Shards<GroupShard>;
+
+/// The shard of a group, for the APIs that refuse the empty group id.
+pub(crate) fn named_group(group_id: &str) -> Result<Address<'_>, ErrorCode> {
+    if group_id.is_empty() { Err(ErrorCode::INVALID_GROUP_ID) } else { Ok(Address::Key(group_id)) }
+}
+
+pub(super) struct GroupCoordinator {
+    shared: Arc<Shared>,
+}
+
+impl GroupCoordinator {
+    pub fn new(shared: &Arc<Shared>) -> Self {
+        Self { shared: shared.clone() }
+    }
+}
+
+impl Coordinator for GroupCoordinator {
+    type Shard = GroupShard;
+
+    fn new_shard(&self) -> GroupShard {
+        GroupShard::new(self.shared.id, self.shared.config.settings.clone(), self.shared.host.seed())
+    }
+
+    fn carry_out(&self, answer: Answer, _: Term) {
+        answer.deliver();
+    }
+}
+
+/// Every group's offsets, from the shards that answer within `patience`. It is for the metrics, so it is not worth the
+/// second copy that a read would make of a stalled shard.
+pub(crate) async fn committed_offsets(
+    shared: &Shared,
+    groups: &Groups,
+    patience: Duration,
+) -> Vec<(Arc<str>, TopicPartition, Offset)> {
+    let deadline = shared.after(patience);
+    let of_shard = |partition| {
+        let listing =
+            groups.run(Address::Partition(partition), |shard, _| Outcome::OnceCommitted(shard.committed_offsets()));
+        shared.until(deadline, listing)
+    };
+    let answers = join_all(Vec::from_iter(groups.partitions().into_iter().map(of_shard))).await;
+    answers.into_iter().flatten().flatten().flatten().collect()
+}
