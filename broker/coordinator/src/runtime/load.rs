@@ -35,7 +35,7 @@ impl<S: Shard> Replay<S> {
         self.end
     }
 
-    /// Where to read next, or `None` when the replay is complete. A log that starts later is read from its start.
+    /// Where to read next, or `None` when the replay is complete. 0 stands for the log's start.
     pub fn next_offset(&self) -> Option<Offset> {
         (self.next < self.end).then_some(self.next)
     }

@@ -60,6 +60,8 @@ pub(super) struct Steps {
     /// Where the reader's last epoch ends in this log.
     epoch_end: Option<EpochEnd>,
     is_follower: bool,
+    /// Where the log ended as the read began. A follower that gets this far has kept up, whatever was appended meanwhile.
+    log_end: Offset,
     /// The replica that a consumer is sent to, in place of records.
     nearer: Option<NodeId>,
     max_bytes: usize,
@@ -91,6 +93,7 @@ impl Reading for Query {
             wanted,
             epoch_end,
             is_follower: matches!(self.fetcher, Fetcher::Follower { .. }),
+            log_end: open.log.end_offset(),
             nearer: None,
             max_bytes: self.max_bytes.min(wanted.max_bytes),
             at_least_one: self.at_least_one,
@@ -165,7 +168,8 @@ impl Reading for Query {
                 found.tells_start = credit == Credit::Unproven;
                 if credit != Credit::Unproven {
                     let Wanted { log_start, offset: log_end, .. } = self.wanted;
-                    partition.note_follower(open, Fetch { follower: id, broker_epoch, log_start, log_end }, now)?;
+                    let fetch = Fetch { follower: id, broker_epoch, log_start, log_end };
+                    partition.note_follower(open, fetch, steps.log_end, now)?;
                 }
             }
         }
@@ -205,7 +209,8 @@ impl Query {
     fn cold_offsets(&self, log: &Log, epoch_end: Option<EpochEnd>) -> Option<RangeInclusive<Offset>> {
         let offset = self.wanted.offset;
         // To vouch for the end of an earlier epoch, it looks for the last batch before that, however far back.
-        match epoch_end.filter(|own| log.may_have_gaps() && own.end < log.end_offset()) {
+        let is_follower = matches!(self.fetcher, Fetcher::Follower { .. });
+        match epoch_end.filter(|own| is_follower && log.may_have_gaps() && own.end < log.end_offset()) {
             Some(own) => (!log.is_recent(offset.min(own.end) - 1)).then(|| log.start_offset()..=offset),
             None => (!log.is_recent(offset)).then_some(offset..=offset),
         }
@@ -226,9 +231,9 @@ impl Query {
 }
 
 impl Partition {
-    fn note_follower(self: &Arc<Self>, open: &mut Open, fetch: Fetch, now: Now) -> Result<(), ErrorCode> {
+    fn note_follower(self: &Arc<Self>, open: &mut Open, fetch: Fetch, end: Offset, now: Now) -> Result<(), ErrorCode> {
         let image = &self.shared.metadata.peek().image;
-        let ends = LogEnds { high_watermark: open.log.high_watermark(), end: open.log.end_offset() };
+        let ends = LogEnds { high_watermark: open.log.high_watermark(), end };
         let leader = open.replica.leader_mut()?;
         let previous = leader.follower(fetch.follower).and_then(|follower| follower.last_fetch);
         if let Some(proposal) = leader.on_fetch(fetch, ends, &Registered(image), now.instant) {

@@ -106,7 +106,7 @@ impl Partition {
         Ok(reading.answer(open, self, steps, outcome, now)?)
     }
 
-    /// Whole, checked batches from `offset` on, or from the log's start if that is later: about `max_bytes`, and at least
+    /// Whole, checked batches from `offset` on, where 0 stands for the log's start: about `max_bytes`, and at least
     /// one. Empty at the log's end. The directory has been told of any error.
     pub(crate) async fn read_bytes(self: &Arc<Self>, offset: Offset, max_bytes: usize) -> Result<Bytes, ApiError> {
         self.perform(Batches { offset, max_bytes }).await
@@ -125,7 +125,8 @@ impl Reading for Batches {
     type Answer = Bytes;
 
     fn plan(&mut self, open: &mut Open, _: &Partition, _: Now) -> Result<Plan<Self>, ErrorCode> {
-        let offset = self.offset.max(open.log.start_offset());
+        // A reader whom the start has overtaken must not go on as if nothing had been in between.
+        let offset = if self.offset == Offset(0) { open.log.start_offset() } else { self.offset };
         Ok(Plan { steps: Self { offset, ..*self }, bound: Bound::LogEnd, cold: Some(offset..=offset) })
     }
 
