@@ -38,7 +38,6 @@ pub(crate) use full::yield_while_full;
 pub(crate) use hosted::Finder;
 pub use hosted::Replicas;
 pub(crate) use isr::maintain_isrs;
-pub use kraftd_replication::Acks;
 pub(crate) use lookup::{DEBUGGING_REPLICA, EARLIEST, LATEST, Lookup, Target};
 pub use partition::Partition;
 pub(crate) use read::{Fetcher, Query};

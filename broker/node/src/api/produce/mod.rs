@@ -15,6 +15,7 @@ use kraftd_protocol::produce_response::{
     BatchIndexAndErrorMessage, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
 };
 use kraftd_protocol::{ProduceRequest, ProduceResponse};
+use kraftd_replication::Acks;
 use kraftd_wire::batch::{self, Compression, Rejection, ValidBatch};
 use kraftd_wire::{ApiError, Endpoint, ErrorCode, Instant, LeaderEpoch, Offset, Records, millis};
 
@@ -23,7 +24,7 @@ use super::redirect::Redirect;
 use crate::call::{Call, Reply};
 use crate::coordinators::{Claim, Verification, Verifier};
 use crate::internal_topics::is_internal;
-use crate::replicas::{Ack, Acks, Append, Finder, Partition, Replicas};
+use crate::replicas::{Ack, Append, Finder, Partition, Replicas};
 use crate::security::Policies;
 use crate::shared::Shared;
 

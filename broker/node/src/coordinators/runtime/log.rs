@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use kraftd_coordinator::runtime::{self, AppendError, Replay, Shard, Unreadable};
 use kraftd_log::{Log, TransactionCheck};
+use kraftd_replication::Acks;
 use kraftd_wire::batch::ValidBatch;
 use kraftd_wire::{ApiError, ErrorCode, LeaderEpoch, Offset};
 
-use crate::replicas::{Ack, Acks, Append, Partition};
+use crate::replicas::{Ack, Append, Partition};
 
 const CHUNK_BYTES: usize = 1 << 20;
 /// An outage can last for any number of appends. Past this many, the newest stands for the one before it.

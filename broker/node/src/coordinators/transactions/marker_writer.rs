@@ -10,13 +10,14 @@ use kraftd_protocol::write_txn_markers_request::WritableTxnMarker;
 use kraftd_protocol::write_txn_markers_response::{
     WritableTxnMarkerPartitionResult, WritableTxnMarkerResult, WritableTxnMarkerTopicResult,
 };
+use kraftd_replication::Acks;
 use kraftd_wire::batch::{Marker, Producer, ValidBatch};
 use kraftd_wire::{ErrorCode, millis};
 
 use crate::coordinators::groups::Groups;
 use crate::coordinators::runtime::Address;
 use crate::internal_topics::OFFSETS_TOPIC;
-use crate::replicas::{Acks, Append, Replicas};
+use crate::replicas::{Append, Replicas};
 use crate::shared::Shared;
 
 pub(crate) struct MarkerWriter {
