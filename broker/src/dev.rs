@@ -50,7 +50,9 @@ pub fn run(flags: &Flags) -> anyhow::Result<ExitCode> {
     let (ended, endings) = mpsc::channel();
     let mut starting = Vec::new();
     for server in servers {
-        let (status, stop, ended) = (Arc::new(Status::default()), stop.clone(), ended.clone());
+        let status = Arc::new(Status::default());
+        let stop = stop.clone();
+        let ended = ended.clone();
         starting.push(status.clone());
         let control = std::thread::Builder::new().name("control".to_owned());
         control.spawn(move || ended.send(server.run(limits, &status, stop)))?;
@@ -97,7 +99,8 @@ fn properties(id: u16, port: u16, nodes: u16, voters: &[u16], directory: &Path) 
         None => ("broker", String::new()),
     };
     let voters: Vec<String> = voters.iter().enumerate().map(|(id, port)| format!("{id}@{HOST}:{port}")).collect();
-    let (replicas, min_isr) = (nodes.min(3).to_string(), if nodes < 3 { "1" } else { "2" });
+    let replicas = nodes.min(3).to_string();
+    let min_isr = if nodes < 3 { "1" } else { "2" };
     Properties::from_iter([
         ("node.id", id.to_string().as_str()),
         ("process.roles", roles),

@@ -79,7 +79,9 @@ pub fn format(
     let founders = format.founders(config, rng).map_err(StorageError::Options)?;
     let survey = Survey::new(disk, config)?;
     if let Some((path, identity)) = survey.formatted.first() {
-        let (path, found, given) = (path.to_path_buf(), identity.cluster_id.clone(), format.cluster_id.clone());
+        let path = path.to_path_buf();
+        let found = identity.cluster_id.clone();
+        let given = format.cluster_id.clone();
         if found != given {
             return Err(StorageError::FormattedForOtherCluster { path, found, given });
         }
@@ -138,7 +140,8 @@ fn create_durably(disk: &dyn Disk, path: &Path) -> io::Result<()> {
 impl Format {
     /// A static quorum, at the newest release.
     pub fn new(cluster_id: impl Into<String>) -> Self {
-        let (cluster_id, features) = (cluster_id.into(), BTreeMap::new());
+        let cluster_id = cluster_id.into();
+        let features = BTreeMap::new();
         Self { cluster_id, quorum: Quorum::Static, release: None, features, users: Vec::new(), ignore_formatted: false }
     }
 
@@ -149,7 +152,8 @@ impl Format {
     }
 
     fn check(&self, config: &NodeConfig) -> Result<(), String> {
-        let (id, is_dynamic) = (&self.cluster_id, config.voters.is_empty());
+        let id = &self.cluster_id;
+        let is_dynamic = config.voters.is_empty();
         if id.is_empty() || id.len() > 255 || id.contains(|c: char| c.is_whitespace() || c.is_control()) {
             return Err(format!("{id:?} is not a cluster id. Make one with `kraftd storage random-uuid`."));
         }

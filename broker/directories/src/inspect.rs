@@ -47,7 +47,8 @@ pub fn inspect(disk: &dyn Disk, config: &NodeConfig, rng: &mut fastrand::Rng) ->
     let bootstrap_records =
         if config.roles.is_controller() { bootstrap_records(disk, &config.metadata_log_dir)? } else { Vec::new() };
 
-    let (mut directories, mut locks) = (Vec::new(), Vec::new());
+    let mut directories = Vec::new();
+    let mut locks = Vec::new();
     for (path, identity) in formatted {
         match claim(disk, path, identity, rng) {
             Ok((directory, lock)) => {

@@ -26,7 +26,8 @@ pub fn segments(disk: &dyn Disk, dir: &Path) -> io::Result<Vec<(PathBuf, u64)>> 
 pub fn for_each_batch(disk: &dyn Disk, dir: &Path, mut visit: impl FnMut(&Batch)) -> io::Result<()> {
     let mut window = Vec::new();
     for (path, size) in segments(disk, dir)? {
-        let (file, mut position) = (disk.open(&path)?, 0);
+        let file = disk.open(&path)?;
+        let mut position = 0;
         loop {
             window.resize((size - position).min(WINDOW_BYTES) as usize, 0);
             file.read_exact_at(&mut window, position)?;

@@ -105,7 +105,8 @@ impl<'a> Survey<'a> {
         for (other_path, other) in &self.formatted {
             let other_path = other_path.to_path_buf();
             if other.cluster_id != identity.cluster_id {
-                let (found, other) = (identity.cluster_id.clone(), other.cluster_id.clone());
+                let found = identity.cluster_id.clone();
+                let other = other.cluster_id.clone();
                 return Err(StorageError::MixedClusters { path, found, other_path, other });
             }
             if let Some(id) = identity.directory_id.filter(|id| other.directory_id == Some(*id)) {

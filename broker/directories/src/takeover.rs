@@ -99,7 +99,8 @@ fn in_bootstrap(records: Vec<Bytes>) -> Vec<String> {
 fn was_apache_kafka(image: &Image, config: &NodeConfig) -> bool {
     let as_broker = image.broker(config.node_id).map(|it| it.supported(feature::METADATA_VERSION));
     let as_controller = image.controller(config.node_id).map(|it| it.supported(feature::METADATA_VERSION));
-    let (level, minimum) = (image.feature_level(feature::METADATA_VERSION), MetadataVersion::MINIMUM.level());
+    let level = image.feature_level(feature::METADATA_VERSION);
+    let minimum = MetadataVersion::MINIMUM.level();
     (1..minimum).contains(&level)
         || [as_broker, as_controller].into_iter().flatten().any(|levels| *levels.start() < minimum)
 }
@@ -209,7 +210,8 @@ mod tests {
 
     #[test]
     fn a_segment_of_an_old_format_is_named_and_a_preallocated_one_is_not() {
-        let (disk, dir) = (MemoryDisk::new(1), Path::new("/v/t-0"));
+        let disk = MemoryDisk::new(1);
+        let dir = Path::new("/v/t-0");
         disk.create_dir_all(dir).unwrap();
         let found = |length: u8, magic: u8| {
             let mut segment = [0; 64];

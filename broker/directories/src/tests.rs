@@ -108,7 +108,8 @@ fn options_that_contradict_the_file_are_refused() {
 #[test]
 fn formatting_again_touches_only_new_directories() {
     let disk = formatted();
-    let (three, before) = ("log.dirs=/v/a,/v/b,/v/c", start(&disk, "").unwrap().logs);
+    let three = "log.dirs=/v/a,/v/b,/v/c";
+    let before = start(&disk, "").unwrap().logs;
     let ignoring = |id| Format { ignore_formatted: true, ..Format::new(id) };
     refused(&disk, || start(&disk, three), "-c FILE --ignore-formatted`");
     refused(&disk, || try_format(&disk, three, &Format::new("first")), "/v/a is already formatted");

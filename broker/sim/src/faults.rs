@@ -320,7 +320,8 @@ enum Moment {
 }
 
 async fn restart(cluster: &Arc<Cluster>, id: NodeId, how: Stop, moment: Moment, downtime: Duration) {
-    let (machine, mut rng) = (&cluster.machines[&id], cluster.executor.rng());
+    let machine = &cluster.machines[&id];
+    let mut rng = cluster.executor.rng();
     match moment {
         _ if matches!(how, Stop::Clean | Stop::Rot) => cluster.stop_cleanly(id).await,
         Moment::Now => {}

@@ -185,7 +185,8 @@ async fn check_on_controller(shared: &Arc<Shared>, call: &Call, edits: &ConfigEd
 
 /// Only a broker knows the paths of its directories, so without it they can only be uncordoned (KIP-1066).
 fn check_no_new_cordon(image: &Image, edits: &ConfigEdits) -> Result<(), ApiError> {
-    let (current, key) = (image.configs(&edits.resource), CORDONED_LOG_DIRS.name());
+    let current = image.configs(&edits.resource);
+    let key = CORDONED_LOG_DIRS.name();
     let paths = |list: &str| {
         list.split(',').map(|path| path.trim().to_owned()).filter(|path| !path.is_empty()).collect::<BTreeSet<_>>()
     };

@@ -60,7 +60,8 @@ fn entries(
     image: &Image,
     resource: &ConfigResource,
 ) -> Result<Vec<Entry>, ApiError> {
-    let (name, dynamic) = (resource.name.as_str(), image.configs(resource).iter());
+    let name = resource.name.as_str();
+    let dynamic = image.configs(resource).iter();
     match resource.kind {
         ResourceKind::TOPIC => {
             check_topic_name(name)?;

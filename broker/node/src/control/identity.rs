@@ -98,7 +98,8 @@ impl Doubts {
         }
         self.quiet_until = self.shared.after(REPORT_INTERVAL);
         warn!("The controller at {peer} does not belong to this node's cluster, {}", self.shared.cluster_id);
-        let (doubts, jury) = (self.clone(), self.jury(raft.voters()));
+        let doubts = self.clone();
+        let jury = self.jury(raft.voters());
         self.shared.spawn(Lane::Control, async move {
             if let Err(Fatal(reason)) = doubts.ask(&jury).await {
                 doubts.shared.fail(reason);
@@ -127,7 +128,8 @@ impl Doubts {
             let mut peer = Peer::controller(&self.dialer, endpoint.clone(), "identity");
             answers.push(async move { (endpoint, peer.call(request, deadline).await) });
         }
-        let (mut verdict, mut others) = (Verdict::Open(None), BTreeMap::<String, usize>::new());
+        let mut verdict = Verdict::Open(None);
+        let mut others = BTreeMap::<String, usize>::new();
         while let Some((peer, answer)) = answers.next().await {
             match answer.map(|response| response.cluster_id) {
                 Ok(id) if id == self.shared.cluster_id => return Ok(Verdict::GoOn),
@@ -144,7 +146,8 @@ impl Doubts {
         let size = jury.peers.len() + usize::from(jury.includes_self);
         match others.into_iter().find(|(_, count)| *count > size / 2) {
             Some((id, _)) => {
-                let (path, found) = (self.dir.clone(), self.shared.cluster_id.clone());
+                let path = self.dir.clone();
+                let found = self.shared.cluster_id.clone();
                 Err(Fatal(StorageError::OtherCluster { path, found, quorum: Some(id) }.to_string()))
             }
             None => Ok(verdict),

@@ -44,7 +44,8 @@ impl Links {
         // An idle connection would answer ApiVersions from memory, whether or not the peer still runs.
         let idle = self.idle.get_mut(&call.to).filter(|_| call.question != Question::ApiVersions).and_then(Vec::pop);
         let mut peer = idle.unwrap_or_else(|| Peer::controller(&self.dialer, call.to, "raft"));
-        let (deadline, events) = (self.shared.after(call.timeout), self.events.clone());
+        let deadline = self.shared.after(call.timeout);
+        let events = self.events.clone();
         self.shared.spawn(Lane::Control, async move {
             let answer = ask(&mut peer, call.question, deadline).await.map_err(|error| {
                 tracing::debug!("A request to the quorum's node at {} failed: {error}", peer.endpoint());

@@ -79,7 +79,9 @@ impl Ports {
         }
         let internal = broker.endpoint(&self.shared.config.inter_broker_listener_name);
         let endpoint = internal.or_else(|| broker.listeners().map(|(_, endpoint)| endpoint).next())?;
-        let (events, epoch, broker) = (self.events.clone(), broker.epoch(), broker.id());
+        let events = self.events.clone();
+        let epoch = broker.epoch();
+        let broker = broker.id();
         let report = move |port| drop(events.send(Event::Port { broker, epoch, port }));
         let (cancel, cancelled) = oneshot::channel();
         let watching = watch(self.shared.clone(), endpoint, report);

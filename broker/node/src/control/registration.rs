@@ -38,7 +38,8 @@ pub(super) async fn keep_registered(shared: Arc<Shared>, dialer: Dialer) {
 fn request(shared: &Shared) -> ControllerRegistrationRequest {
     let listeners = shared.config.controller_listeners.iter().filter_map(|listener| {
         let at = listener.advertised.clone()?;
-        let (name, security_protocol) = (listener.name.clone(), listener.protocol.id());
+        let name = listener.name.clone();
+        let security_protocol = listener.protocol.id();
         Some(Listener { name, host: at.host, port: at.port, security_protocol, ..Default::default() })
     });
     let features = feature::ALL.iter().filter(|feature| feature.supported != (0..=0)).map(|feature| Feature {

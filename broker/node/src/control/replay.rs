@@ -154,7 +154,8 @@ impl Replay {
         self.last_snapshot = now.instant;
         let Some(writer) = raft.begin_snapshot(self.end_offset, self.last_timestamp_ms) else { return };
         self.writing_snapshot = true;
-        let (image, events) = (self.loader.image().clone(), self.events.clone());
+        let image = self.loader.image().clone();
+        let events = self.events.clone();
         let job = move || drop(events.send(Event::SnapshotWritten(writer.write(image.snapshot()))));
         self.shared.host.run_blocking(Pool::Metadata, Box::new(job));
     }

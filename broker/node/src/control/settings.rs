@@ -7,7 +7,8 @@ use kraftd_wire::{Endpoint, NodeId, Uuid, millis};
 use crate::shared::Shared;
 
 pub(super) fn raft_config(shared: &Shared, directory_id: Uuid) -> RaftConfig {
-    let (config, settings) = (&shared.config, &shared.config.settings);
+    let config = &shared.config;
+    let settings = &shared.config.settings;
     let listener_name = config.controller_listener_name.clone();
     let static_voter = |(id, endpoint): (&NodeId, &Endpoint)| {
         Voter::new(ReplicaKey::any_directory(*id), [(listener_name.clone(), endpoint.clone())].into())

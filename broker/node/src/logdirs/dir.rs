@@ -172,7 +172,8 @@ impl LogDir {
     }
 
     fn may_warn(&self) -> bool {
-        let (now, mut quiet_until) = (self.shared.now().instant, self.quiet_until.lock());
+        let now = self.shared.now().instant;
+        let mut quiet_until = self.quiet_until.lock();
         let may = quiet_until.is_none_or(|until| until <= now);
         if may {
             *quiet_until = Some(now + FULL_WARNING_INTERVAL);
@@ -310,7 +311,8 @@ impl LogDir {
     }
 
     pub(super) fn remove_later(&self, path: PathBuf) {
-        let (disk, parent) = (self.storage.disk().clone(), self.path.clone());
+        let disk = self.storage.disk().clone();
+        let parent = self.path.clone();
         // Without the sync, a crash could bring back the old name with only some of its files.
         let remove = move || {
             if let Err(error) = disk.sync_dir(&parent).and_then(|()| unless_missing(disk.remove_dir_all(&path))) {

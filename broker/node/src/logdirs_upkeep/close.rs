@@ -16,7 +16,8 @@ pub(crate) async fn close(log_dirs: &LogDirs, partitions: Vec<Arc<Partition>>, b
         let closing = partition.clone();
         let log = partition.dir().run(move || closing.close(ErrorCode::NOT_LEADER_OR_FOLLOWER)).await?;
         // Only now can no move change the directory.
-        let (dir, name) = (partition.dir(), partition.name.clone());
+        let dir = partition.dir();
+        let name = partition.name.clone();
         let closed = dir.try_run(move |dir| dir.close_log(&name, log)).await;
         let warn =
             |error: &LogError| tracing::warn!("{} will need recovery at the next start: {error}", partition.name);

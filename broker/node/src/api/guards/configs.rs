@@ -25,7 +25,8 @@ macro_rules! for_each_resource {
                     &mut self.resources,
                     |it| check(call, Operation::$operation, it.resource_type, &it.resource_name),
                     |it, error_code| {
-                        let (resource_type, resource_name) = (it.resource_type, it.resource_name);
+                        let resource_type = it.resource_type;
+                        let resource_name = it.resource_name;
                         with!($($result)::+ { error_code, error_message: None, resource_type, resource_name })
                     },
                 );

@@ -45,7 +45,8 @@ impl Guarded for FindCoordinatorRequest {
             1 => call.access.check(Describe, TransactionalId, key),
             _ => call.access.check_cluster(ClusterAction),
         };
-        let (node_id, port) = (NodeId::NONE, -1);
+        let node_id = NodeId::NONE;
+        let port = -1;
         if call.version() < BATCHES_VERSION {
             return Ruling::unless(check(&self.key), |error_code| {
                 with!(FindCoordinatorResponse { error_code, node_id, port })

@@ -109,7 +109,8 @@ impl Guarded for CreateTopicsRequest {
         Ruling::amend(move |response: &mut CreateTopicsResponse| {
             for topic in &mut response.topics {
                 if topic.error_code.is_ok() && !access.allows(DescribeConfigs, Topic, &topic.name) {
-                    let (name, topic_id) = (std::mem::take(&mut topic.name), topic.topic_id);
+                    let name = std::mem::take(&mut topic.name);
+                    let topic_id = topic.topic_id;
                     let topic_config_error_code = ErrorCode::TOPIC_AUTHORIZATION_FAILED;
                     *topic =
                         with!(CreatableTopicResult { name, topic_id, error_message: None, topic_config_error_code });
