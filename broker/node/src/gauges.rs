@@ -9,9 +9,9 @@ use kraftd_config::topic::MIN_INSYNC_REPLICAS;
 use kraftd_metadata::{ConfigResource, Image};
 use kraftd_wire::{LeaderEpoch, NodeId, Offset, TopicPartition};
 
-use crate::broker::Broker;
-use crate::coordinators::committed_offsets;
-use crate::replicas::{LogGauges, TopicCounters};
+use crate::coordinators::{Groups, committed_offsets};
+use crate::logdirs::LogDirs;
+use crate::replicas::{LogGauges, Replicas, TopicCounters};
 use crate::security::Authenticator;
 use crate::shared::{QuorumGauges, Shared};
 
@@ -68,7 +68,8 @@ pub struct ReplicaGauges {
 }
 
 impl Gauges {
-    pub(crate) async fn of(shared: &Shared, authenticator: &Authenticator, broker: Option<Arc<Broker>>) -> Self {
+    /// All but the broker's.
+    pub(crate) fn of(shared: &Shared, authenticator: &Authenticator) -> Self {
         let metadata = shared.metadata.get();
         let view = shared.quorum.get();
         let quorum_leader = view.leader.as_ref().map_or(NodeId::NONE, |(id, _)| *id);
@@ -84,10 +85,7 @@ impl Gauges {
             cluster: ClusterGauges::of(&metadata.image),
             failed_sasl_logins: authenticator.failed_logins(),
             fullness: shared.config.directories().into_iter().map(PathBuf::from).map(fullness).collect(),
-            broker: match broker {
-                Some(broker) => Some(BrokerGauges::of(&broker, &metadata.image).await),
-                None => None,
-            },
+            broker: None,
         }
     }
 }
@@ -110,37 +108,41 @@ impl ClusterGauges {
 }
 
 impl BrokerGauges {
-    async fn of(broker: &Broker, image: &Image) -> Self {
-        let counters = &broker.replicas.counters;
+    pub(crate) async fn of(shared: &Shared, log_dirs: &LogDirs, replicas: &Replicas, groups: &Groups) -> Self {
+        let metadata = shared.metadata.get();
+        let counters = &replicas.counters;
         Self {
-            committed: committed_offsets(&broker.shared, &broker.coordinators.groups, SHARD_PATIENCE).await,
-            replicas: replicas(broker, image),
+            committed: committed_offsets(shared, groups, SHARD_PATIENCE).await,
+            replicas: replica_gauges(shared, replicas, &metadata.image),
             topics: counters.topics(),
             isr_shrinks: counters.isr_shrinks.load(Relaxed),
             isr_expands: counters.isr_expands.load(Relaxed),
-            damaged_replicas: broker.replicas.all().iter().filter(|partition| partition.is_damaged()).count(),
-            offline_dirs: broker.shared.config.log_dirs.len().saturating_sub(broker.log_dirs.online_ids().len()),
+            damaged_replicas: replicas.all().iter().filter(|partition| partition.is_damaged()).count(),
+            offline_dirs: shared.config.log_dirs.len().saturating_sub(log_dirs.online_ids().len()),
         }
     }
 }
 
-fn replicas(broker: &Broker, image: &Image) -> Vec<ReplicaGauges> {
-    let (id, settings, mut replicas) = (broker.shared.id, broker.shared.settings(image), Vec::new());
+fn replica_gauges(shared: &Shared, replicas: &Replicas, image: &Image) -> Vec<ReplicaGauges> {
+    let settings = shared.settings(image);
+    let mut gauges = Vec::new();
     for topic in image.topics() {
         let overrides = image.configs(&ConfigResource::topic(&topic.name));
         let min_isr = usize::try_from(settings.topic(overrides.iter()).get(MIN_INSYNC_REPLICAS)).unwrap_or(1);
-        for (index, state) in topic.partitions().filter(|(_, state)| state.replicas.contains(&id)) {
-            let (leads, in_sync, all) = (state.leader == id, state.isr.len(), state.replicas.len());
-            replicas.push(ReplicaGauges {
+        for (index, state) in topic.partitions().filter(|(_, state)| state.replicas.contains(&shared.id)) {
+            let leads = state.leader == shared.id;
+            let in_sync = state.isr.len();
+            let all = state.replicas.len();
+            gauges.push(ReplicaGauges {
                 name: TopicPartition::new(topic.name.clone(), index),
                 leads,
                 is_under_replicated: leads && in_sync + state.adding.len() < all,
                 is_under_min_isr: leads && in_sync < min_isr.min(all),
                 is_at_min_isr: leads && in_sync == min_isr.min(all),
                 is_reassigning: leads && state.is_reassigning(),
-                log: broker.replicas.find(Some(topic), index).ok().and_then(|partition| partition.gauges()),
+                log: replicas.find(Some(topic), index).ok().and_then(|partition| partition.gauges()),
             });
         }
     }
-    replicas
+    gauges
 }

@@ -1,7 +1,9 @@
 //! A whole Kafka node, on any host.
 //!
 //! This is async code over the [`Host`] trait. It drives the synchronous state machines of the other crates, and
-//! reaches the clock, the network and the disk only through its host, so the simulator runs exactly what ships.
+//! reaches the clock, the network and the disk only through its host, so the simulator runs the same code.
+//!
+//! Its modules lie in layers, which `Cargo.toml` lists and `docs/architecture.md` explains.
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 

@@ -14,7 +14,7 @@ use crate::broker::Broker;
 use crate::broker_signals::Phase;
 use crate::call::Reply;
 use crate::control::Control;
-use crate::gauges::Gauges;
+use crate::gauges::{BrokerGauges, Gauges};
 use crate::host::{Host, Lane, Pool};
 use crate::keep_reserve::keep_reserve;
 use crate::lifecycle::Lifecycle;
@@ -145,7 +145,13 @@ impl Node {
     }
 
     pub async fn gauges(&self) -> Gauges {
-        Gauges::of(&self.0.shared, &self.0.authenticator, self.broker()).await
+        let shared = &self.0.shared;
+        let mut gauges = Gauges::of(shared, &self.0.authenticator);
+        if let Some(broker) = self.broker() {
+            let groups = &broker.coordinators.groups;
+            gauges.broker = Some(BrokerGauges::of(shared, &broker.log_dirs, &broker.replicas, groups).await);
+        }
+        gauges
     }
 
     /// Where strays may be. `None` until a broker has looked through its directories.

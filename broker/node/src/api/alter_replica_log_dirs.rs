@@ -17,7 +17,7 @@ use crate::logdirs_upkeep::request_move;
 use crate::replicas::Replicas;
 use crate::shared::Shared;
 
-pub(super) async fn handle(
+pub(super) async fn alter_replica_log_dirs(
     shared: &Arc<Shared>,
     log_dirs: &Arc<LogDirs>,
     replicas: &Replicas,

@@ -12,7 +12,7 @@ use crate::security::Realms;
 use crate::shared::Shared;
 
 /// Without that credential the password of the controller's JAAS entry would count again, though it was replaced.
-pub(super) async fn handle(
+pub(super) async fn alter_user_scram_credentials(
     shared: &Shared,
     realms: &Realms,
     control: &Control,

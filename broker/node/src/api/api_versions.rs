@@ -6,7 +6,7 @@ use kraftd_protocol::api_versions_response::{ApiVersion, FinalizedFeatureKey, Su
 use kraftd_protocol::{ApiKey, ApiVersionsRequest, ApiVersionsResponse, Message, Versions, encode_response};
 use kraftd_wire::{ErrorCode, NodeId};
 
-use super::{APIS, Api, malformed};
+use super::table::{APIS, Api, malformed};
 use crate::broker_signals::BrokerSignals;
 use crate::call::{Call, Reply, Response};
 use crate::security::SASL_APIS;
@@ -16,7 +16,7 @@ use crate::shared::Shared;
 const LEVEL_ZERO_VERSION: i16 = 4;
 
 /// `broker` is `None` on a controller listener.
-pub(super) fn handle(shared: &Shared, broker: Option<&BrokerSignals>, call: &Call, body: Bytes) -> Reply {
+pub(super) fn api_versions(shared: &Shared, broker: Option<&BrokerSignals>, call: &Call, body: Bytes) -> Reply {
     if !ApiVersionsRequest::VERSIONS.contains(call.version()) {
         return Reply::Now(unsupported(call.header.correlation_id));
     }

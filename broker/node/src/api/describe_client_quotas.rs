@@ -15,7 +15,7 @@ const MATCH_EXACT: i8 = 0;
 const MATCH_DEFAULT: i8 = 1;
 const MATCH_ANY: i8 = 2;
 
-pub(super) async fn handle(
+pub(super) async fn describe_client_quotas(
     shared: &Shared,
     _: &Call,
     request: DescribeClientQuotasRequest,

@@ -17,7 +17,7 @@ use crate::logdirs::{LogDir, LogDirs, absolute};
 use crate::replicas::Replicas;
 use crate::shared::Shared;
 
-pub(super) async fn handle(
+pub(super) async fn describe_log_dirs(
     shared: &Shared,
     log_dirs: &LogDirs,
     replicas: &Replicas,

@@ -18,7 +18,7 @@ use crate::call::Call;
 use crate::internal_topics::is_internal;
 use crate::shared::Shared;
 
-pub(super) async fn handle(
+pub(super) async fn describe_topic_partitions(
     shared: &Shared,
     signals: &BrokerSignals,
     call: &Call,

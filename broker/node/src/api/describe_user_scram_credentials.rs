@@ -10,7 +10,7 @@ use kraftd_wire::{ApiError, ErrorCode};
 use crate::call::Call;
 use crate::shared::Shared;
 
-pub(super) async fn handle(
+pub(super) async fn describe_user_scram_credentials(
     shared: &Shared,
     _: &Call,
     request: DescribeUserScramCredentialsRequest,

@@ -6,9 +6,10 @@ use bytes::Bytes;
 use kraftd_auth::quota::Kind;
 use kraftd_protocol::{ApiKey, RequestHeader};
 
+use super::api_versions::api_versions;
 use super::metering::{is_metered, metered};
 use super::roles::ControllerRole;
-use super::{api_versions, find};
+use super::table::find;
 use crate::broker::Broker;
 use crate::call::{Call, Reply};
 use crate::security::{Admission, Authenticator, Client};
@@ -51,7 +52,7 @@ impl Dispatcher {
         let broker = if call.on_controller { None } else { Option::clone(&self.broker.peek()) };
         if call.header.key == ApiKey::ApiVersions {
             let signals = broker.as_ref().map(|broker| &*broker.signals);
-            return api_versions::handle(&self.controller.shared, signals, call, body);
+            return api_versions(&self.controller.shared, signals, call, body);
         }
         let api = find(&call.header);
         let answering = match &broker {

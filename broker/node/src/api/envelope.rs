@@ -14,7 +14,7 @@ use crate::security::{Client, Principal};
 /// Gives the handler of a request that may be forwarded.
 type FindHandler = fn(&RequestHeader) -> Option<Handler<ControllerRole>>;
 
-pub(super) async fn handle(
+pub(super) async fn envelope(
     role: &ControllerRole,
     find: FindHandler,
     call: &Call,

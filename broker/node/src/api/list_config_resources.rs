@@ -9,7 +9,7 @@ use super::topic_view::Reachable;
 use crate::broker_signals::BrokerSignals;
 use crate::call::Call;
 
-pub(super) async fn handle(
+pub(super) async fn list_config_resources(
     signals: &BrokerSignals,
     call: &Call,
     request: ListConfigResourcesRequest,

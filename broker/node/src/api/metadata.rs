@@ -24,7 +24,7 @@ use crate::shared::Shared;
 const FIRST_WITH_TOPIC_IDS: i16 = 12;
 const FIRST_WITH_LISTENER_NOT_FOUND: i16 = 6;
 
-pub(super) async fn handle(
+pub(super) async fn metadata(
     shared: &Shared,
     signals: &BrokerSignals,
     topic_creator: &Arc<TopicCreator>,
