@@ -14,7 +14,8 @@ E2E := $(CARGO_TEST) --test e2e --
 # The modules of that binary which have a target of their own.
 OTHER_SUITES := --skip conformance:: --skip dist:: --skip tutorial::
 
-STAGES := install format lint-shell lint-go lint-java lint-js lint-python lint-chart clippy build check-protocol check-crds \
+STAGES := install format check-imports lint-shell lint-go lint-java lint-js lint-python lint-chart clippy build \
+	check-protocol check-crds \
 	test-unit test-simulator test-process test-franz-go test-chaos test-bench test-tutorial test-kubernetes
 
 QUICK_STAGES := install-quick format check-imports lint-shell clippy build check-crds quick-unit quick-process quick-seeds
@@ -73,6 +74,10 @@ lint-python: $(TARGET)/e2e/python
 	$</bin/ruff check --no-cache e2e/clients
 	$</bin/ruff format --no-cache --check e2e/clients
 	$</bin/mypy --strict --cache-dir $</mypy-cache e2e/clients
+
+check-imports:
+	cargo build --workspace --locked --bin kraftd-imports
+	$(TARGET)/debug/kraftd-imports
 
 check-protocol: build
 	$(TARGET)/debug/kraftd-protocol-generate --check "$$(e2e/apache-kafka libs)"
