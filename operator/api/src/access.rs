@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::UserCredential;
-use crate::spec::is_default;
+use crate::spec::{OBJECT_NAME, is_default};
 
 /// A port for clients.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -151,7 +151,7 @@ pub enum ListenerType {
 pub struct ListenerTls {
     /// A Secret with tls.crt and tls.key, as cert-manager keeps one. Renewals need no restart.
     #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(regex(pattern = "^[a-z0-9][-.a-z0-9]*$"))]
+    #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
     pub secret_name: Option<String>,
 
     /// Further host names and IP addresses for the certificate.
@@ -196,7 +196,7 @@ pub struct Authorization {
 pub struct Certificates {
     /// A Secret with the tls.crt and tls.key of a CA of yours, for listeners and users.
     #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(regex(pattern = "^[a-z0-9][-.a-z0-9]*$"))]
+    #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
     pub client_ca_secret_name: Option<String>,
 
     /// Any change of this text replaces the CAs that the operator made. The current time is a good value.

@@ -14,6 +14,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Authorization, Certificates, Engine, KafkaClusterStatus, Listener, Rebalance, Retention};
 
+/// What Kubernetes takes for the name of a Secret, and of most other objects.
+pub(crate) const OBJECT_NAME: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
+
 /// The settings that the operator derives or relies on, which `spec.config` may not hold.
 pub const OWNED_SETTINGS: &[&str] = &[
     "advertised.listeners",

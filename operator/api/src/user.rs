@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::ClusterReference;
-use crate::spec::is_default;
+use crate::spec::{OBJECT_NAME, is_default};
 
 /// The user that is wanted, under the resource's name. Deleting the resource removes the user from Kafka.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -35,7 +35,7 @@ pub struct KafkaUserSpec {
 
     /// The Secret that the operator keeps for the user's applications: by default of the resource's name.
     #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(length(min = 1, max = 253))]
+    #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
     pub secret_name: Option<String>,
 
     /// All of the user's ACLs: any other that names the user is removed.
@@ -82,7 +82,7 @@ pub enum UserCredential {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SecretKey {
     /// The name of a Secret in this namespace.
-    #[schemars(length(min = 1, max = 253))]
+    #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
     pub name: String,
     /// By default `password`.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -67,7 +67,11 @@ impl From<kraftd_client::Error> for Obstacle {
 
 impl From<kube::Error> for Obstacle {
     fn from(error: kube::Error) -> Self {
-        Self::passing("Retrying", explain(&error))
+        match &error {
+            // No later try makes an invalid object valid.
+            kube::Error::Api(status) if matches!(status.code, 400 | 422) => Self::lasting("Refused", explain(&error)),
+            _ => Self::passing("Retrying", explain(&error)),
+        }
     }
 }
 

@@ -63,7 +63,8 @@ impl Connection {
     /// Tries all of `endpoints` at once, so that a silent one costs nothing, and keeps the first that answers.
     pub async fn open_any(endpoints: &[Endpoint], options: &Options) -> Result<Self, NoneAnswers> {
         let mut attempts = JoinSet::new();
-        for endpoint in endpoints.iter().cloned() {
+        for endpoint in endpoints {
+            let endpoint = endpoint.clone();
             let options = options.clone();
             attempts.spawn(async move { Self::open(&endpoint, &options).await });
         }

@@ -84,6 +84,8 @@ fn topics_are_created_adopted_mended_and_deleted_only_where_the_spec_says_so() {
     eventually("only the topic whose spec said so is deleted", || topic_names(&cluster) == ["Old_One"]);
 
     topic("orphan", json!({"whenDeleted": "Delete"}), "Ready");
+    let misnamed = json!({"authentication": {"type": "Scram"}, "secretName": "Not Valid"});
+    assert!(cluster.try_apply(&resource("KafkaUser", "misnamed", misnamed)).stderr.contains("spec.secretName"));
     let renamed = cluster.try_apply(&resource("KafkaTopic", "orphan", json!({"topicName": "other"})));
     assert!(renamed.stderr.contains("cannot rename"), "{renamed:?}");
     cluster.kubectl("delete kfc demo");
