@@ -123,7 +123,7 @@ spec:
                       name:
                         description: The name of a Secret in this namespace.
                         maxLength: 253
-                        minLength: 1
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
                     required:
                     - name
@@ -186,8 +186,8 @@ spec:
               secretName:
                 description: 'The Secret that the operator keeps for the user''s applications: by default of the resource''s name.'
                 maxLength: 253
-                minLength: 1
                 nullable: true
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
             required:
             - authentication

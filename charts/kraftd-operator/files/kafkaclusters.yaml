@@ -80,8 +80,9 @@ spec:
                 properties:
                   clientCaSecretName:
                     description: A Secret with the tls.crt and tls.key of a CA of yours, for listeners and users.
+                    maxLength: 253
                     nullable: true
-                    pattern: ^[a-z0-9][-.a-z0-9]*$
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                   overlapSeconds:
                     description: How long applications get to load a new CA, and then again a new certificate. By default a week.
@@ -1146,8 +1147,9 @@ spec:
                           type: array
                         secretName:
                           description: A Secret with tls.crt and tls.key, as cert-manager keeps one. Renewals need no restart.
+                          maxLength: 253
                           nullable: true
-                          pattern: ^[a-z0-9][-.a-z0-9]*$
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           type: string
                       type: object
                       x-kubernetes-validations:
