@@ -58,6 +58,8 @@ pub mod annotation {
     pub const ACCEPT_DATA_LOSS: &str = "kraftd.io/accept-data-loss";
     /// On a KafkaTopic: the id of its topic, which unlike its status comes back in a restore.
     pub const TOPIC_ID: &str = "kraftd.io/topic-id";
+    /// On a KafkaTopic: the cluster in which that topic was last looked for.
+    pub const CLUSTER_ID: &str = "kraftd.io/cluster-id";
     /// On a pod: its [`crate::volume::Order`].
     pub const ORDER: &str = "kraftd.io/order";
     /// On a broker's pod: it has no listener for clients, since deleted users are still to be removed.

@@ -13,7 +13,7 @@ use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use k8s_openapi::jiff::Timestamp;
 use kraftd_api::{KafkaCluster, KafkaClusterStatus};
-use kraftd_wire::Uuid;
+use kraftd_wire::{NodeId, Uuid};
 use kube::api::{ApiResource, DynamicObject, PartialObjectMeta, PostParams};
 use kube::runtime::controller::{self, Action, Controller};
 use kube::runtime::reflector::ObjectRef;
@@ -33,7 +33,7 @@ use crate::note::Note;
 use crate::observe::kafka::{self, Caller};
 use crate::observe::kubernetes::Objects;
 use crate::observe::lookout::Lookout;
-use crate::observe::{Observed, Refusal, disks, removals, site, trial};
+use crate::observe::{Observed, Phase, Refusal, disks, removals, site, trial};
 use crate::plan::{self, Defaults, Plan};
 use crate::report::{events, status};
 use crate::site::Site;
@@ -258,8 +258,13 @@ async fn observe(
     let volumes = objects.volumes(client, &Names::of(cluster)).await;
     let mut ledgers = volumes.values().filter(|it| it.is_formed()).filter_map(|it| it.ledger.as_ref());
     let moves = ledgers.any(|ledger| ledger.moves_partitions(&cluster.spec.rebalance));
-    if let (true, Ok(caller), Ok(metadata)) = (moves, caller, &mut metadata) {
-        metadata.disks = disks::survey(caller, &metadata.unfenced).await;
+    if let (Ok(caller), Ok(metadata)) = (caller, &mut metadata) {
+        let is_ready = |broker: &NodeId| pods.get(broker).is_some_and(|pod| pod.phase == Phase::Ready);
+        let serving = Vec::from_iter(metadata.unfenced.iter().copied().filter(is_ready));
+        metadata.full = disks::full(caller, &serving).await;
+        if moves {
+            metadata.disks = disks::survey(caller, &metadata.unfenced).await;
+        }
     }
     let removals = removals::pending(client, &Names::of(cluster), &pods).await;
     Observed {

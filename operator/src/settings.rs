@@ -66,9 +66,10 @@ pub fn is_owned(key: &str) -> bool {
         || listeners_own.iter().any(|part| key.contains(part))
 }
 
-/// Whether kraftd knows a setting, and takes no notice of it.
+/// Whether kraftd takes no notice of a key: it is no setting, or one that has no effect there.
 pub fn is_ignored(key: &str) -> bool {
-    Scope::Broker.find(key).is_some_and(|setting| matches!(setting.stance, Stance::Ignored(_)))
+    !kraftd_config::is_setting(key)
+        || Scope::Broker.find(key).is_some_and(|setting| matches!(setting.stance, Stance::Ignored(_)))
 }
 
 /// Refuses a limit that would reach all nodes at once, and then keep the operator from taking it back.

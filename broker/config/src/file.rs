@@ -27,6 +27,11 @@ pub fn check_setting(name: &str, value: &str) -> Result<Option<Warning>, ConfigE
     Ok(Some(Warning::new(warning)))
 }
 
+/// Whether a name is that of a broker setting, in any of its forms.
+pub fn is_setting(name: &str) -> bool {
+    resolve(name).is_some()
+}
+
 /// Checks only what Apache Kafka would: that a known setting's value has its type and is in its range.
 pub fn check_value(name: &str, value: &str) -> Result<(), ConfigError> {
     resolve(name).map_or(Ok(()), |setting| setting.validate(value).map_err(ConfigError))

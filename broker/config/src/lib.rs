@@ -23,7 +23,7 @@ mod value;
 
 pub use describe::{Entry, Source, Synonym};
 pub use error::{ConfigError, Warning};
-pub use file::{check_setting, check_value};
+pub use file::{check_setting, check_value, is_setting};
 pub use layers::{BrokerConfig, GroupConfig, Overridden, TopicConfig};
 pub use listeners::{Listener, SecurityProtocol};
 pub use node::{NodeConfig, Roles};

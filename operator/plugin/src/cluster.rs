@@ -76,6 +76,11 @@ impl<'a> Cluster<'a> {
         self.metadata.namespace.as_deref().unwrap_or_default()
     }
 
+    /// The command that shows its status, for a message.
+    pub fn status_command(&self) -> String {
+        format!("`kubectl kraftd status {} -n {}`", self.name(), self.namespace())
+    }
+
     pub fn again(&self) -> Result<Self> {
         Self::read(self.kubectl, self.kubectl.get(&[RESOURCE, self.name()])?)
     }

@@ -64,7 +64,8 @@ impl Flags {
             let metadata = ObjectMeta { name: Some(name.to_owned()), ..Default::default() };
             let eviction = serde_json::to_string(&Eviction { metadata, delete_options: None })?;
             let evicted = cluster.kubectl.run(&["create", "--raw", &path, "--filename=-"], &eviction);
-            evicted.with_context(|| format!("{name} was not restarted. If the cluster cannot spare it, see `kubectl kraftd status`, or add --force"))?;
+            let advice = format!("If the cluster cannot spare it, see {}, or add --force", cluster.status_command());
+            evicted.with_context(|| format!("{name} was not restarted. {advice}"))?;
         }
         say(&format!("Restarting {name}."));
         Ok(())

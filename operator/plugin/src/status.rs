@@ -65,7 +65,8 @@ fn cause(cluster: &Cluster, pods: &[Pod]) -> Vec<String> {
     let words = Vec::from_iter(account.iter().flat_map(|it| it.split([' ', ',', '.', ':'])));
     let others = unwell.iter().map(|pod| (pod::name(pod), pod::state(pod)));
     let others = others.filter(|(name, _)| !words.contains(name));
-    let others = others.map(|(name, state)| format!("The pod {name} is {state}. See `kubectl describe pod {name}`."));
+    let describe = format!("kubectl -n {} describe pod", cluster.namespace());
+    let others = others.map(|(name, state)| format!("The pod {name} is {state}. See `{describe} {name}`."));
     account.clone().into_iter().chain(others).collect()
 }
 
@@ -175,7 +176,7 @@ mod tests {
             cause(&with_status(&Kubectl::default(), status).unwrap(), &pods),
             [
                 "The operator needs a person. OutOfMemory: p1 was killed",
-                "The pod p10 is NotReady. See `kubectl describe pod p10`."
+                "The pod p10 is NotReady. See `kubectl -n n describe pod p10`."
             ]
         );
     }

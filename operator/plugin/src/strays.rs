@@ -24,7 +24,7 @@ pub fn run(cluster: &Cluster, node: Option<i64>, mut words: Vec<String>) -> Resu
     }
     let chosen = node.map(|node| cluster.pod(node)).transpose()?;
     let pods = chosen.as_ref().map_or(brokers, |pod| vec![pod::name(pod)]);
-    anyhow::ensure!(!pods.is_empty(), "The cluster has no brokers yet. `kubectl kraftd status` says why.");
+    anyhow::ensure!(!pods.is_empty(), "The cluster has no brokers yet. {} says why.", cluster.status_command());
     let mut exit = ExitCode::SUCCESS;
     for pod in pods {
         let mut command = cluster.kubectl.command();

@@ -29,7 +29,8 @@ pub fn run(cluster: &Cluster, node: Option<i64>, mut words: Vec<String>) -> Resu
         .iter()
         .filter(|pod| pod::runs(pod, CONTAINER))
         .min_by_key(|pod| (!pod::is_ready(pod), !pod::is_broker(pod)));
-    let pod = pod.context("There is no running pod to ask from. `kubectl kraftd status` says why.")?;
+    let pod =
+        pod.with_context(|| format!("There is no running pod to ask from. {} says why.", cluster.status_command()))?;
 
     let mut command = cluster.kubectl.command();
     command.args(["exec", pod::name(pod), "--container", CONTAINER]);

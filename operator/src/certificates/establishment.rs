@@ -61,7 +61,7 @@ impl Keeper<'_> {
                 let signer = self.store.signers.as_ref().and_then(|signers| signers.client.as_ref());
                 let is_asked = authority.is_replacement_asked();
                 if origin == SUPPLIED && !fate::may_take_supplied(&first.fingerprint(), signer, is_asked) {
-                    plan.stalls.insert(0, lost(authority));
+                    plan.stalls.insert(0, lost(authority, &self.store.names.namespace));
                     return Ok(None);
                 }
                 notes.push(Note::new("NewCa", format!("Storing a new {} CA: {why}", side.name())));
@@ -70,7 +70,7 @@ impl Keeper<'_> {
             (Fate::Undecided, _) => return Ok(None),
             (Fate::Lost | Fate::Keep, _) => {
                 // It comes before the failing pods and the silent nodes that it causes.
-                plan.stalls.insert(0, lost(authority));
+                plan.stalls.insert(0, lost(authority, &self.store.names.namespace));
                 return Ok(None);
             }
         };
@@ -128,19 +128,37 @@ fn uses_client_ca(listener: &Listener) -> bool {
         || listener.credential() == Some(UserCredential::Tls)
 }
 
-fn lost(authority: &Authority) -> Note {
+fn lost(authority: &Authority, namespace: &str) -> Note {
     let name = authority.name();
-    let (state, first) = match authority.has_secret() {
-        true => ("damaged, another cluster's or older than the CA in use", "delete them and "),
-        false => ("gone", ""),
-    };
+    let state = if authority.has_secret() { "damaged, another cluster's or older than the CA in use" } else { "gone" };
     let cost = match authority.side {
         Side::Node => "which the nodes load as they run (with Apache Kafka nodes, set stopped: true and then false)",
         Side::Client => "which locks out every TLS client until it has loaded its Secret again",
     };
     let message = format!(
-        "The Secrets {name} and {name}-copy are {state}. Restore either from a backup. For a new CA, {cost}, {first}run \
-         `kubectl create secret generic {name} --from-literal {REPLACE}=true`"
+        "The Secrets {name} and {name}-copy are {state}. Restore either from a backup. For a new CA, {cost}, run `{}`",
+        replacement_command(name, namespace, authority.has_secret())
     );
     Note::new("CaLost", message)
+}
+
+fn replacement_command(name: &str, namespace: &str, has_secret: bool) -> String {
+    let create = format!("kubectl -n {namespace} create secret generic {name} --from-literal {REPLACE}=true");
+    match has_secret {
+        true => format!("kubectl -n {namespace} delete secret {name} {name}-copy --ignore-not-found && {create}"),
+        false => create,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_command_for_a_new_ca_works_from_any_namespace_and_clears_what_is_in_its_way() {
+        let create = "kubectl -n shop create secret generic ca --from-literal replace=true";
+        assert_eq!(replacement_command("ca", "shop", false), create);
+        let delete = "kubectl -n shop delete secret ca ca-copy --ignore-not-found";
+        assert_eq!(replacement_command("ca", "shop", true), format!("{delete} && {create}"));
+    }
 }

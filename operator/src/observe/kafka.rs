@@ -215,6 +215,7 @@ async fn ask_broker(caller: &Caller, broker: NodeId, moves: Option<&Moves>) -> R
         throttled,
         resizes: BTreeMap::new(),
         disks: BTreeMap::new(),
+        full: BTreeSet::new(),
     })
 }
 

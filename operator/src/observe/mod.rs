@@ -230,6 +230,8 @@ pub struct Metadata {
     pub resizes: crate::memory::Resizes,
     /// Those of the brokers that answered. They are asked only while partitions are to be moved.
     pub disks: BTreeMap<NodeId, Disk>,
+    /// The brokers that refuse producers for lack of room.
+    pub full: BTreeSet<NodeId>,
 }
 
 /// A broker's log directories.
@@ -300,6 +302,11 @@ impl Observed {
 
     pub fn directory_id(&self, node: NodeId) -> Option<&str> {
         self.volumes.get(&node)?.directory_id()
+    }
+
+    /// The brokers whose disks are known to be full.
+    pub fn full_brokers(&self) -> impl Iterator<Item = NodeId> {
+        self.metadata.iter().flat_map(|metadata| metadata.full.iter().copied())
     }
 
     /// The partitions; none while they are unknown.

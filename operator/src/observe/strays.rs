@@ -123,10 +123,11 @@ fn describe(names: &Names, answers: &Answers) -> Option<String> {
     (!topics.is_empty()).then(|| {
         format!(
             "Stray replicas on {} hold records of {} that no topic serves. `kubectl kraftd strays {} restore --topic \
-             NAME` makes a topic of them again, and `discard` in the place of `restore` deletes them",
+             NAME -n {}` makes a topic of them again, and `discard` in the place of `restore` deletes them",
             first_few(holders),
             first_few(topics),
             names.cluster,
+            names.namespace,
         )
     })
 }

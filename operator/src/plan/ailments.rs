@@ -69,8 +69,9 @@ pub fn report(node: NodeId, pod: &Pod, layout: &Layout, observed: &Observed, pla
         (Phase::Failing(why), _) => plan.stall("PodFailing", format!("{name} does not start: {why}")),
         (Phase::Starting, _) if pod.is_late => {
             let message = format!(
-                "{name} has had no running container for {} minutes. See its Events: kubectl describe pod {name}",
-                PATIENCE.as_mins()
+                "{name} has had no running container for {} minutes. See its Events: kubectl -n {} describe pod {name}",
+                PATIENCE.as_mins(),
+                layout.names.namespace
             );
             plan.stall("PodFailing", message);
         }

@@ -9,6 +9,9 @@ use crate::names::{Pool, first_few};
 use crate::observe::{Observed, Volume};
 use crate::quantity::bytes;
 
+/// The ways out of a full disk.
+pub const MAKE_ROOM: &str = "Raise storage.size, or lower retention.ms or retention.bytes of the largest topics";
+
 pub fn fit(layout: &Layout, observed: &Observed, plan: &mut Plan) {
     let is_own = |volume: &&Volume| {
         volume.is_formed() && !volume.terminating && volume.foreign_owner.is_none() && !layout.is_stranger(volume)
@@ -35,6 +38,10 @@ pub fn fit(layout: &Layout, observed: &Observed, plan: &mut Plan) {
         } else if volume.bound && volume.requested_bytes < bytes(size) {
             plan.step(node, Action::GrowVolume, "GrowingVolume", format!("Growing {claim} to {size}"));
         }
+    }
+    let full = first_few(observed.full_brokers().map(|broker| layout.names.pod(broker)));
+    if !full.is_empty() {
+        plan.warnings.push(format!("These brokers' disks are full: {full}. {MAKE_ROOM}"));
     }
     if !larger.is_empty() {
         plan.warnings.push(format!(

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kraftd_api::{Bootstrap, KafkaCluster, KafkaClusterSpec};
 
-use super::{Action, Defaults, Plan, draft, members, opening, settings};
+use super::{Action, Defaults, Plan, draft, members, opening, retained, settings};
 use crate::model::last_good;
 use crate::model::layout::Layout;
 use crate::names::{Names, Pool, first_few};
 use crate::note::Note;
-use crate::observe::Observed;
+use crate::observe::{Observed, Pod};
 use crate::volume::{Finding, Founding, State};
 
 /// How far a cluster has come.
@@ -53,12 +53,13 @@ pub fn resolve(
             return None;
         }
     }
-    match layout.check_config() {
+    let in_force = cluster.status.as_ref().and_then(|status| status.effective.as_ref()).map(|it| &it.config);
+    match settings::check_min_isr(&layout, stage, in_force).and_then(|()| layout.check_config()) {
         Ok(warnings) => plan.warnings.extend(warnings),
         Err(error) => {
             plan.stall("InvalidConfig", format!("spec.config was not applied: {error}"));
             // Lost pods come back with what they had. Leaving the bad key out could, say, shorten a retention.
-            layout.config = cluster.status.as_ref()?.effective.as_ref()?.config.clone();
+            layout.config = in_force?.clone();
         }
     }
     if stage != Stage::Inspecting {
@@ -95,7 +96,9 @@ fn identify(cluster: &KafkaCluster, observed: &Observed, defaults: &Defaults) ->
     let new = Founding::resolve(spec, Names::of(cluster).home(), cluster_id, defaults.image);
     let finding = |node| observed.pods.get(node).and_then(|pod| pod.finding.as_ref());
 
-    let mut volumes = observed.volumes.iter().filter(|(_, volume)| !volume.terminating);
+    // A claim that is being deleted still says which cluster this is, for as long as its node runs.
+    let runs = |node| observed.pods.get(node).is_some_and(Pod::is_released);
+    let mut volumes = observed.volumes.iter().filter(|&(node, volume)| !volume.terminating || runs(node));
     if volumes.clone().all(|(_, volume)| volume.record.is_none())
         && volumes.any(|(node, _)| matches!(finding(node), None | Some(Finding::Unusable { .. })))
     {
@@ -120,19 +123,26 @@ fn identify(cluster: &KafkaCluster, observed: &Observed, defaults: &Defaults) ->
     }
     let stage = if has_served { Stage::Founded } else { Stage::Founding };
     match (choose(claims, spec.cluster_id.as_deref(), known_id)?, known_id) {
-        (None, Some(id)) => Err(Note::new(
-            "VolumesLost",
-            format!(
-                "No volume of cluster {id} is left. Restore the volumes, or delete this KafkaCluster and apply it \
-                 again to found an empty cluster"
-            ),
-        )),
+        (None, Some(id)) => Err(volumes_lost(id, spec)),
         _ if stage == Stage::Founding && spec.bootstrap == Bootstrap::Never => Err(Note::new(
             "WaitingForVolumes",
             "No volume holds a cluster, and bootstrap is Never. Restore the volumes, or set bootstrap: IfEmpty",
         )),
         (founding, _) => Ok((founding.unwrap_or(new), stage)),
     }
+}
+
+fn volumes_lost(id: &str, spec: &KafkaClusterSpec) -> Note {
+    let otherwise = match spec.stopped {
+        // It is halfway back to a backup.
+        true => "",
+        false => {
+            ". If the data is gone for good, delete this KafkaCluster and apply it again to found an empty cluster"
+        }
+    };
+    let message =
+        format!("No volume of cluster {id} is left. Restore the volumes. {}{otherwise}", retained::way_back());
+    Note::new("VolumesLost", message)
 }
 
 /// Picks the cluster that the spec names, or the one that was running, or else the one that most volumes belong to.

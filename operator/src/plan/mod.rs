@@ -14,6 +14,7 @@ mod nodes;
 mod opening;
 mod quorum;
 mod recovery;
+mod retained;
 mod retirement;
 mod roll;
 pub mod safety;
@@ -29,6 +30,7 @@ use kraftd_api::KafkaCluster;
 use kraftd_wire::{NodeId, TopicPartition};
 
 pub use budgets::Budget;
+pub use claims::MAKE_ROOM;
 pub use moves::REBALANCING;
 pub use roll::ROLLING;
 

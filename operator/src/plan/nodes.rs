@@ -6,7 +6,7 @@ use super::ailments::{self, await_address};
 use super::identity::Stage;
 use super::safety::{self, Hold};
 use super::survey::Survey;
-use super::{Action, Plan, Request};
+use super::{Action, Plan, Request, retained};
 use crate::model::layout::Layout;
 use crate::names::first_few;
 use crate::observe::{Observed, Phase, Pod, Volume};
@@ -78,8 +78,9 @@ impl Node<'_> {
                 let message = format!(
                     "The volumes {} are missing or empty, which leaves the quorum no majority. Nothing was formatted: \
                      a quorum with empty metadata would make the brokers discard every partition. Restore them and \
-                     delete their pods; older copies are compared with the other nodes before they start. {}",
+                     delete their pods; older copies are compared with the other nodes before they start. {}. {}",
                     first_few(lost.iter().map(|&voter| self.layout.names.claim(voter))),
+                    retained::way_back(),
                     self.survey.way_out()
                 );
                 self.plan.stall("QuorumLost", message);
@@ -188,20 +189,15 @@ impl Node<'_> {
 
     /// The claim goes with its pod. One mistyped `kubectl delete` must not make the operator finish the job.
     fn await_deletion(&mut self) {
-        let claim = &self.claim;
-        let name = &self.name;
         match self.pod {
             Some(pod @ Pod { phase: Phase::Terminating { .. }, .. }) => self.report_phase(pod),
             // What holds that back has been said.
             Some(Pod { new_disk_asked: true, .. }) => {}
-            Some(Pod { host: Some(_), .. }) => self.plan.stall(
-                "VolumeDeleted",
-                format!(
-                    "{claim} is being deleted, and lasts as long as its pod. To keep the data, set its \
-                     PersistentVolume's reclaim policy to Retain. To go on, delete the pod {name}"
-                ),
-            ),
-            _ => self.plan.wait("VolumeDeleted", format!("Waiting for {claim} to be deleted")),
+            Some(Pod { host: Some(_), .. }) => {
+                let note = retained::being_deleted(&self.layout.names, self.observed);
+                self.plan.stall(note.reason, note.message);
+            }
+            _ => self.plan.wait("VolumeDeleted", format!("Waiting for {} to be deleted", self.claim)),
         }
     }
 

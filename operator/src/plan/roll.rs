@@ -4,7 +4,7 @@ use kraftd_wire::NodeId;
 
 use super::ailments::await_address;
 use super::safety::{self, Blocker};
-use super::{Action, Plan, REBALANCING, Request};
+use super::{Action, Plan, REBALANCING, Request, retained};
 use crate::model::layout::Layout;
 use crate::names::{Names, annotation, first_few};
 use crate::note::Note;
@@ -93,6 +93,10 @@ fn restart_next(
     for dead in outdated.extract_if(.., |it| is_dead(it.pod)) {
         plan.step(dead.node, Action::DeletePod, ROLLING, format!("Replacing {}, which is not running", dead.subject));
     }
+    if let Some(full) = outdated.iter().find(|it| needs_restart_for_room(it, layout, observed, plan)) {
+        let message = format!("Restarting {}, which cannot catch up until it has room", full.subject);
+        return plan.step(full.node, Action::DeletePod, ROLLING, message);
+    }
     // Unready pods go first. The quorum's leader goes last, so that the roll costs one election.
     let leader = observed.quorum.as_ref().map(|quorum| quorum.leader).ok();
     let turn = |it: &&Outdated| (it.pod.phase == Phase::Ready, Some(it.node) == leader, !layout.is_voter(it.node));
@@ -133,6 +137,17 @@ fn restart_next(
     }
 }
 
+/// A full broker is out of its ISRs, which holds up the roll and closes the budget. If its file system grows only by a
+/// restart, that would last for ever, so it is enough that every other node is up and the cluster can spare it.
+fn needs_restart_for_room(it: &Outdated, layout: &Layout, observed: &Observed, plan: &Plan) -> bool {
+    it.pod.growth_awaits_restart
+        && observed.full_brokers().any(|broker| broker == it.node)
+        && matches!(safety::in_sync(it.node, observed), Err(Blocker::LaggingReplica(..)))
+        && layout.nodes.iter().all(|&node| observed.is_ready(node) && !plan.touches(node))
+        && !plan.steps.iter().any(|step| step.action.closes_budget())
+        && safety::may_stop(it.node, observed).is_ok()
+}
+
 /// Whether a pod was told to advertise something else than it should now.
 fn has_moved(node: NodeId, pod: &Pod, layout: &Layout, observed: &Observed) -> bool {
     let Some(Order::Serve { advertised, .. }) = &pod.order else { return false };
@@ -149,8 +164,9 @@ pub fn stop(names: &Names, observed: &Observed, plan: &mut Plan) {
         let name = names.pod(node);
         if matches!(pod.phase, Phase::Terminating { .. }) {
             plan.wait(STOPPING, format!("Waiting for {name} to stop"));
-        } else if observed.volumes.get(&node).is_some_and(|volume| volume.terminating) {
-            plan.stall("VolumeDeleted", format!("{name} keeps running, since its claim would be deleted with it"));
+        } else if pod.host.is_some() && observed.volumes.get(&node).is_some_and(|volume| volume.terminating) {
+            let note = retained::being_deleted(names, observed);
+            plan.stall(note.reason, note.message);
         } else if !(pod.voter && brokers_remain) {
             plan.step(node, Action::DeletePod, STOPPING, format!("Stopping {name}"));
         }

@@ -5,6 +5,7 @@ use std::fmt;
 
 use kraftd_wire::{NodeId, Offset, TopicPartition};
 
+use super::retained;
 use crate::model::layout::Layout;
 use crate::names::{Pool, annotation, first_few};
 use crate::note::Note;
@@ -226,8 +227,9 @@ fn may_forget_records(node: NodeId, volume: &Volume, layout: &Layout, observed: 
         names => format!("let the running replicas of {names} lead, and give up the records that only this volume had"),
     };
     let message = format!(
-        "{claim} is empty, and {at_stake}. Bring back the other replicas or the volume; or {price}: \
+        "{claim} is empty, and {at_stake}. Bring back the other replicas or the volume. {}. Or {price}: \
          `kubectl -n {} annotate pvc {claim} {}=true`",
+        retained::way_back(),
         layout.names.namespace,
         annotation::ACCEPT_DATA_LOSS
     );

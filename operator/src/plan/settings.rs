@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::draft::Draft;
+use super::identity::Stage;
 use super::{Edits, Plan, REBALANCING, Request};
 use crate::model::layout::Layout;
 use crate::names::first_few;
@@ -48,6 +49,18 @@ pub fn configure(layout: &Layout, observed: &Observed, rate: Option<u64>, draft:
         plan.ask(metadata.source, Request::Configure(edits), reason, why);
     } else if !only_rates {
         plan.wait(reason, why);
+    }
+}
+
+/// Refuses a minimum ISR that the brokers cannot reach. Kafka would take it to mean every replica, so that any restart
+/// stops writes. One that is in force stays, and so does a restored cluster's, which must be able to start.
+pub fn check_min_isr(layout: &Layout, stage: Stage, in_force: Option<&BTreeMap<String, String>>) -> Result<(), String> {
+    let Some(wanted) = layout.spec.config.get(MIN_ISR).map(ToString::to_string) else { return Ok(()) };
+    let is_new = in_force.map_or(stage == Stage::Founding, |config| config.get(MIN_ISR) != Some(&wanted));
+    let brokers = layout.spec.replicas;
+    match is_new && wanted.trim().parse().is_ok_and(|wanted: i32| wanted > brokers) {
+        true => Err(format!("{MIN_ISR} is {wanted}, but replicas is {brokers}. Lower it, or add brokers")),
+        false => Ok(()),
     }
 }
 

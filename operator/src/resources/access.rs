@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use k8s_openapi::jiff::Timestamp;
-use kraftd_api::{KafkaCluster, Listener, NodeState, UserCredential};
+use kraftd_api::{Bootstrap, KafkaCluster, Listener, NodeState, UserCredential};
 use kraftd_client::Connection;
 use kraftd_wire::NodeId;
-use kube::Api;
+use kube::api::ListParams;
+use kube::{Api, ResourceExt};
 
 use super::item::Obstacle;
 use crate::certificates::authority::{Certificate, Purpose, Subject};
@@ -111,6 +113,17 @@ impl Cluster {
 
     pub fn id(&self) -> Option<&String> {
         self.resource.status.as_ref()?.cluster_id.as_ref()
+    }
+
+    /// Whether the KafkaCluster has found its volumes, and not made them: it may make none, or one is older than it.
+    pub async fn is_restored(&self, context: &Context) -> kube::Result<bool> {
+        if self.resource.spec.bootstrap == Bootstrap::Never {
+            return Ok(true);
+        }
+        let names = self.names();
+        let api = Api::<PersistentVolumeClaim>::namespaced(context.client.clone(), &names.namespace);
+        let claims = api.list_metadata(&ListParams::default().labels(&names.selector().query())).await?;
+        Ok(claims.iter().any(|claim| claim.creation_timestamp() < self.resource.creation_timestamp()))
     }
 
     pub fn enforces_acls(&self) -> bool {

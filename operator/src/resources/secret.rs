@@ -193,7 +193,7 @@ impl Keeper<'_> {
             Fate::Rotate => (None, "CredentialChanged", "as rotatedAt has changed"),
             Fate::Lost => {
                 item.status.rotated_at = Some(rotated_at.to_owned());
-                return Err(lost(name, &item.name(), kind));
+                return Err(lost(name, &item.name(), kind, kept_for, rotated_at));
             }
         };
         let proof = match (kind, old) {
@@ -208,16 +208,24 @@ impl Keeper<'_> {
     }
 }
 
-fn lost(name: &str, user: &str, kind: UserCredential) -> Obstacle {
+/// `kept_for` is the `rotatedAt` of the newest credential that is left.
+fn lost(name: &str, user: &str, kind: UserCredential, kept_for: Option<&str>, rotated_at: &str) -> Obstacle {
     let (what, new) = match kind {
         UserCredential::Scram => ("password", "name it in passwordSecret, or change rotatedAt for a new one"),
         UserCredential::Tls => ("certificate", "or change rotatedAt for a new one"),
     };
-    let message = format!(
-        "This user has a {what}, which still works, but neither the Secret {name} nor {} holds it. Restore either \
-         from a backup, {new}.",
-        copy_name(user)
-    );
+    let copy = copy_name(user);
+    let message = match kept_for {
+        Some(kept_for) => format!(
+            "This user has a {what}, which still works, but the one in the Secret {name} or {copy} is outdated: it was \
+             made for rotatedAt {kept_for:?}, which is now {rotated_at:?}. Restore either from a backup that was taken \
+             after that rotation, {new}."
+        ),
+        None => format!(
+            "This user has a {what}, which still works, but neither the Secret {name} nor {copy} holds it. Restore \
+             either from a backup of this cluster, {new}."
+        ),
+    };
     Obstacle::lasting("CredentialLost", message)
 }
 
@@ -261,5 +269,17 @@ async fn given_password(api: &Api<Secret>, source: &SecretKey, user: &str) -> Re
             Err(fault("ends in a line break, as `echo` leaves one. Store it with `printf`"))
         }
         Some(password) => Ok(password),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_credential_from_before_a_rotation_is_called_outdated() {
+        let message = |kept_for| lost("shop", "shop", UserCredential::Scram, kept_for, "june").message;
+        assert!(message(Some("may")).contains(r#"is outdated: it was made for rotatedAt "may", which is now "june""#));
+        assert!(message(None).contains("neither the Secret shop nor shop-credential-copy holds it"));
     }
 }

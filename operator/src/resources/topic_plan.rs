@@ -19,11 +19,31 @@ pub enum Reshape {
     Move(Vec<(i32, Vec<NodeId>)>),
 }
 
-/// A topic that a KafkaTopic had is lost if Kafka has none of its name, or one with another id.
-pub fn loss(name: &str, known_id: &str, found_id: Option<&str>) -> Option<Obstacle> {
+/// Where a KafkaTopic's topic id comes from.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Recorded {
+    /// In this cluster, or in one that this has replaced while empty.
+    Binding,
+    /// In another cluster, which stood here until this one was restored.
+    BeforeRestore,
+}
+
+impl Recorded {
+    /// `seen_in` is the cluster in which the topic was last looked for, and `restored` this one, if it was restored.
+    pub fn of(seen_in: Option<&str>, restored: Option<&str>) -> Self {
+        match seen_in.zip(restored) {
+            Some((seen_in, restored)) if seen_in != restored => Self::BeforeRestore,
+            _ => Self::Binding,
+        }
+    }
+}
+
+/// A topic that a KafkaTopic had is lost if Kafka has none of its name, or one with another id. But a restored cluster
+/// brings its own topics, and another cluster's ids say nothing against them.
+pub fn loss(name: &str, known_id: &str, recorded: Recorded, found_id: Option<&str>) -> Option<Obstacle> {
     let consent = format!("annotate this KafkaTopic {}=true", annotation::ACCEPT_DATA_LOSS);
     let message = match found_id {
-        Some(id) if id == known_id => return None,
+        Some(id) if id == known_id || recorded == Recorded::BeforeRestore => return None,
         Some(id) => format!(
             "The topic {name} with the id {known_id} is gone, and something has made another, with the id {id}. That \
              one is left as it is. Restore the cluster's volumes, or to manage the new topic, {consent}."
@@ -127,6 +147,19 @@ mod tests {
         let topic = MetadataResponseTopic { partitions: partitions.into(), ..Default::default() };
         let brokers = [0, 1].map(|id| MetadataResponseBroker { node_id: NodeId(id), ..Default::default() });
         reshape(&spec(fields), &topic, &brokers, is_moving).map_err(|obstacle| obstacle.reason)
+    }
+
+    #[test]
+    fn only_a_restored_clusters_own_topic_takes_the_place_of_another_clusters() {
+        let is_lost =
+            |seen_in, restored, found| loss("orders", "old", Recorded::of(seen_in, restored), found).is_some();
+        assert!(!is_lost(Some("empty"), Some("restored"), Some("other")));
+        assert!(is_lost(Some("empty"), Some("restored"), None));
+        // A producer has made it anew: in an empty cluster, and in the one where it was missed.
+        assert!(is_lost(Some("gone"), None, Some("other")));
+        assert!(is_lost(Some("restored"), Some("restored"), Some("other")));
+        assert!(is_lost(None, Some("restored"), Some("other")));
+        assert!(!is_lost(Some("gone"), None, Some("old")));
     }
 
     #[test]

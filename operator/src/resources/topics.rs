@@ -13,7 +13,7 @@ use kube::api::{ApiResource, DynamicObject};
 
 use super::access::{Absent, Cluster};
 use super::item::{self, Obstacle, Summary};
-use super::topic_plan::{Reshape, config_edits, loss, reshape};
+use super::topic_plan::{Recorded, Reshape, config_edits, loss, reshape};
 use crate::context::Context;
 use crate::memory::Resizes;
 use crate::names::{Names, annotation, first_few};
@@ -36,6 +36,11 @@ fn known_id(item: &Item) -> Option<&String> {
     item.status.topic_id.as_ref().or(item.object.annotations().get(annotation::TOPIC_ID))
 }
 
+/// The id of the cluster in which that topic was last looked for.
+fn seen_in(item: &Item) -> Option<&str> {
+    item.object.annotations().get(annotation::CLUSTER_ID).map(String::as_str)
+}
+
 pub async fn reconcile(
     context: &Context,
     names: &Names,
@@ -55,7 +60,7 @@ pub async fn reconcile(
     let mut active: Vec<_> = items.iter_mut().filter(|item| item.obstacle.is_none() && !item.is_released).collect();
     let mut resizes = context.memory.resizes(names);
     let outcome = match cluster {
-        Ok(cluster) => synchronise(&mut cluster.connection, &mut active, &mut resizes).await,
+        Ok(cluster) => follow(context, cluster, &mut active, &mut resizes).await,
         Err(absent) => Err(absent.obstacle.clone()),
     };
     context.memory.note_resizes(names, resizes);
@@ -83,7 +88,31 @@ fn settle_claims(items: &mut [Item]) {
     }
 }
 
-async fn synchronise(kafka: &mut Connection, items: &mut [&mut Item], resizes: &mut Resizes) -> Result<(), Obstacle> {
+/// Synchronises the topics, and records in which cluster. A topic that was missed in this one thus stays lost.
+async fn follow(
+    context: &Context,
+    cluster: &mut Cluster,
+    items: &mut [&mut Item],
+    resizes: &mut Resizes,
+) -> Result<(), Obstacle> {
+    let id = cluster.id().cloned();
+    let is_another = items.iter().any(|item| seen_in(item).is_some_and(|seen_in| Some(seen_in) != id.as_deref()));
+    let is_restored = is_another && cluster.is_restored(context).await?;
+    synchronise(&mut cluster.connection, items, id.as_deref().filter(|_| is_restored), resizes).await?;
+    let is_settled = |item: &Item| known_id(item).is_some() && item.obstacle != Some(creating());
+    for item in items.iter_mut().filter(|item| id.is_some() && is_settled(item)) {
+        item.annotations.insert(annotation::CLUSTER_ID, id.clone());
+    }
+    Ok(())
+}
+
+/// `restored` is the cluster's id, if it was restored.
+async fn synchronise(
+    kafka: &mut Connection,
+    items: &mut [&mut Item],
+    restored: Option<&str>,
+    resizes: &mut Resizes,
+) -> Result<(), Obstacle> {
     if items.is_empty() {
         resizes.clear();
         return Ok(());
@@ -102,7 +131,7 @@ async fn synchronise(kafka: &mut Connection, items: &mut [&mut Item], resizes: &
             delete(kafka, item).await?;
             continue;
         }
-        if !may_go_on(kafka, item, topic).await? {
+        if !may_go_on(kafka, item, topic, restored).await? {
             continue;
         }
         match topic {
@@ -138,9 +167,11 @@ async fn may_go_on(
     kafka: &mut Connection,
     item: &mut Item,
     topic: Option<&MetadataResponseTopic>,
+    restored: Option<&str>,
 ) -> Result<bool, Obstacle> {
     let found_id = topic.map(|topic| topic.topic_id.to_string());
-    let lost = known_id(item).and_then(|known| loss(&topic_name(item), known, found_id.as_deref()));
+    let recorded = Recorded::of(seen_in(item), restored);
+    let lost = known_id(item).and_then(|known| loss(&topic_name(item), known, recorded, found_id.as_deref()));
     let is_accepted = item.object.annotations().get(annotation::ACCEPT_DATA_LOSS).is_some_and(|it| it == "true");
     let Some(lost) = lost.filter(|_| !is_accepted) else { return Ok(true) };
     if topic.is_none() && kafka.controller_has_topic(topic_name(item)).await? {
@@ -199,8 +230,8 @@ async fn is_throttled(
 
 fn observe(item: &mut Item, topic: &MetadataResponseTopic) {
     let id = topic.topic_id.to_string();
-    if known_id(item).is_some_and(|known| *known != id) {
-        item.tell("TopicAdopted", format!("Managing the topic with the id {id}, in place of the one that is lost"));
+    if let Some(former) = known_id(item).filter(|known| **known != id).cloned() {
+        item.tell("TopicAdopted", format!("Managing the topic with the id {id}, in place of the one with {former}"));
     }
     bind(item, id);
     let status = &mut item.status;

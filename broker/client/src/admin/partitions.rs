@@ -120,7 +120,19 @@ impl Connection {
 
     /// This broker's directories, each with all its replicas. The codes of single directories are left in place.
     pub async fn log_dirs(&mut self) -> Result<Vec<DescribeLogDirsResult>, Error> {
-        let answer = self.call(&DescribeLogDirsRequest { topics: None, ..Default::default() }).await?;
+        self.describe_log_dirs(DescribeLogDirsRequest { topics: None, ..Default::default() }).await
+    }
+
+    /// The same without the replicas, so that the answer is small however many there are.
+    pub async fn bare_log_dirs(&mut self) -> Result<Vec<DescribeLogDirsResult>, Error> {
+        self.describe_log_dirs(DescribeLogDirsRequest { topics: Some(Vec::new()), ..Default::default() }).await
+    }
+
+    async fn describe_log_dirs(
+        &mut self,
+        request: DescribeLogDirsRequest,
+    ) -> Result<Vec<DescribeLogDirsResult>, Error> {
+        let answer = self.call(&request).await?;
         self.accept(ApiKey::DescribeLogDirs, answer.error_code, None)?;
         Ok(answer.results)
     }

@@ -44,10 +44,13 @@ fn judge(broker: NodeId, dir: &DescribeLogDirsResult, threshold: u8) -> Option<F
         *bytes = topic.partitions.iter().fold(*bytes, |sum, it| sum.saturating_add(it.partition_size));
     }
     let logs = topics.values().fold(0i64, |sum, bytes| sum.saturating_add(*bytes));
-    let what = format!(
-        "The disk of {path} on broker {broker} is {percent:.0}% full, with {} left. Once it is full, writes fail.",
-        size(usable)
-    );
+    let what = match usable {
+        0 => format!("The disk of {path} on broker {broker} is full. Writes to the partitions that it leads fail."),
+        _ => format!(
+            "The disk of {path} on broker {broker} is {percent:.0}% full, with {} left. Once it is full, writes fail.",
+            size(usable)
+        ),
+    };
     let (cause, next) = match topics.into_iter().max_by_key(|(_, bytes)| *bytes).filter(|_| logs > (total - usable) / 2)
     {
         Some((topic, bytes)) => (
@@ -68,4 +71,19 @@ fn judge(broker: NodeId, dir: &DescribeLogDirsResult, threshold: u8) -> Option<F
         ),
     };
     Some(Finding::new(Kind::DiskNearlyFull, what, cause, next))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_disk_with_no_usable_bytes_is_said_to_refuse_writes_already() {
+        let what = |usable_bytes| {
+            let dir = DescribeLogDirsResult { total_bytes: 100, usable_bytes, ..Default::default() };
+            judge(NodeId(1), &dir, 85).unwrap().what
+        };
+        assert!(what(0).ends_with("is full. Writes to the partitions that it leads fail."));
+        assert!(what(5).ends_with("Once it is full, writes fail."));
+    }
 }

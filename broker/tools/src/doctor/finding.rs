@@ -40,7 +40,7 @@ impl Kind {
 
 pub struct Finding {
     pub kind: Kind,
-    what: String,
+    pub(super) what: String,
     cause: String,
     next: String,
     nodes: Vec<NodeId>,

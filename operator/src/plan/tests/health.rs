@@ -5,6 +5,7 @@ use kraftd_wire::NodeId;
 use serde_json::json;
 
 use super::world::World;
+use crate::plan::Action;
 
 const UNDER_REPLICATED: &str = "UnderReplicatedPartitions";
 
@@ -67,4 +68,44 @@ fn without_a_quorum_the_partitions_are_unknown() {
     world.assert("QuorumHealthy", "False NoLeader", "");
     world.assert("Available", "False NoQuorum", "");
     world.assert(UNDER_REPLICATED, "Unknown ClusterUnreachable", "");
+}
+
+#[test]
+fn a_full_disk_is_a_warning_and_under_a_leader_an_outage_that_holds_up_no_growth_and_no_roll() {
+    let mut world = World::dedicated();
+    world.kafka.full.insert(NodeId(2));
+    world.settle();
+    world.assert("Available", "True Available", "");
+    let warnings = &world.cluster.status.as_ref().unwrap().warnings;
+    assert!(warnings[0].contains("full: demo-broker-2. Raise storage.size"), "{warnings:?}");
+
+    world.kafka.full.extend([NodeId(0), NodeId(1)]);
+    world.settle();
+    world.assert("Available", "False DiskFull", "brokers 0 have full disks, and refuse writes to orders-0. Raise");
+    world.assert("Ready", "False DiskFull", "retention.ms");
+
+    world.edit(json!({"storage": {"size": "20Gi"}, "restartedAt": "now"}));
+    world.settle();
+    assert_eq!(world.nodes_with(&Action::GrowVolume).len(), 3);
+    assert_eq!(world.nodes_with(&Action::EvictPod).len(), 6);
+    world.kafka.full.clear();
+    world.settle();
+    world.assert("Ready", "True Ready", "");
+}
+
+#[test]
+fn a_full_broker_that_has_left_its_isrs_is_restarted_if_only_that_grows_its_file_system() {
+    let mut world = World::dedicated();
+    world.lagging.insert(NodeId(2));
+    world.tick();
+    world.pod(2).growth_awaits_restart = true;
+    world.settle();
+    assert_eq!(world.history, []);
+
+    world.kafka.full.insert(NodeId(2));
+    world.crash(9000);
+    world.reconcile(usize::MAX);
+    assert_eq!(world.history, []);
+    world.settle();
+    assert_eq!(world.nodes_with(&Action::DeletePod), [2]);
 }

@@ -34,6 +34,7 @@ pub struct Kafka {
     pub may_lose_metadata: bool,
     pub replica_bytes: u64,
     pub free_bytes: Option<u64>,
+    pub full: BTreeSet<NodeId>,
 }
 
 impl Kafka {
@@ -136,6 +137,7 @@ impl World {
             defaults: kafka.defaults.clone(),
             registered: kafka.brokers.clone(),
             disks: unfenced.iter().filter(|_| surveyed).map(disk).collect(),
+            full: &kafka.full & &unfenced,
             unfenced,
             partitions: self.partitions.clone(),
             moves_known: true,

@@ -13,6 +13,7 @@ use crate::model::layout::Layout;
 use crate::model::objects::maintained::Maintained;
 use crate::model::{last_good, objects};
 use crate::names::Pool;
+use crate::observe::kubernetes::properties;
 use crate::revision::Revision;
 use crate::volume::{Order, Record, Stamp, State};
 
@@ -199,4 +200,19 @@ fn a_revision_is_the_same_in_every_release() {
             "roles": "dc02ce0171f9f814",
         })
     );
+}
+
+/// Every release has had such keys in the digest, and in the properties from which they are read back.
+#[test]
+fn a_pod_with_keys_that_are_no_settings_is_up_to_date_with_them_and_without() {
+    let config = json!({"log.retention.hour": 72, "# a=b: é\\": " two\nlines ", "": ""});
+    let with = layout(&World::new(json!({"replicas": 3, "config": config})));
+    let without = layout(&plain());
+    let node = NodeId(0);
+    let digests = json!(Revision::of(&with, node));
+    assert_ne!(digests, json!(Revision::of(&without, node)));
+
+    let pod = objects::pod::pod(&with, node, &Order::Inspect, &OwnerReference::default());
+    let read = serde_json::from_value::<Revision>(digests).unwrap().with_settings(&properties(&pod));
+    assert!(read.changes(&with, node).is_empty() && read.changes(&without, node).is_empty());
 }

@@ -103,3 +103,28 @@ fn former_controllers_are_unregistered_once_the_metadata_version_allows_it() {
     world.settle();
     assert_eq!(world.kafka.controllers.len(), 3);
 }
+
+#[test]
+fn a_minimum_isr_above_the_number_of_brokers_is_refused_unless_it_is_in_force() {
+    let mut world = World::dedicated();
+    world.edit(json!({"config": {"min.insync.replicas": 4}}));
+    world.settle();
+    world.assert("Stalled", "True InvalidConfig", "min.insync.replicas is 4, but replicas is 3");
+    assert_eq!(defaults(&world), ["min.insync.replicas=2"]);
+
+    // As after a restore, or under the release that took it.
+    world.cluster.status = None;
+    world.settle();
+    world.assert("Stalled", "False NotStalled", "");
+}
+
+#[test]
+fn the_rest_of_an_edit_is_rolled_out_with_the_last_valid_settings() {
+    let mut world = World::dedicated();
+    world.edit(json!({"config": {"min.insync.replicas": 4}, "restartedAt": "now"}));
+    world.run_until(|world| {
+        assert!(world.is_available());
+        world.nodes_with(&Action::EvictPod).len() == 6
+    });
+    world.assert("Stalled", "True InvalidConfig", "");
+}

@@ -188,3 +188,27 @@ fn a_restored_claim_gets_its_marks_back_also_while_the_cluster_is_stopped() {
     world.settle();
     assert!(!world.volume(1).unmarked);
 }
+
+#[test]
+fn causes_that_are_not_spelled_out_are_counted() {
+    let mut world = World::dedicated();
+    world.pods.values_mut().for_each(|pod| pod.phase = Phase::Failing("no such image".to_owned()));
+    world.reconcile(usize::MAX);
+    world.assert("Stalled", "True PodFailing", "demo-broker-2 does not start: no such image. And 3 more");
+}
+
+#[test]
+fn a_key_that_is_no_setting_restarts_only_apache_kafka() {
+    let mut world = World::running(json!({"replicas": 3, "config": {"log.retention.hour": 72}}));
+    let others = json!({"log.retention.hour": 1, "zookeeper.connect": "z", "listener.name.plain.nothing": 1});
+    for config in [others, json!(null)] {
+        world.edit(json!({"config": config}));
+        world.settle();
+        assert_eq!(world.history, []);
+    }
+    world.edit(json!({"nodes": [{"id": 1, "engine": "ApacheKafka"}]}));
+    world.settle();
+    world.edit(json!({"config": {"log.retention.hour": 72}}));
+    world.settle();
+    assert_eq!(world.nodes_with(&Action::EvictPod), [1, 1]);
+}

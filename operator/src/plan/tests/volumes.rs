@@ -4,7 +4,7 @@ use kraftd_wire::NodeId;
 use serde_json::json;
 
 use super::world::World;
-use crate::observe::{Partition, Phase};
+use crate::observe::{Partition, Phase, Volume};
 use crate::plan::{Action, Request};
 use crate::volume::State;
 
@@ -71,6 +71,7 @@ fn a_broker_that_lost_the_last_in_sync_copy_needs_consent() {
     world.lagging.clear();
     world.settle();
     world.assert("Stalled", "True DataLoss", "no other broker leads orders-0");
+    world.assert("Stalled", "True DataLoss", "A PersistentVolume that was retained still has its data");
     world.assert("Stalled", "True DataLoss", "let the running replicas of orders-0");
     assert!(!has_disk(&world, 0));
 
@@ -208,4 +209,47 @@ fn claims_go_with_the_cluster_only_while_retention_says_so() {
     world.edit(json!({"storage": null, "paused": true}));
     world.settle();
     assert_eq!(owned(&world), 0);
+}
+
+#[test]
+fn following_the_message_keeps_every_disk_when_all_claims_are_deleted() {
+    let mut world = World::dedicated();
+    let disks = world.disks.clone();
+    let cluster_id = world.cluster.status.as_ref().unwrap().cluster_id.clone();
+    world.volumes.values_mut().for_each(|volume| volume.terminating = true);
+    world.settle();
+    world.assert("Stalled", "True VolumeDeleted", "data-demo-controller-9001 and 1 more. To keep the data");
+
+    for &node in disks.keys() {
+        world.edit(json!({"paused": true}));
+        world.pods.remove(&node);
+        let requested_bytes = world.volumes.remove(&node).unwrap().requested_bytes;
+        world.settle();
+        assert!(!world.volumes.contains_key(&node));
+
+        world.volumes.insert(node, Volume { bound: true, unmarked: true, requested_bytes, ..Volume::default() });
+        world.edit(json!({"paused": false}));
+        world.run_until(|world| {
+            assert_eq!(world.cluster.status.as_ref().unwrap().cluster_id, cluster_id);
+            world.is_ready(node)
+        });
+        world.settle();
+        world.assert("Available", "True Available", "");
+    }
+    world.assert("Ready", "True Ready", "");
+    assert_eq!(world.disks, disks);
+}
+
+#[test]
+fn a_stopped_cluster_with_no_claims_is_not_told_to_start_afresh() {
+    let mut world = World::dedicated();
+    world.edit(json!({"stopped": true}));
+    world.settle();
+    world.volumes.clear();
+    for stopped in [true, false] {
+        world.edit(json!({"stopped": stopped}));
+        world.settle();
+        world.assert("Stalled", "True VolumesLost", "A PersistentVolume that was retained");
+        assert_eq!(world.condition("Stalled").1.contains("delete this KafkaCluster"), !stopped);
+    }
 }

@@ -253,6 +253,10 @@ impl World {
             Action::CreatePod(_) => !is_refused(step.node, plan.layout.as_ref().unwrap()),
             _ => true,
         });
+        let notes = plan.stalls.iter().chain(&plan.waits).map(|note| &note.message);
+        for command in notes.chain(&plan.warnings).flat_map(|message| message.split("kubectl ").skip(1)) {
+            assert!(command.starts_with("-n "), "kubectl {command} names no namespace");
+        }
         if let Some(layout) = &plan.layout {
             self.budgets = plan.budgets.clone();
             self.kafka.found(&layout.founding);
@@ -333,7 +337,8 @@ impl World {
                 let idle = !self.is_ready(node) || self.kafka.leader.is_none() || self.holds_nothing(node);
                 let spare = self.pod(node.0).new_disk_asked && self.pods.keys().all(|&other| self.is_ready(other));
                 let closed = self.pod(node.0).is_closed;
-                assert!(demanded || idle || spare || closed, "{step:?} goes round the budget");
+                let aside = self.kafka.full.contains(&node) && self.partitions.iter().all(|it| !it.isr.contains(&node));
+                assert!(demanded || idle || spare || closed || aside, "{step:?} goes round the budget");
                 self.stop(node);
             }
         }

@@ -12,6 +12,7 @@ use crate::names::{Pool, first_few};
 use crate::note::Note;
 use crate::observe::removals::serves_clients;
 use crate::observe::{CATCH_UP_TIME, Observed, Partition, Phase};
+use crate::plan::MAKE_ROOM;
 use crate::plan::safety::majority;
 use crate::settings::{DEFAULT_FACTOR, MIN_ISR};
 
@@ -61,6 +62,20 @@ fn too_few_brokers(layout: &Layout, observed: &Observed) -> Option<String> {
     (found < needed).then(|| format!("{found} brokers {state}, and a topic with the default settings needs {needed}"))
 }
 
+/// A full broker hands its partitions to replicas that have room. Those that it still leads take no writes.
+fn led_from_full_disks(observed: &Observed) -> Option<String> {
+    let full = &observed.metadata.as_ref().ok()?.full;
+    let refusing = || observed.partitions().filter(|it| it.leader.is_some_and(|leader| full.contains(&leader)));
+    let leaders: BTreeSet<_> = refusing().filter_map(|partition| partition.leader).collect();
+    (!leaders.is_empty()).then(|| {
+        format!(
+            "The brokers {} have full disks, and refuse writes to {}. {MAKE_ROOM}",
+            first_few(&leaders),
+            first_few(refusing().map(|partition| &partition.name))
+        )
+    })
+}
+
 pub fn available(layout: Option<&Layout>, observed: &Observed, stopped: bool) -> Verdict {
     let no = |reason, message: String| (Some(false), Note::new(reason, message));
     let those = |is: fn(&Partition) -> bool| first_few(observed.partitions().filter(|it| is(it)).map(|it| &it.name));
@@ -76,6 +91,7 @@ pub fn available(layout: Option<&Layout>, observed: &Observed, stopped: bool) ->
         _ if observed.partitions().any(Partition::is_offline) => {
             no("PartitionsOffline", format!("No leader: {}", those(Partition::is_offline)))
         }
+        _ if let Some(why) = led_from_full_disks(observed) => no("DiskFull", why),
         _ if observed.partitions().any(Partition::is_under_min_isr) => no(
             "PartitionsUnderMinIsr",
             format!("Writes at acks=all are refused: {}", those(Partition::is_under_min_isr)),

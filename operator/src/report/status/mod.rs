@@ -20,6 +20,9 @@ use crate::plan::{Action, Plan, REBALANCING, ROLLING, Request, Step, safety};
 use crate::settings;
 use crate::volume::Order;
 
+/// So many causes are spelled out in `Stalled`, and the rest counted.
+const STALLS_SHOWN: usize = 3;
+
 /// A condition's status, where `None` is Unknown, and its reason.
 type Verdict = (Option<bool>, Note);
 
@@ -173,7 +176,9 @@ fn progress(plan: &Plan, status: &KafkaClusterStatus, available: &Verdict) -> [(
         }
     }
     let stall = plan.stalls.first().map(|first| {
-        let messages: Vec<_> = plan.stalls.iter().take(3).map(|stall| stall.message.as_str()).collect();
+        let mut messages: Vec<_> = plan.stalls.iter().take(STALLS_SHOWN).map(|stall| stall.message.clone()).collect();
+        let more = plan.stalls.len() - messages.len();
+        messages.extend((more > 0).then(|| format!("And {more} more")));
         Note::new(first.reason, messages.join(". "))
     });
     let unavailable = (available.0 != Some(true)).then(|| available.1.clone());

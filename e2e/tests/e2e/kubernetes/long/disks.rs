@@ -23,6 +23,8 @@ fn a_cluster_whose_disks_are_all_full_recovers_once_they_grow() {
         let log = || cluster.kubectl(&format!("logs {}", cluster.pod(node)));
         in_time("the node finds its disk full", || log().contains("is full"));
     }
+    assert!(cluster.wait_for("Available", "False", "DiskFull").contains("Raise storage.size"));
+    in_time("an Event tells of it", || cluster.events("Caution").iter().any(|it| it.contains("disks are full")));
     // The quorum goes on from its reserves.
     cluster.wait_for("QuorumHealthy", "True", "CaughtUp");
 

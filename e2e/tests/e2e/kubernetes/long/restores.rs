@@ -6,7 +6,7 @@ use kraftd_e2e::numbered::Read;
 use serde_json::{Value, json};
 
 use crate::kubernetes::security::{is_answered, trusting};
-use crate::kubernetes::{TOPIC, assert_unharmed, combined, dedicated, steady_load, write};
+use crate::kubernetes::{TOPIC, assert_unharmed, combined, dedicated, resources, steady_load, write};
 
 const VOTERS: [i64; 3] = [9000, 9001, 9002];
 
@@ -119,6 +119,26 @@ fn bare_claims_form_under_another_name_after_the_original_has_gone() {
     let spared =
         |claim: &&Value| text(claim, "/metadata/annotations/argocd.argoproj.io~1sync-options").contains("Prune=false");
     assert_eq!(claims.iter().filter(spared).count(), 3);
+}
+
+#[test]
+fn a_kafka_topic_that_an_empty_cluster_had_first_takes_over_the_restored_topic() {
+    let original = KafkaCluster::start(&combined());
+    let written = write(&Clients::start(&original), 1_000);
+    let backup = Backup::take(&original);
+    drop(original);
+
+    let cluster = KafkaCluster::start(&combined());
+    let first = resources::apply(&cluster, "KafkaTopic", TOPIC, json!({}), "Ready")["topicId"].take();
+    cluster.kubectl("delete kfc demo --cascade=foreground");
+    cluster.kubectl("delete pvc,secrets -l kraftd.io/cluster=demo");
+    backup.to(&cluster).secrets(&backup.secrets()).volumes(&backup.nodes(), PutBack::Claim);
+    cluster.apply(&KafkaCluster::manifest("demo", &restored(combined())));
+    cluster.wait_until_settled();
+    let topic = format!("kft/{TOPIC}");
+    in_time("the restored topic is taken over", || cluster.get(&topic)["status"]["topicId"] != first);
+    resources::wait_for(&cluster, &topic, "Ready");
+    written.check(&Clients::start(&cluster).read(TOPIC));
 }
 
 #[test]

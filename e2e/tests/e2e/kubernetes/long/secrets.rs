@@ -123,7 +123,8 @@ fn deleted_edited_and_older_secrets_come_back_the_same() {
     });
     assert!(cluster.wait_for("Stalled", "True", "CaLost").contains("older than the CA in use"));
     put_back(&cluster, "demo-client-ca-copy", &before["demo-client-ca-copy"]);
-    wait_for(&cluster, "kfu/ann", "CredentialLost");
+    let status = wait_for(&cluster, "kfu/ann", "CredentialLost");
+    assert!(text(&status, "/conditions/0/message").contains("is outdated"), "{status}");
     assert_all_log_in(&cluster, &clients, &logins);
     put_back(&cluster, "ann", &before["ann"]);
     wait_until_same(&cluster, &before);
@@ -143,7 +144,8 @@ fn with_every_copy_gone_nothing_is_made_until_a_person_follows_the_status() {
     assert_eq!(cluster.list("secrets").len(), 0);
     assert_all_log_in(&cluster, &clients, &old_logins);
 
-    let commands: Vec<_> = message.split('`').filter_map(|part| part.strip_prefix("kubectl create")).collect();
+    let start = format!("kubectl -n {} create", cluster.name);
+    let commands: Vec<_> = message.split('`').filter_map(|part| part.strip_prefix(&start)).collect();
     assert_eq!(commands.len(), 2, "{message}");
     commands.iter().for_each(|rest| drop(cluster.kubectl(&format!("create {rest}"))));
     cluster.wait_until_ready();

@@ -2,7 +2,7 @@
 
 use kraftd_e2e::attempt;
 use kraftd_e2e::kubernetes::{Clients, KafkaCluster, Namespace, in_time, text};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::kubernetes::{TOPIC, assert_unharmed, combined, dedicated, steady_load, write};
 
@@ -46,12 +46,48 @@ fn a_brokers_wiped_disk_and_the_quorum_leaders_deleted_claim_are_rebuilt_under_l
     let voter = cluster.quorum_leader();
     let old = record(&cluster, voter);
     cluster.kubectl(&format!("delete pvc/data-{} --wait=false", cluster.pod(voter)));
-    assert!(cluster.wait_for("Stalled", "True", "VolumeDeleted").contains("To go on, delete the pod"));
+    assert!(cluster.wait_for("Stalled", "True", "VolumeDeleted").contains("Deleting only the pod"));
     cluster.kubectl(&format!("delete pod/{}", cluster.pod(voter)));
     wait_until_rebuilt(&cluster, voter, &old);
     let changes = cluster.events("ChangingQuorum");
     assert_eq!(changes.last(), Some(&format!("Adding {} to the voters", cluster.pod(voter))), "{changes:?}");
     assert_unharmed(producer, &clients);
+}
+
+#[test]
+fn deleted_claims_get_their_retained_volumes_back_by_the_steps_in_the_message() {
+    let cluster = KafkaCluster::start(&combined());
+    let clients = Clients::start(&cluster);
+    let written = write(&clients, 1_000);
+    let volumes = || Vec::from_iter(cluster.list("pvc").iter().map(|it| text(it, "/spec/volumeName").to_owned()));
+    let before = volumes();
+    cluster.kubectl("delete pvc -l kraftd.io/cluster=demo --wait=false");
+    cluster.wait_for("Stalled", "True", "VolumeDeleted");
+
+    for node in 0..3 {
+        let pod = cluster.pod(node);
+        let name = format!("data-{pod}");
+        let spec = cluster.get(&format!("pvc/{name}"))["spec"].take();
+        let volume = text(&spec, "/volumeName");
+        let patch =
+            |it: Value| cluster.kubectl(&format!("patch pv {volume} --type merge --patch {}", json!({"spec": it})));
+        patch(json!({"persistentVolumeReclaimPolicy": "Retain"}));
+        cluster.edit(&json!({"paused": true}));
+        cluster.kubectl(&format!("delete pod {pod}"));
+        in_time("the claim is gone", || record(&cluster, node).is_empty());
+        patch(json!({"claimRef": {"uid": null}}));
+        let metadata = json!({"name": name});
+        cluster
+            .apply(&json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec}));
+        cluster.edit(&json!({"paused": false}));
+        cluster.kubectl(&format!("wait pod/{pod} --for create"));
+        cluster.kubectl(&format!("wait pod/{pod} --for condition=Ready --timeout 2m"));
+        cluster.wait_for("UnderReplicatedPartitions", "False", "None");
+        patch(json!({"persistentVolumeReclaimPolicy": "Delete"}));
+    }
+    cluster.wait_until_settled();
+    assert_eq!(volumes(), before);
+    written.check(&clients.read(TOPIC));
 }
 
 #[test]
