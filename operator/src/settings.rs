@@ -1,7 +1,9 @@
 //! What the operator must know of Kafka's settings and feature levels.
 
+use std::collections::BTreeSet;
+
 use kraftd_api::OWNED_SETTINGS;
-use kraftd_config::{Scope, Stance, Update};
+use kraftd_config::{Properties, Scope, Stance, Update};
 
 /// The one setting that is applied at run time. A cluster's first controller copies it into the metadata, and from then
 /// on Kafka ignores what the properties files say.
@@ -38,8 +40,15 @@ pub const METADATA_VERSIONS: [(i16, &str); 13] = [
 pub const CORDONS_SINCE: i16 = 30;
 pub const UNREGISTERS_CONTROLLERS_SINCE: i16 = 33;
 
-/// Fewer connections than this are too few for the nodes and the operator alone.
-const LEAST_CONNECTIONS: u32 = 20;
+/// With less than these, the nodes and the operator cannot even talk to each other.
+const FLOORS: [(&str, u32); 6] = [
+    ("broker.session.timeout.ms", 1000),
+    ("connections.max.idle.ms", 1000),
+    ("max.connection.creation.rate", 20),
+    ("max.connections", 20),
+    ("max.connections.per.ip", 20),
+    ("socket.request.max.bytes", 65536),
+];
 
 pub fn level_of(version: &str) -> Option<i16> {
     METADATA_VERSIONS.iter().find(|(_, name)| *name == version).map(|(level, _)| *level)
@@ -74,11 +83,23 @@ pub fn is_ignored(key: &str) -> bool {
 
 /// Refuses a limit that would reach all nodes at once, and then keep the operator from taking it back.
 pub fn check_reachable(key: &str, value: &str) -> Result<(), String> {
-    let limits = ["max.connections", "max.connections.per.ip", "max.connection.creation.rate"];
-    match limits.contains(&key) && value.trim().parse().is_ok_and(|limit: u32| limit < LEAST_CONNECTIONS) {
-        true => Err(format!("raise {key} to {LEAST_CONNECTIONS} or more: the nodes and the operator must connect too")),
-        false => Ok(()),
+    match FLOORS.iter().find(|(name, floor)| *name == key && value.trim().parse().is_ok_and(|it: u32| it < *floor)) {
+        Some((_, floor)) => Err(format!("raise {key} to {floor} or more: it binds the nodes and the operator too")),
+        None => Ok(()),
     }
+}
+
+/// The ports on which a node with these settings asks for no login. Ports count, since a listener can be renamed.
+pub fn anonymous_ports(properties: &Properties) -> BTreeSet<u16> {
+    let list = |key: &str| properties.get(key).unwrap_or_default().split(',');
+    let admits_anyone = |name: &str| {
+        let by_password = format!("{name}:SASL_");
+        let by_certificate = format!("listener.name.{}.ssl.client.auth", name.to_lowercase());
+        !list("listener.security.protocol.map").any(|entry| entry.starts_with(&by_password))
+            && properties.get(&by_certificate) != Some("required")
+    };
+    let listeners = list("listeners").filter_map(|entry| entry.split_once("://:"));
+    listeners.filter(|(name, _)| admits_anyone(name)).filter_map(|(_, port)| port.parse().ok()).collect()
 }
 
 /// Whether Kafka `shows` the value that was `set`. It parses a value, and prints it in its own way.

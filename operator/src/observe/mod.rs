@@ -137,6 +137,8 @@ pub struct Pod {
     pub voter: bool,
     /// It was made without its listeners for clients.
     pub is_closed: bool,
+    /// The ports on which it asks for no login.
+    pub anonymous_ports: BTreeSet<u16>,
     /// The `controller.quorum.bootstrap.servers` that its next process would read.
     pub bootstrap_servers: Option<String>,
     pub restart_forced: bool,

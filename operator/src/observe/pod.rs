@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use super::{CATCH_UP_TIME, PATIENCE, Phase, Pod};
 use crate::names::{annotation, container, label};
 use crate::revision::Revision;
-use crate::settings::BOOTSTRAP_SERVERS;
+use crate::settings::{BOOTSTRAP_SERVERS, anonymous_ports};
 use crate::volume::{Finding, Order, Reach};
 
 /// How long after its grace period a terminating pod counts as stuck.
@@ -67,6 +67,7 @@ pub fn digest_pod(pod: &core::Pod, now: Timestamp) -> Pod {
         host_address: None,
         voter: pod.labels().contains_key(label::VOTER),
         is_closed: flagged(pod, annotation::CLOSED),
+        anonymous_ports: anonymous_ports(&properties),
         bootstrap_servers: properties.get(BOOTSTRAP_SERVERS).map(str::to_owned),
         new_disk_asked: flagged(pod, annotation::REPLACE_DISK),
         restart_forced: flagged(pod, annotation::FORCE_RESTART),

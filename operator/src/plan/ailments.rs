@@ -1,6 +1,6 @@
 //! Says what a pod that does not serve is waiting for, and when that needs a person.
 
-use kraftd_api::Listener;
+use kraftd_api::{Listener, ListenerType};
 use kraftd_wire::NodeId;
 
 use super::Plan;
@@ -83,8 +83,21 @@ pub fn report(node: NodeId, pod: &Pod, layout: &Layout, observed: &Observed, pla
 }
 
 pub fn await_address(node: NodeId, listener: &Listener, layout: &Layout, observed: &Observed, plan: &mut Plan) {
-    let service = layout.names.outside_service(Some(node), listener);
-    let is_late = observed.exposures.get(&service).is_some_and(|exposure| exposure.is_old);
+    await_service(&layout.names.outside_service(Some(node), listener), listener, observed, plan);
+}
+
+/// No pod waits for the load balancer that clients begin at, so nothing else would tell that it never came.
+pub fn report_bootstraps(layout: &Layout, observed: &Observed, plan: &mut Plan) {
+    for listener in layout.spec.listeners.iter().filter(|listener| listener.kind == ListenerType::LoadBalancer) {
+        let service = layout.names.outside_service(None, listener);
+        if observed.exposures.get(&service).is_some_and(|it| it.is_old && it.load_balancer.is_none()) {
+            await_service(&service, listener, observed, plan);
+        }
+    }
+}
+
+fn await_service(service: &str, listener: &Listener, observed: &Observed, plan: &mut Plan) {
+    let is_late = observed.exposures.get(service).is_some_and(|exposure| exposure.is_old);
     let advice =
         if is_late { format!(". See its Events, or remove the listener {}", listener.name) } else { String::new() };
     plan.wait_or_stall(is_late, "WaitingForAddress", format!("The Service {service} has no address yet{advice}"));

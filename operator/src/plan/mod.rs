@@ -7,6 +7,7 @@ mod budgets;
 mod claims;
 mod disks;
 mod draft;
+mod holds;
 mod identity;
 mod members;
 mod moves;
@@ -218,6 +219,8 @@ pub fn plan(cluster: &KafkaCluster, observed: &Observed, defaults: &Defaults) ->
     let is_calm = layout.spec.stopped || operate(cluster, &layout, stage, observed, &mut plan);
     if !layout.spec.stopped {
         opening::await_removals(&layout, observed, &mut plan);
+        holds::report(&layout, observed, &mut plan);
+        ailments::report_bootstraps(&layout, observed, &mut plan);
     }
     claims::fit(&layout, observed, &mut plan);
     plan.budgets = budgets::budgets(&layout, observed, is_calm, &plan);

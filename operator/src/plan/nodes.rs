@@ -203,7 +203,11 @@ impl Node<'_> {
 
     /// Discards a claim that has no disk yet, if its size or class is not that of the spec.
     fn discard_misfit(&mut self, volume: &Volume, state: Option<&State>) -> bool {
-        let other_class = self.layout.volume_class(self.id).is_some_and(|class| volume.class.as_deref() != Some(class));
+        let other_class = match (self.layout.volume_class(self.id), volume.class.as_deref()) {
+            (Some(wanted), class) => class != Some(wanted),
+            // Any class may be Kubernetes' default, but not one that does not exist.
+            (None, class) => class.is_some_and(|class| class.is_empty() || volume.class_missing),
+        };
         let other_size = volume.requested_bytes != bytes(self.layout.volume_size(self.id));
         let is_misfit = state == Some(&State::Granted) && !volume.bound && (other_class || other_size);
         if is_misfit {

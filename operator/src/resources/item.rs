@@ -70,6 +70,8 @@ impl From<kube::Error> for Obstacle {
         match &error {
             // No later try makes an invalid object valid.
             kube::Error::Api(status) if matches!(status.code, 400 | 422) => Self::lasting("Refused", explain(&error)),
+            // Its name cannot even be put in a URL.
+            kube::Error::BuildRequest(_) => Self::lasting("Refused", explain(&error)),
             _ => Self::passing("Retrying", explain(&error)),
         }
     }

@@ -108,6 +108,17 @@ fn records_that_are_stripped_from_a_running_cluster_come_back_with_no_restart() 
 }
 
 #[test]
+fn a_claim_of_a_class_that_does_not_exist_is_replaced_when_the_class_is_removed_from_the_spec() {
+    let mut world = World::new(json!({"replicas": 3, "storage": {"className": "typo"}}));
+    world.schedulable = false;
+    world.settle();
+    world.volumes.values_mut().for_each(|volume| volume.class_missing = true);
+    world.edit(json!({"storage": {}}));
+    world.settle();
+    assert!(world.volumes.values().all(|volume| volume.class.is_none()) && !world.volumes.is_empty());
+}
+
+#[test]
 fn nothing_is_founded_under_bootstrap_never_or_in_place_of_a_cluster_that_ran() {
     let mut world = World::new(json!({"replicas": 3, "bootstrap": "Never"}));
     world.settle();

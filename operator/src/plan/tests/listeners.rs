@@ -67,6 +67,34 @@ fn no_broker_stops_before_its_load_balancer_exists_and_only_one_that_moves_resta
 }
 
 #[test]
+fn a_bootstrap_load_balancer_that_never_comes_stalls_although_no_broker_needs_it() {
+    let mut world = World::running(json!({"replicas": 3}));
+    world.edit(outside(json!({"type": "LoadBalancer", "advertisedHost": "k{id}.example"})));
+    let exposure = Exposure { node_port: None, load_balancer: None, is_old: true };
+    world.exposures.insert("demo-bootstrap-outside".to_owned(), exposure);
+    world.settle();
+    world.assert("Stalled", "True WaitingForAddress", "demo-bootstrap-outside");
+}
+
+#[test]
+fn a_hold_stalls_where_it_keeps_a_listener_shut_or_the_quorum_from_moving() {
+    let login = json!([{"name": "clients", "port": 9092, "authentication": {"type": "Scram"}}]);
+    for (edit, need) in [
+        (json!({"listeners": login}), "before the listener clients lets new clients in"),
+        (json!({"controllers": {"combined": true}}), "to become a voter"),
+    ] {
+        let mut world = World::dedicated();
+        world.edit(json!({"nodes": [{"id": 0, "hold": true}]}));
+        world.edit(edit);
+        world.settle();
+        world.assert("Stalled", "True Held", need);
+        world.edit(json!({"nodes": []}));
+        world.settle();
+        world.assert("Ready", "True Ready", "");
+    }
+}
+
+#[test]
 fn a_users_text_adds_no_line_to_the_properties() {
     let user = "User:a\nlistener.name.controller.ssl.client.auth=none";
     let world = World::running(json!({"replicas": 3, "authorization": {"superUsers": [user]}}));

@@ -59,9 +59,12 @@ fn a_setting_is_removed_however_early_the_operator_died() {
 
 #[test]
 fn settings_that_are_the_operators_or_would_lock_it_out_are_refused_by_name() {
-    for (key, value) in
-        [("leader.replication.throttled.rate", "1"), ("cordoned.log.dirs", "*"), ("max.connections", "0")]
-    {
+    for (key, value) in [
+        ("leader.replication.throttled.rate", "1"),
+        ("cordoned.log.dirs", "*"),
+        ("max.connections", "0"),
+        ("socket.request.max.bytes", "100"),
+    ] {
         let mut world = World::dedicated();
         world.edit(json!({"config": {key: value}}));
         world.settle();

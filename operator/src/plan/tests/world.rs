@@ -16,7 +16,7 @@ use crate::plan::{Action, Budget, Defaults, Plan, Request, Step, plan};
 use crate::quantity::bytes;
 use crate::report::status::status;
 use crate::revision::Revision;
-use crate::settings::BOOTSTRAP_SERVERS;
+use crate::settings::{BOOTSTRAP_SERVERS, anonymous_ports};
 use crate::site::Site;
 use crate::volume::{Finding, Founding, Ledger, Order, Reach, Record, Stamp, State};
 
@@ -363,6 +363,7 @@ impl World {
             host_address: None,
             voter: layout.is_voter(node),
             is_closed: layout.is_closed(node),
+            anonymous_ports: anonymous_ports(&layout.properties(node)),
             bootstrap_servers: layout.properties(node).get(BOOTSTRAP_SERVERS).map(str::to_owned),
             restart_forced: false,
             new_disk_asked: false,
