@@ -19,7 +19,8 @@ installCRDs: true
 # Whether Kubernetes' roles view, edit and admin cover KafkaClusters, KafkaTopics and KafkaUsers.
 userRoles: true
 
-# The images that a KafkaCluster may name, beside the operator's own. A * at the end stands for any rest. Empty: all.
+# The images that a KafkaCluster may name for nodes and sidecars, beside the operator's own. A * at the end stands for
+# any rest. Empty: all.
 allowedImages: []
 
 networkPolicy:

@@ -32,6 +32,11 @@ pub mod container {
     pub const KAFKA: &str = "kafka";
     /// It copies this program to where that container can run it.
     pub const LENDING: &str = "kraftd-agent";
+
+    /// No pod template may use these names.
+    pub fn is_own(name: &str) -> bool {
+        [MAIN, VOLUME, KAFKA, LENDING].contains(&name)
+    }
 }
 
 pub mod label {

@@ -28,12 +28,12 @@ use crate::certificates::store::Store;
 use crate::certificates::{Authority, Keeper, Kept, Side, mark_outdated_certificates};
 use crate::context::Context;
 use crate::model::objects;
-use crate::names::{Labels, Names, OPERATOR, label};
+use crate::names::{HTTP_PORT, Labels, Names, OPERATOR, label};
 use crate::note::Note;
 use crate::observe::kafka::{self, Caller};
 use crate::observe::kubernetes::Objects;
 use crate::observe::lookout::Lookout;
-use crate::observe::{Observed, Phase, Refusal, disks, removals, site, trial};
+use crate::observe::{Observed, Phase, Refusal, disks, prerequisites, removals, site, trial};
 use crate::plan::{self, Defaults, Plan};
 use crate::report::{events, status};
 use crate::site::Site;
@@ -192,7 +192,12 @@ async fn try_pods(
     let layout = plan.layout.as_ref()?;
     for node in plan.pods_to_try(observed) {
         let pod = objects::pod::pod(layout, node, &Order::Inspect, &owner(cluster));
-        let refusal = trial::try_out(client, &layout.names.namespace, node, &pod, objects.pods.get(&node)).await;
+        let namespace = &layout.names.namespace;
+        let mut refusal = trial::try_out(client, namespace, node, &pod, objects.pods.get(&node)).await;
+        if refusal.is_none() {
+            let ports = Vec::from_iter(layout.ports(node).into_iter().map(|(_, port)| port).chain([HTTP_PORT]));
+            refusal = prerequisites::check(client, namespace, node, layout.template(node), &ports).await;
+        }
         if refusal.is_some() {
             return refusal;
         }

@@ -35,6 +35,7 @@ rules: {{- include (print "kraftd.rules." $.purpose) $.root | nindent 2 }}
 - {apiGroups: [""], resources: [secrets], verbs: [get, create, update, delete]}
 - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+- {apiGroups: [""], resources: [pods/log], verbs: [get]}
 - {apiGroups: [""], resources: [persistentvolumeclaims, services, configmaps], verbs: [list, create, patch, delete]}
 - {apiGroups: [""], resources: [limitranges], verbs: [list]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, create, patch, delete]}

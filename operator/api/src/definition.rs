@@ -99,3 +99,17 @@ fn drop_descriptions(schema: &mut Value) {
     }
     drop_nested_descriptions(schema);
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// It stores the whole definition in an annotation, and those may have 256 KiB.
+    #[test]
+    fn a_definition_fits_a_client_side_apply() {
+        for definition in definitions() {
+            let size = definition.to_string().len();
+            assert!(size < 240 << 10, "{} has {size} bytes", definition["metadata"]["name"]);
+        }
+    }
+}

@@ -1,6 +1,7 @@
 //! The resources of the API group `kraftd.io`. Their doc comments are what `kubectl explain` shows.
 
 mod access;
+mod additions;
 mod definition;
 mod engine;
 mod scaling;

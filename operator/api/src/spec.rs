@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use k8s_openapi::api::core::v1::{
-    Affinity, EnvVar, LocalObjectReference, PodSecurityContext, ResourceRequirements, Toleration,
-    TopologySpreadConstraint,
+    Affinity, Container, EnvVar, LocalObjectReference, PodSecurityContext, ResourceRequirements, Toleration,
+    TopologySpreadConstraint, Volume, VolumeMount,
 };
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -355,6 +355,31 @@ pub struct PodTemplate {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(range(min = 1))]
     pub termination_grace_period_seconds: Option<i64>,
+
+    /// Sidecars, as in a pod. One with no securityContext gets no privileges.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 16), transform = crate::additions::containers)]
+    pub containers: Vec<Container>,
+
+    /// As in a pod. They run before the operator's own. With restartPolicy: Always, one stays as a sidecar.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 16), transform = crate::additions::containers)]
+    pub init_containers: Vec<Container>,
+
+    /// Further volumes, as in a pod. They hold no logs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 64), transform = crate::additions::volumes)]
+    pub volumes: Vec<Volume>,
+
+    /// Further mounts for the container that runs the node.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 64), transform = crate::additions::mounts)]
+    pub volume_mounts: Vec<VolumeMount>,
+
+    /// The pod's ServiceAccount, whose token is mounted unless that account says no. By default a pod has no token.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
+    pub service_account_name: Option<String>,
 }
 
 /// The value of a Kafka setting: a string, a number or a boolean.

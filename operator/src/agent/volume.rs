@@ -166,7 +166,8 @@ fn read_order() -> Result<Order> {
 
 fn report(finding: &Finding) -> Result<()> {
     let message = serde_json::to_string(finding)?;
-    info!("{message}");
+    // Whatever the log's level and format: the operator reads it there if the kubelet cuts the message short.
+    eprintln!("{message}");
     fs::write(TERMINATION_MESSAGE, message).context("cannot write the termination message")
 }
 

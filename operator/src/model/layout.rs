@@ -32,6 +32,8 @@ pub struct Layout {
     pub site: Site,
     /// Brokers run with no listener for clients, since deleted users are still to be removed.
     pub closed: bool,
+    /// Some node serves from a pod that a sidecar keeps unready.
+    pub has_unwell_sidecar: bool,
 }
 
 /// The image of new clusters that name none.

@@ -11,8 +11,8 @@ use kube::api::ListParams;
 use kube::{Api, Client, Resource, ResourceExt};
 
 pub use super::pod::properties;
-use super::pod::{digest_pod, flagged, parsed};
-use super::{Exposure, PATIENCE, Pod, Volume};
+use super::pod::{digest_pod, flagged, is_ready, parsed};
+use super::{Exposure, PATIENCE, Pod, Volume, reports};
 use crate::names::{NEVER_PRUNE, Names, Pool, annotation, label};
 use crate::quantity::bytes;
 
@@ -75,7 +75,7 @@ impl Objects {
     pub async fn pods(&self, client: &Client, cluster: &KafkaCluster, now: Timestamp) -> BTreeMap<NodeId, Pod> {
         let mut pods = BTreeMap::new();
         for (&node, object) in &self.pods {
-            let mut pod = digest_pod(object, now);
+            let mut pod = digest_with_reports(client, object, now).await;
             pod.growth_awaits_restart = self.claims.get(&node).is_some_and(|it| awaits_restart(it, object, now));
             let untold = Pool::of(node) == Pool::Controller || !pod.is_released();
             if let (true, Some(rack), Some(host)) = (untold, &cluster.spec.rack, &pod.host) {
@@ -89,6 +89,17 @@ impl Objects {
             pods.insert(node, pod);
         }
         pods
+    }
+}
+
+/// The reports of a node that serves are history.
+async fn digest_with_reports(client: &Client, pod: &core::Pod, now: Timestamp) -> Pod {
+    if is_ready(pod) || pod.metadata.deletion_timestamp.is_some() {
+        return digest_pod(pod, now);
+    }
+    match reports::completed(client, pod).await {
+        Ok(whole) => digest_pod(&whole, now),
+        Err(why) => Pod { report_lost: Some(why), ..digest_pod(pod, now) },
     }
 }
 

@@ -5,7 +5,10 @@ pub mod kafka;
 pub mod kubernetes;
 pub mod lookout;
 mod pod;
+pub mod prerequisites;
 pub mod removals;
+mod reports;
+mod sidecars;
 pub mod site;
 pub mod strays;
 pub mod trial;
@@ -53,7 +56,7 @@ pub struct Sounding {
     pub knows_leader: bool,
 }
 
-/// The outcome of a dry run that failed.
+/// Why a new pod would not run.
 #[derive(Clone, Debug)]
 pub struct Refusal {
     pub node: NodeId,
@@ -157,6 +160,20 @@ pub struct Pod {
     pub out_of_memory: Option<i32>,
     /// Its disk has grown, and the file system follows only when it is mounted again.
     pub growth_awaits_restart: bool,
+    /// The init container that it waits for; or once its node runs, the sidecar that is not well.
+    pub sidecar: Option<Sidecar>,
+    /// Why its report, which the kubelet has cut short, cannot be read from its log either.
+    pub report_lost: Option<String>,
+}
+
+/// A container that is not the operator's. It says nothing of the node beside it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sidecar {
+    pub name: String,
+    /// Why it cannot start, or keeps crashing.
+    pub failure: Option<String>,
+    /// It has kept its pod unready for longer than [`PATIENCE`].
+    pub is_late: bool,
 }
 
 /// How far a pod has come.
@@ -170,6 +187,7 @@ pub enum Phase {
     Failing(String),
     /// Its process runs, but does not serve.
     Running,
+    /// Its node serves, whatever its sidecars do.
     Ready,
     /// Kubernetes will not start it again.
     Ended,
@@ -285,6 +303,11 @@ impl Partition {
 }
 
 impl Pod {
+    /// Whether its node serves while a sidecar makes Kubernetes take the pod for unready.
+    pub fn has_unwell_sidecar(&self) -> bool {
+        self.phase == Phase::Ready && self.sidecar.is_some()
+    }
+
     /// Whether it has been told to run its node.
     pub fn is_released(&self) -> bool {
         matches!(self.order, Some(Order::Serve { .. }))

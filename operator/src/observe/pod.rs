@@ -8,7 +8,7 @@ use kraftd_config::Properties;
 use kube::ResourceExt;
 use serde::de::DeserializeOwned;
 
-use super::{CATCH_UP_TIME, PATIENCE, Phase, Pod};
+use super::{CATCH_UP_TIME, PATIENCE, Phase, Pod, Sidecar, sidecars};
 use crate::names::{annotation, container, label};
 use crate::revision::Revision;
 use crate::settings::{BOOTSTRAP_SERVERS, anonymous_ports};
@@ -44,10 +44,16 @@ pub fn digest_pod(pod: &core::Pod, now: Timestamp) -> Pod {
     let is_older = |since: Option<&Time>, limit| since.is_some_and(|since| now.duration_since(since.0) > limit);
     let properties = properties(pod);
     let reported_at = container(pod, container::VOLUME).and_then(last_end).and_then(|end| end.finished_at.as_ref());
+    let is_late = !is_pod_ready(pod) && is_older(ready_since.or(created.as_ref()), PATIENCE);
+    let node = container(pod, node_container(pod));
+    let serving_since = if is_pod_ready(pod) { ready_since } else { node.and_then(running_since) };
+    let sidecar = if node.is_some_and(is_running) { sidecars::unwell(pod, now) } else { sidecars::awaited(pod) };
     Pod {
+        sidecar: sidecar.map(|it| Sidecar { name: it.name.clone(), failure: failure(it), is_late }),
+        report_lost: None,
         reach: reach(pod, &phase),
         is_new: !is_older(reported_at, STARTING_TIME),
-        is_late: !is_ready(pod) && is_older(ready_since.or(created.as_ref()), PATIENCE),
+        is_late: is_late && !is_ready(pod),
         machine_down: is_machine_down(pod),
         out_of_memory: out_of_memory(pod, now),
         growth_awaits_restart: false,
@@ -55,7 +61,7 @@ pub fn digest_pod(pod: &core::Pod, now: Timestamp) -> Pod {
             && waits
             && released_at.is_some_and(|at| now.duration_since(at.0) > ORDER_TIME),
         finding: finding(pod, order.as_ref(), &phase),
-        long_ready: phase == Phase::Ready && is_older(ready_since, CATCH_UP_TIME),
+        long_ready: phase == Phase::Ready && is_older(serving_since, CATCH_UP_TIME),
         phase,
         order,
         revision: parsed::<Revision>(pod, annotation::REVISION).unwrap_or_default().with_settings(&properties),
@@ -98,8 +104,11 @@ fn condition<'a>(pod: &'a core::Pod, kind: &str) -> Option<&'a core::PodConditio
 }
 
 fn container<'a>(pod: &'a core::Pod, name: &str) -> Option<&'a ContainerStatus> {
-    let status = pod.status.as_ref()?;
-    status.init_container_statuses.iter().chain(&status.container_statuses).flatten().find(|it| it.name == name)
+    sidecars::statuses(pod).find(|it| it.name == name)
+}
+
+fn running_since(container: &ContainerStatus) -> Option<&Time> {
+    container.state.as_ref()?.running.as_ref()?.started_at.as_ref()
 }
 
 fn is_running(container: &ContainerStatus) -> bool {
@@ -134,15 +143,23 @@ fn reach(pod: &core::Pod, phase: &Phase) -> Option<Reach> {
         }
     };
     let node = container(pod, node_container(pod)).filter(|_| *phase != Phase::Ready)?;
-    let started = node.state.as_ref().and_then(|state| state.running.as_ref()?.started_at.as_ref());
+    let started = running_since(node);
     let unready_since = condition(pod, "Ready").and_then(|ready| ready.last_transition_time.as_ref());
     let has_served = node.restart_count > 0 || unready_since > started.or(unready_since) || is_ready(pod);
     let is_current = !has_served && *phase == Phase::Running;
     reported(node).or_else(|| reported(container(pod, container::VOLUME).filter(|_| is_current)?))
 }
 
-fn is_ready(pod: &core::Pod) -> bool {
+fn is_pod_ready(pod: &core::Pod) -> bool {
     condition(pod, "Ready").is_some_and(|ready| ready.status == "True")
+}
+
+/// Whether the node serves. The pod's own condition also knows of a silent machine, so it counts unless a sidecar
+/// explains it.
+pub fn is_ready(pod: &core::Pod) -> bool {
+    let is_up = |name| container(pod, name).is_some_and(|it| it.ready);
+    let own_are_ready = is_up(container::MAIN) && is_up(node_container(pod));
+    is_pod_ready(pod) || own_are_ready && sidecars::running_beside(pod).any(|sidecar| !sidecar.ready)
 }
 
 /// For a node that is silent, Kubernetes turns its pods' `Ready` false, and leaves what only the kubelet sets.
@@ -164,7 +181,7 @@ fn out_of_memory(pod: &core::Pod, now: Timestamp) -> Option<i32> {
 }
 
 fn has_memory_limit(pod: &core::Pod) -> bool {
-    let containers = pod.spec.iter().flat_map(|spec| &spec.containers);
+    let containers = pod.spec.iter().flat_map(|spec| &spec.containers).filter(|it| container::is_own(&it.name));
     containers.filter_map(|it| it.resources.as_ref()?.limits.as_ref()).any(|limits| limits.contains_key("memory"))
 }
 
@@ -180,6 +197,10 @@ fn phase(pod: &core::Pod, now: Timestamp) -> Phase {
     }
     if container(pod, node_container(pod)).is_some_and(is_running) {
         return if is_ready(pod) { Phase::Ready } else { Phase::Running };
+    }
+    if let Some(awaited) = sidecars::awaited(pod) {
+        let failing = |why| Phase::Failing(format!("its init container {} fails: {why}", awaited.name));
+        return failure(awaited).map_or(Phase::Starting, failing);
     }
     let mut containers = [container::VOLUME, container::LENDING, node_container(pod)]
         .into_iter()
@@ -256,6 +277,55 @@ mod tests {
             "state": {"running": {}}, "lastState": {"terminated": killed},
         }]});
         assert_eq!([3700, 9000].map(|second| digested(status.clone(), second).out_of_memory), [Some(2), None]);
+    }
+
+    /// A pod that has been unready from the start, with one container beside the node's.
+    fn beside(list: &str, policy: Option<&str>, node: &Value, mut other: Value) -> Pod {
+        other["name"] = json!("other");
+        let mut spec = json!({"containers": [{"name": container::MAIN}], "initContainers": []});
+        let mut status = json!({"containerStatuses": [node], "initContainerStatuses": []});
+        status["conditions"] =
+            json!([{"type": "Ready", "status": "False", "lastTransitionTime": "1970-01-01T00:00:00Z"}]);
+        spec[format!("{list}s")].as_array_mut().unwrap().push(json!({"name": "other", "restartPolicy": policy}));
+        status[format!("{list}Statuses")].as_array_mut().unwrap().push(other);
+        let pod = serde_json::from_value(json!({"spec": spec, "status": status})).unwrap();
+        digest_pod(&pod, Timestamp::from_second(1000).unwrap())
+    }
+
+    fn crashing() -> Value {
+        let ended = json!({"terminated": {"exitCode": 3, "message": "no token"}});
+        json!({"restartCount": 2, "state": {"waiting": {"reason": "CrashLoopBackOff"}}, "lastState": ended})
+    }
+
+    #[test]
+    fn a_node_serves_or_not_by_its_own_container_while_a_sidecar_of_either_kind_crashes() {
+        let node = |ready| json!({"name": container::MAIN, "ready": ready, "state": {"running": {}}});
+        for (list, policy) in [("container", None), ("initContainer", Some("Always"))] {
+            let pod = beside(list, policy, &node(true), crashing());
+            assert!(pod.phase == Phase::Ready && !pod.is_late);
+            assert_eq!(pod.sidecar.unwrap().failure.unwrap(), "it ended with code 3: no token");
+            assert_eq!(beside(list, policy, &node(false), crashing()).phase, Phase::Running);
+        }
+        let done = json!({"state": {"terminated": {"exitCode": 0}}});
+        let on_a_silent_machine = beside("initContainer", None, &node(true), done);
+        assert!(on_a_silent_machine.phase == Phase::Running && on_a_silent_machine.sidecar.is_none());
+    }
+
+    #[test]
+    fn a_sidecar_that_has_restarted_is_well_only_after_it_has_run_for_a_while() {
+        let node = json!({"name": container::MAIN, "ready": true, "state": {"running": {}}});
+        let since = |time: &str| json!({"ready": true, "restartCount": 1, "state": {"running": {"startedAt": time}}});
+        assert!(beside("container", None, &node, since("1970-01-01T00:16:30Z")).sidecar.is_some());
+        assert!(beside("container", None, &node, since("1970-01-01T00:10:00Z")).sidecar.is_none());
+    }
+
+    #[test]
+    fn an_init_container_that_fails_is_named() {
+        let node = json!({"name": container::MAIN, "state": {"waiting": {"reason": "PodInitializing"}}});
+        for policy in [None, Some("Always")] {
+            let why = "its init container other fails: it ended with code 3: no token";
+            assert_eq!(beside("initContainer", policy, &node, crashing()).phase, Phase::Failing(why.to_owned()));
+        }
     }
 
     fn phase_with(main: Value) -> Phase {

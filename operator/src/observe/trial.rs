@@ -8,7 +8,7 @@ use kraftd_wire::NodeId;
 use kube::api::PostParams;
 use kube::{Api, Client};
 
-use super::Refusal;
+use super::{Refusal, sidecars};
 use crate::quantity::amount;
 
 /// A quota goes on counting a pod for a moment after it has gone.
@@ -79,8 +79,17 @@ fn usage(pod: &Pod, key: &str) -> f64 {
         };
         amount(&amounts.as_ref()?.get(name)?.0)
     };
-    let running = pod.spec.iter().flat_map(|spec| &spec.containers).filter_map(of).sum();
-    pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten()).filter_map(of).fold(running, f64::max)
+    // An init container runs beside the native sidecars before it, and the containers run beside them all.
+    let mut native = 0.0;
+    let mut peak: f64 = 0.0;
+    for container in pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten()) {
+        let together = native + of(container).unwrap_or_default();
+        peak = peak.max(together);
+        if sidecars::is_native(container) {
+            native = together;
+        }
+    }
+    peak.max(native + pod.spec.iter().flat_map(|spec| &spec.containers).filter_map(of).sum::<f64>())
 }
 
 #[cfg(test)]
@@ -88,6 +97,20 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_native_sidecar_counts_beside_everything_that_starts_after_it() {
+        let asking = |cpu: &str| json!({"name": "a", "resources": {"requests": {"cpu": cpu}}});
+        let mut native = asking("2");
+        native["restartPolicy"] = json!("Always");
+        let charged = |first: serde_json::Value| {
+            let pod = json!({"spec": {"initContainers": first, "containers": [asking("1"), asking("3")]}});
+            usage(&serde_json::from_value(pod).unwrap(), "requests.cpu").to_string()
+        };
+        assert_eq!(charged(json!([asking("1"), native])), "6");
+        assert_eq!(charged(json!([asking("7"), native])), "7");
+        assert_eq!(charged(json!([native, asking("7")])), "9");
+    }
 
     #[test]
     fn a_full_quota_admits_a_pod_that_is_no_larger_than_the_one_that_it_replaces() {

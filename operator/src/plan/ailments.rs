@@ -6,7 +6,7 @@ use kraftd_wire::NodeId;
 use super::Plan;
 use crate::model::layout::Layout;
 use crate::names::{Pool, annotation};
-use crate::observe::{Metadata, Observed, PATIENCE, Phase, Pod};
+use crate::observe::{Metadata, Observed, PATIENCE, Phase, Pod, Sidecar};
 
 /// One kill for memory may be bad luck.
 const KILLS_FOR_MEMORY: i32 = 2;
@@ -23,6 +23,9 @@ pub fn report(node: NodeId, pod: &Pod, layout: &Layout, observed: &Observed, pla
     let host = pod.host.as_deref().unwrap_or_default();
     let classless = observed.volumes.get(&node).filter(|volume| volume.class_missing);
     let give_up = "delete that node or taint it node.kubernetes.io/out-of-service";
+    if let Some(sidecar) = pod.sidecar.as_ref().filter(|_| pod.has_unwell_sidecar()) {
+        report_sidecar(&name, sidecar, layout, plan);
+    }
     match (&pod.phase, pod.out_of_memory) {
         (Phase::Terminating { overdue: false }, _) if !pod.machine_down => {
             plan.wait("Stopping", format!("Waiting for {name} to stop"));
@@ -66,6 +69,20 @@ pub fn report(node: NodeId, pod: &Pod, layout: &Layout, observed: &Observed, pla
             }
             plan.wait_or_stall(pod.is_late, "Unschedulable", message);
         }
+        _ if let Some(why) = &pod.report_lost => {
+            let message = format!(
+                "The kubelet has cut short what {name} reports of its volume, and the rest cannot be read: {why}. Let \
+                 the operator get pods/log and delete the pod, or give the pod fewer containers"
+            );
+            plan.wait_or_stall(pod.is_late, "ReportCut", message);
+        }
+        (Phase::Starting, _) if let Some(awaited) = &pod.sidecar => {
+            let mut message = format!("{name} waits for its init container {}", awaited.name);
+            if pod.is_late {
+                message += &format!(". See its Events: kubectl -n {} describe pod {name}", layout.names.namespace);
+            }
+            plan.wait_or_stall(pod.is_late, if pod.is_late { "PodFailing" } else { "Starting" }, message);
+        }
         (Phase::Failing(why), _) => plan.stall("PodFailing", format!("{name} does not start: {why}")),
         (Phase::Starting, _) if pod.is_late => {
             let message = format!(
@@ -80,6 +97,17 @@ pub fn report(node: NodeId, pod: &Pod, layout: &Layout, observed: &Observed, pla
             plan.wait("Starting", format!("Waiting for {name} to be ready{}", progress(node, observed)));
         }
     }
+}
+
+fn report_sidecar(pod: &str, sidecar: &Sidecar, layout: &Layout, plan: &mut Plan) {
+    let Sidecar { name, failure, is_late } = sidecar;
+    let state = failure.as_ref().map_or("is not ready".to_owned(), |why| format!("fails: {why}"));
+    let message = format!(
+        "The container {name} of {pod} {state}. The node serves, but not through the bootstrap Services, and rolls \
+         wait. See kubectl -n {} logs {pod} -c {name}",
+        layout.names.namespace
+    );
+    plan.wait_or_stall(failure.is_some() || *is_late, "SidecarFailing", message);
 }
 
 pub fn await_address(node: NodeId, listener: &Listener, layout: &Layout, observed: &Observed, plan: &mut Plan) {

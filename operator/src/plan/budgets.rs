@@ -1,10 +1,10 @@
 //! How many pods of each pool may be evicted. Brokers and voters are budgeted apart, so that a machine which holds one
 //! of each can be drained although neither can run anywhere else.
 
-use super::{Action, Plan, safety};
+use super::{Action, Plan, Step, safety};
 use crate::model::layout::Layout;
 use crate::names::Pool;
-use crate::observe::Observed;
+use crate::observe::{Observed, Pod};
 
 /// A pool's PodDisruptionBudget.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,6 +28,10 @@ pub fn budgets(layout: &Layout, observed: &Observed, is_calm: bool, plan: &Plan)
         true => pool == evicted.unwrap_or(Pool::Broker) && can_spare(Pool::Broker) && can_spare(Pool::Controller),
         false => can_spare(pool),
     };
+    let goes_round = |step: &Step| {
+        step.action == Action::DeletePod && observed.pods.get(&step.node).is_some_and(Pod::has_unwell_sidecar)
+    };
+    let is_calm = is_calm && !plan.steps.iter().any(goes_round);
     let budget = |pool| {
         let is_open = is_calm && is_open(pool);
         let size = members(pool).count();

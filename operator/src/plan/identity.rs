@@ -40,6 +40,7 @@ pub fn resolve(
         bound: observed.volumes.iter().filter(|(_, volume)| volume.bound).map(|(&node, _)| node).collect(),
         site: observed.site.clone(),
         closed: false,
+        has_unwell_sidecar: observed.pods.values().any(Pod::has_unwell_sidecar),
         founding,
         names,
     };
@@ -80,7 +81,7 @@ fn buildable_spec(cluster: &KafkaCluster, observed: &Observed, plan: &mut Plan) 
     }
     let fields = if Pool::of(refusal.node) == Pool::Broker { "spec" } else { "spec.controllers" };
     let message = format!(
-        "The API server refuses a new {pod}, so no pod is stopped, and lost ones come back as they last were. Correct \
+        "A new {pod} could not run, so no pod is stopped, and lost ones come back as they last were. Correct \
          {fields}.resources or {fields}.podTemplate, or the namespace's rule: {}",
         refusal.message
     );

@@ -99,7 +99,9 @@ fn restart_next(
     }
     // Unready pods go first. The quorum's leader goes last, so that the roll costs one election.
     let leader = observed.quorum.as_ref().map(|quorum| quorum.leader).ok();
-    let turn = |it: &&Outdated| (it.pod.phase == Phase::Ready, Some(it.node) == leader, !layout.is_voter(it.node));
+    let turn = |it: &&Outdated| {
+        (it.pod.phase == Phase::Ready, !it.pod.has_unwell_sidecar(), Some(it.node) == leader, !layout.is_voter(it.node))
+    };
     let Some(next) = outdated.iter().min_by_key(turn) else { return };
 
     // A broker that is restarted before its new address exists would stay down.
@@ -107,11 +109,18 @@ fn restart_next(
         return await_address(next.node, listener, layout, observed, plan);
     }
 
+    // The new spec may be what breaks the sidecar, and with every pod unready no client could bootstrap.
+    if layout.has_unwell_sidecar && next.pod.phase == Phase::Ready && !next.pod.has_unwell_sidecar() {
+        return;
+    }
+
     let stopping = |node: &NodeId| {
         plan.touches(*node) || observed.pods.get(node).is_none_or(|pod| matches!(pod.phase, Phase::Terminating { .. }))
     };
     let (action, verdict) = match (&next.pod.phase, layout.nodes.iter().copied().find(stopping)) {
         (_, Some(other)) => (Action::EvictPod, Err(Blocker::Down(other))),
+        // The budget takes it for down already, and would never let one of several such pods go.
+        (Phase::Ready, None) if next.pod.has_unwell_sidecar() => (Action::DeletePod, settled.clone()),
         (Phase::Ready, None) => (Action::EvictPod, settled.clone()),
         (_, None) if new_spec_unproven => (Action::DeletePod, settled.clone()),
         // With no quorum nothing is ready and nothing can be asked, and the new spec may be what repairs that.

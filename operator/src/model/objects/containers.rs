@@ -12,6 +12,17 @@ use crate::names::{HTTP_PORT, OPERATOR, container};
 use crate::paths::{FILES, VOLUME, files};
 
 const LATE_RETRIES: &str = "KRAFTD_LATE_RETRIES";
+/// The termination message policy by which status can quote why a container ended.
+pub const LAST_WORDS: &str = "FallbackToLogsOnError";
+
+/// What the `restricted` Pod Security level asks of each container.
+pub fn unprivileged() -> SecurityContext {
+    SecurityContext {
+        allow_privilege_escalation: Some(false),
+        capabilities: Some(Capabilities { drop: Some(vec!["ALL".to_owned()]), add: None }),
+        ..Default::default()
+    }
+}
 
 pub fn mount(volume: &str, path: &str) -> VolumeMount {
     VolumeMount { name: volume.to_owned(), mount_path: path.to_owned(), ..Default::default() }
@@ -37,14 +48,9 @@ fn of_agent(layout: &Layout, node: NodeId, name: &str, step: &str) -> Container 
         image: Some(layout.image().to_owned()),
         command: Some(command(&[OPERATOR, "volume", step])),
         resources: Some(resources(layout, node)),
-        termination_message_policy: Some("FallbackToLogsOnError".to_owned()),
+        termination_message_policy: Some(LAST_WORDS.to_owned()),
         volume_mounts: Some(vec![mount("data", VOLUME), read_only("files", FILES), read_only("tls", files::DIRECTORY)]),
-        security_context: Some(SecurityContext {
-            allow_privilege_escalation: Some(false),
-            read_only_root_filesystem: Some(true),
-            capabilities: Some(Capabilities { drop: Some(vec!["ALL".to_owned()]), add: None }),
-            ..Default::default()
-        }),
+        security_context: Some(SecurityContext { read_only_root_filesystem: Some(true), ..unprivileged() }),
         ..Default::default()
     }
 }

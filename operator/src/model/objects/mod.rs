@@ -1,5 +1,6 @@
 //! Builds the Kubernetes objects of a cluster, with no client.
 
+mod additions;
 mod apache_kafka;
 mod containers;
 pub mod logins;
@@ -54,13 +55,15 @@ pub fn connection(layout: &Layout, owner: &OwnerReference, bootstrap_servers: &s
 
 /// A pool's PodDisruptionBudget, which rolls and drains share.
 pub fn budget(layout: &Layout, owner: &OwnerReference, pool: Pool, min_available: usize) -> PodDisruptionBudget {
+    // To Kubernetes a pod with an unready sidecar is unhealthy, although its node serves.
+    let unhealthy = if layout.has_unwell_sidecar { "IfHealthyBudget" } else { "AlwaysAllow" };
     let names = &layout.names;
     PodDisruptionBudget {
         metadata: metadata(names.budget(pool), names.labels(), owner),
         spec: Some(PodDisruptionBudgetSpec {
             selector: Some(matching(names.selector().with(label::POOL, pool.name()))),
             min_available: Some(IntOrString::Int(min_available.try_into().unwrap_or(i32::MAX))),
-            unhealthy_pod_eviction_policy: Some("AlwaysAllow".to_owned()),
+            unhealthy_pod_eviction_policy: Some(unhealthy.to_owned()),
             ..Default::default()
         }),
         status: None,

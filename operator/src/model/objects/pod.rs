@@ -9,7 +9,7 @@ use kraftd_api::Engine;
 use kraftd_wire::NodeId;
 
 use super::scheduling::spread;
-use super::{annotation_text, apache_kafka, containers};
+use super::{additions, annotation_text, apache_kafka, containers};
 use crate::model::layout::Layout;
 use crate::names::{Labels, annotation, container, label};
 use crate::paths::{NAMESPACE_FILE, ORDER_FILE, PROPERTIES_FILE};
@@ -44,6 +44,7 @@ pub fn pod(layout: &Layout, node: NodeId, order: &Order, owner: &OwnerReference)
     if layout.engine(node) == Engine::ApacheKafka {
         apache_kafka::adapt(&mut spec, layout, node);
     }
+    additions::add(&mut spec, template, &layout.site);
     Pod { metadata: metadata(layout, node, order, owner), spec: Some(spec), status: None }
 }
 

@@ -6,17 +6,21 @@ use kraftd_wire::NodeId;
 use super::matching;
 use crate::model::layout::Layout;
 use crate::names::{Pool, label};
+use crate::site::Site;
 
 const STRICT: &str = "DoNotSchedule";
 const PREFERRED: &str = "ScheduleAnyway";
 
-/// The spec's requests and limits, over the chart's: a quota refuses a container that has none.
 pub fn resources(layout: &Layout, node: NodeId) -> ResourceRequirements {
-    let own = layout.resources(node);
-    let defaults = &layout.site.platform.default_resources;
+    with_defaults(layout.resources(node), &layout.site)
+}
+
+/// The spec's requests and limits, over the chart's: a quota refuses a container that has none.
+pub fn with_defaults(own: &ResourceRequirements, site: &Site) -> ResourceRequirements {
+    let defaults = &site.platform.default_resources;
     // A default could lie outside a LimitRange, or on the wrong side of the spec's own request or limit.
     let is_given = |name: &String| {
-        own.requests.iter().chain(&own.limits).any(|it| it.contains_key(name)) || layout.site.ranged.contains(name)
+        own.requests.iter().chain(&own.limits).any(|it| it.contains_key(name)) || site.ranged.contains(name)
     };
     let mut filled = own.clone();
     for (amounts, defaults) in [(&mut filled.requests, &defaults.requests), (&mut filled.limits, &defaults.limits)] {

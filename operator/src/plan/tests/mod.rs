@@ -16,6 +16,7 @@ mod restores;
 mod rolls;
 mod scaling;
 mod settings;
+mod sidecars;
 mod slips;
 mod volumes;
 pub mod world;

@@ -11,7 +11,7 @@ use super::kafka::Kafka;
 use crate::model::layout::Layout;
 use crate::names::{Names, Pool};
 use crate::observe::removals::serves_clients;
-use crate::observe::{Exposure, Observed, Partition, Phase, Pod, Refusal, Sounding, Volume};
+use crate::observe::{Exposure, Observed, Partition, Phase, Pod, Refusal, Sidecar, Sounding, Volume};
 use crate::plan::{Action, Budget, Defaults, Plan, Request, Step, plan};
 use crate::quantity::bytes;
 use crate::report::status::status;
@@ -189,7 +189,9 @@ impl World {
     pub fn evict(&mut self, node: NodeId) -> bool {
         let ready = self.pods.keys().filter(|&&other| self.is_ready(other) && Pool::of(other) == Pool::of(node));
         let budget = self.budgets.iter().find(|budget| budget.pool == Pool::of(node));
-        let allowed = budget.is_none_or(|budget| ready.count() > budget.min_available);
+        let is_healthy = |node: &NodeId| !self.pods.get(node).is_some_and(Pod::has_unwell_sidecar);
+        let remaining = ready.filter(|node| is_healthy(node)).count() + usize::from(!is_healthy(&node));
+        let allowed = budget.is_none_or(|budget| remaining > budget.min_available);
         if allowed {
             self.stop(node);
         }
@@ -338,7 +340,10 @@ impl World {
                 let spare = self.pod(node.0).new_disk_asked && self.pods.keys().all(|&other| self.is_ready(other));
                 let closed = self.pod(node.0).is_closed;
                 let aside = self.kafka.full.contains(&node) && self.partitions.iter().all(|it| !it.isr.contains(&node));
-                assert!(demanded || idle || spare || closed || aside, "{step:?} goes round the budget");
+                let uncounted = self.pod(node.0).has_unwell_sidecar()
+                    && self.pods.keys().all(|&other| self.is_ready(other))
+                    && self.budgets.iter().all(|budget| !budget.is_open);
+                assert!(demanded || idle || spare || closed || aside || uncounted, "{step:?} goes round the budget");
                 self.stop(node);
             }
         }
@@ -349,7 +354,11 @@ impl World {
         assert!(layout.is_voter(node) || !votes, "the voter {node} would start as a broker");
         self.bad_pods.remove(&node);
         self.bad_pods.extend((layout.image() == BAD_IMAGE).then_some(node));
+        let failing = layout.template(node).containers.iter().find(|it| it.image.as_deref() == Some(BAD_IMAGE));
+        let failure = Some("no such image".to_owned());
         let pod = Pod {
+            sidecar: failing.map(|container| Sidecar { name: container.name.clone(), failure, is_late: false }),
+            report_lost: None,
             phase: Phase::Unscheduled("no room".to_owned()),
             order: Some(order.clone()),
             order_unheard: false,

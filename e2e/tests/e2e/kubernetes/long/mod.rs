@@ -11,6 +11,7 @@ mod restores;
 mod rolls;
 mod scaling;
 mod secrets;
+mod sidecars;
 mod slips;
 mod snapshots;
 mod strays;

@@ -117,6 +117,18 @@ fn the_chart_can_restrict_images() {
     assert!(is_refused("new", json!({"engine": "ApacheKafka"})));
     assert!(is_refused("new", json!({"nodes": [{"id": 0, "engine": "ApacheKafka"}]})));
     assert!(!is_refused("new", json!({"engine": "ApacheKafka", "images": {"apacheKafka": "ours.example/kafka:4"}})));
+
+    for (image, is_foreign) in [("elsewhere.example/shipper:1", true), ("ours.example/shipper:1", false)] {
+        let containers = json!([{"name": "shipper", "image": image}]);
+        let volumes = json!([{"name": "tools", "image": {"reference": image}}]);
+        for spec in [
+            json!({"podTemplate": {"containers": containers}}),
+            json!({"podTemplate": {"volumes": volumes}}),
+            json!({"controllers": {"podTemplate": {"initContainers": containers}}}),
+        ] {
+            assert_eq!(is_refused("old", spec.clone()), is_foreign, "{spec}");
+        }
+    }
 }
 
 #[test]
