@@ -3078,17 +3078,26 @@ spec:
                   description: A port for clients.
                   properties:
                     advertisedHost:
-                      description: The host that each broker advertises, in which {id} stands for its node id.
+                      description: |-
+                        The host that each broker advertises, in which {id} stands for its node id. A Gateway listener's clients begin at
+                        the host with `bootstrap` in that place.
                       maxLength: 253
                       nullable: true
                       type: string
                       x-kubernetes-validations:
                       - message: give a host name such as kafka-{id}.example.com
                         rule: self.matches('^([a-z0-9.-]|[{]id[}])+$')
+                    advertisedPort:
+                      description: 'For a Gateway listener: the port at which clients reach the gateway. By default 443.'
+                      format: uint16
+                      maximum: 65535.0
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
                     annotations:
                       additionalProperties:
                         type: string
-                      description: For the listener's Services. In a value, {id} stands for the node id, or for `bootstrap`.
+                      description: For the listener's Services and TLSRoutes. In a value, {id} stands for the node id, or for `bootstrap`.
                       type: object
                     authentication:
                       description: 'Absent: every client is `User:ANONYMOUS`. A listener that goes outside must have it.'
@@ -3204,6 +3213,53 @@ spec:
                             type: object
                         type: object
                       type: array
+                    parentRefs:
+                      description: 'For a Gateway listener: the gateways that its TLSRoutes attach to.'
+                      items:
+                        description: A gateway, as a route of the Gateway API names one.
+                        properties:
+                          group:
+                            description: That kind's API group; by default gateway.networking.k8s.io.
+                            maxLength: 253
+                            nullable: true
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                          kind:
+                            description: By default Gateway. A ListenerSet is another.
+                            maxLength: 63
+                            minLength: 1
+                            nullable: true
+                            type: string
+                          name:
+                            description: The Gateway's name.
+                            maxLength: 253
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                          namespace:
+                            description: Its namespace; by default the cluster's.
+                            maxLength: 63
+                            nullable: true
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                          port:
+                            description: Only its listeners on this port.
+                            format: uint16
+                            maximum: 65535.0
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                          sectionName:
+                            description: The name of one of its listeners; by default all that fit.
+                            maxLength: 253
+                            nullable: true
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      maxItems: 8
+                      minItems: 1
+                      type: array
                     port:
                       description: 'The port of the pods and of the Services: from 1024 up, but for 9090, 9091 and 9404.'
                       format: uint16
@@ -3239,11 +3295,14 @@ spec:
                       - message: 'the operator cannot add names to a certificate of yours: remove extraNames'
                         rule: '!(has(self.secretName) && has(self.extraNames))'
                     type:
-                      description: 'Where a listener is reached from: `Internal`, the default, or from outside by a `NodePort` or a `LoadBalancer`.'
+                      description: |-
+                        Where a listener is reached from: `Internal`, the default, or from outside by a `NodePort`, a `LoadBalancer` or a
+                        `Gateway`.
                       enum:
                       - Internal
                       - NodePort
                       - LoadBalancer
+                      - Gateway
                       type: string
                   required:
                   - name
@@ -3254,10 +3313,20 @@ spec:
                     rule: '!has(self.authentication) || self.authentication.type != ''Tls'' || has(self.tls)'
                   - message: 'loadBalancerClass and sourceRanges need type: LoadBalancer'
                     rule: (has(self.type) && self.type == 'LoadBalancer') || !(has(self.loadBalancerClass) || has(self.sourceRanges))
-                  - message: annotations go on a listener's own Services, which only NodePort and LoadBalancer have
+                  - message: annotations go on a listener's own Services, which an Internal listener does not have
                     rule: (has(self.type) && self.type != 'Internal') || !has(self.annotations)
                   - message: 'bootstrapNodePort and firstNodePort need type: NodePort'
                     rule: (has(self.type) && self.type == 'NodePort') || !(has(self.bootstrapNodePort) || has(self.firstNodePort))
+                  - message: 'parentRefs and advertisedPort need type: Gateway'
+                    rule: (has(self.type) && self.type == 'Gateway') || !(has(self.parentRefs) || has(self.advertisedPort))
+                  - message: 'name the gateway, as in parentRefs: [{name: public, namespace: gateways}]'
+                    rule: '!has(self.type) || self.type != ''Gateway'' || has(self.parentRefs)'
+                  - message: 'a gateway tells the brokers apart by the host in the TLS handshake: add tls: {}'
+                    rule: '!has(self.type) || self.type != ''Gateway'' || has(self.tls)'
+                  - message: 'a gateway needs a host name for each broker: set advertisedHost to one such as kafka-{id}.example.com'
+                    rule: '!has(self.type) || self.type != ''Gateway'' || (has(self.advertisedHost) && self.advertisedHost.contains(''{id}'') && !self.advertisedHost.matches(''(^|[.])[-.]|-[.]|[-.]$''))'
+                  - message: 'all brokers share a gateway''s port: use advertisedPort in place of firstAdvertisedPort'
+                    rule: '!has(self.type) || self.type != ''Gateway'' || !has(self.firstAdvertisedPort)'
                   - message: 'anyone outside who reaches this listener would get in: add authentication of the type Scram or Tls, or ask for that with authentication: {type: None}'
                     optionalOldSelf: true
                     rule: '!has(self.type) || self.type == ''Internal'' || has(self.authentication) || (oldSelf.hasValue() && self == oldSelf.value())'
@@ -3275,6 +3344,8 @@ spec:
                 x-kubernetes-validations:
                 - message: give each listener a port of its own
                   rule: self.all(a, self.exists_one(b, b.port == a.port))
+                - message: give each Gateway listener an advertisedHost of its own
+                  rule: 'self.all(a, !has(a.parentRefs) || !has(a.advertisedHost) || self.exists_one(b, has(b.parentRefs) && has(b.advertisedHost) && b.advertisedHost == a.advertisedHost && (has(b.advertisedPort) ? b.advertisedPort : 443) == (has(a.advertisedPort) ? a.advertisedPort : 443)))'
               metadataVersion:
                 description: |-
                   The cluster's metadata.version, such as 4.4-IV2: by default the newest that its first image knows. It rises only
@@ -6403,6 +6474,22 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              routes:
+                description: Counts of the TLSRoutes of Gateway listeners. Absent if there are none.
+                nullable: true
+                properties:
+                  accepted:
+                    description: Those that all their gateways have accepted.
+                    format: int32
+                    type: integer
+                  total:
+                    description: For each Gateway listener, one for each broker and one to bootstrap from.
+                    format: int32
+                    type: integer
+                required:
+                - accepted
+                - total
+                type: object
               selector:
                 description: The label selector of the brokers' pods.
                 nullable: true

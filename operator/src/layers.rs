@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 const ORDER: &[&str] = &[
     // What every stage shares.
     "api_server",
+    "gateway_api",
     "volume",
     "names",
     "paths",

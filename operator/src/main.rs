@@ -9,6 +9,7 @@ mod apply;
 mod certificates;
 mod context;
 mod election;
+mod gateway_api;
 #[cfg(test)]
 mod layers;
 mod memory;

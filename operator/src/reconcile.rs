@@ -33,7 +33,7 @@ use crate::note::Note;
 use crate::observe::kafka::{self, Caller};
 use crate::observe::kubernetes::Objects;
 use crate::observe::lookout::Lookout;
-use crate::observe::{Observed, Phase, Refusal, disks, prerequisites, removals, site, trial};
+use crate::observe::{Observed, Phase, Refusal, disks, prerequisites, removals, routes, site, trial};
 use crate::plan::{self, Defaults, Plan};
 use crate::report::{events, status};
 use crate::site::Site;
@@ -245,6 +245,7 @@ async fn observe(
     caller: &Result<Caller, String>,
     now: Timestamp,
 ) -> Observed {
+    let routes = routes::survey(client, cluster, now).await;
     let pods = objects.pods(client, cluster, now).await;
     let was_led = cluster.status.as_ref().is_some_and(|status| status.quorum.is_some()) && !cluster.spec.stopped;
     let quorum = match caller {
@@ -276,6 +277,7 @@ async fn observe(
         removals,
         volumes,
         exposures: objects.exposures(now),
+        routes,
         site,
         pods,
         quorum,

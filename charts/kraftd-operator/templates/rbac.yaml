@@ -40,6 +40,7 @@ rules: {{- include (print "kraftd.rules." $.purpose) $.root | nindent 2 }}
 - {apiGroups: [""], resources: [limitranges], verbs: [list]}
 - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, create, patch, delete]}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, create, patch, delete]}
+- {apiGroups: [gateway.networking.k8s.io], resources: [tlsroutes], verbs: [list, create, patch, delete]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
 {{- end }}
 

@@ -23,11 +23,32 @@ use crate::spec::{OBJECT_NAME, is_default};
     },
     {
         "rule": "(has(self.type) && self.type != 'Internal') || !has(self.annotations)",
-        "message": "annotations go on a listener's own Services, which only NodePort and LoadBalancer have",
+        "message": "annotations go on a listener's own Services, which an Internal listener does not have",
     },
     {
         "rule": "(has(self.type) && self.type == 'NodePort') || !(has(self.bootstrapNodePort) || has(self.firstNodePort))",
         "message": "bootstrapNodePort and firstNodePort need type: NodePort",
+    },
+    {
+        "rule": "(has(self.type) && self.type == 'Gateway') || !(has(self.parentRefs) || has(self.advertisedPort))",
+        "message": "parentRefs and advertisedPort need type: Gateway",
+    },
+    {
+        "rule": "!has(self.type) || self.type != 'Gateway' || has(self.parentRefs)",
+        "message": "name the gateway, as in parentRefs: [{name: public, namespace: gateways}]",
+    },
+    {
+        "rule": "!has(self.type) || self.type != 'Gateway' || has(self.tls)",
+        "message": "a gateway tells the brokers apart by the host in the TLS handshake: add tls: {}",
+    },
+    {
+        "rule": "!has(self.type) || self.type != 'Gateway' || (has(self.advertisedHost) \
+                 && self.advertisedHost.contains('{id}') && !self.advertisedHost.matches('(^|[.])[-.]|-[.]|[-.]$'))",
+        "message": "a gateway needs a host name for each broker: set advertisedHost to one such as kafka-{id}.example.com",
+    },
+    {
+        "rule": "!has(self.type) || self.type != 'Gateway' || !has(self.firstAdvertisedPort)",
+        "message": "all brokers share a gateway's port: use advertisedPort in place of firstAdvertisedPort",
     },
     // A stored listener passes these two while it is unchanged. Kubernetes' own ratcheting would not do: before 1.33
     // it does not cover writes of status.
@@ -80,13 +101,24 @@ pub struct Listener {
     #[serde(default, skip_serializing_if = "is_default")]
     pub authentication: Option<ListenerAuthentication>,
 
-    /// The host that each broker advertises, in which {id} stands for its node id.
+    /// For a Gateway listener: the gateways that its TLSRoutes attach to.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(min = 1, max = 8))]
+    pub parent_refs: Vec<ParentRef>,
+
+    /// The host that each broker advertises, in which {id} stands for its node id. A Gateway listener's clients begin at
+    /// the host with `bootstrap` in that place.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 253), extend("x-kubernetes-validations" = [{
         "rule": "self.matches('^([a-z0-9.-]|[{]id[}])+$')",
         "message": "give a host name such as kafka-{id}.example.com",
     }]))]
     pub advertised_host: Option<String>,
+
+    /// For a Gateway listener: the port at which clients reach the gateway. By default 443.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(range(min = 1))]
+    pub advertised_port: Option<u16>,
 
     /// The port that broker 0 advertises. Each other broker adds its node id.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -103,7 +135,7 @@ pub struct Listener {
     #[schemars(range(min = 1, max = 56535))]
     pub first_node_port: Option<u16>,
 
-    /// For the listener's Services. In a value, {id} stands for the node id, or for `bootstrap`.
+    /// For the listener's Services and TLSRoutes. In a value, {id} stands for the node id, or for `bootstrap`.
     #[serde(default, skip_serializing_if = "is_default")]
     pub annotations: BTreeMap<String, String>,
 
@@ -132,13 +164,49 @@ impl Listener {
     }
 }
 
-/// Where a listener is reached from: `Internal`, the default, or from outside by a `NodePort` or a `LoadBalancer`.
+/// Where a listener is reached from: `Internal`, the default, or from outside by a `NodePort`, a `LoadBalancer` or a
+/// `Gateway`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum ListenerType {
     #[default]
     Internal,
     NodePort,
     LoadBalancer,
+    Gateway,
+}
+
+/// A gateway, as a route of the Gateway API names one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ParentRef {
+    /// The Gateway's name.
+    #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
+    pub name: String,
+
+    /// Its namespace; by default the cluster's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 63), regex(pattern = OBJECT_NAME))]
+    pub namespace: Option<String>,
+
+    /// The name of one of its listeners; by default all that fit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
+    pub section_name: Option<String>,
+
+    /// Only its listeners on this port.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(range(min = 1))]
+    pub port: Option<u16>,
+
+    /// By default Gateway. A ListenerSet is another.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(min = 1, max = 63))]
+    pub kind: Option<String>,
+
+    /// That kind's API group; by default gateway.networking.k8s.io.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
+    pub group: Option<String>,
 }
 
 /// A listener's certificate: by default one from the cluster's CA for clients.

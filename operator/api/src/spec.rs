@@ -152,6 +152,11 @@ pub struct KafkaClusterSpec {
         "x-kubernetes-validations" = [{
             "rule": "self.all(a, self.exists_one(b, b.port == a.port))",
             "message": "give each listener a port of its own",
+        }, {
+            "rule": "self.all(a, !has(a.parentRefs) || !has(a.advertisedHost) || self.exists_one(b, has(b.parentRefs) \
+                     && has(b.advertisedHost) && b.advertisedHost == a.advertisedHost \
+                     && (has(b.advertisedPort) ? b.advertisedPort : 443) == (has(a.advertisedPort) ? a.advertisedPort : 443)))",
+            "message": "give each Gateway listener an advertisedHost of its own",
         }],
     ))]
     pub listeners: Vec<Listener>,

@@ -24,6 +24,10 @@ pub struct KafkaClusterStatus {
     #[serde(default, skip_serializing_if = "is_default")]
     pub listeners: Vec<ListenerStatus>,
 
+    /// Counts of the TLSRoutes of Gateway listeners. Absent if there are none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub routes: Option<RouteCounts>,
+
     /// The number of brokers.
     #[serde(default, skip_serializing_if = "is_default")]
     pub replicas: Option<i32>,
@@ -82,6 +86,15 @@ pub struct ListenerStatus {
     pub name: String,
     /// The value for a client's bootstrap.servers.
     pub bootstrap_servers: String,
+}
+
+/// Counts of TLSRoutes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RouteCounts {
+    /// For each Gateway listener, one for each broker and one to bootstrap from.
+    pub total: i32,
+    /// Those that all their gateways have accepted.
+    pub accepted: i32,
 }
 
 /// The metadata quorum, as its leader describes it.

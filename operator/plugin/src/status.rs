@@ -59,7 +59,8 @@ fn cause(cluster: &Cluster, pods: &[Pod]) -> Vec<String> {
     let account = if cluster.holds("Stalled") {
         Some(format!("The operator needs a person. {}", cluster.describe("Stalled")))
     } else {
-        let waits = cluster.holds("Reconciling") && !unwell.is_empty();
+        let lacks_routes = cluster.status.routes.as_ref().is_some_and(|routes| routes.accepted < routes.total);
+        let waits = cluster.holds("Reconciling") && (lacks_routes || !unwell.is_empty());
         waits.then(|| format!("The operator is at work. {}", cluster.describe("Reconciling")))
     };
     let words = Vec::from_iter(account.iter().flat_map(|it| it.split([' ', ',', '.', ':'])));
@@ -87,6 +88,7 @@ fn screen(cluster: &Cluster, pods: &[Pod], staleness: Option<&str>) -> String {
         ("Partitions", partitions(status)),
     ]);
     lines.extend(status.listeners.iter().map(|it| ("Listener", format!("{} at {}", it.name, it.bootstrap_servers))));
+    lines.extend(status.routes.iter().map(|it| ("Routes", format!("{} of {} accepted", it.accepted, it.total))));
     let mut busy = ["Stalled", "Reconciling"].into_iter().filter(|kind| cluster.holds(kind)).peekable();
     if busy.peek().is_none() {
         lines.push(("Operator", "waits for nothing".to_owned()));
@@ -179,6 +181,16 @@ mod tests {
                 "The pod p10 is NotReady. See `kubectl -n n describe pod p10`."
             ]
         );
+    }
+
+    #[test]
+    fn routes_that_wait_for_their_gateway_show_although_every_pod_is_well() {
+        let waiting = condition("Reconciling", "True", "WaitingForGateway", "m");
+        let kubectl = Kubectl::default();
+        let cluster =
+            with_status(&kubectl, json!({"routes": {"total": 3, "accepted": 1}, "conditions": [waiting]})).unwrap();
+        assert_eq!(cause(&cluster, &[]), ["The operator is at work. WaitingForGateway: m"]);
+        assert!(screen(&cluster, &[], None).contains("Routes      1 of 3 accepted"));
     }
 
     #[test]

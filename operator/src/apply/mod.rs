@@ -1,6 +1,7 @@
 //! Carries out a plan. Every write is conditional on the object being the one that was observed.
 
 mod admin;
+mod routes;
 
 use std::fmt::Debug;
 
@@ -72,6 +73,7 @@ impl Writer<'_> {
                 services.retain(|it| !it.name_any().starts_with(&bootstrap));
             }
             self.keep::<Service>(services, Some(objects::network::with_any_node_port), plan).await;
+            self.keep_routes(layout, plan).await;
             match self.policy_in_force(layout).await {
                 Ok(in_force) => {
                     let policies = objects::policies::policies(layout, &self.objects.pods, &in_force, self.owner);

@@ -7,6 +7,7 @@ use kraftd_config::Properties;
 use kraftd_wire::{Endpoint, NodeId};
 
 use crate::model::layout::Layout;
+use crate::model::routes;
 use crate::names::{CONTROLLER_PORT, Pool, REPLICATION_PORT, first_few};
 use crate::observe::Observed;
 use crate::paths::files;
@@ -66,6 +67,7 @@ impl Layout {
                 exposure.and_then(|it| it.node_port),
             ),
             ListenerType::LoadBalancer => (exposure.and_then(|it| it.load_balancer.clone()), Some(listener.port)),
+            ListenerType::Gateway => return routes::address(Some(node), listener),
         };
         let host = listener.advertised_host.as_ref().map(|host| host.replace("{id}", &node.to_string())).or(host)?;
         let port = match listener.first_advertised_port {
@@ -97,6 +99,7 @@ impl Layout {
             ListenerType::LoadBalancer => {
                 (exposure.and_then(|it| it.load_balancer.clone()).into_iter().collect(), Some(listener.port))
             }
+            ListenerType::Gateway => return Vec::from_iter(routes::address(None, listener)),
         };
         hosts.into_iter().filter_map(|host| Some(Endpoint::new(host, port?))).collect()
     }

@@ -6,3 +6,4 @@ mod listeners;
 mod node_ports;
 pub mod objects;
 mod revisions;
+pub mod routes;

@@ -36,10 +36,7 @@ impl Objects {
             false => Api::namespaced(client.clone(), &names.namespace).list(&labelled).await?.items,
         };
         // Restored claims may have no labels, but while the cluster is Ready none is being looked for.
-        let ready = cluster.status.as_ref().and_then(|status| status.condition("Ready"));
-        let settled = ready
-            .is_some_and(|ready| ready.status == "True" && ready.observed_generation == cluster.metadata.generation);
-        let filter = if settled { labelled } else { ListParams::default() };
+        let filter = if is_settled(cluster) { labelled } else { ListParams::default() };
         let claims = Api::<PersistentVolumeClaim>::namespaced(client.clone(), &names.namespace).list(&filter).await?;
         Ok(Self {
             services,
@@ -90,6 +87,12 @@ impl Objects {
         }
         pods
     }
+}
+
+/// Whether the cluster was last found Ready, with the spec that it has now.
+pub fn is_settled(cluster: &KafkaCluster) -> bool {
+    let ready = cluster.status.as_ref().and_then(|status| status.condition("Ready"));
+    ready.is_some_and(|ready| ready.status == "True" && ready.observed_generation == cluster.metadata.generation)
 }
 
 /// The reports of a node that serves are history.

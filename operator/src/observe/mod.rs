@@ -8,6 +8,7 @@ mod pod;
 pub mod prerequisites;
 pub mod removals;
 mod reports;
+pub mod routes;
 mod sidecars;
 pub mod site;
 pub mod strays;
@@ -35,6 +36,7 @@ pub struct Observed {
     pub pods: BTreeMap<NodeId, Pod>,
     /// By the names of the Services.
     pub exposures: BTreeMap<String, Exposure>,
+    pub routes: routes::Routes,
     pub site: Site,
     /// Or why no leader answered.
     pub quorum: Result<Quorum, String>,

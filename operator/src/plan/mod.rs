@@ -18,6 +18,7 @@ mod recovery;
 mod retained;
 mod retirement;
 mod roll;
+mod routes;
 pub mod safety;
 mod settings;
 mod survey;
@@ -221,6 +222,7 @@ pub fn plan(cluster: &KafkaCluster, observed: &Observed, defaults: &Defaults) ->
         opening::await_removals(&layout, observed, &mut plan);
         holds::report(&layout, observed, &mut plan);
         ailments::report_bootstraps(&layout, observed, &mut plan);
+        routes::report(&layout, observed, &mut plan);
     }
     claims::fit(&layout, observed, &mut plan);
     plan.budgets = budgets::budgets(&layout, observed, is_calm, &plan);

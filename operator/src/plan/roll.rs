@@ -4,7 +4,7 @@ use kraftd_wire::NodeId;
 
 use super::ailments::await_address;
 use super::safety::{self, Blocker};
-use super::{Action, Plan, REBALANCING, Request, retained};
+use super::{Action, Plan, REBALANCING, Request, retained, routes};
 use crate::model::layout::Layout;
 use crate::names::{Names, annotation, first_few};
 use crate::note::Note;
@@ -109,6 +109,9 @@ fn restart_next(
         return await_address(next.node, listener, layout, observed, plan);
     }
 
+    if next.pod.phase == Phase::Ready && routes::would_strand_clients(next.node, next.pod, layout, observed) {
+        return;
+    }
     // The new spec may be what breaks the sidecar, and with every pod unready no client could bootstrap.
     if layout.has_unwell_sidecar && next.pod.phase == Phase::Ready && !next.pod.has_unwell_sidecar() {
         return;

@@ -45,6 +45,26 @@ fn an_invalid_manifest_is_refused_with_what_to_change() {
         listener(json!({"authentication": {"type": "None", "allowPlaintext": true}})),
         "remove allowPlaintext",
     );
+    let gateway = |field: &str, value: Value| {
+        let mut fields = json!({
+            "type": "Gateway", "parentRefs": [{"name": "public"}], "advertisedHost": "kafka-{id}.example",
+            "tls": {}, "authentication": {"type": "None"},
+        });
+        fields[field] = value;
+        listener(fields)
+    };
+    refused("a", gateway("type", json!("NodePort")), "need type: Gateway");
+    refused("a", gateway("parentRefs", Value::Null), "name the gateway");
+    refused("a", gateway("tls", Value::Null), "add tls: {}");
+    refused("a", gateway("authentication", Value::Null), "authentication: {type: None}");
+    refused("a", gateway("firstAdvertisedPort", json!(443)), "use advertisedPort");
+    for host in [Value::Null, json!("kafka.example"), json!("{id}-.example")] {
+        refused("a", gateway("advertisedHost", host), "a host name for each broker");
+    }
+    let mut twice = gateway("advertisedPort", json!(443));
+    twice["listeners"][0] = gateway("port", json!(9092))["listeners"][1].take();
+    twice["listeners"][0]["name"] = json!("first");
+    refused("a", twice, "an advertisedHost of its own");
     refused("a", with("authorization", json!({"superUsers": ["User:a;User:b"]})), "should match");
     for name in ["3rd", "a.b", &"a".repeat(37)] {
         refused(name, json!({"replicas": 3}), "at most 36");

@@ -9,6 +9,8 @@ use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::gateway_api::TlsRoute;
+
 pub trait Maintained: Serialize {
     /// Puts a null in `spec` for each field that must be absent.
     fn mark_absent(&self, _spec: &mut Value) {}
@@ -51,6 +53,15 @@ impl Maintained for NetworkPolicy {
                     null_unless_set(peer, "namespaceSelector");
                 }
             }
+        }
+    }
+}
+
+impl Maintained for TlsRoute {
+    fn mark_absent(&self, spec: &mut Value) {
+        for parent in items(spec, "parentRefs") {
+            null_unless_set(parent, "sectionName");
+            null_unless_set(parent, "port");
         }
     }
 }

@@ -8,6 +8,7 @@ pub mod maintained;
 pub mod network;
 pub mod pod;
 pub mod policies;
+pub mod routes;
 mod scheduling;
 
 use k8s_openapi::api::core::v1::{

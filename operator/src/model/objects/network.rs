@@ -112,6 +112,14 @@ fn service(
     }
 }
 
+/// The listener's annotations for a broker's Service or route, and the list by which they can leave with the spec.
+pub(super) fn annotations(node: Option<NodeId>, listener: &Listener) -> BTreeMap<String, String> {
+    let id = service_id(node);
+    let own = listener.annotations.iter().map(|(key, value)| (key.clone(), value.replace("{id}", &id)));
+    let keys: Vec<_> = listener.annotations.keys().map(String::as_str).collect();
+    own.chain([(annotation::ANNOTATIONS.to_owned(), keys.join(","))]).collect()
+}
+
 fn outside_service(
     layout: &Layout,
     node: Option<NodeId>,
@@ -120,15 +128,10 @@ fn outside_service(
     owner: &OwnerReference,
 ) -> Service {
     let mut service = service(layout, node, layout.names.outside_service(node, listener), vec![port], owner);
-
-    let id = service_id(node);
-    let annotations = service.annotations_mut();
-    annotations.extend(listener.annotations.iter().map(|(key, value)| (key.clone(), value.replace("{id}", &id))));
-    let keys: Vec<_> = listener.annotations.keys().map(String::as_str).collect();
-    annotations.insert(annotation::ANNOTATIONS.to_owned(), keys.join(","));
+    service.metadata.annotations = Some(annotations(node, listener));
 
     let kind = match listener.kind {
-        ListenerType::Internal => "ClusterIP",
+        ListenerType::Internal | ListenerType::Gateway => "ClusterIP",
         ListenerType::NodePort => "NodePort",
         ListenerType::LoadBalancer => "LoadBalancer",
     };

@@ -3,6 +3,7 @@
 mod chaos;
 mod engines;
 mod founding;
+mod gateways;
 mod health;
 mod kafka;
 mod listeners;

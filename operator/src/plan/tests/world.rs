@@ -11,6 +11,7 @@ use super::kafka::Kafka;
 use crate::model::layout::Layout;
 use crate::names::{Names, Pool};
 use crate::observe::removals::serves_clients;
+use crate::observe::routes::Routes;
 use crate::observe::{Exposure, Observed, Partition, Phase, Pod, Refusal, Sidecar, Sounding, Volume};
 use crate::plan::{Action, Budget, Defaults, Plan, Request, Step, plan};
 use crate::quantity::bytes;
@@ -33,6 +34,7 @@ pub struct World {
     pub disks: BTreeMap<NodeId, (Stamp, Founding)>,
     pub pods: BTreeMap<NodeId, Pod>,
     pub exposures: BTreeMap<String, Exposure>,
+    pub routes: Routes,
     pub site: Site,
     /// What the Secret of deleted users lists.
     pub removals: Result<BTreeSet<String>, String>,
@@ -71,6 +73,7 @@ impl World {
             disks: BTreeMap::new(),
             pods: BTreeMap::new(),
             exposures: BTreeMap::new(),
+            routes: Routes::default(),
             site: Site::default(),
             removals: Ok(BTreeSet::new()),
             partitions: Vec::new(),
@@ -293,6 +296,10 @@ impl World {
             removals: if serves_clients(&self.pods) { Ok(BTreeSet::new()) } else { self.removals.clone() },
             volumes: self.volumes.clone(),
             exposures: self.exposures.clone(),
+            routes: Routes {
+                are_announced: self.cluster.status.as_ref().is_some_and(|status| status.routes.is_some()),
+                ..self.routes.clone()
+            },
             site: self.site.clone(),
             pods: self.pods.clone(),
             quorum,

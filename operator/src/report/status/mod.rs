@@ -8,6 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 use kraftd_api::{
     Effective, KafkaCluster, KafkaClusterStatus, ListenerStatus, NodeState, NodeStatus, PartitionCounts, QuorumStatus,
+    RouteCounts,
 };
 use kraftd_wire::NodeId;
 
@@ -15,6 +16,7 @@ use crate::model::last_good;
 use crate::model::layout::Layout;
 use crate::names::{Names, Pool, label};
 use crate::note::Note;
+use crate::observe::routes::Obstacle;
 use crate::observe::{Observed, Partition, Phase};
 use crate::plan::{Action, Plan, REBALANCING, ROLLING, Request, Step, safety};
 use crate::settings;
@@ -36,7 +38,8 @@ pub fn status(cluster: &KafkaCluster, observed: &Observed, plan: &Plan, now: Tim
     let mut status = KafkaClusterStatus {
         observed_generation: cluster.metadata.generation.unwrap_or_default(),
         cluster_id: formed.map(|layout| layout.founding.cluster_id.clone()).or(before.cluster_id.clone()),
-        listeners: layout.map(|layout| listeners(layout, observed)).unwrap_or_default(),
+        listeners: layout.map(|layout| listeners(layout, observed, &before)).unwrap_or_default(),
+        routes: layout.map_or(before.routes.clone(), |layout| routes(layout, observed)),
         replicas: Some(count(brokers())),
         ready_replicas: Some(count(brokers().filter(|&broker| health::serves(broker, observed)))),
         selector: Some(names.selector().with(label::POOL, Pool::Broker.name()).query()),
@@ -69,14 +72,32 @@ fn count(items: impl Iterator) -> i32 {
     items.count().try_into().unwrap_or(i32::MAX)
 }
 
-fn listeners(layout: &Layout, observed: &Observed) -> Vec<ListenerStatus> {
+fn listeners(layout: &Layout, observed: &Observed, before: &KafkaClusterStatus) -> Vec<ListenerStatus> {
     let describe = |listener: &kraftd_api::Listener| {
         Some(ListenerStatus {
             name: listener.name.clone(),
             bootstrap_servers: layout.bootstrap_servers(listener, observed)?,
         })
     };
-    layout.spec.listeners.iter().filter_map(describe).collect()
+    let routes = layout.routes(observed);
+    // An address that has been given out stays, since users' Secrets would lose it too.
+    let is_given = |listener: &ListenerStatus| {
+        before.listeners.contains(listener)
+            || routes.iter().all(|it| it.listener.name != listener.name || it.is_accepted())
+    };
+    layout.spec.listeners.iter().filter_map(describe).filter(is_given).collect()
+}
+
+/// They stay for as long as a removed listener may have left a route, since only then are routes looked for.
+fn routes(layout: &Layout, observed: &Observed) -> Option<RouteCounts> {
+    let wanted = layout.routes(observed);
+    let may_remain = match observed.routes.obstacle {
+        None => observed.routes.own.values().any(|route| route.is_owned),
+        Some(Obstacle::NotInstalled) => false,
+        Some(Obstacle::Forbidden(_) | Obstacle::Passing(_)) => observed.routes.are_announced,
+    };
+    let accepted = count(wanted.iter().filter(|route| route.is_accepted()));
+    (!wanted.is_empty() || may_remain).then(|| RouteCounts { total: count(wanted.iter()), accepted })
 }
 
 fn effective(layout: &Layout, observed: &Observed, before: &KafkaClusterStatus) -> Effective {

@@ -13,8 +13,15 @@ use crate::kubernetes::chaos::objects::{
 use crate::kubernetes::text;
 
 /// These show as the reason of `Reconciling` for three minutes, and then as that of `Stalled`.
-const SLOW_STALLS: [&str; 6] =
-    ["Unschedulable", "MachineDown", "OutOfMemory", "NoStorageClass", "WaitingForAddress", "SidecarFailing"];
+const SLOW_STALLS: [&str; 7] = [
+    "Unschedulable",
+    "MachineDown",
+    "OutOfMemory",
+    "NoStorageClass",
+    "WaitingForAddress",
+    "SidecarFailing",
+    "WaitingForGateway",
+];
 /// Why a KafkaTopic or KafkaUser may be unready with no need of a person.
 const PASSING: [&str; 9] = [
     "Throttling",
