@@ -21,7 +21,7 @@ STAGES := install format check-imports lint-shell lint-go lint-java lint-js lint
 QUICK_STAGES := install-quick format check-imports lint-shell clippy build check-crds quick-unit quick-process quick-seeds
 
 .PHONY: check test $(STAGES) $(QUICK_STAGES) check-macos
-.PHONY: e2e conformance seeds chaos planted-bugs fuzz bench bench-quick bench-growth bench-operator build-load build-logins
+.PHONY: e2e conformance seeds chaos planted-bugs fuzz bench bench-quick bench-growth bench-planning bench-operator build-load build-logins
 
 build:
 	cargo build --workspace --locked --all-targets
@@ -185,6 +185,9 @@ bench-quick:
 
 bench-growth:
 	$(MAKE) bench SUBJECT=growth
+
+bench-planning: build
+	$(TARGET)/debug/bench planning $(BENCH)
 
 bench-operator: build image
 	BINARIES=$(TARGET)/release $(KUBERNETES)/test $(TARGET)/debug/bench operator $(BENCH)

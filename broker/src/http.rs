@@ -1,11 +1,12 @@
-//! `/livez`, `/readyz`, `/metrics` and `/strays`, on a thread of their own: they answer while the node recovers or stalls.
+//! The probes, the metrics and the operator's pages, on a thread of their own: they answer while the node recovers or stalls.
 
 use std::io;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use kraftd_directories::Stray;
 use kraftd_metrics::http::{Answer, Site, serve};
-use kraftd_node::Node;
+use kraftd_node::{Node, Partition};
 
 use crate::metrics::Metrics;
 use crate::network::Port;
@@ -33,6 +34,16 @@ impl Status {
         let line = |it: &Stray| format!("{} {} {} {}", it.name.topic, it.name.partition, it.bytes, it.path.display());
         Some(strays.iter().map(line).collect())
     }
+
+    /// For each replica that clients have used: its topic and partition, and the bytes written and read.
+    fn traffic(&self) -> Option<Vec<String>> {
+        let line = |it: &Arc<Partition>| {
+            let written = it.client_bytes.written.load(Relaxed);
+            let read = it.client_bytes.read.load(Relaxed);
+            (written > 0 || read > 0).then(|| format!("{} {} {written} {read}", it.name.topic, it.name.partition))
+        };
+        Some(self.node.get()?.partitions()?.iter().filter_map(line).collect())
+    }
 }
 
 impl Site for Status {
@@ -49,7 +60,11 @@ impl Site for Status {
                 Some(lines) => Answer::ok(&lines.join("\n")),
                 None => Answer::unavailable("the log directories have not been read"),
             },
-            _ => Answer::not_found("The pages are /livez, /readyz, /metrics and /strays."),
+            "/traffic" => match self.traffic() {
+                Some(lines) => Answer::ok(&lines.join("\n")),
+                None => Answer::unavailable("no broker runs here, or it has not read its log directories"),
+            },
+            _ => Answer::not_found("The pages are /livez, /readyz, /metrics, /strays and /traffic."),
         }
     }
 }

@@ -62,7 +62,7 @@ struct ServerFlags {
     /// A setting to use in place of the file's; may be repeated
     #[arg(long = "override", value_name = "KEY=VALUE", value_parser = config_file::pair)]
     overrides: Vec<(String, String)>,
-    /// Serve /livez, /readyz, /metrics and /strays there, as in :9404
+    /// Serve /livez, /readyz, /metrics, /strays and /traffic there, as in :9404
     #[arg(long, env = "KRAFTD_HTTP_ADDRESS", value_name = "HOST:PORT")]
     http_address: Option<Endpoint>,
     /// How fast to check each log directory for damage; 0 turns that off

@@ -8,6 +8,7 @@ use crate::memory::Memory;
 use crate::metrics::Metrics;
 use crate::names::Names;
 use crate::observe::strays::Strays;
+use crate::observe::traffic::Meters;
 use crate::site::Platform;
 
 /// What all reconciles share.
@@ -23,6 +24,7 @@ pub struct Context {
     pub memory: Arc<Memory>,
     pub platform: Platform,
     pub strays: Strays,
+    pub meters: Meters,
 }
 
 impl Context {
@@ -32,5 +34,6 @@ impl Context {
         self.metrics.forget(&names);
         self.memory.forget(&names);
         self.strays.forget(&names);
+        self.meters.forget(&names);
     }
 }

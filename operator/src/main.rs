@@ -174,6 +174,7 @@ async fn run(arguments: Run) -> Result<()> {
         platform,
         memory: Arc::default(),
         strays: Default::default(),
+        meters: Default::default(),
     });
 
     let lead = async {

@@ -121,6 +121,7 @@ async fn reconcile(context: &Context, lookouts: &Lookouts, key: &Cluster) -> kub
     let mut observed = observe(client, &cluster, &objects, site, &caller, now).await;
     if let Ok(metadata) = &mut observed.metadata {
         metadata.resizes = context.memory.resizes(&store.names);
+        metadata.traffic = context.meters.traffic(&store.names);
     }
     if let Ok(caller) = &caller {
         if let Ok(metadata) = &observed.metadata {
@@ -173,7 +174,11 @@ async fn reconcile(context: &Context, lookouts: &Lookouts, key: &Cluster) -> kub
     plan.warnings.extend(context.strays.warning(&store.names, &objects, observed).await);
     let mut status = status::status(&cluster, observed, &plan, now);
     status.certificate_authorities = kept.signers.or(status.certificate_authorities);
-    report(context, &api, object, &cluster, status).await
+    let action = report(context, &api, object, &cluster, status).await;
+    if let Some(caller) = caller {
+        context.meters.tend(plan.metering, caller, &objects, observed.metadata.as_ref().ok()).await;
+    }
+    action
 }
 
 /// What makes an object go with its KafkaCluster. One that was read has the name and the UID for that.

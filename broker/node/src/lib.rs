@@ -40,7 +40,7 @@ pub use call::{Call, Reply, Response};
 pub use gauges::{BrokerGauges, ClusterGauges, Gauges, ReplicaGauges};
 pub use host::{Host, LOG_LEVELS, Lane, Link, Pool, ROOT_LOGGER};
 pub use node::Node;
-pub use replicas::{LogGauges, Partition, TopicCounters};
+pub use replicas::{ClientBytes, LogGauges, Partition, TopicCounters};
 pub use reserve::RESERVE_FILE;
 pub use security::{Caller, Client, Principal};
 pub use shared::{Fatal, Metadata, QuorumGauges, QuorumView, Shared};

@@ -22,6 +22,7 @@ use crate::logdirs::LogDirs;
 use crate::peer::Dialer;
 use crate::policing;
 use crate::race::{Winner, race};
+use crate::replicas::Partition;
 use crate::security::{self, Authenticator, Client, Policies, Realms};
 use crate::shared::{Fatal, Shared};
 use crate::signal::Signal;
@@ -152,6 +153,11 @@ impl Node {
             gauges.broker = Some(BrokerGauges::of(shared, &broker.log_dirs, &broker.replicas, groups).await);
         }
         gauges
+    }
+
+    /// The replicas here. `None` until a broker has read its directories, and on a node that is none.
+    pub fn partitions(&self) -> Option<Vec<Arc<Partition>>> {
+        Some(self.broker()?.replicas.all())
     }
 
     /// Where strays may be. `None` until a broker has looked through its directories.

@@ -8,6 +8,27 @@ use kraftd_wire::NodeId;
 use serde_json::json;
 
 #[test]
+fn the_traffic_page_counts_what_clients_write_and_read_and_not_replication() {
+    let mut cluster = Cluster::of(2, Kraftd, Combined).prepare();
+    let ports = [(); 2].map(|()| Port::claim());
+    for (id, port) in cluster.brokers().into_iter().zip(&ports) {
+        cluster.node_mut(id).serve_http(port);
+    }
+    cluster.start_all();
+    let topic = cluster.create_topic_on("t", &[&[1, 2], &[1, 2]], &[]);
+    cluster.write(&topic, 1, &["a", "b", "c"]);
+    cluster.read(&topic, 1);
+    cluster.read(&topic, 1);
+
+    let size = cluster.node(NodeId(1)).stored_batches("t", 1).len();
+    let pages = ports.each_ref().map(|port| {
+        let url = format!("http://{}/traffic", port.endpoint());
+        run(std::process::Command::new("curl").args(["--silent", "--fail", "--noproxy", "*", &url])).trim().to_owned()
+    });
+    assert_eq!(pages, [format!("t 1 {size} {}", 2 * size), String::new()]);
+}
+
+#[test]
 fn prometheus_fills_the_dashboard_and_alerts_when_a_broker_stops() {
     let (mut cluster, ports) = (Cluster::of(3, Kraftd, Combined).prepare(), [(); 3].map(|()| Port::claim()));
     let mut targets = Vec::new();

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::spec::is_default;
 
-/// How partitions are moved when brokers come and go.
+/// How partitions are moved: when brokers come and go, and to even out their traffic.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Rebalance {
@@ -21,6 +21,16 @@ pub struct Rebalance {
         "message": "give bytesPerSecond as a whole number and a unit, such as 500Ki, 50Mi or 1Gi",
     }]))]
     pub bytes_per_second: Option<String>,
+
+    /// Any change of this text spreads the partitions once: busy topics by their traffic, and the others by count and
+    /// size. The current time is a good value. Removing it cancels the moves that have not begun.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 64))]
+    pub requested_at: Option<String>,
+
+    /// If true, partitions are spread by traffic whenever a broker stays a quarter above the mean for five minutes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub continuous: bool,
 }
 
 impl Rebalance {

@@ -101,6 +101,8 @@ fn screen(cluster: &Cluster, pods: &[Pod], staleness: Option<&str>) -> String {
             lines.push(("Condition", format!("{kind} is {}. {}", condition.status, cluster.describe(kind))));
         }
     }
+    let balanced = status.condition("Rebalancing").filter(|it| it.status == "False" && !it.message.is_empty());
+    lines.extend(balanced.map(|it| ("Traffic", it.message.clone())));
     lines.extend(status.warnings.iter().map(|warning| ("Warning", warning.clone())));
     let lines = Vec::from_iter(lines.iter().map(|(label, text)| format!("{label:12}{text}")));
     format!("{}\n\n{}", lines.join("\n"), nodes(status, pods))
@@ -205,6 +207,7 @@ mod tests {
             "conditions": [
                 condition("Available", "False", "NoQuorum", "m"),
                 condition("Stalled", "True", "PodFailing", "m"),
+                condition("Rebalancing", "False", "TrafficUneven", "t-0 is hot"),
             ],
         });
         let pod = running("p0", json!([{"restartCount": 4, "state": {"waiting": {"reason": "CrashLoopBackOff"}}}]));
@@ -215,6 +218,7 @@ Quorum      no leader
 Partitions  unknown
 Operator    Stalled. PodFailing: m
 Condition   Available is False. NoQuorum: m
+Traffic     t-0 is hot
 
 NODE  ROLES   STATE  POD  POD-STATE         RESTARTS  RACK  HOST
 0     broker  Down   p0   CrashLoopBackOff  4         -     -

@@ -216,6 +216,7 @@ async fn ask_broker(caller: &Caller, broker: NodeId, moves: Option<&Moves>) -> R
         resizes: BTreeMap::new(),
         disks: BTreeMap::new(),
         full: BTreeSet::new(),
+        traffic: None,
     })
 }
 

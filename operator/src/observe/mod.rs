@@ -4,6 +4,7 @@ pub mod disks;
 pub mod kafka;
 pub mod kubernetes;
 pub mod lookout;
+mod page;
 mod pod;
 pub mod prerequisites;
 pub mod removals;
@@ -12,6 +13,7 @@ pub mod routes;
 mod sidecars;
 pub mod site;
 pub mod strays;
+pub mod traffic;
 pub mod trial;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -254,6 +256,8 @@ pub struct Metadata {
     pub disks: BTreeMap<NodeId, Disk>,
     /// The brokers that refuse producers for lack of room.
     pub full: BTreeSet<NodeId>,
+    /// What was measured for an earlier plan that asked for it.
+    pub traffic: Option<traffic::Traffic>,
 }
 
 /// A broker's log directories.

@@ -1,28 +1,20 @@
 //! Asks the brokers for the replicas that they have set aside, and that may hold a lost topic's last records.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
-use http_body_util::BodyExt;
-use hyper::header::HOST;
-use hyper::{Request, StatusCode};
-use hyper_util::rt::TokioIo;
 use kraftd_api::Engine;
 use kraftd_wire::NodeId;
-use tokio::net::TcpStream;
-use tokio::time::timeout;
 
-use super::Observed;
 use super::kubernetes::Objects;
-use crate::names::{HTTP_PORT, Names, Pool, first_few};
+use super::{Observed, page};
+use crate::names::{Names, Pool, first_few};
 
 /// Strays appear when a broker starts, and go when a person says so.
 const INTERVAL: Duration = Duration::from_secs(30);
-const PATIENCE: Duration = Duration::from_secs(2);
-const MAX_PAGE_BYTES: usize = 4 << 20;
 
 type Topics = BTreeSet<String>;
 
@@ -54,7 +46,7 @@ impl Strays {
                 answer.asked = None;
             } else if answer.asked.is_none_or(|asked| asked.elapsed() >= INTERVAL) {
                 answer.asked = Some(Instant::now());
-                due.extend(address(objects, node).map(|address| async move { (node, ask(address).await) }));
+                due.extend(page::address(objects, node).map(|address| async move { (node, ask(address).await) }));
             }
         }
         for (node, topics) in join_all(due).await {
@@ -77,35 +69,9 @@ impl Strays {
     }
 }
 
-fn address(objects: &Objects, node: NodeId) -> Option<SocketAddr> {
-    let ip: IpAddr = objects.pods.get(&node)?.status.as_ref()?.pod_ip.as_ref()?.parse().ok()?;
-    Some((ip, HTTP_PORT).into())
-}
-
 /// `None` if the broker does not say.
 async fn ask(address: SocketAddr) -> Option<Topics> {
-    let page = timeout(PATIENCE, fetch_page(address)).await.ok()??;
-    Some(parse(&String::from_utf8_lossy(&page)))
-}
-
-/// Of a page that is too long, it gives the beginning.
-async fn fetch_page(address: SocketAddr) -> Option<Vec<u8>> {
-    let stream = TcpStream::connect(address).await.ok()?;
-    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.ok()?;
-    let request = Request::get("/strays").header(HOST, address.to_string()).body(String::new()).ok()?;
-    let read = async move {
-        let mut response = sender.send_request(request).await.ok().filter(|it| it.status() == StatusCode::OK)?;
-        let mut page = Vec::new();
-        while page.len() < MAX_PAGE_BYTES
-            && let Some(frame) = response.frame().await
-        {
-            page.extend_from_slice(frame.ok()?.data_ref()?);
-        }
-        Some(page)
-    };
-    // The connection moves the bytes, and ends once `read` has dropped the sender and the response.
-    let (page, _) = tokio::join!(read, connection);
-    page
+    Some(parse(&page::get(address, "/strays").await?))
 }
 
 /// Each line of the page has a topic, a partition, a size and a directory.
@@ -170,7 +136,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_page_that_is_too_long_is_read_up_to_the_limit() {
-        let page = format!("first 0 70 /{}\nlast 0 70 /d", "d".repeat(2 * MAX_PAGE_BYTES));
+        let page = format!("first 0 70 /{}\nlast 0 70 /d", "d".repeat(2 * page::MAX_PAGE_BYTES));
         assert_eq!(topics(Some(&page)).await.unwrap(), ["first"]);
     }
 }

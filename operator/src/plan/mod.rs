@@ -3,6 +3,7 @@
 //! A plan never assumes that an earlier one was carried out, so the operator can die at any point.
 
 mod ailments;
+mod balancing;
 mod budgets;
 mod claims;
 mod disks;
@@ -31,6 +32,7 @@ use std::collections::BTreeMap;
 use kraftd_api::KafkaCluster;
 use kraftd_wire::{NodeId, TopicPartition};
 
+pub use balancing::TRAFFIC_UNEVEN;
 pub use budgets::Budget;
 pub use claims::MAKE_ROOM;
 pub use moves::REBALANCING;
@@ -45,6 +47,7 @@ use crate::model::layout::Layout;
 use crate::names::Pool;
 use crate::note::{Failure, Note};
 use crate::observe::Observed;
+use crate::observe::traffic::Metering;
 use crate::volume::{Ledger, Order, State};
 
 /// What a new cluster would be founded with.
@@ -67,6 +70,10 @@ pub struct Plan {
     pub stalls: Vec<Note>,
     /// How the spreading of partitions stands, while there is any. The cluster is ready regardless.
     pub rebalancing: Option<Note>,
+    /// What the last balancing by traffic came to.
+    pub balanced: Option<Note>,
+    /// What later plans need to know of the traffic.
+    pub metering: Metering,
     /// What a person should know, although it stops nothing.
     pub warnings: Vec<String>,
     /// What turned out otherwise than planned, and no later look can tell. Each becomes a warning Event.
@@ -228,6 +235,7 @@ pub fn plan(cluster: &KafkaCluster, observed: &Observed, defaults: &Defaults) ->
     plan.budgets = budgets::budgets(&layout, observed, is_calm, &plan);
     plan.warnings.extend(safety::never_spared(&layout, observed));
     plan.warnings.extend(layout.listener_warnings(observed));
+    plan.balanced = balancing::verdict(&layout);
     if layout.spec.paused {
         pause(&mut plan);
     }

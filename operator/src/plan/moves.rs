@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use kraftd_placement::{Candidate, Weighed};
 use kraftd_wire::{NodeId, TopicPartition};
 
+use super::balancing::Balancer;
 use super::draft::Draft;
 use super::throttles::{self, Copying};
 use super::{Plan, Request};
@@ -50,13 +51,22 @@ pub fn steer(layout: &Layout, observed: &Observed, draft: &mut Draft, plan: &mut
     let spreads = layout.spec.rebalance.is_enabled() && draft.next.uneven;
     let stranded: Vec<_> =
         metadata.partitions.iter().filter(|it| mover.leaving.iter().any(|&id| it.is_on(id))).collect();
-    if !spreads && stranded.is_empty() && metadata.resizes.is_empty() && !throttles::are_set(metadata) {
+    let scales = spreads || !mover.leaving.is_empty() || !draft.next.draining.is_empty();
+    let balancer = Balancer::new(layout, observed, metadata, scales, plan);
+    let balances = balancer.steer(draft, plan);
+    if !spreads && !balances && stranded.is_empty() && metadata.resizes.is_empty() && !throttles::are_set(metadata) {
         return None;
     }
 
     let rate = layout.spec.rebalance.bytes_per_second.as_deref().and_then(bytes).unwrap_or(DEFAULT_RATE);
     let under_way: Vec<_> = metadata.partitions.iter().filter(|partition| partition.is_moving()).collect();
-    let planned = if spreads || !stranded.is_empty() { mover.plan(spreads) } else { Ok(Vec::new()) };
+    let planned = if balances {
+        mover.approve(balancer.moves(draft))
+    } else if spreads || !stranded.is_empty() {
+        mover.plan(spreads)
+    } else {
+        Ok(Vec::new())
+    };
     let reason = if stranded.is_empty() { REBALANCING } else { DRAINING };
     let progress = mover.report(&planned, under_way.len(), &stranded, plan);
     plan.rebalancing = Some(Note::new(REBALANCING, progress));
@@ -69,7 +79,7 @@ pub fn steer(layout: &Layout, observed: &Observed, draft: &mut Draft, plan: &mut
 
     let is_throttled = THROTTLED_RATES.iter().all(|key| metadata.defaults.get(*key) == Some(&rate.to_string()));
     let may_start = is_throttled && under_way.len() < BATCH / 2;
-    let batch: Moves = planned.iter().flatten().take(if may_start { BATCH } else { 0 }).cloned().collect();
+    let batch: Moves = planned.iter().filter(|_| may_start).flat_map(|moves| next_batch(moves, balances)).collect();
     let cancelled = mover.regretted(&under_way);
     let resized = resized(metadata);
     let throttles = throttles::edits(metadata, &copies(&under_way, &[&batch[..], &resized].concat()));
@@ -85,10 +95,16 @@ pub fn steer(layout: &Layout, observed: &Observed, draft: &mut Draft, plan: &mut
     if !moves.is_empty() || !throttles.is_empty() {
         plan.ask(metadata.source, Request::Move { throttles, moves }, reason, why);
     }
-    if finished && spreads {
-        mover.conclude(draft, plan);
+    if finished && (spreads || balances) && mover.have_right_leaders(plan) {
+        if balances { balancer.end_round(draft) } else { draft.next.uneven = false }
     }
     keeps_rate.then_some(rate)
+}
+
+/// With `leaders_first`, the moves at the front that copy nothing go by themselves, and many at once.
+fn next_batch<'a>(moves: &Moves<'a>, leaders_first: bool) -> Moves<'a> {
+    let reorders = moves.iter().take_while(|(it, new)| leaders_first && new.iter().all(|&id| it.is_on(id))).count();
+    moves.iter().take(if reorders > 0 { reorders.min(ELECTIONS) } else { BATCH }).cloned().collect()
 }
 
 /// Brings the ledger up to the brokers that have joined and those that are to leave.
@@ -185,9 +201,9 @@ impl<'a> Mover<'a> {
         sizes.copied().max().unwrap_or(0)
     }
 
-    /// All moves that have yet to start, if now is the time for any.
-    fn plan(&self, spreads: bool) -> Result<Moves<'a>, Halt> {
-        let Self { layout, metadata, .. } = self;
+    /// The brokers that are to stay, if now is the time for any move.
+    fn takers(&self) -> Result<Vec<Candidate<'a>>, Halt> {
+        let Self { layout, metadata, .. } = *self;
         let mut brokers = Vec::new();
         for &id in &layout.wanted_brokers {
             let name = layout.names.pod(id);
@@ -211,6 +227,20 @@ impl<'a> Mover<'a> {
         if !metadata.moves_known {
             return Err(Halt::Wait("waiting for the controller to list the moves".to_owned()));
         }
+        Ok(brokers)
+    }
+
+    /// Holds the moves for traffic to the same conditions as the others.
+    fn approve(&self, moves: Result<Moves<'a>, String>) -> Result<Moves<'a>, Halt> {
+        self.takers()?;
+        let moves = moves.map_err(Halt::Wait)?;
+        self.check_room(&moves).map(|()| moves)
+    }
+
+    /// All moves that have yet to start, for the sake of leaving brokers or of counts and sizes.
+    fn plan(&self, spreads: bool) -> Result<Moves<'a>, Halt> {
+        let metadata = self.metadata;
+        let brokers = self.takers()?;
         let target = |it: &Partition| it.replicas.iter().copied().filter(|id| !it.removing.contains(id)).collect();
         let targets: Vec<Vec<NodeId>> = metadata.partitions.iter().map(target).collect();
         let weighed = metadata.partitions.iter().zip(&targets).map(|(partition, replicas)| Weighed {
@@ -297,16 +327,14 @@ impl<'a> Mover<'a> {
     }
 
     /// The replicas are where they should be. The spreading ends once the right ones lead.
-    fn conclude(&self, draft: &mut Draft, plan: &mut Plan) {
+    fn have_right_leaders(&self, plan: &mut Plan) -> bool {
         let displaced = displaced_leaders(self.observed);
-        let Some(&(broker, _)) = displaced.first() else {
-            draft.next.uneven = false;
-            return;
-        };
+        let Some(&(broker, _)) = displaced.first() else { return true };
         if !plan.steps.iter().any(|step| matches!(step.action, super::Action::Ask(Request::ElectPreferred(_)))) {
             let partitions: Vec<_> = displaced.into_iter().map(|(_, partition)| partition).collect();
             let why = format!("Giving {} to their new leaders", first_few(&partitions));
             plan.ask(broker, Request::ElectPreferred(partitions), REBALANCING, why);
         }
+        false
     }
 }

@@ -40,8 +40,7 @@ fn restore_leaders(layout: &Layout, observed: &Observed, plan: &mut Plan) -> Res
         layout.config.get("auto.leader.rebalance.enable").is_some_and(|it| it.trim().eq_ignore_ascii_case("false"));
     let displaced = super::moves::displaced_leaders(observed);
     let Some(&(broker, _)) = displaced.first().filter(|_| !by_hand && !layout.spec.paused) else { return Ok(()) };
-    let reason =
-        if layout.ledger.uneven && layout.spec.rebalance.is_enabled() { REBALANCING } else { "ElectingLeaders" };
+    let reason = if layout.ledger.spreads_partitions(&layout.spec.rebalance) { REBALANCING } else { "ElectingLeaders" };
     let partitions: Vec<_> = displaced.into_iter().map(|(_, partition)| partition).collect();
     let why = format!("Giving {} back to their preferred leaders", first_few(&partitions));
     plan.ask(broker, Request::ElectPreferred(partitions), reason, why);

@@ -9,6 +9,7 @@ use tracing::{info, warn};
 use crate::context::Context;
 use crate::names::OPERATOR;
 use crate::note::Note;
+use crate::plan::TRAFFIC_UNEVEN;
 
 /// The API server refuses a longer note.
 const NOTE_BYTES: usize = 1024;
@@ -41,6 +42,7 @@ pub fn of_changes(before: Option<&KafkaClusterStatus>, after: &KafkaClusterStatu
         let planned = ["PlannedRestart", "Stopped"].contains(&condition.reason.as_str());
         let (type_, reason) = match (condition.type_.as_str(), condition.status == "True") {
             ("Ready", true) => (EventType::Normal, &condition.reason),
+            ("Rebalancing", false) if condition.reason == TRAFFIC_UNEVEN => (EventType::Warning, &condition.reason),
             ("Stalled", true) => (EventType::Warning, &condition.reason),
             ("Available" | "QuorumHealthy", false) if was_true && !planned => (EventType::Warning, &condition.reason),
             (kind, true) if kind.ends_with("Partitions") && !planned => (EventType::Warning, &condition.type_),

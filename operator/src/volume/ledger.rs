@@ -10,7 +10,7 @@ use kraftd_api::Rebalance;
 use kraftd_wire::NodeId;
 use serde::{Deserialize, Serialize};
 
-use super::{Founding, Home};
+use super::{Balancing, Founding, Home};
 
 /// What the operator has decided or learnt since the founding.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -39,6 +39,8 @@ pub struct Ledger {
     pub retiring: BTreeSet<NodeId>,
     /// The brokers have changed since the partitions were last spread.
     pub uneven: bool,
+    #[serde(skip_serializing_if = "Balancing::is_empty")]
+    pub balancing: Balancing,
     /// The cluster-wide settings that the operator may have set, and so may remove.
     pub settings: BTreeSet<String>,
     /// The ports that NodePort listeners last had: by the listener's name, and then by node id or `bootstrap`.
@@ -87,13 +89,27 @@ impl Ledger {
 
     /// Whether the operator has a reason to move partitions.
     pub fn moves_partitions(&self, rebalance: &Rebalance) -> bool {
-        !self.draining.is_empty() || self.uneven && rebalance.is_enabled()
+        !self.draining.is_empty() || self.spreads_partitions(rebalance)
+    }
+
+    /// Whether it has one other than a broker that leaves.
+    pub fn spreads_partitions(&self, rebalance: &Rebalance) -> bool {
+        let is_asked = self.balancing.is_asked(rebalance) && !self.brokers.is_empty();
+        self.uneven && rebalance.is_enabled() || self.balancing.round.is_some() || is_asked
     }
 
     /// Without what grows with the brokers, since it comes back in a termination message of at most 4 KiB.
     pub fn for_disk(&self) -> Box<Self> {
         let (brokers, draining, retiring, node_ports) = Default::default();
-        Box::new(Self { brokers, draining, retiring, node_ports, uneven: false, ..self.clone() })
+        Box::new(Self {
+            brokers,
+            draining,
+            retiring,
+            node_ports,
+            uneven: false,
+            balancing: Balancing::default(),
+            ..self.clone()
+        })
     }
 }
 

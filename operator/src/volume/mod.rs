@@ -6,10 +6,12 @@
 //!
 //! These types are stored, and cross between versions of the operator and of the image: only add optional fields.
 
+mod balancing;
 mod ledger;
 
 use serde::{Deserialize, Serialize};
 
+pub use balancing::{Balancing, Outcome, Round};
 pub use ledger::{Ledger, Recovery, Seat};
 
 /// Where a cluster runs. Its metadata holds host names that are made of these, so volumes that turn up elsewhere are a

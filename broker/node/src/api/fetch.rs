@@ -209,6 +209,9 @@ fn answer(
         let Some((slot, is_new)) = lease.contents.slots.on_answer(&key, found.seen()) else { continue };
         if let Some(watched) = slot.held.as_ref().filter(|_| bytes > 0) {
             watched.partition.counters.note_read(bytes, is_follower);
+            if !is_follower {
+                watched.partition.client_bytes.note_read(bytes);
+            }
         }
         if found.throttled {
             replicas.leader_throttle.charge(bytes, replicas.shared.now().instant);

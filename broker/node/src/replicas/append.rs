@@ -33,6 +33,7 @@ impl Partition {
         let partition = self.clone();
         let written = self.dir().run_hot(move || partition.append_now(batch, terms)).await;
         if written.is_ok() {
+            self.client_bytes.note_append(bytes);
             self.counters.note_append(bytes, records)
         } else {
             self.counters.note_refusal()

@@ -33,6 +33,13 @@ pub struct TopicCounters {
     pub replication_bytes_out: AtomicU64,
 }
 
+/// The bytes that clients have written to one replica and read from it, since it was opened. Replication is left out.
+#[derive(Default)]
+pub struct ClientBytes {
+    pub written: AtomicU64,
+    pub read: AtomicU64,
+}
+
 #[derive(Debug, Clone, Copy)]
 pub struct LogGauges {
     pub bytes: u64,
@@ -60,6 +67,16 @@ impl Counters {
     pub(super) fn note_isr(&self, old: &[NodeId], new: &[NodeId]) {
         self.isr_shrinks.fetch_add(old.iter().any(|id| !new.contains(id)).into(), Relaxed);
         self.isr_expands.fetch_add(new.iter().any(|id| !old.contains(id)).into(), Relaxed);
+    }
+}
+
+impl ClientBytes {
+    pub(super) fn note_append(&self, bytes: usize) {
+        self.written.fetch_add(bytes as u64, Relaxed);
+    }
+
+    pub(crate) fn note_read(&self, bytes: usize) {
+        self.read.fetch_add(bytes as u64, Relaxed);
     }
 }
 

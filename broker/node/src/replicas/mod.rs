@@ -32,7 +32,7 @@ pub use append::Append;
 pub(crate) use apply::Applier;
 pub(crate) use checked::check_all;
 pub(crate) use copies::WHOLE_LOG_READER;
-pub use counters::{LogGauges, TopicCounters};
+pub use counters::{ClientBytes, LogGauges, TopicCounters};
 pub(crate) use found::Found;
 pub(crate) use full::yield_while_full;
 pub(crate) use hosted::Finder;

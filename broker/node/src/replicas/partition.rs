@@ -11,7 +11,7 @@ use kraftd_replication::{Change, PartitionKey, Proposal, Replica, Rules, Transit
 use kraftd_wire::{ApiError, ErrorCode, LeaderEpoch, Now, TopicPartition, Uuid, batch};
 use parking_lot::Mutex;
 
-use super::counters::{LogGauges, TopicCounters};
+use super::counters::{ClientBytes, LogGauges, TopicCounters};
 use super::facts::{election, marks};
 use super::mailbox::{Inbox, Mailbox};
 use super::open::Open;
@@ -44,6 +44,7 @@ pub struct Partition {
     /// Whether it fetches in a way that keeps it out of the ISR.
     pub(super) stands_aside: AtomicBool,
     pub(crate) counters: Arc<TopicCounters>,
+    pub client_bytes: ClientBytes,
     last_gauges: Mutex<Option<LogGauges>>,
     /// Once closed, the error that requests get.
     state: Mutex<Result<Open, ErrorCode>>,
@@ -69,6 +70,7 @@ impl Partition {
         let open = Open::new(log, Replica::new(shared.id, settings.rules), settings.throttled);
         Arc::new(Self {
             counters,
+            client_bytes: ClientBytes::default(),
             last_gauges: Mutex::default(),
             name,
             topic_id,

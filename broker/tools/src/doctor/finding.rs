@@ -27,6 +27,7 @@ pub enum Kind {
     FollowerSlow,
     ConsumerStalled,
     LeadersUnbalanced,
+    TrafficUnbalanced,
     BootstrapUnreachable,
     NotChecked,
 }

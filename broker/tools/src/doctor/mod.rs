@@ -9,13 +9,14 @@ mod finding;
 mod followers;
 mod leaders;
 mod quorum;
+mod traffic;
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::Args;
-use futures::future::{join, join3};
+use futures::future::{join, join4};
 use kraftd_wire::NodeId;
 use serde_json::json;
 
@@ -95,8 +96,10 @@ impl Flags {
     async fn examine(&self, cluster: &Cluster, view: &View) -> Vec<Finding> {
         let (reachable, mut findings) = addresses::advertised(cluster, view).await;
         let it = &Examination { cluster, view, reachable, watch: Duration::from_secs(self.watch.into()) };
-        let (disks, followers, consumers) =
-            join3(disks::check(it, self.disk_threshold), followers::check(it), consumers::check(it)).await;
+        let disks = disks::check(it, self.disk_threshold);
+        let (disks, followers, consumers, traffic) =
+            join4(disks, followers::check(it), consumers::check(it), traffic::check(it)).await;
+        findings.extend(traffic);
         findings.extend([disks, followers, consumers, leaders::check(view)].into_iter().flatten());
         findings
     }

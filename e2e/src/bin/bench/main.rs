@@ -7,6 +7,7 @@ mod growth;
 mod load;
 mod operator;
 mod partitions;
+mod planning;
 mod relay;
 mod rows;
 mod table;
@@ -39,6 +40,13 @@ enum Bench {
         /// The lesser number of partitions and connections. There are twice as many groups, and half as many MiB.
         #[arg(long, default_value_t = 500, value_parser = clap::value_parser!(u16).range(2..=1000))]
         size: u16,
+    },
+    /// The CPU time that a plan for balancing by traffic takes.
+    Planning {
+        #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(i32).range(15..=1000))]
+        brokers: i32,
+        #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u32).range(10_000..=10_000_000))]
+        partitions: u32,
     },
     /// The operator, under e2e/kubernetes/test.
     Operator {
@@ -74,6 +82,7 @@ fn main() {
             let [small, large] = [size, 10 * size].map(|size| growth::measure(size, repeats));
             table::compare([(&format!("N = {size}"), &small), (&format!("N = {}", 10 * size), &large)])
         }
+        Bench::Planning { brokers, partitions } => table::list(&planning::measure(brokers, partitions, repeats)),
         Bench::Operator { clusters } => table::list(&operator::measure(clusters, repeats)),
     };
     print!("\n{table}");

@@ -57,6 +57,11 @@ measures! {
     ReadEach: "... CPU to read a MiB (ms)",
     Recovery: "... restart after `kill -9` until in sync, for each MiB (ms)",
 
+    PlanLeaders: "Planning by traffic, where changing leaders is enough (s)",
+    PlanCopies: "... where replicas must move (s)",
+    PlanNoRoom: "... where the disks have too little room for that (s)",
+    PlanQuiet: "... where replicas must move, and half of the topics are quiet (s)",
+
     ImageSize: "The image, uncompressed (MB)",
     Ready: "From `kubectl apply` of three nodes to `Ready` (s)",
     BareReady: "... three bare pods with volumes (s)",

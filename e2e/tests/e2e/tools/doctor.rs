@@ -206,6 +206,15 @@ fn a_broker_that_was_given_nothing_is_out_of_balance() {
 }
 
 #[test]
+fn a_broker_that_takes_all_the_writes_is_named() {
+    let cluster = brokers(2).start();
+    let topic = cluster.create_topic_on("t", &[&[1][..]; 4], &[]);
+    let load = kraftd_e2e::numbered::Load::new(cluster.bootstrap(), &topic.name);
+    let _producer = load.rate(40_000).start();
+    says(&diagnose(&cluster, &["TrafficUnbalanced"])[0], "what", "Broker 1 takes 100%");
+}
+
+#[test]
 fn a_failed_directory_and_one_above_the_threshold_are_named() {
     let mut cluster = Cluster::of(1, Kraftd, Combined).prepare();
     let (good, bad) = (cluster.node(NodeId(1)).data_dir(), cluster.directory().join("bad"));

@@ -143,6 +143,7 @@ impl World {
             moves_known: true,
             throttled: kafka.throttled.clone(),
             resizes: kafka.resizes.clone(),
+            traffic: self.clients.meter.traffic(),
         })
     }
 

@@ -1,6 +1,7 @@
 //! The planner and the status, against a model of Kubernetes and Kafka.
 
 mod chaos;
+mod clients;
 mod engines;
 mod founding;
 mod gateways;
@@ -19,5 +20,6 @@ mod scaling;
 mod settings;
 mod sidecars;
 mod slips;
+mod traffic;
 mod volumes;
 pub mod world;

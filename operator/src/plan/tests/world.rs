@@ -7,6 +7,7 @@ use kraftd_api::KafkaCluster;
 use kraftd_wire::{NodeId, TopicPartition};
 use serde_json::{Value, json};
 
+use super::clients::Clients;
 use super::kafka::Kafka;
 use crate::model::layout::Layout;
 use crate::names::{Names, Pool};
@@ -60,6 +61,7 @@ pub struct World {
     bad_pods: BTreeSet<NodeId>,
     pub ledgers_on_disks: BTreeMap<NodeId, Box<Ledger>>,
     pub kafka: Kafka,
+    pub clients: Clients,
     pub ticks: i64,
 }
 
@@ -91,6 +93,7 @@ impl World {
             bad_pods: BTreeSet::new(),
             ledgers_on_disks: BTreeMap::new(),
             kafka: Kafka::default(),
+            clients: Clients::default(),
             ticks: 0,
         }
     }
@@ -275,6 +278,7 @@ impl World {
         }
         if steps > plan.steps.len() {
             self.cluster.status = Some(status(&self.cluster, &observed, &plan, self.now));
+            self.clients.measure(plan.metering, &observed, self.kafka.replica_bytes);
         }
     }
 
@@ -403,6 +407,7 @@ impl World {
     /// Every pod gets one stage further.
     pub fn tick(&mut self) {
         self.ticks += 1;
+        self.clients.tick();
         self.pods.retain(|_, pod| pod.phase != Phase::Terminating { overdue: false });
         let unused = |node: &NodeId| self.pods.get(node).is_none_or(|pod| pod.host.is_none());
         let deleted = self.volumes.iter().filter(|(node, volume)| volume.terminating && unused(node));

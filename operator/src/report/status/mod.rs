@@ -212,11 +212,12 @@ fn progress(plan: &Plan, status: &KafkaClusterStatus, available: &Verdict) -> [(
     };
     // Tools that follow kstatus look at whichever of the two is true, so both must never be.
     let work = work.filter(|_| stall.is_none());
+    let idle = Note::new("Idle", "");
     [
         ("Ready", ready),
         ("Reconciling", flag(work, "Idle")),
         ("Stalled", flag(stall, "NotStalled")),
-        ("Rebalancing", flag(rebalancing, "Idle")),
+        ("Rebalancing", (Some(rebalancing.is_some()), rebalancing.or(plan.balanced.clone()).unwrap_or(idle))),
     ]
 }
 

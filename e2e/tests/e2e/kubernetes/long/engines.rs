@@ -10,7 +10,7 @@ use crate::kubernetes::{TOPIC, combined};
 
 const COPY: &str = "numbers-copy";
 
-fn on_apache_kafka(mut spec: Value, listener: Value) -> KafkaCluster {
+pub fn on_apache_kafka(mut spec: Value, listener: Value) -> KafkaCluster {
     spec["engine"] = json!("ApacheKafka");
     spec["images"] = json!({"apacheKafka": apache_kafka_image()});
     spec["listeners"] = json!([{"name": "plain", "port": 9092}, listener]);

@@ -18,5 +18,6 @@ mod snapshots;
 mod strays;
 mod topics_and_users;
 mod traefik;
+mod traffic;
 mod upgrade;
 mod volumes;
