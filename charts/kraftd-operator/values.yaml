@@ -19,6 +19,9 @@ installCRDs: true
 # Whether Kubernetes' roles view, edit and admin cover KafkaClusters, KafkaTopics and KafkaUsers.
 userRoles: true
 
+# Whether only those who may create pods can give a KafkaCluster containers, volumes or a service account.
+requirePodRights: true
+
 # The images that a KafkaCluster may name for nodes and sidecars, beside the operator's own. A * at the end stands for
 # any rest. Empty: all.
 allowedImages: []

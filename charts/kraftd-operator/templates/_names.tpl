@@ -40,3 +40,9 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 {"namespaceSelector": {}, "podSelector": {"matchExpressions": [{"key": "app.kubernetes.io/name", "operator": "In", "values": ["prometheus", "prometheus-agent"]}]}}
 {{- end }}
 {{- end }}
+
+{{/* The pod templates of a KafkaCluster's spec, as a list in CEL. */}}
+{{- define "kraftd.templatesOf" -}}
+([{{ . }}] + (has({{ . }}.controllers) ? [{{ . }}.controllers] : []) + (has({{ . }}.pools) ? {{ . }}.pools : []))
+.filter(it, has(it.podTemplate)).map(it, it.podTemplate)
+{{- end }}

@@ -6,12 +6,6 @@
   (has({{ . }}.nodes) && {{ . }}.nodes.exists(it, has(it.engine) && it.engine == 'ApacheKafka')) ? [''] : [])
 {{- end }}
 
-{{- /* The pod templates of a KafkaCluster. */}}
-{{- define "kraftd.templatesOf" -}}
-([{{ . }}] + (has({{ . }}.controllers) ? [{{ . }}.controllers] : []) + (has({{ . }}.pools) ? {{ . }}.pools : []))
-.filter(it, has(it.podTemplate)).map(it, it.podTemplate)
-{{- end }}
-
 {{- /* For each of a list of pod templates, the images of its containers and of its volumes. */}}
 {{- define "kraftd.addedImagesOf" -}}
 {{ . }}.map(pod,

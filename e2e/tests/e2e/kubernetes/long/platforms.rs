@@ -149,3 +149,48 @@ fn viewers_can_read_the_resources_and_editors_can_change_all_but_their_status() 
     }
     assert!(may("edit", "patch kafkaclusters --subresource scale"));
 }
+
+#[test]
+fn a_pod_template_lends_nothing_to_someone_who_may_not_create_pods() {
+    let namespace = Namespace::create();
+    namespace.kubectl("create role clusters --verb get,create,patch --resource kafkaclusters.kraftd.io");
+    namespace.kubectl("create rolebinding clusters --role clusters --user ann");
+    let manifest = |name: &str, mut spec: Value| {
+        spec["replicas"] = json!(1);
+        spec["stopped"] = json!(true);
+        KafkaCluster::manifest(name, &spec)
+    };
+    let apply = |name: &str, spec: &Value| {
+        attempt(
+            &mut namespace.command("apply --dry-run=server --as ann -f -"),
+            &manifest(name, spec.clone()).to_string(),
+        )
+    };
+    let is_refused = |name: &str, spec: &Value| {
+        let outcome = apply(name, spec);
+        assert!(outcome.status.success() || outcome.stderr.contains("the right to create pods"), "{outcome:?}");
+        !outcome.status.success()
+    };
+    let labelled = json!({"podTemplate": {"labels": {"team": "a"}}});
+    in_time("the role holds", || apply("new", &labelled).status.success());
+
+    let containers = json!([{"name": "shipper", "image": "shipper"}]);
+    let account = json!({"serviceAccountName": "default"});
+    let additions = [
+        json!({"podTemplate": account}),
+        json!({"podTemplate": {"containers": containers}}),
+        json!({"podTemplate": {"volumes": [{"name": "extra", "emptyDir": {}}]}}),
+        json!({"controllers": {"podTemplate": {"initContainers": containers}}}),
+    ];
+    assert!(additions.iter().all(|spec| is_refused("new", spec)));
+
+    namespace.apply(&manifest("old", json!({"podTemplate": account})));
+    assert!(!is_refused("old", &json!({"podTemplate": account, "restartedAt": "now"})));
+    assert!(!is_refused("old", &labelled));
+    assert!(is_refused("old", &json!({"podTemplate": account, "images": {"kraftd": "other"}})));
+    assert!(is_refused("old", &json!({"podTemplate": {"serviceAccountName": "other"}})));
+
+    namespace.kubectl("create role pods --verb create --resource pods");
+    namespace.kubectl("create rolebinding pods --role pods --user ann");
+    in_time("the right to create pods is enough", || !additions.iter().any(|spec| is_refused("new", spec)));
+}
