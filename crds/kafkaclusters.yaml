@@ -6137,12 +6137,22 @@ spec:
                     x-kubernetes-validations:
                     - message: give bytesPerSecond as a whole number and a unit, such as 500Ki, 50Mi or 1Gi
                       rule: self.matches('^[1-9][0-9]{0,5}(k|Ki|Mi?|Gi?)$')
+                  continuous:
+                    description: If true, partitions are spread by traffic whenever a broker stays a quarter above the mean for five minutes.
+                    type: boolean
                   enabled:
                     description: |-
                       By default true: partitions are spread evenly after each change of the brokers, and when this turns true.
                       A leaving broker is drained either way.
                     nullable: true
                     type: boolean
+                  requestedAt:
+                    description: |-
+                      Any change of this text spreads the partitions once: busy topics by their traffic, and the others by count and
+                      size. The current time is a good value. Removing it cancels the moves that have not begun.
+                    maxLength: 64
+                    nullable: true
+                    type: string
                 type: object
               replicas:
                 description: The number of brokers. `kubectl scale` sets it too.
