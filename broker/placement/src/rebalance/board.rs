@@ -19,6 +19,8 @@ thread_local! {
 pub type Broker = usize;
 /// A topic's number, in the order of first appearance.
 pub type Topic = usize;
+/// The first broker of a rack, which is quicker to compare than its name.
+pub type Rack = Broker;
 
 #[derive(Clone, Copy)]
 pub enum Measure {
@@ -58,11 +60,11 @@ struct Share {
     listed: Vec<usize>,
 }
 
-pub struct Board<'a> {
+pub struct Board {
     pub partitions: Vec<Partition>,
     ids: Vec<NodeId>,
     /// Of the brokers that stay.
-    racks: Vec<Option<&'a str>>,
+    racks: Vec<Option<Rack>>,
     bytes: Vec<u64>,
     sums: Vec<Share>,
     /// For each topic, sorted by broker. Most topics are on few of them.
@@ -71,8 +73,8 @@ pub struct Board<'a> {
     changed: Vec<usize>,
 }
 
-impl<'a> Board<'a> {
-    pub fn new(brokers: &[Candidate<'a>], given: &[Weighed]) -> Self {
+impl Board {
+    pub fn new(brokers: &[Candidate], given: &[Weighed]) -> Self {
         let staying = BTreeMap::from_iter(brokers.iter().map(|broker| (broker.id, broker.rack)));
         let mut ids = Vec::from_iter(staying.keys().copied());
         let mut positions: BTreeMap<NodeId, Broker> = ids.iter().copied().zip(0..).collect();
@@ -99,7 +101,7 @@ impl<'a> Board<'a> {
             bytes: vec![0; ids.len()],
             sums: ids.iter().map(|_| Share::default()).collect(),
             shares: topics.iter().map(|_| Vec::new()).collect(),
-            racks: staying.into_values().collect(),
+            racks: staying.values().map(|rack| rack.and(staying.values().position(|other| other == rack))).collect(),
             ids,
             changed: Vec::new(),
         };
@@ -185,11 +187,27 @@ impl<'a> Board<'a> {
         self.changed.push(partition);
     }
 
+    pub fn rack(&self, broker: Broker) -> Option<Rack> {
+        self.racks.get(broker).copied().flatten()
+    }
+
+    /// Whether each replica in the rack must stay there, for its partition to stay in as many racks.
+    pub fn is_closed(&self, scope: Scope, rack: Rack) -> bool {
+        let stands_for_another = |&it: &Broker| it != rack && self.rack(it).is_none_or(|first| first == it);
+        let others = Vec::from_iter(self.brokers().filter(stands_for_another));
+        let could_leave = |partition: usize, from: Broker| {
+            let crowding = self.neighbours(partition, from, from);
+            self.holds(partition, from) && others.iter().any(|&to| self.neighbours(partition, from, to) <= crowding)
+        };
+        let mut members = self.brokers().filter(|&broker| self.rack(broker) == Some(rack));
+        members.all(|from| !self.listed(scope, from).iter().any(|&partition| could_leave(partition, from)))
+    }
+
     /// How many of a partition's replicas, `from` aside, are in the rack of `broker`.
     fn neighbours(&self, partition: usize, from: Broker, broker: Broker) -> usize {
-        let rack = |broker: Broker| self.racks.get(broker).copied().flatten();
-        let Some(own) = rack(broker) else { return 0 };
-        self.partitions[partition].planned.iter().filter(|&&other| other != from && rack(other) == Some(own)).count()
+        let Some(own) = self.rack(broker) else { return 0 };
+        let others = self.partitions[partition].planned.iter().filter(|&&other| other != from);
+        others.filter(|&&other| self.rack(other) == Some(own)).count()
     }
 
     fn partition(&self, index: usize) -> &Partition {

@@ -54,6 +54,14 @@ fn level(board: &mut Board, measure: Measure, scope: Scope, coming: &[isize]) {
             if light.is_empty() {
                 break;
             }
+            if let (Measure::Replicas, Some(rack)) = (measure, board.rack(source))
+                && light.iter().all(|&broker| board.rack(broker) != Some(rack))
+                && board.is_closed(scope, rack)
+            {
+                // A search would find the same, after trying every replica of the rack on every broker.
+                open.retain(|&broker| board.rack(broker) != Some(rack));
+                continue;
+            }
             let quick = rules.relay(board, source, &open, light, &mut bookmarks);
             match quick.map_or_else(|| Search::new(board, rules, &open, light).run(source), |chain| Ok(vec![chain])) {
                 Ok(chains) => rules.follow(board, source, chains),
@@ -166,7 +174,7 @@ struct Stop {
 
 /// Tries every partition for a chain of hand-overs that ends at a light broker.
 struct Search<'a> {
-    board: &'a Board<'a>,
+    board: &'a Board,
     rules: Rules,
     open: &'a [Broker],
     light: &'a [Broker],

@@ -265,3 +265,15 @@ fn the_work_for_each_partition_stays_small_among_fifty_thousand() {
         assert!(looks < 1500, "{before} to {after}, in topics of {size}: {looks} looks for each partition");
     }
 }
+
+/// Each rack has one replica of each partition, so the brokers of the larger rack must stay lighter.
+#[test]
+fn racks_of_different_sizes_are_not_searched_for_a_way_between_them() {
+    let racks = "abcabcabcabcabcabcabcabcabcabca";
+    let mut cluster = Cluster::on(racks, &[(25, 3, 0); 200], 1);
+    cluster.rebalance(racks, usize::MAX);
+    board::LOOKS.set(0);
+    assert_eq!(rebalance(&brokers(racks), &cluster.weighed()), []);
+    let looks = board::LOOKS.get() / 5000;
+    assert!(looks < 20, "{looks} looks for each partition");
+}

@@ -102,6 +102,11 @@ impl<'a> Assignment<'a> {
         self.copied
     }
 
+    /// How many partitions get another leader.
+    pub fn changes(&self) -> usize {
+        self.problem.items.iter().zip(&self.leaders).filter(|(item, leader)| item.replicas[0] != **leader).count()
+    }
+
     /// The sum of the squares of how far each broker is outside the band. Squares make a broker that is far outside
     /// pass load to one that is nearly full, which can then pass it on.
     pub fn strain(&self) -> i128 {

@@ -3,14 +3,14 @@
 //! So leadership does all that it can before anything is copied, and the partitions with the most traffic for their
 //! size are copied first. The number of passes has a bound, so the cost is linear in the partitions.
 
-use super::assignment::{Assignment, Broker};
+use super::assignment::{Assignment, Broker, Item};
 
 /// No gain pays for a byte at this price.
 const PROHIBITIVE: f64 = 1e40;
 /// Load spreads by about one broker in a pass.
 const FREE_PASSES: usize = 200;
 const PRICES: usize = 100;
-const PASSES_AT_A_PRICE: usize = 3;
+const PASSES_AT_A_PRICE: usize = 2;
 /// Each price is at most this share of the one before.
 const DISCOUNT: f64 = 0.7;
 
@@ -30,6 +30,33 @@ pub fn descend(assignment: &mut Assignment) {
         }
         price = DISCOUNT * price.min(last.best_bid);
         last = settle(assignment, price, PASSES_AT_A_PRICE);
+    }
+}
+
+/// Keeps the copies and chooses the other leaders anew, if fewer then change. Each copy has made its neighbours pass
+/// leadership around, and most of that cancels out.
+pub fn straighten(assignment: &mut Assignment) {
+    let items = &assignment.problem.items;
+    let uncopied = Vec::from_iter((0..items.len()).filter(|&it| items[it].cost(assignment.leader(it)) == 0));
+    let mut anew = assignment.clone();
+    uncopied.iter().for_each(|&index| anew.assign(index, items[index].replicas[0]));
+    for _ in 0..FREE_PASSES {
+        let before = anew.strain();
+        for &index in &uncopied {
+            let Item { replicas, weight, .. } = &items[index];
+            let from = anew.leader(index);
+            let relief = -anew.strain_of(from, -weight);
+            let burdens = replicas.iter().filter(|&&to| to != from).map(|&to| (anew.strain_of(to, *weight), to));
+            if let Some((_, to)) = burdens.min().filter(|(burden, _)| *burden < relief) {
+                anew.assign(index, to);
+            }
+        }
+        if anew.fits() || anew.strain() == before {
+            break;
+        }
+    }
+    if anew.strain() <= assignment.strain() && anew.changes() < assignment.changes() {
+        *assignment = anew;
     }
 }
 

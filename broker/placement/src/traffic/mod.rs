@@ -95,9 +95,11 @@ pub fn balance(takers: &[Taker], partitions: &[Loaded]) -> Balance {
     let positions = BTreeMap::from_iter(takers.iter().map(|taker| taker.broker.id).zip(0..));
     let holders = |it: &Loaded| it.replicas.iter().map(|id| positions.get(id).copied()).collect::<Option<Vec<_>>>();
     let is_busy = quiet::busy(takers.len(), partitions);
-    let busy = partitions.iter().enumerate().filter(|(index, it)| is_busy[*index] && !it.replicas.is_empty());
-    let mut busy = Vec::from_iter(busy.filter_map(|(index, it)| Some((index, holders(it)?))));
-    busy.sort_by_key(|(index, _)| Reverse(partitions[*index].flow.total()));
+    let mut busy =
+        Vec::from_iter((0..partitions.len()).filter(|&it| is_busy[it] && !partitions[it].replicas.is_empty()));
+    // The lists of holders are made after the sort, so that the many passes over them read memory in order.
+    busy.sort_by_cached_key(|&index| Reverse(partitions[index].flow.total()));
+    let busy = Vec::from_iter(busy.into_iter().filter_map(|index| Some((index, holders(&partitions[index])?))));
     let total: u128 = busy.iter().map(|(index, _)| u128::from(partitions[*index].flow.total())).sum();
     if total == 0 {
         return Balance::default();
@@ -164,6 +166,7 @@ fn solve(problem: &Problem, band: Band) -> Assignment<'_> {
     descent::descend(&mut assignment);
     assignment.undo_needless();
     annealing::anneal(&mut assignment);
+    descent::straighten(&mut assignment);
     assignment.undo_needless();
     assignment
 }

@@ -186,6 +186,20 @@ fn a_large_cluster_copies_at_most_half_more_than_a_lower_bound() {
 }
 
 #[test]
+fn leadership_is_not_passed_around_for_each_copy() {
+    let rng = &mut Rng::with_seed(0);
+    let mut cluster = Cluster::of(30);
+    for index in 0..10_000 {
+        let mut replicas = Vec::from_iter(if index % 5 < 3 { 0..6 } else { 6..30 });
+        rng.shuffle(&mut replicas);
+        cluster.add("t", &replicas[..3], MIB << rng.u32(..8), rng.u64(1000..2000) << rng.u32(..8));
+    }
+    let moves = cluster.balance().moves;
+    let copies = moves.iter().filter(|(index, new)| !cluster.parts[*index].replicas.contains(&new[0])).count();
+    assert!(2 * moves.len() < 3 * copies, "{} moves, of which {copies} copy", moves.len());
+}
+
+#[test]
 fn leadership_moves_first_and_a_partition_keeps_its_racks() {
     for seed in 0..20 {
         let rng = &mut Rng::with_seed(seed);
