@@ -128,20 +128,12 @@ fn additions_that_cannot_run_stop_no_pod_and_those_that_fail_are_named_and_cost_
 
 #[test]
 fn a_report_that_the_kubelet_cuts_short_among_many_containers_is_read_from_the_log() {
-    let mut spec = single();
-    // These make the ledger longer, which the report has.
-    spec["config"] = json!({
-        "log.cleaner.delete.retention.ms": 86_400_000,
-        "log.cleaner.min.compaction.lag.ms": 0,
-        "log.message.timestamp.type": "CreateTime",
-        "log.message.timestamp.after.max.ms": 3_600_000,
-        "log.segment.delete.delay.ms": 60_000,
-        "unclean.leader.election.enable": false,
-    });
-    let cluster = KafkaCluster::start(&spec);
-    let containers = Vec::from_iter((0..16).map(|index| shell(&format!("sidecar-{index}"), IDLE)));
-    cluster.edit(&json!({"podTemplate": {"containers": containers}}));
+    let cluster = KafkaCluster::start(&single());
+    let many =
+        |kind: &str, script: &str| Vec::from_iter((0..16).map(|index| shell(&format!("{kind}-{index}"), script)));
+    cluster
+        .edit(&json!({"podTemplate": {"initContainers": many("init", "exit"), "containers": many("sidecar", IDLE)}}));
     cluster.wait_for("Ready", "True", "Ready");
-    let report = cluster.get("pod/demo-broker-0")["status"]["initContainerStatuses"][0]["state"]["terminated"].take();
-    assert_eq!(text(&report, "/message").len(), (12 << 10) / 18, "{report}");
+    let report = cluster.get("pod/demo-broker-0")["status"]["initContainerStatuses"][16]["state"]["terminated"].take();
+    assert_eq!(text(&report, "/message").len(), (12 << 10) / 34, "{report}");
 }
