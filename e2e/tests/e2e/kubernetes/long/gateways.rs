@@ -42,6 +42,7 @@ fn a_listener_waits_for_the_api_and_its_gateway_and_then_carries_records_to_eith
     let mut spec = combined();
     spec["images"] = json!({"apacheKafka": apache_kafka_image()});
     spec["nodes"] = json!([{"id": 2, "engine": "ApacheKafka"}]);
+    spec["authorization"] = json!({});
     spec["config"] = json!({"num.partitions": 6, "log.cleaner.dedupe.buffer.size": 8 << 20});
     let cluster = KafkaCluster::start(&spec);
     let clients = Clients::start(&cluster);
@@ -51,7 +52,7 @@ fn a_listener_waits_for_the_api_and_its_gateway_and_then_carries_records_to_eith
     assert!(cluster.wait_for("Stalled", "True", "NoGatewayApi").contains("Gateway API 1.5"));
     let traefik = Traefik::install(gateways);
     assert!(cluster.wait_for("Stalled", "True", "RouteRefused").contains("NotAllowedByListeners"));
-    assert!(plugin(&cluster, "doctor", "").stdout.contains("RouteRefused"));
+    assert!(plugin(&cluster, "doctor", "").stderr.contains("RouteRefused"));
     assert_eq!(cluster.processes(), before);
 
     traefik.allow_routes_from("All");
@@ -77,7 +78,7 @@ fn a_listener_waits_for_the_api_and_its_gateway_and_then_carries_records_to_eith
     cluster.edit(&json!({"listeners": [plain, listener]}));
     cluster.wait_for("Ready", "True", "Ready");
     assert_eq!(generations(), [2, 2, 2, 2]);
-    assert_carries_records(&cluster, &clients, "more");
+    assert_carries_records(&cluster, &clients, &format!("{TOPIC}-more"));
     assert_eq!(cluster.processes(), before);
 
     cluster.edit(&json!({"listeners": [plain]}));
