@@ -7,6 +7,7 @@ use kube::Client;
 use crate::memory::Memory;
 use crate::metrics::Metrics;
 use crate::names::Names;
+use crate::observe::filling::Gauges;
 use crate::observe::strays::Strays;
 use crate::observe::traffic::Meters;
 use crate::site::Platform;
@@ -25,15 +26,17 @@ pub struct Context {
     pub platform: Platform,
     pub strays: Strays,
     pub meters: Meters,
+    pub gauges: Gauges,
 }
 
 impl Context {
     /// The KafkaCluster has been deleted.
     pub fn forget(&self, namespace: Option<&str>, name: &str) {
-        let names = Names { cluster: name.to_owned(), namespace: namespace.unwrap_or_default().to_owned() };
+        let names = Names::new(namespace.unwrap_or_default(), name);
         self.metrics.forget(&names);
         self.memory.forget(&names);
         self.strays.forget(&names);
         self.meters.forget(&names);
+        self.gauges.forget(&names);
     }
 }

@@ -175,6 +175,7 @@ async fn run(arguments: Run) -> Result<()> {
         memory: Arc::default(),
         strays: Default::default(),
         meters: Default::default(),
+        gauges: Default::default(),
     });
 
     let lead = async {

@@ -1,20 +1,20 @@
 //! The names, labels, annotations and ports by which a cluster's objects are found.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use kraftd_api::{KafkaCluster, Listener};
+use kraftd_api::{KafkaCluster, Listener, TOP_LEVEL_POOL};
 use kraftd_wire::{Endpoint, NodeId};
 use kube::ResourceExt;
 
-use crate::volume::Home;
+use crate::volume::{DATA, Home, Member, Mount, Role, Roster};
 
 pub const OPERATOR: &str = "kraftd-operator";
 
 pub const CONTROLLER_PORT: u16 = 9090;
 pub const REPLICATION_PORT: u16 = 9091;
 pub const HTTP_PORT: u16 = 9404;
-
-pub const FIRST_CONTROLLER_ID: i32 = 9000;
 
 /// Argo CD 2 takes whatever has its `app.kubernetes.io/instance` and no owner for its own, and would prune it.
 pub const NEVER_PRUNE: [(&str, &str); 2] = [
@@ -43,6 +43,10 @@ pub mod label {
     pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
     pub const CLUSTER: &str = "kraftd.io/cluster";
     pub const POOL: &str = "kraftd.io/pool";
+    /// `broker` or `controller`, whatever the pool.
+    pub const ROLE: &str = "app.kubernetes.io/component";
+    /// On the claim of a further volume: that volume's name.
+    pub const VOLUME: &str = "kraftd.io/volume";
     pub const NODE_ID: &str = "kraftd.io/node-id";
     /// On pods with the controller role.
     pub const VOTER: &str = "kraftd.io/voter";
@@ -56,7 +60,8 @@ pub mod annotation {
     pub const LEDGER: &str = "kraftd.io/ledger";
     /// On a claim, set to `true` by a person: the quorum is lost, and is to be founded anew from this node's log.
     pub const RECOVER_QUORUM: &str = "kraftd.io/recover-quorum";
-    /// On a pod, set to `true` by a person: give up its volume, and rebuild the node on a new one.
+    /// On a pod, set to `true` by a person: give up its volumes, and rebuild the node on new ones.
+    /// On a claim: the same for that volume alone.
     pub const REPLACE_DISK: &str = "kraftd.io/replace-disk";
     /// On a claim, set to `true` by a person: its broker may start empty although records are lost by that.
     /// On a KafkaTopic: it may go on with another topic than the one that it had.
@@ -83,30 +88,12 @@ pub mod annotation {
     pub const FORCE_RESTART: &str = "kraftd.io/force-restart";
 }
 
-/// Nodes that share storage, resources and a pod template. Combined nodes are brokers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pool {
-    Broker,
-    Controller,
-}
-
-impl Pool {
-    pub fn of(node: NodeId) -> Self {
-        if node.0 < FIRST_CONTROLLER_ID { Self::Broker } else { Self::Controller }
-    }
-
-    /// Where its nodes always answer other nodes, whatever roles they have.
+impl Role {
+    /// Where such a node always answers other nodes, whether it votes or not.
     pub fn port(self) -> u16 {
         match self {
             Self::Broker => REPLICATION_PORT,
             Self::Controller => CONTROLLER_PORT,
-        }
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Broker => "broker",
-            Self::Controller => "controller",
         }
     }
 }
@@ -116,22 +103,52 @@ impl Pool {
 pub struct Names {
     pub cluster: String,
     pub namespace: String,
+    /// Each with its names filled in.
+    nodes: Arc<Roster>,
 }
 
 impl Names {
+    /// It knows no node yet.
+    pub fn new(namespace: &str, cluster: &str) -> Self {
+        Self { cluster: cluster.to_owned(), namespace: namespace.to_owned(), nodes: Arc::default() }
+    }
+
     pub fn of(cluster: &KafkaCluster) -> Self {
-        Self { cluster: cluster.name_any(), namespace: cluster.namespace().unwrap_or_default() }
+        Self::new(&cluster.namespace().unwrap_or_default(), &cluster.name_any())
+    }
+
+    pub fn with(&self, roster: &Roster) -> Self {
+        let home = self.home();
+        let nodes = roster.iter().map(|(&node, member)| (node, member.resolve(&home, node))).collect();
+        Self { nodes: Arc::new(nodes), ..self.clone() }
     }
 
     pub fn home(&self) -> Home {
         Home { namespace: self.namespace.clone(), cluster: self.cluster.clone() }
     }
 
-    /// The name of a pool's PodDisruptionBudget.
-    pub fn budget(&self, pool: Pool) -> String {
-        match pool {
-            Pool::Broker => self.cluster.clone(),
-            Pool::Controller => format!("{}-controllers", self.cluster),
+    /// A node, with its names filled in.
+    pub fn node(&self, node: NodeId) -> Cow<'_, Member> {
+        self.nodes.get(&node).map_or_else(|| Cow::Owned(Member::unknown().resolve(&self.home(), node)), Cow::Borrowed)
+    }
+
+    pub fn role(&self, node: NodeId) -> Role {
+        self.nodes.get(&node).map_or(Role::Broker, |member| member.role)
+    }
+
+    pub fn is_broker(&self, node: NodeId) -> bool {
+        self.role(node) == Role::Broker
+    }
+
+    pub fn pool(&self, node: NodeId) -> &str {
+        self.nodes.get(&node).map_or(TOP_LEVEL_POOL, |member| &member.pool)
+    }
+
+    /// The name of a role's PodDisruptionBudget.
+    pub fn budget(&self, role: Role) -> String {
+        match role {
+            Role::Broker => self.cluster.clone(),
+            Role::Controller => format!("{}-controllers", self.cluster),
         }
     }
 
@@ -142,20 +159,21 @@ impl Names {
 
     /// The name of a node's pod, and of its Service.
     pub fn pod(&self, node: NodeId) -> String {
-        format!("{}-{}-{node}", self.cluster, Pool::of(node).name())
+        self.node(node).pod.clone()
     }
 
+    /// The name of the claim of a node's first volume.
     pub fn claim(&self, node: NodeId) -> String {
-        format!("data-{}", self.pod(node))
+        self.mount(node, DATA).claim
     }
 
-    pub fn node_of_pod(&self, name: &str) -> Option<NodeId> {
-        let node = NodeId(name.rsplit_once('-')?.1.parse().ok()?);
-        (self.pod(node) == name).then_some(node)
-    }
-
-    pub fn node_of_claim(&self, name: &str) -> Option<NodeId> {
-        self.node_of_pod(name.strip_prefix("data-")?)
+    /// One of a node's volumes, or one that it is to get.
+    pub fn mount(&self, node: NodeId, volume: &str) -> Mount {
+        let member = self.node(node);
+        let known = member.volumes().find(|(name, _)| *name == volume).map(|(_, mount)| mount.clone());
+        known.unwrap_or_else(|| {
+            Member { data: Mount::standard(volume), ..(*member).clone() }.resolve(&self.home(), node).data
+        })
     }
 
     pub fn bootstrap_service(&self) -> String {
@@ -191,7 +209,7 @@ impl Names {
     }
 
     pub fn endpoint(&self, node: NodeId, port: u16) -> Endpoint {
-        Endpoint::new(format!("{}.{}.svc", self.pod(node), self.namespace), port)
+        Endpoint::new(self.node(node).host.clone(), port)
     }
 
     /// The labels that mark an object as this cluster's.
@@ -205,8 +223,12 @@ impl Names {
     }
 
     pub fn node_labels(&self, node: NodeId) -> Labels {
-        let pool = Pool::of(node).name();
-        self.labels().with("app.kubernetes.io/component", pool).with(label::POOL, pool).with(label::NODE_ID, node)
+        let labels = self.labels().with(label::ROLE, self.role(node).name());
+        labels.with(label::POOL, self.pool(node)).with(label::NODE_ID, node)
+    }
+
+    pub fn claim_labels(&self, node: NodeId, volume: &str) -> Labels {
+        if volume == DATA { self.node_labels(node) } else { self.node_labels(node).with(label::VOLUME, volume) }
     }
 }
 

@@ -1,16 +1,12 @@
 //! Where things are inside a node's pod. The operator builds the pod by these, and its agent reads by them.
 
-/// Where a pod has its volume.
-pub const VOLUME: &str = "/var/lib/kraftd";
-/// The node's `log.dirs` within the volume, whose root may hold `lost+found`.
-pub const LOG_DIRECTORY: &str = "log";
 /// Where a pod has the files below. The kubelet keeps them equal to the pod's metadata.
 pub const FILES: &str = "/etc/kraftd";
 pub const PROPERTIES_FILE: &str = "server.properties";
 pub const ORDER_FILE: &str = "order.json";
 pub const NAMESPACE_FILE: &str = "namespace";
 
-/// The one directory, beside the volume, that the pod's containers can write to. They share it.
+/// The one directory, beside the volumes, that the pod's containers can write to. They share it.
 pub const SCRATCH: &str = "/tmp";
 /// This program, as an init container leaves it. The static build runs on any C library.
 pub const AGENT: &str = "/tmp/kraftd-operator";

@@ -26,6 +26,12 @@ pub fn bytes(quantity: &str) -> Option<u64> {
     amount(quantity).map(|amount| amount.ceil() as u64)
 }
 
+/// So many bytes, in the largest unit that leaves a whole number.
+pub fn of_bytes(bytes: u64) -> String {
+    let unit = [(40, "Ti"), (30, "Gi"), (20, "Mi")].into_iter().find(|(shift, _)| bytes.trailing_zeros() >= *shift);
+    unit.map_or_else(|| bytes.to_string(), |(shift, unit)| format!("{}{unit}", bytes >> shift))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -37,6 +43,7 @@ mod tests {
         assert_eq!(bytes("1.1Gi"), bytes("1181116006400m"));
         assert_eq!(bytes("1e3"), Some(1000));
         assert_eq!(bytes("lots"), None);
+        assert_eq!([3 << 29, 1 << 40, 1000].map(of_bytes), ["1536Mi", "1Ti", "1000"]);
         assert_eq!(amount("250m"), Some(0.25));
     }
 }

@@ -12,7 +12,7 @@ use futures::channel::mpsc;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use k8s_openapi::jiff::Timestamp;
-use kraftd_api::{KafkaCluster, KafkaClusterStatus};
+use kraftd_api::{KafkaCluster, KafkaClusterSpec, KafkaClusterStatus};
 use kraftd_wire::{NodeId, Uuid};
 use kube::api::{ApiResource, DynamicObject, PartialObjectMeta, PostParams};
 use kube::runtime::controller::{self, Action, Controller};
@@ -33,11 +33,11 @@ use crate::note::Note;
 use crate::observe::kafka::{self, Caller};
 use crate::observe::kubernetes::Objects;
 use crate::observe::lookout::Lookout;
-use crate::observe::{Observed, Phase, Refusal, disks, prerequisites, removals, routes, site, trial};
+use crate::observe::{Metadata, Observed, Phase, Refusal, disks, prerequisites, removals, routes, site, trial};
 use crate::plan::{self, Defaults, Plan};
 use crate::report::{events, status};
 use crate::site::Site;
-use crate::volume::Order;
+use crate::volume::{Ledger, Order};
 
 /// Kafka has no watch, so a cluster is asked this often; and more often while the operator waits for it.
 const IDLE_INTERVAL: Duration = Duration::from_secs(5);
@@ -117,10 +117,11 @@ async fn reconcile(context: &Context, lookouts: &Lookouts, key: &Cluster) -> kub
     let mut store = Store::new(client, &context.memory, &cluster);
     let node_ca = Authority::load(&store, Side::Node).await;
     let tls = node_ca.as_ref().map_err(|failure| failure.note().message.clone()).and_then(|it| it.operator_tls(now));
-    let caller = tls.map(|tls| Caller { names: Names::of(&cluster), tls });
+    let caller = tls.map(|tls| Caller { names: objects.names.clone(), tls });
     let mut observed = observe(client, &cluster, &objects, site, &caller, now).await;
     if let Ok(metadata) = &mut observed.metadata {
         metadata.resizes = context.memory.resizes(&store.names);
+        context.gauges.read(&store.names, &mut metadata.spaces);
         metadata.traffic = context.meters.traffic(&store.names);
     }
     if let Ok(caller) = &caller {
@@ -160,7 +161,8 @@ async fn reconcile(context: &Context, lookouts: &Lookouts, key: &Cluster) -> kub
     if layout.is_some_and(|layout| layout.is_arriving()) && !kept.nodes_have_certificates {
         plan.steps.retain(|step| !step.action.lets_serve());
     }
-    let writer = Writer { client, names: Names::of(&cluster), owner, objects: &objects, observed, layout, caller };
+    let names = layout.map_or(&objects.names, |layout| &layout.names);
+    let writer = Writer { client, names: names.clone(), owner, objects: &objects, observed, layout, caller };
     writer.apply(&mut plan).await;
     for node in kept.renewed {
         writer.refresh(node).await;
@@ -171,7 +173,7 @@ async fn reconcile(context: &Context, lookouts: &Lookouts, key: &Cluster) -> kub
     events::publish(context, &cluster, mishaps).await;
 
     context.metrics.note_certificates(&store.names, &kept.ends);
-    plan.warnings.extend(context.strays.warning(&store.names, &objects, observed).await);
+    plan.warnings.extend(context.strays.warning(names, &objects, observed).await);
     let mut status = status::status(&cluster, observed, &plan, now);
     status.certificate_authorities = kept.signers.or(status.certificate_authorities);
     let action = report(context, &api, object, &cluster, status).await;
@@ -266,21 +268,20 @@ async fn observe(
         Ok(caller) if metadata.is_err() => kafka::soundings(caller, &pods).await,
         _ => Default::default(),
     };
-    let volumes = objects.volumes(client, &Names::of(cluster)).await;
-    let mut ledgers = volumes.values().filter(|it| it.is_formed()).filter_map(|it| it.ledger.as_ref());
-    let moves = ledgers.any(|ledger| ledger.moves_partitions(&cluster.spec.rebalance));
+    let (volumes, further) = objects.volumes(client).await;
     if let (Ok(caller), Ok(metadata)) = (caller, &mut metadata) {
+        let ledgers = Vec::from_iter(volumes.values().filter(|it| it.is_formed()).filter_map(|it| it.ledger.as_ref()));
         let is_ready = |broker: &NodeId| pods.get(broker).is_some_and(|pod| pod.phase == Phase::Ready);
         let serving = Vec::from_iter(metadata.unfenced.iter().copied().filter(is_ready));
-        metadata.full = disks::full(caller, &serving).await;
-        if moves {
-            metadata.disks = disks::survey(caller, &metadata.unfenced).await;
-        }
+        look_closer(caller, &cluster.spec, &ledgers, &serving, metadata).await;
     }
-    let removals = removals::pending(client, &Names::of(cluster), &pods).await;
+    let removals = removals::pending(client, &objects.names, &pods).await;
     Observed {
+        roster: objects.roster.clone(),
+        names: objects.names.clone(),
         removals,
         volumes,
+        further,
         exposures: objects.exposures(now),
         routes,
         site,
@@ -290,6 +291,31 @@ async fn observe(
         soundings,
         refusal: None,
     }
+}
+
+/// Asks each broker for what only it knows. The larger answers are asked for only while a plan needs them.
+async fn look_closer(
+    caller: &Caller,
+    spec: &KafkaClusterSpec,
+    ledgers: &[&Ledger],
+    serving: &[NodeId],
+    metadata: &mut Metadata,
+) {
+    metadata.spaces = disks::spaces(caller, serving).await;
+    let shuffles = |broker: &NodeId| ledgers.iter().any(|ledger| ledger.shuffling.contains(broker));
+    let mut surveyed = metadata.unfenced.clone();
+    if !ledgers.iter().any(|ledger| ledger.moves_partitions(&spec.rebalance)) {
+        let lacks_volume = |broker| metadata.spaces.get(broker).is_some_and(|it| it.iter().any(|it| it.room.is_none()));
+        surveyed = metadata.unfenced.iter().filter(|it| shuffles(it) || lacks_volume(it)).copied().collect();
+    }
+    metadata.disks = disks::survey(caller, &surveyed).await;
+    let has_settings = |broker: &NodeId| {
+        let pool = caller.names.pool(*broker);
+        spec.pool(pool).is_some_and(|pool| !pool.config.is_empty())
+            || ledgers.iter().any(|ledger| ledger.pool_settings.contains_key(pool))
+            || shuffles(broker)
+    };
+    metadata.overrides = kafka::overrides(caller, &Vec::from_iter(serving.iter().copied().filter(has_settings))).await;
 }
 
 fn new_cluster_id() -> String {

@@ -21,6 +21,11 @@ pub const THROTTLED_REPLICAS: [&str; 2] =
     ["leader.replication.throttled.replicas", "follower.replication.throttled.replicas"];
 pub const THROTTLED_RATES: [&str; 2] = ["leader.replication.throttled.rate", "follower.replication.throttled.rate"];
 
+/// How fast a broker copies replicas between its own volumes.
+pub const SHUFFLE_RATE: &str = "replica.alter.log.dirs.io.max.bytes.per.second";
+pub const CORDONED: &str = "cordoned.log.dirs";
+pub const LOG_DIRS: &str = "log.dirs";
+
 /// The levels of `metadata.version` that kraftd runs at.
 pub const METADATA_VERSIONS: [(i16, &str); 13] = [
     (21, "3.9-IV0"),
@@ -75,6 +80,20 @@ pub fn is_owned(key: &str) -> bool {
         || listeners_own.iter().any(|part| key.contains(part))
 }
 
+/// Whether a setting has one value in a cluster, since the controller or whichever broker is asked first decides by it.
+pub fn is_for_whole_cluster(key: &str) -> bool {
+    let of_controllers = [
+        "auto.leader.rebalance.enable",
+        "broker.session.timeout.ms",
+        "delete.topic.enable",
+        "leader.imbalance.check.interval.seconds",
+        "unclean.leader.election.enable",
+        MIN_ISR,
+    ];
+    of_controllers.contains(&key)
+        || ["replication.factor", "num.partitions", "min.isr"].iter().any(|it| key.ends_with(it))
+}
+
 /// Whether kraftd takes no notice of a key: it is no setting, or one that has no effect there.
 pub fn is_ignored(key: &str) -> bool {
     !kraftd_config::is_setting(key)
@@ -87,6 +106,10 @@ pub fn check_reachable(key: &str, value: &str) -> Result<(), String> {
         Some((_, floor)) => Err(format!("raise {key} to {floor} or more: it binds the nodes and the operator too")),
         None => Ok(()),
     }
+}
+
+pub fn log_dirs(properties: &Properties) -> impl Iterator<Item = &str> {
+    properties.get(LOG_DIRS).unwrap_or_default().split_terminator(',')
 }
 
 /// The ports on which a node with these settings asks for no login. Ports count, since a listener can be renamed.

@@ -213,6 +213,15 @@ groups:
           summary: "The operator needs a person for {{ $labels.namespace }}/{{ $labels.kafka_cluster }}"
           runbook_url: docs/troubleshooting.md#the-operator-has-stalled
 
+      - alert: KafkaClusterDiskPressure
+        expr: |
+          max by (namespace, kafka_cluster) (kraftd_cluster_condition_last{condition="DiskPressure", status="True"})
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A volume of {{ $labels.namespace }}/{{ $labels.kafka_cluster }} will fill. The condition DiskPressure says which, and when"
+          runbook_url: docs/troubleshooting.md#a-disk-is-full-or-has-failed
+
       - alert: KraftdOperatorMissing
         expr: |
           absent(kraftd_operator_leader == 1)

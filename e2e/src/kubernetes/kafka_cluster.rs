@@ -94,9 +94,16 @@ impl KafkaCluster {
         text(&self.status(), "/listeners/0/bootstrapServers").to_owned()
     }
 
-    /// The name of a node's pod.
+    /// The name of the pod of a controller, or of a broker of the top level.
     pub fn pod(&self, node: i64) -> String {
         format!("demo-{}-{node}", if node < 9000 { "broker" } else { "controller" })
+    }
+
+    /// The same in any pool, for as long as the status lists the node.
+    pub fn listed_pod(&self, node: i64) -> String {
+        let path = format!("{{.status.nodes[?(@.id=={node})].pod}}");
+        let listed = self.kubectl(&format!("get kfc/demo --ignore-not-found -o jsonpath={path}"));
+        if listed.trim().is_empty() { self.pod(node) } else { listed.trim().to_owned() }
     }
 
     pub fn pods(&self) -> Vec<Value> {
@@ -150,8 +157,13 @@ impl KafkaCluster {
 
     /// Runs a shell script in the root of a node's volume, beside its pod if that is running.
     pub fn on_volume(&self, node: i64, script: &str) -> String {
+        self.on_claim(&format!("data-{}", self.pod(node)), script)
+    }
+
+    /// The same for any claim.
+    pub fn on_claim(&self, claim: &str, script: &str) -> String {
         let name = format!("volume-{:04x}", crate::rng().u16(..));
-        let claim = json!({"claimName": format!("data-{}", self.pod(node))});
+        let claim = json!({"claimName": claim});
         let spec = json!({"securityContext": {"fsGroup": 1000}, "volumes": [{"name": "data", "persistentVolumeClaim": claim}]});
         let mount = json!({"name": "data", "mountPath": "/data"});
         self.start_tools(

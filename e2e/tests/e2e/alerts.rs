@@ -61,6 +61,16 @@ fn an_alert_outlasts_the_operator_and_ends_when_the_next_one_says_so() {
 }
 
 #[test]
+fn disk_pressure_alerts_once_it_has_lasted() {
+    let input = [
+        leader("a", "1x30"),
+        condition("a", "DiskPressure", "True", "Filling", "1x20 stale"),
+        condition("a", "DiskPressure", "False", "EnoughRoom", "_x21 1x9"),
+    ];
+    check(&input, "KafkaClusterDiskPressure", &[(3, false), (7, true), (19, true), (24, false)]);
+}
+
+#[test]
 fn a_cluster_that_goes_unreported_counts_as_deleted_only_if_the_operator_is_well_and_its_nodes_are_gone() {
     let gone = [leader("a", "1x60"), condition("a", "Available", "False", "NoQuorum", "1x20 stale")];
     check(&gone, "KafkaUnavailable", &[(20, true), (22, false)]);

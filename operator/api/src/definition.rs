@@ -28,6 +28,10 @@ fn cluster() -> Value {
             "rule": "self.metadata.name.matches('^[a-z]([-a-z0-9]{0,34}[a-z0-9])?$')",
             "message": "give the cluster a name of at most 36 lower-case letters, digits and dashes, starting with a letter",
         },
+        {
+            "rule": "!has(self.spec.pools) || self.spec.pools.all(it, size(self.metadata.name) + size(it.name) <= 42)",
+            "message": "give the pool a shorter name: with the cluster's it may have 42 characters",
+        },
         // An id that the volumes do not have is a slip, which must stay open to correction.
         {
             "rule": "!has(oldSelf.spec.clusterId) || !has(oldSelf.status) || !has(oldSelf.status.clusterId) \
@@ -42,23 +46,44 @@ fn cluster() -> Value {
     if let Some(listeners) = spec["properties"]["listeners"].as_object_mut() {
         listeners.remove("default");
     }
-    if let Some(rules) = spec["x-kubernetes-validations"].as_array_mut() {
-        rules.extend(distinct_addresses());
-    }
+    spec["x-kubernetes-validations"] = enough_brokers().into_iter().chain(distinct_addresses()).collect();
     drop_nested_descriptions(&mut spec["properties"]["listeners"]["items"]["properties"]["networkPolicyPeers"]);
     shorten_pod_fields(spec);
     shorten_pod_fields(&mut spec["properties"]["controllers"]);
+    shorten_pod_fields(&mut spec["properties"]["pools"]["items"]);
     definition
+}
+
+/// The expression for the number of brokers in all pools of a spec.
+fn brokers(spec: &str) -> String {
+    format!("({spec}.replicas + (has({spec}.pools) ? {spec}.pools.map(pool, pool.replicas).sum() : 0))")
+}
+
+fn enough_brokers() -> [Value; 2] {
+    let brokers = brokers("self");
+    let voters = "has(self.controllers) && has(self.controllers.combined) && self.controllers.combined \
+                  && has(self.controllers.replicas) ? self.controllers.replicas : 0";
+    [
+        json!({
+            "rule": format!("self.replicas >= 0 && {brokers} >= 1 && {brokers} <= 1000"),
+            "fieldPath": ".replicas",
+            "message": "set replicas to between 1 and 1000, counting those of all pools; to run no pods, set stopped: true",
+        }),
+        json!({
+            "rule": format!("({voters}) <= {brokers}"),
+            "message": "combined controllers run on the brokers: raise replicas, or lower controllers.replicas",
+        }),
+    ]
 }
 
 /// Refuses an `advertisedHost` that gives several brokers one address: in a new cluster, and where an edit brings that
 /// about. One rule for both would be refused as too costly, since the sizes in an optional `oldSelf` are unknown.
 fn distinct_addresses() -> [Value; 2] {
     let message = "advertisedHost would give all brokers one address: put {id} in it, or add firstAdvertisedPort";
-    let each = "self.replicas == 1 || !has(self.listeners) || self.listeners.all";
+    let each = format!("{} == 1 || !has(self.listeners) || self.listeners.all", brokers("self"));
     let distinct = "!has(it.advertisedHost) || it.advertisedHost.contains('{id}') || has(it.firstAdvertisedPort) \
                     || (has(it.type) && it.type == 'NodePort')";
-    let stored = "oldSelf.replicas > 1 && has(oldSelf.listeners) && it in oldSelf.listeners";
+    let stored = format!("{} > 1 && has(oldSelf.listeners) && it in oldSelf.listeners", brokers("oldSelf"));
     [
         json!({"rule": format!("oldSelf.hasValue() || {each}(it, {distinct})"), "optionalOldSelf": true, "message": message}),
         json!({"rule": format!("{each}(it, {distinct} || ({stored}))"), "message": message}),

@@ -12,7 +12,9 @@ use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use crate::{Authorization, Certificates, Engine, KafkaClusterStatus, Listener, Rebalance, Retention};
+use crate::{
+    Authorization, BrokerStorage, Certificates, Engine, KafkaClusterStatus, Listener, Pool, Rebalance, Storage,
+};
 
 /// What Kubernetes takes for the name of a Secret, and of most other objects.
 pub(crate) const OBJECT_NAME: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
@@ -65,8 +67,8 @@ pub const OWNED_SETTINGS: &[&str] = &[
         type_ = "string",
         json_path = r#".status.conditions[?(@.type=="Available")].status"#
     ),
-    printcolumn(name = "Brokers", type_ = "integer", json_path = ".spec.replicas"),
-    printcolumn(name = "Up", type_ = "integer", json_path = ".status.readyReplicas"),
+    printcolumn(name = "Brokers", type_ = "integer", json_path = ".status.brokers"),
+    printcolumn(name = "Up", type_ = "integer", json_path = ".status.readyBrokers"),
     printcolumn(name = "Leader", type_ = "integer", json_path = ".status.quorum.leaderId"),
     printcolumn(name = "Partitions", type_ = "integer", json_path = ".status.partitions.total"),
     printcolumn(name = "Under-replicated", type_ = "integer", json_path = ".status.partitions.underReplicated"),
@@ -81,28 +83,22 @@ pub const OWNED_SETTINGS: &[&str] = &[
     )
 )]
 #[serde(rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-validations" = [
-    {
-        "rule": "!has(self.controllers) || !has(self.controllers.combined) || !self.controllers.combined \
-                 || !has(self.controllers.replicas) || self.controllers.replicas <= self.replicas",
-        "message": "combined controllers run on the brokers: raise replicas, or lower controllers.replicas",
-    },
-]))]
 pub struct KafkaClusterSpec {
-    /// The number of brokers. `kubectl scale` sets it too.
-    #[schemars(extend("x-kubernetes-validations" = [{
-        "rule": "self >= 1 && self <= 1000",
-        "message": "set replicas to between 1 and 1000; to run no pods, set stopped: true",
-    }]))]
+    /// The number of brokers in the pool named broker. `kubectl scale` sets it too. It may be 0 beside other pools.
     pub replicas: i32,
+
+    /// Further brokers, with volumes, resources or settings of their own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 32), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub pools: Vec<Pool>,
 
     /// The metadata quorum.
     #[serde(default, skip_serializing_if = "is_default")]
     pub controllers: Controllers,
 
-    /// Each broker's volume.
+    /// Each broker's volumes.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub storage: Storage,
+    pub storage: BrokerStorage,
 
     /// Kafka's settings by their own names, for every node. Only those that Kafka cannot change at run time roll them.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -230,27 +226,6 @@ pub struct Controllers {
     /// Additions to each dedicated controller's pod.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pod_template: PodTemplate,
-}
-
-/// A node's volume.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Storage {
-    /// By default 10Gi for a broker and 4Gi for a new controller. Volumes grow to it, and never shrink.
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(length(max = 32), extend("x-kubernetes-validations" = [{
-        "rule": "self.matches('^[1-9][0-9]*([.][0-9]+)?[MGTP]i?$')",
-        "message": "give the size as a number and a unit, such as 500Mi, 10Gi or 2Ti",
-    }]))]
-    pub size: Option<String>,
-
-    /// The StorageClass of new volumes; by default Kubernetes' default class.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub class_name: Option<String>,
-
-    /// When the claims are deleted. The controllers' follow the brokers' where they say nothing.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub retention: Retention,
 }
 
 /// The images of the two programs.

@@ -28,15 +28,27 @@ pub struct KafkaClusterStatus {
     #[serde(default, skip_serializing_if = "is_default")]
     pub routes: Option<RouteCounts>,
 
-    /// The number of brokers.
+    /// The number of brokers in all pools.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub brokers: Option<i32>,
+
+    /// The number of those that serve clients.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ready_brokers: Option<i32>,
+
+    /// The pools beside the one named broker, also those that have left the spec and still have brokers.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pools: Vec<PoolStatus>,
+
+    /// The number of brokers in the pool named broker.
     #[serde(default, skip_serializing_if = "is_default")]
     pub replicas: Option<i32>,
 
-    /// The number of brokers that serve clients.
+    /// The number of those that serve clients.
     #[serde(default, skip_serializing_if = "is_default")]
     pub ready_replicas: Option<i32>,
 
-    /// The label selector of the brokers' pods.
+    /// The label selector of that pool's pods.
     #[serde(default, skip_serializing_if = "is_default")]
     pub selector: Option<String>,
 
@@ -65,7 +77,7 @@ pub struct KafkaClusterStatus {
     pub warnings: Vec<String>,
 
     /// Available, Ready, Reconciling, Stalled, Rebalancing, QuorumHealthy, UnderReplicatedPartitions,
-    /// UnderMinIsrPartitions and OfflinePartitions.
+    /// UnderMinIsrPartitions, OfflinePartitions and DiskPressure.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
@@ -76,6 +88,21 @@ impl KafkaClusterStatus {
     pub fn condition(&self, kind: &str) -> Option<&Condition> {
         self.conditions.iter().find(|condition| condition.type_ == kind)
     }
+}
+
+/// A pool of brokers.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PoolStatus {
+    /// Its name in the spec.
+    pub name: String,
+    /// The number of its brokers.
+    pub replicas: i32,
+    /// The number of those that serve clients.
+    pub ready_replicas: i32,
+    /// Its last valid config. Absent if it has had none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub config: Option<BTreeMap<String, String>>,
 }
 
 /// A listener for clients.
@@ -128,6 +155,15 @@ pub struct NodeStatus {
     pub roles: Vec<String>,
     /// The name of its pod.
     pub pod: String,
+    /// Its pool: broker, controller, or one of spec.pools.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pool: Option<String>,
+    /// The name by which other nodes reach it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub host: Option<String>,
+    /// Its volumes, if it has several.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub volumes: Vec<VolumeStatus>,
     /// Its broker.rack.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rack: Option<String>,
@@ -138,6 +174,25 @@ pub struct NodeStatus {
     #[serde(default, skip_serializing_if = "is_default")]
     pub version: Option<String>,
     pub state: NodeState,
+}
+
+/// One of a broker's volumes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct VolumeStatus {
+    /// Its name in the spec; the first is data.
+    pub name: String,
+    /// The name of its PersistentVolumeClaim.
+    pub claim: String,
+    pub state: VolumeState,
+}
+
+/// What a volume is doing. One that is Offline is lost or has failed, and its broker runs without it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum VolumeState {
+    Pending,
+    InUse,
+    Leaving,
+    Offline,
 }
 
 /// What a node is doing.

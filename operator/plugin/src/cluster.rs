@@ -26,7 +26,15 @@ pub struct Listed {
 pub struct Spec {
     pub replicas: i32,
     #[serde(default)]
+    pub pools: Vec<PoolSize>,
+    #[serde(default)]
     pub stopped: bool,
+}
+
+#[derive(Deserialize)]
+pub struct PoolSize {
+    pub name: String,
+    pub replicas: i32,
 }
 
 pub struct Cluster<'a> {

@@ -11,7 +11,7 @@ pub fn node_id(pod: &Pod) -> &str {
 }
 
 pub fn is_broker(pod: &Pod) -> bool {
-    label(pod, "kraftd.io/pool") == "broker"
+    label(pod, "app.kubernetes.io/component") == "broker"
 }
 
 pub fn is_ready(pod: &Pod) -> bool {

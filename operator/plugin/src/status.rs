@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use k8s_openapi::api::core::v1::Pod;
-use kraftd_api::{KafkaClusterStatus, PartitionCounts};
+use kraftd_api::{KafkaClusterStatus, PartitionCounts, VolumeState};
 use serde_json::{Value, json};
 
 use crate::cluster::Cluster;
@@ -50,7 +50,16 @@ impl Flags {
 /// What a person must act on that only Kubernetes knows.
 pub fn troubles(cluster: &Cluster, pods: &[Pod]) -> Vec<String> {
     let strays = crate::strays::warning(&cluster.status);
-    cluster.staleness().map(str::to_owned).into_iter().chain(cause(cluster, pods)).chain(strays).collect()
+    let pressure =
+        cluster.holds("DiskPressure").then(|| format!("Volumes lack room. {}.", cluster.describe("DiskPressure")));
+    cluster
+        .staleness()
+        .map(str::to_owned)
+        .into_iter()
+        .chain(cause(cluster, pods))
+        .chain(strays)
+        .chain(pressure)
+        .collect()
 }
 
 /// The operator's own account, which has the cause, and then the unwell pods that it does not name.
@@ -83,12 +92,13 @@ fn screen(cluster: &Cluster, pods: &[Pod], staleness: Option<&str>) -> String {
     let mut lines = Vec::from_iter(staleness.map(|why| ("WARNING", why.to_owned())));
     lines.extend([
         ("Cluster", format!("{name} ({id}): {}, {}", yes("Available"), yes("Ready"))),
-        ("Brokers", format!("{} of {} serve", or_dash(status.ready_replicas), cluster.spec.replicas)),
+        ("Brokers", brokers(cluster)),
         ("Quorum", quorum(status)),
         ("Partitions", partitions(status)),
     ]);
     lines.extend(status.listeners.iter().map(|it| ("Listener", format!("{} at {}", it.name, it.bootstrap_servers))));
     lines.extend(status.routes.iter().map(|it| ("Routes", format!("{} of {} accepted", it.accepted, it.total))));
+    lines.extend(volumes(status).map(|volume| ("Volume", volume)));
     let mut busy = ["Stalled", "Reconciling"].into_iter().filter(|kind| cluster.holds(kind)).peekable();
     if busy.peek().is_none() {
         lines.push(("Operator", "waits for nothing".to_owned()));
@@ -106,6 +116,22 @@ fn screen(cluster: &Cluster, pods: &[Pod], staleness: Option<&str>) -> String {
     lines.extend(status.warnings.iter().map(|warning| ("Warning", warning.clone())));
     let lines = Vec::from_iter(lines.iter().map(|(label, text)| format!("{label:12}{text}")));
     format!("{}\n\n{}", lines.join("\n"), nodes(status, pods))
+}
+
+fn brokers(cluster: &Cluster) -> String {
+    let Cluster { spec, status, .. } = cluster;
+    let top_level = format!("{} of {} serve", or_dash(status.ready_replicas), spec.replicas);
+    let pools = status.pools.iter().map(|pool| {
+        let wanted = spec.pools.iter().find(|it| it.name == pool.name).map_or(0, |it| it.replicas);
+        format!("{} of {wanted} in the pool {}", pool.ready_replicas, pool.name)
+    });
+    Vec::from_iter([top_level].into_iter().chain(pools)).join(", and ")
+}
+
+/// A line for each volume that is not simply in use.
+fn volumes(status: &KafkaClusterStatus) -> impl Iterator<Item = String> {
+    let unusual = status.nodes.iter().flat_map(|node| &node.volumes).filter(|it| it.state != VolumeState::InUse);
+    unusual.map(|volume| format!("{} is {:?}", volume.claim, volume.state))
 }
 
 fn quorum(status: &KafkaClusterStatus) -> String {
@@ -167,7 +193,7 @@ mod tests {
     fn a_status_may_be_missing_or_have_new_fields_and_one_that_cannot_be_read_names_the_way_out() {
         let kubectl = &Kubectl::default();
         assert!(!with_status(kubectl, Value::Null).unwrap().holds("Ready"));
-        assert_eq!(with_status(kubectl, json!({"pools": 1})).unwrap().written_status["pools"], 1);
+        assert_eq!(with_status(kubectl, json!({"newer": 1})).unwrap().written_status["newer"], 1);
         let unheard = json!({"nodes": [{"id": 0, "roles": [], "pod": "p0", "state": "Unheard"}]});
         assert!(with_status(kubectl, unheard).err().unwrap().to_string().contains("Install the plugin"));
     }
@@ -193,6 +219,20 @@ mod tests {
             with_status(&kubectl, json!({"routes": {"total": 3, "accepted": 1}, "conditions": [waiting]})).unwrap();
         assert_eq!(cause(&cluster, &[]), ["The operator is at work. WaitingForGateway: m"]);
         assert!(screen(&cluster, &[], None).contains("Routes      1 of 3 accepted"));
+    }
+
+    #[test]
+    fn pools_are_counted_apart_and_a_volume_that_is_not_in_use_shows() {
+        let volumes = [("data", "InUse"), ("more", "Offline")]
+            .map(|(it, state)| json!({"name": it, "claim": it, "state": state}));
+        let status = json!({
+            "readyReplicas": 2,
+            "pools": [{"name": "old", "replicas": 1, "readyReplicas": 1}],
+            "nodes": [{"id": 0, "roles": ["broker"], "state": "CatchingUp", "pod": "p0", "volumes": volumes}],
+        });
+        let screen = screen(&with_status(&Kubectl::default(), status).unwrap(), &[], None);
+        assert!(screen.contains("Brokers     2 of 2 serve, and 1 of 0 in the pool old\n"), "{screen}");
+        assert!(screen.contains("Volume      more is Offline\n") && !screen.contains("data is"), "{screen}");
     }
 
     #[test]

@@ -4,6 +4,8 @@
 //! init container lends the pod this program, which guards the volume as it does for kraftd, and then becomes Kafka's
 //! start script. A container of the kraftd image answers the probes.
 
+mod inspection;
 pub mod launch;
+mod orders;
 pub mod probes;
 pub mod volume;

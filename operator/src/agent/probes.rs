@@ -17,8 +17,9 @@ use tokio_rustls::TlsConnector;
 
 use super::launch::STARTED;
 use crate::certificates::authority::Certificate;
-use crate::names::{HTTP_PORT, Pool};
+use crate::names::HTTP_PORT;
 use crate::paths::files;
+use crate::volume::Role;
 
 /// Within the kubelet's own limit.
 const PATIENCE: Duration = Duration::from_secs(4);
@@ -57,12 +58,12 @@ async fn readiness(node: NodeId, host: &str) -> Result<()> {
     let read = |name| fs::read_to_string(Path::new(files::DIRECTORY).join(name));
     let own = Certificate::from_store(&read(files::NODE)?).context("the node's certificate cannot be read")?;
     let connector = TlsConnector::from(own.client_config(&read(files::NODE_CAS)?)?);
-    let port = Pool::of(node).port();
+    let is_broker = super::orders::properties()?.get("process.roles").is_some_and(|roles| roles.contains("broker"));
+    let port = if is_broker { Role::Broker } else { Role::Controller }.port();
     let stream = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await.context("the node does not listen yet")?;
     let stream = connector.connect(host.to_owned().try_into()?, stream).await?;
     let mut connection = Connection::over(stream, &Endpoint::new(host, port), &Options::default()).await?;
 
-    let is_broker = Pool::of(node) == Pool::Broker;
     let nodes = if is_broker { Nodes::UnfencedBrokers } else { Nodes::Controllers };
     let cluster = verdict_of(connection.describe_cluster(nodes).await)?;
     let cluster = cluster.map_err(|refusal| anyhow!("the node answers {}", refusal.code))?;

@@ -1,76 +1,164 @@
-//! Looks at the volume before the node may.
+//! Looks at the volumes before the node may.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::Path;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use kraftd_config::Properties;
 use tracing::{info, warn};
 
-use crate::paths::{FILES, LOG_DIRECTORY, NAMESPACE_FILE, ORDER_FILE, PROPERTIES_FILE, VOLUME};
-use crate::settings::STATIC_VOTERS;
-use crate::volume::{Finding, Founding, Ledger, Order, Reach, Seat, Stamp};
+use super::inspection::{FOUNDING_FILE, LEDGER_FILE, VOLUMES_FILE, holding, inspect, objection, read, root};
+use super::orders::{file, order, properties, report};
+use crate::paths::{NAMESPACE_FILE, PROPERTIES_FILE};
+use crate::settings::{LOG_DIRS, STATIC_VOTERS, log_dirs};
+use crate::volume::{Companion, Finding, Founding, Further, Holding, Ledger, Order, Reach, Seat, Stamp};
 
-const FOUNDING_FILE: &str = "founding.json";
-const LEDGER_FILE: &str = "ledger.json";
-const TERMINATION_MESSAGE: &str = "/dev/termination-log";
+/// Nothing can lie under this, so both programs start with such a log directory offline. They would refuse an empty
+/// one, and without it they would make its replicas anew elsewhere.
+const NOWHERE: &str = "/dev/null";
 
-/// The init container: formats the volume if that is the order and it is empty, and reports what it then holds.
-pub fn prepare() -> Result<()> {
-    let volume = Path::new(VOLUME);
-    if let Order::Format { founding } = read_order()?
-        && inspect(volume) == Finding::Empty
-    {
-        format(volume, &founding)?;
-    }
-    report(&with_reach(inspect(volume)))
+/// The node's `log.dirs`.
+struct Directories {
+    /// It has the metadata log.
+    first: String,
+    further: Vec<String>,
 }
 
-/// The main container: waits for the order to serve, checks the volume against it, and becomes the node.
+impl Directories {
+    fn read() -> Result<Self> {
+        let properties = properties()?;
+        let mut all = log_dirs(&properties).map(str::to_owned);
+        Ok(Self { first: all.next().context("the node's settings have no log.dirs")?, further: all.collect() })
+    }
+
+    /// Where the first volume is mounted.
+    fn volume(&self) -> &Path {
+        root(Path::new(&self.first))
+    }
+
+    fn inspect_further(&self) -> Further {
+        let ledger = read_ledger(self.volume());
+        let look = |directory: &String| {
+            let log = Path::new(directory);
+            let foreign = ledger.as_ref().and_then(|ledger| other_copy(root(log), ledger));
+            Some((directory.clone(), foreign.map(Holding::Unusable).or_else(|| holding(log))?))
+        };
+        Further {
+            holdings: self.further.iter().filter_map(look).collect(),
+            served_with: read(self.volume(), VOLUMES_FILE).unwrap_or_default(),
+        }
+    }
+}
+
+/// The init container: formats the empty ones of the volumes that its order names, and reports what all then hold.
+pub fn prepare() -> Result<()> {
+    let directories = Directories::read()?;
+    let first = &directories.first;
+    let (founding, granted) = match order()? {
+        Order::Format { founding } => (Some(founding), vec![first.clone()]),
+        Order::FormatSome { founding, directories } => (Some(founding), directories),
+        Order::Inspect | Order::Serve { .. } => (None, Vec::new()),
+    };
+    let mut failures = BTreeMap::new();
+    if let Some(founding) = &founding {
+        if granted.contains(first) && inspect(Path::new(first)) == Finding::Empty {
+            // It goes first, so that every formatted volume has it. A restore may bring back claims without annotations.
+            store(directories.volume(), FOUNDING_FILE, founding)?;
+            format(first, founding)?;
+        }
+        let is_due = |it: &&String| granted.contains(it) && holding(Path::new(it)) == Some(Holding::Empty);
+        for directory in directories.further.iter().filter(is_due) {
+            if let Err(error) = format(directory, founding) {
+                failures.insert(directory.clone(), Holding::Unusable(format!("cannot be formatted: {error:#}")));
+            }
+        }
+    }
+    let mut further = directories.inspect_further();
+    further.holdings.append(&mut failures);
+    report(&with_reach(inspect(Path::new(first)), first), &further)
+}
+
+/// The main container: waits for the order to serve, checks the volumes against it, and becomes the node.
 pub async fn serve(apache_kafka: bool) -> Result<()> {
     info!("waiting for the operator's order to serve; the KafkaCluster's status says what holds it back");
-    let (expected, ledger, overrides) = loop {
-        if let Order::Serve { stamp, rack, advertised, ledger, .. } = read_order()?
+    let (expected, ledger, companions, rack, advertised) = loop {
+        if let Order::Serve { stamp, rack, advertised, ledger, further, .. } = order()?
             && ledger.as_deref().is_none_or(is_at_home)
         {
-            break (stamp, ledger, [("broker.rack", rack), ("advertised.listeners", advertised)]);
+            break (stamp, ledger, further, rack, advertised);
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
     };
-    let finding = inspect(Path::new(VOLUME));
-    if let Some(objection) = objection(&finding, &expected) {
-        report(&finding)?;
-        bail!("the volume {objection}. Nothing was changed; the KafkaCluster's status has the way out");
+    let directories = Directories::read()?;
+    let first = &directories.first;
+    let finding = inspect(Path::new(first));
+    let further = directories.inspect_further();
+    let objection = objection(&finding, &expected).map(|objection| format!("the volume {objection}"));
+    if let Some(objection) = objection.or_else(|| changed(&companions, &further, &expected)) {
+        report(&finding, &further)?;
+        bail!("{objection}. Nothing was changed; the KafkaCluster's status has the way out");
     }
+    let log_dirs = in_service(&directories, &companions);
     if let Some(ledger) = ledger {
         let recover = |part| match part {
-            Part::Founder => storage(&["recover-quorum".to_owned()]),
+            Part::Founder => storage(&["recover-quorum"], &log_dirs).map(drop),
             // Apache Kafka has no guard to lift.
             Part::Survivor if apache_kafka => Ok(()),
-            Part::Survivor => storage(&["accept-metadata-loss".to_owned(), "--founded-anew".to_owned()]),
+            Part::Survivor => storage(&["accept-metadata-loss", "--founded-anew"], &log_dirs).map(drop),
         };
-        if let Some(reason) = other_copy(Path::new(VOLUME), &ledger) {
-            report(&Finding::Unusable { reason: reason.clone() })?;
+        if let Some(reason) = other_copy(directories.volume(), &ledger) {
+            report(&Finding::Unusable { reason: reason.clone() }, &further)?;
             bail!("the volume {reason}. Nothing was changed");
         }
-        follow(Path::new(VOLUME), &ledger, &expected, recover)?;
+        follow(directories.volume(), &ledger, &expected, recover)?;
+        // By this, a volume of another copy of the cluster is told from the node's own.
+        for companion in companions.values().filter(|companion| companion.directory_id.is_some()) {
+            _ = store(root(Path::new(&companion.directory)), LEDGER_FILE, &ledger).inspect_err(|it| warn!("{it:#}"));
+        }
+    }
+    let names = Vec::from_iter(companions.into_keys());
+    if names != further.served_with
+        && let Err(error) = store(directories.volume(), VOLUMES_FILE, &names)
+    {
+        // A node must be able to start on a full disk.
+        warn!("{error:#}");
     }
     if !apache_kafka
-        && let finding @ Finding::Formatted { reach: Some(Reach { diverged: true, .. }), .. } = with_reach(finding)
+        && let finding @ Finding::Formatted { reach: Some(Reach { diverged: true, .. }), .. } =
+            with_reach(finding, first)
     {
-        report(&finding)?;
+        report(&finding, &further)?;
         bail!("the quorum lacks metadata that this volume has. The KafkaCluster's status has the way out");
     }
     let mut node = if apache_kafka { super::launch::command()? } else { Command::new("kraftd") };
     node.args((!apache_kafka).then_some("server")).arg(file(PROPERTIES_FILE));
-    for (key, value) in overrides {
+    let log_dirs = log_dirs.contains(NOWHERE).then_some(log_dirs);
+    for (key, value) in [("broker.rack", rack), ("advertised.listeners", advertised), (LOG_DIRS, log_dirs)] {
         node.args(value.iter().flat_map(|value| ["--override".to_owned(), format!("{key}={value}")]));
     }
     Err(node.exec()).with_context(|| format!("cannot run {}", node.get_program().display()))
+}
+
+/// Tells of a further volume that the order counts on, and that is not the one which was recorded.
+fn changed(companions: &BTreeMap<String, Companion>, found: &Further, first: &Stamp) -> Option<String> {
+    companions.iter().find_map(|(name, Companion { directory, directory_id })| {
+        let expected = Stamp { directory_id: directory_id.clone()?, ..first.clone() };
+        let is_same = matches!(found.holdings.get(directory), Some(Holding::Formatted(stamp, _)) if *stamp == expected);
+        (!is_same).then(|| format!("the volume {name} is not as it was when the pod began"))
+    })
+}
+
+/// The value of `log.dirs` by which the node uses only the volumes that its order vouches for.
+fn in_service(directories: &Directories, companions: &BTreeMap<String, Companion>) -> String {
+    let is_vouched_for =
+        |path: &String| companions.values().any(|it| it.directory == *path && it.directory_id.is_some());
+    let further =
+        directories.further.iter().map(|it| if is_vouched_for(it) { it.clone() } else { format!("{NOWHERE}{it}") });
+    Vec::from_iter([directories.first.clone()].into_iter().chain(further)).join(",")
 }
 
 /// A backup tool may restore a pod, with its order, into another namespace. It would join the original from there.
@@ -80,10 +168,10 @@ fn is_at_home(ledger: &Ledger) -> bool {
 }
 
 /// A log that cannot be read is left for the node to tell of.
-fn with_reach(mut finding: Finding) -> Finding {
+fn with_reach(mut finding: Finding, log: &str) -> Finding {
     if let Finding::Formatted { reach, .. } = &mut finding {
-        let answer = storage_command(&["recover-quorum", "--dry-run", "--json"].map(str::to_owned)).output();
-        *reach = answer.ok().and_then(|answer| serde_json::from_slice(&answer.stdout).ok());
+        let answer = storage(&["recover-quorum", "--dry-run", "--json"], log);
+        *reach = answer.ok().and_then(|answer| serde_json::from_slice(&answer).ok());
     }
     finding
 }
@@ -128,7 +216,7 @@ fn other_copy(volume: &Path, ledger: &Ledger) -> Option<String> {
 }
 
 fn read_ledger(volume: &Path) -> Option<Box<Ledger>> {
-    serde_json::from_slice(&fs::read(volume.join(LEDGER_FILE)).ok()?).ok()
+    read(volume, LEDGER_FILE)
 }
 
 /// Replaces a file in the volume's root, durably and at once.
@@ -144,155 +232,75 @@ fn store(volume: &Path, name: &str, content: &impl serde::Serialize) -> Result<(
     write().with_context(|| format!("cannot write {name} to {}", volume.display()))
 }
 
-fn objection(finding: &Finding, expected: &Stamp) -> Option<String> {
-    match finding {
-        Finding::Empty => Some("was formatted, and is now empty".to_owned()),
-        Finding::Unusable { reason } => Some(reason.clone()),
-        Finding::Formatted { stamp, .. } => {
-            stamp.mismatch(&expected.cluster_id, expected.node_id, Some(&expected.directory_id))
-        }
-    }
+fn format(log: &str, founding: &Founding) -> Result<()> {
+    let cluster_id = format!("--cluster-id={}", founding.cluster_id);
+    let quorum = match properties()?.get(STATIC_VOTERS) {
+        Some(_) => founding.metadata_version.as_ref().map(|it| format!("--release-version={it}")),
+        None => Some("--no-initial-controllers".to_owned()),
+    };
+    storage(&Vec::from_iter(["format", &cluster_id].into_iter().chain(quorum.as_deref())), log).map(drop)
 }
 
-fn file(name: &str) -> PathBuf {
-    Path::new(FILES).join(name)
-}
-
-fn read_order() -> Result<Order> {
-    let path = file(ORDER_FILE);
-    let text = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
-    serde_json::from_slice(&text).with_context(|| format!("{} holds no order that this image knows", path.display()))
-}
-
-fn report(finding: &Finding) -> Result<()> {
-    let message = serde_json::to_string(finding)?;
-    // Whatever the log's level and format: the operator reads it there if the kubelet cuts the message short.
-    eprintln!("{message}");
-    fs::write(TERMINATION_MESSAGE, message).context("cannot write the termination message")
-}
-
-fn format(volume: &Path, founding: &Founding) -> Result<()> {
-    // It goes first, so that every formatted volume has it. A restore may bring back claims without annotations.
-    store(volume, FOUNDING_FILE, founding)?;
-    let properties = Properties::parse(&fs::read(file(PROPERTIES_FILE)).context("cannot read the node's settings")?)?;
-    let mut arguments = vec!["format".to_owned(), format!("--cluster-id={}", founding.cluster_id)];
-    match properties.get(STATIC_VOTERS) {
-        Some(_) => arguments.extend(founding.metadata_version.iter().map(|it| format!("--release-version={it}"))),
-        None => arguments.push("--no-initial-controllers".to_owned()),
-    }
-    storage(&arguments)
-}
-
-fn storage_command(arguments: &[String]) -> Command {
+/// Runs `kraftd storage` on these of the node's directories alone, and gives what it prints.
+fn storage(arguments: &[&str], log_dirs: &str) -> Result<Vec<u8>> {
+    let mut properties = properties()?;
+    properties.set(LOG_DIRS, log_dirs);
     let mut command = Command::new("kraftd");
-    command.arg("storage").args(arguments).arg("--config").arg(file(PROPERTIES_FILE));
-    command
-}
-
-fn storage(arguments: &[String]) -> Result<()> {
-    let status = storage_command(arguments).status().context("cannot run kraftd")?;
-    ensure!(status.success(), "kraftd storage {} ended with {status}", arguments.join(" "));
-    Ok(())
-}
-
-fn inspect(volume: &Path) -> Finding {
-    examine(volume).unwrap_or_else(|error| Finding::Unusable { reason: format!("{error:#}") })
-}
-
-fn examine(volume: &Path) -> Result<Finding> {
-    let log = volume.join(LOG_DIRECTORY);
-    match fs::read(log.join("meta.properties")) {
-        Ok(text) => {
-            let stamp = parse_stamp(&text).context("has a damaged meta.properties")?;
-            let founding = fs::read(volume.join(FOUNDING_FILE)).ok();
-            return Ok(Finding::Formatted {
-                stamp,
-                founding: founding.and_then(|text| serde_json::from_slice(&text).ok()),
-                ledger: read_ledger(volume),
-                reach: None,
-            });
-        }
-        Err(error) if error.kind() == ErrorKind::NotFound => {}
-        Err(error) => return Err(error).context("has a meta.properties that cannot be read"),
-    }
-    let expected = |name: &String| {
-        name.starts_with('.') || [LOG_DIRECTORY, FOUNDING_FILE, LEDGER_FILE, "lost+found"].contains(&&**name)
-    };
-    if let Some(name) = names_in(volume)?.iter().find(|name| !expected(name)) {
-        bail!("holds {name}, which kraftd did not put there");
-    }
-    // An interrupted format leaves checkpoints, but never a segment.
-    for partition in names_in(&log)? {
-        if names_in(&log.join(&partition))?.iter().any(|name| name.ends_with(".log")) {
-            bail!("holds the log {partition}, but no meta.properties");
-        }
-    }
-    Ok(Finding::Empty)
-}
-
-fn parse_stamp(text: &[u8]) -> Result<Stamp> {
-    let properties = Properties::parse(text)?;
-    let get = |key: &str| properties.get(key).with_context(|| format!("{key} is missing"));
-    Ok(Stamp {
-        cluster_id: get("cluster.id")?.to_owned(),
-        node_id: get("node.id")?.parse().context("node.id is no number")?,
-        directory_id: get("directory.id")?.to_owned(),
-    })
-}
-
-/// The entries of a directory; none if the path is not one.
-fn names_in(directory: &Path) -> Result<Vec<String>> {
-    let names = match fs::read_dir(directory) {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(Vec::new()),
-        Err(error) => Err(error),
-        Ok(entries) => entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect(),
-    };
-    names.with_context(|| format!("cannot be read at {}", directory.display()))
+    command.arg("storage").args(arguments).arg("--config=/dev/stdin");
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().context("cannot run kraftd")?;
+    // If it has ended already, its status says why.
+    _ = child.stdin.take().map(|mut pipe| pipe.write_all(properties.to_string().as_bytes()));
+    let output = child.wait_with_output()?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    let last_words = complaint.lines().next_back().unwrap_or_default();
+    ensure!(output.status.success(), "kraftd storage {} failed: {last_words}", arguments.join(" "));
+    info!("kraftd storage {}: {}", arguments.join(" "), String::from_utf8_lossy(&output.stdout).trim());
+    Ok(output.stdout)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn found(files: &[(&str, &str)]) -> Finding {
-        let volume = tempfile::tempdir().unwrap();
-        for (name, content) in files {
-            let path = volume.path().join(name);
-            fs::create_dir_all(path.parent().unwrap()).unwrap();
-            fs::write(path, content).unwrap();
-        }
-        inspect(volume.path())
-    }
-
-    fn unusable(reason: &str) -> Finding {
-        Finding::Unusable { reason: reason.to_owned() }
-    }
-
-    #[test]
-    fn what_a_file_system_or_an_interrupted_format_leaves_is_empty() {
-        let leftovers = ["lost+found/1", ".snapshot/daily", "founding.json", "log/bootstrap.checkpoint"];
-        assert_eq!(found(&leftovers.map(|name| (name, ""))), Finding::Empty);
-    }
-
-    #[test]
-    fn logs_without_meta_properties_are_not_empty() {
-        let finding = found(&[("log/orders-0/00000000000000000000.log", "")]);
-        assert_eq!(finding, unusable("holds the log orders-0, but no meta.properties"));
-    }
-
-    #[test]
-    fn another_programs_files_are_not_empty() {
-        assert_eq!(found(&[("pgdata/PG_VERSION", "17")]), unusable("holds pgdata, which kraftd did not put there"));
-    }
-
-    #[test]
-    fn damaged_meta_properties_is_not_empty() {
-        let finding = found(&[("log/meta.properties", "")]);
-        assert_eq!(finding, unusable("has a damaged meta.properties: cluster.id is missing"));
-    }
-
     fn own() -> Stamp {
         Stamp { cluster_id: "A".into(), node_id: 1, directory_id: "D1".into() }
+    }
+
+    #[test]
+    fn a_node_uses_only_the_further_volumes_that_its_order_vouches_for_and_only_as_they_were() {
+        let companion = |name: &str, id: Option<&str>| {
+            (name.to_owned(), Companion { directory: format!("/{name}/log"), directory_id: id.map(str::to_owned) })
+        };
+        let companions = [companion("a", Some("D2")), companion("b", None)].into();
+        let further = ["/a/log", "/b/log", "/c/log"].map(str::to_owned).into();
+        let directories = Directories { first: "/log".to_owned(), further };
+        assert_eq!(in_service(&directories, &companions), "/log,/a/log,/dev/null/b/log,/dev/null/c/log");
+
+        let is_changed = |holding: Option<Holding>| {
+            let holdings = holding.map(|it| ("/a/log".to_owned(), it)).into_iter().collect();
+            changed(&companions, &Further { holdings, ..Further::default() }, &own()).is_some()
+        };
+        let with_id =
+            |id: &str| Holding::Formatted(Stamp { directory_id: id.into(), ..own() }, crate::volume::Logs::None);
+        assert_eq!(
+            [Some(with_id("D2")), Some(with_id("D3")), Some(Holding::Empty), None].map(is_changed),
+            [false, true, true, true]
+        );
+    }
+
+    #[test]
+    fn a_further_volume_of_another_copy_is_unusable() {
+        let volumes = ["shop", "shop", "drill"].map(|namespace| {
+            let volume = tempfile::tempdir().unwrap();
+            let home = Some(crate::volume::Home { namespace: namespace.into(), cluster: "demo".into() });
+            store(volume.path(), LEDGER_FILE, &Ledger { home, ..Ledger::default() }).unwrap();
+            volume
+        });
+        let [first, own, foreign] = volumes.each_ref().map(|it| format!("{}/log", it.path().display()));
+        let found = Directories { first, further: vec![own.clone(), foreign.clone()] }.inspect_further().holdings;
+        assert_eq!(found[&own], Holding::Empty);
+        assert!(matches!(&found[&foreign], Holding::Unusable(why) if why.starts_with("comes from drill/demo")));
     }
 
     /// The ledger that decides on a recovery.
@@ -350,17 +358,5 @@ mod tests {
         fs::create_dir(volume.path().join(format!(".{LEDGER_FILE}"))).unwrap();
         let ledgers = [Ledger { serial: 1, ..Ledger::default() }, founded(1, 1), founded(1, 2)];
         assert_eq!(ledgers.map(|it| follow(volume.path(), &it, &own(), |_| Ok(())).is_ok()), [true, false, false]);
-    }
-
-    #[test]
-    fn a_node_serves_only_from_the_very_volume_that_was_recorded() {
-        let finding = found(&[("log/meta.properties", "cluster.id=A\nnode.id=1\ndirectory.id=D\n")]);
-        let against = |cluster: &str, node_id, directory: &str| {
-            objection(&finding, &Stamp { cluster_id: cluster.into(), node_id, directory_id: directory.into() })
-        };
-        assert_eq!(against("A", 1, "D"), None);
-        assert_eq!(against("B", 1, "D").unwrap(), "belongs to cluster A, but this is cluster B");
-        assert_eq!(against("A", 2, "D").unwrap(), "belongs to node 1, but this is node 2");
-        assert_eq!(against("A", 1, "E").unwrap(), "has the directory id D, but this node's volume has E");
     }
 }

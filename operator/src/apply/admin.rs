@@ -11,7 +11,7 @@ use crate::note::{Failure, Note};
 use crate::observe::Observed;
 use crate::observe::kafka::Caller;
 use crate::plan::{Edits, Request, Step};
-use crate::settings::METADATA_VERSION;
+use crate::settings::{CORDONED, METADATA_VERSION};
 
 /// Sends one cluster's requests.
 pub struct Admin<'a> {
@@ -36,7 +36,9 @@ impl Admin<'_> {
             let refused = error.downcast_ref::<ApiError>().is_some_and(|error| invalid.contains(&error.code));
             match request {
                 // Only these carry a user's own values.
-                Request::Configure(_) | Request::Upgrade(METADATA_VERSION, _) if refused => {
+                Request::Configure(_) | Request::ConfigureBroker(_) | Request::Upgrade(METADATA_VERSION, _)
+                    if refused =>
+                {
                     Failure::Lasting(Note::new("Refused", message))
                 }
                 _ => Failure::Passing(Note::new(step.why.reason, message)),
@@ -60,8 +62,16 @@ impl Admin<'_> {
             Request::Configure(edits) => {
                 configure(self.connect(node, REPLICATION_PORT).await?, &[(Resource::Cluster, edits)]).await
             }
-            Request::Cordon(cordoned) => {
-                let edits = [("cordoned.log.dirs".to_owned(), cordoned.then(|| "*".to_owned()))].into();
+            Request::ConfigureBroker(edits) => {
+                configure(self.connect(node, REPLICATION_PORT).await?, &[(Resource::Broker(node), edits)]).await
+            }
+            Request::Shuffle(moves) => {
+                let verdicts = self.connect(node, REPLICATION_PORT).await?.move_replicas(moves).await?;
+                let gone = [ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, ErrorCode::REPLICA_NOT_AVAILABLE];
+                verdicts.into_iter().try_for_each(|verdict| accept(verdict, &gone))
+            }
+            Request::Cordon(directories) => {
+                let edits = [(CORDONED.to_owned(), (!directories.is_empty()).then(|| directories.join(",")))].into();
                 configure(self.connect(node, REPLICATION_PORT).await?, &[(Resource::Broker(node), &edits)]).await
             }
             Request::Move { throttles, moves } => {

@@ -32,7 +32,7 @@ use crate::observe::{Observed, Volume};
 use crate::patch::{self, Annotations};
 use crate::plan::{Action, Plan, Step};
 use crate::settings::STATIC_VOTERS;
-use crate::volume::{Record, State};
+use crate::volume::{DATA, Record, State};
 
 /// A kind of object that lives in a namespace.
 trait Object:
@@ -64,7 +64,7 @@ impl Writer<'_> {
     pub async fn apply(&self, plan: &mut Plan) {
         let mut budget_written = true;
         if let Some(layout) = self.layout {
-            let budgets = plan.budgets.iter().map(|it| objects::budget(layout, self.owner, it.pool, it.min_available));
+            let budgets = plan.budgets.iter().map(|it| objects::budget(layout, self.owner, it.role, it.min_available));
             budget_written = self.keep::<PodDisruptionBudget>(budgets.collect(), None, plan).await;
             let mut services = objects::network::services(layout, self.observed, &self.objects.pods, self.owner);
             // A copy's brokers would send its clients on to the original's.
@@ -193,16 +193,27 @@ impl Writer<'_> {
         let node = step.node;
         let layout = || self.layout.expect("only pods' deletions are planned without a layout");
         let pod = || self.objects.pods.get(&node).expect("a step on a pod is planned from that pod");
-        let claim = || self.objects.claims.get(&node).expect("a step on a claim is planned from that claim");
+        let volume = step.volume.as_str();
+        let claim = || {
+            self.objects.claims.get(&(node, step.volume.clone())).expect("a step on a claim is planned from that claim")
+        };
         let record = |state: &State| Record { state: state.clone(), founding: layout().founding.clone() };
         let written = match &step.action {
-            Action::CreateVolume(state) => self.create(&objects::claim(layout(), node, &record(state))).await,
+            Action::CreateVolume(state) => self.create(&objects::claim(layout(), node, volume, &record(state))).await,
             Action::RecordVolume(state) => {
                 let mut annotations = Annotations::from([(annotation::RECORD, Some(annotation_text(&record(state))))]);
-                if !matches!(state, State::Empty { .. }) {
+                // A further volume's grant is looked at again for as long as its broker runs without it. One that is
+                // taken back has met partitions that nobody was asked about.
+                let was_granted = self.observed.volume(node, volume).and_then(Volume::state) == Some(&State::Granted);
+                let is_kept = match state {
+                    State::Empty { .. } => !was_granted,
+                    _ => *state == State::Granted && volume != DATA,
+                };
+                if !is_kept {
                     annotations.insert(annotation::ACCEPT_DATA_LOSS, None);
                 }
-                let labelled = ObjectMeta { labels: Some(self.names.node_labels(node).0), ..unchanged(claim()) };
+                let labelled =
+                    ObjectMeta { labels: Some(self.names.claim_labels(node, volume).0), ..unchanged(claim()) };
                 self.patch(claim(), patch::of_annotations(labelled, &annotations)).await
             }
             Action::RecordLedger(ledger) => {
@@ -213,14 +224,14 @@ impl Writer<'_> {
                 }
                 self.annotate(claim(), annotations).await
             }
-            Action::MarkVolume => self.set_metadata(claim(), objects::claim_marks(layout(), node)).await,
+            Action::MarkVolume => self.set_metadata(claim(), objects::claim_marks(layout(), node, volume)).await,
             Action::OwnVolume(owned) => {
                 let others = claim().owner_references().iter().filter(|owner| owner.kind != self.owner.kind);
                 self.set_owners(claim(), others.chain(owned.then_some(self.owner)).cloned().collect()).await
             }
             Action::DeleteVolume => self.delete(claim()).await,
-            Action::GrowVolume => {
-                self.patch(claim(), patch::of_spec(unchanged(claim()), objects::claim_size(layout(), node))).await
+            Action::GrowVolume(size) => {
+                self.patch(claim(), patch::of_spec(unchanged(claim()), objects::claim_size(size))).await
             }
             Action::DiscardVolume => {
                 // The version too: the claim may have got a disk since it was read.

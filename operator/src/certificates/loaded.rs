@@ -9,7 +9,6 @@ use super::authority::Certificate;
 use super::secrets::is_a_nodes;
 use super::store::Store;
 use crate::memory::Entries;
-use crate::names::Pool;
 use crate::observe::kafka::Caller;
 use crate::observe::{Phase, Pod};
 use crate::paths::files;
@@ -23,9 +22,9 @@ pub fn own_leaf(entries: &Entries) -> Option<rustls::pki_types::CertificateDer<'
 pub async fn mark_outdated_certificates(pods: &mut BTreeMap<NodeId, Pod>, store: &Store, caller: &Caller) {
     let serving = pods.iter_mut().filter(|(_, pod)| pod.engine == Engine::ApacheKafka && pod.phase == Phase::Ready);
     let checks = serving.map(async |(&node, pod)| {
-        let secret = store.open(store.names.node_secret(node), is_a_nodes).await.ok();
+        let secret = store.open(caller.names.node_secret(node), is_a_nodes).await.ok();
         let stored = secret.and_then(|it| own_leaf(it.remembered.as_ref().unwrap_or(&it.entries)));
-        let presented = caller.certificate_of(node, Pool::of(node).port()).await;
+        let presented = caller.certificate_of(node, caller.names.role(node).port()).await;
         pod.certificates_outdated = stored.zip(presented).is_some_and(|(stored, presented)| stored != presented);
     });
     futures::future::join_all(checks).await;

@@ -144,6 +144,7 @@ impl Store {
 
     /// Takes the cluster's id from its volumes, which tell it before the status does.
     pub fn identify(&mut self, layout: &Layout, observed: &Observed) {
+        self.names = layout.names.clone();
         let id = fate::cluster_id(self.cluster_id.as_deref(), &layout.founding.cluster_id, observed);
         // The status named that CA for another cluster, or before it knew for which.
         if let Some(signers) =
@@ -221,7 +222,7 @@ mod tests {
 
     /// The metadata that a Secret gets in the cluster `new`. Shaping it again must change nothing.
     fn adopted(metadata: Value, owner: Option<Value>) -> Value {
-        let names = Names { cluster: "new".to_owned(), namespace: "test".to_owned() };
+        let names = Names::new("test", "new");
         let owner = owner.map(|owner| serde_json::from_value(owner).unwrap());
         let shape = |secret: &Secret| shaped(Some(secret), "it", &names, &Entries::new(), owner.as_ref());
         let secret = shape(&serde_json::from_value(json!({"metadata": metadata})).unwrap());

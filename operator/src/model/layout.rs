@@ -2,25 +2,35 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kraftd_api::{Engine, Fate, KafkaClusterSpec, NodeOverride, PodTemplate, Retention};
+use kraftd_api::{KafkaClusterSpec, NodeOverride, Setting};
 use kraftd_config::{NodeConfig, Properties};
 use kraftd_wire::NodeId;
 
-use crate::names::{CONTROLLER_PORT, FIRST_CONTROLLER_ID, Names, Pool};
+use crate::names::{CONTROLLER_PORT, Names};
 use crate::observe::Volume;
-use crate::paths::{LOG_DIRECTORY, VOLUME};
-use crate::settings::{self, BOOTSTRAP_SERVERS, DEFAULT_FACTOR, MIN_ISR, STATIC_VOTERS, changes_at_run_time, is_owned};
+use crate::settings::{
+    self, BOOTSTRAP_SERVERS, DEFAULT_FACTOR, LOG_DIRS, MIN_ISR, STATIC_VOTERS, changes_at_run_time, is_owned,
+};
 use crate::site::Site;
-use crate::volume::{Founding, Home, Ledger};
+use crate::volume::{FIRST_CONTROLLER_ID, Founding, Home, Ledger, Roster, State};
+
+/// Kafka's settings by their names.
+pub type Config = BTreeMap<String, String>;
 
 /// The cluster that is wanted.
 #[derive(Clone, Debug)]
 pub struct Layout {
+    /// What each node is. Its volumes are those that its `log.dirs` are to name.
+    pub roster: Roster,
+    /// They know those nodes.
     pub names: Names,
+    /// With the pools that have left it and still have brokers.
     pub spec: KafkaClusterSpec,
     pub founding: Founding,
     /// The last valid `spec.config`, over the founding's defaults.
-    pub config: BTreeMap<String, String>,
+    pub config: Config,
+    /// The last valid `config` of each pool.
+    pub pool_configs: BTreeMap<String, Config>,
     /// The newest that any volume has.
     pub ledger: Ledger,
     /// Every node that there is, or that is to be created now.
@@ -29,6 +39,10 @@ pub struct Layout {
     pub wanted_voters: BTreeSet<NodeId>,
     /// The nodes whose claims have their disks.
     pub bound: BTreeSet<NodeId>,
+    /// The further volumes that a pod goes without, since they have no claim or no disk to look at.
+    pub unmounted: BTreeSet<(NodeId, String)>,
+    /// The most bytes that any claim asks for, by pool and by the volume's name.
+    pub largest: BTreeMap<(String, String), u64>,
     pub site: Site,
     /// Brokers run with no listener for clients, since deleted users are still to be removed.
     pub closed: bool,
@@ -44,12 +58,12 @@ const SECRET_ENDINGS: [&str; 4] = [".password", ".secret", "sasl.jaas.config", "
 impl Founding {
     /// Resolves the defaults that depend on the cluster's first size or on the operator's version.
     pub fn resolve(spec: &KafkaClusterSpec, home: Home, cluster_id: &str, default_image: &str) -> Self {
-        let replicated = spec.replicas >= 3;
+        let replicated = spec.brokers() >= 3;
         Self {
             cluster_id: cluster_id.to_owned(),
             controllers: spec.controllers.replicas.unwrap_or(if replicated { 3 } else { 1 }),
             combined: spec.controllers.combined,
-            replication_factor: spec.replicas.min(3),
+            replication_factor: spec.brokers().min(3),
             min_isr: if replicated { 2 } else { 1 },
             default_image: default_image.to_owned(),
             default_apache_kafka_image: APACHE_KAFKA_IMAGE.to_owned(),
@@ -64,7 +78,7 @@ impl Founding {
     }
 
     /// `spec.config` over the replication settings that the cluster was founded with.
-    pub fn config(&self, spec: &KafkaClusterSpec) -> BTreeMap<String, String> {
+    pub fn config(&self, spec: &KafkaClusterSpec) -> Config {
         let defaults = [
             (DEFAULT_FACTOR, self.replication_factor),
             ("offsets.topic.replication.factor", self.replication_factor),
@@ -73,8 +87,12 @@ impl Founding {
             ("transaction.state.log.min.isr", self.min_isr),
         ];
         let defaults = defaults.into_iter().map(|(key, value)| (key.to_owned(), value.to_string()));
-        defaults.chain(spec.config.iter().map(|(key, value)| (key.clone(), value.to_string()))).collect()
+        defaults.chain(as_text(&spec.config)).collect()
     }
+}
+
+pub fn as_text(config: &BTreeMap<String, Setting>) -> Config {
+    config.iter().map(|(key, value)| (key.clone(), value.to_string())).collect()
 }
 
 impl Layout {
@@ -82,17 +100,23 @@ impl Layout {
         self.spec.images.kraftd.as_deref().unwrap_or(&self.founding.default_image)
     }
 
-    pub fn engine(&self, node: NodeId) -> Engine {
-        self.spec.nodes.iter().find(|it| it.id == node.0).and_then(|it| it.engine).unwrap_or(self.spec.engine)
-    }
-
     pub fn apache_kafka_image(&self) -> &str {
         self.spec.images.apache_kafka.as_deref().unwrap_or(&self.founding.default_apache_kafka_image)
     }
 
+    /// Whether the nodes still run the image of release 0.1.0, which recorded no home when it founded the cluster.
+    pub fn has_first_image(&self) -> bool {
+        self.founding.home.is_none() && self.image() == self.founding.default_image
+    }
+
+    /// What a claim's record says, if this cluster wrote it.
+    pub fn own_state<'a>(&self, volume: &'a Volume) -> Option<&'a State> {
+        volume.record.as_ref().filter(|it| it.founding.cluster_id == self.founding.cluster_id).map(|it| &it.state)
+    }
+
     /// Whether the node has the controller role: it votes, is about to, or has only just ceased to.
     pub fn is_voter(&self, node: NodeId) -> bool {
-        Pool::of(node) == Pool::Controller || self.ledger.controllers.contains(&node)
+        !self.names.is_broker(node) || self.ledger.controllers.contains(&node)
     }
 
     /// Whether the volumes were last used somewhere else, or the metadata may still have that place's addresses.
@@ -117,54 +141,20 @@ impl Layout {
     }
 
     pub fn brokers(&self) -> impl Iterator<Item = NodeId> {
-        self.nodes.iter().copied().filter(|&node| Pool::of(node) == Pool::Broker)
+        self.nodes.iter().copied().filter(|&node| self.names.is_broker(node))
     }
 
     pub fn roles(&self, node: NodeId) -> &'static [&'static str] {
-        match Pool::of(node) {
-            Pool::Controller => &["controller"],
-            Pool::Broker if self.is_voter(node) => &["broker", "controller"],
-            Pool::Broker => &["broker"],
+        match (self.names.is_broker(node), self.is_voter(node)) {
+            (false, _) => &["controller"],
+            (true, true) => &["broker", "controller"],
+            (true, false) => &["broker"],
         }
-    }
-
-    pub fn template(&self, node: NodeId) -> &PodTemplate {
-        match Pool::of(node) {
-            Pool::Broker => &self.spec.pod_template,
-            Pool::Controller => &self.spec.controllers.pod_template,
-        }
-    }
-
-    pub fn resources(&self, node: NodeId) -> &k8s_openapi::api::core::v1::ResourceRequirements {
-        match Pool::of(node) {
-            Pool::Broker => &self.spec.resources,
-            Pool::Controller => &self.spec.controllers.resources,
-        }
-    }
-
-    pub fn volume_size(&self, node: NodeId) -> &str {
-        // Some clouds have no disk below 4Gi. One that was made with 2Gi is large enough, and its class may not grow.
-        let for_metadata = if self.bound.contains(&node) { "2Gi" } else { "4Gi" };
-        match Pool::of(node) {
-            Pool::Broker => self.spec.storage.size.as_deref().unwrap_or("10Gi"),
-            Pool::Controller => self.spec.controllers.storage.size.as_deref().unwrap_or(for_metadata),
-        }
-    }
-
-    pub fn volume_class(&self, node: NodeId) -> Option<&str> {
-        let own = self.spec.controllers.storage.class_name.as_deref().filter(|_| Pool::of(node) == Pool::Controller);
-        own.or(self.spec.storage.class_name.as_deref())
-    }
-
-    /// What the spec says of a node's claim in one of the two cases of its retention.
-    pub fn volume_fate(&self, node: NodeId, case: fn(&Retention) -> Option<Fate>) -> Option<Fate> {
-        let own = case(&self.spec.controllers.storage.retention).filter(|_| Pool::of(node) == Pool::Controller);
-        own.or(case(&self.spec.storage.retention))
     }
 
     /// The label of Kubernetes nodes that gives this node's `broker.rack`.
     pub fn rack_key(&self, node: NodeId) -> Option<&str> {
-        self.spec.rack.as_ref().filter(|_| Pool::of(node) == Pool::Broker).map(|rack| &*rack.topology_key)
+        self.spec.rack.as_ref().filter(|_| self.names.is_broker(node)).map(|rack| &*rack.topology_key)
     }
 
     /// The setting by which a node finds the quorum, and its value.
@@ -185,37 +175,63 @@ impl Layout {
     }
 
     fn properties_with(&self, node: NodeId, includes: impl Fn(&str) -> bool) -> Properties {
-        let mut properties: Properties = self.config.clone().into_iter().filter(|(key, _)| includes(key)).collect();
+        let mut properties: Properties = self.config_of(node).into_iter().filter(|(key, _)| includes(key)).collect();
         properties.set("node.id", node.to_string());
         properties.set("process.roles", self.roles(node).join(","));
         let (key, controllers) = self.quorum_setting();
         properties.set(key, controllers);
         self.configure_listeners(node, &mut properties);
-        properties.set("log.dirs", format!("{VOLUME}/{LOG_DIRECTORY}"));
+        properties.set(LOG_DIRS, self.log_dirs(node).join(","));
         properties
     }
 
     /// Checks `spec.config` as the nodes would at their start. Gives their warnings, or the first error.
     pub fn check_config(&self) -> Result<Vec<String>, String> {
-        let mut warnings = Vec::new();
-        for (key, value) in &self.spec.config {
-            if !value.is_scalar() {
-                return Err(format!("{key} must be a string, a number or a boolean; write a list as \"a,b\""));
-            }
-            if is_owned(key) {
-                return Err(format!("remove {key}: the operator manages it"));
-            }
-            if SECRET_ENDINGS.iter().any(|ending| key.ends_with(ending)) {
-                return Err(format!("remove {key}: it is a secret, and would show in status and on the pods"));
-            }
-            let warning = kraftd_config::check_setting(key, &value.to_string()).map_err(|error| error.to_string())?;
-            settings::check_reachable(key, &value.to_string())?;
-            warnings.extend(warning.map(|warning| format!("spec.config: {warning}")));
-        }
-        // Some rules tie settings together, and some hold for one role only.
-        for node in self.ledger.controllers.iter().copied().take(1).chain(self.brokers().last()) {
-            NodeConfig::new(&self.properties_with(node, |_| true), "").map_err(|error| error.to_string())?;
-        }
+        let warnings = check_each("spec.config", &self.spec.config)?;
+        // Some rules hold for one role only.
+        self.ledger.controllers.iter().take(1).try_for_each(|&controller| self.check(controller))?;
+        self.check_broker(Config::new())?;
         Ok(warnings)
     }
+
+    /// The same for a pool's `config`, over the cluster's.
+    pub fn check_pool_config(&self, pool: &kraftd_api::Pool) -> Result<Vec<String>, String> {
+        if let Some(key) = pool.config.keys().find(|key| settings::is_for_whole_cluster(key)) {
+            return Err(format!("move {key} to spec.config: it has one value for the whole cluster"));
+        }
+        let warnings = check_each(&format!("spec.pools[{}].config", pool.name), &pool.config)?;
+        self.check_broker(as_text(&pool.config))?;
+        Ok(warnings)
+    }
+
+    /// Tries further settings on a broker that need not exist, so that none is made with bad ones.
+    fn check_broker(&self, mut further: Config) -> Result<(), String> {
+        let mut trial = self.clone();
+        trial.config.append(&mut further);
+        trial.check(NodeId(FIRST_CONTROLLER_ID - 1))
+    }
+
+    /// By the rules that tie settings together.
+    fn check(&self, node: NodeId) -> Result<(), String> {
+        NodeConfig::new(&self.properties_with(node, |_| true), "").map(drop).map_err(|error| error.to_string())
+    }
+}
+
+fn check_each(field: &str, config: &BTreeMap<String, Setting>) -> Result<Vec<String>, String> {
+    let mut warnings = Vec::new();
+    for (key, value) in config {
+        if !value.is_scalar() {
+            return Err(format!("{key} must be a string, a number or a boolean; write a list as \"a,b\""));
+        }
+        if is_owned(key) {
+            return Err(format!("remove {key}: the operator manages it"));
+        }
+        if SECRET_ENDINGS.iter().any(|ending| key.ends_with(ending)) {
+            return Err(format!("remove {key}: it is a secret, and would show in status and on the pods"));
+        }
+        let warning = kraftd_config::check_setting(key, &value.to_string()).map_err(|error| error.to_string())?;
+        settings::check_reachable(key, &value.to_string())?;
+        warnings.extend(warning.map(|warning| format!("{field}: {warning}")));
+    }
+    Ok(warnings)
 }

@@ -8,7 +8,7 @@ use kraftd_wire::{Endpoint, NodeId};
 
 use crate::model::layout::Layout;
 use crate::model::routes;
-use crate::names::{CONTROLLER_PORT, Pool, REPLICATION_PORT, first_few};
+use crate::names::{CONTROLLER_PORT, REPLICATION_PORT, first_few};
 use crate::observe::Observed;
 use crate::paths::files;
 
@@ -22,11 +22,11 @@ const SESSION: (&str, &str) = ("connections.max.reauth.ms", "600000");
 impl Layout {
     /// The listeners that a node has Services and certificates for.
     pub fn client_listeners(&self, node: NodeId) -> &[Listener] {
-        if Pool::of(node) == Pool::Broker { &self.spec.listeners } else { &[] }
+        if self.names.is_broker(node) { &self.spec.listeners } else { &[] }
     }
 
     pub fn is_closed(&self, node: NodeId) -> bool {
-        self.closed && Pool::of(node) == Pool::Broker
+        self.closed && self.names.is_broker(node)
     }
 
     /// The listeners for clients that a node's process listens on.
@@ -36,7 +36,7 @@ impl Layout {
 
     /// The names and ports of the listeners that a node serves other nodes on.
     pub fn node_ports(&self, node: NodeId) -> impl Iterator<Item = (&'static str, u16)> + use<> {
-        let replication = (Pool::of(node) == Pool::Broker).then_some(("replication", REPLICATION_PORT));
+        let replication = self.names.is_broker(node).then_some(("replication", REPLICATION_PORT));
         replication.into_iter().chain(self.is_voter(node).then_some(("controller", CONTROLLER_PORT)))
     }
 
@@ -158,7 +158,7 @@ impl Layout {
         let mut protocols = vec!["CONTROLLER:SSL".to_owned()];
         // A node without the role only dials that listener.
         secure_for_nodes("controller", self.is_voter(node), properties);
-        if Pool::of(node) == Pool::Broker {
+        if self.names.is_broker(node) {
             properties.set("inter.broker.listener.name", "REPLICATION");
             protocols.push("REPLICATION:SSL".to_owned());
             secure_for_nodes("replication", true, properties);

@@ -5,5 +5,7 @@ pub mod layout;
 mod listeners;
 mod node_ports;
 pub mod objects;
+mod pools;
 mod revisions;
 pub mod routes;
+mod storage;

@@ -13,12 +13,12 @@ use crate::settings::{changes_at_run_time, is_ignored};
 
 impl Revision {
     pub fn of(layout: &Layout, node: NodeId) -> Self {
-        Self::with_config(layout, node, &layout.config)
+        Self::with_config(layout, node, &layout.config_of(node))
     }
 
     /// The parts of the spec that have changed since, and matter to the node.
     pub fn changes(&self, layout: &Layout, node: NodeId) -> BTreeSet<String> {
-        let mut config = layout.config.clone();
+        let mut config = layout.config_of(node);
         if layout.engine(node) == Engine::Kraftd {
             config.retain(|key, _| !is_ignored(key));
             config.extend(self.ignored.clone());
@@ -44,6 +44,7 @@ impl Revision {
             part("listeners", &listeners),
             part("authorization", &layout.spec.authorization.as_ref().map(|it| &it.super_users)),
             part("rack", &layout.spec.rack),
+            part("volumes", &layout.names.node(node).further),
             part("restartedAt", &layout.spec.restarted_at),
         ];
         Self {

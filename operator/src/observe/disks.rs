@@ -3,47 +3,65 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use futures::future::join_all;
+use kraftd_protocol::describe_log_dirs_response::DescribeLogDirsResult;
 use kraftd_wire::{NodeId, TopicPartition};
 
-use super::Disk;
 use super::kafka::Caller;
+use super::{Directory, Disk, Room, Space};
 use crate::names::REPLICATION_PORT;
 
 /// Every reconcile asks for room, so a broker that hangs must not hold one up for long.
 const ROOM_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Those of the brokers that say that they have no room. It costs one small request each, whatever they hold.
-pub async fn full(caller: &Caller, brokers: &[NodeId]) -> BTreeSet<NodeId> {
+/// The room of those brokers that answer. It costs one small request each, whatever they hold.
+pub async fn spaces(caller: &Caller, brokers: &[NodeId]) -> BTreeMap<NodeId, Vec<Space>> {
     let answers = brokers.iter().map(|&broker| async move {
-        let is_full = tokio::time::timeout(ROOM_TIMEOUT, is_full(caller, broker)).await.ok()??;
-        is_full.then_some(broker)
+        Some((broker, tokio::time::timeout(ROOM_TIMEOUT, spaces_of(caller, broker)).await.ok()??))
     });
-    futures::future::join_all(answers).await.into_iter().flatten().collect()
+    join_all(answers).await.into_iter().flatten().collect()
 }
 
-/// kraftd shows no usable bytes from when it refuses producers.
-async fn is_full(caller: &Caller, broker: NodeId) -> Option<bool> {
+async fn spaces_of(caller: &Caller, broker: NodeId) -> Option<Vec<Space>> {
     let mut connection = caller.connect(broker, REPLICATION_PORT).await.ok()?;
-    let directories = connection.bare_log_dirs().await.ok()?;
-    Some(directories.iter().any(|directory| directory.error_code.is_ok() && directory.usable_bytes == 0))
+    let space = |directory: DescribeLogDirsResult| {
+        // Sizes that a broker does not know show no pressure.
+        let [total_bytes, usable_bytes] =
+            [directory.total_bytes, directory.usable_bytes].map(|bytes| bytes.try_into().unwrap_or(u64::MAX));
+        let room = directory.error_code.is_ok().then(|| Room { total_bytes, usable_bytes, ..Room::default() });
+        Space { path: directory.log_dir, room }
+    };
+    Some(connection.bare_log_dirs().await.ok()?.into_iter().map(space).collect())
 }
 
 /// Asks all at once, and leaves out those that do not answer.
 pub async fn survey(caller: &Caller, brokers: &BTreeSet<NodeId>) -> BTreeMap<NodeId, Disk> {
     let answers = brokers.iter().map(|&broker| async move { Some((broker, ask(caller, broker).await?)) });
-    futures::future::join_all(answers).await.into_iter().flatten().collect()
+    join_all(answers).await.into_iter().flatten().collect()
 }
 
 async fn ask(caller: &Caller, broker: NodeId) -> Option<Disk> {
     let mut connection = caller.connect(broker, REPLICATION_PORT).await.ok()?;
-    let directories = connection.log_dirs().await.ok()?;
-    // A node has one directory.
-    let directory = directories.into_iter().find(|directory| directory.error_code.is_ok())?;
-    let sizes = directory.topics.iter().flat_map(|topic| {
-        topic.partitions.iter().map(|it| {
-            (TopicPartition::new(topic.name.as_str(), it.partition_index), it.partition_size.try_into().unwrap_or(0))
-        })
-    });
-    let free_bytes = directory.usable_bytes.try_into().ok();
-    Some(Disk { cordoned: directory.is_cordoned, free_bytes, sizes: sizes.collect() })
+    let online = connection.log_dirs().await.ok()?.into_iter().filter(|directory| directory.error_code.is_ok());
+    Some(Disk(online.map(|it| (it.log_dir.clone(), digest(&it))).collect())).filter(|disk| !disk.0.is_empty())
+}
+
+fn digest(answer: &DescribeLogDirsResult) -> Directory {
+    let mut directory = Directory {
+        cordoned: answer.is_cordoned,
+        total_bytes: answer.total_bytes.try_into().ok(),
+        free_bytes: answer.usable_bytes.try_into().ok(),
+        ..Directory::default()
+    };
+    for topic in &answer.topics {
+        for replica in &topic.partitions {
+            let name = TopicPartition::new(topic.name.as_str(), replica.partition_index);
+            if replica.is_future_key {
+                directory.arriving.insert(name);
+            } else {
+                directory.sizes.insert(name, replica.partition_size.try_into().unwrap_or(0));
+            }
+        }
+    }
+    directory
 }

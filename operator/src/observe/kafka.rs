@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, ensure};
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use kraftd_client::admin::{Nodes, Resource, verdict_of};
+use kraftd_client::admin::{Nodes, Resource, Source, verdict_of};
 use kraftd_client::{Connection, Options};
 use kraftd_protocol::describe_quorum_response::{PartitionData, ReplicaState};
 use kraftd_protocol::list_partition_reassignments_response::OngoingPartitionReassignment;
@@ -18,7 +18,7 @@ use tokio::io::AsyncWriteExt;
 use tokio_rustls::TlsConnector;
 
 use super::{Metadata, Partition, Phase, Pod, Progress, Quorum, Sounding};
-use crate::names::{CONTROLLER_PORT, Names, OPERATOR, Pool, REPLICATION_PORT};
+use crate::names::{CONTROLLER_PORT, Names, OPERATOR, REPLICATION_PORT};
 use crate::settings::{METADATA_VERSION, MIN_ISR, THROTTLED_REPLICAS};
 
 /// A node counts as caught up for this long after it last was: a few of the quorum's fetch timeouts.
@@ -144,7 +144,7 @@ fn digest_quorum(description: &PartitionData, registered: BTreeSet<NodeId>) -> Q
 /// Asks the brokers that have most of the metadata log: one that is cut off would describe the past.
 pub async fn metadata(caller: &Caller, pods: &BTreeMap<NodeId, Pod>, quorum: &Quorum) -> Result<Metadata, String> {
     let is_ready_broker =
-        |node| Pool::of(node) == Pool::Broker && pods.get(&node).is_some_and(|pod| pod.phase == Phase::Ready);
+        |node| caller.names.is_broker(node) && pods.get(&node).is_some_and(|pod| pod.phase == Phase::Ready);
     let mut brokers: Vec<_> = quorum.voters.iter().chain(&quorum.observers).collect();
     brokers.retain(|&(&node, progress)| progress.caught_up && is_ready_broker(node));
     brokers.sort_by_key(|(_, progress)| std::cmp::Reverse(progress.log_end));
@@ -215,9 +215,21 @@ async fn ask_broker(caller: &Caller, broker: NodeId, moves: Option<&Moves>) -> R
         throttled,
         resizes: BTreeMap::new(),
         disks: BTreeMap::new(),
-        full: BTreeSet::new(),
+        spaces: BTreeMap::new(),
+        overrides: BTreeMap::new(),
         traffic: None,
     })
+}
+
+/// The dynamic settings that each of these brokers has for itself. Those that do not answer are left out.
+pub async fn overrides(caller: &Caller, brokers: &[NodeId]) -> BTreeMap<NodeId, BTreeMap<String, String>> {
+    let answers = brokers.iter().map(async |&broker| {
+        let mut connection = caller.connect(broker, REPLICATION_PORT).await.ok()?;
+        let (_, settings) = connection.describe_configs(&[Resource::Broker(broker)], None).await.ok()?.pop()?;
+        let own = settings.ok()?.into_iter().filter(|setting| setting.source == Source::Broker);
+        Some((broker, own.filter_map(|it| Some((it.name, it.value?.trim().to_owned()))).collect()))
+    });
+    futures::future::join_all(answers).await.into_iter().flatten().collect()
 }
 
 /// The settings of each of these resources that still exists.

@@ -12,17 +12,22 @@ use kube::{Api, Client, Resource, ResourceExt};
 
 pub use super::pod::properties;
 use super::pod::{digest_pod, flagged, is_ready, parsed};
-use super::{Exposure, PATIENCE, Pod, Volume, reports};
-use crate::names::{NEVER_PRUNE, Names, Pool, annotation, label};
+use super::{Exposure, PATIENCE, Pod, Volume, reports, roster};
+use crate::names::{NEVER_PRUNE, Names, annotation, label};
 use crate::quantity::bytes;
+use crate::volume::{DATA, Roster};
 
 /// A kubelet that can grow a mounted file system does so at its next round, which is at most this far away.
 const ONLINE_GROWTH_TIME: SignedDuration = SignedDuration::from_secs(100);
 
 /// The objects as they were read. Writes name their UIDs and versions, and so miss anything that has changed since.
 pub struct Objects {
+    /// The nodes that they belong to.
+    pub roster: Roster,
+    pub names: Names,
     pub pods: BTreeMap<NodeId, core::Pod>,
-    pub claims: BTreeMap<NodeId, PersistentVolumeClaim>,
+    /// By node, and by the volume's name.
+    pub claims: BTreeMap<(NodeId, String), PersistentVolumeClaim>,
     services: Vec<core::Service>,
 }
 
@@ -38,21 +43,37 @@ impl Objects {
         // Restored claims may have no labels, but while the cluster is Ready none is being looked for.
         let filter = if is_settled(cluster) { labelled } else { ListParams::default() };
         let claims = Api::<PersistentVolumeClaim>::namespaced(client.clone(), &names.namespace).list(&filter).await?;
-        Ok(Self {
-            services,
-            pods: pods.into_iter().filter_map(|pod| Some((names.node_of_pod(&pod.name_any())?, pod))).collect(),
-            claims: claims.into_iter().filter_map(|it| Some((names.node_of_claim(&it.name_any())?, it))).collect(),
-        })
+        let roster = roster::find(
+            &names.home(),
+            &cluster.spec,
+            &Vec::from_iter(claims.iter().map(|claim| &claim.metadata)),
+            &Vec::from_iter(pods.iter().map(|pod| &pod.metadata)),
+        );
+        let mut objects = Self { names: names.with(&roster), roster, pods: [].into(), claims: [].into(), services };
+        let mut pods = BTreeMap::from_iter(pods.into_iter().map(|pod| (pod.name_any(), pod)));
+        let mut claims = BTreeMap::from_iter(claims.into_iter().map(|claim| (claim.name_any(), claim)));
+        for &node in objects.roster.keys() {
+            let member = objects.names.node(node);
+            objects.pods.extend(pods.remove(&member.pod).map(|pod| (node, pod)));
+            for (volume, mount) in member.volumes() {
+                objects.claims.extend(claims.remove(&mount.claim).map(|claim| ((node, volume.to_owned()), claim)));
+            }
+        }
+        Ok(objects)
     }
 
-    pub async fn volumes(&self, client: &Client, names: &Names) -> BTreeMap<NodeId, Volume> {
-        let mut volumes = BTreeMap::new();
+    /// Each node's first volume, and its others.
+    pub async fn volumes(
+        &self,
+        client: &Client,
+    ) -> (BTreeMap<NodeId, Volume>, BTreeMap<NodeId, BTreeMap<String, Volume>>) {
+        let mut first = BTreeMap::new();
+        let mut further = BTreeMap::<_, BTreeMap<_, _>>::new();
         let mut missing = BTreeMap::new();
-        for (&node, claim) in &self.claims {
+        for ((node, name), claim) in &self.claims {
             let mut volume = digest_claim(claim);
-            let has =
-                |all: &BTreeMap<String, String>, key: &str, value: &str| all.get(key).is_some_and(|it| it == value);
-            volume.unmarked = !names.node_labels(node).0.iter().all(|(key, value)| has(claim.labels(), key, value))
+            let has = |(key, value)| claim.labels().get(key) == Some(value);
+            volume.unmarked = !self.names.claim_labels(*node, name).0.iter().all(has)
                 || !NEVER_PRUNE.iter().all(|(key, _)| claim.annotations().contains_key(*key));
             if !volume.bound {
                 if !missing.contains_key(&volume.class) {
@@ -60,9 +81,16 @@ impl Objects {
                 }
                 volume.class_missing = missing[&volume.class];
             }
-            volumes.insert(node, volume);
+            match name.as_str() {
+                DATA => first.insert(*node, volume),
+                _ => further.entry(*node).or_default().insert(name.clone(), volume),
+            };
         }
-        volumes
+        (first, further)
+    }
+
+    fn claims_of(&self, node: NodeId) -> impl Iterator<Item = &PersistentVolumeClaim> {
+        self.claims.range((node, String::new())..).take_while(move |((of, _), _)| *of == node).map(|(_, claim)| claim)
     }
 
     pub fn exposures(&self, now: Timestamp) -> BTreeMap<String, Exposure> {
@@ -73,14 +101,12 @@ impl Objects {
         let mut pods = BTreeMap::new();
         for (&node, object) in &self.pods {
             let mut pod = digest_with_reports(client, object, now).await;
-            pod.growth_awaits_restart = self.claims.get(&node).is_some_and(|it| awaits_restart(it, object, now));
-            let untold = Pool::of(node) == Pool::Controller || !pod.is_released();
+            pod.growth_awaits_restart = self.claims_of(node).any(|claim| awaits_restart(claim, object, now));
+            let untold = !self.names.is_broker(node) || !pod.is_released();
             if let (true, Some(rack), Some(host)) = (untold, &cluster.spec.rack, &pod.host) {
                 pod.host_rack = Some(rack_of(client, host, &rack.topology_key).await);
             }
-            if Pool::of(node) == Pool::Broker
-                && cluster.spec.listeners.iter().any(|it| it.kind == ListenerType::NodePort)
-            {
+            if self.names.is_broker(node) && cluster.spec.listeners.iter().any(|it| it.kind == ListenerType::NodePort) {
                 pod.host_address = host_address(client, object).await;
             }
             pods.insert(node, pod);
@@ -163,6 +189,7 @@ fn digest_claim(claim: &PersistentVolumeClaim) -> Volume {
         record: parsed(claim, annotation::RECORD),
         ledger: parsed(claim, annotation::LEDGER),
         recovery_asked: flagged(claim, annotation::RECOVER_QUORUM),
+        replacement_asked: flagged(claim, annotation::REPLACE_DISK),
         owned: owner.is_some_and(|owner| owner.kind == KafkaCluster::kind(&())),
         bound: spec.is_some_and(|spec| spec.volume_name.is_some()),
         terminating: claim.metadata.deletion_timestamp.is_some(),

@@ -1,6 +1,7 @@
 //! What is there: Kubernetes' objects and the cluster's own view, cut down to the facts that a plan needs.
 
 pub mod disks;
+pub mod filling;
 pub mod kafka;
 pub mod kubernetes;
 pub mod lookout;
@@ -9,6 +10,7 @@ mod pod;
 pub mod prerequisites;
 pub mod removals;
 mod reports;
+pub mod roster;
 pub mod routes;
 mod sidecars;
 pub mod site;
@@ -17,14 +19,16 @@ pub mod traffic;
 pub mod trial;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use k8s_openapi::jiff::SignedDuration;
 use kraftd_api::Engine;
 use kraftd_wire::{NodeId, Offset, TopicPartition};
 
+use crate::names::Names;
 use crate::revision::Revision;
 use crate::site::Site;
-use crate::volume::{Finding, Ledger, Order, Reach, Record, State};
+use crate::volume::{DATA, Finding, Further, Ledger, Order, Reach, Record, Roster, State};
 
 /// What has not come right by itself in this time needs a person.
 pub const PATIENCE: SignedDuration = SignedDuration::from_mins(3);
@@ -34,7 +38,14 @@ pub const CATCH_UP_TIME: SignedDuration = SignedDuration::from_mins(10);
 /// One look at a cluster. Kubernetes is asked before Kafka, so Kafka's answers are at least as new as the pods' states.
 #[derive(Clone, Debug)]
 pub struct Observed {
+    /// The nodes that have a claim or a pod.
+    pub roster: Roster,
+    /// They know those nodes.
+    pub names: Names,
+    /// Each node's first volume.
     pub volumes: BTreeMap<NodeId, Volume>,
+    /// The others, by their names.
+    pub further: BTreeMap<NodeId, BTreeMap<String, Volume>>,
     pub pods: BTreeMap<NodeId, Pod>,
     /// By the names of the Services.
     pub exposures: BTreeMap<String, Exposure>,
@@ -86,6 +97,8 @@ pub struct Volume {
     pub requested_bytes: Option<u64>,
     pub data_loss_accepted: bool,
     pub recovery_asked: bool,
+    /// A person wants a new one in its place.
+    pub replacement_asked: bool,
     /// Kubernetes deletes it with the KafkaCluster.
     pub owned: bool,
     /// Who else lays claim to it.
@@ -127,6 +140,12 @@ pub struct Pod {
     /// It was told to serve some seconds ago, and its node has still not started.
     pub order_unheard: bool,
     pub finding: Option<Finding>,
+    /// What it last reported of its further volumes.
+    pub further: Further,
+    /// Its `log.dirs`.
+    pub log_dirs: Vec<String>,
+    /// The names of the claims that it mounts.
+    pub claims: BTreeSet<String>,
     /// What it reported of its metadata log, unless its node has served or restarted since.
     pub reach: Option<Reach>,
     pub revision: Revision,
@@ -254,18 +273,86 @@ pub struct Metadata {
     pub resizes: crate::memory::Resizes,
     /// Those of the brokers that answered. They are asked only while partitions are to be moved.
     pub disks: BTreeMap<NodeId, Disk>,
-    /// The brokers that refuse producers for lack of room.
-    pub full: BTreeSet<NodeId>,
+    /// The log directories of the brokers that serve and answered.
+    pub spaces: BTreeMap<NodeId, Vec<Space>>,
+    /// The dynamic settings of single brokers. Only those on which the operator may have set any are asked.
+    pub overrides: BTreeMap<NodeId, BTreeMap<String, String>>,
     /// What was measured for an earlier plan that asked for it.
     pub traffic: Option<traffic::Traffic>,
 }
 
-/// A broker's log directories.
+impl Metadata {
+    /// The brokers that refuse producers for lack of room.
+    pub fn full(&self) -> impl Iterator<Item = NodeId> {
+        self.spaces.iter().filter(|(_, spaces)| spaces.iter().any(Space::is_full)).map(|(&broker, _)| broker)
+    }
+}
+
+/// The room in one log directory.
+#[derive(Clone, Debug)]
+pub struct Space {
+    pub path: String,
+    /// Absent while the directory is offline.
+    pub room: Option<Room>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Room {
+    pub total_bytes: u64,
+    pub usable_bytes: u64,
+    pub filling: filling::Rates,
+}
+
+impl Space {
+    /// kraftd shows no usable bytes from when it refuses producers.
+    pub fn is_full(&self) -> bool {
+        self.room.is_some_and(|room| room.usable_bytes == 0)
+    }
+}
+
+impl Room {
+    pub fn used_bytes(&self) -> u64 {
+        self.total_bytes.saturating_sub(self.usable_bytes)
+    }
+
+    pub fn percent_used(&self) -> u64 {
+        (100.0 * self.used_bytes() as f64 / self.total_bytes.max(1) as f64) as u64
+    }
+
+    /// How long until it is full, at so many bytes a second.
+    pub fn lasts(&self, rate: u64) -> Option<Duration> {
+        self.usable_bytes.checked_div(rate).map(Duration::from_secs)
+    }
+}
+
+/// A broker's log directories that are online, by their paths.
 #[derive(Clone, Debug, Default)]
-pub struct Disk {
+pub struct Disk(pub BTreeMap<String, Directory>);
+
+#[derive(Clone, Debug, Default)]
+pub struct Directory {
     pub cordoned: bool,
+    pub total_bytes: Option<u64>,
     pub free_bytes: Option<u64>,
     pub sizes: BTreeMap<TopicPartition, u64>,
+    /// The replicas that are being copied here from the broker's other directories.
+    pub arriving: BTreeSet<TopicPartition>,
+}
+
+impl Disk {
+    /// Whether the broker takes no new partitions.
+    pub fn is_cordoned(&self) -> bool {
+        self.0.values().all(|directory| directory.cordoned)
+    }
+
+    /// In the directories that take new partitions.
+    pub fn free_bytes(&self) -> Option<u64> {
+        self.0.values().filter(|it| !it.cordoned).filter_map(|it| it.free_bytes).reduce(u64::saturating_add)
+    }
+
+    pub fn size(&self, partition: &TopicPartition) -> Option<u64> {
+        self.0.values().find_map(|directory| directory.sizes.get(partition)).copied()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -326,9 +413,50 @@ impl Observed {
         self.pods.get(&node).is_some_and(|pod| pod.phase == Phase::Ready)
     }
 
-    /// A claim that is being deleted lasts only as long as its pod, so nothing may come to depend on it.
+    pub fn volume(&self, node: NodeId, name: &str) -> Option<&Volume> {
+        if name == DATA { self.volumes.get(&node) } else { self.further.get(&node)?.get(name) }
+    }
+
+    pub fn further_of(&self, node: NodeId) -> impl Iterator<Item = (&str, &Volume)> {
+        self.further.get(&node).into_iter().flatten().map(|(name, volume)| (name.as_str(), volume))
+    }
+
+    /// All of a node's claims, the first volume's last.
+    pub fn volumes_of(&self, node: NodeId) -> impl Iterator<Item = (&str, &Volume)> {
+        self.further_of(node).chain(self.volumes.get(&node).map(|volume| (DATA, volume)))
+    }
+
+    /// The volumes that may hold a node's data, and whose claims are being deleted. They last only as long as its pod.
+    pub fn doomed(&self, node: NodeId) -> impl Iterator<Item = &str> {
+        let is_doomed = |(name, volume): &(&str, &Volume)| {
+            volume.terminating && (*name == DATA || volume.is_formed() || volume.record.is_none())
+        };
+        self.volumes_of(node).filter(is_doomed).map(|(name, _)| name)
+    }
+
+    pub fn loses_volume(&self, node: NodeId) -> bool {
+        self.doomed(node).next().is_some()
+    }
+
+    /// Whether anything may come to depend on the node's data.
     pub fn keeps_volume(&self, node: NodeId) -> bool {
-        self.volumes.get(&node).is_some_and(|volume| !volume.terminating)
+        self.volumes.contains_key(&node) && !self.loses_volume(node)
+    }
+
+    /// A serving broker's log directories; none while they are unknown.
+    pub fn spaces(&self, broker: NodeId) -> &[Space] {
+        self.metadata.as_ref().ok().and_then(|metadata| metadata.spaces.get(&broker)).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether the broker says that it serves without this log directory.
+    pub fn is_offline(&self, broker: NodeId, directory: &str) -> bool {
+        let spaces = self.spaces(broker);
+        // The agent keeps a node off a directory by giving it another path.
+        !spaces.is_empty() && !spaces.iter().any(|space| space.path == directory && space.room.is_some())
+    }
+
+    pub fn has_offline_directory(&self, broker: NodeId) -> bool {
+        self.spaces(broker).iter().any(|space| space.room.is_none())
     }
 
     pub fn directory_id(&self, node: NodeId) -> Option<&str> {
@@ -337,7 +465,7 @@ impl Observed {
 
     /// The brokers whose disks are known to be full.
     pub fn full_brokers(&self) -> impl Iterator<Item = NodeId> {
-        self.metadata.iter().flat_map(|metadata| metadata.full.iter().copied())
+        self.metadata.iter().flat_map(Metadata::full)
     }
 
     /// The partitions; none while they are unknown.

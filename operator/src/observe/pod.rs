@@ -11,8 +11,8 @@ use serde::de::DeserializeOwned;
 use super::{CATCH_UP_TIME, PATIENCE, Phase, Pod, Sidecar, sidecars};
 use crate::names::{annotation, container, label};
 use crate::revision::Revision;
-use crate::settings::{BOOTSTRAP_SERVERS, anonymous_ports};
-use crate::volume::{Finding, Order, Reach};
+use crate::settings::{BOOTSTRAP_SERVERS, anonymous_ports, log_dirs};
+use crate::volume::{Finding, Further, Order, Reach};
 
 /// How long after its grace period a terminating pod counts as stuck.
 const OVERDUE: SignedDuration = SignedDuration::from_secs(30);
@@ -48,10 +48,14 @@ pub fn digest_pod(pod: &core::Pod, now: Timestamp) -> Pod {
     let node = container(pod, node_container(pod));
     let serving_since = if is_pod_ready(pod) { ready_since } else { node.and_then(running_since) };
     let sidecar = if node.is_some_and(is_running) { sidecars::unwell(pod, now) } else { sidecars::awaited(pod) };
+    let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
     Pod {
         sidecar: sidecar.map(|it| Sidecar { name: it.name.clone(), failure: failure(it), is_late }),
         report_lost: None,
         reach: reach(pod, &phase),
+        further: further(pod),
+        log_dirs: log_dirs(&properties).map(str::to_owned).collect(),
+        claims: volumes.filter_map(|it| Some(it.persistent_volume_claim.as_ref()?.claim_name.clone())).collect(),
         is_new: !is_older(reported_at, STARTING_TIME),
         is_late: is_late && !is_ready(pod),
         machine_down: is_machine_down(pod),
@@ -128,9 +132,15 @@ fn finding(pod: &core::Pod, order: Option<&Order>, phase: &Phase) -> Option<Find
             return Some(Finding::Formatted { stamp: stamp.clone(), founding, ledger: ledger.clone(), reach: None });
         }
         Order::Serve { .. } => node_container(pod),
-        Order::Inspect | Order::Format { .. } => container::VOLUME,
+        Order::Inspect | Order::Format { .. } | Order::FormatSome { .. } => container::VOLUME,
     };
     serde_json::from_str(last_end(container(pod, reporter)?)?.message.as_ref()?).ok()
+}
+
+/// The node's container reports only what has changed since the pod began, and then ends.
+fn further(pod: &core::Pod) -> Further {
+    let report = |name| serde_json::from_str(last_end(container(pod, name)?)?.message.as_ref()?).ok();
+    report(node_container(pod)).or_else(|| report(container::VOLUME)).unwrap_or_default()
 }
 
 /// The node's container reports only when it finds that the quorum has less, and that holds while it restarts.

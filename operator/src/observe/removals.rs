@@ -8,7 +8,7 @@ use kube::{Api, Client};
 
 use super::{Phase, Pod};
 use crate::api_server::explain;
-use crate::names::{Names, Pool};
+use crate::names::Names;
 
 /// The entry with the users' names in Kafka, one a line.
 pub const USERS: &str = "removed-users";
@@ -20,13 +20,13 @@ pub fn listed(secret: &Secret) -> Option<BTreeSet<String>> {
 }
 
 /// Whether clients can get in by any broker.
-pub fn serves_clients(pods: &BTreeMap<NodeId, Pod>) -> bool {
-    pods.iter().any(|(&node, pod)| Pool::of(node) == Pool::Broker && pod.phase == Phase::Ready && !pod.is_closed)
+pub fn serves_clients(names: &Names, pods: &BTreeMap<NodeId, Pod>) -> bool {
+    pods.iter().any(|(&node, pod)| names.is_broker(node) && pod.phase == Phase::Ready && !pod.is_closed)
 }
 
 /// The listed users. A cluster that serves clients has them removed as it runs, so for it nothing is read.
 pub async fn pending(client: &Client, names: &Names, pods: &BTreeMap<NodeId, Pod>) -> Result<BTreeSet<String>, String> {
-    if serves_clients(pods) {
+    if serves_clients(names, pods) {
         return Ok(BTreeSet::new());
     }
     let secret = Api::<Secret>::namespaced(client.clone(), &names.namespace).get_opt(&names.removed_users()).await;

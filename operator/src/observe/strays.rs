@@ -11,7 +11,7 @@ use kraftd_wire::NodeId;
 
 use super::kubernetes::Objects;
 use super::{Observed, page};
-use crate::names::{Names, Pool, first_few};
+use crate::names::{Names, first_few};
 
 /// Strays appear when a broker starts, and go when a person says so.
 const INTERVAL: Duration = Duration::from_secs(30);
@@ -40,7 +40,7 @@ impl Strays {
         let mut answers = self.clusters().get(&names.key()).cloned().unwrap_or_default();
         answers.retain(|node, _| observed.volumes.contains_key(node));
         let mut due = Vec::new();
-        for (&node, pod) in observed.pods.iter().filter(|(node, _)| Pool::of(**node) == Pool::Broker) {
+        for (&node, pod) in observed.pods.iter().filter(|(node, _)| names.is_broker(**node)) {
             let answer = answers.entry(node).or_default();
             if !observed.is_ready(node) || pod.engine != Engine::Kraftd {
                 answer.asked = None;

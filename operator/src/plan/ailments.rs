@@ -3,9 +3,9 @@
 use kraftd_api::{Listener, ListenerType};
 use kraftd_wire::NodeId;
 
-use super::Plan;
+use super::{Plan, claims};
 use crate::model::layout::Layout;
-use crate::names::{Pool, annotation};
+use crate::names::annotation;
 use crate::observe::{Metadata, Observed, PATIENCE, Phase, Pod, Sidecar};
 
 /// One kill for memory may be bad luck.
@@ -45,8 +45,7 @@ pub fn report(node: NodeId, pod: &Pod, layout: &Layout, observed: &Observed, pla
             format!("The Kubernetes node {host} does not answer. Bring it back; or if it is off for good, {give_up}"),
         ),
         (phase, Some(restarts)) => {
-            let field = if Pool::of(node) == Pool::Broker { "resources" } else { "controllers.resources" };
-            let message = format!("{name} was killed for lack of memory. Raise {field}.limits.memory");
+            let message = format!("{name} was killed for lack of memory. Raise {}resources.limits.memory", layout.place(node));
             match phase {
                 Phase::Ready if restarts < KILLS_FOR_MEMORY => plan.warnings.push(message),
                 Phase::Failing(_) => plan.stall("OutOfMemory", message),
@@ -54,11 +53,9 @@ pub fn report(node: NodeId, pod: &Pod, layout: &Layout, observed: &Observed, pla
             }
         }
         (Phase::Ready, None) => {}
-        (Phase::Unscheduled(_), _) if classless.is_some() => {
-            let message = match classless.and_then(|volume| volume.class.as_deref()) {
-                Some(class) => format!("There is no StorageClass {class}. Create it, or correct storage.className"),
-                None => "Kubernetes has no default StorageClass. Mark one, or set storage.className".to_owned(),
-            };
+        (Phase::Unscheduled(_), _) if let Some(volume) = classless => {
+            let place = if layout.pool(node).is_some() { layout.place(node) } else { String::new() };
+            let message = claims::class_advice(volume, &format!("{place}storage.className"));
             plan.wait_or_stall(pod.is_late, "NoStorageClass", message);
         }
         (Phase::Unscheduled(why), _) => {

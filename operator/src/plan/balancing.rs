@@ -176,7 +176,7 @@ fn check_health(layout: &Layout, observed: &Observed, metadata: &Metadata, plan:
     if let Some(partition) = metadata.partitions.iter().find(|partition| partition.is_offline()) {
         return Err(format!("{} has no leader", partition.name));
     }
-    if let Some(broker) = metadata.full.first() {
+    if let Some(broker) = metadata.full().next() {
         return Err(format!("the disk of broker {broker} is full"));
     }
     let rolls = plan.steps.iter().any(|step| step.why.reason == ROLLING);

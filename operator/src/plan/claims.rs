@@ -3,40 +3,35 @@
 use kraftd_api::Fate;
 use kraftd_wire::NodeId;
 
-use super::{Action, Plan};
+use super::{Action, Plan, growth};
 use crate::model::layout::Layout;
-use crate::names::{Pool, first_few};
+use crate::names::first_few;
 use crate::observe::{Observed, Volume};
-use crate::quantity::bytes;
+use crate::quantity::{self, bytes};
+use crate::volume::DATA;
 
 /// The ways out of a full disk.
 pub const MAKE_ROOM: &str = "Raise storage.size, or lower retention.ms or retention.bytes of the largest topics";
 
 pub fn fit(layout: &Layout, observed: &Observed, plan: &mut Plan) {
-    let is_own = |volume: &&Volume| {
+    let is_own = |(_, volume): &(&str, &Volume)| {
         volume.is_formed() && !volume.terminating && volume.foreign_owner.is_none() && !layout.is_stranger(volume)
     };
     let mut larger = Vec::new();
     for &node in &layout.nodes {
-        let Some(volume) = observed.volumes.get(&node).filter(is_own) else { continue };
-        let claim = layout.names.claim(node);
-        if let Some(error) = &volume.growth_error {
-            plan.warnings.push(format!("{claim} does not grow: {error}"));
-        }
-        if stated_size(layout, node).is_some_and(|size| bytes(size) < volume.requested_bytes) {
-            larger.push(claim.clone());
-        }
-        let owned = layout.volume_fate(node, |retention| retention.when_deleted) == Some(Fate::Delete);
-        let size = layout.volume_size(node);
-        if plan.touches(node) {
-            continue;
-        } else if volume.unmarked {
-            plan.step(node, Action::MarkVolume, "Recording", format!("Labelling {claim}"));
-        } else if volume.owned != owned {
-            let why = format!("{claim} {} the KafkaCluster", if owned { "goes with" } else { "outlives" });
-            plan.step(node, Action::OwnVolume(owned), "Retention", why);
-        } else if volume.bound && volume.requested_bytes < bytes(size) {
-            plan.step(node, Action::GrowVolume, "GrowingVolume", format!("Growing {claim} to {size}"));
+        for (name, volume) in observed.volumes_of(node).filter(is_own) {
+            let claim = layout.names.mount(node, name).claim;
+            if let Some(error) = &volume.growth_error {
+                plan.warnings.push(format!("{claim} does not grow: {error}"));
+            }
+            let most = layout.stated_size(node, name).map(|size| bytes(size).max(layout.growth_limit(node)));
+            let stays = layout.wants_volume(node, name) && !layout.is_leaving(node);
+            if stays && most.is_some_and(|most| most < volume.requested_bytes) {
+                larger.push(claim);
+            }
+            if !plan.touches_volume(node, name) {
+                fit_one(node, name, volume, layout, observed, plan);
+            }
         }
     }
     let full = first_few(observed.full_brokers().map(|broker| layout.names.pod(broker)));
@@ -52,9 +47,41 @@ pub fn fit(layout: &Layout, observed: &Observed, plan: &mut Plan) {
     }
 }
 
-fn stated_size(layout: &Layout, node: NodeId) -> Option<&str> {
-    match Pool::of(node) {
-        Pool::Broker => Some(layout.volume_size(node)),
-        Pool::Controller => layout.spec.controllers.storage.size.as_deref(),
+fn fit_one(node: NodeId, name: &str, volume: &Volume, layout: &Layout, observed: &Observed, plan: &mut Plan) {
+    let claim = layout.names.mount(node, name).claim;
+    let owned = layout.volume_fate(node, |retention| retention.when_deleted) == Some(Fate::Delete);
+    // What leaves has the size that it had, whatever the rest of the spec says.
+    let stays = !layout.is_leaving(node) && layout.wants_volume(node, name);
+    let is_stated = stays || name == DATA && layout.has_stated_pool(node);
+    let stated = layout.stated_size(node, name).filter(|size| is_stated && volume.requested_bytes < bytes(size));
+    let mut step = |action, reason, why| plan.step_on(node, name, action, reason, why);
+    if volume.unmarked {
+        step(Action::MarkVolume, "Recording", format!("Labelling {claim}"));
+    } else if volume.owned != owned {
+        let why = format!("{claim} {} the KafkaCluster", if owned { "goes with" } else { "outlives" });
+        step(Action::OwnVolume(owned), "Retention", why);
+    } else if let Some(size) = stated.filter(|_| volume.bound) {
+        step(Action::GrowVolume(size.to_owned()), "GrowingVolume", format!("Growing {claim} to {size}"));
+    } else if let Some(size) = growth::next_size(node, name, layout, observed).map(quantity::of_bytes) {
+        let why = format!("Growing {claim} to {size}, before it fills");
+        step(Action::GrowVolume(size), "GrowingVolume", why);
+    }
+}
+
+/// Whether a claim has no disk yet, and another size or class than a new one would get.
+pub fn is_misfit(node: NodeId, name: &str, volume: &Volume, layout: &Layout) -> bool {
+    let other_class = match (layout.volume_class(node, name), volume.class.as_deref()) {
+        (Some(wanted), class) => class != Some(wanted),
+        // Any class may be Kubernetes' default, but not one that does not exist.
+        (None, class) => class.is_some_and(|class| class.is_empty() || volume.class_missing),
+    };
+    !volume.bound && (other_class || volume.requested_bytes != bytes(&layout.volume_size(node, name)))
+}
+
+/// What to do about a claim whose class is missing. `field` is where the spec names one.
+pub fn class_advice(volume: &Volume, field: &str) -> String {
+    match &volume.class {
+        Some(class) => format!("There is no StorageClass {class}. Create it, or correct {field}"),
+        None => format!("Kubernetes has no default StorageClass. Mark one, or set {field}"),
     }
 }

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kraftd_api::{Bootstrap, KafkaCluster, KafkaClusterSpec};
 
-use super::{Action, Defaults, Plan, draft, members, opening, retained, settings};
+use super::{Action, Defaults, Plan, draft, further, members, opening, retained, roster, settings};
 use crate::model::last_good;
-use crate::model::layout::Layout;
-use crate::names::{Names, Pool, first_few};
+use crate::model::layout::{Layout, as_text};
+use crate::names::{Names, first_few};
 use crate::note::Note;
-use crate::observe::{Observed, Pod};
+use crate::observe::{Observed, Pod, Volume};
 use crate::volume::{Finding, Founding, State};
 
 /// How far a cluster has come.
@@ -29,11 +29,17 @@ pub fn resolve(
     plan: &mut Plan,
 ) -> Option<(Layout, Stage)> {
     let (founding, stage) = identify(cluster, observed, defaults).map_err(|note| plan.stalls.push(note)).ok()?;
-    let names = Names::of(cluster);
+    let ledger = draft::newest(&founding, &observed.names.home(), observed);
+    let roster = roster::known(&ledger, observed);
     let mut layout = Layout {
-        spec: buildable_spec(cluster, observed, plan),
+        names: observed.names.with(&roster),
+        roster,
+        ledger,
+        spec: buildable_spec(cluster, observed),
         config: founding.config(&cluster.spec),
-        ledger: draft::newest(&founding, &names.home(), observed),
+        pool_configs: BTreeMap::new(),
+        unmounted: BTreeSet::new(),
+        largest: largest_claims(observed),
         nodes: BTreeSet::new(),
         wanted_brokers: BTreeSet::new(),
         wanted_voters: BTreeSet::new(),
@@ -42,27 +48,14 @@ pub fn resolve(
         closed: false,
         has_unwell_sidecar: observed.pods.values().any(Pod::has_unwell_sidecar),
         founding,
-        names,
     };
+    configure(cluster, &mut layout, stage, observed, plan)?;
     match stage {
         Stage::Inspecting => layout.nodes = observed.volumes.keys().copied().collect(),
         Stage::Founding | Stage::Founded => members::choose(&mut layout, observed, plan),
     }
-    if let Err(note) = settings::wanted_version(&layout) {
-        plan.stalls.push(note);
-        if stage == Stage::Founding {
-            return None;
-        }
-    }
-    let in_force = cluster.status.as_ref().and_then(|status| status.effective.as_ref()).map(|it| &it.config);
-    match settings::check_min_isr(&layout, stage, in_force).and_then(|()| layout.check_config()) {
-        Ok(warnings) => plan.warnings.extend(warnings),
-        Err(error) => {
-            plan.stall("InvalidConfig", format!("spec.config was not applied: {error}"));
-            // Lost pods come back with what they had. Leaving the bad key out could, say, shorten a retention.
-            layout.config = in_force?.clone();
-        }
-    }
+    further::outfit(&mut layout, observed);
+    report_refusal(&layout, observed, plan);
     if stage != Stage::Inspecting {
         compare_with_founding(&layout, stage, observed, defaults, plan);
     }
@@ -71,23 +64,94 @@ pub fn resolve(
     Some((layout, stage))
 }
 
-/// The spec, unless the API server refuses its pods. Lost ones then come back as they last were.
-fn buildable_spec(cluster: &KafkaCluster, observed: &Observed, plan: &mut Plan) -> KafkaClusterSpec {
-    let Some(refusal) = &observed.refusal else { return cluster.spec.clone() };
-    let pod = Names::of(cluster).pod(refusal.node);
-    if !refusal.is_final {
-        plan.wait("CheckingPod", format!("No pod is stopped until a new {pod} could be made: {}", refusal.message));
-        return cluster.spec.clone();
+/// Checks the settings, and falls back on the last valid ones. `None` if there are no such.
+fn configure(
+    cluster: &KafkaCluster,
+    layout: &mut Layout,
+    stage: Stage,
+    observed: &Observed,
+    plan: &mut Plan,
+) -> Option<()> {
+    if let Err(note) = settings::wanted_version(layout) {
+        plan.stalls.push(note);
+        if stage == Stage::Founding {
+            return None;
+        }
     }
-    let fields = if Pool::of(refusal.node) == Pool::Broker { "spec" } else { "spec.controllers" };
+    let in_force = cluster.status.as_ref().and_then(|status| status.effective.as_ref()).map(|it| &it.config);
+    match settings::check_min_isr(layout, stage, in_force).and_then(|()| layout.check_config()) {
+        Ok(warnings) => plan.warnings.extend(warnings),
+        Err(error) => {
+            plan.stall("InvalidConfig", format!("spec.config was not applied: {error}"));
+            // Lost pods come back with what they had. Leaving the bad key out could, say, shorten a retention.
+            layout.config = in_force?.clone();
+        }
+    }
+    let before = cluster.status.iter().flat_map(|status| &status.pools);
+    let mut configs = BTreeMap::from_iter(before.filter_map(|pool| Some((pool.name.clone(), pool.config.clone()?))));
+    for pool in &cluster.spec.pools {
+        match layout.check_pool_config(pool) {
+            Ok(warnings) => {
+                plan.warnings.extend(warnings);
+                configs.insert(pool.name.clone(), as_text(&pool.config));
+            }
+            Err(error) => {
+                plan.stall("InvalidConfig", format!("spec.pools[{}].config was not applied: {error}", pool.name))
+            }
+        }
+    }
+    // A new pool gets its first broker once it has valid settings.
+    for pool in layout.spec.pools.iter_mut().filter(|pool| pool.replicas > 0 && !configs.contains_key(&pool.name)) {
+        let has_left = |node| matches!(observed.volumes.get(node).and_then(Volume::state), Some(State::Retired { .. }));
+        if layout.roster.iter().any(|(node, member)| member.pool == pool.name && !has_left(node))
+            || stage == Stage::Founding
+        {
+            return None;
+        }
+        pool.replicas = 0;
+    }
+    layout.pool_configs = configs;
+    Some(())
+}
+
+fn largest_claims(observed: &Observed) -> BTreeMap<(String, String), u64> {
+    let mut largest = BTreeMap::<_, u64>::new();
+    for (&node, member) in &observed.roster {
+        for (name, volume) in observed.volumes_of(node).filter(|(_, volume)| volume.is_formed()) {
+            let most = largest.entry((member.pool.clone(), name.to_owned())).or_default();
+            *most = volume.requested_bytes.unwrap_or(0).max(*most);
+        }
+    }
+    largest
+}
+
+/// The spec, with the pools that have left it and still have brokers. While the API server refuses its pods, lost ones
+/// come back as they last were.
+fn buildable_spec(cluster: &KafkaCluster, observed: &Observed) -> KafkaClusterSpec {
+    let mut spec = cluster.spec.clone();
+    let Some(status) = &cluster.status else { return spec };
+    let Some(parts) = status.effective.as_ref().and_then(|effective| effective.pods.as_ref()) else { return spec };
+    let has_brokers = |name: &str| status.pools.iter().any(|pool| pool.name == name && pool.replicas > 0);
+    let former = last_good::pools_in(parts).into_iter().filter(|pool| cluster.spec.pool(&pool.name).is_none());
+    spec.pools.extend(former.filter(|pool| has_brokers(&pool.name)));
+    let is_refused = observed.refusal.as_ref().is_some_and(|refusal| refusal.is_final);
+    is_refused.then(|| last_good::with_parts(&spec, parts)).flatten().unwrap_or(spec)
+}
+
+fn report_refusal(layout: &Layout, observed: &Observed, plan: &mut Plan) {
+    let Some(refusal) = &observed.refusal else { return };
+    let pod = layout.names.pod(refusal.node);
+    if !refusal.is_final {
+        return plan
+            .wait("CheckingPod", format!("No pod is stopped until a new {pod} could be made: {}", refusal.message));
+    }
+    let place = layout.place(refusal.node);
     let message = format!(
         "A new {pod} could not run, so no pod is stopped, and lost ones come back as they last were. Correct \
-         {fields}.resources or {fields}.podTemplate, or the namespace's rule: {}",
+         spec.{place}resources or spec.{place}podTemplate, or the namespace's rule: {}",
         refusal.message
     );
     plan.stall("InvalidPod", message);
-    let parts = cluster.status.as_ref().and_then(|status| status.effective.as_ref()?.pods.as_ref());
-    parts.and_then(|parts| last_good::with_parts(&cluster.spec, parts)).unwrap_or_else(|| cluster.spec.clone())
 }
 
 fn identify(cluster: &KafkaCluster, observed: &Observed, defaults: &Defaults) -> Result<(Founding, Stage), Note> {
@@ -181,8 +245,10 @@ fn compare_with_founding(layout: &Layout, stage: Stage, observed: &Observed, def
         for &node in observed.pods.keys() {
             plan.step(node, Action::DeletePod, "Discarding", why());
         }
-        for &node in observed.volumes.keys() {
-            plan.step(node, Action::DiscardVolume, "Discarding", why());
+        for &node in observed.roster.keys() {
+            for (volume, _) in observed.volumes_of(node).filter(|(_, volume)| !volume.bound) {
+                plan.step_on(node, volume, Action::DiscardVolume, "Discarding", why());
+            }
         }
     }
     if fresh.replication_factor > founding.replication_factor && !spec.config.contains_key("default.replication.factor")

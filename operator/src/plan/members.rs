@@ -2,26 +2,34 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use kraftd_api::TOP_LEVEL_POOL;
 use kraftd_wire::NodeId;
 
 use super::{Action, Plan};
 use crate::model::layout::Layout;
-use crate::names::{FIRST_CONTROLLER_ID, Pool, first_few};
+use crate::names::first_few;
 use crate::observe::{Observed, Volume};
 use crate::settings::DEFAULT_FACTOR;
-use crate::volume::{Order, State};
+use crate::volume::{CONTROLLER_POOL, FIRST_CONTROLLER_ID, Member, Order, State};
 
 type Nodes = BTreeSet<NodeId>;
 
 pub fn choose(layout: &mut Layout, observed: &Observed, plan: &mut Plan) {
     let present = present(layout, observed);
-    let may_stay = |node: &NodeId| !layout.ledger.retiring.contains(node) && !is_marked(layout, *node);
-    let (brokers, controllers): (Nodes, Nodes) =
-        present.iter().copied().filter(may_stay).partition(|&node| Pool::of(node) == Pool::Broker);
+    let staying = present.iter().filter(|node| !layout.ledger.retiring.contains(node) && !is_marked(layout, **node));
+    let staying: Nodes = staying.copied().collect();
+    let sizes = layout.spec.pool_sizes().map(|(pool, size)| (pool.to_owned(), usize::try_from(size).unwrap_or(0)));
+    let sizes = Vec::from_iter(sizes);
+    place_unknown(layout, &present, &staying, &sizes);
     let voters = layout.spec.controllers.replicas.unwrap_or(layout.founding.controllers).clamp(1, 7) as usize;
 
-    let mut wanted_brokers = pick(layout, observed, brokers, 0, usize::try_from(layout.spec.replicas).unwrap_or(0));
-    let leaving = |node: &&NodeId| Pool::of(**node) == Pool::Broker && !wanted_brokers.contains(node);
+    let mut wanted_brokers = Nodes::new();
+    for (pool, size) in &sizes {
+        let candidates = staying.iter().copied().filter(|node| is_broker_of(layout, *node, pool)).collect();
+        let picked = pick(layout, observed, candidates, *size);
+        wanted_brokers.extend(fill(layout, picked, pool, 0, *size));
+    }
+    let leaving = |node: &&NodeId| layout.names.is_broker(**node) && !wanted_brokers.contains(node);
     let leaving: Nodes = present.iter().filter(leaving).copied().collect();
     if let Err(message) = check_enough(layout, observed, wanted_brokers.len(), voters, &leaving) {
         plan.stall("TooFewBrokers", message);
@@ -29,13 +37,47 @@ pub fn choose(layout: &mut Layout, observed: &Observed, plan: &mut Plan) {
     }
     layout.wanted_voters = match layout.spec.controllers.combined {
         true if wanted_brokers.len() < voters => layout.ledger.controllers.clone(),
-        true => pick(layout, observed, wanted_brokers.clone(), 0, voters),
-        false => pick(layout, observed, controllers, FIRST_CONTROLLER_ID, voters),
+        true => pick(layout, observed, wanted_brokers.clone(), voters),
+        false => {
+            let controllers = staying.iter().copied().filter(|&node| !layout.names.is_broker(node)).collect();
+            let picked = pick(layout, observed, controllers, voters);
+            fill(layout, picked, CONTROLLER_POOL, FIRST_CONTROLLER_ID, voters)
+        }
     };
+    layout.names = layout.names.with(&layout.roster);
     layout.nodes = &present | &wanted_brokers;
     layout.wanted_brokers = wanted_brokers;
     discard_unborn(layout, observed, plan);
     warn_of_factors(layout, plan);
+}
+
+fn is_broker_of(layout: &Layout, node: NodeId, pool: &str) -> bool {
+    layout.roster.get(&node).is_some_and(|member| member.pool == pool) && layout.names.is_broker(node)
+}
+
+/// A broker of which only its id is known goes to the first pool that lacks one: a new cluster's voter, or a node that
+/// a restore has left out.
+fn place_unknown(layout: &mut Layout, present: &Nodes, staying: &Nodes, sizes: &[(String, usize)]) {
+    for &node in present {
+        if !layout.roster.contains_key(&node) {
+            let size_of = |pool: &str| staying.iter().filter(|&&other| is_broker_of(layout, other, pool)).count();
+            let short = sizes.iter().find(|(pool, size)| size_of(pool) < *size);
+            layout.roster.insert(node, Member::standard(short.map_or(TOP_LEVEL_POOL, |(pool, _)| pool)));
+        }
+    }
+}
+
+/// Fills a pool up to `count` nodes: with those whose claims it has kept, and then with the lowest ids from `first` that
+/// no other pool has.
+fn fill(layout: &mut Layout, mut picked: Nodes, pool: &str, first: i32, count: usize) -> Nodes {
+    let own = layout.roster.iter().filter(|(_, member)| member.pool == pool).map(|(&node, _)| node);
+    let unused = (first..).map(NodeId).filter(|node| !layout.roster.contains_key(node));
+    let free = own.chain(unused).filter(|node| !picked.contains(node) && !is_marked(layout, *node));
+    for node in Vec::from_iter(free.take(count.saturating_sub(picked.len()))) {
+        layout.roster.entry(node).or_insert_with(|| Member::standard(pool));
+        picked.insert(node);
+    }
+    picked
 }
 
 fn is_marked(layout: &Layout, node: NodeId) -> bool {
@@ -47,13 +89,16 @@ fn present(layout: &Layout, observed: &Observed) -> Nodes {
     let ledger = &layout.ledger;
     let counts = |(node, volume): &(&NodeId, &Volume)| {
         let is_kept = !volume.terminating || observed.pods.contains_key(node);
-        let can_join = Pool::of(**node) == Pool::Broker || ledger.dynamic;
+        let can_join = layout.names.is_broker(**node) || ledger.dynamic;
         is_kept && can_join && !matches!(volume.state(), Some(State::Retired { .. }))
     };
     let claimed = observed.volumes.iter().filter(counts).map(|(node, _)| node);
     let registered = observed.metadata.iter().flat_map(|metadata| metadata.registered.keys());
     let known = registered.chain(observed.partitions().flat_map(|partition| &partition.replicas));
-    let known = known.filter(|&&node| Pool::of(node) == Pool::Broker);
+    let known = known.filter(|&&node| layout.names.is_broker(node));
+    let holds_data = |volume: &Volume| volume.is_formed() && !volume.terminating;
+    let claimed =
+        claimed.chain(observed.further.iter().filter(|(_, it)| it.values().any(holds_data)).map(|(node, _)| node));
     claimed.chain(known).chain(&ledger.controllers).chain(&ledger.brokers).chain(&ledger.retiring).copied().collect()
 }
 
@@ -66,9 +111,9 @@ fn rack(node: NodeId, observed: &Observed) -> Option<&str> {
     })
 }
 
-/// Picks `count` of `candidates`, and fills up with the lowest free ids from `first`. Voters come first, then nodes
-/// that have joined, then the racks that have fewest, and then the lowest ids.
-fn pick(layout: &Layout, observed: &Observed, mut candidates: Nodes, first: i32, count: usize) -> Nodes {
+/// Picks up to `count` of `candidates`. Voters come first, then nodes that have joined, then the racks that have fewest,
+/// and then the lowest ids.
+fn pick(layout: &Layout, observed: &Observed, mut candidates: Nodes, count: usize) -> Nodes {
     let ledger = &layout.ledger;
     let mut picked = Nodes::new();
     let mut in_rack = BTreeMap::<&str, usize>::new();
@@ -88,10 +133,12 @@ fn pick(layout: &Layout, observed: &Observed, mut candidates: Nodes, first: i32,
             *in_rack.entry(rack).or_default() += 1;
         }
     }
-    let free = (first..).map(NodeId).filter(|&node| !picked.contains(&node) && !is_marked(layout, node));
-    let new: Vec<_> = free.take(count - picked.len()).collect();
-    picked.extend(new);
     picked
+}
+
+/// How a message gives the number of brokers.
+pub fn tally(layout: &Layout, brokers: impl std::fmt::Display) -> String {
+    format!("replicas is {brokers}{}", if layout.spec.pools.is_empty() { "" } else { " in all pools together" })
 }
 
 fn check_enough(
@@ -101,9 +148,13 @@ fn check_enough(
     voters: usize,
     leaving: &Nodes,
 ) -> Result<(), String> {
+    let replicas = tally(layout, brokers);
+    if brokers == 0 {
+        return Err("No pool could have a broker. Nothing was removed".to_owned());
+    }
     if layout.spec.controllers.combined && brokers < voters {
         return Err(format!(
-            "replicas is {brokers}, but {voters} brokers are to be voters. Raise it, or lower controllers.replicas. \
+            "{replicas}, but {voters} brokers are to be voters. Raise it, or lower controllers.replicas. \
              Nothing was removed"
         ));
     }
@@ -116,7 +167,7 @@ fn check_enough(
     match topics.is_empty() {
         true => Ok(()),
         false => Err(format!(
-            "replicas is {brokers}, but these topics have more replicas than that: {}. Raise it, or lower their \
+            "{replicas}, but these topics have more replicas than that: {}. Raise it, or lower their \
              replication factor. Nothing was removed",
             first_few(topics)
         )),
@@ -139,7 +190,11 @@ fn discard_unborn(layout: &mut Layout, observed: &Observed, plan: &mut Plan) {
             if observed.pods.contains_key(&node) {
                 plan.step(node, Action::DeletePod, "Discarding", why);
             } else if !volume.terminating {
-                plan.step(node, Action::DiscardVolume, "Discarding", why);
+                // The first goes last, since it is what the others are found by.
+                let mut granted = observed.volumes_of(node).filter(|(_, it)| it.state() == Some(&State::Granted));
+                if let Some((name, _)) = granted.find(|(_, it)| !it.terminating) {
+                    plan.step_on(node, name, Action::DiscardVolume, "Discarding", why);
+                }
             }
             layout.nodes.remove(&node);
         }
@@ -154,9 +209,9 @@ fn warn_of_factors(layout: &Layout, plan: &mut Plan) {
     let for_topics = layout.config.get_key_value(DEFAULT_FACTOR).filter(exceeds);
     if let Some((key, factor)) = for_topics {
         let message = format!(
-            "replicas is {}, so no topic can be created with a {key} of {factor}. Raise replicas, or lower that in \
+            "{}, so no topic can be created with a {key} of {factor}. Raise replicas, or lower that in \
              spec.config",
-            layout.wanted_brokers.len()
+            tally(layout, layout.wanted_brokers.len())
         );
         plan.stall("TooFewBrokers", message);
     }

@@ -8,6 +8,8 @@ mod budgets;
 mod claims;
 mod disks;
 mod draft;
+mod further;
+pub mod growth;
 mod holds;
 mod identity;
 mod members;
@@ -19,9 +21,11 @@ mod recovery;
 mod retained;
 mod retirement;
 mod roll;
+mod roster;
 mod routes;
 pub mod safety;
 mod settings;
+mod shuffle;
 mod survey;
 #[cfg(test)]
 pub mod tests;
@@ -44,11 +48,10 @@ use self::recovery::Origin;
 use self::safety::Blocker;
 use self::survey::Survey;
 use crate::model::layout::Layout;
-use crate::names::Pool;
 use crate::note::{Failure, Note};
 use crate::observe::Observed;
 use crate::observe::traffic::Metering;
-use crate::volume::{Ledger, Order, State};
+use crate::volume::{DATA, Ledger, Order, State};
 
 /// What a new cluster would be founded with.
 pub struct Defaults<'a> {
@@ -83,6 +86,8 @@ pub struct Plan {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Step {
     pub node: NodeId,
+    /// The name of the volume whose claim the action is about, if it is about one.
+    pub volume: String,
     pub action: Action,
     pub why: Note,
 }
@@ -93,14 +98,15 @@ pub enum Action {
     /// Writes the claim's record, and uses up any consent to data loss.
     RecordVolume(State),
     RecordLedger(Box<Ledger>),
-    GrowVolume,
+    /// To this size.
+    GrowVolume(String),
     /// Gives a claim the labels and annotations that a restore may have left out.
     MarkVolume,
     /// Says whether the claim goes with the KafkaCluster.
     OwnVolume(bool),
-    /// Deletes a claim, and so its disk.
+    /// Deletes a claim, and so a disk that a node has used.
     DeleteVolume,
-    /// Deletes a claim that never had a disk.
+    /// Deletes a claim that holds nothing: it never had a disk, or has been drained and has left its broker.
     DiscardVolume,
     CreatePod(Order),
     /// Gives a waiting pod its order to serve.
@@ -123,6 +129,8 @@ pub type Edits = BTreeMap<String, Option<String>>;
 pub enum Request {
     /// Changes cluster-wide settings, through the step's node.
     Configure(Edits),
+    /// Changes the settings of one broker.
+    ConfigureBroker(Edits),
     /// Raises a feature to a level.
     Upgrade(&'static str, i16),
     /// Changes the throttles of topics, and then starts moves, or with `None` cancels them.
@@ -133,7 +141,10 @@ pub enum Request {
     ElectPreferred(Vec<TopicPartition>),
     /// Lets a replica lead that may lack records.
     ElectUnclean(Vec<TopicPartition>),
-    Cordon(bool),
+    /// Keeps new replicas off these of a broker's log directories, and no others. `*` stands for all.
+    Cordon(Vec<String>),
+    /// Moves each of these of a broker's replicas to the log directory beside it.
+    Shuffle(Vec<(TopicPartition, String)>),
     /// Also removes the settings of its id.
     UnregisterBroker,
     UnregisterController,
@@ -172,7 +183,7 @@ impl Plan {
             None => has_step(node, |action| matches!(action, Action::CreatePod(_))),
         };
         let mut nodes: Vec<_> = layout.nodes.iter().copied().filter(is_due).collect();
-        let kind = |node: &NodeId| (Pool::of(*node).name(), observed.pods.contains_key(node));
+        let kind = |node: &NodeId| (layout.names.pool(*node), observed.pods.contains_key(node));
         nodes.sort_by_key(|node| (kind(node), !has_step(*node, |action| *action == Action::EvictPod)));
         nodes.dedup_by_key(|node| kind(node));
         nodes
@@ -187,7 +198,11 @@ impl Plan {
     }
 
     fn step(&mut self, node: NodeId, action: Action, reason: &'static str, message: String) {
-        self.steps.push(Step { node, action, why: Note::new(reason, message) });
+        self.step_on(node, DATA, action, reason, message);
+    }
+
+    fn step_on(&mut self, node: NodeId, volume: &str, action: Action, reason: &'static str, message: String) {
+        self.steps.push(Step { node, volume: volume.to_owned(), action, why: Note::new(reason, message) });
     }
 
     fn wait(&mut self, reason: &'static str, message: String) {
@@ -209,9 +224,15 @@ impl Plan {
         self.step(node, Action::Ask(request), reason, message);
     }
 
-    /// Whether a step changes the node's pod or claim.
+    /// Whether a step changes the node's pod, or the claim of its first volume.
     fn touches(&self, node: NodeId) -> bool {
-        self.steps.iter().any(|step| step.node == node && !matches!(step.action, Action::Ask(_)))
+        self.touches_volume(node, DATA)
+    }
+
+    fn touches_volume(&self, node: NodeId, volume: &str) -> bool {
+        self.steps
+            .iter()
+            .any(|step| step.node == node && step.volume == volume && !matches!(step.action, Action::Ask(_)))
     }
 }
 
@@ -220,7 +241,7 @@ pub fn plan(cluster: &KafkaCluster, observed: &Observed, defaults: &Defaults) ->
     let mut plan = Plan::default();
     let resolved = identity::resolve(cluster, observed, defaults, &mut plan);
     if cluster.spec.stopped {
-        roll::stop(&crate::names::Names::of(cluster), observed, &mut plan);
+        roll::stop(observed, &mut plan);
     }
     let Some((layout, stage)) = resolved else { return plan };
 
@@ -254,9 +275,11 @@ fn operate(cluster: &KafkaCluster, layout: &Layout, stage: Stage, observed: &Obs
         return true;
     }
     let draft = &mut Draft::open(layout, observed);
+    roster::record(layout, observed, draft);
     let may_serve = recovery::recover(survey, Origin::of(cluster, layout, observed), layout, observed, draft, plan);
     disks::replace(layout, observed, plan);
     retirement::finish(layout, observed, draft, plan);
+    further::delete_retired(layout, observed, draft, plan);
     opening::replace_pods(layout, observed, plan);
     nodes::tend(layout, stage, survey, may_serve, observed, plan);
     let changes_voters = may_serve && quorum::reshape(layout, observed, draft, plan);
@@ -265,8 +288,10 @@ fn operate(cluster: &KafkaCluster, layout: &Layout, stage: Stage, observed: &Obs
     let settled = settled.and(busy.clone().map_or(Ok(()), Err));
     let rolling = roll::roll(layout, observed, &settled, plan);
     let throttles = moves::steer(layout, observed, draft, plan);
+    shuffle::steer(layout, observed, draft, plan);
     retirement::begin(layout, observed, draft, plan);
     settings::configure(layout, observed, throttles, draft, plan);
+    settings::configure_pools(layout, observed, draft, plan);
     settings::upgrade(layout, observed, settled.is_ok() && !rolling, plan);
     quorum::repoint(layout, observed, plan);
     layout.remember_node_ports(observed, &mut draft.next);
@@ -280,11 +305,16 @@ fn pause(plan: &mut Plan) {
         Action::CreatePod(_) | Action::ReleasePod(_) | Action::AdoptPod | Action::RepointPod => true,
         // It says what deleting the KafkaCluster does, which a pause does not hold back.
         Action::OwnVolume(_) | Action::MarkVolume => true,
-        Action::RecordVolume(State::Formed { .. }) => step.why.reason != nodes::REUSING,
-        Action::DeletePod => {
-            [nodes::POD_ENDED, opening::OPENING, opening::REMOVING_USERS, roll::FORCED, roll::STOPPING]
-                .contains(&step.why.reason)
-        }
+        Action::RecordVolume(State::Formed { .. }) => step.why.reason != further::REUSING,
+        Action::DeletePod => [
+            nodes::POD_ENDED,
+            nodes::REMOUNTING,
+            opening::OPENING,
+            opening::REMOVING_USERS,
+            roll::FORCED,
+            roll::STOPPING,
+        ]
+        .contains(&step.why.reason),
         _ => false,
     };
     if let Some(held) = plan.steps.iter().find(|step| !goes_on(step)) {

@@ -13,7 +13,7 @@ use super::{Plan, Request};
 use crate::model::layout::Layout;
 use crate::names::first_few;
 use crate::note::Note;
-use crate::observe::{Metadata, Observed, Partition};
+use crate::observe::{Disk, Metadata, Observed, Partition};
 use crate::quantity::bytes;
 use crate::settings::{CORDONS_SINCE, THROTTLED_RATES};
 
@@ -32,6 +32,11 @@ type Moves<'a> = Vec<(&'a Partition, Vec<NodeId>)>;
 enum Halt {
     Wait(String),
     NeedsPerson(&'static str, String),
+}
+
+/// The bytes a second at which replicas are copied.
+pub fn rate(layout: &Layout) -> u64 {
+    layout.spec.rebalance.bytes_per_second.as_deref().and_then(bytes).unwrap_or(DEFAULT_RATE)
 }
 
 /// Gives the rate to throttle at, while anything is to move.
@@ -58,7 +63,7 @@ pub fn steer(layout: &Layout, observed: &Observed, draft: &mut Draft, plan: &mut
         return None;
     }
 
-    let rate = layout.spec.rebalance.bytes_per_second.as_deref().and_then(bytes).unwrap_or(DEFAULT_RATE);
+    let rate = rate(layout);
     let under_way: Vec<_> = metadata.partitions.iter().filter(|partition| partition.is_moving()).collect();
     let planned = if balances {
         mover.approve(balancer.moves(draft))
@@ -165,16 +170,26 @@ impl<'a> Mover<'a> {
         for &broker in ledger.draining.difference(&ledger.retiring) {
             let leaves = self.leaving.contains(&broker);
             let name = self.layout.names.pod(broker);
-            match self.metadata.disks.get(&broker).map(|disk| disk.cordoned) {
+            match self.metadata.disks.get(&broker).map(Disk::is_cordoned) {
                 Some(false) if !leaves => {
                     draft.next.draining.remove(&broker);
                     draft.next.uneven = true;
                 }
                 Some(false) if self.metadata.version >= CORDONS_SINCE => {
-                    plan.ask(broker, Request::Cordon(true), DRAINING, format!("Cordoning {name}, which is to leave"));
+                    plan.ask(
+                        broker,
+                        Request::Cordon(vec!["*".to_owned()]),
+                        DRAINING,
+                        format!("Cordoning {name}, which is to leave"),
+                    );
                 }
                 Some(true) if !leaves => {
-                    plan.ask(broker, Request::Cordon(false), "Uncordoning", format!("Uncordoning {name}, which stays"));
+                    plan.ask(
+                        broker,
+                        Request::Cordon(Vec::new()),
+                        "Uncordoning",
+                        format!("Uncordoning {name}, which stays"),
+                    );
                 }
                 _ => {}
             }
@@ -197,8 +212,8 @@ impl<'a> Mover<'a> {
     }
 
     fn size(&self, partition: &Partition) -> u64 {
-        let sizes = partition.replicas.iter().filter_map(|id| self.metadata.disks.get(id)?.sizes.get(&partition.name));
-        sizes.copied().max().unwrap_or(0)
+        let sizes = partition.replicas.iter().filter_map(|id| self.metadata.disks.get(id)?.size(&partition.name));
+        sizes.max().unwrap_or(0)
     }
 
     /// The brokers that are to stay, if now is the time for any move.
@@ -207,11 +222,11 @@ impl<'a> Mover<'a> {
         let mut brokers = Vec::new();
         for &id in &layout.wanted_brokers {
             let name = layout.names.pod(id);
-            let serves =
-                self.observed.is_ready(id) && self.observed.keeps_volume(id) && metadata.unfenced.contains(&id);
+            let is_whole = self.observed.keeps_volume(id) && !self.observed.has_offline_directory(id);
+            let serves = self.observed.is_ready(id) && is_whole && metadata.unfenced.contains(&id);
             match metadata.disks.get(&id).filter(|_| serves && !layout.ledger.draining.contains(&id)) {
                 None => return Err(Halt::Wait(format!("waiting for {name}"))),
-                Some(disk) if disk.cordoned => {
+                Some(disk) if disk.is_cordoned() => {
                     let message =
                         format!("{name} is cordoned. Remove its cordoned.log.dirs, or retire it in spec.nodes");
                     return Err(Halt::NeedsPerson("BrokerCordoned", message));
@@ -265,20 +280,23 @@ impl<'a> Mover<'a> {
         }
         for partition in self.metadata.partitions.iter().filter(|partition| partition.is_moving()) {
             for &id in &partition.adding {
-                let copied = self.metadata.disks.get(&id).and_then(|disk| disk.sizes.get(&partition.name));
-                *growth.entry(id).or_default() +=
-                    i128::from(self.size(partition).saturating_sub(*copied.unwrap_or(&0)));
+                let copied = self.metadata.disks.get(&id).and_then(|disk| disk.size(&partition.name));
+                *growth.entry(id).or_default() += i128::from(self.size(partition).saturating_sub(copied.unwrap_or(0)));
             }
             partition
                 .removing
                 .iter()
                 .for_each(|&id| *growth.entry(id).or_default() -= i128::from(self.size(partition)));
         }
-        let free = |id: &NodeId| self.metadata.disks.get(id)?.free_bytes.map(i128::from);
+        let free = |id: &NodeId| self.metadata.disks.get(id)?.free_bytes().map(i128::from);
         match growth.iter().find(|(id, growth)| free(id).is_some_and(|free| **growth > free)) {
             Some((&id, _)) if !moves.is_empty() => {
                 let claim = self.layout.names.claim(id);
-                Err(Halt::NeedsPerson("NoRoom", format!("{claim} has no room for its share. Raise storage.size")))
+                let place = self.layout.place(id);
+                Err(Halt::NeedsPerson(
+                    "NoRoom",
+                    format!("{claim} has no room for its share. Raise {place}storage.size"),
+                ))
             }
             _ => Ok(()),
         }

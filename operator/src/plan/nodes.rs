@@ -1,20 +1,21 @@
 //! Brings each node its volume, and a pod with the right order for that volume.
 
+use std::collections::BTreeMap;
+
 use kraftd_wire::NodeId;
 
 use super::ailments::{self, await_address};
 use super::identity::Stage;
 use super::safety::{self, Hold};
 use super::survey::Survey;
-use super::{Action, Plan, Request, retained};
+use super::{Action, Plan, Request, claims, further, retained};
 use crate::model::layout::Layout;
 use crate::names::first_few;
 use crate::observe::{Observed, Phase, Pod, Volume};
-use crate::quantity::bytes;
-use crate::volume::{Finding, Order, Stamp, State};
+use crate::volume::{DATA, Finding, Order, Stamp, State};
 
 pub const POD_ENDED: &str = "PodEnded";
-pub const REUSING: &str = "ReusingVolume";
+pub const REMOUNTING: &str = "Remounting";
 
 /// Unless they `may_serve`, pods only report what their volumes hold.
 pub fn tend(layout: &Layout, stage: Stage, survey: &Survey, may_serve: bool, observed: &Observed, plan: &mut Plan) {
@@ -41,7 +42,8 @@ pub fn tend(layout: &Layout, stage: Stage, survey: &Survey, may_serve: bool, obs
             _ if layout.ledger.retiring.contains(&id) => node.pod.into_iter().for_each(|pod| node.report_phase(pod)),
             None => node.create_volume(),
             Some(volume) => {
-                if let Some(order) = node.tend_volume(volume).filter(|_| may_start) {
+                if let Some(order) = node.tend_volume(volume).filter(|_| may_start).and_then(|it| node.tend_further(it))
+                {
                     node.tend_pod(order);
                 }
             }
@@ -132,8 +134,8 @@ impl Node<'_> {
             self.plan.stall("NameTaken", message);
             return None;
         }
-        if volume.terminating {
-            self.await_deletion();
+        if let Some(doomed) = self.observed.doomed(self.id).next() {
+            self.await_deletion(doomed);
             return None;
         }
         if self.layout.is_stranger(volume) {
@@ -146,8 +148,7 @@ impl Node<'_> {
             return None;
         }
         // A claim that comes from another cluster proves nothing about its disk.
-        let record = volume.record.as_ref().filter(|it| it.founding.cluster_id == self.layout.founding.cluster_id);
-        let state = record.map(|record| &record.state);
+        let state = self.layout.own_state(volume);
         if self.discard_misfit(volume, state) || !self.heed_finding(state) {
             return None;
         }
@@ -164,11 +165,12 @@ impl Node<'_> {
                     advertised: None,
                     founding,
                     ledger: Some(self.layout.ledger.for_disk()),
+                    further: BTreeMap::new(),
                 })
             }
             Some(State::Retired { directory_id }) => {
                 let state = State::Formed { directory_id: directory_id.clone() };
-                self.step(Action::RecordVolume(state), REUSING, format!("{} is used again", self.claim));
+                self.step(Action::RecordVolume(state), further::REUSING, format!("{} is used again", self.claim));
                 None
             }
             Some(State::Empty { .. }) => match self.may_format(volume) {
@@ -187,29 +189,47 @@ impl Node<'_> {
         }
     }
 
+    /// Completes the order for the first volume by what the others need.
+    fn tend_further(&mut self, mut order: Order) -> Option<Order> {
+        let further::Orders { granted, companions } =
+            further::tend(self.id, self.stage, self.layout, self.observed, self.plan)?;
+        let founding = self.layout.founding.clone();
+        match &mut order {
+            Order::Format { .. } if !companions.is_empty() => {
+                let first = self.layout.names.mount(self.id, DATA).directory();
+                order = Order::FormatSome { founding, directories: [vec![first], granted].concat() };
+            }
+            // A pod that serves is restarted for them in its turn.
+            Order::Serve { .. } if !granted.is_empty() && !self.pod.is_some_and(Pod::is_released) => {
+                order = Order::FormatSome { founding, directories: granted };
+            }
+            Order::Serve { further, .. } => *further = companions,
+            _ => {}
+        }
+        Some(order)
+    }
+
     /// The claim goes with its pod. One mistyped `kubectl delete` must not make the operator finish the job.
-    fn await_deletion(&mut self) {
+    fn await_deletion(&mut self, volume: &str) {
+        let is_asked = self.observed.volume(self.id, volume).is_some_and(|it| it.replacement_asked);
         match self.pod {
             Some(pod @ Pod { phase: Phase::Terminating { .. }, .. }) => self.report_phase(pod),
             // What holds that back has been said.
-            Some(Pod { new_disk_asked: true, .. }) => {}
+            Some(pod) if pod.new_disk_asked || is_asked => {}
             Some(Pod { host: Some(_), .. }) => {
                 let note = retained::being_deleted(&self.layout.names, self.observed);
                 self.plan.stall(note.reason, note.message);
             }
-            _ => self.plan.wait("VolumeDeleted", format!("Waiting for {} to be deleted", self.claim)),
+            _ => {
+                let claim = self.layout.names.mount(self.id, volume).claim;
+                self.plan.wait("VolumeDeleted", format!("Waiting for {claim} to be deleted"));
+            }
         }
     }
 
     /// Discards a claim that has no disk yet, if its size or class is not that of the spec.
     fn discard_misfit(&mut self, volume: &Volume, state: Option<&State>) -> bool {
-        let other_class = match (self.layout.volume_class(self.id), volume.class.as_deref()) {
-            (Some(wanted), class) => class != Some(wanted),
-            // Any class may be Kubernetes' default, but not one that does not exist.
-            (None, class) => class.is_some_and(|class| class.is_empty() || volume.class_missing),
-        };
-        let other_size = volume.requested_bytes != bytes(self.layout.volume_size(self.id));
-        let is_misfit = state == Some(&State::Granted) && !volume.bound && (other_class || other_size);
+        let is_misfit = state == Some(&State::Granted) && claims::is_misfit(self.id, DATA, volume, self.layout);
         if is_misfit {
             let why = format!("Replacing {}, which has no disk yet, since storage changed", self.claim);
             self.step(Action::DiscardVolume, "Discarding", why);
@@ -256,13 +276,25 @@ impl Node<'_> {
         false
     }
 
+    /// Whether a pod must tell what its volumes hold before it serves.
+    fn must_report(&self) -> bool {
+        self.observed.quorum.is_err() || !self.may_serve || !self.layout.names.node(self.id).further.is_empty()
+    }
+
+    /// Whether a pod has the very volumes that a new one would get.
+    fn has_right_volumes(&self, pod: &Pod) -> bool {
+        let member = self.layout.names.node(self.id);
+        let mut further = member.further.iter();
+        pod.log_dirs == self.layout.log_dirs(self.id)
+            && further.all(|(name, it)| pod.claims.contains(&it.claim) == self.layout.is_mounted(self.id, name))
+    }
+
     fn tend_pod(&mut self, wanted: Order) {
         let name = self.name.clone();
         let Some(pod) = self.pod else {
             // A rack or an outside address is known only once the pod is scheduled, so the pod must wait for it.
             let needs_more = self.layout.rack_key(self.id).is_some() || self.layout.advertises_elsewhere(self.id);
-            let is_compared = self.observed.quorum.is_err() || !self.may_serve;
-            let waits = matches!(wanted, Order::Serve { .. }) && (needs_more || is_compared);
+            let waits = matches!(wanted, Order::Serve { .. }) && (needs_more || self.must_report());
             let order = if waits { Order::Inspect } else { wanted };
             return self.step(Action::CreatePod(order), "Starting", format!("Creating {name}"));
         };
@@ -274,6 +306,9 @@ impl Node<'_> {
             _ if pod.orphaned => return self.step(Action::AdoptPod, "Adopting", format!("Adopting {name}")),
             Phase::Ready => return self.report_phase(pod),
             _ => {}
+        }
+        if !pod.is_released() && !self.has_right_volumes(pod) || counts_on_lost_volume(pod, &wanted) {
+            return self.step(Action::DeletePod, REMOUNTING, format!("Replacing {name}, whose volumes have changed"));
         }
         let outdated = !pod.revision.changes(self.layout, self.id).is_empty() && self.observed.refusal.is_none();
         let fits = match (&pod.order, &wanted) {
@@ -299,8 +334,7 @@ impl Node<'_> {
         if pod.is_closed != self.layout.is_closed(self.id) {
             return;
         }
-        let is_compared = self.observed.quorum.is_err() || !self.may_serve;
-        if is_compared && (pod.finding.is_none() || pod.phase != Phase::Running) {
+        if self.must_report() && (pod.finding.is_none() || pod.phase != Phase::Running) {
             return self.report_phase(pod);
         }
         // A process reads its list of controllers once, so the pod first gets the present one.
@@ -336,4 +370,12 @@ impl Node<'_> {
             ailments::report(self.id, pod, self.layout, self.observed, self.plan);
         }
     }
+}
+
+/// Whether a pod has been told to use a further volume that has since been found lost, and so cannot start its node.
+fn counts_on_lost_volume(pod: &Pod, wanted: &Order) -> bool {
+    let (Some(Order::Serve { further: given, .. }), Order::Serve { further, .. }) = (&pod.order, wanted) else {
+        return false;
+    };
+    given.iter().any(|(name, given)| given.directory_id.is_some() && further.get(name).is_some_and(|it| it != given))
 }

@@ -8,7 +8,7 @@ use kraftd_api::KafkaClusterSpec;
 
 use super::{Action, Plan};
 use crate::model::layout::Layout;
-use crate::names::{Pool, first_few};
+use crate::names::first_few;
 use crate::note::Note;
 use crate::observe::{Observed, Phase};
 
@@ -58,7 +58,7 @@ pub fn await_removals(layout: &Layout, observed: &Observed, plan: &mut Plan) {
             first_few(users)
         ),
         Err(why) => {
-            plan.steps.retain(|step| !(step.action.lets_serve() && Pool::of(step.node) == Pool::Broker));
+            plan.steps.retain(|step| !(step.action.lets_serve() && layout.names.is_broker(step.node)));
             format!("No broker starts until the Secret {list} is known to list no deleted user: {why}")
         }
     };

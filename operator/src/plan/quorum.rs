@@ -9,7 +9,7 @@ use super::draft::Draft;
 use super::safety::{is_live, majority};
 use super::{Action, Plan, Request};
 use crate::model::layout::Layout;
-use crate::names::{Pool, first_few};
+use crate::names::first_few;
 use crate::observe::{Observed, Phase, Progress, Quorum};
 use crate::settings::{KRAFT_VERSION, UNREGISTERS_CONTROLLERS_SINCE, name_of};
 use crate::volume::{Ledger, Seat};
@@ -55,7 +55,7 @@ fn note(layout: &Layout, quorum: &Quorum, next: &mut Ledger) {
     next.voters = quorum.voters.iter().map(seat).collect();
     let newcomers = layout.wanted_voters.difference(&layout.ledger.retiring);
     next.controllers = quorum.voters.keys().chain(newcomers).copied().collect();
-    let idle = |node: &&NodeId| Pool::of(**node) == Pool::Controller && !layout.ledger.retiring.contains(node);
+    let idle = |node: &&NodeId| !layout.names.is_broker(**node) && !layout.ledger.retiring.contains(node);
     next.retiring.extend(layout.nodes.iter().filter(idle));
     next.retiring.retain(|node| !next.controllers.contains(node));
 }

@@ -172,9 +172,13 @@ fn founder_of_copy(survey: &Survey, layout: &Layout, observed: &Observed, plan: 
     // A ledger that comes from a disk lists no brokers, so the spec is all there is to go by.
     let brokers = if ledger.brokers.is_empty() { &layout.wanted_brokers } else { &ledger.brokers };
     let was_member = |node: &NodeId| brokers.contains(node) || ledger.has_voter(*node);
-    let missing: Vec<_> = members().filter(|node| was_member(node) && !observed.keeps_volume(*node)).collect();
-    if !missing.is_empty() {
-        let claims = first_few(missing.iter().map(|&node| layout.names.claim(node)));
+    let lacking = |node: NodeId| {
+        let member = layout.names.node(node);
+        let missing = member.volumes().filter(|(name, _)| observed.volume(node, name).is_none_or(|it| it.terminating));
+        Vec::from_iter(missing.map(|(_, mount)| mount.claim.clone()))
+    };
+    let claims = first_few(members().filter(was_member).flat_map(lacking));
+    if !claims.is_empty() {
         plan.stall("WaitingForVolumes", format!("{subject}. Restore {claims} too. {}", survey.way_out()));
         return None;
     }
@@ -193,8 +197,7 @@ fn founder_of_copy(survey: &Survey, layout: &Layout, observed: &Observed, plan: 
 
 fn restart(is_due: impl Fn(&Pod) -> bool, why: &str, layout: &Layout, observed: &Observed, plan: &mut Plan) {
     for (&node, pod) in observed.pods.iter().filter(|(_, pod)| is_due(pod)) {
-        let keeps_claim = observed.volumes.get(&node).is_some_and(|volume| volume.terminating);
-        if !matches!(pod.phase, Phase::Terminating { .. }) && !keeps_claim {
+        if !matches!(pod.phase, Phase::Terminating { .. }) && !observed.loses_volume(node) {
             plan.step(node, Action::DeletePod, RECOVERING, format!("Restarting {} {why}", layout.names.pod(node)));
         }
     }

@@ -20,14 +20,14 @@ pub fn way_back() -> String {
 /// One stall for all the claims that are being deleted, and that only their pods keep.
 pub fn being_deleted(names: &Names, observed: &Observed) -> Note {
     let stays = |pod: &Pod| pod.host.is_some() && !matches!(pod.phase, Phase::Terminating { .. });
-    let doomed = observed.volumes.iter().filter(|(_, volume)| volume.terminating);
-    let doomed = doomed.filter(|(node, _)| observed.pods.get(node).is_some_and(stays));
+    let kept = observed.pods.iter().filter(|(_, pod)| stays(pod));
+    let doomed = kept.flat_map(|(&node, _)| observed.doomed(node).map(move |volume| names.mount(node, volume).claim));
     let message = format!(
         "These claims are being deleted, and last only as long as their pods: {}. To keep the data, take one node at a \
          time: set its PersistentVolume's reclaim policy to Retain, set paused: true, delete the pod, {BIND}, set \
          paused: false, and wait until the node is in sync. Deleting only the pod gives the node an empty disk, \
          whatever the reclaim policy",
-        first_few(doomed.map(|(&node, _)| names.claim(node)))
+        first_few(doomed)
     );
     Note::new("VolumeDeleted", message)
 }

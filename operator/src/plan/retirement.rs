@@ -1,12 +1,11 @@
 //! Removes the nodes that hold nothing any more: stops them, unregisters them, and deals with their claims.
 
-use kraftd_api::Fate;
 use kraftd_wire::NodeId;
 
 use super::draft::Draft;
 use super::{Action, Plan, Request};
 use crate::model::layout::Layout;
-use crate::observe::{Metadata, Observed, Phase};
+use crate::observe::{Disk, Metadata, Observed, Phase, Volume};
 use crate::settings::CORDONS_SINCE;
 use crate::volume::State;
 
@@ -22,7 +21,7 @@ pub fn begin(layout: &Layout, observed: &Observed, draft: &mut Draft, plan: &mut
     for broker in leaving {
         let name = layout.names.pod(broker);
         let drained = observed.metadata.as_ref().is_ok_and(|metadata| {
-            let cordoned = metadata.disks.get(&broker).is_some_and(|disk| disk.cordoned);
+            let cordoned = metadata.disks.get(&broker).is_some_and(Disk::is_cordoned);
             let cannot_be = metadata.version < CORDONS_SINCE || !metadata.unfenced.contains(&broker);
             metadata.moves_known && is_empty(broker, metadata) && (cordoned || cannot_be)
         });
@@ -39,7 +38,6 @@ pub fn begin(layout: &Layout, observed: &Observed, draft: &mut Draft, plan: &mut
 pub fn finish(layout: &Layout, observed: &Observed, draft: &mut Draft, plan: &mut Plan) {
     for &node in &layout.ledger.retiring {
         let name = layout.names.pod(node);
-        let claim = layout.names.claim(node);
         plan.wait(REMOVING, format!("Removing {name}"));
         let (Ok(quorum), Ok(metadata)) = (&observed.quorum, &observed.metadata) else { continue };
         if quorum.voters.contains_key(&node) || !is_empty(node, metadata) {
@@ -49,11 +47,11 @@ pub fn finish(layout: &Layout, observed: &Observed, draft: &mut Draft, plan: &mu
         if !draft.is_agreed || !quorum.is_committed() || !metadata.moves_known || plan.touches(node) {
             continue;
         }
-        let volume = observed.volumes.get(&node).filter(|volume| !volume.terminating && volume.foreign_owner.is_none());
-        let own =
-            volume.and_then(|it| it.record.as_ref()).filter(|it| it.founding.cluster_id == layout.founding.cluster_id);
-        let retains = layout.volume_fate(node, |retention| retention.when_scaled) == Some(Fate::Retain);
-        match (observed.pods.get(&node).map(|pod| &pod.phase), own.map(|record| &record.state)) {
+        let is_left = |(_, volume): &(&str, &Volume)| {
+            let is_retired = matches!(layout.own_state(volume), Some(State::Retired { .. }));
+            !volume.terminating && volume.foreign_owner.is_none() && !is_retired
+        };
+        match (observed.pods.get(&node).map(|pod| &pod.phase), observed.volumes_of(node).find(is_left)) {
             (Some(Phase::Terminating { .. }), _) => {}
             (Some(_), _) => {
                 plan.step(node, Action::DeletePod, REMOVING, format!("Stopping {name}, which holds nothing"))
@@ -61,25 +59,32 @@ pub fn finish(layout: &Layout, observed: &Observed, draft: &mut Draft, plan: &mu
             (None, _) if metadata.registered.contains_key(&node) => {
                 plan.ask(node, Request::UnregisterBroker, REMOVING, format!("Unregistering the broker {node}"));
             }
-            (None, Some(State::Formed { directory_id })) if retains => {
-                let state = State::Retired { directory_id: directory_id.clone() };
-                plan.step(node, Action::RecordVolume(state), REMOVING, format!("Keeping {claim}, as retention says"));
-            }
-            (None, Some(State::Formed { .. } | State::Granted | State::Empty { .. })) => {
-                plan.step(node, Action::DeleteVolume, REMOVING, format!("Deleting {claim}"));
-            }
-            // What it holds was never established, so it is not the operator's to delete.
-            (None, None) if volume.is_some() => {
-                let message =
-                    format!("{name} has left, but {claim} is not known to be its own. Delete or move the claim");
-                plan.stall("ForeignVolume", message);
-            }
-            (None, None | Some(State::Retired { .. })) => {
+            (None, Some((volume, claim))) => dispose(node, volume, layout.own_state(claim), layout, plan),
+            (None, None) => {
                 let next = &mut draft.next;
+                next.nodes.remove(&node);
                 for nodes in [&mut next.retiring, &mut next.brokers, &mut next.draining] {
                     nodes.remove(&node);
                 }
             }
+        }
+    }
+}
+
+/// Keeps or deletes one claim of a node that has left.
+fn dispose(node: NodeId, volume: &str, state: Option<&State>, layout: &Layout, plan: &mut Plan) {
+    let claim = layout.names.mount(node, volume).claim;
+    match state {
+        Some(State::Formed { directory_id }) if layout.retains_claims(node) => {
+            let action = Action::RecordVolume(State::Retired { directory_id: directory_id.clone() });
+            plan.step_on(node, volume, action, REMOVING, format!("Keeping {claim}, as retention says"));
+        }
+        Some(_) => plan.step_on(node, volume, Action::DeleteVolume, REMOVING, format!("Deleting {claim}")),
+        // What it holds was never established, so it is not the operator's to delete.
+        None => {
+            let name = layout.names.pod(node);
+            let message = format!("{name} has left, but {claim} is not known to be its own. Delete or move the claim");
+            plan.stall("ForeignVolume", message);
         }
     }
 }

@@ -4,9 +4,9 @@ use kraftd_wire::NodeId;
 
 use super::ailments::await_address;
 use super::safety::{self, Blocker};
-use super::{Action, Plan, REBALANCING, Request, retained, routes};
+use super::{Action, Plan, REBALANCING, Request, further, retained, routes, shuffle};
 use crate::model::layout::Layout;
-use crate::names::{Names, annotation, first_few};
+use crate::names::{annotation, first_few};
 use crate::note::Note;
 use crate::observe::{Observed, Phase, Pod};
 use crate::volume::Order;
@@ -59,6 +59,8 @@ fn outdated<'a>(layout: &Layout, observed: &'a Observed, plan: &mut Plan) -> (Ve
             (has_moved(node, pod, layout, observed), "address"),
             (pod.certificates_outdated, "certificates"),
             (pod.growth_awaits_restart, "volume size"),
+            (further::await_restart(node, layout, observed), "volumes"),
+            (pod.phase == Phase::Ready && shuffle::is_drained(node, layout, observed), "volumes"),
         ];
         changes.extend(others.into_iter().filter(|(has_changed, _)| *has_changed).map(|(_, part)| part.to_owned()));
         if matches!(pod.phase, Phase::Terminating { .. }) || plan.touches(node) {
@@ -69,9 +71,9 @@ fn outdated<'a>(layout: &Layout, observed: &'a Observed, plan: &mut Plan) -> (Ve
             new_spec_unproven |= !matches!(pod.phase, Phase::Running | Phase::Ready);
         } else if layout.wishes(node).is_some_and(|wishes| wishes.hold) {
             plan.warnings.push(format!("{name} is held, and keeps its old {}", first_few(changes)));
-        } else if layout.is_leaving(node) && pod.phase == Phase::Ready {
+        } else if layout.is_leaving(node) && pod.phase == Phase::Ready && !observed.has_offline_directory(node) {
             continue;
-        } else if observed.volumes.get(&node).is_some_and(|volume| !volume.terminating) {
+        } else if observed.keeps_volume(node) {
             let subject = format!("{name} ({} changed)", first_few(changes));
             outdated.push(Outdated { node, pod, subject });
         }
@@ -92,9 +94,26 @@ fn restart_next(
     for dead in outdated.extract_if(.., |it| is_dead(it.pod)) {
         plan.step(dead.node, Action::DeletePod, ROLLING, format!("Replacing {}, which is not running", dead.subject));
     }
-    if let Some(full) = outdated.iter().find(|it| needs_restart_for_room(it, layout, observed, plan)) {
-        let message = format!("Restarting {}, which cannot catch up until it has room", full.subject);
-        return plan.step(full.node, Action::DeletePod, ROLLING, message);
+    let behind = || outdated.iter().filter_map(|it| Some((it, lack(it, observed)?)));
+    if let Some((it, lack)) = behind().find(|(it, _)| may_go_out_of_turn(it.node, layout, observed, plan)) {
+        let message = format!("Restarting {}, which cannot catch up until it has {lack}", it.subject);
+        return plan.step(it.node, Action::DeletePod, ROLLING, message);
+    }
+    let lacks_volume = |node: NodeId| observed.has_offline_directory(node);
+    if layout.brokers().filter(|&broker| lacks_volume(broker)).count() > 1
+        && let Some((it, _)) = behind().find(|(it, _)| lacks_volume(it.node))
+        && behind().all(|(it, _)| matches!(safety::may_stop(it.node, observed), Err(Blocker::MinIsr(_))))
+        && layout.nodes.iter().all(|&node| observed.is_ready(node))
+    {
+        let message = format!(
+            "Several brokers run without a volume, and restarting {} would stop some writes for a moment. To accept \
+             that: `kubectl -n {} annotate pod {} {}=true`",
+            it.subject,
+            layout.names.namespace,
+            layout.names.pod(it.node),
+            annotation::FORCE_RESTART
+        );
+        return plan.stall(further::FAILED, message);
     }
     // Unready pods go first. The quorum's leader goes last, so that the roll costs one election.
     let leader = observed.quorum.as_ref().map(|quorum| quorum.leader).ok();
@@ -148,15 +167,19 @@ fn restart_next(
     }
 }
 
-/// A full broker is out of its ISRs, which holds up the roll and closes the budget. If its file system grows only by a
-/// restart, that would last for ever, so it is enough that every other node is up and the cluster can spare it.
-fn needs_restart_for_room(it: &Outdated, layout: &Layout, observed: &Observed, plan: &Plan) -> bool {
-    it.pod.growth_awaits_restart
-        && observed.full_brokers().any(|broker| broker == it.node)
-        && matches!(safety::in_sync(it.node, observed), Err(Blocker::LaggingReplica(..)))
-        && layout.nodes.iter().all(|&node| observed.is_ready(node) && !plan.touches(node))
+/// What a broker that is out of its ISRs can get only by its restart.
+fn lack(it: &Outdated, observed: &Observed) -> Option<&'static str> {
+    let lacks_room = it.pod.growth_awaits_restart && observed.full_brokers().any(|broker| broker == it.node);
+    let lack = if observed.has_offline_directory(it.node) { Some("its volumes") } else { lacks_room.then_some("room") };
+    lack.filter(|_| matches!(safety::in_sync(it.node, observed), Err(Blocker::LaggingReplica(..))))
+}
+
+/// Such a broker holds up the roll and closes the budget, and that would last for ever. So it is enough that every
+/// other node is up, and that the cluster can spare it.
+fn may_go_out_of_turn(node: NodeId, layout: &Layout, observed: &Observed, plan: &Plan) -> bool {
+    layout.nodes.iter().all(|&node| observed.is_ready(node) && !plan.touches(node))
         && !plan.steps.iter().any(|step| step.action.closes_budget())
-        && safety::may_stop(it.node, observed).is_ok()
+        && safety::may_stop(node, observed).is_ok()
 }
 
 /// Whether a pod was told to advertise something else than it should now.
@@ -169,13 +192,14 @@ fn has_moved(node: NodeId, pod: &Pod, layout: &Layout, observed: &Observed) -> b
 }
 
 /// Brokers go before voters, which they need for a controlled shutdown.
-pub fn stop(names: &Names, observed: &Observed, plan: &mut Plan) {
+pub fn stop(observed: &Observed, plan: &mut Plan) {
+    let names = &observed.names;
     let brokers_remain = observed.pods.values().any(|pod| !pod.voter);
     for (&node, pod) in &observed.pods {
         let name = names.pod(node);
         if matches!(pod.phase, Phase::Terminating { .. }) {
             plan.wait(STOPPING, format!("Waiting for {name} to stop"));
-        } else if pod.host.is_some() && observed.volumes.get(&node).is_some_and(|volume| volume.terminating) {
+        } else if pod.host.is_some() && observed.loses_volume(node) {
             let note = retained::being_deleted(names, observed);
             plan.stall(note.reason, note.message);
         } else if !(pod.voter && brokers_remain) {

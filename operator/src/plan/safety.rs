@@ -7,10 +7,10 @@ use kraftd_wire::{NodeId, Offset, TopicPartition};
 
 use super::retained;
 use crate::model::layout::Layout;
-use crate::names::{Pool, annotation, first_few};
+use crate::names::{annotation, first_few};
 use crate::note::Note;
-use crate::observe::{Observed, Partition, Progress, Volume};
-use crate::volume::{Seat, State};
+use crate::observe::{Metadata, Observed, Partition, Progress, Volume};
+use crate::volume::{Mount, Seat, State};
 
 /// Why a node must keep running.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,10 +46,16 @@ impl fmt::Display for Blocker {
 ///
 /// A quorum or partition that needs every one of its members asks only that all the others are there.
 pub fn may_stop(node: NodeId, observed: &Observed) -> Result<(), Blocker> {
-    let quorum = observed.quorum.as_ref().map_err(|why| Blocker::Unknown(why.clone()))?;
-    if observed.volumes.get(&node).is_some_and(|volume| volume.terminating) {
+    observed.quorum.as_ref().map_err(|why| Blocker::Unknown(why.clone()))?;
+    if observed.loses_volume(node) {
         return Err(Blocker::VolumeDeleted(node));
     }
+    can_be_spared(node, observed)
+}
+
+/// The same, whatever becomes of its own volumes.
+pub fn can_be_spared(node: NodeId, observed: &Observed) -> Result<(), Blocker> {
+    let quorum = observed.quorum.as_ref().map_err(|why| Blocker::Unknown(why.clone()))?;
     // Kafka goes on counting a dead node for some seconds.
     let remains = |other: NodeId| other != node && observed.is_ready(other);
     let voters = &quorum.voters;
@@ -58,7 +64,7 @@ pub fn may_stop(node: NodeId, observed: &Observed) -> Result<(), Blocker> {
     if voters.contains_key(&node) && remaining < majority(voters.len()).min(voters.len() - 1) {
         return Err(Blocker::Quorum);
     }
-    if Pool::of(node) == Pool::Controller {
+    if !observed.names.is_broker(node) {
         return Ok(());
     }
     let metadata = observed.metadata.as_ref().map_err(|why| Blocker::Unknown(why.clone()))?;
@@ -90,7 +96,7 @@ pub fn in_sync(node: NodeId, observed: &Observed) -> Result<(), Blocker> {
     if quorum.voters.get(&node).is_some_and(|progress| !is_live(node, progress, observed)) {
         return Err(Blocker::LaggingVoter(node));
     }
-    if Pool::of(node) == Pool::Controller {
+    if !observed.names.is_broker(node) {
         return Ok(());
     }
     let metadata = observed.metadata.as_ref().map_err(|why| Blocker::Unknown(why.clone()))?;
@@ -141,7 +147,7 @@ pub fn may_format(node: NodeId, volume: &Volume, layout: &Layout, observed: &Obs
     if layout.is_voter(node) {
         may_forget_votes(node, volume, layout, observed)?;
     }
-    if Pool::of(node) == Pool::Broker {
+    if layout.names.is_broker(node) {
         may_forget_records(node, volume, layout, observed)?;
     }
     Ok(())
@@ -196,32 +202,65 @@ fn may_forget_votes(node: NodeId, volume: &Volume, layout: &Layout, observed: &O
 /// Kafka would elect an emptied broker as a partition's last hope, and the other replicas would truncate to nothing.
 fn may_forget_records(node: NodeId, volume: &Volume, layout: &Layout, observed: &Observed) -> Result<(), Hold> {
     let has_data = |broker: &NodeId| observed.volumes.get(broker).is_some_and(Volume::is_formed);
-    let (at_stake, survivors) = match &observed.metadata {
-        Ok(metadata) if metadata.unfenced.contains(&node) => {
-            return Err(Hold::Wait("the controller has fenced the broker's last process".to_owned()));
-        }
-        Ok(metadata) => {
-            let led_by_another =
-                |partition: &Partition| partition.leader.is_some_and(|leader| observed.is_ready(leader));
-            let hosted = metadata.partitions.iter().filter(|partition| partition.replicas.contains(&node));
-            let leaderless: Vec<_> = hosted.filter(|partition| !led_by_another(partition)).collect();
-            if leaderless.is_empty() {
-                return Ok(());
-            }
-            let can_lead = |replica: &NodeId| metadata.unfenced.contains(replica) && observed.is_ready(*replica);
-            let survivors = leaderless.iter().filter(|it| it.is_offline() && it.replicas.iter().any(can_lead));
-            let names = first_few(leaderless.iter().map(|partition| &partition.name));
-            (format!("no other broker leads {names}"), Vec::from_iter(survivors.map(|it| it.name.clone())))
-        }
+    let stake = match &observed.metadata {
+        Ok(metadata) if metadata.unfenced.contains(&node) => return Err(Hold::Wait(UNFENCED.to_owned())),
+        Ok(metadata) => Stake::of(node, metadata, observed),
         Err(why) if observed.quorum.is_err() || layout.brokers().any(|broker| has_data(&broker)) => {
             return Err(Hold::Wait(format!("the partitions are known: {why}")));
         }
-        Err(_) => ("no other broker has any data".to_owned(), Vec::new()),
+        Err(_) => Some(Stake { what: "no other broker has any data".to_owned(), survivors: Vec::new() }),
     };
+    stake.map_or(Ok(()), |stake| ask_consent(stake, &layout.names.claim(node), volume, layout))
+}
+
+/// The same for one of a broker's further volumes. Only a broker that `runs_without` it shows which of its partitions
+/// have no leader for lack of that very volume.
+pub fn may_forget_volume(
+    node: NodeId,
+    mount: &Mount,
+    volume: &Volume,
+    runs_without: bool,
+    layout: &Layout,
+    observed: &Observed,
+) -> Result<(), Hold> {
+    let metadata = observed.metadata.as_ref().map_err(|why| Hold::Wait(format!("the partitions are known: {why}")))?;
+    match Stake::of(node, metadata, observed) {
+        _ if metadata.unfenced.contains(&node) && !runs_without => Err(Hold::Wait(UNFENCED.to_owned())),
+        None => Ok(()),
+        Some(stake) if runs_without => ask_consent(stake, &mount.claim, volume, layout),
+        Some(_) => Err(Hold::Wait("its broker runs without it".to_owned())),
+    }
+}
+
+const UNFENCED: &str = "the controller has fenced the broker's last process";
+
+/// The records that only a broker's lost volume may have had.
+struct Stake {
+    what: String,
+    /// Those of its partitions that have another replica, which may lack some.
+    survivors: Vec<TopicPartition>,
+}
+
+impl Stake {
+    fn of(node: NodeId, metadata: &Metadata, observed: &Observed) -> Option<Self> {
+        let is_led = |partition: &Partition| partition.leader.is_some_and(|leader| observed.is_ready(leader));
+        let hosted = metadata.partitions.iter().filter(|partition| partition.replicas.contains(&node));
+        let leaderless: Vec<_> = hosted.filter(|partition| !is_led(partition)).collect();
+        let can_lead =
+            |&replica: &NodeId| replica != node && metadata.unfenced.contains(&replica) && observed.is_ready(replica);
+        let survivors = leaderless.iter().filter(|it| it.is_offline() && it.replicas.iter().any(can_lead));
+        (!leaderless.is_empty()).then(|| Self {
+            what: format!("no other broker leads {}", first_few(leaderless.iter().map(|partition| &partition.name))),
+            survivors: survivors.map(|partition| partition.name.clone()).collect(),
+        })
+    }
+}
+
+fn ask_consent(stake: Stake, claim: &str, volume: &Volume, layout: &Layout) -> Result<(), Hold> {
+    let Stake { what: at_stake, survivors } = stake;
     if volume.data_loss_accepted {
         return if survivors.is_empty() { Ok(()) } else { Err(Hold::Elect(survivors)) };
     }
-    let claim = layout.names.claim(node);
     let price = match first_few(&survivors) {
         names if names.is_empty() => "give up those records".to_owned(),
         names => format!("let the running replicas of {names} lead, and give up the records that only this volume had"),

@@ -45,7 +45,9 @@ pub fn of_changes(before: Option<&KafkaClusterStatus>, after: &KafkaClusterStatu
             ("Rebalancing", false) if condition.reason == TRAFFIC_UNEVEN => (EventType::Warning, &condition.reason),
             ("Stalled", true) => (EventType::Warning, &condition.reason),
             ("Available" | "QuorumHealthy", false) if was_true && !planned => (EventType::Warning, &condition.reason),
-            (kind, true) if kind.ends_with("Partitions") && !planned => (EventType::Warning, &condition.type_),
+            (kind, true) if (kind.ends_with("Partitions") || kind == "DiskPressure") && !planned => {
+                (EventType::Warning, &condition.type_)
+            }
             _ => continue,
         };
         events.push(event(type_, reason, &condition.message));

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use k8s_openapi::jiff::Timestamp;
-use kraftd_api::{Bootstrap, KafkaCluster, Listener, NodeState, UserCredential};
+use kraftd_api::{Bootstrap, KafkaCluster, Listener, NodeState, NodeStatus, UserCredential};
 use kraftd_client::Connection;
-use kraftd_wire::NodeId;
+use kraftd_wire::{Endpoint, NodeId};
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 
@@ -15,10 +15,11 @@ use crate::certificates::authority::{Certificate, Purpose, Subject};
 use crate::certificates::store::Store;
 use crate::certificates::{Authority, Side};
 use crate::context::Context;
-use crate::names::{Names, Pool, REPLICATION_PORT};
+use crate::names::{Names, REPLICATION_PORT};
 use crate::note::{Failure, Note};
 use crate::observe::kafka::Caller;
 use crate::report::events;
+use crate::volume::Role;
 
 /// A cluster that answers.
 pub struct Cluster {
@@ -75,8 +76,12 @@ impl Cluster {
             .iter()
             .flat_map(|status| &status.nodes)
             .filter(|node| matches!(node.state, NodeState::Ready | NodeState::Leaving));
-        let brokers = nodes.map(|node| NodeId(node.id)).filter(|&node| Pool::of(node) == Pool::Broker);
-        let endpoints: Vec<_> = brokers.map(|node| names.endpoint(node, REPLICATION_PORT)).collect();
+        let brokers = nodes.filter(|node| node.roles.iter().any(|role| role == Role::Broker.name()));
+        let endpoint = |node: &NodeStatus| match &node.host {
+            Some(host) => Endpoint::new(host.clone(), REPLICATION_PORT),
+            None => names.endpoint(NodeId(node.id), REPLICATION_PORT),
+        };
+        let endpoints: Vec<_> = brokers.map(endpoint).collect();
         let store = Store::new(client, &context.memory, &resource);
         let not_yet = |why: &str| absent(Obstacle::passing("ClusterUnreachable", format!("{why}.")));
         let no_ca = |failure: Failure| not_yet(&failure.note().message);

@@ -120,14 +120,14 @@ fn clusters(client: &Client, namespace: Option<&str>) -> impl Stream<Item = watc
     };
     let changed = watcher(api, watcher::Config::default()).default_backoff().applied_objects();
     changed.map_ok(|it| {
-        let names = Names { cluster: it.name_any(), namespace: it.namespace().unwrap_or_default() };
+        let names = Names::new(&it.namespace().unwrap_or_default(), &it.name_any());
         Change::Cluster(names, (it.uid(), it.metadata.generation))
     })
 }
 
 fn cluster_of(object: &DynamicObject) -> Names {
-    let cluster = object.data["spec"]["cluster"]["name"].as_str().unwrap_or_default().to_owned();
-    Names { cluster, namespace: object.namespace().unwrap_or_default() }
+    let cluster = object.data["spec"]["cluster"]["name"].as_str().unwrap_or_default();
+    Names::new(&object.namespace().unwrap_or_default(), cluster)
 }
 
 /// Looks after one cluster's resources, until it has had none for a while.

@@ -6,12 +6,13 @@ use std::collections::BTreeSet;
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Secret};
 use kube::api::ListParams;
 use kube::core::Status;
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, Client};
 
 use super::item::Obstacle;
 use crate::certificates::store;
 use crate::names::Names;
 use crate::observe::removals::{USERS, listed};
+use crate::observe::roster;
 
 pub struct Removals {
     api: Api<Secret>,
@@ -36,7 +37,8 @@ impl Removals {
     pub async fn add(mut self, client: &Client, names: &Names, users: Vec<String>) -> Result<(), Obstacle> {
         let claims = Api::<PersistentVolumeClaim>::namespaced(client.clone(), &names.namespace);
         let claims = claims.list_metadata(&ListParams::default()).await?;
-        if claims.iter().all(|claim| names.node_of_claim(&claim.name_any()).is_none()) {
+        let claims = Vec::from_iter(claims.iter().map(|claim| &claim.metadata));
+        if roster::find(&names.home(), &Default::default(), &claims, &[]).is_empty() {
             return Ok(());
         }
         self.users.extend(users);

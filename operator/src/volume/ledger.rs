@@ -10,7 +10,7 @@ use kraftd_api::Rebalance;
 use kraftd_wire::NodeId;
 use serde::{Deserialize, Serialize};
 
-use super::{Balancing, Founding, Home};
+use super::{Balancing, Founding, Home, Roster};
 
 /// What the operator has decided or learnt since the founding.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -21,6 +21,9 @@ pub struct Ledger {
     /// Where the quorum's voters are found, as its log has them. Release 0.1.0 did not record that.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub home: Option<Home>,
+    /// What each node is. Release 0.1.0 did not record that.
+    #[serde(with = "super::roster::grouped", skip_serializing_if = "BTreeMap::is_empty")]
+    pub nodes: Roster,
     /// `kraft.version` 1 is committed.
     pub dynamic: bool,
     /// The voters that were last seen committed.
@@ -41,8 +44,14 @@ pub struct Ledger {
     pub uneven: bool,
     #[serde(skip_serializing_if = "Balancing::is_empty")]
     pub balancing: Balancing,
+    /// The brokers that move replicas between their own volumes, and so may have one cordoned.
+    #[serde(with = "ids", skip_serializing_if = "BTreeSet::is_empty")]
+    pub shuffling: BTreeSet<NodeId>,
     /// The cluster-wide settings that the operator may have set, and so may remove.
     pub settings: BTreeSet<String>,
+    /// The same for the brokers of each pool.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub pool_settings: BTreeMap<String, BTreeSet<String>>,
     /// The ports that NodePort listeners last had: by the listener's name, and then by node id or `bootstrap`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub node_ports: BTreeMap<String, BTreeMap<String, u16>>,
@@ -100,12 +109,13 @@ impl Ledger {
 
     /// Without what grows with the brokers, since it comes back in a termination message of at most 4 KiB.
     pub fn for_disk(&self) -> Box<Self> {
-        let (brokers, draining, retiring, node_ports) = Default::default();
         Box::new(Self {
-            brokers,
-            draining,
-            retiring,
-            node_ports,
+            nodes: Roster::default(),
+            brokers: BTreeSet::new(),
+            draining: BTreeSet::new(),
+            retiring: BTreeSet::new(),
+            shuffling: BTreeSet::new(),
+            node_ports: BTreeMap::new(),
             uneven: false,
             balancing: Balancing::default(),
             ..self.clone()

@@ -8,11 +8,15 @@
 
 mod balancing;
 mod ledger;
+mod roster;
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 pub use balancing::{Balancing, Outcome, Round};
 pub use ledger::{Ledger, Recovery, Seat};
+pub use roster::{CONTROLLER_POOL, DATA, FIRST_CONTROLLER_ID, Member, Mount, Role, Roster};
 
 /// Where a cluster runs. Its metadata holds host names that are made of these, so volumes that turn up elsewhere are a
 /// copy, whose nodes would dial the original's.
@@ -70,7 +74,8 @@ pub enum State {
     Granted,
     /// It is formatted, and its node may have served from it.
     Formed { directory_id: String },
-    /// Its node has left the cluster, and takes it up again if the id is used again.
+    /// It has left its node, or its node the cluster. It is taken up again if they return. One with an empty id is
+    /// about to be deleted.
     Retired { directory_id: String },
 }
 
@@ -105,6 +110,9 @@ pub enum Order {
     Inspect,
     /// Format it if it is empty, report, and wait.
     Format { founding: Founding },
+    /// The same for those of a node's several volumes that have these log directories. An image that knows of only one
+    /// volume does not know this order either, and so formats nothing.
+    FormatSome { founding: Founding, directories: Vec<String> },
     /// Run the node, if the volume bears this stamp. Its rack and addresses are known only once it is scheduled.
     Serve {
         stamp: Stamp,
@@ -112,7 +120,47 @@ pub enum Order {
         advertised: Option<String>,
         founding: Founding,
         ledger: Option<Box<Ledger>>,
+        /// Its other volumes, by name.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        further: BTreeMap<String, Companion>,
     },
+}
+
+/// A further volume of a node that is to serve.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Companion {
+    pub directory: String,
+    /// Without one, the node runs with this directory offline.
+    pub directory_id: Option<String>,
+}
+
+/// What a pod with several volumes reports beside its [`Finding`], in the same message.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Further {
+    /// What the other volumes hold, by log directory.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub holdings: BTreeMap<String, Holding>,
+    /// The names of the further volumes that the node last served with, as its first volume has them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub served_with: Vec<String>,
+}
+
+/// What a pod found on a further volume.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Holding {
+    Empty,
+    Formatted(Stamp, Logs),
+    Unusable(String),
+}
+
+/// The most that a formatted volume would cost if it left.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Logs {
+    None,
+    Strays,
+    Replicas,
 }
 
 /// What a pod found on its volume. It travels as a container's termination message.

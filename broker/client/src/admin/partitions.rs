@@ -1,15 +1,16 @@
 //! Partitions: where their replicas are, who leads them, and where they begin and end.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kraftd_protocol::alter_partition_reassignments_request::{ReassignablePartition, ReassignableTopic};
+use kraftd_protocol::alter_replica_log_dirs_request::{AlterReplicaLogDir, AlterReplicaLogDirTopic};
 use kraftd_protocol::describe_log_dirs_response::DescribeLogDirsResult;
 use kraftd_protocol::elect_leaders_request::TopicPartitions;
 use kraftd_protocol::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kraftd_protocol::list_partition_reassignments_response::OngoingPartitionReassignment;
 use kraftd_protocol::{
-    AlterPartitionReassignmentsRequest, ApiKey, DescribeLogDirsRequest, ElectLeadersRequest, ListOffsetsRequest,
-    ListPartitionReassignmentsRequest,
+    AlterPartitionReassignmentsRequest, AlterReplicaLogDirsRequest, ApiKey, DescribeLogDirsRequest,
+    ElectLeadersRequest, ListOffsetsRequest, ListPartitionReassignmentsRequest,
 };
 use kraftd_wire::{NodeId, Offset, TopicPartition};
 
@@ -126,6 +127,24 @@ impl Connection {
     /// The same without the replicas, so that the answer is small however many there are.
     pub async fn bare_log_dirs(&mut self) -> Result<Vec<DescribeLogDirsResult>, Error> {
         self.describe_log_dirs(DescribeLogDirsRequest { topics: Some(Vec::new()), ..Default::default() }).await
+    }
+
+    /// Starts to move each of the broker's replicas to the log directory beside it.
+    pub async fn move_replicas(&mut self, moves: &[(TopicPartition, String)]) -> Result<Vec<Verdict>, Error> {
+        let dir = |path: &String| {
+            let bound = moves.iter().filter(|(_, to)| to == path).map(|(name, _)| (name, name.partition));
+            let topic = |(name, partitions)| AlterReplicaLogDirTopic { name, partitions, ..Default::default() };
+            let topics = by_topic(bound).into_iter().map(topic).collect();
+            AlterReplicaLogDir { path: path.clone(), topics, ..Default::default() }
+        };
+        let dirs = BTreeSet::from_iter(moves.iter().map(|(_, path)| path)).into_iter().map(dir).collect();
+        let answer = self.call(&AlterReplicaLogDirsRequest { dirs, ..Default::default() }).await?;
+        Ok(answer
+            .results
+            .into_iter()
+            .flat_map(|topic| topic.partitions)
+            .map(|it| accept(it.error_code, None))
+            .collect())
     }
 
     async fn describe_log_dirs(

@@ -15,6 +15,9 @@ fn an_invalid_manifest_is_refused_with_what_to_change() {
     refused("a", json!({}), "spec.replicas: Required value");
     refused("a", json!({"replicas": 0}), "set stopped: true");
     refused("a", with("replica", json!(1)), "unknown field \"spec.replica\"");
+    refused("a", json!({"replicas": 0, "pools": [{"name": "b", "replicas": 0}]}), "counting those of all pools");
+    refused("a", with("pools", json!([{"name": "controller", "replicas": 1}])), "other than broker, controller");
+    refused("a", with("storage", json!({"volumes": [{"name": "data"}]})), "other than data");
     refused("a", with("controllers", json!({"replicas": 2})), "1, 3, 5 or 7");
     refused("a", with("controllers", json!({"replicas": 5, "combined": true})), "raise replicas");
     refused("a", with("controllers", json!({"combined": true, "storage": {"size": "1Gi"}})), "up to spec");

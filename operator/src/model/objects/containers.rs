@@ -9,7 +9,8 @@ use kraftd_wire::NodeId;
 use super::scheduling::resources;
 use crate::model::layout::Layout;
 use crate::names::{HTTP_PORT, OPERATOR, container};
-use crate::paths::{FILES, VOLUME, files};
+use crate::paths::{FILES, files};
+use crate::volume::{DATA, Mount};
 
 const LATE_RETRIES: &str = "KRAFTD_LATE_RETRIES";
 /// The termination message policy by which status can quote why a container ended.
@@ -36,6 +37,14 @@ pub fn command(words: &[&str]) -> Vec<String> {
     words.iter().copied().map(str::to_owned).collect()
 }
 
+/// The volumes that a node's pod mounts, by their names in the pod.
+pub fn claims(layout: &Layout, node: NodeId) -> Vec<(String, Mount)> {
+    let name = |volume: &str| if volume == DATA { DATA.to_owned() } else { format!("{DATA}-{volume}") };
+    let member = layout.names.node(node);
+    let mounted = member.volumes().filter(|(volume, _)| layout.is_mounted(node, volume));
+    mounted.map(|(volume, mount)| (name(volume), mount.clone())).collect()
+}
+
 /// The init container, which formats or inspects the volume.
 pub fn preparing(layout: &Layout, node: NodeId) -> Container {
     of_agent(layout, node, container::VOLUME, "prepare")
@@ -43,13 +52,14 @@ pub fn preparing(layout: &Layout, node: NodeId) -> Container {
 
 fn of_agent(layout: &Layout, node: NodeId, name: &str, step: &str) -> Container {
     let read_only = |volume, path| VolumeMount { read_only: Some(true), ..mount(volume, path) };
+    let claims = claims(layout, node).into_iter().map(|(name, volume)| mount(&name, &volume.path));
     Container {
         name: name.to_owned(),
         image: Some(layout.image().to_owned()),
         command: Some(command(&[OPERATOR, "volume", step])),
         resources: Some(resources(layout, node)),
         termination_message_policy: Some(LAST_WORDS.to_owned()),
-        volume_mounts: Some(vec![mount("data", VOLUME), read_only("files", FILES), read_only("tls", files::DIRECTORY)]),
+        volume_mounts: Some(claims.chain([read_only("files", FILES), read_only("tls", files::DIRECTORY)]).collect()),
         security_context: Some(SecurityContext { read_only_root_filesystem: Some(true), ..unprivileged() }),
         ..Default::default()
     }

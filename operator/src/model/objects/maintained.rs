@@ -10,6 +10,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::gateway_api::TlsRoute;
+use crate::names::label;
 
 pub trait Maintained: Serialize {
     /// Puts a null in `spec` for each field that must be absent.
@@ -31,10 +32,15 @@ pub trait Maintained: Serialize {
 
 impl Maintained for ConfigMap {}
 
-impl Maintained for PodDisruptionBudget {}
+impl Maintained for PodDisruptionBudget {
+    fn mark_absent(&self, spec: &mut Value) {
+        select_every_pool(&mut spec["selector"]["matchLabels"]);
+    }
+}
 
 impl Maintained for Service {
     fn mark_absent(&self, spec: &mut Value) {
+        select_every_pool(&mut spec["selector"]);
         null_unless_set(spec, "publishNotReadyAddresses");
         let goes_outside = self.spec.as_ref().is_some_and(|spec| spec.type_.is_some());
         if goes_outside {
@@ -63,6 +69,13 @@ impl Maintained for TlsRoute {
             null_unless_set(parent, "sectionName");
             null_unless_set(parent, "port");
         }
+    }
+}
+
+/// The objects of release 0.1.0 selected a role's pods by their pool.
+fn select_every_pool(labels: &mut Value) {
+    if labels.get(label::ROLE).is_some() {
+        null_unless_set(labels, label::POOL);
     }
 }
 

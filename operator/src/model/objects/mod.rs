@@ -22,8 +22,8 @@ use kraftd_wire::NodeId;
 use serde::Serialize;
 
 use crate::model::layout::Layout;
-use crate::names::{Labels, NEVER_PRUNE, Pool, annotation, label};
-use crate::volume::Record;
+use crate::names::{Labels, NEVER_PRUNE, annotation, label};
+use crate::volume::{DATA, Record, Role};
 
 fn metadata(name: String, labels: Labels, owner: &OwnerReference) -> ObjectMeta {
     ObjectMeta {
@@ -54,15 +54,15 @@ pub fn connection(layout: &Layout, owner: &OwnerReference, bootstrap_servers: &s
     }
 }
 
-/// A pool's PodDisruptionBudget, which rolls and drains share.
-pub fn budget(layout: &Layout, owner: &OwnerReference, pool: Pool, min_available: usize) -> PodDisruptionBudget {
+/// A role's PodDisruptionBudget, which rolls and drains share.
+pub fn budget(layout: &Layout, owner: &OwnerReference, role: Role, min_available: usize) -> PodDisruptionBudget {
     // To Kubernetes a pod with an unready sidecar is unhealthy, although its node serves.
     let unhealthy = if layout.has_unwell_sidecar { "IfHealthyBudget" } else { "AlwaysAllow" };
     let names = &layout.names;
     PodDisruptionBudget {
-        metadata: metadata(names.budget(pool), names.labels(), owner),
+        metadata: metadata(names.budget(role), names.labels(), owner),
         spec: Some(PodDisruptionBudgetSpec {
-            selector: Some(matching(names.selector().with(label::POOL, pool.name()))),
+            selector: Some(matching(names.selector().with(label::ROLE, role.name()))),
             min_available: Some(IntOrString::Int(min_available.try_into().unwrap_or(i32::MAX))),
             unhealthy_pod_eviction_policy: Some(unhealthy.to_owned()),
             ..Default::default()
@@ -72,17 +72,17 @@ pub fn budget(layout: &Layout, owner: &OwnerReference, pool: Pool, min_available
 }
 
 /// The labels and annotations that every claim has.
-pub fn claim_marks(layout: &Layout, node: NodeId) -> ObjectMeta {
+pub fn claim_marks(layout: &Layout, node: NodeId, volume: &str) -> ObjectMeta {
     ObjectMeta {
-        labels: Some(layout.names.node_labels(node).0),
+        labels: Some(layout.names.claim_labels(node, volume).0),
         annotations: Some(NEVER_PRUNE.map(|(key, value)| (key.to_owned(), value.to_owned())).into()),
         ..Default::default()
     }
 }
 
 /// The part of a claim's spec that asks for its size.
-pub fn claim_size(layout: &Layout, node: NodeId) -> PersistentVolumeClaimSpec {
-    let requests = [("storage".to_owned(), Quantity(layout.volume_size(node).to_owned()))];
+pub fn claim_size(size: &str) -> PersistentVolumeClaimSpec {
+    let requests = [("storage".to_owned(), Quantity(size.to_owned()))];
     PersistentVolumeClaimSpec {
         resources: Some(VolumeResourceRequirements { requests: Some(requests.into()), limits: None }),
         ..Default::default()
@@ -90,18 +90,20 @@ pub fn claim_size(layout: &Layout, node: NodeId) -> PersistentVolumeClaimSpec {
 }
 
 /// A node's claim. It has no owner, so it outlives the KafkaCluster.
-pub fn claim(layout: &Layout, node: NodeId, record: &Record) -> PersistentVolumeClaim {
-    let mut metadata = ObjectMeta { name: Some(layout.names.claim(node)), ..claim_marks(layout, node) };
-    metadata.annotations.get_or_insert_default().extend([
-        (annotation::RECORD.to_owned(), annotation_text(record)),
-        (annotation::LEDGER.to_owned(), annotation_text(&layout.ledger)),
-    ]);
+pub fn claim(layout: &Layout, node: NodeId, volume: &str, record: &Record) -> PersistentVolumeClaim {
+    let name = Some(layout.names.mount(node, volume).claim);
+    let mut metadata = ObjectMeta { name, ..claim_marks(layout, node, volume) };
+    let annotations = metadata.annotations.get_or_insert_default();
+    annotations.insert(annotation::RECORD.to_owned(), annotation_text(record));
+    if volume == DATA {
+        annotations.insert(annotation::LEDGER.to_owned(), annotation_text(&layout.ledger));
+    }
     PersistentVolumeClaim {
         metadata,
         spec: Some(PersistentVolumeClaimSpec {
             access_modes: Some(vec!["ReadWriteOnce".to_owned()]),
-            storage_class_name: layout.volume_class(node).map(str::to_owned),
-            ..claim_size(layout, node)
+            storage_class_name: layout.volume_class(node, volume).map(str::to_owned),
+            ..claim_size(&layout.volume_size(node, volume))
         }),
         status: None,
     }

@@ -13,9 +13,10 @@ use super::logins::unguarded;
 use super::metadata;
 use crate::model::layout::Layout;
 use crate::model::node_ports::service_id;
-use crate::names::{Pool, annotation, label};
+use crate::names::{annotation, label};
 use crate::note::Note;
 use crate::observe::Observed;
+use crate::volume::Role;
 
 /// No pod has a port of this name, so a Service that targets it gets its address and leads nowhere.
 const NO_PORT: &str = "awaiting-login";
@@ -98,7 +99,7 @@ fn service(
     let labels = node.map_or_else(|| names.labels(), |node| names.node_labels(node));
     let selector = match node {
         Some(node) => names.selector().with(label::NODE_ID, node),
-        None => names.selector().with(label::POOL, Pool::Broker.name()),
+        None => names.selector().with(label::ROLE, Role::Broker.name()),
     };
     Service {
         metadata: metadata(name, labels, owner),

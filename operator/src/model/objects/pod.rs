@@ -60,14 +60,15 @@ fn volumes(layout: &Layout, node: NodeId) -> Vec<Volume> {
         file(ORDER_FILE, format!("metadata.annotations['{}']", annotation::ORDER)),
         file(NAMESPACE_FILE, "metadata.namespace".to_owned()),
     ];
-    let claim = PersistentVolumeClaimVolumeSource { claim_name: layout.names.claim(node), read_only: None };
+    let claims = containers::claims(layout, node).into_iter().map(|(name, mount)| Volume {
+        persistent_volume_claim: Some(PersistentVolumeClaimVolumeSource { claim_name: mount.claim, read_only: None }),
+        ..named(&name)
+    });
     let secret = SecretVolumeSource { secret_name: Some(layout.names.node_secret(node)), ..Default::default() };
     let files = DownwardAPIVolumeSource { items: Some(files), default_mode: None };
-    vec![
-        Volume { persistent_volume_claim: Some(claim), ..named("data") },
-        Volume { secret: Some(secret), ..named("tls") },
-        Volume { downward_api: Some(files), ..named("files") },
-    ]
+    let others =
+        [Volume { secret: Some(secret), ..named("tls") }, Volume { downward_api: Some(files), ..named("files") }];
+    claims.chain(others).collect()
 }
 
 fn default_security(layout: &Layout) -> PodSecurityContext {

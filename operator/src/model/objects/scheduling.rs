@@ -5,7 +5,7 @@ use kraftd_wire::NodeId;
 
 use super::matching;
 use crate::model::layout::Layout;
-use crate::names::{Pool, label};
+use crate::names::label;
 use crate::site::Site;
 
 const STRICT: &str = "DoNotSchedule";
@@ -33,17 +33,18 @@ pub fn with_defaults(own: &ResourceRequirements, site: &Site) -> ResourceRequire
 
 /// Brokers are spread among brokers and voters among voters: strictly over racks, and otherwise as far as there is room.
 pub fn spread(layout: &Layout, node: NodeId) -> Vec<TopologySpreadConstraint> {
-    let selector = layout.names.selector();
+    let mut peers = layout.names.selector().with(label::ROLE, layout.names.role(node).name());
     // Combined voters are spread with the voters, the smaller group.
-    let peers = match layout.is_voter(node) {
-        true => selector.with(label::VOTER, true).with(label::POOL, Pool::of(node).name()),
-        false => selector.with(label::POOL, Pool::Broker.name()),
-    };
+    if layout.is_voter(node) {
+        peers = peers.with(label::VOTER, true);
+    }
+    // Another pool may be on its way out, or have machines in other racks.
+    let pool = peers.clone().with(label::POOL, layout.names.pool(node));
     let over = |key: &str, when: &str| TopologySpreadConstraint {
         topology_key: key.to_owned(),
         when_unsatisfiable: when.to_owned(),
         max_skew: 1,
-        label_selector: Some(matching(peers.clone())),
+        label_selector: Some(matching(if when == STRICT { pool.clone() } else { peers.clone() })),
         ..Default::default()
     };
     let rack = layout.spec.rack.as_ref().map(|rack| &*rack.topology_key);

@@ -86,7 +86,7 @@ fn a_full_disk_is_a_warning_and_under_a_leader_an_outage_that_holds_up_no_growth
 
     world.edit(json!({"storage": {"size": "20Gi"}, "restartedAt": "now"}));
     world.settle();
-    assert_eq!(world.nodes_with(&Action::GrowVolume).len(), 3);
+    assert_eq!(world.nodes_with(&Action::GrowVolume("20Gi".to_owned())).len(), 3);
     assert_eq!(world.nodes_with(&Action::EvictPod).len(), 6);
     world.kafka.full.clear();
     world.settle();

@@ -5,11 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use kraftd_wire::{NodeId, Offset, TopicPartition};
 
 use super::world::World;
-use crate::names::Pool;
-use crate::observe::{Disk, Metadata, Partition, Progress, Quorum};
+use crate::observe::{Metadata, Partition, Progress, Quorum};
 use crate::plan::{Edits, Request};
 use crate::settings::{CORDONS_SINCE, KRAFT_VERSION, THROTTLED_RATES, THROTTLED_REPLICAS, level_of};
-use crate::volume::{Founding, Order};
+use crate::volume::{FIRST_CONTROLLER_ID, Founding, Order};
 
 #[derive(Default)]
 pub struct Kafka {
@@ -32,6 +31,10 @@ pub struct Kafka {
     pub moves_stall: bool,
     /// A person has given up what the quorum lacks.
     pub may_lose_metadata: bool,
+    /// The same for what only a lost volume had.
+    pub may_lose_records: bool,
+    /// The settings of single brokers.
+    pub overrides: BTreeMap<NodeId, BTreeMap<String, String>>,
     pub replica_bytes: u64,
     pub free_bytes: Option<u64>,
     pub full: BTreeSet<NodeId>,
@@ -124,20 +127,19 @@ impl World {
     pub fn metadata(&self) -> Result<Metadata, String> {
         let kafka = &self.kafka;
         let unfenced: BTreeSet<_> = kafka.brokers.keys().copied().filter(|&broker| self.is_ready(broker)).collect();
-        let disk = |&broker: &NodeId| {
-            let held = self.partitions.iter().filter(|partition| partition.isr.contains(&broker));
-            let sizes = held.map(|partition| (partition.name.clone(), kafka.replica_bytes)).collect();
-            (broker, Disk { cordoned: kafka.cordoned.contains(&broker), free_bytes: kafka.free_bytes, sizes })
+        let ledgers = || self.volumes.values().filter_map(|volume| volume.ledger.as_ref());
+        let is_surveyed = |broker: &&NodeId| {
+            ledgers().any(|it| it.moves_partitions(&self.cluster.spec.rebalance) || it.shuffling.contains(broker))
+                || self.spaces(**broker).iter().any(|space| space.room.is_none())
         };
-        let mut ledgers = self.volumes.values().filter_map(|volume| volume.ledger.as_ref());
-        let surveyed = ledgers.any(|ledger| ledger.moves_partitions(&self.cluster.spec.rebalance));
         Ok(Metadata {
             source: kafka.leader.filter(|_| !self.cut_off).and(unfenced.first().copied()).ok_or("no broker")?,
             version: kafka.version,
             defaults: kafka.defaults.clone(),
             registered: kafka.brokers.clone(),
-            disks: unfenced.iter().filter(|_| surveyed).map(disk).collect(),
-            full: &kafka.full & &unfenced,
+            disks: unfenced.iter().filter(is_surveyed).map(|&broker| (broker, self.disk(broker))).collect(),
+            spaces: unfenced.iter().map(|&broker| (broker, self.spaces(broker))).collect(),
+            overrides: unfenced.iter().map(|&it| (it, kafka.overrides.get(&it).cloned().unwrap_or_default())).collect(),
             unfenced,
             partitions: self.partitions.clone(),
             moves_known: true,
@@ -157,6 +159,12 @@ impl World {
                 self.kafka.defaults.retain(|key, _| !edits.contains_key(key));
                 self.kafka.defaults.extend(edits.clone().into_iter().filter_map(|(key, value)| Some((key, value?))));
             }
+            Request::ConfigureBroker(edits) => {
+                let overrides = self.kafka.overrides.entry(node).or_default();
+                overrides.retain(|key, _| !edits.contains_key(key));
+                overrides.extend(edits.clone().into_iter().filter_map(|(key, value)| Some((key, value?))));
+            }
+            Request::Shuffle(moves) => self.shuffle(node, moves),
             Request::Upgrade(KRAFT_VERSION, _) => {
                 self.kafka.voters = self.kafka.voters.keys().map(|&voter| (voter, self.directory(voter))).collect();
                 self.voters_changed();
@@ -171,22 +179,22 @@ impl World {
                 named.filter(|it| it.isr.contains(&it.replicas[0])).for_each(|it| it.leader = Some(it.replicas[0]));
             }
             Request::ElectUnclean(names) => {
-                let up = Vec::from_iter(self.pods.keys().copied().filter(|&node| self.is_up(node)));
+                let up = Vec::from_iter(self.pods.keys().copied().filter(|&other| other != node && self.is_up(other)));
                 for partition in self.partitions.iter_mut().filter(|it| names.contains(&it.name)) {
                     assert!(partition.is_offline(), "{} has a leader", partition.name);
                     partition.leader = partition.replicas.iter().copied().find(|replica| up.contains(replica));
                     partition.isr = Vec::from_iter(partition.leader);
                 }
             }
-            Request::Cordon(cordons) => {
+            Request::Cordon(paths) => {
                 assert!(self.kafka.version >= CORDONS_SINCE);
-                self.kafka.cordoned.remove(&node);
-                self.kafka.cordoned.extend(cordons.then_some(node));
+                self.cordon(node, paths);
             }
             Request::UnregisterBroker => {
                 assert!(!self.pods.contains_key(&node) && self.holds_nothing(node), "broker {node} is in use");
                 self.kafka.brokers.remove(&node);
-                self.kafka.cordoned.remove(&node);
+                self.kafka.overrides.remove(&node);
+                self.cordon(node, &[]);
             }
             Request::UnregisterController => {
                 assert!(!self.kafka.voters.contains_key(&node) && self.kafka.version >= 33);
@@ -280,15 +288,19 @@ impl World {
         self.kafka.log_ends.extend(up.iter().map(|&node| (node, Offset(self.ticks))));
         for node in &up {
             let Some(Order::Serve { rack, .. }) = &self.pods[node].order else { unreachable!("it serves") };
-            self.kafka.brokers.extend((Pool::of(*node) == Pool::Broker).then(|| (*node, rack.clone())));
+            self.kafka.brokers.extend((node.0 < FIRST_CONTROLLER_ID).then(|| (*node, rack.clone())));
             self.kafka.controllers.extend(self.pods[node].voter.then_some(node));
         }
+        self.shelve();
+        let offline = self.offline_replicas();
         for partition in &mut self.partitions {
-            let can_lead = |replica: &NodeId| partition.isr.contains(replica) && up.contains(replica);
+            let name = partition.name.clone();
+            let is_up = |replica: &NodeId| up.contains(replica) && !offline.contains(&(*replica, name.clone()));
+            let can_lead = |replica: &NodeId| partition.isr.contains(replica) && is_up(replica);
             partition.leader = partition.leader.iter().chain(&partition.replicas).copied().find(can_lead);
             if partition.leader.is_some() {
-                partition.isr.retain(|replica| up.contains(replica));
-                let returning = partition.out_of_sync().find(|replica| up.contains(replica) && self.ticks % 3 == 0);
+                partition.isr.retain(is_up);
+                let returning = partition.out_of_sync().find(|replica| is_up(replica) && self.ticks % 3 == 0);
                 partition.isr.extend(returning);
             }
         }

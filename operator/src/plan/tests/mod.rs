@@ -2,9 +2,12 @@
 
 mod chaos;
 mod clients;
+mod directories;
 mod engines;
 mod founding;
+mod further;
 mod gateways;
+mod growth;
 mod health;
 mod kafka;
 mod listeners;
@@ -12,6 +15,7 @@ mod opening;
 mod pinned;
 mod pods;
 mod policies;
+mod pools;
 mod quorum;
 mod resizes;
 mod restores;

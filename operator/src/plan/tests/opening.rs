@@ -29,7 +29,7 @@ fn stays_closed(world: &mut World) {
     for _ in 0..40 {
         world.reconcile(usize::MAX);
         world.tick();
-        assert!(!serves_clients(&world.pods), "a deleted user can log in");
+        assert!(!serves_clients(&world.names(), &world.pods), "a deleted user can log in");
     }
 }
 

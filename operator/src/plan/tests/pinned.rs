@@ -12,10 +12,9 @@ use super::world::World;
 use crate::model::layout::Layout;
 use crate::model::objects::maintained::Maintained;
 use crate::model::{last_good, objects};
-use crate::names::Pool;
 use crate::observe::kubernetes::properties;
 use crate::revision::Revision;
-use crate::volume::{Order, Record, Stamp, State};
+use crate::volume::{DATA, Order, Record, Role, Stamp, State};
 
 const ZONE: &str = "topology.kubernetes.io/zone";
 
@@ -115,6 +114,7 @@ fn objects_of(world: &World) -> Value {
         advertised: None,
         founding: layout.founding.clone(),
         ledger: None,
+        further: BTreeMap::new(),
     };
     let mut pods = vec![created(objects::pod::pod(layout, NodeId(0), &serve, owner))];
     if layout.nodes.contains(&NodeId(9000)) {
@@ -128,10 +128,10 @@ fn objects_of(world: &World) -> Value {
     let record = Record { state: State::Granted, founding: layout.founding.clone() };
     json!({
         "pods": pods,
-        "claim": created(objects::claim(layout, NodeId(0), &record)),
+        "claim": created(objects::claim(layout, NodeId(0), DATA, &record)),
         "services": services,
         "policies": Vec::from_iter(policies.iter().map(kept)),
-        "budget": kept(&objects::budget(layout, owner, Pool::Broker, 2)),
+        "budget": kept(&objects::budget(layout, owner, Role::Broker, 2)),
         "connection": kept(&objects::connection(layout, owner, "demo:9092")),
         "lastGood": last_good::parts_of(&layout.spec),
     })

@@ -16,9 +16,10 @@ apacheKafka:
       minAvailable: 2
       selector:
         matchLabels:
+          app.kubernetes.io/component: broker
           app.kubernetes.io/managed-by: kraftd-operator
           kraftd.io/cluster: demo
-          kraftd.io/pool: broker
+          kraftd.io/pool: null
       unhealthyPodEvictionPolicy: AlwaysAllow
   claim:
     metadata:
@@ -242,17 +243,17 @@ apacheKafka:
       topologySpreadConstraints:
       - labelSelector:
           matchLabels:
+            app.kubernetes.io/component: broker
             app.kubernetes.io/managed-by: kraftd-operator
             kraftd.io/cluster: demo
-            kraftd.io/pool: broker
         maxSkew: 1
         topologyKey: kubernetes.io/hostname
         whenUnsatisfiable: ScheduleAnyway
       - labelSelector:
           matchLabels:
+            app.kubernetes.io/component: broker
             app.kubernetes.io/managed-by: kraftd-operator
             kraftd.io/cluster: demo
-            kraftd.io/pool: broker
         maxSkew: 1
         topologyKey: topology.kubernetes.io/zone
         whenUnsatisfiable: ScheduleAnyway
@@ -464,18 +465,18 @@ apacheKafka:
       topologySpreadConstraints:
       - labelSelector:
           matchLabels:
+            app.kubernetes.io/component: controller
             app.kubernetes.io/managed-by: kraftd-operator
             kraftd.io/cluster: demo
-            kraftd.io/pool: controller
             kraftd.io/voter: 'true'
         maxSkew: 1
         topologyKey: kubernetes.io/hostname
         whenUnsatisfiable: ScheduleAnyway
       - labelSelector:
           matchLabels:
+            app.kubernetes.io/component: controller
             app.kubernetes.io/managed-by: kraftd-operator
             kraftd.io/cluster: demo
-            kraftd.io/pool: controller
             kraftd.io/voter: 'true'
         maxSkew: 1
         topologyKey: topology.kubernetes.io/zone
@@ -626,9 +627,10 @@ apacheKafka:
         targetPort: 9092
       publishNotReadyAddresses: null
       selector:
+        app.kubernetes.io/component: broker
         app.kubernetes.io/managed-by: kraftd-operator
         kraftd.io/cluster: demo
-        kraftd.io/pool: broker
+        kraftd.io/pool: null
 elaborate:
   budget:
     metadata:
@@ -647,9 +649,10 @@ elaborate:
       minAvailable: 2
       selector:
         matchLabels:
+          app.kubernetes.io/component: broker
           app.kubernetes.io/managed-by: kraftd-operator
           kraftd.io/cluster: demo
-          kraftd.io/pool: broker
+          kraftd.io/pool: null
       unhealthyPodEvictionPolicy: AlwaysAllow
   claim:
     metadata:
@@ -895,6 +898,7 @@ elaborate:
         whenUnsatisfiable: DoNotSchedule
       - labelSelector:
           matchLabels:
+            app.kubernetes.io/component: broker
             app.kubernetes.io/managed-by: kraftd-operator
             kraftd.io/cluster: demo
             kraftd.io/pool: broker
@@ -1174,9 +1178,10 @@ elaborate:
         targetPort: 9093
       publishNotReadyAddresses: null
       selector:
+        app.kubernetes.io/component: broker
         app.kubernetes.io/managed-by: kraftd-operator
         kraftd.io/cluster: demo
-        kraftd.io/pool: broker
+        kraftd.io/pool: null
   - metadata:
       annotations:
         kraftd.io/annotations: ''
@@ -1199,9 +1204,10 @@ elaborate:
         targetPort: 9094
       publishNotReadyAddresses: null
       selector:
+        app.kubernetes.io/component: broker
         app.kubernetes.io/managed-by: kraftd-operator
         kraftd.io/cluster: demo
-        kraftd.io/pool: broker
+        kraftd.io/pool: null
       type: NodePort
   - metadata:
       annotations:
@@ -1228,9 +1234,10 @@ elaborate:
         targetPort: 9095
       publishNotReadyAddresses: null
       selector:
+        app.kubernetes.io/component: broker
         app.kubernetes.io/managed-by: kraftd-operator
         kraftd.io/cluster: demo
-        kraftd.io/pool: broker
+        kraftd.io/pool: null
       type: LoadBalancer
 plain:
   budget:
@@ -1250,9 +1257,10 @@ plain:
       minAvailable: 2
       selector:
         matchLabels:
+          app.kubernetes.io/component: broker
           app.kubernetes.io/managed-by: kraftd-operator
           kraftd.io/cluster: demo
-          kraftd.io/pool: broker
+          kraftd.io/pool: null
       unhealthyPodEvictionPolicy: AlwaysAllow
   claim:
     metadata:
@@ -1410,17 +1418,17 @@ plain:
       topologySpreadConstraints:
       - labelSelector:
           matchLabels:
+            app.kubernetes.io/component: broker
             app.kubernetes.io/managed-by: kraftd-operator
             kraftd.io/cluster: demo
-            kraftd.io/pool: broker
         maxSkew: 1
         topologyKey: kubernetes.io/hostname
         whenUnsatisfiable: ScheduleAnyway
       - labelSelector:
           matchLabels:
+            app.kubernetes.io/component: broker
             app.kubernetes.io/managed-by: kraftd-operator
             kraftd.io/cluster: demo
-            kraftd.io/pool: broker
         maxSkew: 1
         topologyKey: topology.kubernetes.io/zone
         whenUnsatisfiable: ScheduleAnyway
@@ -1578,18 +1586,18 @@ plain:
       topologySpreadConstraints:
       - labelSelector:
           matchLabels:
+            app.kubernetes.io/component: controller
             app.kubernetes.io/managed-by: kraftd-operator
             kraftd.io/cluster: demo
-            kraftd.io/pool: controller
             kraftd.io/voter: 'true'
         maxSkew: 1
         topologyKey: kubernetes.io/hostname
         whenUnsatisfiable: ScheduleAnyway
       - labelSelector:
           matchLabels:
+            app.kubernetes.io/component: controller
             app.kubernetes.io/managed-by: kraftd-operator
             kraftd.io/cluster: demo
-            kraftd.io/pool: controller
             kraftd.io/voter: 'true'
         maxSkew: 1
         topologyKey: topology.kubernetes.io/zone
@@ -1738,6 +1746,7 @@ plain:
         targetPort: 9092
       publishNotReadyAddresses: null
       selector:
+        app.kubernetes.io/component: broker
         app.kubernetes.io/managed-by: kraftd-operator
         kraftd.io/cluster: demo
-        kraftd.io/pool: broker
+        kraftd.io/pool: null

@@ -137,7 +137,7 @@ fn a_claim_grows_and_never_shrinks() {
     world.volume(1).requested_bytes = Some(1 << 40);
     world.edit(json!({"storage": {"size": "20Gi"}}));
     world.settle();
-    assert_eq!((world.nodes_with(&Action::GrowVolume), world.history.len()), (vec![0, 2], 2));
+    assert_eq!((world.nodes_with(&Action::GrowVolume("20Gi".to_owned())), world.history.len()), (vec![0, 2], 2));
 }
 
 #[test]

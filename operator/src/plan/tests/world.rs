@@ -8,9 +8,10 @@ use kraftd_wire::{NodeId, TopicPartition};
 use serde_json::{Value, json};
 
 use super::clients::Clients;
+use super::directories::Directories;
 use super::kafka::Kafka;
 use crate::model::layout::Layout;
-use crate::names::{Names, Pool};
+use crate::names::Names;
 use crate::observe::removals::serves_clients;
 use crate::observe::routes::Routes;
 use crate::observe::{Exposure, Observed, Partition, Phase, Pod, Refusal, Sidecar, Sounding, Volume};
@@ -20,18 +21,22 @@ use crate::report::status::status;
 use crate::revision::Revision;
 use crate::settings::{BOOTSTRAP_SERVERS, anonymous_ports};
 use crate::site::Site;
-use crate::volume::{Finding, Founding, Ledger, Order, Reach, Record, Stamp, State};
+use crate::volume::{DATA, Finding, Founding, Further, Ledger, Member, Order, Reach, Record, Roster, Stamp, State};
 
 /// A pod with this image never starts.
 pub const BAD_IMAGE: &str = "kraftd:bad";
 
-/// The API server refuses a pod of this priority class.
+/// The API server refuses a pod of this priority class, and no StorageClass has this name.
 pub const BAD_CLASS: &str = "absent";
 
 pub struct World {
     pub cluster: KafkaCluster,
     pub operator_image: &'static str,
     pub volumes: BTreeMap<NodeId, Volume>,
+    pub further: BTreeMap<NodeId, BTreeMap<String, Volume>>,
+    pub directories: Directories,
+    /// The pool in the names of each node's objects.
+    pub pools: BTreeMap<NodeId, String>,
     pub disks: BTreeMap<NodeId, (Stamp, Founding)>,
     pub pods: BTreeMap<NodeId, Pod>,
     pub exposures: BTreeMap<String, Exposure>,
@@ -72,6 +77,9 @@ impl World {
             cluster: serde_json::from_value(cluster).unwrap(),
             operator_image: "kraftd:1",
             volumes: BTreeMap::new(),
+            further: BTreeMap::new(),
+            directories: Directories::default(),
+            pools: BTreeMap::new(),
             disks: BTreeMap::new(),
             pods: BTreeMap::new(),
             exposures: BTreeMap::new(),
@@ -169,6 +177,35 @@ impl World {
         self.volumes.get_mut(&NodeId(node)).unwrap()
     }
 
+    pub fn claim(&mut self, node: i32, volume: &str) -> &mut Volume {
+        if volume == DATA {
+            self.volume(node)
+        } else {
+            self.further.get_mut(&NodeId(node)).unwrap().get_mut(volume).unwrap()
+        }
+    }
+
+    /// What a look would make of the claims' and the pods' names.
+    fn roster(&self) -> Roster {
+        let with_further = self.further.iter().filter(|(_, volumes)| !volumes.is_empty()).map(|(node, _)| node);
+        let member = |&node: &NodeId| {
+            let named = self.pools.get(&node).map(|pool| Member::standard(pool));
+            let mut member = named.or(Member::unlisted_controller(node)).unwrap_or_else(Member::unknown);
+            self.further.get(&node).into_iter().flatten().for_each(|(name, _)| member.add_volume(name));
+            (node, member)
+        };
+        self.volumes.keys().chain(self.pods.keys()).chain(with_further).map(member).collect()
+    }
+
+    pub fn names(&self) -> Names {
+        Names::of(&self.cluster).with(&self.roster())
+    }
+
+    pub fn pod_names(&self) -> Vec<String> {
+        let names = self.names();
+        self.pods.keys().map(|&node| names.pod(node)).collect()
+    }
+
     /// The process dies, and is started again on whatever its disk then holds.
     pub fn crash(&mut self, node: i32) {
         if let Some(pod) = self.pods.get_mut(&NodeId(node)).filter(|pod| pod.phase == Phase::Ready) {
@@ -181,6 +218,7 @@ impl World {
     pub fn wipe_disk(&mut self, node: i32) {
         self.disks.remove(&NodeId(node));
         self.ledgers_on_disks.remove(&NodeId(node));
+        self.directories.served_with.remove(&NodeId(node));
         self.kafka.log_ends.entry(NodeId(node)).and_modify(|end| end.0 = 0);
         self.crash(node);
     }
@@ -193,8 +231,9 @@ impl World {
 
     /// The Eviction API. False if the budget refuses.
     pub fn evict(&mut self, node: NodeId) -> bool {
-        let ready = self.pods.keys().filter(|&&other| self.is_ready(other) && Pool::of(other) == Pool::of(node));
-        let budget = self.budgets.iter().find(|budget| budget.pool == Pool::of(node));
+        let names = self.names();
+        let ready = self.pods.keys().filter(|&&other| self.is_ready(other) && names.role(other) == names.role(node));
+        let budget = self.budgets.iter().find(|budget| budget.role == names.role(node));
         let is_healthy = |node: &NodeId| !self.pods.get(node).is_some_and(Pod::has_unwell_sidecar);
         let remaining = ready.filter(|node| is_healthy(node)).count() + usize::from(!is_healthy(&node));
         let allowed = budget.is_none_or(|budget| remaining > budget.min_available);
@@ -257,7 +296,7 @@ impl World {
     pub fn reconcile(&mut self, steps: usize) {
         let (observed, mut plan) = self.look();
         plan.steps.retain(|step| match step.action {
-            Action::GrowVolume => !self.growth_refused,
+            Action::GrowVolume(_) => !self.growth_refused,
             Action::CreatePod(_) => !is_refused(step.node, plan.layout.as_ref().unwrap()),
             _ => true,
         });
@@ -294,10 +333,13 @@ impl World {
             (*node, Sounding { applied_to, knows_leader: self.kafka.leader.is_some() })
         };
         let answering = self.pods.keys().filter(|&&node| self.is_ready(node) && !self.cut_off && metadata.is_err());
+        let names = self.names();
         Observed {
+            roster: self.roster(),
+            further: self.further.clone(),
             soundings: answering.map(sounding).collect(),
             refusal: None,
-            removals: if serves_clients(&self.pods) { Ok(BTreeSet::new()) } else { self.removals.clone() },
+            removals: if serves_clients(&names, &self.pods) { Ok(BTreeSet::new()) } else { self.removals.clone() },
             volumes: self.volumes.clone(),
             exposures: self.exposures.clone(),
             routes: Routes {
@@ -306,6 +348,7 @@ impl World {
             },
             site: self.site.clone(),
             pods: self.pods.clone(),
+            names,
             quorum,
             metadata,
         }
@@ -313,31 +356,54 @@ impl World {
 
     fn take(&mut self, step: &Step, layout: Option<&Layout>) {
         let node = step.node;
+        let name = step.volume.as_str();
         let record = |state: &State| Some(Record { state: state.clone(), founding: layout.unwrap().founding.clone() });
         match &step.action {
             Action::CreateVolume(state) => {
                 let layout = layout.unwrap();
-                let class = layout.volume_class(node).map(Into::into);
-                let requested_bytes = bytes(layout.volume_size(node));
-                let ledger = Some(layout.ledger.clone());
-                let volume = Volume { record: record(state), ledger, class, requested_bytes, ..Volume::default() };
-                assert!(self.volumes.insert(node, volume).is_none());
+                let class = layout.volume_class(node, name).map(Into::into);
+                let requested_bytes = bytes(&layout.volume_size(node, name));
+                let ledger = (name == DATA).then(|| layout.ledger.clone());
+                let class_missing = class.as_deref() == Some(BAD_CLASS);
+                let volume = Volume {
+                    record: record(state),
+                    ledger,
+                    class,
+                    class_missing,
+                    requested_bytes,
+                    ..Volume::default()
+                };
+                let pool = layout.names.pool(node).to_owned();
+                assert!(
+                    self.roster().get(&node).is_none_or(|member| member.pool == pool),
+                    "two pools have the id {node}"
+                );
+                self.pools.insert(node, pool);
+                let old = match name {
+                    DATA => self.volumes.insert(node, volume),
+                    _ => self.further.entry(node).or_default().insert(name.to_owned(), volume),
+                };
+                assert!(old.is_none());
             }
-            Action::RecordVolume(state) => self.volume(node.0).record = record(state),
+            Action::RecordVolume(state) => self.claim(node.0, name).record = record(state),
             Action::RecordLedger(ledger) => {
                 let volume = self.volume(node.0);
                 volume.recovery_asked &= ledger.recovery.is_none_or(|recovery| recovery.node_id != node.0);
                 volume.ledger = Some((**ledger).clone());
             }
-            Action::MarkVolume => self.volume(node.0).unmarked = false,
-            Action::OwnVolume(owned) => self.volume(node.0).owned = *owned,
+            Action::MarkVolume => self.claim(node.0, name).unmarked = false,
+            Action::OwnVolume(owned) => self.claim(node.0, name).owned = *owned,
+            Action::DeleteVolume | Action::DiscardVolume if name != DATA => {
+                self.assert_volume_is_spare(node, name);
+                self.claim(node.0, name).terminating = true;
+            }
             Action::DeleteVolume => {
                 self.assert_disk_is_spare(node);
                 self.volume(node.0).terminating = true;
             }
             Action::RepointPod => self.pod(node.0).bootstrap_servers = Some(layout.unwrap().quorum_setting().1),
             Action::Ask(request) => self.ask(node, request),
-            Action::GrowVolume => self.volume(node.0).requested_bytes = bytes(layout.unwrap().volume_size(node)),
+            Action::GrowVolume(size) => self.claim(node.0, name).requested_bytes = bytes(size),
             Action::DiscardVolume => assert!(!self.volumes.remove(&node).unwrap().bound, "{step:?} deletes a disk"),
             Action::CreatePod(order) => self.create_pod(node, order, layout.unwrap()),
             Action::ReleasePod(order) => {
@@ -348,9 +414,13 @@ impl World {
             Action::DeletePod => {
                 let demanded = self.cluster.spec.stopped || self.pod(node.0).restart_forced;
                 let idle = !self.is_ready(node) || self.kafka.leader.is_none() || self.holds_nothing(node);
-                let spare = self.pod(node.0).new_disk_asked && self.pods.keys().all(|&other| self.is_ready(other));
+                let is_asked = self.pod(node.0).new_disk_asked
+                    || self.observe().volumes_of(node).any(|(_, it)| it.replacement_asked);
+                let spare = is_asked && self.pods.keys().all(|&other| self.is_ready(other));
                 let closed = self.pod(node.0).is_closed;
                 let aside = self.kafka.full.contains(&node) && self.partitions.iter().all(|it| !it.isr.contains(&node));
+                let lacks_volume = self.spaces(node).iter().any(|space| space.room.is_none());
+                let aside = aside || lacks_volume && self.pods.keys().all(|&other| self.is_ready(other));
                 let uncounted = self.pod(node.0).has_unwell_sidecar()
                     && self.pods.keys().all(|&other| self.is_ready(other))
                     && self.budgets.iter().all(|budget| !budget.is_open);
@@ -367,7 +437,12 @@ impl World {
         self.bad_pods.extend((layout.image() == BAD_IMAGE).then_some(node));
         let failing = layout.template(node).containers.iter().find(|it| it.image.as_deref() == Some(BAD_IMAGE));
         let failure = Some("no such image".to_owned());
+        let member = layout.names.node(node);
+        let mounted = member.volumes().filter(|(name, _)| layout.is_mounted(node, name));
         let pod = Pod {
+            further: Further::default(),
+            log_dirs: layout.log_dirs(node),
+            claims: mounted.map(|(_, mount)| mount.claim.clone()).collect(),
             sidecar: failing.map(|container| Sidecar { name: container.name.clone(), failure, is_late: false }),
             report_lost: None,
             phase: Phase::Unscheduled("no room".to_owned()),
@@ -415,9 +490,22 @@ impl World {
             self.volumes.remove(&node);
             self.wipe_disk(node.0);
         }
+        for (node, name, claim) in self.further_claims() {
+            let is_held = self.pods.get(&node).is_some_and(|pod| pod.host.is_some() && pod.claims.contains(&claim));
+            if self.claim(node.0, &name).terminating && !is_held {
+                self.further.entry(node).or_default().remove(&name);
+                self.directories.stamps.remove(&(node, name.clone()));
+                self.directories.failed.remove(&(node, name));
+            }
+        }
+        let claims = self.further_claims();
         for node in self.pods.keys().copied().collect::<Vec<_>>() {
+            let mut mounted = claims.clone();
+            mounted.retain(|(_, _, claim)| self.pods[&node].claims.contains(claim));
+            let has_claims = self.volumes.contains_key(&node) && mounted.len() + 1 == self.pods[&node].claims.len();
             let phase = match self.pods[&node].phase.clone() {
-                Phase::Unscheduled(_) if self.schedulable && self.volumes.contains_key(&node) => {
+                Phase::Unscheduled(_) if self.schedulable && has_claims => {
+                    mounted.iter().for_each(|(_, name, _)| self.claim(node.0, name).bound = true);
                     self.volume(node.0).bound = true;
                     self.pod(node.0).host = Some(format!("host-{node}"));
                     self.pod(node.0).host_address = Some(format!("192.0.2.{node}"));
@@ -434,12 +522,28 @@ impl World {
         }
         self.kafka.uncommitted = false;
         self.copy();
+        self.copy_between_volumes();
         self.replicate();
+    }
+
+    /// The node, the volume and the name of each.
+    fn further_claims(&self) -> Vec<(NodeId, String, String)> {
+        let cluster = self.cluster.metadata.name.as_deref().unwrap();
+        let all = self.further.iter().flat_map(|(&node, volumes)| volumes.keys().map(move |name| (node, name)));
+        all.map(|(node, name)| (node, name.clone(), format!("{name}-{cluster}-{}-{node}", self.pools[&node]))).collect()
     }
 
     fn run_agent(&mut self, node: NodeId) -> Phase {
         let order = self.pods[&node].order.clone().unwrap();
-        if let (Order::Format { founding }, false) = (&order, self.disks.contains_key(&node)) {
+        let has_further_volumes = self.tend_further_volumes(node, &order);
+        let formats = match &order {
+            Order::Format { founding } => Some(founding),
+            Order::FormatSome { founding, directories } => {
+                directories.contains(&self.pods[&node].log_dirs[0]).then_some(founding)
+            }
+            Order::Inspect | Order::Serve { .. } => None,
+        };
+        if let (Some(founding), false) = (formats, self.disks.contains_key(&node)) {
             assert_eq!(self.volume(node.0).state(), Some(&State::Granted), "node {node} formats without a grant");
             let last_copy = self.partitions.iter().any(|partition| partition.isr == [node]);
             assert!(!last_copy || self.volume(node.0).data_loss_accepted, "node {node} would lead with no records");
@@ -451,7 +555,7 @@ impl World {
         }
         let disk = self.disks.get(&node).cloned();
         let phase = match (&order, &disk) {
-            (Order::Serve { stamp, ledger, .. }, Some((found, _))) if found == stamp => {
+            (Order::Serve { stamp, ledger, .. }, Some((found, _))) if found == stamp && has_further_volumes => {
                 let ledger = ledger.clone().unwrap();
                 let followed = self.ledgers_on_disks.get(&node).map_or(0, |it| it.serial);
                 if ledger.recovery.is_some_and(|it| it.node_id == node.0 && it.serial > followed) {

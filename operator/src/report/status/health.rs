@@ -8,7 +8,7 @@ use kraftd_wire::NodeId;
 
 use super::Verdict;
 use crate::model::layout::Layout;
-use crate::names::{Pool, first_few};
+use crate::names::first_few;
 use crate::note::Note;
 use crate::observe::removals::serves_clients;
 use crate::observe::{CATCH_UP_TIME, Observed, Partition, Phase};
@@ -19,7 +19,7 @@ use crate::settings::{DEFAULT_FACTOR, MIN_ISR};
 /// Whether the pod is ready and, as far as is known, its broker unfenced. Kubernetes is slower to notice a lost machine.
 pub fn serves(node: NodeId, observed: &Observed) -> bool {
     let fenced = observed.metadata.as_ref().is_ok_and(|metadata| !metadata.unfenced.contains(&node));
-    observed.is_ready(node) && !(Pool::of(node) == Pool::Broker && fenced)
+    observed.is_ready(node) && !(observed.names.is_broker(node) && fenced)
 }
 
 /// Why the operator's own view says nothing of the cluster, if the nodes seem well from every other side.
@@ -37,7 +37,7 @@ fn cut_off(observed: &Observed) -> Option<Note> {
         }
         (Ok(quorum), Err(why)) => {
             let following = quorum.voters.iter().chain(&quorum.observers).filter(|(_, progress)| progress.caught_up);
-            let brokers = following.map(|(&node, _)| node).filter(|&node| Pool::of(node) == Pool::Broker);
+            let brokers = following.map(|(&node, _)| node).filter(|&node| observed.names.is_broker(node));
             (brokers.filter(is_silent).collect(), "they are ready and follow the quorum", why)
         }
         (Ok(_), Ok(_)) => return None,
@@ -64,7 +64,7 @@ fn too_few_brokers(layout: &Layout, observed: &Observed) -> Option<String> {
 
 /// A full broker hands its partitions to replicas that have room. Those that it still leads take no writes.
 fn led_from_full_disks(observed: &Observed) -> Option<String> {
-    let full = &observed.metadata.as_ref().ok()?.full;
+    let full = BTreeSet::from_iter(observed.full_brokers());
     let refusing = || observed.partitions().filter(|it| it.leader.is_some_and(|leader| full.contains(&leader)));
     let leaders: BTreeSet<_> = refusing().filter_map(|partition| partition.leader).collect();
     (!leaders.is_empty()).then(|| {
@@ -84,7 +84,7 @@ pub fn available(layout: Option<&Layout>, observed: &Observed, stopped: bool) ->
         _ if let Some(note) = cut_off(observed) => (None, note),
         (Err(why), _) => no("NoQuorum", why.clone()),
         (_, Err(why)) => no("NoBrokers", why.clone()),
-        _ if observed.pods.values().any(|pod| pod.is_closed) && !serves_clients(&observed.pods) => no(
+        _ if observed.pods.values().any(|pod| pod.is_closed) && !serves_clients(&observed.names, &observed.pods) => no(
             "ClosedToClients",
             "The brokers have no listeners for clients until deleted users are removed".to_owned(),
         ),
@@ -158,6 +158,8 @@ fn cause(brokers: &BTreeSet<NodeId>, observed: &Observed, nodes: &[NodeStatus], 
     let long_ready = |broker: &NodeId| observed.pods.get(broker).is_some_and(|pod| pod.long_ready);
     if brokers.iter().any(|broker| !restarting(broker) && !serves(*broker, observed)) {
         "BrokerDown"
+    } else if brokers.iter().any(|broker| !restarting(broker) && observed.has_offline_directory(*broker)) {
+        "VolumeOffline"
     } else if lasting && brokers.iter().any(long_ready) {
         "FollowerStuck"
     } else if brokers.iter().all(restarting) {

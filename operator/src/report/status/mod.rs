@@ -3,24 +3,27 @@
 //! Nothing here holds a time or an offset that moves by itself, so an idle cluster's status is never rewritten.
 
 mod health;
+mod pressure;
+
+use std::collections::BTreeSet;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 use kraftd_api::{
-    Effective, KafkaCluster, KafkaClusterStatus, ListenerStatus, NodeState, NodeStatus, PartitionCounts, QuorumStatus,
-    RouteCounts,
+    Effective, KafkaCluster, KafkaClusterStatus, ListenerStatus, NodeState, NodeStatus, PartitionCounts, PoolStatus,
+    QuorumStatus, RouteCounts, TOP_LEVEL_POOL, VolumeState, VolumeStatus,
 };
 use kraftd_wire::NodeId;
 
 use crate::model::last_good;
 use crate::model::layout::Layout;
-use crate::names::{Names, Pool, label};
+use crate::names::{Names, label};
 use crate::note::Note;
 use crate::observe::routes::Obstacle;
 use crate::observe::{Observed, Partition, Phase};
 use crate::plan::{Action, Plan, REBALANCING, ROLLING, Request, Step, safety};
 use crate::settings;
-use crate::volume::Order;
+use crate::volume::{Order, State};
 
 /// So many causes are spelled out in `Stalled`, and the rest counted.
 const STALLS_SHOWN: usize = 3;
@@ -33,6 +36,7 @@ pub fn status(cluster: &KafkaCluster, observed: &Observed, plan: &Plan, now: Tim
     let before = cluster.status.clone().unwrap_or_default();
     let layout = plan.layout.as_ref();
     let brokers = || layout.into_iter().flat_map(Layout::brokers);
+    let top_level = || layout.into_iter().flat_map(|layout| layout.brokers_of(TOP_LEVEL_POOL));
     let formed = layout.filter(|_| observed.volumes.values().any(|volume| volume.is_formed()));
     let partitions = |is: fn(&Partition) -> bool| count(observed.partitions().filter(|partition| is(partition)));
     let mut status = KafkaClusterStatus {
@@ -40,9 +44,12 @@ pub fn status(cluster: &KafkaCluster, observed: &Observed, plan: &Plan, now: Tim
         cluster_id: formed.map(|layout| layout.founding.cluster_id.clone()).or(before.cluster_id.clone()),
         listeners: layout.map(|layout| listeners(layout, observed, &before)).unwrap_or_default(),
         routes: layout.map_or(before.routes.clone(), |layout| routes(layout, observed)),
-        replicas: Some(count(brokers())),
-        ready_replicas: Some(count(brokers().filter(|&broker| health::serves(broker, observed)))),
-        selector: Some(names.selector().with(label::POOL, Pool::Broker.name()).query()),
+        brokers: Some(count(brokers())),
+        ready_brokers: Some(serving(brokers(), observed)),
+        pools: layout.map_or(before.pools.clone(), |layout| pools(cluster, layout, observed)),
+        replicas: Some(count(top_level())),
+        ready_replicas: Some(serving(top_level(), observed)),
+        selector: Some(names.selector().with(label::POOL, TOP_LEVEL_POOL).query()),
         quorum: observed.quorum.as_ref().ok().map(|quorum| QuorumStatus {
             leader_id: quorum.leader.0,
             voters: quorum.voters.keys().map(|voter| voter.0).collect(),
@@ -64,12 +71,51 @@ pub fn status(cluster: &KafkaCluster, observed: &Observed, plan: &Plan, now: Tim
     let mut verdicts = progress(plan, &status, &available).to_vec();
     verdicts.extend([("Available", available), ("QuorumHealthy", health::quorum(observed))]);
     verdicts.extend(health::partitions(observed, &status.nodes, &before, now));
+    verdicts.push((pressure::DISK_PRESSURE, pressure::verdict(layout, observed, &before)));
     status.conditions = verdicts.into_iter().map(|(kind, it)| condition(kind, it, cluster, &before, now)).collect();
     status
 }
 
 fn count(items: impl Iterator) -> i32 {
     items.count().try_into().unwrap_or(i32::MAX)
+}
+
+fn serving(brokers: impl Iterator<Item = NodeId>, observed: &Observed) -> i32 {
+    count(brokers.filter(|&broker| health::serves(broker, observed)))
+}
+
+fn pools(cluster: &KafkaCluster, layout: &Layout, observed: &Observed) -> Vec<PoolStatus> {
+    let stated = cluster.spec.pools.iter().map(|pool| pool.name.as_str());
+    let mut names = BTreeSet::from_iter(layout.brokers().map(|broker| layout.names.pool(broker)).chain(stated));
+    names.remove(TOP_LEVEL_POOL);
+    let describe = |name: &str| PoolStatus {
+        name: name.to_owned(),
+        replicas: count(layout.brokers_of(name)),
+        ready_replicas: serving(layout.brokers_of(name), observed),
+        config: layout.pool_configs.get(name).cloned(),
+    };
+    names.into_iter().map(describe).collect()
+}
+
+/// Those of a broker that has several, or is to.
+fn volumes(node: NodeId, layout: &Layout, observed: &Observed) -> Vec<VolumeStatus> {
+    let mut member = layout.names.node(node).into_owned();
+    let stated = layout.stated_volumes(node).iter().filter(|_| !layout.is_leaving(node));
+    stated.for_each(|volume| member.add_volume(&volume.name));
+    let describe = |name: &str| {
+        let mount = layout.names.mount(node, name);
+        let directory = mount.directory();
+        let is_named = observed.pods.get(&node).is_some_and(|pod| pod.log_dirs.contains(&directory));
+        let state = match observed.volume(node, name).and_then(|volume| volume.state()) {
+            _ if is_named && observed.is_offline(node, &directory) => VolumeState::Offline,
+            Some(State::Empty { .. }) => VolumeState::Offline,
+            _ if !layout.wants_volume(node, name) => VolumeState::Leaving,
+            Some(State::Formed { .. }) => VolumeState::InUse,
+            _ => VolumeState::Pending,
+        };
+        VolumeStatus { name: name.to_owned(), claim: mount.claim, state }
+    };
+    member.volumes().filter(|_| !member.further.is_empty()).map(|(name, _)| describe(name)).collect()
 }
 
 fn listeners(layout: &Layout, observed: &Observed, before: &KafkaClusterStatus) -> Vec<ListenerStatus> {
@@ -109,14 +155,14 @@ fn effective(layout: &Layout, observed: &Observed, before: &KafkaClusterStatus) 
     };
     Effective {
         controllers: count(voters()),
-        combined: voters().all(|voter| Pool::of(voter) == Pool::Broker),
+        combined: voters().all(|voter| layout.names.is_broker(voter)),
         metadata_version: version.or_else(|| before.effective.as_ref()?.metadata_version.clone()),
         image: layout.image().to_owned(),
         apache_kafka_image: layout.apache_kafka_image().to_owned(),
         config: layout.config.clone(),
         pods: match observed.refusal.is_none() && layout.nodes.iter().all(is_up_to_date) {
             true => Some(last_good::parts_of(&layout.spec)),
-            false => before.effective.as_ref().and_then(|effective| effective.pods.clone()),
+            false => before.effective.as_ref().and_then(|it| last_good::refreshed(it.pods.as_ref()?, &layout.spec)),
         },
     }
 }
@@ -128,6 +174,9 @@ fn nodes(layout: &Layout, observed: &Observed, plan: &Plan, before: &KafkaCluste
             id: node.0,
             roles: layout.roles(node).iter().map(|&role| role.to_owned()).collect(),
             pod: layout.names.pod(node),
+            pool: Some(layout.names.pool(node).to_owned()),
+            host: Some(layout.names.node(node).host.clone()),
+            volumes: volumes(node, layout, observed),
             rack: match observed.pods.get(&node).and_then(|pod| pod.order.as_ref()) {
                 Some(Order::Serve { rack, .. }) => rack.clone(),
                 _ => None,

@@ -123,7 +123,7 @@ fn cluster_mismatch(objects: &Objects) -> Option<String> {
     let combined = spec["controllers"]["combined"] == true;
     let misplaced = voters.iter().find(|&&voter| is_broker(voter) != combined);
     let podless = voters.iter().find(|&&voter| objects.pods().all(|(node, _)| node != voter));
-    differs("brokers' pods", &spec["replicas"], objects.pods().filter(|(node, _)| is_broker(*node)).count())
+    differs("brokers' pods", &brokers(spec), objects.pods().filter(|(node, _)| is_broker(*node)).count())
         .or_else(|| differs("voters", &spec["controllers"]["replicas"], voters.len()))
         .or_else(|| misplaced.map(|voter| format!("node {voter} votes")))
         .or_else(|| podless.map(|voter| format!("voter {voter} has no pod")))
@@ -157,7 +157,7 @@ fn topic_mismatch(objects: &Objects, placement: &Placement) -> Option<String> {
     let spec = &objects.get(TOPIC)["spec"];
     let mut partitions = placement.partitions.values();
     let lagging = partitions.clone().any(|partition| partition.in_sync < partition.replicas.len());
-    differs("listed brokers", &objects.get(CLUSTER)["spec"]["replicas"], placement.brokers.len())
+    differs("listed brokers", &brokers(&objects.get(CLUSTER)["spec"]), placement.brokers.len())
         .or_else(|| differs("partitions", &spec["partitions"], placement.partitions.len()))
         .or_else(|| partitions.find_map(|partition| differs("replicas", &spec["replicas"], partition.replicas.len())))
         .or_else(|| lagging.then(|| "a replica is out of sync".to_owned()))
@@ -175,6 +175,11 @@ pub fn check(state: &State, unchanged: Duration, waited: Duration) -> Result<(),
         true => Ok(()),
         false => Err(Violation::Progress(format!("after {waited:.0?}, {what}"))),
     }
+}
+
+/// In all pools of a KafkaCluster's spec.
+fn brokers(spec: &Value) -> Value {
+    elements(&spec["pools"]).chain([spec]).filter_map(|pool| pool["replicas"].as_u64()).sum::<u64>().into()
 }
 
 #[cfg(test)]

@@ -93,7 +93,7 @@ impl Step<'_> {
             if kind_of(&object) == CLAIMS {
                 self.asked.sacrifice.emptied.extend(is_broker(node).then_some(node));
                 if self.rng.bool() {
-                    names += &format!(" pods/{}", self.trial.cluster.pod(node));
+                    names += &format!(" pods/{}", self.trial.cluster.listed_pod(node));
                 }
             }
         }

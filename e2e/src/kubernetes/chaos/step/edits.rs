@@ -59,7 +59,7 @@ impl Pending {
         match () {
             () if self.is_below(&["certificates"]) => &[Given::Authority, Given::Certificate],
             () if self.is_below(&["listeners"]) => &[Given::Address, Given::Authority],
-            () if self.is_below(&["replicas", "nodes"]) && self.resource == CLUSTER => &[Given::Address],
+            () if self.is_below(&["replicas", "pools", "nodes"]) && self.resource == CLUSTER => &[Given::Address],
             () if self.is_below(&["authentication", "secretName"]) && self.resource == WRITER => &[Given::Password],
             () if self.is_below(&["authentication", "secretName"]) => &[Given::Certificate],
             () => &[],

@@ -90,7 +90,7 @@ impl Step<'_> {
 
     fn follow_manual(&mut self, stall: &Stall) -> bool {
         let node = nodes_in(&stall.message).first().copied();
-        let pod = node.map(|node| self.trial.cluster.pod(node));
+        let pod = node.map(|node| self.trial.cluster.listed_pod(node));
         let line = match (stall.reason.as_str(), pod) {
             ("FewerPartitions", _) => return self.keep_partitions(),
             ("CredentialLost", _) => return self.rotate(stall),
@@ -162,7 +162,7 @@ fn taken_name(message: &str) -> Option<String> {
 fn nodes_in(text: &str) -> Vec<i64> {
     let words = text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-');
     words
-        .filter(|word| word.contains("demo-broker-") || word.contains("demo-controller-"))
+        .filter(|word| ["demo-broker-", "demo-big-", "demo-controller-"].iter().any(|pod| word.contains(pod)))
         .filter_map(node_of)
         .collect()
 }

@@ -10,7 +10,7 @@ use crate::kubernetes::{TOPIC, assert_unharmed, dedicated, rolled, steady_load};
 
 /// Waits until the nodes match the spec and the partitions have been spread.
 #[track_caller]
-fn change(cluster: &KafkaCluster, edit: &Value) {
+pub fn change(cluster: &KafkaCluster, edit: &Value) {
     cluster.edit(edit);
     cluster.wait_for("Ready", "True", "Ready");
     cluster.wait_for("Rebalancing", "False", "Idle");
