@@ -28,7 +28,9 @@ impl Failure {
         match error {
             kube::Error::Api(status) if status.is_already_exists() => Self::Lasting(Note::new(
                 "NameTaken",
-                format!("{message}, and is not this cluster's. Remove it, or give the cluster another name"),
+                format!(
+                    "{message}, and is not this cluster's. Remove it if nothing else uses it, or rename the cluster or the pool"
+                ),
             )),
             kube::Error::Api(status) if matches!(status.code, 400 | 403 | 422) => {
                 Self::Lasting(Note::new("Refused", message))

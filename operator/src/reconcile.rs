@@ -268,7 +268,7 @@ async fn observe(
         Ok(caller) if metadata.is_err() => kafka::soundings(caller, &pods).await,
         _ => Default::default(),
     };
-    let (volumes, further) = objects.volumes(client).await;
+    let (volumes, further) = objects.volumes(client, now).await;
     if let (Ok(caller), Ok(metadata)) = (caller, &mut metadata) {
         let ledgers = Vec::from_iter(volumes.values().filter(|it| it.is_formed()).filter_map(|it| it.ledger.as_ref()));
         let is_ready = |broker: &NodeId| pods.get(broker).is_some_and(|pod| pod.phase == Phase::Ready);

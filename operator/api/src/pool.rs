@@ -20,8 +20,8 @@ pub struct Pool {
     #[schemars(length(max = 32), extend("x-kubernetes-validations" = [{
         "rule": "self.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$') && !(self in ['broker', 'controller']) \
                  && !self.startsWith('bootstrap')",
-        "message": "give the pool a name of lower-case letters, digits and dashes, other than broker, controller and \
-                    bootstrap",
+        "message": "give the pool a name of lower-case letters, digits and dashes, starting with a letter, \
+                    other than broker, controller and bootstrap",
     }]))]
     pub name: String,
 
@@ -94,7 +94,7 @@ pub struct FurtherVolume {
     /// Its claims are NAME-POD.
     #[schemars(length(max = 15), extend("x-kubernetes-validations" = [{
         "rule": "self.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$') && self != 'data'",
-        "message": "give the volume a name of lower-case letters, digits and dashes, other than data",
+        "message": "give the volume a name of lower-case letters, digits and dashes, starting with a letter, other than data",
     }]))]
     pub name: String,
 

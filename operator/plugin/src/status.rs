@@ -125,7 +125,8 @@ fn brokers(cluster: &Cluster) -> String {
         let wanted = spec.pools.iter().find(|it| it.name == pool.name).map_or(0, |it| it.replicas);
         format!("{} of {wanted} in the pool {}", pool.ready_replicas, pool.name)
     });
-    Vec::from_iter([top_level].into_iter().chain(pools)).join(", and ")
+    let is_unused = spec.replicas == 0 && status.replicas == Some(0) && !status.pools.is_empty();
+    Vec::from_iter([top_level].into_iter().filter(|_| !is_unused).chain(pools)).join(", and ")
 }
 
 /// A line for each volume that is not simply in use.

@@ -46,6 +46,9 @@ pub fn run(cluster: &Cluster, node: Option<i64>, mut words: Vec<String>) -> Resu
         command.stdin(File::open(&path).with_context(|| format!("cannot read {path}"))?);
     }
     let status = command.args(["--", "kraftd"]).args(words).status().context("cannot run kubectl")?;
+    if !troubles.is_empty() {
+        writeln!(std::io::stderr(), "\nThat is Kafka's view. What is marked KUBERNETES above needs you all the same.")?;
+    }
     let code = status.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(1);
     Ok(code.max(u8::from(!troubles.is_empty())).into())
 }

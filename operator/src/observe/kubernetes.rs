@@ -12,7 +12,7 @@ use kube::{Api, Client, Resource, ResourceExt};
 
 pub use super::pod::properties;
 use super::pod::{digest_pod, flagged, is_ready, parsed};
-use super::{Exposure, PATIENCE, Pod, Volume, reports, roster};
+use super::{Exposure, METADATA_AGE, PATIENCE, Pod, Volume, reports, roster};
 use crate::names::{NEVER_PRUNE, Names, annotation, label};
 use crate::quantity::bytes;
 use crate::volume::{DATA, Roster};
@@ -66,12 +66,13 @@ impl Objects {
     pub async fn volumes(
         &self,
         client: &Client,
+        now: Timestamp,
     ) -> (BTreeMap<NodeId, Volume>, BTreeMap<NodeId, BTreeMap<String, Volume>>) {
         let mut first = BTreeMap::new();
         let mut further = BTreeMap::<_, BTreeMap<_, _>>::new();
         let mut missing = BTreeMap::new();
         for ((node, name), claim) in &self.claims {
-            let mut volume = digest_claim(claim);
+            let mut volume = digest_claim(claim, now);
             let has = |(key, value)| claim.labels().get(key) == Some(value);
             volume.unmarked = !self.names.claim_labels(*node, name).0.iter().all(has)
                 || !NEVER_PRUNE.iter().all(|(key, _)| claim.annotations().contains_key(*key));
@@ -181,7 +182,7 @@ fn digest_service(service: &core::Service, now: Timestamp) -> Exposure {
     }
 }
 
-fn digest_claim(claim: &PersistentVolumeClaim) -> Volume {
+fn digest_claim(claim: &PersistentVolumeClaim, now: Timestamp) -> Volume {
     let spec = claim.spec.as_ref();
     let size = spec.and_then(|spec| spec.resources.as_ref()?.requests.as_ref()?.get("storage"));
     let owner = claim.owner_references().iter().find(|owner| owner.controller == Some(true));
@@ -192,6 +193,7 @@ fn digest_claim(claim: &PersistentVolumeClaim) -> Volume {
         replacement_asked: flagged(claim, annotation::REPLACE_DISK),
         owned: owner.is_some_and(|owner| owner.kind == KafkaCluster::kind(&())),
         bound: spec.is_some_and(|spec| spec.volume_name.is_some()),
+        is_new: claim.creation_timestamp().is_some_and(|at| now.duration_since(at.0) < METADATA_AGE),
         terminating: claim.metadata.deletion_timestamp.is_some(),
         class: spec.and_then(|spec| spec.storage_class_name.clone()),
         class_missing: false,

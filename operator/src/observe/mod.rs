@@ -35,6 +35,9 @@ pub const PATIENCE: SignedDuration = SignedDuration::from_mins(3);
 /// A follower that is still behind after this long counts as stuck.
 pub const CATCH_UP_TIME: SignedDuration = SignedDuration::from_mins(10);
 
+/// An idle client has asked for the brokers again within this time: `metadata.max.age.ms`, and a margin.
+pub const METADATA_AGE: SignedDuration = SignedDuration::from_mins(7);
+
 /// One look at a cluster. Kubernetes is asked before Kafka, so Kafka's answers are at least as new as the pods' states.
 #[derive(Clone, Debug)]
 pub struct Observed {
@@ -86,6 +89,8 @@ pub struct Volume {
     pub record: Option<Record>,
     pub ledger: Option<Ledger>,
     pub bound: bool,
+    /// It is younger than [`METADATA_AGE`].
+    pub is_new: bool,
     pub terminating: bool,
     pub class: Option<String>,
     /// It has no disk, and no StorageClass that would make one.

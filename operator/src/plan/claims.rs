@@ -1,5 +1,7 @@
 //! Keeps the claims' sizes, owners and marks. These steps come last, so that one which is refused holds up no other.
 
+use std::collections::BTreeMap;
+
 use kraftd_api::Fate;
 use kraftd_wire::NodeId;
 
@@ -17,7 +19,7 @@ pub fn fit(layout: &Layout, observed: &Observed, plan: &mut Plan) {
     let is_own = |(_, volume): &(&str, &Volume)| {
         volume.is_formed() && !volume.terminating && volume.foreign_owner.is_none() && !layout.is_stranger(volume)
     };
-    let mut larger = Vec::new();
+    let mut larger = BTreeMap::<_, Vec<_>>::new();
     for &node in &layout.nodes {
         for (name, volume) in observed.volumes_of(node).filter(is_own) {
             let claim = layout.names.mount(node, name).claim;
@@ -27,7 +29,10 @@ pub fn fit(layout: &Layout, observed: &Observed, plan: &mut Plan) {
             let most = layout.stated_size(node, name).map(|size| bytes(size).max(layout.growth_limit(node)));
             let stays = layout.wants_volume(node, name) && !layout.is_leaving(node);
             if stays && most.is_some_and(|most| most < volume.requested_bytes) {
-                larger.push(claim);
+                larger
+                    .entry(if name == DATA { "storage.size" } else { "A size in storage.volumes" })
+                    .or_default()
+                    .push(claim);
             }
             if !plan.touches_volume(node, name) {
                 fit_one(node, name, volume, layout, observed, plan);
@@ -38,9 +43,9 @@ pub fn fit(layout: &Layout, observed: &Observed, plan: &mut Plan) {
     if !full.is_empty() {
         plan.warnings.push(format!("These brokers' disks are full: {full}. {MAKE_ROOM}"));
     }
-    if !larger.is_empty() {
+    for (field, larger) in larger {
         plan.warnings.push(format!(
-            "storage.size is below the size of {}. Volumes never shrink, but one that replaces them gets the smaller \
+            "{field} is below the size of {}. Volumes never shrink, but one that replaces them gets the smaller \
              size, and may not hold their records. Raise it again",
             first_few(larger)
         ));

@@ -15,6 +15,12 @@ fn is_empty(broker: NodeId, metadata: &Metadata) -> bool {
     !metadata.partitions.iter().any(|partition| partition.is_on(broker))
 }
 
+/// Whether a broker is from before all that stay. A client that knows only brokers which have gone may give up.
+fn is_all_that_clients_know(broker: NodeId, layout: &Layout, observed: &Observed) -> bool {
+    let is_new = |node: &NodeId| observed.volumes.get(node).is_none_or(|volume| volume.is_new);
+    observed.is_ready(broker) && !is_new(&broker) && layout.wanted_brokers.iter().all(is_new)
+}
+
 /// Decides which leaving brokers have been drained.
 pub fn begin(layout: &Layout, observed: &Observed, draft: &mut Draft, plan: &mut Plan) {
     let leaving = layout.brokers().filter(|&it| layout.is_leaving(it) && !layout.ledger.retiring.contains(&it));
@@ -25,7 +31,12 @@ pub fn begin(layout: &Layout, observed: &Observed, draft: &mut Draft, plan: &mut
             let cannot_be = metadata.version < CORDONS_SINCE || !metadata.unfenced.contains(&broker);
             metadata.moves_known && is_empty(broker, metadata) && (cordoned || cannot_be)
         });
-        if drained && !layout.is_voter(broker) && !draft.next.controllers.contains(&broker) {
+        if drained && is_all_that_clients_know(broker, layout, observed) {
+            plan.wait(
+                REMOVING,
+                format!("{name} is empty, and stays some minutes, until idle clients know the new brokers"),
+            );
+        } else if drained && !layout.is_voter(broker) && !draft.next.controllers.contains(&broker) {
             draft.next.retiring.insert(broker);
             plan.wait(REMOVING, format!("{name} is empty, and is removed next"));
         } else {

@@ -33,6 +33,19 @@ fn a_new_pool_takes_every_partition_and_the_votes_from_one_that_goes_to_nothing(
 }
 
 #[test]
+fn emptied_brokers_stay_until_idle_clients_have_learnt_of_one_that_stays() {
+    let mut world = World::dedicated();
+    world.edit(json!({"replicas": 0, "pools": big(json!({}))}));
+    world.reconcile(usize::MAX);
+    (3..6).for_each(|node| world.volume(node).is_new = true);
+    world.settle();
+    world.assert("Reconciling", "True RemovingNode", "until idle clients know the new brokers");
+    world.volume(3).is_new = false;
+    world.settle();
+    assert_eq!(world.node_ids()[..3], [3, 4, 5]);
+}
+
+#[test]
 fn a_cluster_is_founded_with_the_replication_and_the_voters_of_all_its_pools() {
     let pools = json!([{"name": "a", "replicas": 1}, {"name": "b", "replicas": 2}]);
     let world = World::running(json!({"replicas": 0, "pools": pools, "controllers": {"combined": true}}));
