@@ -6136,7 +6136,7 @@ spec:
                       maxLength: 32
                       type: string
                       x-kubernetes-validations:
-                      - message: give the pool a name of lower-case letters, digits and dashes, other than broker, controller and bootstrap
+                      - message: give the pool a name of lower-case letters, digits and dashes, starting with a letter, other than broker, controller and bootstrap
                         rule: self.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$') && !(self in ['broker', 'controller']) && !self.startsWith('bootstrap')
                     podTemplate:
                       description: Additions to its brokers' pods, in place of the top level's.
@@ -8951,7 +8951,7 @@ spec:
                                 maxLength: 15
                                 type: string
                                 x-kubernetes-validations:
-                                - message: give the volume a name of lower-case letters, digits and dashes, other than data
+                                - message: give the volume a name of lower-case letters, digits and dashes, starting with a letter, other than data
                                   rule: self.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$') && self != 'data'
                               size:
                                 description: By default that of the first volume. Volumes grow to it, and never shrink.
@@ -9113,7 +9113,7 @@ spec:
                           maxLength: 15
                           type: string
                           x-kubernetes-validations:
-                          - message: give the volume a name of lower-case letters, digits and dashes, other than data
+                          - message: give the volume a name of lower-case letters, digits and dashes, starting with a letter, other than data
                             rule: self.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$') && self != 'data'
                         size:
                           description: By default that of the first volume. Volumes grow to it, and never shrink.

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::UserCredential;
-use crate::spec::{OBJECT_NAME, is_default};
+use crate::values::{OBJECT_NAME, is_default};
 
 /// A port for clients.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -8,8 +8,10 @@ mod pool;
 mod scaling;
 mod spec;
 mod status;
+mod template;
 mod topic;
 mod user;
+mod values;
 
 pub use access::*;
 pub use definition::definitions;
@@ -18,5 +20,7 @@ pub use pool::*;
 pub use scaling::*;
 pub use spec::*;
 pub use status::*;
+pub use template::PodTemplate;
 pub use topic::*;
 pub use user::*;
+pub use values::Setting;

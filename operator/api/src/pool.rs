@@ -6,8 +6,8 @@ use k8s_openapi::api::core::v1::ResourceRequirements;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::spec::{any_object, is_default};
-use crate::{Engine, KafkaClusterSpec, PodTemplate, Retention, Setting};
+use crate::values::{any_object, is_default};
+use crate::{Engine, PodTemplate, Retention, Setting};
 
 /// The pool of the brokers that `spec.replicas` counts.
 pub const TOP_LEVEL_POOL: &str = "broker";
@@ -115,21 +115,4 @@ fn as_size(schema: &mut schemars::Schema) {
     });
     schema.insert("maxLength".to_owned(), 32.into());
     schema.insert("x-kubernetes-validations".to_owned(), vec![rule].into());
-}
-
-impl KafkaClusterSpec {
-    /// The name and the number of brokers of each pool, the top level's first.
-    pub fn pool_sizes(&self) -> impl Iterator<Item = (&str, i32)> {
-        [(TOP_LEVEL_POOL, self.replicas)].into_iter().chain(self.pools.iter().map(|pool| (&*pool.name, pool.replicas)))
-    }
-
-    /// The number of brokers in all pools.
-    pub fn brokers(&self) -> i32 {
-        self.pool_sizes().fold(0, |sum, (_, replicas)| sum.saturating_add(replicas))
-    }
-
-    /// One of `pools`.
-    pub fn pool(&self, name: &str) -> Option<&Pool> {
-        self.pools.iter().find(|pool| pool.name == name)
-    }
 }

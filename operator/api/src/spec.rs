@@ -2,22 +2,17 @@
 #![expect(clippy::duplicated_attributes, reason = "printer columns of one type look like duplicates")]
 
 use std::collections::BTreeMap;
-use std::fmt;
 
-use k8s_openapi::api::core::v1::{
-    Affinity, Container, EnvVar, LocalObjectReference, PodSecurityContext, ResourceRequirements, Toleration,
-    TopologySpreadConstraint, Volume, VolumeMount,
-};
+use k8s_openapi::api::core::v1::ResourceRequirements;
 use kube::CustomResource;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::values::{any_object, is_default};
 use crate::{
-    Authorization, BrokerStorage, Certificates, Engine, KafkaClusterStatus, Listener, Pool, Rebalance, Storage,
+    Authorization, BrokerStorage, Certificates, Engine, KafkaClusterStatus, Listener, PodTemplate, Pool, Rebalance,
+    Setting, Storage, TOP_LEVEL_POOL,
 };
-
-/// What Kubernetes takes for the name of a Secret, and of most other objects.
-pub(crate) const OBJECT_NAME: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
 
 /// The settings that the operator derives or relies on, which `spec.config` may not hold.
 pub const OWNED_SETTINGS: &[&str] = &[
@@ -286,111 +281,23 @@ pub struct Rack {
     pub topology_key: String,
 }
 
-/// Additions to a node's pod. A change rolls the pods.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct PodTemplate {
-    /// Further labels. The operator's own win.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub labels: BTreeMap<String, String>,
-
-    /// Further annotations. Those under kraftd.io/ are left out.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub annotations: BTreeMap<String, String>,
-
-    /// As in a pod.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub node_selector: Option<BTreeMap<String, String>>,
-
-    /// As in a pod.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub affinity: Option<Affinity>,
-
-    /// As in a pod.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub tolerations: Option<Vec<Toleration>>,
-
-    /// Replaces the default, which prefers different Kubernetes nodes and zones.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub topology_spread_constraints: Option<Vec<TopologySpreadConstraint>>,
-
-    /// As in a pod.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub priority_class_name: Option<String>,
-
-    /// As in a pod.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub image_pull_secrets: Option<Vec<LocalObjectReference>>,
-
-    /// Replaces the default, which runs under the runtime's seccomp profile as user and group 1000, or as those that
-    /// OpenShift assigns.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub security_context: Option<PodSecurityContext>,
-
-    /// Further variables for the node's process.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub env: Vec<EnvVar>,
-
-    /// How long a node may take to hand over its partitions and close its logs. By default 120.
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(range(min = 1))]
-    pub termination_grace_period_seconds: Option<i64>,
-
-    /// Sidecars, as in a pod. One with no securityContext gets no privileges.
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(length(max = 16), transform = crate::additions::containers)]
-    pub containers: Vec<Container>,
-
-    /// As in a pod. They run before the operator's own. With restartPolicy: Always, one stays as a sidecar.
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(length(max = 16), transform = crate::additions::containers)]
-    pub init_containers: Vec<Container>,
-
-    /// Further volumes, as in a pod. They hold no logs.
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(length(max = 64), transform = crate::additions::volumes)]
-    pub volumes: Vec<Volume>,
-
-    /// Further mounts for the container that runs the node.
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(length(max = 64), transform = crate::additions::mounts)]
-    pub volume_mounts: Vec<VolumeMount>,
-
-    /// The pod's ServiceAccount, whose token is mounted unless that account says no. By default a pod has no token.
-    #[serde(default, skip_serializing_if = "is_default")]
-    #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
-    pub service_account_name: Option<String>,
-}
-
-/// The value of a Kafka setting: a string, a number or a boolean.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Setting(pub serde_json::Value);
-
-impl Setting {
-    /// Whether it is of a kind that a properties file can hold. A CRD's schema cannot say "any scalar".
-    pub fn is_scalar(&self) -> bool {
-        self.0.is_string() || self.0.is_number() || self.0.is_boolean()
+impl KafkaClusterSpec {
+    /// The name and the number of brokers of each pool, the top level's first.
+    pub fn pool_sizes(&self) -> impl Iterator<Item = (&str, i32)> {
+        [(TOP_LEVEL_POOL, self.replicas)].into_iter().chain(self.pools.iter().map(|pool| (&*pool.name, pool.replicas)))
     }
-}
 
-impl fmt::Display for Setting {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
-            serde_json::Value::String(text) => formatter.write_str(text),
-            other => other.fmt(formatter),
-        }
+    /// The number of brokers in all pools.
+    pub fn brokers(&self) -> i32 {
+        self.pool_sizes().fold(0, |sum, (_, replicas)| sum.saturating_add(replicas))
+    }
+
+    /// One of `pools`.
+    pub fn pool(&self, name: &str) -> Option<&Pool> {
+        self.pools.iter().find(|pool| pool.name == name)
     }
 }
 
 fn plain_listener() -> Vec<Listener> {
     vec![Listener { name: "plain".to_owned(), port: 9092, ..Listener::default() }]
-}
-
-pub(crate) fn any_object(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
-}
-
-pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }

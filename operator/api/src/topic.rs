@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Setting;
-use crate::spec::{any_object, is_default};
+use crate::values::{any_object, is_default};
 
 /// The KafkaCluster, in the same namespace, that a resource belongs to. It cannot change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

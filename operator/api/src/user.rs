@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::ClusterReference;
-use crate::spec::{OBJECT_NAME, is_default};
+use crate::values::{OBJECT_NAME, is_default};
 
 /// The user that is wanted, under the resource's name. Deleting the resource removes the user from Kafka.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

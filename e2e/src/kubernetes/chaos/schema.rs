@@ -163,11 +163,18 @@ mod tests {
         for mut schema in schemas() {
             schema.spec["properties"]["novel"] = json!({"type": "integer"});
             let mut rng = Rng::with_seed(1);
-            let edited: BTreeSet<_> = (0..20_000).map(|_| schema.edit(&json!({}), &mut rng).path).collect();
             let all = leaves(&schema.spec, "");
             let near = all.iter().map(|path| &path[1..]).filter(|path| path.split('.').count() <= 3);
-            assert_eq!(Vec::from_iter(near.filter(|path| !edited.contains(*path))), [""; 0]);
-            assert!(edited.contains("novel"));
+            let mut unedited = BTreeSet::from_iter(near);
+            assert!(unedited.contains("novel"));
+            // A field of a sidecar is one draw in ten thousand.
+            for _ in 0..500_000 {
+                unedited.remove(&*schema.edit(&json!({}), &mut rng).path);
+                if unedited.is_empty() {
+                    break;
+                }
+            }
+            assert_eq!(unedited, BTreeSet::new());
         }
     }
 

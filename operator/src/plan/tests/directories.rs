@@ -146,7 +146,8 @@ impl World {
         for (name, path) in moves {
             let volume = volume_at(path);
             assert!(self.online(node).contains(&volume) && !self.is_cordoned(node, &volume), "Kafka refuses {path}");
-            match self.held(node, &volume).any(|held| held == name) {
+            let is_there = self.held(node, &volume).any(|held| held == name);
+            match is_there {
                 true => self.directories.arriving.remove(&(node, name.clone())),
                 false => self.directories.arriving.insert((node, name.clone()), volume),
             };
