@@ -8,6 +8,7 @@ pub mod checkpoint;
 mod cleaner;
 mod cursor;
 mod disk;
+mod epoch_marks;
 mod epochs;
 mod error;
 mod folder;

@@ -6,6 +6,7 @@ use kraftd_wire::Offset;
 
 use crate::cursor::{Cursor, SCAN_BYTES};
 use crate::disk::DirEntry;
+use crate::epoch_marks::{EpochMark, EpochMarks};
 use crate::error::{LogError, Result};
 use crate::folder::{
     self, CLEANED, DELETED, Folder, LOG, Name, SEGMENT_FILES, SNAPSHOT, SWAP, SYNCED, TRANSACTION_INDEX, TRUNCATED,
@@ -20,6 +21,7 @@ pub(crate) struct Listing(BTreeMap<Name, DirEntry>);
 /// What a directory holds beside its segments and snapshots.
 pub(crate) struct Traces {
     pub seals: Vec<SealsName>,
+    pub epoch_marks: EpochMarks,
     /// The base of a segment, before the first, of which only the offset index was left.
     pub lost_first: Option<Offset>,
 }
@@ -28,6 +30,7 @@ impl Listing {
     pub fn read(folder: &Folder) -> Result<(Self, Traces)> {
         let entries = folder.disk().list(&folder.dir).map_err(LogError::at(&folder.dir))?;
         let seals = Vec::from_iter(entries.iter().filter_map(|entry| SealsName::parse(&entry.name)));
+        let epoch_marks = entries.iter().filter_map(|entry| EpochMark::parse(&entry.name)).collect();
         let mut listing =
             Self(entries.into_iter().filter_map(|entry| Some((Name::parse(&entry.name)?, entry))).collect());
         for base in BTreeSet::from_iter(listing.0.keys().filter(|name| name.stage == SWAP).map(|name| name.offset)) {
@@ -43,7 +46,7 @@ impl Listing {
         listing.remove(folder, |name| {
             ![TRUNCATED, SYNCED].contains(&name.stage) && (!name.stage.is_empty() || is_orphan(name))
         })?;
-        Ok((listing, Traces { seals, lost_first }))
+        Ok((listing, Traces { seals, epoch_marks, lost_first }))
     }
 
     /// A compacted segment takes its place if all its files, and those of the segments before it, had become `.swap`.

@@ -4,6 +4,7 @@ use kraftd_wire::batch::{self, Batch, Header, Marker, Producer, TimestampType, V
 use kraftd_wire::{ErrorCode, LeaderEpoch, Offset};
 
 use super::{Log, Tail};
+use crate::epoch_marks::{EpochMark, EpochMarks};
 use crate::error::{LogError, Result};
 use crate::producers::{TransactionCheck, VerificationGuard};
 use crate::segment::{MAX_SPAN, Segment};
@@ -53,7 +54,7 @@ impl Log {
         batch.assign(self.end, epoch);
         let header = batch.header();
         self.make_room(header, now_ms)?;
-        self.write(&batch.parts())?;
+        self.write(header, &batch.parts())?;
         self.note(header, batch.marker(), now_ms);
         let stamped = header.timestamp_type() == TimestampType::LogAppendTime;
         Ok(Appended {
@@ -117,7 +118,7 @@ impl Log {
         Ok(checked)
     }
 
-    /// Writes as many batches at a time as the active segment takes.
+    /// Writes as many batches at a time as have one epoch and fit the active segment.
     fn write_replicated(
         &mut self,
         bytes: &[u8],
@@ -130,11 +131,12 @@ impl Log {
             self.make_room(**first, now_ms)?;
             let (mut count, mut len) = (1, first.size());
             while let Some((next, _)) = rest.get(count)
+                && next.leader_epoch() == first.leader_epoch()
                 && self.active().has_room(len, **next, &self.settings)
             {
                 (count, len) = (count + 1, len + next.size());
             }
-            self.write(&[&bytes[written..written + len]])?;
+            self.write(**first, &[&bytes[written..written + len]])?;
             rest[..count].iter().for_each(|(batch, marker)| self.note(**batch, *marker, now_ms));
             (written, rest) = (written + len, &rest[count..]);
         }
@@ -196,11 +198,36 @@ impl Log {
         self.unflushed.wanted = true;
     }
 
-    fn write(&mut self, parts: &[&[u8]]) -> Result<()> {
-        let active = self.segments.last_mut().expect("a log has a segment");
-        let indexed = if active.has_full_index_block() { active.write_indexes(&self.folder) } else { Ok(()) };
-        let written = indexed.and_then(|()| active.data.append(parts, active.size));
+    /// Writes batches of one epoch, of which `first` is the first.
+    fn write(&mut self, first: Header<'_>, parts: &[&[u8]]) -> Result<()> {
+        let written = self.mark_epoch(first).and_then(|()| {
+            let active = self.segments.last_mut().expect("a log has a segment");
+            if active.has_full_index_block() {
+                active.write_indexes(&self.folder)?;
+            }
+            active.data.append(parts, active.size)
+        });
         written.map_err(|error| if error.is_disk_failure() { self.folder.fail(error) } else { error })
+    }
+
+    /// Makes the marks speak for `next`, which is about to be written, and for the batch before it.
+    fn mark_epoch(&mut self, next: Header<'_>) -> Result<()> {
+        let epoch = next.leader_epoch();
+        let is_marked = |marks: &EpochMarks| marks.last().is_some_and(|last| last.epoch == epoch);
+        if is_marked(&self.epoch_marks) || !self.settings.keeps_seals || epoch.known().is_none() {
+            return Ok(());
+        }
+        // Left by a write that failed.
+        self.epoch_marks.remove(&self.folder, self.end..)?;
+        if self.epoch_marks.last().is_none()
+            && let Some((epoch, start)) = self.epochs.within(self.end - 1..self.end).first()
+        {
+            self.epoch_marks.add(&self.folder, EpochMark { start, epoch })?;
+        }
+        if is_marked(&self.epoch_marks) {
+            return Ok(());
+        }
+        self.epoch_marks.add(&self.folder, EpochMark { start: self.end, epoch })
     }
 
     /// Takes in a batch that is now at the end of the active segment's file.
@@ -212,7 +239,7 @@ impl Log {
             active.aborted.push(aborted);
         }
         if self.epochs.record(header.leader_epoch(), header.base_offset()) == header.base_offset() {
-            // Until the seals say where an epoch begins, a flipped bit at its edge looks as right as the truth.
+            // The seals then say where the epoch begins, also once its mark is gone.
             self.unflushed.wanted |= self.settings.keeps_seals && header.leader_epoch() > LeaderEpoch(0);
         }
         self.tail.freshen(self.end, now_ms);

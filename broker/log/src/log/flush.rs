@@ -161,6 +161,7 @@ impl Log {
         }
         let installed =
             flushed.error.map_or_else(|| self.install(flushed.seals, flushed.epochs, flushed.snapshots), Err);
+        let installed = installed.and_then(|()| self.remove_sealed_marks(flushed.end));
         installed.map_err(|error| {
             (self.unflushed.wanted, self.unflushed.retry_at_ms) = (true, now_ms.saturating_add(RETRY_MS));
             if error.is_disk_failure() { self.folder.fail(error) } else { error }
@@ -202,6 +203,12 @@ impl Log {
         Ok(())
     }
 
+    /// The seals know of the epochs that began below `end`, but not that the last of them goes on.
+    fn remove_sealed_marks(&mut self, end: Offset) -> Result<()> {
+        let Some(last) = self.epoch_marks.at(end - 1) else { return Ok(()) };
+        self.epoch_marks.remove(&self.folder, ..last.start)
+    }
+
     /// Makes everything durable, and blocks until it is.
     pub fn flush(&mut self, now_ms: i64) -> Result<()> {
         if self.unflushed.in_flight {
@@ -224,6 +231,7 @@ impl Log {
             self.unflushed.wanted = true;
         }
         self.flush(now_ms)?;
+        self.epoch_marks.remove(&self.folder, ..)?;
         if self.unflushed.is_new { Ok(()) } else { self.folder.sync_names() }
     }
 }

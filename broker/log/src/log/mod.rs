@@ -32,6 +32,7 @@ pub use recovery::Checkpointed;
 pub use search::Found;
 pub use view::View;
 
+use crate::epoch_marks::EpochMarks;
 use crate::epochs::Epochs;
 use crate::error::LogError;
 use crate::folder::Folder;
@@ -82,6 +83,7 @@ pub struct Log {
     rebuilds: u64,
     seals_file: SealsFile,
     epochs: Epochs,
+    epoch_marks: EpochMarks,
     producers: Producers,
     snapshots: Snapshots,
     unflushed: Unflushed,

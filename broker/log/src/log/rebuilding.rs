@@ -67,6 +67,8 @@ impl Log {
         let Built { outputs, offsets, sparse_to, epoch_runs, replay, keeps_old } = built;
         // The seals still name the damage, so a crash before the next flush has the rebuild checked again.
         let swapped = self.snapshots.remove(&self.folder, |offset| offsets.start < offset && offset < offsets.end);
+        // The new batches may be of epochs that this log has never had.
+        let swapped = swapped.and_then(|()| self.epoch_marks.remove(&self.folder, ..offsets.end));
         let swapped = swapped.and_then(|()| self.swap_in(&outputs, replaced, keeps_old));
         swapped.and_then(|()| self.correct_later_segments(replay, now_ms)).map_err(|error| self.folder.fail(error))?;
         epoch_runs.into_iter().for_each(|(epoch, run)| self.epochs.learn(epoch, run));

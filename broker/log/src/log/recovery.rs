@@ -98,6 +98,7 @@ impl Log {
             rebuilds: 0,
             seals_file,
             epochs: epochs.unwrap_or_default(),
+            epoch_marks: traces.epoch_marks,
             producers: Producers::default(),
             snapshots: Snapshots { stored: listing.offsets(SNAPSHOT).collect(), ..Snapshots::default() },
             unflushed: Unflushed {
@@ -381,7 +382,7 @@ impl Log {
     }
 
     /// The checksum leaves out the base offset and the epoch, which a torn write may have zeroed and damage changed. The
-    /// seals tell, or else the batches on both sides.
+    /// seals or the marks tell, or else the batches on both sides.
     fn is_in_place(&self, header: Header<'_>, successor: Option<(Offset, LeaderEpoch)>, proven: Proven<'_>) -> bool {
         let base = header.base_offset();
         let last = header.last_offset();
@@ -391,8 +392,9 @@ impl Log {
         let offsets_fit = base == self.end || (base > self.end && gap_is_rightful && !leaps);
 
         let epoch = header.leader_epoch();
-        let epoch_fits = match proven.sealed_epochs.settled_at(base) {
-            Some(sealed) => epoch == sealed,
+        let marked = || self.epoch_marks.at(base).map(|mark| mark.epoch);
+        let epoch_fits = match proven.sealed_epochs.settled_at(base).or_else(marked) {
+            Some(known) => epoch == known,
             None => !self.epoch_stands_out(header, successor.map(|(_, epoch)| epoch), proven),
         };
         offsets_fit && last - self.active().base <= MAX_SPAN && (epoch_fits || epoch == LeaderEpoch::NONE)
@@ -437,6 +439,7 @@ impl Log {
     /// Brings the checkpointed offsets within the log, and makes what recovery did durable.
     fn settle(&mut self, known: Checkpointed, now_ms: i64) -> Result<()> {
         self.epochs.truncate_end(self.end);
+        self.epoch_marks.remove(&self.folder, self.end..)?;
         self.high_watermark = self.high_watermark.min(self.end);
         self.cleaned_to = self.cleaned_to.min(self.end);
         self.sparse_to = self.sparse_to.min(self.end);

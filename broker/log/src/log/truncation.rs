@@ -47,6 +47,7 @@ impl Log {
             log.active_mut().index_peak();
             log.snapshots.remove(&log.folder, |snapshot| snapshot > end)?;
             log.epochs.truncate_end(end);
+            log.epoch_marks.remove(&log.folder, end..)?;
             if log.producers.depends_on(end) {
                 log.reload_producers(end)?;
                 log.expire_producers(now_ms);
@@ -88,6 +89,7 @@ impl Log {
             let next = Segment::create(&log.folder, start_at, "", now_ms)?;
             log.segments.clear();
             log.epochs = Epochs::default();
+            log.epoch_marks.remove(&log.folder, ..)?;
             log.producers.replace_with(Producers::default());
             log.start = start_at;
             log.recovery_point = log.recovery_point.min(start_at);

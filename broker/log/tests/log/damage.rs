@@ -252,6 +252,10 @@ fn a_last_batch_in_an_epoch_that_nothing_confirms_is_cut_by_a_spare_replica_alon
         log.flush(NOW).unwrap();
         log.epoch = log.epoch.next();
         log.fill(1);
+        // As Apache Kafka leaves a log.
+        for mark in epoch_marks(&log) {
+            log.disk.remove_file(&Path::new(DIR).join(mark)).unwrap();
+        }
         log.reopen(log.checkpoint());
         assert_eq!(log.end_offset(), Offset(if is_spare { 2 } else { 3 }));
     }
@@ -283,6 +287,47 @@ fn recovery_believes_no_flipped_epoch_at_the_edge_of_an_epoch() {
         log.reopen(Checkpointed::default());
         assert_eq!(log.end_offset(), Offset(batch as i64), "the batch at {batch} was believed");
     }
+}
+
+fn epoch_marks(log: &Fixture) -> Vec<String> {
+    log.files().into_iter().filter(|name| name.starts_with("seals-epoch-")).collect()
+}
+
+#[test]
+fn recovery_believes_no_flipped_epoch_in_batches_that_no_flush_has_sealed() {
+    const WRITTEN: [i32; 6] = [0, 0, 1, 2, 3, 3];
+    let write = |restart_at| {
+        let mut log = Fixture::new(LogSettings::default());
+        for (at, epoch) in WRITTEN.into_iter().enumerate() {
+            if at == restart_at {
+                log.restart_cleanly();
+            }
+            log.epoch = LeaderEpoch(epoch);
+            log.fill(1);
+        }
+        log
+    };
+    for restart_at in 0..WRITTEN.len() {
+        let mut sound = write(restart_at);
+        sound.reopen(Checkpointed::default());
+        assert_eq!(epochs(&sound), WRITTEN);
+        let size = contents(&sound, 0, "log").len() / WRITTEN.len();
+        for (batch, bit) in (0..WRITTEN.len()).flat_map(|batch| (0..8).map(move |bit| (batch, bit))) {
+            let mut log = write(restart_at);
+            flip(&log, 0, "log", 8 * (batch * size + 15) + bit);
+            log.reopen(Checkpointed::default());
+            let kept = epochs(&log);
+            assert!(kept.len() >= batch && WRITTEN.starts_with(&kept), "bit {bit} of batch {batch} gave {kept:?}");
+        }
+    }
+}
+
+#[test]
+fn a_log_keeps_one_epoch_mark_once_it_is_flushed_and_none_once_it_is_closed() {
+    let mut log = two_epochs();
+    assert_eq!(epoch_marks(&log), ["seals-epoch-3-from-2.deleted"]);
+    log.close(NOW).unwrap();
+    assert!(epoch_marks(&log).is_empty());
 }
 
 #[test]
