@@ -1,6 +1,6 @@
 //! A copy of a cluster's volumes, claims and Secrets, and the ways in which people put one back.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
@@ -18,11 +18,11 @@ const SELECTED_NODE: &str = "volume.kubernetes.io/selected-node";
 #[derive(Debug)]
 pub struct Backup {
     files: Scratch,
-    claims: BTreeMap<i64, Value>,
+    claims: Vec<Value>,
     secrets: BTreeMap<String, Value>,
 }
 
-/// How a node's volume is put back.
+/// How a node's volumes are put back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PutBack {
     /// In a new claim with the old one's annotations and labels. A claim of that name is deleted, so it must have no pod.
@@ -40,26 +40,24 @@ impl Backup {
         let objects = cluster.list("pvc,pv,secrets");
         let of_kind = |kind: &'static str| objects.iter().filter(move |object| object["kind"] == kind);
         let secrets = of_kind("Secret").map(|secret| (name(secret).to_owned(), secret.clone())).collect();
-        let mut backup = Self { files: Scratch::create(), claims: BTreeMap::new(), secrets };
-        let mut volumes = BTreeMap::new();
-        for claim in of_kind("PersistentVolumeClaim") {
-            if let Some(node) = node_of(claim)
-                && let Some(volume) = Volume::of(claim, &objects)
-            {
-                backup.claims.insert(node, claim.clone());
-                volumes.insert(node, volume);
+        let mut backup = Self { files: Scratch::create(), claims: Vec::new(), secrets };
+        let mut volumes = Vec::new();
+        for claim in of_kind("PersistentVolumeClaim").filter(|claim| node_of(claim).is_some()) {
+            if let Some(volume) = Volume::of(claim, &objects) {
+                backup.claims.push(claim.clone());
+                volumes.push(volume);
             }
         }
-        let paused: Vec<_> = volumes.values().map(Volume::pause).collect();
-        for (&node, volume) in &volumes {
-            volume.copy_to(&backup.directory(node));
+        let paused: Vec<_> = volumes.iter().map(Volume::pause).collect();
+        for (claim, volume) in backup.claims.iter().zip(&volumes) {
+            volume.copy_to(&backup.directory(claim));
         }
         drop(paused);
         backup
     }
 
     pub fn nodes(&self) -> Vec<i64> {
-        self.claims.keys().copied().collect()
+        Vec::from_iter(BTreeSet::from_iter(self.claims.iter().filter_map(node_of)))
     }
 
     pub fn secrets(&self) -> Vec<&str> {
@@ -70,9 +68,13 @@ impl Backup {
         &self.secrets[name]
     }
 
-    /// The copy of a node's volume.
-    pub fn directory(&self, node: i64) -> PathBuf {
-        self.files.path().join(node.to_string())
+    fn claims_of<'a>(&'a self, nodes: &'a [i64]) -> impl Iterator<Item = &'a Value> {
+        self.claims.iter().filter(|claim| node_of(claim).is_some_and(|node| nodes.contains(&node)))
+    }
+
+    /// The copy of a claim's volume.
+    fn directory(&self, claim: &Value) -> PathBuf {
+        self.files.path().join(name(claim))
     }
 
     /// Begins a restore, into the cluster's own namespace or another.
@@ -86,8 +88,9 @@ fn name(object: &Value) -> &str {
 }
 
 fn node_of(claim: &Value) -> Option<i64> {
-    let (pool, node) = name(claim).strip_prefix(&format!("data-{CLUSTER}-"))?.split_once('-')?;
-    node.parse().ok().filter(|_| ["broker", "controller"].contains(&pool))
+    let (_volume, pod) = name(claim).split_once(&format!("-{CLUSTER}-"))?;
+    let (_pool, node) = pod.split_once('-')?;
+    node.parse().ok()
 }
 
 /// Where a backup goes. As with Velero, objects come back with new UIDs and no owners.
@@ -136,21 +139,20 @@ impl<'a> Restore<'a> {
 
     #[track_caller]
     fn claims(self, nodes: &[i64], how: PutBack) {
-        let claims: Vec<_> = nodes.iter().map(|&node| self.claim(node, how)).collect();
+        let claims: Vec<_> = self.backup.claims_of(nodes).map(|old| self.claim(old, how)).collect();
         let names = claims.iter().map(name).collect::<Vec<_>>().join(" ");
         self.namespace.kubectl(&format!("delete pvc {names} --ignore-not-found"));
         self.send("create", &json!({"apiVersion": "v1", "kind": "List", "items": claims}));
         self.namespace.kubectl(&format!("wait pvc {names} --for jsonpath={{.status.phase}}=Bound --timeout 2m"));
     }
 
-    fn claim(self, node: i64, how: PutBack) -> Value {
-        let old = &self.backup.claims[&node];
+    fn claim(self, old: &Value, how: PutBack) -> Value {
         let mut metadata = self.metadata(old);
         if how == PutBack::BareClaim {
             metadata = json!({"name": metadata["name"]});
         }
         metadata["annotations"][SELECTED_NODE] = old["metadata"]["annotations"][SELECTED_NODE].clone();
-        metadata["annotations"][COPY_OF] = json!(self.backup.directory(node));
+        metadata["annotations"][COPY_OF] = json!(self.backup.directory(old));
         let mut spec = old["spec"].clone();
         spec["volumeName"].take();
         json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec})
@@ -159,15 +161,18 @@ impl<'a> Restore<'a> {
     #[track_caller]
     fn files(self, nodes: &[i64]) {
         let objects = self.namespace.list("pvc,pv");
-        let volume = |node: &i64| {
-            let wanted = self.renamed(name(&self.backup.claims[node]));
+        let volume = |old| {
+            let wanted = self.renamed(name(old));
             let claim = objects.iter().find(|object| name(object) == wanted);
-            claim.and_then(|claim| Volume::of(claim, &objects)).unwrap_or_else(|| panic!("{wanted} has no volume"))
+            let volume = claim.and_then(|claim| Volume::of(claim, &objects));
+            // A further volume may have been removed since.
+            assert!(volume.is_some() || !wanted.starts_with("data-"), "{wanted} has no volume");
+            Some((old, volume?))
         };
-        let volumes: Vec<_> = nodes.iter().map(volume).collect();
-        let paused: Vec<_> = volumes.iter().map(Volume::pause).collect();
-        for (volume, &node) in volumes.iter().zip(nodes) {
-            volume.replace_with(&self.backup.directory(node));
+        let volumes: Vec<_> = self.backup.claims_of(nodes).filter_map(volume).collect();
+        let paused: Vec<_> = volumes.iter().map(|(_, volume)| volume.pause()).collect();
+        for (old, volume) in &volumes {
+            volume.replace_with(&self.backup.directory(old));
         }
         paused.into_iter().for_each(|processes| processes.kill());
     }

@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::text;
 use crate::{eventually, run};
 
-/// Where a node's pod has its volume.
+/// Where a node's pod has its first volume.
 const MOUNT: &str = "var/lib/kraftd";
 
 /// The directory behind a PersistentVolume.
@@ -28,7 +28,7 @@ impl Volume {
         Some(Self(path.to_owned()))
     }
 
-    /// Stops every process that has the volume mounted, until the result is dropped.
+    /// Stops every process that has the volume as its first, until the result is dropped.
     pub fn pause(&self) -> Paused {
         let device = |path: &Path| fs::metadata(path).ok().map(|metadata| metadata.dev());
         let own = device(&self.0).expect("the volume exists");
