@@ -1,5 +1,6 @@
 //! Finds out what a volume holds. Nothing here writes.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::ErrorKind;
 use std::path::Path;
@@ -48,6 +49,20 @@ pub fn holding(log: &Path) -> Option<Holding> {
             Err(error) => Holding::Unusable(format!("{error:#}")),
         },
     })
+}
+
+/// The folders of the replicas in each of these log directories, as far as `budget_bytes` of JSON go.
+pub fn replicas(logs: &[String], mut budget_bytes: usize) -> BTreeMap<String, BTreeSet<String>> {
+    let is_replica = |name: &String| name.rsplit_once('-').is_some_and(|(_, index)| index.parse::<u32>().is_ok());
+    let mut fits = |name: &String| {
+        budget_bytes = budget_bytes.saturating_sub(name.len() + r#""","#.len());
+        budget_bytes > 0
+    };
+    let in_log = |log: &String| {
+        let names = names_in(Path::new(log)).unwrap_or_default().into_iter().filter(is_replica);
+        (log.clone(), names.take_while(&mut fits).collect())
+    };
+    logs.iter().map(in_log).collect()
 }
 
 /// By the name of an entry of a log directory.
@@ -178,6 +193,15 @@ mod tests {
         ];
         assert_eq!(names.map(logs), [Logs::None, Logs::None, Logs::Strays, Logs::Replicas, Logs::Replicas]);
         assert_eq!(holding(&volume(&[]).path().join("absent/log")), None);
+    }
+
+    #[test]
+    fn only_whole_replicas_are_listed_and_only_as_many_as_fit() {
+        let names = ["log/t-0/0.log", "log/t-1/0.log", "log/t-2.a-future/0.log", "log/t-3.a-stray/0.log", STAMPED.0];
+        let volume = volume(&names.map(|name| (name, "")));
+        let logs = [format!("{}/log", volume.path().display())];
+        assert!(replicas(&logs, 100)[&logs[0]].iter().eq(["t-0", "t-1"]));
+        assert_eq!(replicas(&logs, 10)[&logs[0]].len(), 1);
     }
 
     #[test]

@@ -11,6 +11,8 @@ use crate::paths::{FILES, ORDER_FILE, PROPERTIES_FILE};
 use crate::volume::{Finding, Further, Order};
 
 const TERMINATION_MESSAGE: &str = "/dev/termination-log";
+/// Of a longer one the kubelet keeps the end, and the operator knows a report by its beginning.
+const MOST_MESSAGE_BYTES: usize = 4096;
 
 pub fn file(name: &str) -> PathBuf {
     Path::new(FILES).join(name)
@@ -39,7 +41,8 @@ pub fn report(finding: &Finding, further: &Further) -> Result<()> {
     let message = serde_json::to_string(&Report { finding, further })?;
     // Whatever the log's level and format: the operator reads it there if the kubelet cuts the message short.
     eprintln!("{message}");
-    fs::write(TERMINATION_MESSAGE, message).context("cannot write the termination message")
+    let beginning = &message[..message.floor_char_boundary(MOST_MESSAGE_BYTES)];
+    fs::write(TERMINATION_MESSAGE, beginning).context("cannot write the termination message")
 }
 
 #[cfg(test)]
@@ -49,8 +52,11 @@ mod tests {
 
     #[test]
     fn both_parts_of_a_report_are_read_back() {
-        let further =
-            Further { holdings: [("/a/log".to_owned(), Holding::Empty)].into(), served_with: vec!["a".into()] };
+        let further = Further {
+            holdings: [("/a/log".to_owned(), Holding::Empty)].into(),
+            served_with: vec!["a".into()],
+            replicas: [("/a/log".to_owned(), ["t-0".to_owned()].into())].into(),
+        };
         for finding in [Finding::Empty, Finding::Unusable { reason: "is damaged".to_owned() }] {
             let message = serde_json::to_string(&Report { finding: &finding, further: &further }).unwrap();
             assert!(message.starts_with(r#"{"found":"#));

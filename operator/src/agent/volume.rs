@@ -11,11 +11,13 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use tracing::{info, warn};
 
-use super::inspection::{FOUNDING_FILE, LEDGER_FILE, VOLUMES_FILE, holding, inspect, objection, read, root};
+use super::inspection::{FOUNDING_FILE, LEDGER_FILE, VOLUMES_FILE, holding, inspect, objection, read, replicas, root};
 use super::orders::{file, order, properties, report};
 use crate::paths::{NAMESPACE_FILE, PROPERTIES_FILE};
 use crate::settings::{LOG_DIRS, STATIC_VOTERS, log_dirs};
-use crate::volume::{Companion, Finding, Founding, Further, Holding, Ledger, Order, Reach, Seat, Stamp};
+use crate::volume::{
+    Companion, Finding, Founding, Further, Holding, Ledger, MOST_LISTED_BYTES, Order, Reach, Seat, Stamp,
+};
 
 /// Nothing can lie under this, so both programs start with such a log directory offline. They would refuse an empty
 /// one, and without it they would make its replicas anew elsewhere.
@@ -50,6 +52,10 @@ impl Directories {
         Further {
             holdings: self.further.iter().filter_map(look).collect(),
             served_with: read(self.volume(), VOLUMES_FILE).unwrap_or_default(),
+            replicas: match inspect(Path::new(&self.first)) {
+                Finding::Empty => replicas(&self.further, MOST_LISTED_BYTES),
+                _ => BTreeMap::new(),
+            },
         }
     }
 }

@@ -12,12 +12,13 @@ use serde::de::IgnoredAny;
 
 use crate::api_server::explain;
 use crate::names::container;
+use crate::volume::MOST_LISTED_BYTES;
 
 /// How every [`crate::volume::Finding`] begins.
 const OPENING: &str = r#"{"found":"#;
-/// The agent ends right after its report.
-const LAST_LINES: i64 = 10;
-const MOST_BYTES: i64 = 64 << 10;
+const MOST_BYTES: i64 = MOST_LISTED_BYTES as i64 + (64 << 10);
+/// The agent ends right after its report. A container runtime stores a long line as one for every 16 KiB.
+const LAST_LINES: i64 = 10 + MOST_BYTES / (16 << 10);
 
 fn is_json(text: &str) -> bool {
     serde_json::from_str::<IgnoredAny>(text).is_ok()

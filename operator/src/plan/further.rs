@@ -54,9 +54,14 @@ impl<'a> Further<'a> {
         self.layout.stated_volumes(self.node).iter().any(|volume| volume.name == self.name)
     }
 
-    /// Then the broker has been found to hold nothing that the cluster needs, on any volume.
+    /// Whether the broker's first volume may be formatted.
     fn starts_afresh(&self) -> bool {
         self.observed.volumes.get(&self.node).and_then(|it| self.layout.own_state(it)) == Some(&State::Granted)
+    }
+
+    /// That grant covers this volume too, unless it counted on a further one to have a partition's last copy.
+    fn is_covered_by_first(&self) -> bool {
+        self.starts_afresh() && !safety::has_survivors(self.node, self.observed)
     }
 
     fn may_have_served(&self) -> bool {
@@ -142,7 +147,7 @@ impl<'a> Further<'a> {
     }
 
     fn may_format(&self, claim: &Volume) -> Result<(), Hold> {
-        match self.starts_afresh() || !self.may_have_served() {
+        match self.is_covered_by_first() || !self.may_have_served() {
             true => Ok(()),
             false => {
                 safety::may_forget_volume(self.node, &self.mount, claim, self.is_offline(), self.layout, self.observed)
@@ -185,7 +190,7 @@ impl<'a> Further<'a> {
     }
 
     fn create(&self, plan: &mut Plan) -> Turn {
-        let state = match self.may_have_served() && !self.starts_afresh() {
+        let state = match self.may_have_served() && !self.is_covered_by_first() {
             // While nothing runs, a restore may be about to bring the claim back.
             true if self.observed.quorum.is_err() => return Turn::Pod,
             true => State::Empty { lost_at: None },
@@ -248,7 +253,7 @@ impl<'a> Further<'a> {
             }
             Err(Hold::Stall(note)) => plan.stalls.push(note),
             Err(Hold::Wait(why)) => plan.wait("WaitingToFormat", format!("{name} stays empty until {why}")),
-            Err(Hold::Mark(_) | Hold::QuorumLost(_)) => {}
+            Err(Hold::Look | Hold::Mark(_) | Hold::QuorumLost(_)) => {}
         }
         // The fencing of the last process is seconds away, and may spare the broker a second restart.
         let is_unfenced = self.observed.metadata.as_ref().is_ok_and(|it| it.unfenced.contains(&self.node));

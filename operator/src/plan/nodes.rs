@@ -73,6 +73,7 @@ impl Node<'_> {
     fn hold(&mut self, hold: Hold) {
         match hold {
             Hold::Wait(why) => self.plan.wait("WaitingToFormat", format!("{} stays empty until {why}", self.claim)),
+            Hold::Look => self.hold(Hold::Wait("its pod has looked at the broker's other volumes".to_owned())),
             Hold::Stall(note) => self.plan.stalls.push(note),
             // What a copy lacks has been said.
             Hold::QuorumLost(_) if !self.may_serve => {}
@@ -181,9 +182,9 @@ impl Node<'_> {
                 }
                 Err(hold) => {
                     // While a person is needed, a pod keeps looking: they may put the files back.
-                    let needs_person = matches!(hold, Hold::Stall(_) | Hold::QuorumLost(_));
+                    let needs_pod = matches!(hold, Hold::Look | Hold::Stall(_) | Hold::QuorumLost(_));
                     self.hold(hold);
-                    needs_person.then_some(Order::Inspect)
+                    needs_pod.then_some(Order::Inspect)
                 }
             },
         }

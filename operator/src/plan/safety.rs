@@ -10,7 +10,7 @@ use crate::model::layout::Layout;
 use crate::names::{annotation, first_few};
 use crate::note::Note;
 use crate::observe::{Metadata, Observed, Partition, Progress, Volume};
-use crate::volume::{Mount, Seat, State};
+use crate::volume::{Finding, Holding, Mount, Seat, State};
 
 /// Why a node must keep running.
 #[derive(Clone, Debug, PartialEq)]
@@ -137,6 +137,8 @@ pub enum Hold {
     Mark(Offset),
     /// These voters' volumes are gone, and they were a majority.
     QuorumLost(Vec<NodeId>),
+    /// A pod must first tell which replicas the broker's other volumes have.
+    Look,
     /// The other replicas of these partitions must lead first.
     Elect(Vec<TopicPartition>),
     Stall(Note),
@@ -204,7 +206,11 @@ fn may_forget_records(node: NodeId, volume: &Volume, layout: &Layout, observed: 
     let has_data = |broker: &NodeId| observed.volumes.get(broker).is_some_and(Volume::is_formed);
     let stake = match &observed.metadata {
         Ok(metadata) if metadata.unfenced.contains(&node) => return Err(Hold::Wait(UNFENCED.to_owned())),
-        Ok(metadata) => Stake::of(node, metadata, observed),
+        Ok(metadata) => match (Stake::of(node, metadata, &BTreeSet::new(), observed), spared(node, layout, observed)) {
+            (None, _) => None,
+            (Some(_), None) => return Err(Hold::Look),
+            (Some(_), Some(spared)) => Stake::of(node, metadata, &spared, observed),
+        },
         Err(why) if observed.quorum.is_err() || layout.brokers().any(|broker| has_data(&broker)) => {
             return Err(Hold::Wait(format!("the partitions are known: {why}")));
         }
@@ -213,7 +219,31 @@ fn may_forget_records(node: NodeId, volume: &Volume, layout: &Layout, observed: 
     stake.map_or(Ok(()), |stake| ask_consent(stake, &layout.names.claim(node), volume, layout))
 }
 
-/// The same for one of a broker's further volumes. Only a broker that `runs_without` it shows which of its partitions
+/// The folders of the replicas on a broker's further volumes, while its first is empty. `None` until its pod has looked.
+fn spared<'a>(node: NodeId, layout: &Layout, observed: &'a Observed) -> Option<BTreeSet<&'a str>> {
+    let mut spared = BTreeSet::new();
+    for (name, volume) in
+        observed.further_of(node).filter(|(name, it)| !it.terminating && layout.is_mounted(node, name))
+    {
+        let Some(State::Formed { directory_id }) = layout.own_state(volume) else { continue };
+        let report = &observed.pods.get(&node).filter(|pod| pod.finding == Some(Finding::Empty))?.further;
+        let directory = layout.names.mount(node, name).directory();
+        if let Some(Holding::Formatted(stamp, _)) = report.holdings.get(&directory)
+            && stamp.mismatch(&layout.founding.cluster_id, node.0, Some(directory_id)).is_none()
+        {
+            spared.extend(report.replicas.get(&directory).into_iter().flatten().map(String::as_str));
+        }
+    }
+    Some(spared)
+}
+
+/// Whether a running replica would truncate its log if `node` led one of its partitions with an empty one.
+pub fn has_survivors(node: NodeId, observed: &Observed) -> bool {
+    let stake = observed.metadata.as_ref().ok().and_then(|it| Stake::of(node, it, &BTreeSet::new(), observed));
+    stake.is_some_and(|stake| !stake.survivors.is_empty())
+}
+
+/// As [`may_format`], for one of a broker's further volumes. Only a broker that `runs_without` it shows which of its partitions
 /// have no leader for lack of that very volume.
 pub fn may_forget_volume(
     node: NodeId,
@@ -224,7 +254,7 @@ pub fn may_forget_volume(
     observed: &Observed,
 ) -> Result<(), Hold> {
     let metadata = observed.metadata.as_ref().map_err(|why| Hold::Wait(format!("the partitions are known: {why}")))?;
-    match Stake::of(node, metadata, observed) {
+    match Stake::of(node, metadata, &BTreeSet::new(), observed) {
         _ if metadata.unfenced.contains(&node) && !runs_without => Err(Hold::Wait(UNFENCED.to_owned())),
         None => Ok(()),
         Some(stake) if runs_without => ask_consent(stake, &mount.claim, volume, layout),
@@ -242,10 +272,11 @@ struct Stake {
 }
 
 impl Stake {
-    fn of(node: NodeId, metadata: &Metadata, observed: &Observed) -> Option<Self> {
+    /// The partitions with the folders in `spared` are known to be on another of its volumes.
+    fn of(node: NodeId, metadata: &Metadata, spared: &BTreeSet<&str>, observed: &Observed) -> Option<Self> {
         let is_led = |partition: &Partition| partition.leader.is_some_and(|leader| observed.is_ready(leader));
         let hosted = metadata.partitions.iter().filter(|partition| partition.replicas.contains(&node));
-        let leaderless: Vec<_> = hosted.filter(|partition| !is_led(partition)).collect();
+        let leaderless: Vec<_> = hosted.filter(|it| !is_led(it) && !spared.contains(&*it.name.to_string())).collect();
         let can_lead =
             |&replica: &NodeId| replica != node && metadata.unfenced.contains(&replica) && observed.is_ready(replica);
         let survivors = leaderless.iter().filter(|it| it.is_offline() && it.replicas.iter().any(can_lead));

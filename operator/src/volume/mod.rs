@@ -10,7 +10,7 @@ mod balancing;
 mod ledger;
 mod roster;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -135,6 +135,9 @@ pub struct Companion {
     pub directory_id: Option<String>,
 }
 
+/// How long the list of replicas in a report may be.
+pub const MOST_LISTED_BYTES: usize = 768 << 10;
+
 /// What a pod with several volumes reports beside its [`Finding`], in the same message.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -145,6 +148,9 @@ pub struct Further {
     /// The names of the further volumes that the node last served with, as its first volume has them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub served_with: Vec<String>,
+    /// The folders of the replicas on those volumes, by log directory. They are told only if the first volume is empty.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub replicas: BTreeMap<String, BTreeSet<String>>,
 }
 
 /// What a pod found on a further volume.

@@ -229,6 +229,9 @@ impl World {
                 Some(stamp) => Holding::Formatted(stamp, Logs::None),
             };
             report.holdings.insert(path(&volume), holding);
+            if !self.disks.contains_key(&node) {
+                report.replicas.insert(path(&volume), self.held(node, &volume).map(ToString::to_string).collect());
+            }
         }
         let Order::Serve { further, .. } = order else {
             self.pod(node.0).further = report;
@@ -236,11 +239,16 @@ impl World {
         };
         let is_as_ordered =
             further.iter().all(|(name, it)| it.directory_id.is_none() || self.online(node).contains(name));
-        match is_as_ordered {
+        match is_as_ordered && self.disks.contains_key(&node) {
             true => drop(self.directories.served_with.insert(node, further.keys().cloned().collect())),
             false => self.pod(node.0).further = report,
         }
         is_as_ordered
+    }
+
+    pub fn is_on_further_volume(&self, node: NodeId, name: &TopicPartition) -> bool {
+        let home = self.directories.homes.get(&(node, name.clone()));
+        home.is_some_and(|(volume, _)| volume != DATA)
     }
 
     pub fn wipe_volume(&mut self, node: i32, volume: &str) {

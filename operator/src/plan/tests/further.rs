@@ -138,6 +138,55 @@ fn a_lost_volume_needs_no_consent_for_the_last_copies_on_another() {
     assert_eq!(world.directories.rebuilt, 6);
 }
 
+/// The broker 0 is alone in the ISR of `thin-0`, on `data`, and of `thin-1`, on `more`. The broker 1 has stale copies.
+fn with_last_copies() -> World {
+    let mut world = with_two_volumes();
+    world.add_partition("thin", &[0, 1], 1);
+    world.add_partition("thin", &[0, 1], 1);
+    world.settle();
+    assert_eq!(world.shelved(0), [7, 7]);
+    world.partitions.iter_mut().filter(|it| &*it.name.topic == "thin").for_each(|it| it.isr = vec![NodeId(0)]);
+    world
+}
+
+#[test]
+fn a_lost_first_volume_puts_no_partition_at_stake_whose_last_copy_is_on_another() {
+    for lose in [World::wipe_disk, World::lose_claim] {
+        let mut world = with_last_copies();
+        lose(&mut world, 0);
+        world.run_until(|world| world.volumes.get(&NodeId(0)).is_some_and(|it| !it.is_formed()));
+        // Consent that comes before the pod has looked elects no more than that which comes later.
+        world.volume(0).data_loss_accepted = true;
+        world.settle();
+        world.assert("Ready", "True Ready", "");
+        assert_eq!(
+            world.told("ElectingSurvivors"),
+            ["Letting the other replicas of thin-0 lead, before data-demo-broker-0 is formatted"]
+        );
+    }
+}
+
+#[test]
+fn a_lost_first_volume_needs_no_consent_for_the_last_copies_on_another() {
+    let mut world = with_last_copies();
+    world.partitions.retain(|it| it.name.to_string() != "thin-0");
+    world.lose_claim(0);
+    world.settle();
+    world.assert("Ready", "True Ready", "");
+    assert_eq!(world.told("ElectingSurvivors"), [""; 0]);
+}
+
+#[test]
+fn a_last_copy_that_is_lost_after_the_first_volumes_grant_is_not_formatted_unasked() {
+    let mut world = with_last_copies();
+    world.partitions.retain(|it| it.name.to_string() != "thin-0");
+    world.lose_claim(0);
+    world.run_until(|world| world.volumes.get(&NodeId(0)).is_some_and(|it| it.state() == Some(&State::Granted)));
+    world.lose_volume(0, "more");
+    world.settle();
+    world.assert("Stalled", "True DataLoss", "more-demo-broker-0 is empty, and no other broker leads thin-1.");
+}
+
 #[test]
 fn a_failed_volume_is_named_and_is_replaced_once_its_claim_is_annotated() {
     for restarts in [false, true] {

@@ -545,7 +545,8 @@ impl World {
         };
         if let (Some(founding), false) = (formats, self.disks.contains_key(&node)) {
             assert_eq!(self.volume(node.0).state(), Some(&State::Granted), "node {node} formats without a grant");
-            let last_copy = self.partitions.iter().any(|partition| partition.isr == [node]);
+            let last_copy =
+                self.partitions.iter().any(|it| it.isr == [node] && !self.is_on_further_volume(node, &it.name));
             assert!(!last_copy || self.volume(node.0).data_loss_accepted, "node {node} would lead with no records");
             let elects_itself = self.pods[&node].voter && self.pods[&node].bootstrap_servers.is_none();
             assert!(!(elects_itself && self.kafka.is_dynamic()), "node {node} would start empty with static voters");

@@ -4,6 +4,7 @@ use kraftd_e2e::kubernetes::{Clients, KafkaCluster, apache_kafka_image, in_time,
 use serde_json::json;
 
 use super::scaling::change;
+use super::volumes::{lose_claim, record, wait_until_rebuilt};
 use crate::kubernetes::{assert_unharmed, combined, steady_load};
 
 const MORE: &str = "/var/lib/kraftd-volumes/more";
@@ -57,6 +58,32 @@ fn a_volume_gets_its_share_is_rebuilt_when_lost_and_is_drained_before_it_goes_un
     in_time("the claims go", || cluster.list("pvc").len() == 3);
     assert!(!cluster.get("pod/demo-broker-0").to_string().contains(MORE));
     assert_unharmed(producer, &clients);
+}
+
+#[test]
+fn a_lost_first_volume_costs_none_of_the_last_copies_on_another() {
+    let mut spec = combined();
+    spec["storage"] = json!({"volumes": [{"name": "more"}]});
+    let cluster = KafkaCluster::start(&spec);
+    let clients = Clients::start(&cluster);
+    // The list of its folders is longer than a termination message may be.
+    let lone = "lone".repeat(50);
+    clients.topics(&format!("--create --topic {lone} --replica-assignment {}", ["1"; 60].join(",")));
+    clients.produce(&lone, |load| load.records(1_000)).finish();
+    cluster.wait_until_settled();
+    let spared = on_more(&cluster, 1);
+    let sums = || cluster.on_claim("more-demo-broker-1", "cksum log/lone*/*.log");
+    let before = sums();
+    let old = record(&cluster, 1);
+
+    lose_claim(&cluster, 1);
+    let message = cluster.wait_for("Stalled", "True", "DataLoss");
+    assert!(spared > 20 && message.contains(&format!(" and {} more.", 60 - spared - 5)), "{spared}: {message}");
+    cluster.kubectl("annotate pvc data-demo-broker-1 kraftd.io/accept-data-loss=true");
+    wait_until_rebuilt(&cluster, 1, &old);
+    let after = sums();
+    assert!(before.lines().all(|segment| after.contains(segment)), "{before}\n{after}");
+    assert!(!clients.read(&lone).is_empty());
 }
 
 #[test]
