@@ -3050,6 +3050,15 @@ spec:
                 - Kraftd
                 - ApacheKafka
                 type: string
+              features:
+                additionalProperties:
+                  format: int32
+                  type: integer
+                description: |-
+                  The levels of Kafka's other features, such as share.version. A new cluster gets Kafka's defaults for the rest. A
+                  level rises only when this is edited, and cannot be lowered.
+                maxProperties: 16
+                type: object
               images:
                 description: The images of the two programs.
                 properties:
@@ -9251,6 +9260,12 @@ spec:
                     description: The number of voters.
                     format: int32
                     type: integer
+                  features:
+                    additionalProperties:
+                      format: int32
+                      type: integer
+                    description: The levels of the cluster's other features, once they have been seen.
+                    type: object
                   image:
                     description: The kraftd image that the nodes get.
                     type: string

@@ -4,17 +4,14 @@ use std::collections::BTreeSet;
 
 use kraftd_api::OWNED_SETTINGS;
 use kraftd_config::{Properties, Scope, Stance, Update};
+pub use kraftd_metadata::feature::{KRAFT_VERSION, METADATA_VERSION};
 
-/// The one setting that is applied at run time. A cluster's first controller copies it into the metadata, and from then
-/// on Kafka ignores what the properties files say.
+/// A cluster's first controller copies it into the metadata, and from then on Kafka ignores what the properties files say.
 pub const MIN_ISR: &str = "min.insync.replicas";
 
 pub const DEFAULT_FACTOR: &str = "default.replication.factor";
 pub const STATIC_VOTERS: &str = "controller.quorum.voters";
 pub const BOOTSTRAP_SERVERS: &str = "controller.quorum.bootstrap.servers";
-
-pub const METADATA_VERSION: &str = "metadata.version";
-pub const KRAFT_VERSION: &str = "kraft.version";
 
 /// A topic's settings that name the replicas whose sending, and whose fetching, is throttled.
 pub const THROTTLED_REPLICAS: [&str; 2] =
@@ -54,6 +51,11 @@ const FLOORS: [(&str, u32); 6] = [
     ("max.connections.per.ip", 20),
     ("socket.request.max.bytes", 65536),
 ];
+
+/// Whether `spec.features` may name it. Of the other two, one has a field of its own and the operator manages one.
+pub fn is_users_feature(name: &str) -> bool {
+    ![METADATA_VERSION, KRAFT_VERSION].contains(&name)
+}
 
 pub fn level_of(version: &str) -> Option<i16> {
     METADATA_VERSIONS.iter().find(|(_, name)| *name == version).map(|(level, _)| *level)

@@ -117,6 +117,12 @@ pub struct KafkaClusterSpec {
     }]))]
     pub metadata_version: Option<String>,
 
+    /// The levels of Kafka's other features, such as share.version. A new cluster gets Kafka's defaults for the rest. A
+    /// level rises only when this is edited, and cannot be lowered.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(extend("maxProperties" = 16))]
+    pub features: BTreeMap<String, i32>,
+
     /// The cluster's id, as `kraftd storage random-uuid` prints one. Random by default. It cannot change once
     /// the cluster has it.
     #[serde(default, skip_serializing_if = "is_default")]

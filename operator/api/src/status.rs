@@ -223,6 +223,9 @@ pub struct Effective {
     /// The cluster's metadata.version, once it has been seen.
     #[serde(default, skip_serializing_if = "is_default")]
     pub metadata_version: Option<String>,
+    /// The levels of the cluster's other features, once they have been seen.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub features: BTreeMap<String, i32>,
     /// The last valid spec.config, over the replication defaults that the cluster was created with.
     pub config: BTreeMap<String, String>,
     /// The fields of the spec that shape pods, as all pods last matched them. While the API server refuses the pods of

@@ -239,12 +239,14 @@ fn store(volume: &Path, name: &str, content: &impl serde::Serialize) -> Result<(
 }
 
 fn format(log: &str, founding: &Founding) -> Result<()> {
-    let cluster_id = format!("--cluster-id={}", founding.cluster_id);
-    let quorum = match properties()?.get(STATIC_VOTERS) {
-        Some(_) => founding.metadata_version.as_ref().map(|it| format!("--release-version={it}")),
-        None => Some("--no-initial-controllers".to_owned()),
-    };
-    storage(&Vec::from_iter(["format", &cluster_id].into_iter().chain(quorum.as_deref())), log).map(drop)
+    let mut arguments = vec!["format".to_owned(), format!("--cluster-id={}", founding.cluster_id)];
+    if properties()?.get(STATIC_VOTERS).is_some() {
+        arguments.extend(founding.metadata_version.iter().map(|it| format!("--release-version={it}")));
+        arguments.extend(founding.features.iter().map(|(name, level)| format!("--feature={name}={level}")));
+    } else {
+        arguments.push("--no-initial-controllers".to_owned());
+    }
+    storage(&Vec::from_iter(arguments.iter().map(String::as_str)), log).map(drop)
 }
 
 /// Runs `kraftd storage` on these of the node's directories alone, and gives what it prints.

@@ -11,7 +11,7 @@ use crate::note::{Failure, Note};
 use crate::observe::Observed;
 use crate::observe::kafka::Caller;
 use crate::plan::{Edits, Request, Step};
-use crate::settings::{CORDONED, METADATA_VERSION};
+use crate::settings::{CORDONED, KRAFT_VERSION};
 
 /// Sends one cluster's requests.
 pub struct Admin<'a> {
@@ -36,8 +36,8 @@ impl Admin<'_> {
             let refused = error.downcast_ref::<ApiError>().is_some_and(|error| invalid.contains(&error.code));
             match request {
                 // Only these carry a user's own values.
-                Request::Configure(_) | Request::ConfigureBroker(_) | Request::Upgrade(METADATA_VERSION, _)
-                    if refused =>
+                Request::Configure(_) | Request::ConfigureBroker(_) | Request::Upgrade(..)
+                    if refused && !matches!(request, Request::Upgrade(KRAFT_VERSION, _)) =>
                 {
                     Failure::Lasting(Note::new("Refused", message))
                 }

@@ -68,6 +68,7 @@ impl Founding {
             default_image: default_image.to_owned(),
             default_apache_kafka_image: APACHE_KAFKA_IMAGE.to_owned(),
             metadata_version: spec.metadata_version.clone(),
+            features: spec.features.clone(),
             home: Some(home),
         }
     }

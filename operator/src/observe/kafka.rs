@@ -19,7 +19,7 @@ use tokio_rustls::TlsConnector;
 
 use super::{Metadata, Partition, Phase, Pod, Progress, Quorum, Sounding};
 use crate::names::{CONTROLLER_PORT, Names, OPERATOR, REPLICATION_PORT};
-use crate::settings::{METADATA_VERSION, MIN_ISR, THROTTLED_REPLICAS};
+use crate::settings::{METADATA_VERSION, MIN_ISR, THROTTLED_REPLICAS, is_users_feature};
 
 /// A node counts as caught up for this long after it last was: a few of the quorum's fetch timeouts.
 const CAUGHT_UP_MS: i64 = 5_000;
@@ -171,6 +171,8 @@ async fn ask_broker(caller: &Caller, broker: NodeId, moves: Option<&Moves>) -> R
     let mut connection = caller.connect(broker, REPLICATION_PORT).await?;
     let features = &connection.api_versions().finalized_features;
     let version = features.iter().find(|it| it.name == METADATA_VERSION).map_or(0, |it| it.max_version_level);
+    let features = features.iter().filter(|it| it.max_version_level > 0 && is_users_feature(&it.name));
+    let features = features.map(|it| (it.name.clone(), it.max_version_level)).collect();
     let brokers = verdict_of(connection.describe_cluster(Nodes::RegisteredBrokers).await)?;
     let brokers = brokers.map_err(|refusal| anyhow!("DescribeCluster gave {}", refusal.code))?;
     let mut defaults = describe(&mut connection, &[Resource::Cluster], None).await?;
@@ -207,6 +209,7 @@ async fn ask_broker(caller: &Caller, broker: NodeId, moves: Option<&Moves>) -> R
     Ok(Metadata {
         source: broker,
         version,
+        features,
         defaults: defaults.remove("").unwrap_or_default(),
         registered: brokers.brokers.into_iter().map(|broker| (broker.broker_id, broker.rack)).collect(),
         unfenced: answer.brokers.iter().map(|broker| broker.node_id).collect(),

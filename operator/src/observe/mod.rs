@@ -264,6 +264,8 @@ pub struct Metadata {
     pub source: NodeId,
     /// The level of `metadata.version`.
     pub version: i16,
+    /// Those of the features that `spec.features` may name. One that is off is left out.
+    pub features: BTreeMap<String, i16>,
     /// The cluster-wide dynamic settings, which win over every properties file.
     pub defaults: BTreeMap<String, String>,
     /// The brokers, with their racks. The partitions are at least as new as this.

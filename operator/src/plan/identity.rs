@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kraftd_api::{Bootstrap, KafkaCluster, KafkaClusterSpec};
 
-use super::{Action, Defaults, Plan, draft, further, members, opening, retained, roster, settings};
+use super::{Action, Defaults, Plan, draft, features, further, members, opening, retained, roster, settings};
 use crate::model::last_good;
 use crate::model::layout::{Layout, as_text};
 use crate::names::{Names, first_few};
@@ -72,7 +72,7 @@ fn configure(
     observed: &Observed,
     plan: &mut Plan,
 ) -> Option<()> {
-    if let Err(note) = settings::wanted_version(layout) {
+    if let Err(note) = features::wanted(layout, observed) {
         plan.stalls.push(note);
         if stage == Stage::Founding {
             return None;

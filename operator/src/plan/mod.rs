@@ -8,6 +8,7 @@ mod budgets;
 mod claims;
 mod disks;
 mod draft;
+mod features;
 mod further;
 pub mod growth;
 mod holds;
@@ -292,7 +293,7 @@ fn operate(cluster: &KafkaCluster, layout: &Layout, stage: Stage, observed: &Obs
     retirement::begin(layout, observed, draft, plan);
     settings::configure(layout, observed, throttles, draft, plan);
     settings::configure_pools(layout, observed, draft, plan);
-    settings::upgrade(layout, observed, settled.is_ok() && !rolling, plan);
+    features::upgrade(layout, observed, settled.is_ok() && !rolling, plan);
     quorum::repoint(layout, observed, plan);
     layout.remember_node_ports(observed, &mut draft.next);
     draft.close(layout, observed, plan);

@@ -1,4 +1,4 @@
-//! Applies the settings that Kafka can change at run time, and raises `metadata.version`.
+//! Applies the settings that Kafka can change at run time.
 
 use std::collections::BTreeSet;
 
@@ -9,10 +9,7 @@ use crate::model::layout::{Config, Layout};
 use crate::names::first_few;
 use crate::note::Note;
 use crate::observe::Observed;
-use crate::settings::{
-    METADATA_VERSION, METADATA_VERSIONS, MIN_ISR, SHUFFLE_RATE, THROTTLED_RATES, changes_at_run_time, is_shown_as,
-    level_of, name_of,
-};
+use crate::settings::{MIN_ISR, SHUFFLE_RATE, THROTTLED_RATES, changes_at_run_time, is_shown_as};
 
 /// `rate` is that of the throttles, while partitions move.
 pub fn configure(layout: &Layout, observed: &Observed, rate: Option<u64>, draft: &mut Draft, plan: &mut Plan) {
@@ -104,30 +101,5 @@ pub fn check_min_isr(layout: &Layout, stage: Stage, in_force: Option<&Config>) -
             Err(format!("{MIN_ISR} is {wanted}, but {}. Lower it, or add brokers", members::tally(layout, brokers)))
         }
         false => Ok(()),
-    }
-}
-
-/// The level of `spec.metadataVersion`.
-pub fn wanted_version(layout: &Layout) -> Result<Option<i16>, Note> {
-    let Some(name) = &layout.spec.metadata_version else { return Ok(None) };
-    let known = METADATA_VERSIONS.map(|(_, name)| name).join(", ");
-    let unknown = || Note::new("InvalidSpec", format!("metadataVersion is {name}. Set it to one of {known}"));
-    level_of(name).map(Some).ok_or_else(unknown)
-}
-
-/// An upgrade cannot be undone, so it waits until the cluster is `calm`: every node is healthy on the spec's image.
-pub fn upgrade(layout: &Layout, observed: &Observed, calm: bool, plan: &mut Plan) {
-    let (Ok(metadata), Ok(Some(wanted))) = (&observed.metadata, wanted_version(layout)) else { return };
-    let from = name_of(metadata.version);
-    let to = name_of(wanted);
-    if wanted < metadata.version {
-        let message =
-            format!("metadataVersion is {to}, but the cluster is at {from} and cannot go back. Set it to {from}");
-        plan.stall("InvalidSpec", message);
-    } else if wanted > metadata.version && calm {
-        let why = format!("Raising metadata.version from {from} to {to}");
-        plan.ask(metadata.source, Request::Upgrade(METADATA_VERSION, wanted), "Upgrading", why);
-    } else if wanted > metadata.version {
-        plan.wait("Upgrading", format!("metadata.version goes to {to} once every node is up to date and in sync"));
     }
 }

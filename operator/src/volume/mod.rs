@@ -47,6 +47,9 @@ pub struct Founding {
     /// The first `metadata.version`; by default the newest that the image knows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub metadata_version: Option<String>,
+    /// The first levels of other features, where the spec had any.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub features: BTreeMap<String, i32>,
     /// Where it was founded. The ledger says where it has run since.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub home: Option<Home>,

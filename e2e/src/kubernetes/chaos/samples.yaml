@@ -25,6 +25,7 @@ KafkaCluster.config:
 controllers.replicas: [1, 3, 5, 2]
 clusterId: [jkUlhzQmQkic54LMxrB1oA, short]
 metadataVersion: [4.4-IV2, 3.9-IV0, 9.9-IV0, newest]
+KafkaCluster.features: [transaction.version: 2, transaction.version: 0, group.version: 9, absent.version: 1]
 images.kraftd: [localhost/kraftd:dev, localhost/absent:dev, localhost/kraftd-clients:dev, localhost/NOT VALID]
 images.apacheKafka: [localhost/absent:other]
 storage.size: [11Gi, 12Gi, 1Gi, 8GB]

@@ -7,7 +7,7 @@ use kraftd_wire::{NodeId, Offset, TopicPartition};
 use super::world::World;
 use crate::observe::{Metadata, Partition, Progress, Quorum};
 use crate::plan::{Edits, Request};
-use crate::settings::{CORDONS_SINCE, KRAFT_VERSION, THROTTLED_RATES, THROTTLED_REPLICAS, level_of};
+use crate::settings::{CORDONS_SINCE, KRAFT_VERSION, METADATA_VERSION, THROTTLED_RATES, THROTTLED_REPLICAS, level_of};
 use crate::volume::{FIRST_CONTROLLER_ID, Founding, Order};
 
 #[derive(Default)]
@@ -19,6 +19,7 @@ pub struct Kafka {
     pub uncommitted: bool,
     pub log_ends: BTreeMap<NodeId, Offset>,
     pub version: i16,
+    pub features: BTreeMap<String, i16>,
     pub brokers: BTreeMap<NodeId, Option<String>>,
     pub controllers: BTreeSet<NodeId>,
     pub cordoned: BTreeSet<NodeId>,
@@ -46,6 +47,7 @@ impl Kafka {
         if self.log_ends.is_empty() {
             self.voters = founding.voters().map(|voter| (voter, None)).collect();
             self.version = founding.metadata_version.as_deref().map_or(Some(33), level_of).unwrap();
+            self.features = founding.features.iter().map(|(name, &level)| (name.clone(), level as i16)).collect();
         }
     }
 
@@ -135,6 +137,7 @@ impl World {
         Ok(Metadata {
             source: kafka.leader.filter(|_| !self.cut_off).and(unfenced.first().copied()).ok_or("no broker")?,
             version: kafka.version,
+            features: kafka.features.clone(),
             defaults: kafka.defaults.clone(),
             registered: kafka.brokers.clone(),
             disks: unfenced.iter().filter(is_surveyed).map(|&broker| (broker, self.disk(broker))).collect(),
@@ -169,7 +172,8 @@ impl World {
                 self.kafka.voters = self.kafka.voters.keys().map(|&voter| (voter, self.directory(voter))).collect();
                 self.voters_changed();
             }
-            Request::Upgrade(_, level) => self.kafka.version = *level,
+            Request::Upgrade(METADATA_VERSION, level) => self.kafka.version = *level,
+            Request::Upgrade(name, level) => drop(self.kafka.features.insert((*name).to_owned(), *level)),
             Request::Move { throttles, moves } => {
                 throttles.iter().for_each(|(topic, edits)| self.throttle(topic, edits));
                 moves.iter().for_each(|(name, replicas)| self.reassign(name, replicas.as_deref()));

@@ -1,4 +1,4 @@
-//! Settings that change at run time, and `metadataVersion`.
+//! Settings that change at run time, `metadataVersion` and `features`.
 
 use kraftd_wire::NodeId;
 use serde_json::json;
@@ -92,6 +92,37 @@ fn metadata_version_rises_only_by_an_edit_and_only_after_the_roll() {
         world.edit(json!({"metadataVersion": version}));
         world.settle();
         world.assert("Stalled", "True InvalidSpec", why);
+    }
+}
+
+#[test]
+fn a_feature_rises_only_by_an_edit_and_after_the_metadata_version_that_it_needs() {
+    const ELR: &str = "eligible.leader.replicas.version";
+    let spec = json!({"replicas": 3, "metadataVersion": "4.0-IV0", "features": {"transaction.version": 1}});
+    let mut world = World::running(spec);
+    world.edit(json!({"features": {ELR: 1}}));
+    world.settle();
+    world.assert("Stalled", "True InvalidSpec", "needs metadata.version 4.0-IV1 or later, and this is 4.0-IV0");
+
+    world.edit(json!({"metadataVersion": "4.1-IV1"}));
+    world.settle();
+    let raised = ["Raising metadata.version from 4.0-IV0 to 4.1-IV1".to_owned(), format!("Raising {ELR} from 0 to 1")];
+    assert_eq!(world.told("Upgrading"), raised);
+    world.edit(json!({"features": null}));
+    world.settle();
+    let shown = world.cluster.status.clone().unwrap().effective.unwrap().features;
+    assert_eq!(json!(shown), json!({ELR: 1, "transaction.version": 1}));
+
+    for (name, level, why) in [
+        (ELR, 0, "is 0, but the cluster is at 1 and cannot go back"),
+        ("transaction.version", 65538, "Give a level from 0 to 2"),
+        ("kraft.version", 1, "Use one of transaction.version, group.version, "),
+    ] {
+        world.edit(json!({"features": {name: level, "group.version": 1}}));
+        world.settle();
+        world.assert("Stalled", "True InvalidSpec", why);
+        assert_eq!(world.told("Upgrading"), raised);
+        world.edit(json!({"features": null}));
     }
 }
 

@@ -157,6 +157,10 @@ fn effective(layout: &Layout, observed: &Observed, before: &KafkaClusterStatus) 
         controllers: count(voters()),
         combined: voters().all(|voter| layout.names.is_broker(voter)),
         metadata_version: version.or_else(|| before.effective.as_ref()?.metadata_version.clone()),
+        features: match &observed.metadata {
+            Ok(metadata) => metadata.features.iter().map(|(name, &level)| (name.clone(), level.into())).collect(),
+            Err(_) => before.effective.as_ref().map(|it| it.features.clone()).unwrap_or_default(),
+        },
         image: layout.image().to_owned(),
         apache_kafka_image: layout.apache_kafka_image().to_owned(),
         config: layout.config.clone(),

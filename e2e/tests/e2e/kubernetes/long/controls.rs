@@ -111,22 +111,26 @@ fn clusters_that_cannot_start_say_why_touch_nothing_and_delay_no_other() {
 }
 
 #[test]
-fn run_time_settings_and_the_metadata_version_change_with_no_restart() {
-    let spec = json!({"replicas": 1, "controllers": {"combined": true}, "metadataVersion": "4.1-IV1"});
+fn run_time_settings_and_feature_levels_change_with_no_restart() {
+    let mut spec = json!({"replicas": 1, "controllers": {"combined": true}, "metadataVersion": "4.1-IV1"});
+    spec["features"] = json!({"transaction.version": 1});
     let cluster = KafkaCluster::start(&spec);
     let clients = Clients::start(&cluster);
     let before = cluster.processes();
     let configs = |verb: &str| clients.tool("ConfigCommand", &format!("--entity-type brokers --entity-default {verb}"));
     let version = || cluster.status()["effective"]["metadataVersion"].take();
     assert_eq!(version(), "4.1-IV1");
+    let level = |feature: &str| cluster.status()["effective"]["features"][feature].take();
+    assert_eq!([level("transaction.version"), level("group.version")], [1, 1]);
 
     configs("--alter --add-config compression.type=lz4");
     cluster.edit(&json!({"config": {"log.retention.ms": 123_456_789}, "metadataVersion": "4.4-IV2"}));
     cluster.wait_until_ready();
     assert!(configs("--describe").contains("log.retention.ms=123456789") && version() == "4.4-IV2");
 
-    cluster.edit(&json!({"config": null}));
+    cluster.edit(&json!({"config": null, "features": {"transaction.version": 2}}));
     cluster.wait_until_ready();
+    assert_eq!(level("transaction.version"), 2);
     let left = configs("--describe");
     assert!(!left.contains("log.retention.ms") && left.contains("compression.type=lz4"), "{left}");
     assert_eq!(cluster.processes(), before);
