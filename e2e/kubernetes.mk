@@ -3,7 +3,7 @@
 .PHONY: check-linux check-long demo demo-down crds check-crds lint-chart test-tutorial test-kubernetes e2e-kubernetes operator-chaos
 
 KUBERNETES := e2e/kubernetes
-CRD_FILES := $(foreach folder,crds charts/kraftd-operator/files,$(addprefix $(folder)/kafka,clusters.yaml topics.yaml users.yaml))
+CRD_FILES := $(foreach folder,crds charts/kraftd-operator/files,$(addprefix $(folder)/kafka,clusters.yaml previews.yaml topics.yaml users.yaml))
 
 # These two say what is lacking before anything is compiled.
 check-linux:

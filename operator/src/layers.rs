@@ -28,6 +28,7 @@ const ORDER: &[&str] = &[
     "report",
     // What the program's commands run.
     "reconcile",
+    "preview",
     "resources",
     "election",
     "agent",

@@ -21,6 +21,7 @@ mod observe;
 mod patch;
 mod paths;
 mod plan;
+mod preview;
 mod quantity;
 mod reconcile;
 mod reference;
@@ -54,7 +55,7 @@ enum Command {
     Run(Box<Run>),
     /// Print a CustomResourceDefinition
     Crd {
-        #[arg(value_parser = ["kafkaclusters", "kafkatopics", "kafkausers"])]
+        #[arg(value_parser = ["kafkaclusters", "kafkapreviews", "kafkatopics", "kafkausers"])]
         plural: String,
     },
     /// Print the manual's page of the resources' fields
@@ -146,7 +147,8 @@ async fn main() -> ExitCode {
 }
 
 fn print_definition(plural: &str) -> Result<()> {
-    let definition = kraftd_api::definitions().into_iter().find(|it| it["spec"]["names"]["plural"] == plural);
+    let mut definitions = kraftd_api::definitions().into_iter().chain([kraftd_api::preview_definition()]);
+    let definition = definitions.find(|it| it["spec"]["names"]["plural"] == plural);
     let definition = serde_yaml::to_string(&definition.context("there is no such resource")?)?;
     Ok(write!(std::io::stdout(), "# Generated from operator/api by `make crds`.\n{definition}")?)
 }
@@ -188,7 +190,11 @@ async fn run(arguments: Run) -> Result<()> {
             scopes.push(None);
         }
         let watches = futures::future::join_all(scopes.into_iter().map(|scope| {
-            futures::future::join(reconcile::watch(context.clone(), scope), resources::watch(context.clone(), scope))
+            futures::future::join3(
+                reconcile::watch(context.clone(), scope),
+                resources::watch(context.clone(), scope),
+                preview::watch(context.clone(), scope),
+            )
         }));
         tokio::select! {
             () = election.hold() => bail!("lost the lease; stopping, so that no two operators act at once"),

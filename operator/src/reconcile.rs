@@ -27,6 +27,7 @@ use crate::apply::Writer;
 use crate::certificates::store::Store;
 use crate::certificates::{Authority, Keeper, Kept, Side, mark_outdated_certificates};
 use crate::context::Context;
+use crate::model::layout::Layout;
 use crate::model::objects;
 use crate::names::{HTTP_PORT, Labels, Names, OPERATOR, label};
 use crate::note::Note;
@@ -184,7 +185,7 @@ async fn reconcile(context: &Context, lookouts: &Lookouts, key: &Cluster) -> kub
 }
 
 /// What makes an object go with its KafkaCluster. One that was read has the name and the UID for that.
-fn owner(cluster: &KafkaCluster) -> OwnerReference {
+pub fn owner(cluster: &KafkaCluster) -> OwnerReference {
     cluster.controller_owner_ref(&()).unwrap_or_default()
 }
 
@@ -198,18 +199,28 @@ async fn try_pods(
 ) -> Option<Refusal> {
     let layout = plan.layout.as_ref()?;
     for node in plan.pods_to_try(observed) {
-        let pod = objects::pod::pod(layout, node, &Order::Inspect, &owner(cluster));
-        let namespace = &layout.names.namespace;
-        let mut refusal = trial::try_out(client, namespace, node, &pod, objects.pods.get(&node)).await;
-        if refusal.is_none() {
-            let ports = Vec::from_iter(layout.ports(node).into_iter().map(|(_, port)| port).chain([HTTP_PORT]));
-            refusal = prerequisites::check(client, namespace, node, layout.template(node), &ports).await;
-        }
+        let refusal = try_pod(client, cluster, objects, layout, node).await;
         if refusal.is_some() {
             return refusal;
         }
     }
     None
+}
+
+pub async fn try_pod(
+    client: &Client,
+    cluster: &KafkaCluster,
+    objects: &Objects,
+    layout: &Layout,
+    node: NodeId,
+) -> Option<Refusal> {
+    let pod = objects::pod::pod(layout, node, &Order::Inspect, &owner(cluster));
+    let namespace = &layout.names.namespace;
+    if let Some(refusal) = trial::try_out(client, namespace, node, &pod, objects.pods.get(&node)).await {
+        return Some(refusal);
+    }
+    let ports = Vec::from_iter(layout.ports(node).into_iter().map(|(_, port)| port).chain([HTTP_PORT]));
+    prerequisites::check(client, namespace, node, layout.template(node), &ports).await
 }
 
 async fn report(
@@ -235,7 +246,7 @@ async fn report(
 }
 
 /// A spec that cannot be read is replaced by an empty one, which serves only to report that.
-fn parse(object: &DynamicObject) -> (KafkaCluster, Option<Note>) {
+pub fn parse(object: &DynamicObject) -> (KafkaCluster, Option<Note>) {
     let status = serde_json::from_value::<KafkaClusterStatus>(object.data["status"].clone()).ok();
     let (spec, unreadable) = match serde_json::from_value(object.data["spec"].clone()) {
         Ok(spec) => (spec, None),
@@ -244,7 +255,7 @@ fn parse(object: &DynamicObject) -> (KafkaCluster, Option<Note>) {
     (KafkaCluster { metadata: object.metadata.clone(), spec, status }, unreadable)
 }
 
-async fn observe(
+pub async fn observe(
     client: &Client,
     cluster: &KafkaCluster,
     objects: &Objects,
@@ -318,7 +329,7 @@ async fn look_closer(
     metadata.overrides = kafka::overrides(caller, &Vec::from_iter(serving.iter().copied().filter(has_settings))).await;
 }
 
-fn new_cluster_id() -> String {
+pub fn new_cluster_id() -> String {
     // Each RandomState has keys of its own, which the operating system seeds.
     Uuid::random(&mut fastrand::Rng::with_seed(RandomState::new().hash_one(()))).to_string()
 }

@@ -32,6 +32,8 @@ rules: {{- include (print "kraftd.rules." $.purpose) $.root | nindent 2 }}
 - {apiGroups: [kraftd.io], resources: [kafkaclusters/status], verbs: [update]}
 - {apiGroups: [kraftd.io], resources: [kafkatopics, kafkausers], verbs: [list, watch, patch]}
 - {apiGroups: [kraftd.io], resources: [kafkatopics/status, kafkausers/status], verbs: [patch]}
+- {apiGroups: [kraftd.io], resources: [kafkapreviews], verbs: [get, list, watch, delete]}
+- {apiGroups: [kraftd.io], resources: [kafkapreviews/status], verbs: [patch]}
 - {apiGroups: [""], resources: [secrets], verbs: [get, create, update, delete]}
 - {apiGroups: [""], resources: [pods], verbs: [list, watch, create, patch, delete]}
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}

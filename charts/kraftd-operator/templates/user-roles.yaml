@@ -21,4 +21,5 @@ metadata:
 rules:
   - {apiGroups: [kraftd.io], resources: [kafkaclusters, kafkatopics, kafkausers], verbs: [create, update, patch, delete, deletecollection]}
   - {apiGroups: [kraftd.io], resources: [kafkaclusters/scale], verbs: [update, patch]}
+  - {apiGroups: [kraftd.io], resources: [kafkapreviews], verbs: [create, get, delete]}
 {{- end }}

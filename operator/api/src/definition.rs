@@ -3,11 +3,16 @@
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use crate::{KafkaCluster, KafkaTopic, KafkaUser, OWNED_SETTINGS};
+use crate::{KafkaCluster, KafkaPreview, KafkaTopic, KafkaUser, OWNED_SETTINGS};
 
-/// The CustomResourceDefinitions of the group.
+/// The CustomResourceDefinitions of the resources that users write.
 pub fn definitions() -> [Value; 3] {
     [cluster(), derived::<KafkaTopic>(), derived::<KafkaUser>()]
+}
+
+/// Unlike those it goes with the chart, so that its absence tells of an operator that cannot answer.
+pub fn preview_definition() -> Value {
+    json!(KafkaPreview::crd())
 }
 
 fn derived<K: CustomResourceExt>() -> Value {

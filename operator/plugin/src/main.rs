@@ -3,6 +3,7 @@
 mod cluster;
 mod kubectl;
 mod pod;
+mod preview;
 mod restart;
 mod status;
 mod strays;
@@ -11,7 +12,7 @@ mod tool;
 use std::io::Write;
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::{Args, CommandFactory, Parser, Subcommand};
 
 use cluster::{Cluster, Listed, RESOURCE};
@@ -54,6 +55,8 @@ enum Command {
     Status(status::Flags),
     /// Roll every node, one at a time, or restart the one that --node names
     Restart(restart::Flags),
+    /// Say what applying a file would do to its KafkaClusters, and change nothing
+    Preview(preview::Flags),
     #[command(external_subcommand)]
     Tool(Vec<String>),
 }
@@ -67,12 +70,17 @@ fn main() -> ExitCode {
 }
 
 fn run(scope: &Scope, command: Command) -> Result<ExitCode> {
-    let all = scope.kubectl.list::<Listed>(&[RESOURCE])?;
+    let list = || scope.kubectl.list::<Listed>(&[RESOURCE]);
     let choose = |all, name: Option<&str>| Cluster::choose(&scope.kubectl, all, name.or(scope.cluster.as_deref()));
     match command {
-        Command::Status(flags) => flags.run(&choose(all, flags.name.as_deref())?),
-        Command::Restart(flags) => flags.run(&choose(all, flags.name.as_deref())?, scope.node),
+        Command::Status(flags) => flags.run(&choose(list()?, flags.name.as_deref())?),
+        Command::Restart(flags) => flags.run(&choose(list()?, flags.name.as_deref())?, scope.node),
+        Command::Preview(flags) => {
+            ensure!(scope.cluster.is_none() && scope.node.is_none(), "The file says which clusters to preview.");
+            flags.run(&scope.kubectl)
+        }
         Command::Tool(mut words) => {
+            let all = list()?;
             let is_name = |word: &String| scope.cluster.is_none() && all.iter().any(|cluster| cluster.name() == word);
             let name = words.get(1).is_some_and(is_name).then(|| words.remove(1));
             let is_strays = words.first().is_some_and(|tool| tool == "strays");

@@ -10,8 +10,8 @@ use kraftd_wire::NodeId;
 use kube::api::ListParams;
 use kube::{Api, Client, Resource, ResourceExt};
 
-pub use super::pod::properties;
-use super::pod::{digest_pod, flagged, is_ready, parsed};
+pub use super::pod::{digest_pod, properties};
+use super::pod::{flagged, is_ready, parsed};
 use super::{Exposure, METADATA_AGE, PATIENCE, Pod, Volume, reports, roster};
 use crate::names::{NEVER_PRUNE, Names, annotation, label};
 use crate::quantity::bytes;
@@ -134,7 +134,7 @@ async fn digest_with_reports(client: &Client, pod: &core::Pod, now: Timestamp) -
 }
 
 /// Kubernetes gives a claim its default class, if it has one. A class that may not be read counts as there.
-async fn is_missing(client: &Client, class: Option<&str>) -> bool {
+pub async fn is_missing(client: &Client, class: Option<&str>) -> bool {
     let Some(class) = class.filter(|class| !class.is_empty()) else { return class.is_none() };
     matches!(Api::<StorageClass>::all(client.clone()).get_metadata_opt(class).await, Ok(None))
 }

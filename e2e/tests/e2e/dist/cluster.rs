@@ -11,7 +11,7 @@ use tempfile::TempDir;
 use super::{VERSION, download};
 use crate::manual::path_with;
 
-const DEFINITIONS: &str = "kafkaclusters.kraftd.io kafkatopics.kraftd.io kafkausers.kraftd.io";
+const DEFINITIONS: &str = "kafkaclusters.kraftd.io kafkapreviews.kraftd.io kafkatopics.kraftd.io kafkausers.kraftd.io";
 
 /// An operator in the namespace `kraftd`. It is removed with its definitions, so that the next test starts from nothing.
 struct Installation {

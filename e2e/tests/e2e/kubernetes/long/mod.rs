@@ -9,6 +9,7 @@ mod gateways;
 mod listeners;
 mod platforms;
 mod pools;
+mod preview;
 mod restores;
 mod rolls;
 mod scaling;

@@ -148,6 +148,8 @@ fn viewers_can_read_the_resources_and_editors_can_change_all_but_their_status() 
         assert!(!may("edit", &format!("patch {kind} --subresource status")));
     }
     assert!(may("edit", "patch kafkaclusters --subresource scale"));
+    assert!(may("edit", "create kafkapreviews") && may("edit", "get kafkapreviews"));
+    assert!(!may("view", "get kafkapreviews") && !may("edit", "patch kafkapreviews --subresource status"));
 }
 
 #[test]
