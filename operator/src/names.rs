@@ -248,6 +248,12 @@ impl Labels {
     }
 }
 
+/// "broker 0", or "brokers 0, 2". An id with no noun of its own number reads like a count.
+pub fn numbered<'a>(noun: &str, nodes: impl IntoIterator<Item = &'a NodeId>) -> String {
+    let nodes = Vec::from_iter(nodes);
+    format!("{noun}{} {}", if nodes.len() == 1 { "" } else { "s" }, first_few(&nodes))
+}
+
 /// Names the first few of `items`, and counts the rest.
 pub fn first_few<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     let mut items = items.into_iter();

@@ -4,6 +4,7 @@ mod cluster;
 mod kubectl;
 mod pod;
 mod preview;
+mod resources;
 mod restart;
 mod status;
 mod strays;

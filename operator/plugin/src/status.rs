@@ -59,6 +59,7 @@ pub fn troubles(cluster: &Cluster, pods: &[Pod]) -> Vec<String> {
         .chain(cause(cluster, pods))
         .chain(strays)
         .chain(pressure)
+        .chain(crate::resources::troubles(cluster))
         .collect()
 }
 

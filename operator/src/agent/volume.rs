@@ -20,7 +20,7 @@ use crate::volume::{
 };
 
 /// Nothing can lie under this, so both programs start with such a log directory offline. They would refuse an empty
-/// one, and without it they would make its replicas anew elsewhere.
+/// one, and without it they would make its replicas anew elsewhere. `kraftd doctor` knows it too.
 const NOWHERE: &str = "/dev/null";
 
 /// The node's `log.dirs`.

@@ -11,7 +11,7 @@ use kube::api::ListParams;
 use kube::{Api, Client, Resource, ResourceExt};
 
 pub use super::pod::{digest_pod, properties};
-use super::pod::{flagged, is_ready, parsed};
+use super::pod::{flagged, is_pod_ready, is_ready, on_machine, parsed};
 use super::{Exposure, METADATA_AGE, PATIENCE, Pod, Volume, reports, roster};
 use crate::names::{NEVER_PRUNE, Names, annotation, label};
 use crate::quantity::bytes;
@@ -102,6 +102,12 @@ impl Objects {
         let mut pods = BTreeMap::new();
         for (&node, object) in &self.pods {
             let mut pod = digest_with_reports(client, object, now).await;
+            let may_hide_silence = !is_pod_ready(object) && !pod.machine_down;
+            if let Some(host) = pod.host.as_ref().filter(|_| may_hide_silence)
+                && let Ok(machine) = Api::<core::Node>::all(client.clone()).get(host).await
+            {
+                pod = on_machine(pod, &machine, now);
+            }
             pod.growth_awaits_restart = self.claims_of(node).any(|claim| awaits_restart(claim, object, now));
             let untold = !self.names.is_broker(node) || !pod.is_released();
             if let (true, Some(rack), Some(host)) = (untold, &cluster.spec.rack, &pod.host) {

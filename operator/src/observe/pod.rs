@@ -160,7 +160,7 @@ fn reach(pod: &core::Pod, phase: &Phase) -> Option<Reach> {
     reported(node).or_else(|| reported(container(pod, container::VOLUME).filter(|_| is_current)?))
 }
 
-fn is_pod_ready(pod: &core::Pod) -> bool {
+pub fn is_pod_ready(pod: &core::Pod) -> bool {
     condition(pod, "Ready").is_some_and(|ready| ready.status == "True")
 }
 
@@ -177,6 +177,19 @@ fn is_machine_down(pod: &core::Pod) -> bool {
     let is = |kind, status| condition(pod, kind).is_some_and(|condition| condition.status == status);
     let has_gates = pod.spec.as_ref().is_some_and(|spec| spec.readiness_gates.is_some());
     is("Ready", "False") && is("ContainersReady", "True") && !has_gates
+}
+
+/// Corrects the digest of a pod by its machine. A pod that was unready already, as for a sidecar, keeps the kubelet's
+/// last words when that falls silent, and shows nothing of it.
+pub fn on_machine(pod: Pod, machine: &core::Node, now: Timestamp) -> Pod {
+    let mut conditions = machine.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    let Some(silence) = conditions.find(|it| it.type_ == "Ready" && it.status == "Unknown") else { return pod };
+    let has_lasted = silence.last_transition_time.as_ref().is_some_and(|since| now.duration_since(since.0) > PATIENCE);
+    let pod = Pod { machine_down: true, is_late: pod.is_late || has_lasted, ..pod };
+    match pod.phase {
+        Phase::Ready => Pod { phase: Phase::Running, finding: None, long_ready: false, ..pod },
+        _ => pod,
+    }
 }
 
 fn out_of_memory(pod: &core::Pod, now: Timestamp) -> Option<i32> {
@@ -319,6 +332,20 @@ mod tests {
         let done = json!({"state": {"terminated": {"exitCode": 0}}});
         let on_a_silent_machine = beside("initContainer", None, &node(true), done);
         assert!(on_a_silent_machine.phase == Phase::Running && on_a_silent_machine.sidecar.is_none());
+    }
+
+    #[test]
+    fn a_silent_machine_is_not_taken_for_a_sidecar_that_was_failing_before() {
+        let node = json!({"name": container::MAIN, "ready": true, "state": {"running": {}}});
+        let on = |status: &str, second| {
+            let ready = json!({"type": "Ready", "status": status, "lastTransitionTime": "1970-01-01T01:00:00Z"});
+            let machine = serde_json::from_value(json!({"status": {"conditions": [ready]}})).unwrap();
+            on_machine(beside("container", None, &node, crashing()), &machine, Timestamp::from_second(second).unwrap())
+        };
+        assert!(on("True", 3700).has_unwell_sidecar() && !on("True", 3700).machine_down);
+        let silent = on("Unknown", 3700);
+        assert!(silent.machine_down && silent.phase == Phase::Running && !silent.has_unwell_sidecar());
+        assert!(!silent.is_late && on("Unknown", 3800).is_late);
     }
 
     #[test]

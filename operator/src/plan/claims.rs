@@ -43,11 +43,34 @@ pub fn fit(layout: &Layout, observed: &Observed, plan: &mut Plan) {
     if !full.is_empty() {
         plan.warnings.push(format!("These brokers' disks are full: {full}. {MAKE_ROOM}"));
     }
+    warn_of_low_limits(layout, observed, plan);
     for (field, larger) in larger {
         plan.warnings.push(format!(
             "{field} is below the size of {}. Volumes never shrink, but one that replaces them gets the smaller \
              size, and may not hold their records. Raise it again",
             first_few(larger)
+        ));
+    }
+}
+
+/// A `growTo` below the size would look like a guard against a full disk, and be none.
+fn warn_of_low_limits(layout: &Layout, observed: &Observed, plan: &mut Plan) {
+    let mut capped = BTreeMap::<_, Vec<_>>::new();
+    for &node in layout.nodes.iter().filter(|&&node| !layout.is_leaving(node)) {
+        let Some(limit) = layout.growth_limit(node) else { continue };
+        let is_pools = layout.pool(node).is_some_and(|pool| pool.storage.grow_to.is_some());
+        let place = if is_pools { layout.place(node) } else { String::new() };
+        for (name, _) in observed.volumes_of(node).filter(|(name, _)| layout.wants_volume(node, name)) {
+            if layout.stated_size(node, name).and_then(bytes) > Some(limit) {
+                capped.entry(place.clone()).or_default().push(layout.names.mount(node, name).claim);
+            }
+        }
+    }
+    for (place, claims) in capped {
+        plan.warnings.push(format!(
+            "{place}storage.growTo is below the size that the spec gives {}, so it grows nothing there. Raise it, or \
+             remove it",
+            first_few(claims)
         ));
     }
 }

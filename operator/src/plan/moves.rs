@@ -11,7 +11,7 @@ use super::draft::Draft;
 use super::throttles::{self, Copying};
 use super::{Plan, Request};
 use crate::model::layout::Layout;
-use crate::names::first_few;
+use crate::names::{first_few, numbered};
 use crate::note::Note;
 use crate::observe::{Disk, Metadata, Observed, Partition};
 use crate::quantity::bytes;
@@ -327,8 +327,8 @@ impl<'a> Mover<'a> {
             return progress;
         }
         let left = format!(
-            "The leaving brokers {} still hold {}",
-            first_few(&self.leaving),
+            "Still on the leaving {}: {}",
+            numbered("broker", &self.leaving),
             first_few(stranded.iter().map(|partition| &partition.name))
         );
         match planned {

@@ -9,7 +9,7 @@ use super::draft::Draft;
 use super::safety::{is_live, majority};
 use super::{Action, Plan, Request};
 use crate::model::layout::Layout;
-use crate::names::first_few;
+use crate::names::numbered;
 use crate::observe::{Observed, Phase, Progress, Quorum};
 use crate::settings::{KRAFT_VERSION, UNREGISTERS_CONTROLLERS_SINCE, name_of};
 use crate::volume::{Ledger, Seat};
@@ -67,10 +67,7 @@ fn next_change(layout: &Layout, observed: &Observed, quorum: &Quorum) -> Result<
     let down: Vec<_> = quorum.voters.keys().copied().filter(|voter| !live(voter)).collect();
     if !quorum.is_dynamic() {
         if !down.is_empty() {
-            return Err(format!(
-                "kraft.version 1 needs every voter, and these are down or behind: {}",
-                first_few(down)
-            ));
+            return Err(format!("kraft.version 1 needs every voter. Down or behind: {}", numbered("voter", &down)));
         }
         let why = "Raising kraft.version to 1, so that voters can be added, removed and replaced".to_owned();
         return Ok(Some((quorum.leader, Request::Upgrade(KRAFT_VERSION, 1), why)));
@@ -80,7 +77,7 @@ fn next_change(layout: &Layout, observed: &Observed, quorum: &Quorum) -> Result<
     // Kafka would accept a set of voters that cannot commit its own record.
     let check = |size: usize, live: usize| match live >= majority(size) {
         true => Ok(()),
-        false => Err(format!("it would have no majority while these voters are down or behind: {}", first_few(&down))),
+        false => Err(format!("it would have no majority without {}, down or behind", numbered("voter", &down))),
     };
     let remove = |node: NodeId, why: &str| -> Result<_, String> {
         check(size - 1, live_count - usize::from(live(&node)))?;
@@ -139,8 +136,8 @@ fn unregister(layout: &Layout, observed: &Observed, quorum: &Quorum, plan: &mut 
         }
     } else if !former.is_empty() {
         plan.warnings.push(format!(
-            "The former controllers {} stay registered until metadataVersion is {}, and hold back what they did not support",
-            first_few(former),
+            "The former {} cannot be unregistered until metadataVersion is {}, and may hold back newer features",
+            numbered("controller", &former),
             name_of(UNREGISTERS_CONTROLLERS_SINCE)
         ));
     }

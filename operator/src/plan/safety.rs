@@ -7,7 +7,7 @@ use kraftd_wire::{NodeId, Offset, TopicPartition};
 
 use super::retained;
 use crate::model::layout::Layout;
-use crate::names::{annotation, first_few};
+use crate::names::{annotation, first_few, numbered};
 use crate::note::Note;
 use crate::observe::{Metadata, Observed, Partition, Progress, Volume};
 use crate::volume::{Finding, Holding, Mount, Seat, State};
@@ -197,7 +197,7 @@ fn may_forget_votes(node: NodeId, volume: &Volume, layout: &Layout, observed: &O
         survivors.iter().filter(|voter| log_end(voter).min(quorum.high_watermark).0 <= lost_at).collect();
     match behind.is_empty() {
         true => Ok(()),
-        false => Err(Hold::Wait(format!("the voters {} have a record committed after its loss", first_few(behind)))),
+        false => Err(Hold::Wait(format!("a record from after its loss is committed on {}", numbered("voter", behind)))),
     }
 }
 

@@ -9,6 +9,9 @@ use kraftd_wire::NodeId;
 use super::{Examination, Finding, Kind};
 use crate::output::size;
 
+/// The operator puts this before the directory of a volume that a broker must start without.
+const NOWHERE: &str = "/dev/null";
+
 pub async fn check(it: &Examination<'_>, threshold: u8) -> Vec<Finding> {
     let mut findings = Vec::new();
     for (&broker, dirs) in
@@ -26,6 +29,14 @@ pub async fn check(it: &Examination<'_>, threshold: u8) -> Vec<Finding> {
 
 fn judge(broker: NodeId, dir: &DescribeLogDirsResult, threshold: u8) -> Option<Finding> {
     let path = &dir.log_dir;
+    if let Some(path) = path.strip_prefix(NOWHERE).filter(|path| path.starts_with('/')) {
+        return Some(Finding::new(
+            Kind::DiskOffline,
+            format!("The directory {path} of broker {broker} is offline, with every replica in it."),
+            "Its volume is lost, has failed or holds something else, so the operator started the broker without it.",
+            "`kubectl kraftd status` names the claim, and says how to go on.",
+        ));
+    }
     if dir.error_code.is_error() {
         return Some(Finding::new(
             Kind::DiskOffline,
@@ -76,6 +87,14 @@ fn judge(broker: NodeId, dir: &DescribeLogDirsResult, threshold: u8) -> Option<F
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_volume_that_the_operator_keeps_out_of_service_is_named_by_its_own_directory() {
+        let dir = DescribeLogDirsResult { log_dir: "/dev/null/more/log".into(), ..Default::default() };
+        let finding = judge(NodeId(1), &dir, 85).unwrap();
+        assert!(finding.what.starts_with("The directory /more/log of broker 1 is offline"), "{finding}");
+        assert!(!finding.to_string().contains(NOWHERE), "{finding}");
+    }
 
     #[test]
     fn a_disk_with_no_usable_bytes_is_said_to_refuse_writes_already() {

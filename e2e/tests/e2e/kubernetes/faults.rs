@@ -40,7 +40,7 @@ fn a_machine_that_is_cut_off_shows_as_the_under_replicated_partitions_that_kafka
     let mut machine = Machine::enter(host);
     machine.cut_off();
     let message = cluster.wait_for("UnderReplicatedPartitions", "True", "BrokerDown");
-    assert!(message.starts_with(&format!("6 under-replicated; brokers at fault: {};", lost[0])), "{message}");
+    assert!(message.starts_with(&format!("6 under-replicated; at fault: broker {};", lost[0])), "{message}");
     assert_ne!(active_operator()["metadata"]["name"], operator["metadata"]["name"]);
     // Until Kubernetes notices, the bootstrap Service still sends new clients to the lost broker.
     cluster.kubectl(&format!("wait pod/{} --for condition=Ready=false --timeout 2m", cluster.pod(lost[0])));

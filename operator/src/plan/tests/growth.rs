@@ -68,3 +68,15 @@ fn pressure_names_the_broker_and_the_time_and_ends_only_well_below_where_it_bega
         world.assert("DiskPressure", verdict, "");
     }
 }
+
+#[test]
+fn a_limit_below_the_size_is_warned_of_by_its_field() {
+    let warnings = |world: World| world.cluster.status.unwrap().warnings;
+    assert_eq!(warnings(growing_to("10Gi")), [""; 0]);
+    assert!(warnings(growing_to("5Gi"))[0].starts_with("storage.growTo is below the size that the spec gives data-"));
+
+    let storage = json!({"growTo": "20Gi", "volumes": [{"name": "more", "size": "30Gi"}]});
+    let pooled = World::running(json!({"replicas": 3, "pools": [{"name": "big", "replicas": 1, "storage": storage}]}));
+    let [warning] = &warnings(pooled)[..] else { panic!("there is not one warning") };
+    assert!(warning.starts_with("pools[big].storage.growTo is below the size that the spec gives more-demo-big-"));
+}

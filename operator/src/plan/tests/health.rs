@@ -14,7 +14,7 @@ fn under_replication_names_its_cause() {
     let mut world = World::dedicated();
     world.crash(1);
     world.reconcile(usize::MAX);
-    world.assert(UNDER_REPLICATED, "True BrokerDown", "1 under-replicated; brokers at fault: 1; partitions: orders-0");
+    world.assert(UNDER_REPLICATED, "True BrokerDown", "1 under-replicated; at fault: broker 1; partitions: orders-0");
     world.assert("Ready", "False NodeDown", "demo-broker-1");
     world.assert("Available", "True Available", "");
 
@@ -81,7 +81,7 @@ fn a_full_disk_is_a_warning_and_under_a_leader_an_outage_that_holds_up_no_growth
 
     world.kafka.full.extend([NodeId(0), NodeId(1)]);
     world.settle();
-    world.assert("Available", "False DiskFull", "brokers 0 have full disks, and refuse writes to orders-0. Raise");
+    world.assert("Available", "False DiskFull", "Full disks on broker 0 refuse writes to orders-0. Raise");
     world.assert("Ready", "False DiskFull", "retention.ms");
 
     world.edit(json!({"storage": {"size": "20Gi"}, "restartedAt": "now"}));

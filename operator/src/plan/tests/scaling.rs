@@ -57,7 +57,7 @@ fn a_combined_cluster_grows_and_shrinks_with_the_same_voters_and_no_restart() {
     world.run_until(is_moving);
     assert_eq!(world.kafka.cordoned, [NodeId(3), NodeId(4)].into());
     world.reconcile(usize::MAX);
-    world.assert("Reconciling", "True Draining", "The leaving brokers 3, 4 still hold");
+    world.assert("Reconciling", "True Draining", "Still on the leaving brokers 3, 4: ");
     world.settle();
     assert_at_rest(&world);
     assert_eq!(replicas(&world), [(0, 60), (1, 60), (2, 60)]);
@@ -71,7 +71,7 @@ fn a_broker_stays_for_as_long_as_a_move_stalls() {
     world.kafka.moves_stall = true;
     world.edit(json!({"replicas": 3}));
     world.settle();
-    world.assert("Ready", "False Draining", "The leaving brokers 3 still hold");
+    world.assert("Ready", "False Draining", "Still on the leaving broker 3: ");
     assert!(world.is_ready(NodeId(3)) && world.kafka.defaults["follower.replication.throttled.rate"] == "2048");
 
     world.kafka.moves_stall = false;

@@ -33,7 +33,7 @@ fn a_wiped_voter_of_a_static_quorum_stays_down_until_every_other_has_a_record_fr
     world.assert("Reconciling", "True ChangingQuorum", "kraft.version 1 needs every voter");
     world.wipe_disk(9000);
     world.settle();
-    world.assert("Reconciling", "True WaitingToFormat", "the voters 9004 have a record committed after its loss");
+    world.assert("Reconciling", "True WaitingToFormat", "a record from after its loss is committed on voter 9004");
     assert!(!has_disk(&world, 9000));
 
     world.lagging.clear();

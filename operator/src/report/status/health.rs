@@ -8,7 +8,7 @@ use kraftd_wire::NodeId;
 
 use super::Verdict;
 use crate::model::layout::Layout;
-use crate::names::first_few;
+use crate::names::{first_few, numbered};
 use crate::note::Note;
 use crate::observe::removals::serves_clients;
 use crate::observe::{CATCH_UP_TIME, Observed, Partition, Phase};
@@ -33,19 +33,19 @@ fn cut_off(observed: &Observed) -> Option<Note> {
             let seems_led = answers.peek().is_none() || answers.any(|answer| answer.knows_leader);
             let silent = voters().map(|(&voter, _)| voter).filter(is_silent);
             let is_plausible = seems_led && ready >= majority(voters().count());
-            (silent.filter(|_| is_plausible).collect(), "Kubernetes finds them ready", why)
+            (silent.filter(|_| is_plausible).collect(), "Kubernetes finds each ready", why)
         }
         (Ok(quorum), Err(why)) => {
             let following = quorum.voters.iter().chain(&quorum.observers).filter(|(_, progress)| progress.caught_up);
             let brokers = following.map(|(&node, _)| node).filter(|&node| observed.names.is_broker(node));
-            (brokers.filter(is_silent).collect(), "they are ready and follow the quorum", why)
+            (brokers.filter(is_silent).collect(), "each is ready and follows the quorum", why)
         }
         (Ok(_), Ok(_)) => return None,
     };
     let message = format!(
-        "The operator cannot reach the nodes {} although {evidence}, so the fault is likely on the operator's side: \
+        "The operator cannot reach {} although {evidence}, so the fault is likely on the operator's side: \
          its network, DNS or credentials. Clients may be unaffected. It finds that {why}",
-        first_few(&silent)
+        numbered("node", &silent)
     );
     (!silent.is_empty()).then(|| Note::new("OperatorCutOff", message))
 }
@@ -69,8 +69,8 @@ fn led_from_full_disks(observed: &Observed) -> Option<String> {
     let leaders: BTreeSet<_> = refusing().filter_map(|partition| partition.leader).collect();
     (!leaders.is_empty()).then(|| {
         format!(
-            "The brokers {} have full disks, and refuse writes to {}. {MAKE_ROOM}",
-            first_few(&leaders),
+            "Full disks on {} refuse writes to {}. {MAKE_ROOM}",
+            numbered("broker", &leaders),
             first_few(refusing().map(|partition| &partition.name))
         )
     })
@@ -108,9 +108,9 @@ pub fn quorum(observed: &Observed) -> Verdict {
         Err(why) => return (Some(false), Note::new("NoLeader", why)),
     };
     let behind = quorum.voters.iter().filter(|(_, progress)| !progress.caught_up);
-    match first_few(behind.map(|(voter, _)| voter)) {
+    match Vec::from_iter(behind.map(|(voter, _)| voter)) {
         behind if behind.is_empty() => (Some(true), Note::new("CaughtUp", "Every voter is caught up")),
-        behind => (Some(false), Note::new("VoterBehind", format!("Voters behind the leader: {behind}"))),
+        behind => (Some(false), Note::new("VoterBehind", format!("Behind the leader: {}", numbered("voter", behind)))),
     }
 }
 
@@ -137,9 +137,9 @@ pub fn partitions(
         let since = before.condition(kind).filter(|it| it.status == "True").map(|it| it.last_transition_time.0);
         let lasting = since.is_some_and(|since| now.duration_since(since) > CATCH_UP_TIME);
         let message = format!(
-            "{} {adjective}; brokers at fault: {}; partitions: {}",
+            "{} {adjective}; at fault: {}; partitions: {}",
             affected.len(),
-            first_few(&brokers),
+            numbered("broker", &brokers),
             first_few(affected.iter().map(|partition| &partition.name))
         );
         (kind, (Some(true), Note::new(cause(&brokers, observed, nodes, lasting), message)))

@@ -4,6 +4,7 @@ mod certificates;
 pub mod chart;
 mod controls;
 mod disks;
+mod doctor;
 mod engines;
 mod gateways;
 mod listeners;

@@ -1,6 +1,6 @@
 //! What a pod template adds to the pods: containers, volumes and a service account.
 
-use kraftd_e2e::kubernetes::{Clients, KafkaCluster, Namespace, apache_kafka_image, in_time, registry, text};
+use kraftd_e2e::kubernetes::{Clients, KafkaCluster, Machine, Namespace, apache_kafka_image, in_time, registry, text};
 use kraftd_e2e::{attempt, run};
 use serde_json::{Value, json};
 
@@ -136,4 +136,21 @@ fn a_report_that_the_kubelet_cuts_short_among_many_containers_is_read_from_the_l
     cluster.wait_for("Ready", "True", "Ready");
     let report = cluster.get("pod/demo-broker-0")["status"]["initContainerStatuses"][16]["state"]["terminated"].take();
     assert_eq!(text(&report, "/message").len(), (12 << 10) / 34, "{report}");
+}
+
+#[test]
+fn a_machine_that_falls_silent_under_an_unready_sidecar_is_named_in_its_place() {
+    let mut shipper = shell("shipper", IDLE);
+    shipper["readinessProbe"] = json!({"tcpSocket": {"port": 7000}});
+    let mut spec = single();
+    spec["podTemplate"] = json!({"containers": [shipper]});
+    let cluster = KafkaCluster::create_in(Namespace::create(), &spec);
+    cluster.wait_for("Reconciling", "True", "SidecarFailing");
+
+    let mut machine = Machine::enter(&cluster.host(0));
+    machine.cut_off();
+    cluster.wait_for("Reconciling", "True", "MachineDown");
+    assert!(!cluster.status().to_string().contains("shipper"), "{}", cluster.status());
+    machine.heal();
+    cluster.wait_for("Ready", "False", "SidecarFailing");
 }
