@@ -33,7 +33,7 @@ pub struct Broker {
 impl Broker {
     pub(crate) fn new(shared: &Arc<Shared>, policies: &Arc<Policies>, dialer: &Dialer, log_dirs: LogDirs) -> Arc<Self> {
         let signals = Arc::new(BrokerSignals::new(&shared.current_settings()));
-        let forwarder = Arc::new(Forwarder::new(dialer));
+        let forwarder = Arc::new(Forwarder::new(dialer, &signals));
         let log_dirs = Arc::new(log_dirs);
         let replicas = Replicas::new(shared, dialer, &signals, &log_dirs);
         Arc::new(Self {

@@ -1,16 +1,20 @@
-//! Passing a client's request to the active controller in an Envelope (KIP-590).
+//! Passing a client's request to the active controller in an Envelope (KIP-590), and holding the answer back until this
+//! broker shows the change.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use kraftd_controller::ControllerRequest;
-use kraftd_protocol::{self as protocol, DefaultPrincipalData, EnvelopeRequest, Message, Request};
-use kraftd_protocol::{decode_response, encode_request};
-use kraftd_wire::{ApiError, ErrorCode};
+use kraftd_protocol::describe_quorum_request::{PartitionData, TopicData};
+use kraftd_protocol::{self as protocol, ApiKey, DefaultPrincipalData, EnvelopeRequest, Message, Request};
+use kraftd_protocol::{DescribeQuorumRequest, DescribeQuorumResponse, decode_response, encode_request};
+use kraftd_wire::{ApiError, ErrorCode, Offset};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
+use crate::broker_signals::BrokerSignals;
 use crate::call::Call;
 use crate::peer::Dialer;
 use crate::security::Client;
@@ -20,6 +24,11 @@ use crate::to_controller::ToController;
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// More than one, so that a slow request, such as the addition of a voter, does not hold up the others.
 const MAX_CONNECTIONS: usize = 4;
+/// How long an answer waits for this broker to show the change. The change is made either way, so a broker that lags
+/// must answer before its client gives up.
+const SHOW_TIMEOUT: Duration = Duration::from_secs(3);
+/// The forwarded requests that change nothing.
+const READS: [ApiKey; 2] = [ApiKey::DescribeQuorum, ApiKey::ListPartitionReassignments];
 
 /// A request that only the controller can answer.
 pub trait Forwarded: Request {
@@ -66,13 +75,19 @@ forwarded! {
 /// The connections to the controller that forwarded requests share.
 pub(crate) struct Forwarder {
     dialer: Dialer,
+    signals: Arc<BrokerSignals>,
     idle: Mutex<Vec<ToController>>,
     permits: Semaphore,
 }
 
 impl Forwarder {
-    pub fn new(dialer: &Dialer) -> Self {
-        Self { dialer: dialer.clone(), idle: Mutex::default(), permits: Semaphore::new(MAX_CONNECTIONS) }
+    pub fn new(dialer: &Dialer, signals: &Arc<BrokerSignals>) -> Self {
+        Self {
+            dialer: dialer.clone(),
+            signals: signals.clone(),
+            idle: Mutex::default(),
+            permits: Semaphore::new(MAX_CONNECTIONS),
+        }
     }
 
     /// Passes the request on as it came.
@@ -124,6 +139,13 @@ impl Forwarder {
         let envelope =
             EnvelopeRequest { request_data: frame, request_principal, client_host_address, ..Default::default() };
         let answer = self.send(&envelope, |answer| answer.error_code).await?;
+        // A refusal waits too: "the topic exists" must not be followed by "there is no such topic".
+        if answer.error_code.is_ok() && !READS.contains(&R::KEY) {
+            let shared = &self.dialer.shared;
+            if shared.until(shared.after(SHOW_TIMEOUT), self.catch_up()).await.is_none() {
+                tracing::debug!("Answering {} before this broker shows the change", R::KEY);
+            }
+        }
         let unusable =
             |cause: &dyn std::fmt::Display| format!("The controller's answer to a forwarded {} was: {cause}", R::KEY);
         match answer.error_code {
@@ -135,4 +157,27 @@ impl Forwarder {
             code => Err(ErrorCode::UNKNOWN_SERVER_ERROR.with(unusable(&code))),
         }
     }
+
+    /// Waits until this broker has applied all that the quorum has committed by now. No answer of a controller says
+    /// where its records are, but the leader's high watermark is beyond them, whichever program it runs.
+    async fn catch_up(&self) {
+        let partitions = vec![PartitionData::default()];
+        let topic = TopicData { topic_name: "__cluster_metadata".to_owned(), partitions, ..Default::default() };
+        let request = DescribeQuorumRequest { topics: vec![topic], ..Default::default() };
+        let error_of = |answer: &DescribeQuorumResponse| committed_end(answer).err().unwrap_or_default();
+        match self.send(&request, error_of).await.and_then(|answer| Ok(committed_end(&answer)?)) {
+            Ok(end) => drop(self.signals.applied.wait_until(|applied| applied.offset >= end - 1).await),
+            Err(error) => tracing::debug!(%error, "The quorum's leader did not say what it has committed"),
+        }
+    }
+}
+
+/// The leader's high watermark. `NOT_CONTROLLER`, which has the question asked again, stands for any node that does not
+/// know it: one that does not lead, or a new leader that has committed nothing yet.
+fn committed_end(answer: &DescribeQuorumResponse) -> Result<Offset, ErrorCode> {
+    if answer.error_code == ErrorCode::CLUSTER_AUTHORIZATION_FAILED {
+        return Err(answer.error_code);
+    }
+    let state = answer.topics.iter().flat_map(|topic| &topic.partitions).find(|state| state.error_code.is_ok());
+    state.and_then(|state| state.high_watermark.known()).ok_or(ErrorCode::NOT_CONTROLLER)
 }

@@ -8,6 +8,7 @@ mod compaction;
 mod coordinators;
 mod damage;
 mod fencing;
+mod forwarding;
 mod full_disks;
 mod producers;
 mod quorum;
