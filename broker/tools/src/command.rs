@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use clap::{Args, Subcommand};
 use kraftd_log::Disk;
 
+use crate::everyday::{acls, features, quotas, transactions, users};
 use crate::everyday::{api_versions, configs, consume, elect, groups, produce, quorum, reassign, topics};
 use crate::files::{dump, shell};
 use crate::remote::{Cluster, LoadTls, Target};
@@ -30,7 +31,17 @@ pub enum Tool {
     /// Give partitions their preferred leader, or any leader
     #[command(alias = "leader-election")]
     Elect(WithFlags<elect::Flags>),
-    /// Show the metadata quorum
+    /// List, add and remove ACLs
+    Acls(WithAction<acls::Action>),
+    /// List SCRAM users, set their passwords, and delete them
+    Users(WithAction<users::Action>),
+    /// Show and change the quotas of users, client ids and addresses
+    Quotas(WithAction<quotas::Action>),
+    /// Show, raise and lower the cluster's feature levels
+    Features(WithAction<features::Action>),
+    /// Look at transactions and producers, and abort a transaction that hangs
+    Transactions(WithAction<transactions::Action>),
+    /// Show the metadata quorum, and add or remove its voters
     #[command(alias = "metadata-quorum")]
     Quorum(WithAction<quorum::Action>),
     /// List the APIs that each node serves
@@ -92,7 +103,12 @@ impl Tool {
             Self::Groups(it) => it.action.run(&cluster(&it.target)?, it.target.output).await,
             Self::Reassign(it) => it.action.run(&cluster(&it.target)?, it.target.output).await,
             Self::Elect(it) => it.flags.run(&cluster(&it.target)?, it.target.output).await,
-            Self::Quorum(it) => it.action.run(&cluster(&it.target)?, it.target.output).await,
+            Self::Acls(it) => it.action.run(&cluster(&it.target)?, it.target.output).await,
+            Self::Users(it) => it.action.run(&cluster(&it.target)?, it.target.output).await,
+            Self::Quotas(it) => it.action.run(&cluster(&it.target)?, it.target.output).await,
+            Self::Features(it) => it.action.run(&cluster(&it.target)?, it.target.output).await,
+            Self::Transactions(it) => it.action.run(&cluster(&it.target)?, it.target.output).await,
+            Self::Quorum(it) => it.action.run(&cluster(&it.target)?, &it.target).await,
             Self::ApiVersions(target) => api_versions::run(&cluster(&target)?, target.output).await,
             Self::Produce(it) => it.flags.run(&cluster(&it.target)?, it.target.output).await,
             Self::Consume(it) => it.flags.run(&cluster(&it.target)?, it.target.output).await,

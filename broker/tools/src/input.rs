@@ -1,4 +1,4 @@
-//! The JSON files that the tools are given.
+//! The text files that the tools are given: JSON, and passwords.
 
 use std::fs::File;
 use std::io::{self, Read};

@@ -23,6 +23,7 @@ const TOOLS: &str = "\
 These run in one of the cluster's pods, with no address and no credentials. Each has a --help of its own:
   doctor          Say what is wrong, why, and what to do next
   topics, configs, groups, reassign, elect, quorum, api-versions, produce, consume
+  acls, users, quotas, features, transactions    For acls, Kafka's --cluster is --on-cluster here
   strays          List, restore or discard the replicas that belong to no topic, on every broker or on --node
   dump-log, metadata-shell    On the files of --node
 

@@ -13,7 +13,8 @@ use crate::status::troubles;
 /// The container that has the binary and the node's credentials, whichever engine the node runs.
 pub const CONTAINER: &str = "kraftd";
 /// The flags that name a file on this machine. The pod gets it as its standard input.
-const FILE_FLAGS: [&str; 3] = ["--reassignment-json-file", "--topics-to-move-json-file", "--path-to-json-file"];
+const FILE_FLAGS: [&str; 4] =
+    ["--password-file", "--reassignment-json-file", "--topics-to-move-json-file", "--path-to-json-file"];
 /// These would start a second node in the pod.
 const REFUSED: [&str; 2] = ["server", "dev"];
 
@@ -35,7 +36,7 @@ pub fn run(cluster: &Cluster, node: Option<i64>, mut words: Vec<String>) -> Resu
     let mut command = cluster.kubectl.command();
     command.args(["exec", pod::name(pod), "--container", CONTAINER]);
     let file = take_file(&mut words);
-    if file.is_some() || ["produce", "console-producer", "metadata-shell"].contains(&tool.as_str()) {
+    if file.is_some() || ["produce", "console-producer", "metadata-shell", "users"].contains(&tool.as_str()) {
         command.arg("--stdin");
     }
     // Only through a terminal does Ctrl-C end the command in the pod too.

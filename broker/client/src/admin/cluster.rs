@@ -21,6 +21,15 @@ pub enum Nodes {
     Controllers,
 }
 
+/// Which way an update may move a feature's level.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Direction {
+    Upgrade = 1,
+    SafeDowngrade = 2,
+    /// Even if metadata is lost.
+    UnsafeDowngrade = 3,
+}
+
 impl Connection {
     /// The unfenced brokers and every topic. The codes of single topics and partitions are left in place.
     pub async fn metadata(&mut self) -> Result<MetadataResponse, Error> {
@@ -65,13 +74,30 @@ impl Connection {
 
     /// Raises a feature, such as `metadata.version`, to `level`.
     pub async fn upgrade_feature(&mut self, feature: &str, level: i16) -> Result<(), Error> {
-        let update = FeatureUpdateKey { feature: feature.to_owned(), max_version_level: level, ..Default::default() };
-        let request = UpdateFeaturesRequest {
-            timeout_ms: self.timeout_ms(),
-            feature_updates: vec![update],
+        self.update_features(&[(feature, level)], Direction::Upgrade, false).await
+    }
+
+    /// Gives features these levels. With `validate_only`, the controller only says whether it would.
+    pub async fn update_features(
+        &mut self,
+        levels: &[(&str, i16)],
+        direction: Direction,
+        validate_only: bool,
+    ) -> Result<(), Error> {
+        let update = |&(feature, level): &(&str, i16)| FeatureUpdateKey {
+            feature: feature.to_owned(),
+            max_version_level: level,
+            upgrade_type: direction as i8,
             ..Default::default()
         };
-        let answer = self.call(&request).await?;
+        let request = UpdateFeaturesRequest {
+            timeout_ms: self.timeout_ms(),
+            feature_updates: levels.iter().map(update).collect(),
+            validate_only,
+            ..Default::default()
+        };
+        // Version 0 would drop `validate_only`, and make the change.
+        let answer = self.call_within(1..=i16::MAX, &request).await?;
         let api = ApiKey::UpdateFeatures;
         self.accept(api, answer.error_code, answer.error_message)?;
         answer.results.into_iter().try_for_each(|it| self.accept(api, it.error_code, it.error_message))

@@ -22,6 +22,8 @@ const FIND_COORDINATOR_VERSIONS: RangeInclusive<i16> = 4..=i16::MAX;
 const OFFSET_FETCH_VERSIONS: RangeInclusive<i16> = 8..=9;
 const OFFSET_COMMIT_VERSIONS: RangeInclusive<i16> = 0..=9;
 
+const GROUP_KEY: i8 = 0;
+
 /// The state of a group that does not exist.
 const DEAD: &str = "Dead";
 
@@ -68,7 +70,11 @@ impl Connection {
 
     /// Any broker can say.
     pub async fn find_coordinator(&mut self, group: &str) -> Result<(NodeId, Endpoint), Error> {
-        let request = FindCoordinatorRequest { coordinator_keys: vec![group.to_owned()], ..Default::default() };
+        self.find_coordinator_of(GROUP_KEY, group).await
+    }
+
+    pub(super) async fn find_coordinator_of(&mut self, key_type: i8, key: &str) -> Result<(NodeId, Endpoint), Error> {
+        let request = FindCoordinatorRequest { key_type, coordinator_keys: vec![key.to_owned()], ..Default::default() };
         let answer = self.call_within(FIND_COORDINATOR_VERSIONS, &request).await?;
         let found = self.only(answer.coordinators)?;
         self.accept(ApiKey::FindCoordinator, found.error_code, found.error_message)?;
@@ -135,13 +141,30 @@ impl Connection {
         group: &str,
         offsets: &BTreeMap<TopicPartition, Offset>,
     ) -> Result<Vec<(TopicPartition, Verdict)>, Error> {
+        self.commit_offsets_as(group, "", -1, offsets).await
+    }
+
+    /// Commits as a member of that generation.
+    pub async fn commit_offsets_as(
+        &mut self,
+        group: &str,
+        member: &str,
+        generation: i32,
+        offsets: &BTreeMap<TopicPartition, Offset>,
+    ) -> Result<Vec<(TopicPartition, Verdict)>, Error> {
         let topics = by_topic(offsets.iter().map(|(name, &committed_offset)| {
             let partition_index = name.partition;
             (name, OffsetCommitRequestPartition { partition_index, committed_offset, ..Default::default() })
         }));
         let topic = |(name, partitions)| OffsetCommitRequestTopic { name, partitions, ..Default::default() };
         let topics = topics.into_iter().map(topic).collect();
-        let request = OffsetCommitRequest { group_id: group.to_owned(), topics, ..Default::default() };
+        let request = OffsetCommitRequest {
+            group_id: group.to_owned(),
+            member_id: member.to_owned(),
+            generation_id_or_member_epoch: generation,
+            topics,
+            ..Default::default()
+        };
         let mut verdicts = Vec::new();
         for topic in self.call_within(OFFSET_COMMIT_VERSIONS, &request).await?.topics {
             for it in topic.partitions {

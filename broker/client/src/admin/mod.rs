@@ -9,9 +9,11 @@ mod configs;
 mod groups;
 mod partitions;
 mod quorum;
+mod quotas;
 #[cfg(test)]
 mod tests;
 mod topics;
+mod transactions;
 mod users;
 
 use std::collections::BTreeMap;
@@ -21,12 +23,14 @@ use kraftd_protocol::{ApiKey, Request};
 use kraftd_wire::{ApiError, Endpoint, ErrorCode, TopicPartition};
 
 pub use acls::Acl;
-pub use cluster::Nodes;
+pub use cluster::{Direction, Nodes};
 pub use configs::{Edit, Resource, Setting, Source};
 pub use groups::{Member, Membership, embedded};
 pub use partitions::{Election, Mark, ReplicationFactor};
 pub use quorum::Quorum;
+pub use quotas::{QuotaEntity, Rates};
 pub use topics::{CreatedTopic, NewTopic};
+pub use transactions::{ListedTransaction, ProducerState, Transaction};
 
 use crate::{Cause, Connection, Error};
 

@@ -74,6 +74,7 @@ impl Watch {
 impl Flags {
     pub async fn run(self, mut cluster: Cluster, output: Output) -> Result<ExitCode> {
         cluster.timeout = cluster.timeout.min(LONGEST_ANSWER);
+        cluster.never_wait_for_contact();
         let mut findings = addresses::bootstrap_list(&mut cluster).await;
         let view = match cluster.brokers() {
             Ok(_) => cluster.view().await.map_err(|error| findings.push(addresses::no_broker(&error))).ok(),

@@ -11,7 +11,10 @@ use crate::remote::Cluster;
 /// A row for each API and range, with the nodes that serve it so. The nodes of one release thus take one screen.
 pub async fn run(cluster: &Cluster, output: Output) -> Result<()> {
     let (route, nodes): (_, Vec<(String, Endpoint)>) = match (cluster.brokers(), cluster.controllers()) {
-        (Err(_), Some(route)) => (route, route.endpoints.iter().map(|it| (it.to_string(), it.clone())).collect()),
+        (Err(_), Some(route)) => {
+            cluster.reach(route).await?;
+            (route, route.endpoints.iter().map(|it| (it.to_string(), it.clone())).collect())
+        }
         (route, _) => {
             let brokers = cluster.view_of(&[], false).await?.brokers.into_iter();
             (route?, brokers.map(|(id, broker)| (id.to_string(), broker.endpoint)).collect())

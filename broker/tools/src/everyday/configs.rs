@@ -36,7 +36,7 @@ pub enum Action {
 #[derive(Args)]
 #[command(group = ArgGroup::new("kind").required(true))]
 pub struct Entity {
-    /// What has the settings
+    /// What has the settings. For users, clients and addresses, see `kraftd users` and `kraftd quotas`
     #[arg(long, group = "kind", value_name = "TYPE")]
     entity_type: Option<Kind>,
     /// Its name or id [default: every topic, or every broker]

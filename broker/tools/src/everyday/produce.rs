@@ -172,9 +172,11 @@ impl Flags {
     }
 
     async fn first_view(&self, cluster: &Cluster) -> Result<View> {
-        let deadline = Instant::now() + CREATION_TIME;
+        // Not before the first answer, for which a cluster that is starting may take long.
+        let mut deadline = None;
         loop {
             let view = cluster.view_of(&[&self.topic], true).await?;
+            let deadline = *deadline.get_or_insert_with(|| Instant::now() + CREATION_TIME);
             if view.topic(&self.topic).is_ok() || Instant::now() > deadline {
                 return Ok(view);
             }

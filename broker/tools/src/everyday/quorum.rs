@@ -7,9 +7,10 @@ use kraftd_protocol::describe_quorum_response::ReplicaState;
 use kraftd_wire::Endpoint;
 use serde_json::{Value, json};
 
+use super::voters::{Addition, Removal};
 use crate::output::{Output, Table, row};
-use crate::remote::Cluster;
 use crate::remote::quorum::Quorum;
+use crate::remote::{Cluster, Target};
 
 #[derive(Subcommand)]
 pub enum Action {
@@ -25,17 +26,24 @@ pub enum Action {
         #[arg(long, requires = "replication")]
         human_readable: bool,
     },
+    /// Make a voter of a controller that has caught up. The quorum must be dynamic
+    AddController(Addition),
+    /// Take a voter out of a dynamic quorum
+    RemoveController(Removal),
 }
 
 impl Action {
-    pub async fn run(self, cluster: &Cluster, output: Output) -> Result<()> {
-        let Self::Describe { replication, human_readable, .. } = self;
-        let quorum = cluster.quorum().await?;
-        if !replication {
-            return status(&quorum, output);
+    pub async fn run(self, cluster: &Cluster, target: &Target) -> Result<()> {
+        let output = target.output;
+        match self {
+            Self::Describe { replication: false, .. } => status(&cluster.quorum().await?, output),
+            Self::Describe { human_readable, .. } => {
+                let table = replicas(&cluster.quorum().await?, human_readable && output == Output::Table);
+                Ok(output.either(table.text(capitalised), &table.json())?)
+            }
+            Self::AddController(flags) => flags.run(cluster, target).await,
+            Self::RemoveController(flags) => flags.run(cluster, output).await,
         }
-        let table = replicas(&quorum, human_readable && output == Output::Table);
-        Ok(output.either(table.text(capitalised), &table.json())?)
     }
 }
 

@@ -1,23 +1,27 @@
 //! A running cluster as the tools reach it: which node is asked what, for how long, and what a user is
 //! advised when none answers. The calls themselves are `kraftd_client`'s.
 
+mod contact;
 pub mod groups;
+pub mod member;
 pub mod offsets;
 pub mod quorum;
 pub mod settings;
 mod target;
+pub mod transactions;
 mod view;
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use kraftd_client::admin::{Verdict, verdict_of};
-use kraftd_client::{Cause, Connection, NoneAnswers, Options, timeout_ms_within};
+use kraftd_client::{Cause, Connection, Options, timeout_ms_within};
 use kraftd_protocol::{ApiKey, Request};
 use kraftd_wire::{ApiError, Endpoint, ErrorCode, NodeId};
 
+use contact::Contact;
 use target::Routes;
 pub use target::{LoadTls, NodeFile, Route, Target};
 pub use view::{Partition, Topic, View};
@@ -31,6 +35,7 @@ pub struct Cluster {
     routes: Routes,
     /// How long one request may take, and how long a passing fault is waited out.
     pub timeout: Duration,
+    contact: Cell<Contact>,
     /// As last advertised.
     addresses: RefCell<BTreeMap<NodeId, Endpoint>>,
     /// Those that carry no request now. The one to a bootstrap server has no id.
@@ -40,7 +45,13 @@ pub struct Cluster {
 impl Cluster {
     pub fn new(target: &Target, tls: LoadTls) -> Result<Self> {
         let timeout = Duration::from_secs(target.timeout.into());
-        Ok(Self { routes: target.routes(tls)?, timeout, addresses: RefCell::default(), idle: RefCell::default() })
+        Ok(Self {
+            routes: target.routes(tls)?,
+            timeout,
+            contact: Cell::new(Contact::NotTried),
+            addresses: RefCell::default(),
+            idle: RefCell::default(),
+        })
     }
 
     pub fn brokers(&self) -> Result<&Route> {
@@ -70,26 +81,6 @@ impl Cluster {
         Connection::open(endpoint, &self.options(route)).await.map_err(with_advice)
     }
 
-    /// The first of `endpoints` that answers, or why each did not.
-    async fn open_any(&self, route: &Route, endpoints: &[Endpoint]) -> Result<Connection> {
-        Connection::open_any(endpoints, &self.options(route)).await.map_err(|NoneAnswers(mut failures)| {
-            let last = failures.pop().map_or_else(|| anyhow!("no broker has registered yet"), with_advice);
-            failures.into_iter().fold(last, |all, failure| all.context(format!("{:#}", with_advice(failure))))
-        })
-    }
-
-    async fn bootstrap(&self) -> Result<Connection> {
-        let route = self.brokers()?;
-        let mut opened = self.open_any(route, &route.endpoints).await;
-        if opened.is_err() {
-            let others = BTreeSet::from_iter(self.addresses.borrow().values().cloned().chain(route.others()));
-            if !others.is_empty() {
-                opened = self.open_any(route, &Vec::from_iter(others)).await;
-            }
-        }
-        opened.context("no broker answers")
-    }
-
     /// Makes `call` on any broker. It fails if none answers, and otherwise gives that broker's verdict.
     pub async fn ask<T>(
         &self,
@@ -105,6 +96,26 @@ impl Cluster {
         call: impl AsyncFnOnce(&mut Connection) -> Result<T, kraftd_client::Error>,
     ) -> Result<Verdict<T>> {
         self.ask_at(Some(broker), call).await.with_context(|| format!("broker {broker}"))
+    }
+
+    /// The same for a call that may rightly take as long as `timeout`. It has a connection of its own.
+    async fn ask_broker_within<T>(
+        &self,
+        broker: NodeId,
+        timeout: Duration,
+        call: impl AsyncFnOnce(&mut Connection) -> Result<T, kraftd_client::Error>,
+    ) -> Result<T> {
+        let options = Options { request_timeout: timeout, ..self.options(self.brokers()?) };
+        let mut connection = Connection::open(&self.address_of(broker)?, &options).await.map_err(with_advice)?;
+        call(&mut connection).await.map_err(with_advice)
+    }
+
+    /// Makes a call that brokers and the active controller both serve, on a broker if there is a way to one.
+    pub async fn administer<T>(
+        &self,
+        call: impl AsyncFnOnce(&mut Connection) -> Result<T, kraftd_client::Error>,
+    ) -> Result<T> {
+        if self.routes.brokers.is_some() { Ok(self.ask(call).await??) } else { self.ask_quorum(call).await }
     }
 
     /// Sends a Produce or a Fetch that names its topics. The answer's error codes are the caller's to read.
@@ -134,12 +145,13 @@ impl Cluster {
         match (idle, broker) {
             (Some(connection), _) => Ok(connection),
             (None, None) => self.bootstrap().await,
-            (None, Some(broker)) => {
-                let address = self.addresses.borrow().get(&broker).cloned();
-                let address = address.ok_or_else(|| ErrorCode::LEADER_NOT_AVAILABLE.with("it is not running"))?;
-                self.open(self.brokers()?, &address).await
-            }
+            (None, Some(broker)) => self.open(self.brokers()?, &self.address_of(broker)?).await,
         }
+    }
+
+    fn address_of(&self, broker: NodeId) -> Result<Endpoint> {
+        let address = self.addresses.borrow().get(&broker).cloned();
+        Ok(address.ok_or_else(|| ErrorCode::LEADER_NOT_AVAILABLE.with("it is not running"))?)
     }
 
     /// Runs `attempt` until it works or fails for good, waiting out what passes, such as a change of leader.

@@ -36,10 +36,10 @@ pub struct Target {
     /// Brokers to begin at. Not needed in a node's pod
     #[arg(long, global = true, env = "KRAFTD_BOOTSTRAP_SERVER", value_name = "HOST:PORT,...", value_delimiter = ',')]
     bootstrap_server: Vec<Endpoint>,
-    /// Controllers to ask directly, for doctor, quorum and api-versions
+    /// Controllers to ask directly, for doctor, quorum, features, acls, users and api-versions
     #[arg(long, global = true, value_name = "HOST:PORT,...", value_delimiter = ',')]
     bootstrap_controller: Vec<Endpoint>,
-    /// A Kafka client's properties, for security.protocol, ssl.* and sasl.*
+    /// A Kafka client's properties, for bootstrap.servers, security.protocol, ssl.* and sasl.*
     #[arg(long, global = true, env = "KRAFTD_COMMAND_CONFIG", value_name = "FILE")]
     #[arg(aliases = ["producer.config", "consumer.config", "admin.config"])]
     command_config: Option<PathBuf>,
@@ -103,24 +103,47 @@ impl Route {
 
 impl Target {
     pub(super) fn routes(&self, tls: LoadTls) -> Result<Routes> {
-        if self.bootstrap_server.is_empty() && self.bootstrap_controller.is_empty() {
-            ensure!(self.command_config.is_none(), "--command-config needs --bootstrap-server.");
+        let has_addresses = !(self.bootstrap_server.is_empty() && self.bootstrap_controller.is_empty());
+        if !has_addresses && self.command_config.is_none() {
             let node = self.node.load()?.context(
                 "Give --bootstrap-server HOST:PORT. A cluster of `kraftd dev` is at 127.0.0.1:9092. On Kubernetes, \
                  `kubectl kraftd` runs this command in a pod, where it needs no address.",
             )?;
             return as_node(&node, tls);
         }
-        let options = match &self.command_config {
-            Some(path) => as_client(&config_file::read(path)?, tls).with_context(|| path.display().to_string())?,
-            None => Options::default(),
+        let mut options = Options::default();
+        let mut brokers = self.bootstrap_server.clone();
+        let mut controllers = self.bootstrap_controller.clone();
+        if let Some(path) = &self.command_config {
+            let properties = config_file::read(path)?;
+            let name = || path.display().to_string();
+            options = as_client(&properties, tls).with_context(name)?;
+            // A flag replaces all of the file's addresses, so that one command never reaches two clusters.
+            if !has_addresses {
+                brokers = addresses(&properties, "bootstrap.servers").with_context(name)?;
+                controllers = addresses(&properties, "bootstrap.controllers").with_context(name)?;
+                let is_empty = brokers.is_empty() && controllers.is_empty();
+                ensure!(!is_empty, "{} has no bootstrap.servers. Add that, or give --bootstrap-server.", name());
+            }
+        }
+        let route = |endpoints: Vec<Endpoint>| {
+            (!endpoints.is_empty()).then(|| Route { endpoints, options: options.clone(), registrations: None })
         };
-        let route = |endpoints: &Vec<Endpoint>| {
-            let route = Route { endpoints: endpoints.clone(), options: options.clone(), registrations: None };
-            (!endpoints.is_empty()).then_some(route)
-        };
-        Ok(Routes { brokers: route(&self.bootstrap_server), controllers: route(&self.bootstrap_controller) })
+        Ok(Routes { brokers: route(brokers), controllers: route(controllers) })
     }
+
+    /// The node that the command is about: that of `--server-config` or, as in Kafka, of `--command-config`.
+    pub(crate) fn named_node(&self) -> Result<Option<NodeConfig>> {
+        let path = self.node.server_config.as_deref().or(self.command_config.as_deref());
+        path.map(|path| config_file::load(path, &[])).transpose()
+    }
+}
+
+/// Kafka's clients let a protocol stand before an address, and take no notice of it.
+fn addresses(properties: &Properties, key: &'static str) -> Result<Vec<Endpoint>> {
+    let items = properties.get(key).unwrap_or_default().split(',').map(str::trim).filter(|item| !item.is_empty());
+    let parse = |item: &str| item.split_once("://").map_or(item, |(_, address)| address).parse::<Endpoint>();
+    items.map(|item| parse(item).context(key)).collect()
 }
 
 fn as_client(properties: &Properties, tls: LoadTls) -> Result<Options> {

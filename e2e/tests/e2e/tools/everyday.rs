@@ -250,7 +250,7 @@ fn beside_a_node_the_tools_need_no_address_even_while_that_node_is_down() {
 #[test]
 fn a_wrong_address_fails_with_its_cause_and_completions_know_the_flags() {
     let closed = Port::claim();
-    assert_fails(&attempt(&mut at(&closed.endpoint().to_string(), "topics list"), ""), "cannot connect");
+    assert_fails(&attempt(&mut at(&closed.endpoint().to_string(), "topics list --timeout 1"), ""), "cannot connect");
     for shell in ["bash", "zsh", "fish"] {
         assert!(run(kraftd().args(["completions", shell])).contains("under-replicated-partitions"), "{shell}");
     }

@@ -54,7 +54,7 @@ fn a_clients_properties_log_in_and_each_mistake_in_them_is_named() {
         (login("SCRAM-SHA-512", "ann").replace("ann-secret", "hunter2"), "cannot log in as \"ann\""),
         (login("PLAIN", "bob").replace("ssl.truststore.location", "#"), "certificate"),
     ] {
-        let outcome = with("topics list", &properties);
+        let outcome = with("topics list --timeout 3", &properties);
         assert_fails(&outcome, words);
         assert!(!outcome.stderr.contains("hunter2"));
     }

@@ -1,10 +1,14 @@
 //! kraftd's own commands, against kraftd and against Apache Kafka.
 
+mod administration;
+mod contact;
 mod doctor;
 mod everyday;
 mod files;
+mod in_a_group;
 mod logins;
 mod strays;
+mod transactions;
 
 use std::process::Command;
 
