@@ -1,6 +1,7 @@
 //! kraftd, the binary: commands, sockets, threads and the real disk. It makes no Kafka decision.
 
 mod dev;
+mod first_start;
 mod host;
 mod http;
 mod logging;
@@ -17,7 +18,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use kraftd_config::{BrokerConfig, NodeConfig};
-use kraftd_tools::{Tool, config_file, storage};
+use kraftd_tools::{Tool, config_env, config_file, storage};
 use kraftd_wire::Endpoint;
 
 use crate::host::{Limits, RealDisk};
@@ -39,9 +40,9 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Run a throwaway cluster on this machine, with no configuration
+    /// Run a cluster on this machine, with no configuration
     Dev(dev::Flags),
-    /// Run a node from a Kafka server.properties
+    /// Run a node from a Kafka server.properties, or from the environment
     Server(ServerFlags),
     /// Prepare and inspect a node's directories
     #[command(subcommand)]
@@ -58,7 +59,12 @@ enum Command {
 #[derive(Args)]
 struct ServerFlags {
     /// The node's server.properties
-    file: PathBuf,
+    #[arg(required_unless_present = "from_env")]
+    file: Option<PathBuf>,
+    /// Read KAFKA_* and CLUSTER_ID as the apache/kafka image does, over the file if there is one. Outside Kubernetes,
+    /// format empty directories
+    #[arg(long)]
+    from_env: bool,
     /// A setting to use in place of the file's; may be repeated
     #[arg(long = "override", value_name = "KEY=VALUE", value_parser = config_file::pair)]
     overrides: Vec<(String, String)>,
@@ -78,7 +84,7 @@ struct ServerFlags {
 fn main() -> ExitCode {
     let arguments = kraftd_tools::with_actions_as_commands(&CommandLine::command(), std::env::args_os().collect());
     let CommandLine { command, logging } = CommandLine::parse_from(arguments);
-    logging.start(if matches!(command, Command::Dev(_)) { "WARN" } else { "INFO" });
+    logging.start(command.default_log_level());
     let result = match command {
         Command::Dev(flags) => dev::run(&flags),
         Command::Server(flags) => serve(&flags),
@@ -95,6 +101,19 @@ fn main() -> ExitCode {
     })
 }
 
+impl Command {
+    fn default_log_level(&self) -> &'static str {
+        match self {
+            Self::Dev(_) => "WARN",
+            Self::Server(flags) if flags.from_env => {
+                let given = std::env::var("KAFKA_LOG4J_ROOT_LOGLEVEL").unwrap_or_default();
+                kraftd_node::LOG_LEVELS.into_iter().find(|level| level.eq_ignore_ascii_case(&given)).unwrap_or("INFO")
+            }
+            _ => "INFO",
+        }
+    }
+}
+
 fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
     // The generator panics on a closed pipe.
     let mut script = Vec::new();
@@ -106,10 +125,13 @@ fn print_completions(shell: clap_complete::Shell) -> anyhow::Result<ExitCode> {
 fn serve(flags: &ServerFlags) -> anyhow::Result<ExitCode> {
     let stop = signals::watch()?;
     let limits = Limits::claim();
-    let file = config_file::load(&flags.file, &flags.overrides)?;
+    let file = match &flags.file {
+        Some(path) if !flags.from_env => config_file::load(path, &flags.overrides)?,
+        path => config_env::load(path.as_deref(), &flags.overrides)?,
+    };
     let config = NodeConfig { scrub_bytes_per_second: flags.scrub_rate, late_retries: flags.late_retries, ..file };
-    let (version, node_id, cpus) = (env!("CARGO_PKG_VERSION"), config.node_id, limits.cpus);
-    tracing::info!(%version, %node_id, roles = ?config.roles, cpus, "Starting");
+    let version = env!("CARGO_PKG_VERSION");
+    tracing::info!(%version, node_id = %config.node_id, roles = ?config.roles, cpus = limits.cpus, "Starting");
     config.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
 
     let status = Arc::new(http::Status::default());
@@ -117,7 +139,11 @@ fn serve(flags: &ServerFlags) -> anyhow::Result<ExitCode> {
         let started = Port::bind(address, &BrokerConfig::default()).and_then(|port| http::start(port, status.clone()));
         started.with_context(|| format!("cannot serve HTTP on {address}"))?;
     }
-    Server::bind(config)?.run(limits, &status, stop)?;
+    let server = Server::bind(config)?;
+    if flags.from_env {
+        first_start::format_if_new(server.config())?;
+    }
+    server.run(limits, &status, stop)?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -43,7 +43,8 @@ pub(crate) fn read(path: &Path) -> anyhow::Result<Properties> {
     Properties::parse(&bytes).map_err(|error| in_file(path, &error))
 }
 
-fn resolve(path: &Path, properties: &Properties) -> anyhow::Result<NodeConfig> {
+/// `path` says in an error where the settings are from.
+pub(crate) fn resolve(path: &Path, properties: &Properties) -> anyhow::Result<NodeConfig> {
     let config = NodeConfig::new(properties, &rustix::system::uname().nodename().to_string_lossy());
     config.map_err(|error| in_file(path, &error))
 }

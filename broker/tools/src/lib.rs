@@ -1,6 +1,7 @@
 //! The command-line tools.
 
 mod command;
+pub mod config_env;
 pub mod config_file;
 mod doctor;
 mod everyday;

@@ -31,16 +31,46 @@ fn get(port: &Port, path: &str) -> String {
     eventually("the HTTP port answers", || exchange(&port.endpoint(), request.as_bytes()))
 }
 
+fn bootstrap_of(dev: &Process) -> String {
+    eventually("dev is ready", || {
+        let output = dev.output();
+        Some(output.split_once("Ready: bootstrap.servers=")?.1.split_once('\n')?.0.to_owned())
+    })
+}
+
+#[test]
+fn dev_keeps_its_data_and_advertises_the_name_that_it_is_given() {
+    let scratch = Scratch::create();
+    let dev = |flags: &[&str]| {
+        let mut command = kraftd();
+        command.args(["dev", "--port", "0", "--data"]).arg(scratch.path().join("data")).args(flags);
+        command
+    };
+    let first = Process::spawn(&mut dev(&["--nodes", "3"]), &scratch.path().join("first.log"));
+    let produce = ["produce", "--topic", "t", "--bootstrap-server", &bootstrap_of(&first)];
+    assert!(attempt(kraftd().args(produce), "kept\n").status.success());
+    first.signal(Signal::INT);
+    assert!(first.wait().success());
+
+    let refused = attempt(&mut dev(&["--nodes", "1"]), "");
+    assert!(refused.stderr.contains("was made with --nodes 3"), "{refused:?}");
+
+    // A socket on 127.0.0.1 alone would not answer at this address.
+    let second = Process::spawn(&mut dev(&["--host", "127.0.0.2"]), &scratch.path().join("second.log"));
+    let bootstrap = bootstrap_of(&second);
+    assert_eq!(bootstrap.matches("127.0.0.2:").count(), 3, "{bootstrap}");
+    let consume =
+        ["consume", "--topic", "t", "--from-beginning", "--max-messages", "1", "--bootstrap-server", &bootstrap];
+    assert_eq!(run(kraftd().args(consume)), "kept\n");
+}
+
 #[test]
 fn dev_serves_a_replicated_cluster_and_leaves_nothing_behind() {
     let (scratch, temporary) = (Scratch::create(), Scratch::create());
     let mut command = kraftd();
     command.args(["dev", "--nodes", "3", "--port", "0"]).env("TMPDIR", temporary.path());
     let dev = Process::spawn(&mut command, &scratch.path().join("dev.log"));
-    let bootstrap = eventually("dev is ready", || {
-        let output = dev.output();
-        Some(output.split_once("Ready: bootstrap.servers=")?.1.split_once('\n')?.0.to_owned())
-    });
+    let bootstrap = bootstrap_of(&dev);
 
     let written = attempt(Command::new("kcat").args(["-P", "-b", &bootstrap, "-t", "new", "-X", "acks=all"]), "0\n1\n");
     assert!(written.status.success(), "{written:?}");

@@ -18,6 +18,7 @@ mod directories;
 mod dist;
 mod failover;
 mod forwarding;
+mod from_env;
 mod kubernetes;
 mod limits;
 mod logs;

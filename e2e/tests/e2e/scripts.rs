@@ -51,7 +51,13 @@ fn an_image_of_local_binaries_compiles_nothing_and_has_the_loader_where_they_loo
     let outcome = on_machine(&[("ldd", ldd), ("docker", docker)], line);
     let seen = &outcome.stdout;
     assert_eq!(Vec::from_iter(seen.lines().filter(|line| line.starts_with("FROM"))), ["FROM scratch"], "{outcome:?}");
-    for words in ["USER 1000:1000", "ENTRYPOINT", "image/lib64/ld-linux.so.2", "image/usr/local/bin/kraftd-operator"] {
+    for words in [
+        "USER 1000:1000",
+        "ENTRYPOINT",
+        "--from-env",
+        "image/lib64/ld-linux.so.2",
+        "image/usr/local/bin/kraftd-operator",
+    ] {
         assert!(seen.contains(words), "{words} is not in {seen}");
     }
 }
