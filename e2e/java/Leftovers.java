@@ -13,7 +13,7 @@ import org.apache.kafka.streams.KafkaStreams;
 import org.apache.kafka.streams.StreamsBuilder;
 
 /**
- * Leaves a share group, a streams group and a delegation token behind, and prints the token's HMAC.
+ * Leaves a share group and a streams group behind.
  *
  * <p>Arguments: {@code CLIENT_PROPERTIES TOPIC STATE_DIRECTORY}. The topic must hold a record.
  */
@@ -26,7 +26,6 @@ public final class Leftovers {
             settings.load(file);
         }
         try (var admin = Admin.create(settings)) {
-            System.out.println(admin.createDelegationToken().delegationToken().get().hmacAsBase64String());
             share((Properties) settings.clone(), args[1], admin);
         }
         stream(settings, args[1], args[2]);

@@ -37,6 +37,8 @@ pub enum Operation {
     DescribeConfigs = 10,
     AlterConfigs = 11,
     IdempotentWrite = 12,
+    CreateTokens = 13,
+    DescribeTokens = 14,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,6 +48,8 @@ pub enum Resource {
     Group = 3,
     Cluster = 4,
     TransactionalId = 5,
+    DelegationToken = 6,
+    User = 7,
 }
 
 impl Resource {
@@ -57,6 +61,8 @@ impl Resource {
             Self::Group => &[Read, Describe, Delete, DescribeConfigs, AlterConfigs],
             Self::Cluster => &[Create, ClusterAction, DescribeConfigs, AlterConfigs, IdempotentWrite, Alter, Describe],
             Self::TransactionalId => &[Describe, Write],
+            Self::DelegationToken => &[Describe],
+            Self::User => &[CreateTokens, DescribeTokens],
         }
     }
 }

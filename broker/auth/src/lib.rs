@@ -8,6 +8,7 @@ mod mapping;
 pub mod plain;
 pub mod quota;
 pub mod scram;
+pub mod token;
 
-pub use jaas::{Jaas, JaasError};
+pub use jaas::{Jaas, JaasError, JaasFile};
 pub use mapping::{MappingError, MappingRules};

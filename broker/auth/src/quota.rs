@@ -1,6 +1,7 @@
-//! Client quotas (KIP-13, KIP-124, KIP-546): which limit applies to a client, and how long it must wait.
+//! Client quotas (KIP-13, KIP-124, KIP-546, KIP-599, KIP-612): which limit applies to a client, and how long it must wait.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use kraftd_protocol::ClientQuotaRecord;
@@ -10,8 +11,13 @@ pub const USER: &str = "user";
 pub const CLIENT_ID: &str = "client-id";
 pub const IP: &str = "ip";
 
-/// How much unused rate a client can save up.
-const BURST: Duration = Duration::from_secs(1);
+/// The one quota of an address: new connections a second.
+pub const CONNECTION_RATE: &str = "connection_creation_rate";
+
+/// How much unused rate a client can save up. Kafka measures a rate over all of its windows but the one that is filling.
+pub fn burst(windows: i32, window_seconds: i32) -> Duration {
+    Duration::from_secs(window_seconds.unsigned_abs().into()) * windows.unsigned_abs().saturating_sub(1).max(1)
+}
 
 /// What a quota limits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -20,16 +26,19 @@ pub enum Kind {
     FetchedBytes,
     /// Hundredths of a second of handling, for each second.
     RequestTime,
+    /// Partitions that are created or deleted.
+    Mutations,
 }
 
 impl Kind {
-    pub const ALL: [Self; 3] = [Self::ProducedBytes, Self::FetchedBytes, Self::RequestTime];
+    pub const ALL: [Self; 4] = [Self::ProducedBytes, Self::FetchedBytes, Self::RequestTime, Self::Mutations];
 
     pub fn key(self) -> &'static str {
         match self {
             Self::ProducedBytes => "producer_byte_rate",
             Self::FetchedBytes => "consumer_byte_rate",
             Self::RequestTime => "request_percentage",
+            Self::Mutations => "controller_mutation_rate",
         }
     }
 }
@@ -86,30 +95,87 @@ impl Quotas {
     }
 }
 
-/// What each account has used, as the time until which its rate has been spent.
-#[derive(Debug, Default)]
-pub struct Usage {
-    spent_until: BTreeMap<Account, Instant>,
+/// How many connections a second each address may open.
+#[derive(Debug, Default, PartialEq)]
+pub struct ConnectionRates {
+    /// For each address that has none of its own.
+    pub default: Option<f64>,
+    /// By address, or by the name of a host.
+    pub by_host: Vec<(String, f64)>,
+}
+
+impl ConnectionRates {
+    pub fn of<'a>(records: impl Iterator<Item = &'a ClientQuotaRecord>) -> Arc<Self> {
+        let mut rates = Self::default();
+        for record in records.filter(|record| record.key == CONNECTION_RATE && record.value > 0.0) {
+            match record.entity.iter().find(|part| part.entity_type == IP).map(|part| &part.entity_name) {
+                Some(Some(host)) => rates.by_host.push((host.clone(), record.value)),
+                Some(None) => rates.default = Some(record.value),
+                None => {}
+            }
+        }
+        Arc::new(rates)
+    }
+}
+
+/// What each account has used.
+#[derive(Debug)]
+pub struct Usage<A = Account> {
+    /// How much of its rate an account can save up. A new one has all of that.
+    burst: Duration,
+    debts: BTreeMap<A, Debt>,
     size_after_sweep: usize,
 }
 
-impl Usage {
-    /// Charges `amount`, and gives how long the client must wait to be back within `rate`.
-    pub fn charge(&mut self, account: Account, amount: f64, rate: f64, now: Instant) -> Duration {
-        // Clients choose their own ids, so accounts that owe nothing must not pile up.
-        if self.spent_until.len() >= 2 * self.size_after_sweep.max(64) {
-            self.spent_until.retain(|_, until| *until > now - BURST);
-            self.size_after_sweep = self.spent_until.len();
-        }
-        let until = self.spent_until.entry(account).or_default();
-        *until = (*until).max(now - BURST) + Duration::try_from_secs_f64(amount / rate).unwrap_or(Duration::MAX);
-        *until - now
+#[derive(Debug)]
+struct Debt {
+    /// When the account will have saved up all that it can.
+    paid_at: Instant,
+    rate: f64,
+}
+
+impl<A: Ord> Usage<A> {
+    pub fn new(burst: Duration) -> Self {
+        Self { burst, debts: BTreeMap::new(), size_after_sweep: 0 }
     }
 
-    /// Forgets all debts, which were counted at rates that no longer hold.
-    pub fn clear(&mut self) {
-        self.spent_until.clear();
+    /// Charges `amount`, and gives how long the client must wait to be back within `rate`.
+    pub fn charge(&mut self, account: A, amount: f64, rate: f64, now: Instant) -> Duration {
+        let limit = now + self.burst;
+        let paid_at = self.paid_at(account, rate, now);
+        *paid_at += cost(amount, rate);
+        *paid_at - limit
     }
+
+    /// Charges `amount` only if that keeps the account within `rate`. Otherwise it gives the time until it would.
+    pub fn try_charge(&mut self, account: A, amount: f64, rate: f64, now: Instant) -> Result<(), Duration> {
+        let limit = now + self.burst;
+        let paid_at = self.paid_at(account, rate, now);
+        let after = *paid_at + cost(amount, rate);
+        if after > limit {
+            return Err(after - limit);
+        }
+        *paid_at = after;
+        Ok(())
+    }
+
+    /// What was counted at another rate is forgiven.
+    fn paid_at(&mut self, account: A, rate: f64, now: Instant) -> &mut Instant {
+        // Clients choose their own ids, so accounts that owe nothing must not pile up.
+        if self.debts.len() >= 2 * self.size_after_sweep.max(64) {
+            self.debts.retain(|_, debt| debt.paid_at > now);
+            self.size_after_sweep = self.debts.len();
+        }
+        let debt = self.debts.entry(account).or_insert(Debt { paid_at: now, rate });
+        if debt.paid_at < now || debt.rate != rate {
+            *debt = Debt { paid_at: now, rate };
+        }
+        &mut debt.paid_at
+    }
+}
+
+fn cost(amount: f64, rate: f64) -> Duration {
+    Duration::try_from_secs_f64(amount / rate).unwrap_or(Duration::MAX)
 }
 
 #[cfg(test)]
@@ -148,9 +214,18 @@ mod tests {
     fn a_client_that_waits_as_told_sends_at_its_rate() {
         let (account, rate) =
             Quotas::from_iter(&[quota(&[(USER, None)], 1000.0)]).find(Kind::ProducedBytes, "a", "").unwrap();
-        let mut usage = Usage::default();
-        let start = Instant::ZERO + Duration::from_secs(100);
+        let mut usage = Usage::new(burst(11, 1));
+        let start = Instant::ZERO;
         let end = (0..100).fold(start, |now, _| now + usage.charge(account.clone(), 500.0, rate, now));
-        assert_eq!(end - start, Duration::from_secs(50) - BURST);
+        assert_eq!(end - start, Duration::from_secs(40), "ten seconds had been saved up");
+    }
+
+    #[test]
+    fn what_is_refused_costs_nothing_and_a_new_rate_forgives() {
+        let mut usage = Usage::new(burst(3, 1));
+        let mut knock = |rate, seconds| usage.try_charge("a", 1.0, rate, Instant::ZERO + Duration::from_secs(seconds));
+        let wait = Err(Duration::from_secs(1));
+        assert_eq!([0, 0, 0, 0, 1, 1].map(|second| knock(1.0, second)), [Ok(()), Ok(()), wait, wait, Ok(()), wait]);
+        assert_eq!(knock(2.0, 1), Ok(()));
     }
 }

@@ -11,6 +11,8 @@ use subtle::ConstantTimeEq;
 /// What Kafka accepts for a stored credential, and so what a client accepts from a server.
 pub const ITERATIONS: RangeInclusive<i32> = 4096..=16384;
 const NO_CHANNEL_BINDING: &str = "n,,";
+/// The extension by which a client says that its name is the id of a delegation token.
+const TOKEN_EXTENSION: &str = "tokenauth=true";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[repr(i8)]
@@ -87,8 +89,8 @@ pub enum ScramError {
     UnknownUser(String),
     #[error("the client asks to act as another user")]
     OtherIdentity,
-    #[error("delegation tokens are not supported")]
-    Token,
+    #[error("the delegation token {0:?} is unknown or has expired, or this node has no delegation.token.secret.key")]
+    UnknownToken(String),
     #[error("the nonce is not the one that was sent")]
     WrongNonce,
     #[error("the password of {0:?} is wrong")]
@@ -124,6 +126,14 @@ fn xor(a: &[u8], b: &[u8]) -> Vec<u8> {
     a.iter().zip(b).map(|(a, b)| a ^ b).collect()
 }
 
+/// Whose password a client says that it knows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Claim<'a> {
+    User(&'a str),
+    /// The delegation token with this id.
+    Token(&'a str),
+}
+
 /// A server that has answered the client's first message.
 #[derive(Clone)]
 pub struct Server {
@@ -140,20 +150,21 @@ impl Server {
         mechanism: Mechanism,
         message: &[u8],
         entropy: u128,
-        find: impl FnOnce(&str) -> Option<Credential>,
+        find: impl FnOnce(Claim) -> Option<Credential>,
     ) -> Result<(Self, Vec<u8>), ScramError> {
         let header = text(message)?.strip_prefix("n,").and_then(|rest| rest.split_once(','));
         let (identity, bare) = header.ok_or(ScramError::Malformed)?;
         let mut parts = bare.split(',');
         let user = unescape(attribute(&mut parts, "n")?)?;
         let nonce = format!("{}{entropy:032x}", attribute(&mut parts, "r")?);
-        if parts.any(|extension| extension.eq_ignore_ascii_case("tokenauth=true")) {
-            return Err(ScramError::Token);
-        }
+        let is_token = parts.any(|extension| extension.eq_ignore_ascii_case(TOKEN_EXTENSION));
         if !identity.is_empty() && unescape(attribute(&mut [identity].into_iter(), "a")?)? != user {
             return Err(ScramError::OtherIdentity);
         }
-        let credential = find(&user).ok_or_else(|| ScramError::UnknownUser(user.clone()))?;
+        let credential = match is_token {
+            true => find(Claim::Token(&user)).ok_or_else(|| ScramError::UnknownToken(user.clone()))?,
+            false => find(Claim::User(&user)).ok_or_else(|| ScramError::UnknownUser(user.clone()))?,
+        };
         let challenge = format!("r={nonce},s={},i={}", BASE64.encode(&credential.salt), credential.iterations);
         Ok((Self { mechanism, user, credential, nonce, transcript: format!("{bare},{challenge}") }, challenge.into()))
     }
@@ -164,7 +175,7 @@ impl Server {
         Self { credential, ..self }
     }
 
-    /// Checks the client's proof, and gives the user's name and the server's own proof.
+    /// Checks the client's proof, and gives the name or the id that it claimed, and the server's own proof.
     pub fn finish(self, message: &[u8]) -> Result<(String, Vec<u8>), ScramError> {
         let Self { mechanism, user, credential, nonce, transcript } = self;
         let (unproven, proof) = text(message)?.rsplit_once(",p=").ok_or(ScramError::Malformed)?;
@@ -196,12 +207,16 @@ pub struct ServerProof(Vec<u8>);
 
 impl Client {
     /// Gives the first message. `entropy` must be unpredictable.
-    pub fn begin(mechanism: Mechanism, user: &str, entropy: u128) -> (Self, Vec<u8>) {
-        Self::with_nonce(mechanism, user, format!("{entropy:032x}"))
+    pub fn begin(mechanism: Mechanism, claim: Claim, entropy: u128) -> (Self, Vec<u8>) {
+        Self::with_nonce(mechanism, claim, format!("{entropy:032x}"))
     }
 
-    fn with_nonce(mechanism: Mechanism, user: &str, nonce: String) -> (Self, Vec<u8>) {
-        let bare = format!("n={},r={nonce}", user.replace('=', "=3D").replace(',', "=2C"));
+    fn with_nonce(mechanism: Mechanism, claim: Claim, nonce: String) -> (Self, Vec<u8>) {
+        let (name, extensions) = match claim {
+            Claim::User(user) => (user, String::new()),
+            Claim::Token(id) => (id, format!(",{TOKEN_EXTENSION}")),
+        };
+        let bare = format!("n={},r={nonce}{extensions}", name.replace('=', "=3D").replace(',', "=2C"));
         let message = format!("{NO_CHANNEL_BINDING}{bare}").into();
         (Self { mechanism, nonce, bare }, message)
     }
@@ -240,8 +255,9 @@ mod tests {
 
     fn log_in(mechanism: Mechanism, user: &str, password: &str) -> Result<String, ScramError> {
         let credential = Credential::new(mechanism, &mechanism.salt_password(b"secret", b"salt", 4096), b"salt", 4096);
-        let (client, first) = Client::begin(mechanism, user, 1);
-        let (server, challenge) = Server::begin(mechanism, &first, 2, |name| (name == "a,=2C").then_some(credential))?;
+        let (client, first) = Client::begin(mechanism, Claim::User(user), 1);
+        let (server, challenge) =
+            Server::begin(mechanism, &first, 2, |claim| (claim == Claim::User("a,=2C")).then_some(credential))?;
         let (expected, last) = client.prove(&challenge, password.as_bytes())?;
         let (name, proof) = server.finish(&last)?;
         expected.check(&proof).map(|()| name)
@@ -256,10 +272,19 @@ mod tests {
         }
     }
 
+    #[test]
+    fn a_token_is_never_taken_for_the_user_of_the_same_name() {
+        let mechanism = Mechanism::Sha256;
+        let (_, first) = Client::begin(mechanism, Claim::Token("ann"), 1);
+        let only_users =
+            |claim: Claim| (claim == Claim::User("ann")).then(|| Credential::new(mechanism, b"p", b"s", 1));
+        assert_eq!(Server::begin(mechanism, &first, 2, only_users).err(), Some(ScramError::UnknownToken("ann".into())));
+    }
+
     /// The example of RFC 7677, section 3.
     #[test]
     fn the_client_computes_the_rfcs_proof() {
-        let (client, _) = Client::with_nonce(Mechanism::Sha256, "user", "rOprNGfwEbeRWgbNEkqO".to_owned());
+        let (client, _) = Client::with_nonce(Mechanism::Sha256, Claim::User("user"), "rOprNGfwEbeRWgbNEkqO".to_owned());
         let challenge = b"r=rOprNGfwEbeRWgbNEkqO%hvYDpWUa2RaTCAfuxFIlj)hNlF$k0,s=W22ZaJ0SNY7soEsUEjb6gQ==,i=4096";
         let (expected, last) = client.prove(challenge, b"pencil").unwrap();
         assert!(last.ends_with(b",p=dHzbZapWIk4jUhN+Ute9ytag9zjfMHgsqmmiz7AndVQ="));
@@ -270,7 +295,7 @@ mod tests {
     fn a_proof_cannot_be_replayed_in_another_exchange() {
         let mechanism = Mechanism::Sha256;
         let credential = Credential::new(mechanism, &mechanism.salt_password(b"p", b"s", 4096), b"s", 4096);
-        let (client, first) = Client::begin(mechanism, "a", 1);
+        let (client, first) = Client::begin(mechanism, Claim::User("a"), 1);
         let begin = |entropy| Server::begin(mechanism, &first, entropy, |_| Some(credential.clone())).unwrap();
         let (_, last) = client.prove(&begin(2).1, b"p").unwrap();
         assert_eq!(begin(3).0.finish(&last), Err(ScramError::WrongNonce));
@@ -278,7 +303,7 @@ mod tests {
 
     #[test]
     fn malformed_first_messages_are_refused() {
-        for message in ["", "n,,", "y,,n=a,r=b", "n,,n=a", "n,,n==,r=b", "n,a=b,n=a,r=b", "n,,n=a,r=b,tokenauth=true"] {
+        for message in ["", "n,,", "y,,n=a,r=b", "n,,n=a", "n,,n==,r=b", "n,a=b,n=a,r=b"] {
             let begun = Server::begin(Mechanism::Sha256, message.as_bytes(), 1, |_| panic!("{message} was accepted"));
             assert!(begun.is_err());
         }

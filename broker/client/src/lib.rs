@@ -11,5 +11,5 @@ mod socket;
 
 #[cfg(feature = "sockets")]
 pub use socket::{
-    Cause, Connection, Error, Frames, NoneAnswers, Options, ReceiveError, Stream, dial, timeout_ms_within,
+    Cause, Connection, Error, Frames, NoneAnswers, Options, ReceiveError, Stream, dial, explain_tls, timeout_ms_within,
 };

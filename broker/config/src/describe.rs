@@ -37,6 +37,7 @@ pub enum Source {
     File = 4,
     Default = 5,
     Logger = 6,
+    ClientMetrics = 7,
     Group = 8,
 }
 
@@ -47,7 +48,13 @@ impl Source {
 }
 
 impl Entry {
-    fn new(name: &str, kind: Type, value: Option<String>, read_only: bool, mut synonyms: Vec<Synonym>) -> Self {
+    pub(crate) fn new(
+        name: &str,
+        kind: Type,
+        value: Option<String>,
+        read_only: bool,
+        mut synonyms: Vec<Synonym>,
+    ) -> Self {
         // A setting that is not known may be a plug-in's password.
         let sensitive = matches!(kind, Type::Password | Type::Unknown);
         if sensitive {
@@ -77,7 +84,7 @@ impl BrokerConfig {
                 Some(setting) => self.text(setting).map(|text| setting.canonical(text)),
                 None => self.explicit(name).map(str::to_owned),
             };
-            broker_entry(name, value, self.synonyms(name))
+            broker_entry(name, self.reference(name).or(value), self.synonyms(name))
         };
         names.into_iter().map(describe).collect()
     }
@@ -87,7 +94,7 @@ impl BrokerConfig {
         let describe = |(name, value): (&String, &String)| {
             let mut synonyms = self.synonyms(name);
             synonyms.retain(|synonym| synonym.source == Source::DynamicCluster);
-            broker_entry(name, Some(value.clone()), synonyms)
+            broker_entry(name, Some(self.shown(Source::DynamicCluster, name, value).to_owned()), synonyms)
         };
         self.cluster.iter().map(describe).collect()
     }
@@ -101,7 +108,7 @@ impl BrokerConfig {
             _ => vec![name],
         };
         let set = self.layers().into_iter().flat_map(|(source, layer)| {
-            names.iter().filter_map(move |name| Some((*name, layer.get(*name)?.as_str(), source)))
+            names.iter().filter_map(move |name| Some((*name, self.shown(source, name, layer.get(*name)?), source)))
         });
         let default = |name| Scope::Broker.find(name).and_then(|setting| setting.default);
         let defaults = names.iter().filter_map(|name| Some((*name, default(name)?, Source::Default)));
@@ -128,7 +135,9 @@ impl<S> Overridden<S> {
     }
 
     fn entry(&self, setting: &Setting) -> Entry {
-        let value = self.text(setting).map(|text| setting.canonical(&text));
+        let inherited = setting.inherits.first().filter(|_| !self.own.contains_key(setting.name));
+        let reference = inherited.and_then(|name| self.broker.reference(name));
+        let value = reference.or_else(|| self.text(setting).map(|text| setting.canonical(&text)));
         let mut synonyms = setting.inherits.first().map(|name| self.broker.synonyms(name)).unwrap_or_default();
         if self.own.contains_key(setting.name) {
             let source = if self.scope == Scope::Topic { Source::Topic } else { Source::Group };

@@ -1,10 +1,14 @@
 //! Whether settings may be changed while the cluster runs. Each check takes all of a resource's own values, as they
 //! would be after the change.
 
+use std::sync::Arc;
+
 use kraftd_wire::{ApiError, ErrorCode};
 
+use crate::describe::Source;
 use crate::error::{ConfigError, excerpt, require};
 use crate::layers::BrokerConfig;
+use crate::providers::{check_declaration, has_reference, is_declaration};
 use crate::setting::{Setting, Update};
 use crate::table::{Scope, broker, group, topic};
 use crate::value::Value;
@@ -28,18 +32,22 @@ impl BrokerConfig {
         self.check_group(own.into_iter().collect()).map_err(|error| ErrorCode::INVALID_CONFIG.with(error.0))
     }
 
-    /// Checks the dynamic values of this broker, or the defaults of all brokers.
+    /// Checks the dynamic values of this broker, or the defaults of all brokers. Their references are read anew.
     pub fn validate_dynamic<'a>(
         &self,
         own: impl IntoIterator<Item = (&'a str, &'a str)>,
         per_broker: bool,
     ) -> Result<(), ApiError> {
-        self.check_dynamic(own.into_iter().collect(), per_broker).map_err(|e| ErrorCode::INVALID_REQUEST.with(e.0))
+        let refuse = |error: ConfigError| ErrorCode::INVALID_REQUEST.with(error.0);
+        let changed = self.check_dynamic(own.into_iter().collect(), per_broker).map_err(refuse)?;
+        self.check_thread_counts(&changed).map_err(|error| self.conceal(changed.conceal(refuse(error))))?;
+        changed.check_consistency().map_err(|error| changed.conceal(refuse(error)))
     }
 
     /// As much of that as can be checked without the node's file. It may be an Apache Kafka node.
     pub fn validate_for_other_node<'a>(own: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<(), ApiError> {
-        let own: Vec<_> = own.into_iter().collect();
+        let own: Vec<_> =
+            own.into_iter().filter(|(name, value)| is_declaration(name) || !has_reference(value)).collect();
         let checked = check_for_any_node(&own, true).and_then(|()| Self::default().with_dynamic([], own).check_times());
         checked.map_err(|error| ErrorCode::INVALID_REQUEST.with(error.0))
     }
@@ -90,7 +98,21 @@ impl BrokerConfig {
         Ok(())
     }
 
-    fn check_dynamic(&self, own: Vec<(&str, &str)>, per_broker: bool) -> Result<(), ConfigError> {
+    /// Checks each value by itself, and gives the settings that they would make.
+    fn check_dynamic(&self, written: Vec<(&str, &str)>, per_broker: bool) -> Result<Self, ConfigError> {
+        let cluster =
+            self.cluster.iter().map(|(name, it)| (name.as_str(), self.shown(Source::DynamicCluster, name, it)));
+        let cluster = Vec::from_iter(cluster);
+        let layers: [&[(&str, &str)]; 2] = if per_broker { [&cluster, &written] } else { [&written, &[]] };
+        let has_references = written.iter().any(|(_, value)| has_reference(value));
+        let resolution =
+            Arc::new(if has_references { self.resolver.read(&self.file, layers) } else { Default::default() });
+        let provided = if per_broker { &resolution.this_broker } else { &resolution.cluster };
+        let mut own = Vec::new();
+        for &(name, value) in &written {
+            let outcome = provided.get(name).map_or(Ok(value), |it| it.outcome.as_deref());
+            own.push((name, outcome.map_err(|fault| ConfigError(fault.clone()))?));
+        }
         check_for_any_node(&own, per_broker)?;
         for (name, value) in &own {
             let Some(setting) = Scope::Broker.find(name) else { continue };
@@ -100,10 +122,10 @@ impl BrokerConfig {
                 "kraftd cannot change {name} while it runs. Change it in server.properties, and restart the node."
             );
         }
-        let cluster = self.cluster.iter().map(|(name, value)| (name.as_str(), value.as_str()));
-        let changed = if per_broker { self.with_dynamic(cluster, own) } else { self.with_dynamic(own, []) };
-        self.check_thread_counts(&changed)?;
-        changed.check_consistency()
+        if has_references {
+            self.resolver.remember(layers, resolution.clone());
+        }
+        Ok(self.with_dynamic(layers[0].iter().copied(), layers[1].iter().copied()))
     }
 
     /// kraftd has no use for these, but an Apache Kafka broker of the same cluster could not follow a larger step.
@@ -190,6 +212,9 @@ impl BrokerConfig {
 fn check_for_any_node(own: &[(&str, &str)], per_broker: bool) -> Result<(), ConfigError> {
     // Names that are not known pass, since Apache Kafka brokers of the same cluster may have plug-ins.
     for (name, value) in own {
+        if is_declaration(name) {
+            check_declaration(name, value).map_err(ConfigError)?;
+        }
         let Some(setting) = crate::file::resolve(name) else { continue };
         require!(
             setting.update != Update::ReadOnly,

@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 
 use kraftd_wire::{ApiError, ErrorCode};
 
-use crate::error::{Warning, excerpt};
+use crate::describe::Source;
+use crate::error::{ConfigError, Warning, excerpt};
 use crate::file::{check_setting, too_narrow};
 use crate::form::{Form, names_for};
 use crate::layers::BrokerConfig;
@@ -90,7 +91,12 @@ impl NodeConfig {
         let settings = self.settings.with_dynamic(cluster.iter().copied(), own.iter().copied());
         let all = cluster.iter().map(|pair| (*pair, false)).chain(own.iter().map(|pair| (*pair, true)));
         let warn = |((name, value), is_own): ((&str, &str), bool)| {
-            let problem = match check_setting(name, value) {
+            let source = if is_own { Source::DynamicBroker } else { Source::DynamicCluster };
+            let checked = match settings.provided(source, name) {
+                Some(provided) => provided.outcome.as_ref().map(|_| None).map_err(|fault| ConfigError(fault.clone())),
+                None => check_setting(name, value),
+            };
+            let problem = match checked {
                 Ok(None) => format!("{name} is ignored: {}.", self.why_idle_dynamic(&settings, name, value, is_own)?),
                 Ok(Some(warning)) => warning.message,
                 Err(error) => error.0,
@@ -167,7 +173,10 @@ impl NodeConfig {
                 match winner(settings, form.setting, used.listener, mechanism.as_deref()) {
                     Some(winner) if winner == name => return None,
                     Some(winner) if is_meant(form.mechanism, mechanism.as_deref().unwrap_or_default()) => {
-                        reason = format!("{winner} is set too, and wins");
+                        reason = match settings.login_file.contains_key(&winner) {
+                            true => "the JAAS file has a section for it, which wins".to_owned(),
+                            false => format!("{winner} is set too, and wins"),
+                        };
                     }
                     _ => {}
                 }

@@ -2,12 +2,16 @@
 
 use crate::error::{ConfigError, Warning, excerpt};
 use crate::form::Form;
+use crate::providers::{check_declaration, is_declaration};
 use crate::setting::{Reach, Setting, Stance, Type};
 use crate::table::{Scope, removed};
 
 /// Checks one line of a `server.properties` by itself. An error stops a node's start, and a warning does not.
 pub fn check_setting(name: &str, value: &str) -> Result<Option<Warning>, ConfigError> {
     let Some(form @ Form { setting, .. }) = Form::parse(name) else {
+        if is_declaration(name) {
+            return check_declaration(name, value).map(|()| None).map_err(ConfigError);
+        }
         return Ok(Some(unknown(name)));
     };
     setting.validate(value).and_then(|()| setting.support(value)).map_err(ConfigError)?;

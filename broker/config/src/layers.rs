@@ -5,15 +5,22 @@ use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use kraftd_wire::ApiError;
+
 use crate::describe::Source;
 use crate::error::ConfigError;
 use crate::form::names_for;
-use crate::setting::{Setting, Update};
+use crate::provided::{Provided, ProvidedValues, Resolution, Resolver};
+use crate::setting::{Setting, Type, Update};
 use crate::table::{Broker, Group, Key, PerListener, PerMechanism, Scope, Topic};
 use crate::value::Value;
 
 /// Values by name. Those of known settings are valid.
 pub(crate) type Layer = Arc<BTreeMap<String, String>>;
+
+/// Stands for a dynamic text whose reference cannot be resolved. It is no JAAS entry, store or password. The reference
+/// itself could become a password that anyone can guess, and the file's value could bring back users who were removed.
+const UNRESOLVED: &str = "(a reference that cannot be resolved)";
 
 /// A node's settings. The default is Kafka's, and a clone is cheap.
 #[derive(Clone, Default, PartialEq)]
@@ -21,6 +28,11 @@ pub struct BrokerConfig {
     pub(crate) file: Layer,
     pub(crate) cluster: Layer,
     pub(crate) this_broker: Layer,
+    /// What a JAAS file gives, as `sasl.jaas.config` of each mechanism. It is not described.
+    pub(crate) login_file: Layer,
+    pub(crate) resolver: Resolver,
+    /// The dynamic values that come from config providers.
+    provided: Option<Arc<Resolution>>,
     /// See [`Self::without_dynamic`].
     lacks_dynamic: bool,
 }
@@ -61,16 +73,16 @@ impl BrokerConfig {
         cluster: impl IntoIterator<Item = (&'a str, &'a str)>,
         this_broker: impl IntoIterator<Item = (&'a str, &'a str)>,
     ) -> Self {
-        let applies = |(name, value): &(&str, &str), modes: &[Update]| {
-            let setting = crate::file::resolve(name);
-            setting.is_none_or(|setting| modes.contains(&setting.update) && setting.validate(value).is_ok())
-        };
+        let cluster = Vec::from_iter(cluster);
+        let this_broker = Vec::from_iter(this_broker);
+        let provided = self.resolver.resolve(&self.file, [&cluster, &this_broker]);
         let either = [Update::ClusterWide, Update::PerBroker];
         Self {
-            file: self.file.clone(),
-            cluster: layer(cluster.into_iter().filter(|pair| applies(pair, &[Update::ClusterWide]))),
-            this_broker: layer(this_broker.into_iter().filter(|pair| applies(pair, &either))),
+            cluster: dynamic_layer(&cluster, provided.as_ref().map(|it| &it.cluster), &[Update::ClusterWide]),
+            this_broker: dynamic_layer(&this_broker, provided.as_ref().map(|it| &it.this_broker), &either),
+            provided,
             lacks_dynamic: false,
+            ..self.clone()
         }
     }
 
@@ -78,7 +90,7 @@ impl BrokerConfig {
     /// a silent failure, so in a debug build that panics.
     #[must_use]
     pub fn without_dynamic(&self) -> Self {
-        Self { file: self.file.clone(), lacks_dynamic: true, ..Self::default() }
+        Self { lacks_dynamic: true, ..self.with_dynamic([], []) }
     }
 
     pub fn get<T: Value>(&self, key: Key<T, Broker>) -> T {
@@ -138,7 +150,41 @@ impl BrokerConfig {
             !self.lacks_dynamic || crate::file::resolve(name).is_none_or(|setting| setting.update == Update::ReadOnly),
             "{name} can change while a node runs, so it must be read from the settings of an image"
         );
-        self.layers().into_iter().find_map(|(_, layer)| layer.get(name)).map(String::as_str)
+        let set = self.layers().into_iter().find_map(|(_, layer)| layer.get(name));
+        set.or_else(|| self.login_file.get(name)).map(String::as_str)
+    }
+
+    /// The dynamic value of `name` from `source`, if it has references.
+    pub(crate) fn provided(&self, source: Source, name: &str) -> Option<&Provided> {
+        match source {
+            Source::DynamicCluster => self.provided.as_ref()?.cluster.get(name),
+            Source::DynamicBroker => self.provided.as_ref()?.this_broker.get(name),
+            _ => None,
+        }
+    }
+
+    /// What may be shown of the value that `source` gives `name`. Whoever may change dynamic settings must not get to read
+    /// the node's variables and files through them, so those are shown as they were written.
+    pub(crate) fn shown<'a>(&'a self, source: Source, name: &str, value: &'a str) -> &'a str {
+        self.provided(source, name).map_or(value, |it| &it.written)
+    }
+
+    /// The value of `name` as it was written, if the one that counts is dynamic and has references.
+    pub(crate) fn reference(&self, name: &str) -> Option<String> {
+        let (source, _) = self.layers().into_iter().find(|(_, layer)| layer.contains_key(name))?;
+        self.provided(source, name).map(|it| it.written.clone())
+    }
+
+    /// `error`, unless its words could repeat what a provider has given to a dynamic setting. None repeats a password.
+    pub fn conceal(&self, error: ApiError) -> ApiError {
+        let mut names = self.provided.iter().flat_map(|it| it.cluster.keys().chain(it.this_broker.keys()));
+        match names.find(|name| crate::file::resolve(name).is_some_and(|it| it.kind != Type::Password)) {
+            Some(name) => error.code.with(format!(
+                "The node could not work with this change. The cause could show what a config provider gives for \
+                 {name}, so to see it, try the change with that value written out."
+            )),
+            None => error,
+        }
     }
 
     pub(crate) fn text(&self, setting: &Setting) -> Option<&str> {
@@ -196,6 +242,16 @@ impl<S> PartialEq for Overridden<S> {
 
 fn layer<K: AsRef<str>, V: AsRef<str>>(pairs: impl Iterator<Item = (K, V)>) -> Layer {
     Arc::new(pairs.map(|(name, value)| (name.as_ref().to_owned(), value.as_ref().to_owned())).collect())
+}
+
+fn dynamic_layer(pairs: &[(&str, &str)], provided: Option<&ProvidedValues>, modes: &[Update]) -> Layer {
+    let resolved = pairs.iter().map(|&(name, value)| {
+        (name, provided.and_then(|it| it.get(name)).map_or(value, |it| it.outcome.as_deref().unwrap_or(UNRESOLVED)))
+    });
+    layer(resolved.filter(|(name, value)| {
+        let setting = crate::file::resolve(name);
+        setting.is_none_or(|setting| modes.contains(&setting.update) && setting.validate(value).is_ok())
+    }))
 }
 
 fn read<T: Value>(text: Option<&str>) -> T {

@@ -5,6 +5,7 @@
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
+pub mod client_metrics;
 mod describe;
 mod dynamic;
 mod effect;
@@ -13,8 +14,11 @@ mod file;
 mod form;
 mod layers;
 mod listeners;
+mod machine;
 mod node;
 mod properties;
+mod provided;
+mod providers;
 mod setting;
 mod table;
 #[cfg(test)]
@@ -26,8 +30,11 @@ pub use error::{ConfigError, Warning};
 pub use file::{check_setting, check_value, is_setting};
 pub use layers::{BrokerConfig, GroupConfig, Overridden, TopicConfig};
 pub use listeners::{Listener, SecurityProtocol};
+pub use machine::{Machine, java_property};
 pub use node::{NodeConfig, Roles};
 pub use properties::Properties;
+pub use provided::resolve_references;
+pub use providers::has_reference;
 pub use setting::{Setting, Stance, Type, Update};
 pub use table::{Broker, Group, Key, PerListener, PerMechanism, Scope, Topic, broker, group, topic};
 pub use value::Value;

@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use kraftd_wire::{Endpoint, NodeId};
 
 use crate::error::{ConfigError, Warning, require};
 use crate::layers::BrokerConfig;
 use crate::listeners::{Listener, Listeners, SecurityProtocol, malformed};
+use crate::machine::Machine;
 use crate::properties::Properties;
+use crate::provided::Resolver;
 use crate::table::broker;
 
 /// A `server.properties` that a node can start with.
@@ -108,6 +111,38 @@ impl NodeConfig {
         config.check_log_dirs()?;
         config.warnings.extend(config.idle_lines());
         Ok(config)
+    }
+
+    /// Has the references in dynamic settings resolved on `machine`.
+    pub fn resolve_on(&mut self, machine: Arc<dyn Machine>) {
+        self.settings.resolver = Resolver::on(machine);
+    }
+
+    /// The names of the listeners with SASL that this node serves or calls.
+    pub fn sasl_listeners(&self) -> impl Iterator<Item = &str> {
+        let served = self.broker_listeners.iter().chain(&self.controller_listeners).map(|it| it.name.as_str());
+        let only_called = (!self.roles.is_controller()).then_some(self.controller_listener_name.as_str());
+        served.chain(only_called).filter(|name| self.protocol(name).has_sasl())
+    }
+
+    /// Gives listeners the entries of a JAAS file. As in Kafka, only a mechanism's own `sasl.jaas.config` is stronger.
+    pub fn use_login_file(&mut self, entries_by_listener: &[(String, String)]) {
+        let mut entries = BTreeMap::new();
+        for (listener, entry) in entries_by_listener {
+            for mechanism in ["plain", "scram-sha-256", "scram-sha-512"] {
+                let name = format!(
+                    "listener.name.{}.{mechanism}.{}",
+                    listener.to_lowercase(),
+                    broker::SASL_JAAS_CONFIG.name()
+                );
+                entries.insert(name, entry.clone());
+            }
+        }
+        entries.retain(|name, _| !self.settings.file.contains_key(name));
+        let outdated = self.idle_lines();
+        self.settings.login_file = Arc::new(entries);
+        self.warnings.retain(|warning| !outdated.contains(warning));
+        self.warnings.extend(self.idle_lines());
     }
 
     /// Every directory that the node writes to, once each, the metadata log's first.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kraftd_config::topic;
+use kraftd_config::{client_metrics, topic};
 use kraftd_metadata::{ConfigResource, ResourceKind};
 use kraftd_protocol::ClearElrRecord;
 use kraftd_wire::{ApiError, ErrorCode, Instant, NodeId};
@@ -109,8 +109,7 @@ impl Draft<'_> {
                 self.image().topic(&resource.name).map(drop).ok_or_else(unknown)
             }
             ResourceKind::GROUP => self.config().validate_group(pairs),
-            ResourceKind::CLIENT_METRICS if !configs.is_empty() => Err(ErrorCode::INVALID_REQUEST
-                .with("kraftd collects no client metrics. A subscription can only be deleted.")),
+            ResourceKind::CLIENT_METRICS => client_metrics::validate(pairs),
             _ => Ok(()),
         }
     }

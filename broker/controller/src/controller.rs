@@ -1,13 +1,15 @@
 //! The active controller: its state, its activation, and the ways into it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use bytes::Bytes;
+use kraftd_auth::quota::Usage;
+use kraftd_auth::token::{TokenKey, fingerprint};
 use kraftd_config::{BrokerConfig, broker};
 use kraftd_metadata::{Broker, Image, Loader, MetadataVersion, ReplayError, bootstrap_records};
 use kraftd_protocol::{AbortTransactionRecord, BeginTransactionRecord, EndTransactionRecord, MetadataRecord, Request};
-use kraftd_wire::{ApiError, BrokerEpoch, ErrorCode, Instant, NodeId, Offset, millis};
+use kraftd_wire::{ApiError, BrokerEpoch, ErrorCode, Instant, NodeId, Now, Offset, millis};
 
 use crate::draft::{Batch, Draft, MAX_BATCH_VALUE_BYTES, into_batches};
 use crate::sessions::{Absence, Sessions};
@@ -54,11 +56,21 @@ pub trait ControllerRequest: Request {
     fn decide(&self, draft: &mut Draft, call: Call) -> Result<Self::Response, ApiError>;
 }
 
+/// Who has sent a request. For a forwarded one, that is the client and not the broker.
+#[derive(Debug, Clone, Default)]
+pub struct Sender {
+    /// As `User:ann`.
+    pub principal: String,
+    pub client_id: String,
+}
+
 /// The circumstances of a request.
 pub struct Call<'a> {
     pub(crate) version: i16,
+    pub(crate) sender: &'a Sender,
     pub(crate) quorum: &'a mut dyn Quorum,
     pub(crate) now: Instant,
+    pub(crate) unix_ms: i64,
 }
 
 /// Why a node cannot be the active controller.
@@ -82,6 +94,12 @@ pub(crate) struct SoftState {
     pub rng: fastrand::Rng,
     pub next_offline_check: Instant,
     next_balance: Instant,
+    next_token_sweep: Instant,
+    /// `None` if delegation tokens are off.
+    pub token_key: Option<TokenKey>,
+    /// By the fingerprints of their HMACs.
+    pub token_ids: BTreeMap<Vec<u8>, String>,
+    pub mutations: Usage,
 }
 
 /// The controller of one leader epoch.
@@ -119,12 +137,19 @@ impl Controller {
             sessions.renew(id, Offset::NONE, now);
             sessions.note_absence(id, Absence::Gone);
         }
+        let token_key = TokenKey::new(settings.config.get(broker::DELEGATION_TOKEN_SECRET_KEY));
+        let ids = loader.image().delegation_tokens().map(|token| &token.token_id);
+        let token_ids = ids.filter_map(|id| Some((fingerprint(&token_key.as_ref()?.hmac(id)), id.clone()))).collect();
         let soft = SoftState {
             sessions,
             rng: fastrand::Rng::with_seed(seed),
             // The last controller may have stopped between unfencing a broker and electing it.
             next_offline_check: now,
             next_balance: next_balance(&settings.config, now),
+            next_token_sweep: next_token_sweep(&settings.config, now),
+            token_key,
+            token_ids,
+            mutations: Usage::new(mutation_burst(&settings.config)),
         };
         let mut controller = Self { settings, image: loader.image().clone(), soft };
         let mut records = Vec::new();
@@ -165,11 +190,13 @@ impl Controller {
         &mut self,
         request: &R,
         version: i16,
+        sender: &Sender,
         quorum: &mut dyn Quorum,
-        now: Instant,
+        now: Now,
     ) -> Outcome<R::Response> {
         let mut draft = Draft::new(&self.settings, self.image.clone(), &mut self.soft);
-        let decided = request.decide(&mut draft, Call { version, quorum, now });
+        let decided =
+            request.decide(&mut draft, Call { version, sender, quorum, now: now.instant, unix_ms: now.unix_ms });
         let (image, records, notices) = draft.finish();
         let oversized = records.iter().any(|record| record.len() > MAX_BATCH_VALUE_BYTES);
         let batches = into_batches(records);
@@ -188,11 +215,12 @@ impl Controller {
 
     /// When [`Self::handle_timeout`] has work to do.
     pub fn next_deadline(&self) -> Instant {
-        self.soft.sessions.next_expiry().min(self.soft.next_balance).min(self.soft.next_offline_check)
+        let SoftState { sessions, next_balance, next_offline_check, next_token_sweep, .. } = &self.soft;
+        sessions.next_expiry().min(*next_balance).min(*next_offline_check).min(*next_token_sweep)
     }
 
-    /// Fences the brokers that have gone silent, and holds the periodic elections that are due.
-    pub fn handle_timeout(&mut self, now: Instant) -> Vec<Batch> {
+    /// Fences the brokers that have gone silent, holds the periodic elections that are due, and removes expired tokens.
+    pub fn handle_timeout(&mut self, Now { instant: now, unix_ms }: Now) -> Vec<Batch> {
         let records = self.write(|draft| {
             for (id, session) in draft.soft.sessions.take_expired(now) {
                 draft.fence(id, "its session has expired");
@@ -208,6 +236,10 @@ impl Controller {
             if draft.soft.next_balance <= now {
                 draft.soft.next_balance = next_balance(&draft.settings.config, now);
                 draft.elect_preferred_leaders();
+            }
+            if draft.soft.next_token_sweep <= now {
+                draft.soft.next_token_sweep = next_token_sweep(&draft.settings.config, now);
+                draft.remove_expired_tokens(unix_ms);
             }
         });
         into_batches(records)
@@ -261,4 +293,14 @@ fn awaited_brokers(image: &Image) -> BTreeSet<NodeId> {
 fn next_balance(config: &BrokerConfig, now: Instant) -> Instant {
     let seconds = config.get(broker::LEADER_IMBALANCE_CHECK_INTERVAL_SECONDS).max(1).unsigned_abs();
     if config.get(broker::AUTO_LEADER_REBALANCE_ENABLE) { now + Duration::from_secs(seconds) } else { Instant::NEVER }
+}
+
+fn next_token_sweep(config: &BrokerConfig, now: Instant) -> Instant {
+    now + millis(config.get(broker::DELEGATION_TOKEN_EXPIRY_CHECK_INTERVAL_MS))
+}
+
+/// Unlike the other quotas, this one can be saved up for all of its windows.
+fn mutation_burst(config: &BrokerConfig) -> Duration {
+    let window = Duration::from_secs(config.get(broker::CONTROLLER_QUOTA_WINDOW_SIZE_SECONDS).unsigned_abs().into());
+    window * config.get(broker::CONTROLLER_QUOTA_WINDOW_NUM).unsigned_abs()
 }

@@ -9,6 +9,7 @@ use kraftd_wire::{ApiError, ErrorCode};
 use crate::assignment::{Assignment, check_assignment, invalid_assignment};
 use crate::controller::{Call, ControllerRequest, too_large};
 use crate::draft::{Draft, MAX_BATCH_RECORDS};
+use crate::mutation_quota::MutationQuota;
 use crate::repeats::first_of_each;
 
 impl ControllerRequest for CreatePartitionsRequest {
@@ -19,19 +20,20 @@ impl ControllerRequest for CreatePartitionsRequest {
         CreatePartitionsResponse { results, ..Default::default() }
     }
 
-    fn decide(&self, draft: &mut Draft, _: Call) -> Result<CreatePartitionsResponse, ApiError> {
+    fn decide(&self, draft: &mut Draft, call: Call) -> Result<CreatePartitionsResponse, ApiError> {
         let added = self.topics.iter().filter_map(|asked| increase(draft.image().topic(&asked.name)?, asked));
         if added.fold(0, usize::saturating_add) > MAX_BATCH_RECORDS {
             return Err(too_large());
         }
+        let mut quota = MutationQuota::of(draft, &call, 3);
         let results = draft.unless_validating(self.validate_only, |draft| {
             let results = first_of_each(&self.topics, |topic| &topic.name).map(|(topic, repeated)| match repeated {
                 true => result(topic, ErrorCode::INVALID_REQUEST.with("Duplicate topic name.")),
-                false => result(topic, grow(draft, topic).err().unwrap_or_default()),
+                false => result(topic, grow(draft, topic, &mut quota).err().unwrap_or_default()),
             });
             results.collect()
         });
-        Ok(CreatePartitionsResponse { results, ..Default::default() })
+        Ok(CreatePartitionsResponse { results, throttle_time_ms: quota.throttle_time_ms(), ..Default::default() })
     }
 }
 
@@ -44,7 +46,7 @@ fn increase(topic: &Topic, asked: &CreatePartitionsTopic) -> Option<usize> {
     usize::try_from(asked.count).ok()?.checked_sub(topic.partition_count()).filter(|&added| added > 0)
 }
 
-fn grow(draft: &mut Draft, asked: &CreatePartitionsTopic) -> Result<(), ApiError> {
+fn grow(draft: &mut Draft, asked: &CreatePartitionsTopic, quota: &mut MutationQuota) -> Result<(), ApiError> {
     let topic = draft.image().topic(&asked.name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?.clone();
     let existing = topic.partition_count();
     let added = increase(&topic, asked).ok_or_else(|| {
@@ -68,6 +70,7 @@ fn grow(draft: &mut Draft, asked: &CreatePartitionsTopic) -> Result<(), ApiError
             assignment
         }
     };
+    quota.charge(draft, added)?;
     draft.push_partitions(topic.id, existing.try_into().expect("fewer than the count asked for"), assignment);
     Ok(())
 }

@@ -14,6 +14,7 @@ use crate::assignment::{Assignment, check_assignment, invalid_assignment};
 use crate::configs::check_value_size;
 use crate::controller::{Call, ControllerRequest, too_large};
 use crate::draft::{Draft, MAX_BATCH_RECORDS};
+use crate::mutation_quota::MutationQuota;
 use crate::repeats::first_of_each;
 use crate::topic_name::{check_topic_name, collision_key};
 
@@ -31,7 +32,7 @@ impl ControllerRequest for CreateTopicsRequest {
         CreateTopicsResponse { topics: topics.collect(), ..Default::default() }
     }
 
-    fn decide(&self, draft: &mut Draft, _: Call) -> Result<CreateTopicsResponse, ApiError> {
+    fn decide(&self, draft: &mut Draft, call: Call) -> Result<CreateTopicsResponse, ApiError> {
         let partitions = self.topics.iter().map(|topic| match topic.assignments.len() {
             0 => partition_count(draft, topic).unwrap_or(0),
             assigned => assigned,
@@ -45,10 +46,13 @@ impl ControllerRequest for CreateTopicsRequest {
                 draft.image().topics().filter_map(|topic| Some((collision_key(&topic.name)?, topic.name.clone()))),
             );
         }
+        let mut quota = MutationQuota::of(draft, &call, 6);
         let topics: Vec<_> = draft.unless_validating(self.validate_only, |draft| {
             let results = first_of_each(&self.topics, |topic| &topic.name).map(|(topic, repeated)| match repeated {
                 true => failure(topic, ErrorCode::INVALID_REQUEST.with("Duplicate topic name.")),
-                false => create(draft, topic, &mut lookalikes).unwrap_or_else(|error| failure(topic, error)),
+                false => {
+                    create(draft, topic, &mut lookalikes, &mut quota).unwrap_or_else(|error| failure(topic, error))
+                }
             });
             results.collect()
         });
@@ -59,7 +63,7 @@ impl ControllerRequest for CreateTopicsRequest {
                 move || tracing::info!(topic = %name, id = %topic_id, partitions = num_partitions, "Created a topic"),
             );
         }
-        Ok(CreateTopicsResponse { topics, ..Default::default() })
+        Ok(CreateTopicsResponse { topics, throttle_time_ms: quota.throttle_time_ms(), ..Default::default() })
     }
 }
 
@@ -72,11 +76,13 @@ fn create(
     draft: &mut Draft,
     topic: &CreatableTopic,
     lookalikes: &mut Lookalikes,
+    quota: &mut MutationQuota,
 ) -> Result<CreatableTopicResult, ApiError> {
     let name = &topic.name;
     check_name(draft, name, lookalikes)?;
     let configs = checked_configs(draft, topic)?;
     let assignment = if topic.assignments.is_empty() { placed(draft, topic)? } else { assigned(draft, topic)? };
+    quota.charge(draft, assignment.len())?;
     let num_partitions = assignment.len().try_into().unwrap_or(i32::MAX);
     let replication_factor = assignment.first().map_or(0, Vec::len).try_into().unwrap_or(i16::MAX);
 

@@ -10,6 +10,7 @@ use kraftd_wire::{ApiError, ErrorCode, Uuid};
 
 use crate::controller::{Call, ControllerRequest};
 use crate::draft::Draft;
+use crate::mutation_quota::MutationQuota;
 use crate::repeats::first_of_each;
 
 /// A topic as the request gives it, which should be by name or by id and not by both.
@@ -37,15 +38,13 @@ impl ControllerRequest for DeleteTopicsRequest {
         let mut seen = BTreeSet::new();
         let twice: BTreeSet<_> =
             found.iter().flat_map(|(_, found)| found).map(|topic| topic.id).filter(|&id| !seen.insert(id)).collect();
+        let mut quota = MutationQuota::of(draft, &call, 5);
         for (asked, found) in found {
             match found {
                 Err(error) => responses.push(result(asked, error)),
                 Ok(topic) if !twice.contains(&topic.id) => {
-                    let name = topic.name.clone();
-                    let id = topic.id;
-                    draft.notice(move || tracing::info!(topic = %name, %id, "Deleted a topic"));
-                    draft.push(RemoveTopicRecord { topic_id: topic.id, ..Default::default() });
-                    responses.push(result((Some(&topic.name), topic.id), ApiError::default()));
+                    let error = delete(draft, topic, &mut quota).err().unwrap_or_default();
+                    responses.push(result((Some(&topic.name), topic.id), error));
                 }
                 // The two mentions share one result.
                 Ok(topic) => responses.extend(asked.0.map(|name| {
@@ -54,8 +53,17 @@ impl ControllerRequest for DeleteTopicsRequest {
                 })),
             }
         }
-        Ok(DeleteTopicsResponse { responses, ..Default::default() })
+        Ok(DeleteTopicsResponse { responses, throttle_time_ms: quota.throttle_time_ms(), ..Default::default() })
     }
+}
+
+fn delete(draft: &mut Draft, topic: &Topic, quota: &mut MutationQuota) -> Result<(), ApiError> {
+    quota.charge(draft, topic.partition_count())?;
+    let name = topic.name.clone();
+    let id = topic.id;
+    draft.notice(move || tracing::info!(topic = %name, %id, "Deleted a topic"));
+    draft.push(RemoveTopicRecord { topic_id: id, ..Default::default() });
+    Ok(())
 }
 
 fn wanted(request: &DeleteTopicsRequest) -> Vec<Wanted<'_>> {

@@ -21,6 +21,7 @@ mod elect_leaders;
 mod election;
 mod features;
 mod heartbeat;
+mod mutation_quota;
 mod producer_ids;
 mod quotas;
 mod reassignment;
@@ -29,11 +30,13 @@ mod repeats;
 mod sessions;
 #[cfg(test)]
 mod tests;
+mod tokens;
 mod topic_name;
 
 pub use config_edits::{AlterConfigs, ConfigEdits, Edit};
-pub use controller::{ActivationError, Controller, ControllerRequest, Outcome, Quorum, Settings};
+pub use controller::{ActivationError, Controller, ControllerRequest, Outcome, Quorum, Sender, Settings};
 pub use draft::Batch;
 pub use repeats::first_of_each;
 pub use sessions::Absence;
+pub use tokens::token_owner;
 pub use topic_name::check_topic_name;

@@ -1,8 +1,9 @@
 //! Setting and removing client quotas (KIP-546).
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
-use kraftd_auth::quota::{CLIENT_ID, IP, Kind, USER};
+use kraftd_auth::quota::{CLIENT_ID, CONNECTION_RATE, IP, Kind, USER};
 use kraftd_protocol::alter_client_quotas_request::{EntryData, OpData};
 use kraftd_protocol::{AlterClientQuotasRequest, AlterClientQuotasResponse, ClientQuotaRecord};
 use kraftd_protocol::{alter_client_quotas_response as response, client_quota_record as record};
@@ -11,9 +12,6 @@ use kraftd_wire::{ApiError, ErrorCode};
 use crate::controller::{Call, ControllerRequest};
 use crate::draft::Draft;
 use crate::repeats::first_of_each;
-
-/// Kafka's other quotas. One that a cluster has can be removed, but none is set, since kraftd would not enforce it.
-const UNENFORCED: [&str; 2] = ["controller_mutation_rate", "connection_creation_rate"];
 
 type Entity<'a> = BTreeMap<&'a str, Option<&'a str>>;
 
@@ -53,21 +51,41 @@ fn check(entry: &EntryData) -> Result<(), String> {
     }
     let mut seen = BTreeSet::new();
     for OpData { key, value, remove, .. } in &entry.ops {
-        let kind = Kind::ALL.into_iter().find(|kind| kind.key() == key && types != [IP]);
-        match kind {
-            _ if !seen.insert(key) => return Err(format!("The quota {key} appears more than once.")),
-            None if !UNENFORCED.contains(&key.as_str()) => return Err(format!("This entity has no quota {key}.")),
-            _ if *remove => {}
-            None => return Err(format!("kraftd does not enforce {key}, so it cannot be set.")),
-            Some(_) if !(value.is_finite() && *value > 0.0) => return Err(format!("The quota {key} must be above 0.")),
-            Some(Kind::RequestTime) => {}
-            Some(_) if value.fract() != 0.0 || *value > i64::MAX as f64 => {
-                return Err(format!("The quota {key} must be a whole number of bytes."));
-            }
-            Some(_) => {}
+        if !seen.insert(key) {
+            return Err(format!("The quota {key} appears more than once."));
+        }
+        if !remove {
+            check_value(key, *value, types == [IP])?;
+            check_address(entry)?;
         }
     }
     Ok(())
+}
+
+fn check_value(key: &str, value: f64, is_for_address: bool) -> Result<(), String> {
+    let most_if_whole = match Kind::ALL.into_iter().find(|kind| kind.key() == key) {
+        None if is_for_address && key == CONNECTION_RATE => Some(i32::MAX.into()),
+        Some(Kind::ProducedBytes | Kind::FetchedBytes) if !is_for_address => Some(i64::MAX),
+        Some(Kind::RequestTime | Kind::Mutations) if !is_for_address => None,
+        _ => return Err(format!("This entity has no quota {key}.")),
+    };
+    match most_if_whole {
+        _ if !(value.is_finite() && value > 0.0) => Err(format!("The quota {key} must be above 0.")),
+        Some(most) if value.fract() != 0.0 || value > most as f64 => {
+            Err(format!("The quota {key} must be a whole number, up to {most}."))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The controller looks up no names, and an Apache Kafka broker fails on one that has no address.
+fn check_address(entry: &EntryData) -> Result<(), String> {
+    match entity(entry).get(IP).copied().flatten() {
+        Some(host) if host != "localhost" && host.parse::<IpAddr>().is_err() => {
+            Err(format!("An {IP} is given by its address, such as 192.0.2.1, and not by a name or a range."))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn record_for(entry: &EntryData, op: &OpData) -> ClientQuotaRecord {

@@ -115,9 +115,6 @@ fn in_metadata(image: &Image) -> Vec<String> {
             format!("{name} is at level {level}, which kraftd lacks. Run: kafka-features.sh disable --feature {name}")
         });
     }
-    for token in image.delegation_tokens() {
-        found.push(format!("The delegation token {token} exists, and kraftd has none. Run: kafka-delegation-tokens.sh --expire --expiry-time-period -1 --hmac HMAC"));
-    }
     let is_tiered = |name: &str| {
         image
             .configs(&ConfigResource::topic(name))

@@ -110,9 +110,13 @@ impl Image {
         self.acls.values()
     }
 
-    /// The ids of the delegation tokens, which kraftd keeps and does not honour.
-    pub fn delegation_tokens(&self) -> impl Iterator<Item = &str> {
-        self.delegation_tokens.keys().map(String::as_str)
+    pub fn delegation_token(&self, id: &str) -> Option<&DelegationTokenRecord> {
+        self.delegation_tokens.get(id)
+    }
+
+    /// By id, with those that have expired and have not been removed yet.
+    pub fn delegation_tokens(&self) -> impl Iterator<Item = &DelegationTokenRecord> {
+        self.delegation_tokens.values()
     }
 
     /// By entity.
@@ -129,6 +133,12 @@ impl Image {
     /// The same for SCRAM credentials.
     pub fn shares_scram_credentials_with(&self, other: &Self) -> bool {
         let [own, others] = [self, other].map(|image| &image.scram_credentials);
+        own.ptr_eq(others) || own.is_empty() && others.is_empty()
+    }
+
+    /// The same for delegation tokens.
+    pub fn shares_delegation_tokens_with(&self, other: &Self) -> bool {
+        let [own, others] = [self, other].map(|image| &image.delegation_tokens);
         own.ptr_eq(others) || own.is_empty() && others.is_empty()
     }
 

@@ -126,16 +126,19 @@ impl Admission {
     }
 
     /// Gives a connection a seat, or says which limit is in its way. It waits only while another is displaced.
+    ///
+    /// `passed_limit` is one that the caller has found it to be past.
     pub async fn enter(
         self: &Arc<Self>,
         address: IpAddr,
         rules: &Rules,
         is_between_nodes: bool,
+        passed_limit: Option<&str>,
         runtime: &dyn Runtime,
     ) -> Result<Seat, String> {
         loop {
             let changed = pin!(self.changed.notified());
-            let deadline = match self.decide(address, rules, is_between_nodes, runtime.now()) {
+            let deadline = match self.decide(address, rules, is_between_nodes, passed_limit, runtime.now()) {
                 Decision::Seated(seat) => return Ok(seat),
                 Decision::Refused(obstacle) => return Err(obstacle),
                 Decision::Wait(deadline) => deadline,
@@ -144,9 +147,16 @@ impl Admission {
         }
     }
 
-    fn decide(self: &Arc<Self>, address: IpAddr, rules: &Rules, is_between_nodes: bool, now: Instant) -> Decision {
+    fn decide(
+        self: &Arc<Self>,
+        address: IpAddr,
+        rules: &Rules,
+        is_between_nodes: bool,
+        passed_limit: Option<&str>,
+        now: Instant,
+    ) -> Decision {
         let open = &mut *self.open.lock();
-        let trial = match self.obstacle(open, address, rules, is_between_nodes) {
+        let trial = match self.obstacle(open, address, rules, is_between_nodes).or(passed_limit.map(str::to_owned)) {
             None => None,
             Some(obstacle) if !is_between_nodes || open.nodes >= self.reserve => return Decision::Refused(obstacle),
             Some(_) if open.reserved >= self.reserve => return Decision::Wait(open.displace(now)),
@@ -300,7 +310,7 @@ mod tests {
 
     fn knock(admission: &Arc<Admission>, host: u8, is_between_nodes: bool, now: Instant) -> Decision {
         let rules = Rules { total: usize::MAX, per_address: usize::MAX, ..Rules::default() };
-        admission.decide([10, 0, 0, host].into(), &rules, is_between_nodes, now)
+        admission.decide([10, 0, 0, host].into(), &rules, is_between_nodes, None, now)
     }
 
     fn seat(admission: &Arc<Admission>, host: u8, is_between_nodes: bool) -> Seat {

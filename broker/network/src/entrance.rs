@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 
 use crate::admission::{Rules, Seat};
 use crate::connection::Connection;
+use crate::pace::{Excess, Rates};
 use crate::world::{Acceptor, Socket};
 use crate::{End, Network, Service};
 
@@ -34,8 +35,9 @@ impl<S: Service> Entrance<S> {
     /// Serves those who come to `port`.
     pub async fn accept(self, mut port: impl Acceptor) -> Infallible {
         let this = Arc::new(self);
-        let Network { runtime, admission, .. } = &*this.network;
+        let Network { runtime, admission, pace, .. } = &*this.network;
         let mut rules = Rules::default();
+        let mut rates = Rates::default();
         loop {
             let (socket, address) = match port.accept().await {
                 Ok((socket, address)) => (socket, SocketAddr::new(address.ip().to_canonical(), address.port())),
@@ -46,11 +48,25 @@ impl<S: Service> Entrance<S> {
                 }
             };
             rules.update(&this.service.settings(), &**runtime).await;
-            match admission.enter(address.ip(), &rules, this.is_between_nodes, &**runtime).await {
-                Ok(seat) => runtime.spawn(Box::pin(this.clone().attend(socket, address, seat))),
-                Err(reason) => this.refused(Some(address), &reason),
+            rates.update(this.service.connection_rates(), &**runtime).await;
+            let mut excess = pace.count(address.ip(), &rates, runtime.now());
+            // Where it may be a node's, it gets a trial.
+            let passed_limit = excess.take_if(|_| this.is_between_nodes).map(|excess| excess.reason);
+            let entered =
+                admission.enter(address.ip(), &rules, this.is_between_nodes, passed_limit.as_deref(), &**runtime);
+            match (entered.await, excess) {
+                (Ok(seat), None) => runtime.spawn(Box::pin(this.clone().attend(socket, address, seat))),
+                (Ok(seat), Some(excess)) => runtime.spawn(Box::pin(this.clone().hold(socket, address, seat, excess))),
+                (Err(reason), _) => this.refused(Some(address), &reason),
             }
         }
+    }
+
+    /// The seat bounds how many descriptors are held so.
+    async fn hold(self: Arc<Self>, socket: impl Socket, address: SocketAddr, seat: Seat, excess: Excess) {
+        self.refused(Some(address), &excess.reason);
+        self.network.sleep(excess.hold).await;
+        drop((socket, seat));
     }
 
     async fn attend(self: Arc<Self>, socket: impl Socket, address: SocketAddr, seat: Seat) {

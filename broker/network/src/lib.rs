@@ -11,6 +11,7 @@ mod connection;
 mod entrance;
 mod inbox;
 mod outbox;
+mod pace;
 mod traffic;
 pub mod world;
 
@@ -22,13 +23,14 @@ use bytes::Bytes;
 pub use entrance::Entrance;
 pub use inbox::BUFFER_BYTES;
 use kraftd_config::{BrokerConfig, broker};
-use kraftd_node::{Caller, Client, Node, Reply};
+use kraftd_node::{Caller, Client, ConnectionRates, Node, Reply};
 pub use outbox::MAX_WAITING;
 pub use traffic::Traffic;
 
 use admission::Admission;
 use budget::Budget;
 use entrance::Complaints;
+use pace::Pace;
 use world::Runtime;
 
 /// What answers requests: a node, or a stand-in in tests.
@@ -43,6 +45,9 @@ pub trait Service: Send + Sync + 'static {
 
     /// The settings as they are now.
     fn settings(&self) -> BrokerConfig;
+
+    /// How fast each address may open connections.
+    fn connection_rates(&self) -> Arc<ConnectionRates>;
 }
 
 impl Service for Node {
@@ -61,6 +66,10 @@ impl Service for Node {
     fn settings(&self) -> BrokerConfig {
         self.shared().current_settings()
     }
+
+    fn connection_rates(&self) -> Arc<ConnectionRates> {
+        Node::connection_rates(self)
+    }
 }
 
 /// What the connections of one lane share. The lanes share nothing, so clients cannot crowd out the quorum.
@@ -78,6 +87,7 @@ pub struct Network {
     /// For the large requests of nodes, which must not wait for those of clients.
     nodes_budget: Budget,
     admission: Arc<Admission>,
+    pace: Pace,
     complaints: Complaints,
     pub traffic: Arc<Traffic>,
 }
@@ -111,6 +121,7 @@ impl Network {
             budget: Budget::new(request_bytes, traffic.request_memory.clone()),
             nodes_budget: Budget::new(request_bytes.div_ceil(8), traffic.request_memory.clone()),
             admission: Admission::new(allowance.connections, allowance.reserved_connections),
+            pace: Pace::new(settings),
             complaints: Complaints::default(),
             traffic,
         }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use kraftd_auth::quota::Kind;
 use kraftd_protocol::{Message, Request, RequestHeader, encode_response};
-use kraftd_wire::Frame;
+use kraftd_wire::{Frame, millis};
 
 use crate::security::{Access, Client, Policies};
 use crate::shared::Shared;
@@ -79,8 +79,9 @@ impl Call {
         self.respond_after::<R>(response, self.throttle)
     }
 
-    /// The same, with a `throttle` that the handler has worked out.
+    /// The same, with a `throttle` that the handler has worked out. One that the controller has set counts if longer.
     pub fn respond_after<R: Request>(&self, mut response: R::Response, throttle: Duration) -> Response {
+        let throttle = throttle.max(millis(response.throttle_ms()));
         response.set_throttle_ms(throttle.as_millis().try_into().unwrap_or(i32::MAX));
         Response { throttle, ..encode_response::<R>(&response, self.header.version, self.header.correlation_id).into() }
     }

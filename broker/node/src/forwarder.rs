@@ -58,6 +58,9 @@ forwarded! {
         AlterUserScramCredentialsRequest,
         CreateAclsRequest,
         DeleteAclsRequest,
+        CreateDelegationTokenRequest,
+        ExpireDelegationTokenRequest,
+        RenewDelegationTokenRequest,
         CreatePartitionsRequest,
         CreateTopicsRequest,
         DeleteTopicsRequest,
@@ -129,6 +132,7 @@ impl Forwarder {
         let principal = DefaultPrincipalData {
             r#type: client.principal.kind.clone(),
             name: client.principal.name.clone(),
+            token_authenticated: client.used_token,
             ..Default::default()
         };
         let client_host_address = match client.address.ip().to_canonical() {

@@ -39,6 +39,7 @@ pub use broker_signals::{BrokerSignals, Phase};
 pub use call::{Call, Reply, Response};
 pub use gauges::{BrokerGauges, ClusterGauges, Gauges, ReplicaGauges};
 pub use host::{Host, LOG_LEVELS, Lane, Link, Pool, ROOT_LOGGER};
+pub use kraftd_auth::quota::ConnectionRates;
 pub use node::Node;
 pub use replicas::{ClientBytes, LogGauges, Partition, TopicCounters};
 pub use reserve::RESERVE_FILE;

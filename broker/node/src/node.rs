@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use kraftd_auth::quota::ConnectionRates;
 use kraftd_config::NodeConfig;
 use kraftd_directories::Inspected;
 use kraftd_log::PatientDisk;
@@ -183,6 +184,11 @@ impl Node {
     /// waits for their answers, since it must see their records as committed, as it would on Apache Kafka.
     pub fn may_pipeline(frame: &[u8]) -> bool {
         frame.starts_with(&ApiKey::Produce.code().to_be_bytes())
+    }
+
+    /// How fast each address may open connections.
+    pub fn connection_rates(&self) -> Arc<ConnectionRates> {
+        self.0.policies.connection_rates()
     }
 
     /// Who has sent the request that starts with `frame`.

@@ -1,10 +1,11 @@
-//! What every node does about new metadata, whatever its roles: it ends the sessions of users who are gone, and reports
-//! the dynamic settings that do nothing.
+//! What every node does about new metadata, whatever its roles: it ends the sessions of users and tokens that are gone,
+//! and reports the dynamic settings that do nothing.
 
 use std::sync::Arc;
 
 use kraftd_config::Warning;
 use kraftd_metadata::{ConfigResource, Image, ResourceKind};
+use kraftd_wire::Instant;
 
 use crate::race::race;
 use crate::security::Authenticator;
@@ -16,12 +17,13 @@ pub(crate) async fn follow_metadata(shared: Arc<Shared>, authenticator: Arc<Auth
     loop {
         let seen = shared.metadata.get();
         let is_informed = shared.is_informed();
+        let mut next_expiry = Instant::NEVER;
         if is_informed {
-            authenticator.end_void_sessions();
+            next_expiry = authenticator.end_void_sessions();
             reported.update(&shared);
         }
         let catches_up = shared.caught_up.wait_until(|caught_up| **caught_up && !is_informed);
-        race(shared.metadata.changed_from(&seen), catches_up).await;
+        shared.until(next_expiry, race(shared.metadata.changed_from(&seen), catches_up)).await;
     }
 }
 

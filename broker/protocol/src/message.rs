@@ -45,6 +45,11 @@ pub trait Message: Field + Default + Clone + PartialEq + fmt::Debug + Send + Syn
     /// Tells the client how long a quota makes it wait, if this is a response that can.
     fn set_throttle_ms(&mut self, _throttle_ms: i32) {}
 
+    /// The wait that this response tells of.
+    fn throttle_ms(&self) -> i32 {
+        0
+    }
+
     /// Appends the message to what `writer` holds.
     fn write_at(&self, writer: &mut Writer, version: i16) {
         (writer.version, writer.flexible) = (version, Self::is_flexible(version));

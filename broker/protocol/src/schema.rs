@@ -121,6 +121,10 @@ macro_rules! message {
 
             $(fn set_throttle_ms(&mut self, throttle_ms: i32) {
                 self.$throttle = throttle_ms;
+            }
+
+            fn throttle_ms(&self) -> i32 {
+                self.$throttle
             })?
         }
 

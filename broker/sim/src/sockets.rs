@@ -70,6 +70,10 @@ impl Service for Watched {
     fn settings(&self) -> BrokerConfig {
         Service::settings(&self.node)
     }
+
+    fn connection_rates(&self) -> Arc<kraftd_node::ConnectionRates> {
+        self.node.connection_rates()
+    }
 }
 
 struct Tasks {

@@ -61,6 +61,10 @@ impl Service for StandIn {
         }
     }
 
+    fn connection_rates(&self) -> Arc<kraftd_node::ConnectionRates> {
+        Arc::default()
+    }
+
     fn may_pipeline(frame: &[u8]) -> bool {
         frame.starts_with(b"later")
     }

@@ -4,7 +4,7 @@ use anyhow::{Context, bail, ensure};
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, SHA1_OUTPUT_LEN, digest};
 use x509_parser::asn1_rs::{Any, FromDer};
 
-use super::stores::Identity;
+use super::keys::Identity;
 
 pub const MAGIC: [u8; 4] = [0xfe, 0xed, 0xfe, 0xed];
 /// The format mixes these words into its digest.

@@ -1,7 +1,12 @@
 //! TLS for listeners and for connections to other nodes, from Kafka's `ssl.*` settings, renewed without a restart.
 
+mod chain;
+mod hosts;
 mod jks;
+mod keys;
 mod name;
+mod old_ciphers;
+mod rare_keys;
 mod source;
 mod stores;
 #[cfg(test)]
@@ -16,12 +21,13 @@ use std::time::Duration;
 
 use anyhow::Context;
 use kraftd_auth::MappingRules;
+use kraftd_client::explain_tls;
 use kraftd_config::{BrokerConfig, Listener, NodeConfig};
 use kraftd_metrics::Counter;
 use kraftd_node::Principal;
 use parking_lot::Mutex;
 use rustls::pki_types::{CertificateDer, ServerName};
-use rustls::{ClientConfig, InvalidMessage, ServerConfig};
+use rustls::{ClientConfig, ServerConfig};
 use source::{Source, Trust, Uses};
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
@@ -173,8 +179,9 @@ impl Credentials {
         let loaded = self.current();
         let config = loaded.server.clone().ok_or_else(|| io::Error::other("this node does not serve the listener"))?;
         let stream = TlsAcceptor::from(config).accept(stream).await;
-        let stream =
-            stream.inspect_err(|error| self.refusals.inc_by(is_about_certificate(error).into())).map_err(explain)?;
+        let stream = stream
+            .inspect_err(|error| self.refusals.inc_by(is_about_certificate(error).into()))
+            .map_err(explain_tls)?;
         let principal = match stream.get_ref().1.peer_certificates().and_then(<[_]>::first) {
             Some(certificate) if !self.uses.has_sasl => {
                 loaded.principal(certificate).inspect_err(|_| self.refusals.inc())?
@@ -189,7 +196,7 @@ impl Credentials {
         let config = self.current().client.clone();
         let config = config.ok_or_else(|| io::Error::other("this node does not call others on the listener"))?;
         let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
-        TlsConnector::from(config).connect(name, stream).await.map_err(explain)
+        TlsConnector::from(config).connect(name, stream).await.map_err(explain_tls)
     }
 }
 
@@ -205,15 +212,4 @@ impl Loaded {
 fn is_about_certificate(error: &io::Error) -> bool {
     let cause = error.get_ref().and_then(|cause| cause.downcast_ref());
     matches!(cause, Some(rustls::Error::InvalidCertificate(_) | rustls::Error::NoCertificatesPresented))
-}
-
-fn explain(error: io::Error) -> io::Error {
-    let cause = match error.get_ref().and_then(|cause| cause.downcast_ref()) {
-        Some(rustls::Error::InvalidMessage(InvalidMessage::InvalidContentType)) => {
-            "the other side does not speak TLS: check its security.protocol".to_owned()
-        }
-        Some(cause) => format!("the TLS handshake failed: {cause}"),
-        None => return error,
-    };
-    io::Error::other(cause)
 }

@@ -7,11 +7,11 @@ use anyhow::{Context, bail, ensure};
 use kraftd_config::{BrokerConfig, Key, PerListener, broker};
 use rustls::crypto::CryptoProvider;
 use rustls::server::NoServerSessionStorage;
-use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::version::{TLS12, TLS13};
 use rustls::{ClientConfig, ServerConfig, SupportedProtocolVersion};
 
 use super::Loaded;
+use super::keys::Keys;
 use super::stores::Store;
 use super::trust::{Clients, Servers};
 
@@ -105,7 +105,7 @@ impl Source {
 
     pub(super) fn load(self, uses: Uses) -> anyhow::Result<Loaded> {
         let provider = Arc::new(self.provider()?);
-        let key = self.key_store.as_ref().map(|store| store.key(self.key_password.as_deref(), &provider));
+        let key = self.key_store.as_ref().map(|store| store.keys(self.key_password.as_deref(), &provider));
         let key = key.transpose()?.map(Arc::new);
         Ok(Loaded {
             server: uses.serves.then(|| self.server(&provider, key.clone())).transpose()?.map(Arc::new),
@@ -115,7 +115,7 @@ impl Source {
         })
     }
 
-    fn server(&self, provider: &Arc<CryptoProvider>, key: Option<Arc<CertifiedKey>>) -> anyhow::Result<ServerConfig> {
+    fn server(&self, provider: &Arc<CryptoProvider>, key: Option<Arc<Keys>>) -> anyhow::Result<ServerConfig> {
         let key = key.context("it has no certificate. Set ssl.keystore.location.")?;
         let builder =
             ServerConfig::builder_with_provider(provider.clone()).with_protocol_versions(&self.versions()?)?;
@@ -126,20 +126,20 @@ impl Source {
                 builder.with_client_cert_verifier(Arc::new(clients))
             }
         };
-        let mut config = builder.with_cert_resolver(Arc::new(SingleCertAndKey::from(key)));
+        let mut config = builder.with_cert_resolver(key);
         // A resumed session would outlive its certificate, and Kafka's connections are long anyway.
         config.session_storage = Arc::new(NoServerSessionStorage {});
         config.send_tls13_tickets = 0;
         Ok(config)
     }
 
-    fn client(&self, provider: &Arc<CryptoProvider>, key: Option<Arc<CertifiedKey>>) -> anyhow::Result<ClientConfig> {
+    fn client(&self, provider: &Arc<CryptoProvider>, key: Option<Arc<Keys>>) -> anyhow::Result<ClientConfig> {
         let servers = Servers::new(self.trust_store("other nodes")?.certificates()?, self.checks_host_names, provider);
         let builder =
             ClientConfig::builder_with_provider(provider.clone()).with_protocol_versions(&self.versions()?)?;
         let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(servers));
         let mut config = match key {
-            Some(key) => builder.with_client_cert_resolver(Arc::new(SingleCertAndKey::from(key))),
+            Some(key) => builder.with_client_cert_resolver(key),
             None => builder.with_no_client_auth(),
         };
         config.resumption = rustls::client::Resumption::disabled();

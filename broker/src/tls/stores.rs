@@ -5,10 +5,10 @@ use base64::Engine;
 use p12_keystore::{KeyStore, KeyStoreEntry, Pkcs12ImportPolicy};
 use pkcs8::EncryptedPrivateKeyInfoRef;
 use rustls::crypto::CryptoProvider;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::sign::CertifiedKey;
+use rustls::pki_types::CertificateDer;
 
-use super::jks;
+use super::keys::{Identity, Keys};
+use super::{jks, old_ciphers};
 
 /// A store that has been read and not opened.
 #[derive(PartialEq)]
@@ -19,12 +19,6 @@ pub struct Store {
     pub password: Option<String>,
 }
 
-/// A private key in DER, and its certificates from its own upwards.
-pub struct Identity {
-    pub key: Vec<u8>,
-    pub chain: Vec<Vec<u8>>,
-}
-
 enum Kind {
     Jks,
     Pem,
@@ -32,10 +26,10 @@ enum Kind {
 }
 
 impl Store {
-    /// The one private key, with its chain.
-    pub fn key(&self, key_password: Option<&str>, provider: &CryptoProvider) -> anyhow::Result<CertifiedKey> {
+    /// The private keys, with their chains.
+    pub fn keys(&self, key_password: Option<&str>, provider: &CryptoProvider) -> anyhow::Result<Keys> {
         let key_password = key_password.or(self.password.as_deref());
-        self.identity(key_password).and_then(|identity| identity.certify(provider)).map_err(|error| self.blame(&error))
+        self.identities(key_password).and_then(|all| Keys::new(all, provider)).map_err(|error| self.blame(&error))
     }
 
     /// Every certificate, as something to trust.
@@ -61,8 +55,8 @@ impl Store {
         }
     }
 
-    fn identity(&self, key_password: Option<&str>) -> anyhow::Result<Identity> {
-        let mut identities = match self.kind()? {
+    fn identities(&self, key_password: Option<&str>) -> anyhow::Result<Vec<Identity>> {
+        Ok(match self.kind()? {
             Kind::Jks => {
                 jks::read(&self.bytes, self.password.as_deref())?.identities(key_password.unwrap_or_default())?
             }
@@ -76,9 +70,7 @@ impl Store {
                 };
                 store.entries().filter_map(identity).collect()
             }
-        };
-        ensure!(identities.len() == 1, "it holds {} private keys, and must hold one", identities.len());
-        Ok(identities.remove(0))
+        })
     }
 
     fn trusted(&self) -> anyhow::Result<Vec<Vec<u8>>> {
@@ -103,20 +95,6 @@ impl Store {
             p12_keystore::error::Error::MacError(_) => anyhow!("its password is wrong"),
             other => anyhow!("it cannot be read as PKCS#12: {other}"),
         })
-    }
-}
-
-impl Identity {
-    fn certify(self, provider: &CryptoProvider) -> anyhow::Result<CertifiedKey> {
-        let key =
-            PrivateKeyDer::try_from(self.key).ok().and_then(|key| provider.key_provider.load_private_key(key).ok());
-        let key = key.context("its key is not RSA of 2048 to 4096 bits, ECDSA on P-256 or P-384, or Ed25519")?;
-        let own = self.chain.first().context("it holds a key without a certificate")?;
-        let (_, own) = x509_parser::parse_x509_certificate(own).context("its certificate cannot be read")?;
-        // A renewal that has replaced only one of the two must not be taken up.
-        let matches = key.public_key().is_none_or(|public| public.as_ref() == own.public_key().raw);
-        ensure!(matches, "its first certificate is not for its key");
-        Ok(CertifiedKey::new(self.chain.into_iter().map(CertificateDer::from).collect(), key))
     }
 }
 
@@ -146,12 +124,17 @@ fn pem_identities(bytes: &[u8], password: Option<&str>) -> anyhow::Result<Vec<Id
         let key = if label.starts_with("ENCRYPTED") {
             let password = password.context("its key is encrypted. Set ssl.key.password")?;
             let encrypted = EncryptedPrivateKeyInfoRef::try_from(der.as_slice());
-            let key = encrypted.and_then(|encrypted| encrypted.decrypt(password)).ok();
-            key.context("ssl.key.password is wrong, or the key's cipher is not AES under PBES2")?.as_bytes().to_vec()
+            let key = encrypted.and_then(|encrypted| encrypted.decrypt(password)).map(|key| key.as_bytes().to_vec());
+            key.ok().or_else(|| old_ciphers::decrypt(der, password)).context(
+                "ssl.key.password is wrong, or the key's cipher is neither AES nor one that Java reads. Convert such a \
+                 key with `openssl pkcs8 -topk8 -v2 aes256`",
+            )?
         } else {
             der.clone()
         };
         Ok(Identity { key, chain: pem_certificates(&blocks) })
     };
-    blocks.iter().filter(|(label, _)| label.ends_with("PRIVATE KEY")).map(identity).collect()
+    let keys = Vec::from_iter(blocks.iter().filter(|(label, _)| label.ends_with("PRIVATE KEY")));
+    ensure!(keys.len() == 1, "it holds {} private keys, and must hold one", keys.len());
+    keys.into_iter().map(identity).collect()
 }

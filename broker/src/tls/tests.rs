@@ -93,8 +93,11 @@ async fn a_trusted_certificate_vouches_for_itself_and_for_no_other() {
     let (node, expired) = (holder("node", None, |_| {}), holder("old", None, expire));
     let trusting = |trusted| server(&settings(Some(&node), trusted, &[])).unwrap();
     assert_eq!(meet(&trusting(&node), &settings(Some(&node), &node, &[])).await.unwrap(), "User:CN=node");
-    fails(meet(&trusting(&node), &settings(Some(&plain("admin", &node)), &node, &[])).await, "UnknownIssuer");
-    fails(meet(&trusting(&expired), &settings(Some(&expired), &node, &[])).await, "Expired");
+    fails(
+        meet(&trusting(&node), &settings(Some(&plain("admin", &node)), &node, &[])).await,
+        "no CA in the trust store",
+    );
+    fails(meet(&trusting(&expired), &settings(Some(&expired), &node, &[])).await, "expired");
 }
 
 #[tokio::test]
@@ -109,6 +112,27 @@ async fn a_node_must_have_the_name_that_it_was_called_by() {
     fails(call("other", &[], &[]).await, "not valid for name");
     assert!(call("localhost", &[], &[]).await.is_ok());
     assert!(call("other", &["other"], &[("ssl.endpoint.identification.algorithm", "")]).await.is_ok());
+}
+
+#[tokio::test]
+async fn a_certificate_without_its_key_proves_nothing() {
+    use rustls::sign::{CertifiedKey, SingleCertAndKey};
+    let ca = authority();
+    let server = server(&settings(Some(&plain("node", &ca)), &ca, &[])).unwrap();
+    let store = stores::Store { origin: String::new(), bytes: plain("alice", &ca).certificate.into(), password: None };
+    for version in ["TLSv1.2", "TLSv1.3"] {
+        let mut config =
+            ClientConfig::clone(&for_tool("A", &settings(None, &ca, &[("ssl.enabled.protocols", version)])).unwrap());
+        let other = rustls::pki_types::PrivateKeyDer::try_from(KeyPair::generate().unwrap().serialize_der()).unwrap();
+        let other = config.crypto_provider().key_provider.load_private_key(other).unwrap();
+        config.client_auth_cert_resolver =
+            Arc::new(SingleCertAndKey::from(CertifiedKey::new(store.certificates().unwrap(), other)));
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let calling = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        let called = listener.accept().await.unwrap().0;
+        let connecting = TlsConnector::from(Arc::new(config)).connect("localhost".try_into().unwrap(), calling);
+        fails(tokio::join!(connecting, server.accept(called)).1, "the peer lacks its key");
+    }
 }
 
 #[tokio::test]

@@ -3,9 +3,12 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, anyhow, ensure};
-use kraftd_config::{ConfigError, NodeConfig, Properties};
+use kraftd_config::{ConfigError, NodeConfig, Properties, resolve_references};
+
+use crate::machine::{ThisMachine, add_login_file};
 
 /// Far more than any properties file, and far less than a log segment that was named by mistake.
 const MAX_FILE_BYTES: usize = 4 << 20;
@@ -14,14 +17,15 @@ const MAX_FILE_BYTES: usize = 4 << 20;
 pub fn load(path: &Path, overrides: &[(String, String)]) -> anyhow::Result<NodeConfig> {
     let mut properties = read(path)?;
     overrides.iter().for_each(|(key, value)| properties.set(key, value));
-    resolve(path, &properties)
+    resolve(path, &provided(path, &properties)?)
 }
 
 /// As [`load`], but it leaves out the lines that would stop a start, and says why for each.
 pub fn load_leniently(path: &Path) -> anyhow::Result<(NodeConfig, Vec<String>)> {
     let mut accepted = Properties::default();
-    let mut refusals = Vec::new();
-    for (key, value) in read(path)?.iter() {
+    let (properties, unresolved) = resolve_references(&read(path)?, &ThisMachine);
+    let mut refusals = Vec::from_iter(unresolved.iter().map(ConfigError::to_string));
+    for (key, value) in properties.iter() {
         match kraftd_config::check_setting(key, value) {
             Ok(_) => accepted.set(key, value),
             Err(error) => refusals.push(error.to_string()),
@@ -43,10 +47,21 @@ pub(crate) fn read(path: &Path) -> anyhow::Result<Properties> {
     Properties::parse(&bytes).map_err(|error| in_file(path, &error))
 }
 
+/// `properties` with what their config providers give.
+pub(crate) fn provided(path: &Path, properties: &Properties) -> anyhow::Result<Properties> {
+    let (resolved, errors) = resolve_references(properties, &ThisMachine);
+    let lines = Vec::from_iter(errors.iter().map(|error| in_file(path, error).to_string()));
+    ensure!(lines.is_empty(), "{}", lines.join("\n"));
+    Ok(resolved)
+}
+
 /// `path` says in an error where the settings are from.
 pub(crate) fn resolve(path: &Path, properties: &Properties) -> anyhow::Result<NodeConfig> {
     let config = NodeConfig::new(properties, &rustix::system::uname().nodename().to_string_lossy());
-    config.map_err(|error| in_file(path, &error))
+    let mut config = config.map_err(|error| in_file(path, &error))?;
+    config.resolve_on(Arc::new(ThisMachine));
+    add_login_file(&mut config, properties)?;
+    Ok(config)
 }
 
 fn in_file(path: &Path, error: &ConfigError) -> anyhow::Error {

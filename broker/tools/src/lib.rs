@@ -7,6 +7,7 @@ mod doctor;
 mod everyday;
 mod files;
 mod input;
+mod machine;
 mod output;
 mod progress;
 mod remote;

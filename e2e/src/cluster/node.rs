@@ -129,6 +129,10 @@ impl Node {
         self.id
     }
 
+    pub fn engine(&self) -> Engine {
+        self.engine
+    }
+
     pub fn roles(&self) -> Roles {
         self.roles
     }

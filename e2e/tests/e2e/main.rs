@@ -36,6 +36,7 @@ mod stalled_disk;
 mod stored_data;
 mod throttles;
 mod tls;
+mod tls_kinds;
 mod tool_views;
 mod tools;
 mod tutorial;

@@ -53,7 +53,7 @@ pub struct Layout {
 /// The image of new clusters that name none.
 const APACHE_KAFKA_IMAGE: &str = "apache/kafka:4.4.0";
 
-const SECRET_ENDINGS: [&str; 4] = [".password", ".secret", "sasl.jaas.config", "ssl.keystore.key"];
+const SECRET_ENDINGS: [&str; 5] = [".password", ".secret", ".secret.key", "sasl.jaas.config", "ssl.keystore.key"];
 
 impl Founding {
     /// Resolves the defaults that depend on the cluster's first size or on the operator's version.
@@ -229,6 +229,11 @@ fn check_each(field: &str, config: &BTreeMap<String, Setting>) -> Result<Vec<Str
         }
         if SECRET_ENDINGS.iter().any(|ending| key.ends_with(ending)) {
             return Err(format!("remove {key}: it is a secret, and would show in status and on the pods"));
+        }
+        if key.starts_with("config.providers") {
+            return Err(format!(
+                "remove {key}: a config provider could show the pods' secrets, and hide a value from the operator"
+            ));
         }
         let warning = kraftd_config::check_setting(key, &value.to_string()).map_err(|error| error.to_string())?;
         settings::check_reachable(key, &value.to_string())?;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use kraftd_auth::plain;
-use kraftd_auth::scram::{self, ScramError};
+use kraftd_auth::scram::{self, Claim, ScramError};
 use kraftd_protocol::{SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeRequest};
 use kraftd_wire::{ApiError, ErrorCode, millis};
 
@@ -15,6 +15,8 @@ use super::{Fault, Session, Transport};
 pub enum Mechanism {
     Plain,
     Scram(scram::Mechanism),
+    /// SCRAM with a delegation token: the user is its id, and the password is its HMAC in base64.
+    Token(scram::Mechanism),
 }
 
 /// A setting names a mechanism that this client lacks.
@@ -38,7 +40,7 @@ impl Mechanism {
     pub fn name(self) -> &'static str {
         match self {
             Self::Plain => plain::NAME,
-            Self::Scram(scram) => scram.name(),
+            Self::Scram(scram) | Self::Token(scram) => scram.name(),
         }
     }
 }
@@ -87,7 +89,9 @@ impl Session {
         self.agree_on_mechanism(transport, login).await?;
         let last = match login.mechanism {
             Mechanism::Plain => self.send_token(transport, login, plain::message(&login.user, &login.password)).await?,
-            Mechanism::Scram(mechanism) => self.prove_password(transport, login, mechanism, entropy()).await?,
+            Mechanism::Scram(mechanism) | Mechanism::Token(mechanism) => {
+                self.prove_password(transport, login, mechanism, entropy()).await?
+            }
         };
         Ok((last.session_lifetime_ms > 0).then(|| millis(last.session_lifetime_ms)))
     }
@@ -109,7 +113,9 @@ impl Session {
         entropy: u128,
     ) -> Result<SaslAuthenticateResponse, T::Error> {
         let distrusted = |error| login.fault(LoginFailure::Distrusted(error));
-        let (client, first) = scram::Client::begin(mechanism, &login.user, entropy);
+        let is_token = matches!(login.mechanism, Mechanism::Token(_));
+        let claim = if is_token { Claim::Token(&login.user) } else { Claim::User(&login.user) };
+        let (client, first) = scram::Client::begin(mechanism, claim, entropy);
         let challenge = self.send_token(transport, login, first).await?.auth_bytes;
         let (expected, proof) = client.prove(&challenge, login.password.as_bytes()).map_err(distrusted)?;
         let last = self.send_token(transport, login, proof).await?;

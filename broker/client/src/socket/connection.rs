@@ -11,6 +11,7 @@ use ring::rand::SystemRandom;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
+use super::tls_words::explain_tls;
 use super::{Cause, Error, Frames, NoneAnswers, ReceiveError, Stream, dial};
 use crate::session::{Login, Session, Transport};
 
@@ -151,7 +152,7 @@ async fn connect(endpoint: &Endpoint, options: &Options) -> io::Result<Frames> {
         let stream = dial(endpoint).await?;
         let Some(tls) = &options.tls else { return Ok(Frames::new(stream)) };
         let name = endpoint.host.clone().try_into().map_err(io::Error::other)?;
-        Ok(Frames::new(tokio_rustls::TlsConnector::from(tls.clone()).connect(name, stream).await?))
+        Ok(Frames::new(tokio_rustls::TlsConnector::from(tls.clone()).connect(name, stream).await.map_err(explain_tls)?))
     };
     let limit = options.connect_timeout;
     timeout(limit, connecting)

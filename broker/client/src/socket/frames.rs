@@ -5,6 +5,8 @@ use std::io;
 use bytes::{Buf, BufMut, Bytes};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 
+use super::tls_words::explain_tls;
+
 /// The most that is allocated for an answer on the word of its size alone.
 const TRUSTED_SIZE: usize = 16 << 20;
 
@@ -36,7 +38,8 @@ impl Frames {
     }
 
     pub async fn receive(&mut self, max_bytes: usize) -> Result<Bytes, ReceiveError> {
-        let size = self.0.read_u32().await.map_err(ReceiveError::Io)? as usize;
+        // Under TLS 1.3, a client hears only now that its certificate was refused.
+        let size = self.0.read_u32().await.map_err(|error| ReceiveError::Io(explain_tls(error)))? as usize;
         if size > max_bytes {
             return Err(ReceiveError::TooLarge(size));
         }

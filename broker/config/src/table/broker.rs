@@ -20,6 +20,7 @@ honoured! {
     COMPRESSION_GZIP_LEVEL: i32 = int("compression.gzip.level").default("-1").check(Check::GzipLevel).cluster_wide();
     COMPRESSION_TYPE: String = string("compression.type").default("producer").one_of(&["uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"]).cluster_wide();
     COMPRESSION_ZSTD_LEVEL: i32 = int("compression.zstd.level").default("3").between(-131072, 22).cluster_wide();
+    CONFIG_PROVIDERS: Vec<String> = list("config.providers").default("").cluster_wide().on_all_nodes();
     CONNECTIONS_MAX_IDLE_MS: i64 = long("connections.max.idle.ms").default("600000").on_all_nodes();
     CONNECTION_FAILED_AUTHENTICATION_DELAY_MS: i32 = int("connection.failed.authentication.delay.ms").default("100").at_least(0).on_all_nodes();
     CONTROLLED_SHUTDOWN_ENABLE: bool = boolean("controlled.shutdown.enable").default("true");
@@ -34,8 +35,14 @@ honoured! {
     CONTROLLER_QUORUM_REQUEST_TIMEOUT_MS: i32 = int("controller.quorum.request.timeout.ms").default("2000").at_least(0).on_all_nodes();
     CONTROLLER_QUORUM_RETRY_BACKOFF_MS: i32 = int("controller.quorum.retry.backoff.ms").default("20").at_least(0).on_all_nodes();
     CONTROLLER_QUORUM_VOTERS: Vec<String> = list("controller.quorum.voters").default("").on_all_nodes();
+    CONTROLLER_QUOTA_WINDOW_NUM: i32 = int("controller.quota.window.num").default("11").at_least(1).on_controllers();
+    CONTROLLER_QUOTA_WINDOW_SIZE_SECONDS: i32 = int("controller.quota.window.size.seconds").default("1").at_least(1).on_controllers();
     CORDONED_LOG_DIRS: Vec<String> = list("cordoned.log.dirs").default("").per_broker();
     DEFAULT_REPLICATION_FACTOR: i32 = int("default.replication.factor").default("1").on_all_nodes();
+    DELEGATION_TOKEN_EXPIRY_CHECK_INTERVAL_MS: i64 = long("delegation.token.expiry.check.interval.ms").default("3600000").at_least(1).on_controllers();
+    DELEGATION_TOKEN_EXPIRY_TIME_MS: i64 = long("delegation.token.expiry.time.ms").default("86400000").at_least(1).on_controllers();
+    DELEGATION_TOKEN_MAX_LIFETIME_MS: i64 = long("delegation.token.max.lifetime.ms").default("604800000").at_least(1).on_controllers();
+    DELEGATION_TOKEN_SECRET_KEY: Option<String> = password("delegation.token.secret.key").on_all_nodes();
     DELETE_TOPIC_ENABLE: bool = boolean("delete.topic.enable").default("true").on_controllers();
     FETCH_MAX_BYTES: i32 = int("fetch.max.bytes").default("57671680").at_least(1024);
     FOLLOWER_REPLICATION_THROTTLED_RATE: i64 = long("follower.replication.throttled.rate").default("9223372036854775807").at_least(0).cluster_wide().internal();
@@ -123,6 +130,8 @@ honoured! {
     PRODUCER_ID_EXPIRATION_CHECK_INTERVAL_MS: i32 = int("producer.id.expiration.check.interval.ms").default("600000").at_least(1).internal();
     PRODUCER_ID_EXPIRATION_MS: i32 = int("producer.id.expiration.ms").default("86400000").at_least(1).cluster_wide();
     QUEUED_MAX_REQUEST_BYTES: i64 = long("queued.max.request.bytes").default("-1").on_all_nodes();
+    QUOTA_WINDOW_NUM: i32 = int("quota.window.num").default("11").at_least(1).on_all_nodes();
+    QUOTA_WINDOW_SIZE_SECONDS: i32 = int("quota.window.size.seconds").default("1").at_least(1).on_all_nodes();
     REPLICA_ALTER_LOG_DIRS_IO_MAX_BYTES_PER_SECOND: i64 = long("replica.alter.log.dirs.io.max.bytes.per.second").default("9223372036854775807").at_least(0).cluster_wide().internal();
     REPLICA_FETCH_BACKOFF_MS: i32 = int("replica.fetch.backoff.ms").default("1000").at_least(0);
     REPLICA_FETCH_MAX_BYTES: i32 = int("replica.fetch.max.bytes").default("1048576").at_least(0);

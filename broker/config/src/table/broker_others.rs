@@ -57,7 +57,6 @@ others! {
     PLUG_INS => [
         class("alter.config.policy.class.name"),
         class("client.quota.callback.class"),
-        list("config.providers").default("").cluster_wide(),
         class("create.topic.policy.class.name"),
         class("principal.builder.class").default("org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder").per_broker(),
         class("sasl.client.callback.handler.class"),
@@ -68,10 +67,10 @@ others! {
         class("ssl.engine.factory.class").per_broker(),
         string("ssl.provider").per_broker(),
     ]
-    QUOTAS => [
-        int("controller.quota.window.num").default("11").at_least(1),
-        int("controller.quota.window.size.seconds").default("1").at_least(1),
+    CONNECTION_RATE => [
         int("max.connection.creation.rate").default("2147483647").at_least(0).cluster_wide(),
+    ]
+    TELEMETRY => [
         int("telemetry.max.bytes").default("1048576").at_least(1),
     ]
     SHARE_GROUPS => [
@@ -230,17 +229,9 @@ others! {
         string("sasl.oauthbearer.sub.claim.name").default("sub"),
         string("sasl.oauthbearer.token.endpoint.url"),
     ]
-    DELEGATION_TOKENS => [
-        long("delegation.token.expiry.check.interval.ms").default("3600000").at_least(1),
-        long("delegation.token.expiry.time.ms").default("86400000").at_least(1),
-        long("delegation.token.max.lifetime.ms").default("604800000").at_least(1),
-        password("delegation.token.secret.key"),
-    ]
     QUOTA_WINDOWS => [
         int("alter.log.dirs.replication.quota.window.num").default("11").at_least(1),
         int("alter.log.dirs.replication.quota.window.size.seconds").default("1").at_least(1),
-        int("quota.window.num").default("11").at_least(1),
-        int("quota.window.size.seconds").default("1").at_least(1),
         int("replication.quota.window.num").default("11").at_least(1),
         int("replication.quota.window.size.seconds").default("1").at_least(1),
     ]

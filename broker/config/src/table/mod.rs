@@ -27,12 +27,13 @@ pub(crate) mod removed;
 pub mod topic;
 
 const JVM: Stance = Stance::Ignored("it only tunes the JVM broker");
-const QUOTAS: Stance = Stance::Ignored("kraftd has no such quota, and no client telemetry");
+const CONNECTION_RATE: Stance =
+    Stance::Ignored("kraftd limits new connections only by the quota connection_creation_rate");
+const TELEMETRY: Stance = Stance::Ignored("only a Java plug-in can receive the metrics of clients");
 const CERTIFICATE_CHANGES: Stance = Stance::Ignored("kraftd takes any new certificate that matches its key");
-const DELEGATION_TOKENS: Stance = Stance::Ignored("kraftd has no delegation tokens");
 const KERBEROS_AND_OAUTH: Stance = Stance::Ignored("kraftd has neither GSSAPI nor OAUTHBEARER");
 const LZ4_LEVELS: Stance = Stance::Ignored("kraftd compresses LZ4 at one level");
-const QUOTA_WINDOWS: Stance = Stance::Ignored("kraftd does not measure rates in windows");
+const QUOTA_WINDOWS: Stance = Stance::Ignored("kraftd does not measure the rate of copying in windows");
 const UNCOMPRESSED: Stance = Stance::Ignored("kraftd writes offsets uncompressed");
 const SHARE_GROUPS: Stance = Stance::Ignored("kraftd has no share groups");
 const STREAMS_GROUPS: Stance = Stance::Ignored("kraftd has no streams groups");

@@ -1,5 +1,6 @@
 mod dynamic;
 mod file;
 mod forms;
+mod providers;
 mod samples;
 mod table;

@@ -4,6 +4,7 @@ mod brokers;
 mod elections;
 mod moves;
 mod settings;
+mod tokens;
 mod topics;
 
 use std::collections::BTreeMap;
@@ -123,7 +124,18 @@ impl Cluster {
     }
 
     fn call<R: ControllerRequest>(&mut self, request: &R) -> R::Response {
-        let outcome = self.controller.handle(request, R::VERSIONS.max, &mut self.log, self.now);
+        self.call_as("User:ANONYMOUS", request)
+    }
+
+    /// The wall clock began with the monotonic one.
+    fn clocks(&self) -> kraftd_wire::Now {
+        kraftd_wire::Now::default() + (self.now - Instant::ZERO)
+    }
+
+    fn call_as<R: ControllerRequest>(&mut self, principal: &str, request: &R) -> R::Response {
+        let sender = crate::Sender { principal: principal.to_owned(), client_id: String::new() };
+        let now = self.clocks();
+        let outcome = self.controller.handle(request, R::VERSIONS.max, &sender, &mut self.log, now);
         self.append(outcome.batches);
         outcome.response
     }
@@ -140,7 +152,7 @@ impl Cluster {
         self.now += duration;
         alive.iter().for_each(|&id| drop(self.call(&self.heartbeat(id))));
         if self.controller.next_deadline() <= self.now {
-            let batches = self.controller.handle_timeout(self.now);
+            let batches = self.controller.handle_timeout(self.clocks());
             self.append(batches);
         }
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use kraftd_auth::Jaas;
 use kraftd_auth::acl::Operation;
-use kraftd_config::BrokerConfig;
 use kraftd_config::broker::{CORDONED_LOG_DIRS, SASL_JAAS_CONFIG};
+use kraftd_config::{BrokerConfig, has_reference};
 use kraftd_controller::{AlterConfigs, ConfigEdits, first_of_each};
 use kraftd_metadata::{ConfigResource, Image, ResourceKind};
 use kraftd_wire::{ApiError, ErrorCode};
@@ -143,13 +143,28 @@ async fn check_broker(
     }
     let configs = edits.applied_to(image.configs(&edits.resource))?;
     let pairs = || configs.iter().map(|(key, value)| (key.as_str(), value.as_str()));
+    // The controller refuses a client without this right, which must learn nothing of this node's files and listeners.
+    let is_entitled = call.access.allows_on_cluster(Operation::AlterConfigs);
+    if !is_entitled && configs.values().any(|value| has_reference(value)) {
+        return call.access.check_cluster(Operation::AlterConfigs).map_err(ApiError::from);
+    }
     let before = shared.settings(image);
     before.validate_dynamic(pairs(), per_broker)?;
-    // The controller refuses a client without this right, which must learn nothing of this node's files and listeners.
-    if !per_broker || !call.access.allows_on_cluster(Operation::AlterConfigs) {
+    if !per_broker || !is_entitled {
         return Ok(());
     }
     let after = before.with_dynamic(image.configs(&ConfigResource::cluster()).iter(), pairs());
+    check_effect(shared, image, edits, before, after.clone()).await.map_err(|error| after.conceal(error))
+}
+
+/// Whether this node could work with the settings as they would be `after` the `edits`.
+async fn check_effect(
+    shared: &Arc<Shared>,
+    image: &Image,
+    edits: &ConfigEdits<'_>,
+    before: BrokerConfig,
+    after: BrokerConfig,
+) -> Result<(), ApiError> {
     shared.config.check_change(&before, &after)?;
     let changes = |family: &str| {
         let mut current = image.configs(&edits.resource).iter();
@@ -176,7 +191,9 @@ async fn check_on_controller(shared: &Arc<Shared>, call: &Call, edits: &ConfigEd
     }
     let configs = edits.applied_to(metadata.image.configs(&edits.resource))?;
     for edit in edits.edits.iter().filter(|edit| edit.key.ends_with(SASL_JAAS_CONFIG.name())) {
-        if let Some(Err(error)) = configs.get(edit.key).map(|entry| entry.parse::<Jaas>()) {
+        if let Some(Err(error)) =
+            configs.get(edit.key).filter(|entry| !has_reference(entry)).map(|entry| entry.parse::<Jaas>())
+        {
             return Err(ErrorCode::INVALID_REQUEST.with(format!("{} cannot be read: {error}", edit.key)));
         }
     }

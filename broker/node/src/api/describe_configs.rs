@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use kraftd_config::{BrokerConfig, Entry, Source};
+use kraftd_config::{BrokerConfig, Entry, Source, client_metrics};
 use kraftd_controller::check_topic_name;
 use kraftd_metadata::{ConfigResource, Image, ResourceKind};
 use kraftd_protocol::describe_configs_request::DescribeConfigsResource;
@@ -73,7 +73,10 @@ fn entries(
         ResourceKind::GROUP if name.is_empty() => Err(ErrorCode::INVALID_REQUEST.with("The group's name is empty.")),
         ResourceKind::GROUP => Ok(config.group(dynamic).describe()),
         ResourceKind::BROKER_LOGGER => loggers::describe(shared, name),
-        ResourceKind::CLIENT_METRICS => Err(ErrorCode::INVALID_REQUEST.with("kraftd collects no client metrics.")),
+        ResourceKind::CLIENT_METRICS if name.is_empty() => {
+            Err(ErrorCode::INVALID_REQUEST.with("The subscription's name is empty."))
+        }
+        ResourceKind::CLIENT_METRICS => Ok(client_metrics::describe(dynamic)),
         other => Err(unknown_kind(other)),
     }
 }

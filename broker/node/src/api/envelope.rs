@@ -58,7 +58,9 @@ fn client_of(listener: &str, request: &EnvelopeRequest) -> Result<Client, ErrorC
     let decoded = request.request_principal.clone().and_then(|bytes| DefaultPrincipalData::decode_prefixed(bytes).ok());
     let (principal, _) = decoded.ok_or(ErrorCode::PRINCIPAL_DESERIALIZATION_FAILURE)?;
     let address = SocketAddr::new(ip_address(&request.client_host_address).ok_or(ErrorCode::INVALID_REQUEST)?, 0);
-    Ok(Client::known(listener.to_owned(), address, Principal { kind: principal.r#type, name: principal.name }))
+    let client =
+        Client::known(listener.to_owned(), address, Principal { kind: principal.r#type, name: principal.name });
+    Ok(client.by_token(principal.token_authenticated))
 }
 
 fn ip_address(bytes: &[u8]) -> Option<IpAddr> {

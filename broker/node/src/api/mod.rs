@@ -11,6 +11,7 @@ mod api_versions;
 mod authorized_operations;
 mod config_resource;
 mod controller;
+mod delegation_tokens;
 mod delete_records;
 mod describe_client_quotas;
 mod describe_cluster;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use kraftd_protocol::{self as protocol, ApiKey, EnvelopeRequest, EnvelopeResponse, Message, Request, RequestHeader};
 use kraftd_wire::Reader;
 
+use super::delegation_tokens as tokens;
 use super::guards::{Guarded, Ruling};
 use super::roles::{ControllerRole, Handler};
 use super::{
@@ -177,6 +178,11 @@ apis! {
         controller describe_user_scram_credentials::describe_user_scram_credentials(shared);
     AlterUserScramCredentialsRequest, forwarded Forwarder::forward(forwarder),
         controller alter_user_scram_credentials::alter_user_scram_credentials(shared, realms, control);
+    CreateDelegationTokenRequest, forwarded tokens::forward_creation(shared, forwarder),
+        controller tokens::create(shared, control);
+    RenewDelegationTokenRequest, forwarded tokens::forward(shared, forwarder), controller tokens::change(shared, control);
+    ExpireDelegationTokenRequest, forwarded tokens::forward(shared, forwarder), controller tokens::change(shared, control);
+    DescribeDelegationTokenRequest, broker tokens::describe(shared), controller tokens::describe(shared);
     DescribeClientQuotasRequest, broker describe_client_quotas::describe_client_quotas(shared);
     AlterClientQuotasRequest, forwarded Forwarder::forward(forwarder), controller controller::decide(control);
     VoteRequest, controller quorum::serve(control);

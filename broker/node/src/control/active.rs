@@ -86,7 +86,7 @@ impl Seat {
         }
         for decision in self.queued.drain(..) {
             let mut led = Led { raft, now, failure: None };
-            let (batches, respond) = decision(&mut active.controller, &mut led, now.instant);
+            let (batches, respond) = decision(&mut active.controller, &mut led, now);
             led.failure.map_or(Ok(()), Err)?;
             active.append(raft, batches, now)?;
             // Even without records, since a response can show what earlier ones changed.
@@ -153,7 +153,7 @@ impl Active {
 
     fn handle_timeout(&mut self, raft: &mut Raft, now: Now) -> Result<(), RaftError> {
         if self.controller.next_deadline() <= now.instant {
-            let batches = self.controller.handle_timeout(now.instant);
+            let batches = self.controller.handle_timeout(now);
             self.append(raft, batches, now)?;
         }
         if self.next_no_op() <= now.instant {

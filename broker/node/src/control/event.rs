@@ -5,7 +5,7 @@ use std::io;
 use futures::channel::oneshot;
 use kraftd_controller::{Batch, Controller, Quorum};
 use kraftd_raft::{Answer, CallId, Failure, QuorumRequest, QuorumResponse, SnapshotId};
-use kraftd_wire::{BrokerEpoch, Instant, NodeId};
+use kraftd_wire::{BrokerEpoch, NodeId, Now};
 use tokio::sync::mpsc;
 
 use super::presence::Port;
@@ -18,7 +18,7 @@ pub(super) type Events = mpsc::UnboundedSender<Event>;
 pub(super) type Respond = Box<dyn FnOnce() + Send>;
 
 /// A request for the controller, with its type hidden.
-pub(super) type Decision = Box<dyn FnOnce(&mut Controller, &mut dyn Quorum, Instant) -> (Vec<Batch>, Respond) + Send>;
+pub(super) type Decision = Box<dyn FnOnce(&mut Controller, &mut dyn Quorum, Now) -> (Vec<Batch>, Respond) + Send>;
 
 /// Dropping an event that holds a sender tells its receiver that this node cannot serve it.
 pub(super) enum Event {

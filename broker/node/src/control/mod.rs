@@ -20,7 +20,7 @@ mod settings;
 use std::sync::Arc;
 
 use futures::channel::oneshot;
-use kraftd_controller::ControllerRequest;
+use kraftd_controller::{ControllerRequest, Sender};
 use kraftd_directories::Inspected;
 use kraftd_raft::{QuorumRequest, QuorumResponse};
 use kraftd_wire::NodeId;
@@ -92,10 +92,15 @@ impl Control {
 
     /// Has the controller decide `request`, and answers once all that it wrote, or could see, is committed. `None` if
     /// this node is not the active controller.
-    pub async fn decide<R: ControllerRequest>(&self, request: Arc<R>, version: i16) -> Option<R::Response> {
+    pub async fn decide<R: ControllerRequest>(
+        &self,
+        request: Arc<R>,
+        version: i16,
+        sender: Sender,
+    ) -> Option<R::Response> {
         let (reply, response) = oneshot::channel();
         self.send(Event::Decide(Box::new(move |controller, quorum, now| {
-            let outcome = controller.handle(&*request, version, quorum, now);
+            let outcome = controller.handle(&*request, version, &sender, quorum, now);
             (outcome.batches, Box::new(move || drop(reply.send(outcome.response))))
         })));
         response.await.ok()

@@ -80,6 +80,7 @@ impl Access {
             Resource::Group => ErrorCode::GROUP_AUTHORIZATION_FAILED,
             Resource::Cluster => ErrorCode::CLUSTER_AUTHORIZATION_FAILED,
             Resource::TransactionalId => ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+            Resource::DelegationToken | Resource::User => ErrorCode::DELEGATION_TOKEN_AUTHORIZATION_FAILED,
         })
     }
 

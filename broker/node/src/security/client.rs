@@ -43,6 +43,8 @@ pub struct Client {
     pub listener: String,
     pub address: SocketAddr,
     pub principal: Principal,
+    /// Whether it has logged in with a delegation token of that principal's.
+    pub used_token: bool,
     pub(super) needs_sasl: bool,
     pub(super) session: Mutex<Session>,
     /// Why the node has ended the connection.
@@ -63,11 +65,16 @@ impl Client {
             listener,
             address,
             principal,
+            used_token: false,
             needs_sasl: false,
             session: Mutex::default(),
             expulsion: Signal::default(),
             keepsake: OnceLock::new(),
         }
+    }
+
+    pub(crate) fn by_token(self, used_token: bool) -> Self {
+        Self { used_token, ..self }
     }
 
     pub fn is_authenticated(&self) -> bool {
@@ -103,6 +110,7 @@ pub(super) enum Step {
     Plain,
     ScramFirst(Mechanism),
     ScramFinal(Mechanism, Box<(scram::Server, Secret)>),
+    TokenFinal(Mechanism, Box<scram::Server>),
     Failed,
 }
 
@@ -126,17 +134,20 @@ impl Session {
     }
 
     /// Ends the session, and says why, if its user is gone or should never have been let in.
-    pub fn review(&mut self, realms: &Realms, realm: &Realm) -> Result<(), String> {
+    pub fn review(&mut self, realms: &Realms, realm: &Realm, unix_ms: i64) -> Result<(), String> {
         let Some(established) = &mut self.established else { return Ok(()) };
         // The client may have logged in to a newer realm than the one that the caller has.
-        let verdict = established.review(realm).or_else(|_| established.review(&realms.current()));
+        let verdict = established.review(realm, unix_ms).or_else(|_| established.review(&realms.current(), unix_ms));
         verdict.inspect_err(|_| self.step = Step::Failed)
     }
 }
 
 impl Established {
-    fn review(&mut self, realm: &Realm) -> Result<(), String> {
+    fn review(&mut self, realm: &Realm, unix_ms: i64) -> Result<(), String> {
         let Client { listener, principal: Principal { name: user, .. }, .. } = &*self.client;
+        if self.proof.time_left_ms(realm, unix_ms).is_some_and(|left| left <= 0) {
+            return Err(format!("the delegation token of {user:?} has expired"));
+        }
         if !self.proof.has_user(realm, listener, user) {
             return Err(format!("the user {user:?} can no longer log in by {}", self.proof.mechanism()));
         }

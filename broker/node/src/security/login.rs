@@ -32,7 +32,7 @@ impl OwnLogin {
             || Fatal(format!("The sasl.jaas.config of {listener} needs the username and password of this node."));
         let (user, password) = entry.option("username").zip(entry.option("password")).ok_or_else(lacking)?;
         let scram = match mechanism {
-            session::Mechanism::Plain => None,
+            session::Mechanism::Plain | session::Mechanism::Token(_) => None,
             session::Mechanism::Scram(mechanism) => {
                 let salt = format!("{listener} {} {user}", config.node_id);
                 let iterations = *ITERATIONS.start();
@@ -65,8 +65,12 @@ impl OwnLogin {
 
 pub(super) fn jaas(settings: &BrokerConfig, listener: &str, mechanism: &str) -> Result<Jaas, Fatal> {
     let name = format!("listener.name.{listener}.{mechanism}.sasl.jaas.config").to_lowercase();
-    let missing =
-        || Fatal(format!("The listener {listener} uses {mechanism}, which needs {name}. kraftd reads no JAAS file."));
+    let missing = || {
+        Fatal(format!(
+            "The listener {listener} uses {mechanism}, which needs {name}, or a KafkaServer section in the \
+             file that -Djava.security.auth.login.config names in KAFKA_OPTS."
+        ))
+    };
     let text = settings.for_mechanism(listener, mechanism, key::SASL_JAAS_CONFIG).ok_or_else(missing)?;
     text.parse().map_err(|error| Fatal(format!("{name} cannot be read: {error}")))
 }

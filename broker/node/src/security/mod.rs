@@ -10,6 +10,7 @@ mod proof;
 mod realm;
 mod sasl;
 mod sessions;
+mod tokens;
 
 pub use access::Access;
 pub use callers::Caller;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use kraftd_auth::acl::Acls;
-use kraftd_auth::quota::{Kind, Quotas, Usage};
+use kraftd_auth::quota::{self, ConnectionRates, Kind, Quotas, Usage};
 use kraftd_config::broker as key;
 use kraftd_metadata::Image;
 use parking_lot::Mutex;
@@ -39,6 +39,7 @@ pub(super) struct Policy {
     source: Image,
     pub acls: Acls,
     quotas: Quotas,
+    connection_rates: Arc<ConnectionRates>,
 }
 
 impl Policies {
@@ -49,7 +50,9 @@ impl Policies {
             super_users: super_users.split(';').map(str::trim).filter(|it| !it.is_empty()).map(str::to_owned).collect(),
             allows_unlisted: settings.get(key::ALLOW_EVERYONE_IF_NO_ACL_FOUND),
         });
-        Self { shared: shared.clone(), authorizer, known: ArcSwap::default(), usage: Default::default() }
+        let burst = quota::burst(settings.get(key::QUOTA_WINDOW_NUM), settings.get(key::QUOTA_WINDOW_SIZE_SECONDS));
+        let usage = std::array::from_fn(|_| Mutex::new(Usage::new(burst)));
+        Self { shared: shared.clone(), authorizer, known: ArcSwap::default(), usage }
     }
 
     pub fn has_authorizer(&self) -> bool {
@@ -61,17 +64,22 @@ impl Policies {
         if known.source.shares_acls_and_quotas_with(image) {
             return known;
         }
-        if !known.source.quotas().eq(image.quotas()) {
-            self.usage.iter().for_each(|shard| shard.lock().clear());
-        }
-        let policy =
-            Arc::new(Policy { source: image.clone(), acls: image.acls().collect(), quotas: image.quotas().collect() });
+        let policy = Arc::new(Policy {
+            source: image.clone(),
+            acls: image.acls().collect(),
+            quotas: image.quotas().collect(),
+            connection_rates: ConnectionRates::of(image.quotas()),
+        });
         self.known.store(policy.clone());
         arc_swap::Guard::from_inner(policy)
     }
 
     pub fn has_quotas(&self) -> bool {
         !self.of(&self.shared.metadata.peek().image).quotas.is_empty()
+    }
+
+    pub fn connection_rates(&self) -> Arc<ConnectionRates> {
+        self.of(&self.shared.metadata.peek().image).connection_rates.clone()
     }
 
     /// Charges a client for `amount`, and gives how long it must wait to be back within its quota.

@@ -2,6 +2,7 @@
 
 use kraftd_auth::plain;
 use kraftd_auth::scram::Mechanism;
+use kraftd_auth::token::expiry_ms;
 
 use super::realm::{Realm, Secret};
 
@@ -9,18 +10,25 @@ use super::realm::{Realm, Secret};
 pub(super) enum Proof {
     Plain { message: Vec<u8> },
     Scram { mechanism: Mechanism, secret: Secret },
+    Token { mechanism: Mechanism, id: String },
 }
 
 impl Proof {
     pub fn mechanism(&self) -> &'static str {
         match self {
             Self::Plain { .. } => plain::NAME,
-            Self::Scram { mechanism, .. } => mechanism.name(),
+            Self::Scram { mechanism, .. } | Self::Token { mechanism, .. } => mechanism.name(),
         }
     }
 
     pub fn is_only_for_elections(&self) -> bool {
         matches!(self, Self::Scram { secret: Secret::Presumed(_), .. })
+    }
+
+    /// How long a token still counts, which is not above zero once it has expired or is gone. `None` for a password.
+    pub fn time_left_ms(&self, realm: &Realm, unix_ms: i64) -> Option<i64> {
+        let Self::Token { id, .. } = self else { return None };
+        Some(realm.token(id).map_or(0, |token| expiry_ms(token).saturating_sub(unix_ms)))
     }
 
     /// Whether the same login would succeed in `realm`.
@@ -34,6 +42,7 @@ impl Proof {
                 realm.presumed(listener, user, *mechanism).as_ref() == Some(secret)
             }
             Self::Scram { mechanism, secret } => realm.secret(listener, user, *mechanism).as_ref() == Some(secret),
+            Self::Token { id, .. } => realm.token(id).is_some(),
         })
     }
 
@@ -44,6 +53,7 @@ impl Proof {
         offering.is_some_and(|offering| match self {
             Self::Plain { .. } => offering.plain_users.as_ref().is_some_and(|it| plain::has_user(user, it)),
             Self::Scram { mechanism, secret } => secret.follow(realm.secret(listener, user, *mechanism).as_ref()),
+            Self::Token { id, .. } => realm.token(id).is_some(),
         })
     }
 }

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use kraftd_auth::scram::{Credential, Mechanism};
-use kraftd_auth::{Jaas, plain};
+use kraftd_auth::{Jaas, plain, token};
 use kraftd_client::session::Login;
 use kraftd_config::{BrokerConfig, NodeConfig, broker as key};
 use kraftd_metadata::Image;
+use kraftd_protocol::DelegationTokenRecord;
 use kraftd_wire::Endpoint;
 use parking_lot::Mutex;
 
@@ -75,7 +76,7 @@ impl Realm {
     pub fn from_file(config: &NodeConfig) -> Result<Self, Fatal> {
         let settings = config.settings.with_dynamic([], []);
         let listener = |name: &str| Ok((name.to_owned(), Arc::new(SaslListener::new(config, &settings, name)?)));
-        let listeners: BTreeMap<_, _> = sasl_listeners(config).map(listener).collect::<Result<_, Fatal>>()?;
+        let listeners: BTreeMap<_, _> = config.sasl_listeners().map(listener).collect::<Result<_, Fatal>>()?;
         Ok(Self {
             file_login: listeners.get(&config.controller_listener_name).and_then(|it| it.login.clone()),
             presumed: OnceLock::new(),
@@ -117,6 +118,16 @@ impl Realm {
         Some(Secret::Presumed(self.presumed.get_or_init(|| login.salted_like(mechanism, &stored)).clone()))
     }
 
+    /// The token, if it stands for a user. Kafka would let one of `Group:ann` in as `User:ann`, past the ACLs on that user.
+    pub fn token(&self, id: &str) -> Option<&DelegationTokenRecord> {
+        self.image.delegation_token(id).filter(|it| token::split(&it.owner).0 == token::USER_TYPE)
+    }
+
+    /// When the first of the tokens that still count at `unix_ms` expires.
+    pub fn next_token_expiry_ms(&self, unix_ms: i64) -> Option<i64> {
+        self.image.delegation_tokens().map(token::expiry_ms).filter(|expiry| *expiry > unix_ms).min()
+    }
+
     /// The file's login, if `listener` is the controllers' and a dynamic value gives another.
     fn spare_login(&self, listener: &str) -> Option<&Arc<OwnLogin>> {
         let current = self.listener(listener).filter(|_| listener == self.controller_listener)?.login.as_ref();
@@ -147,7 +158,9 @@ impl SaslListener {
 
     fn without_entries(config: &NodeConfig, settings: &BrokerConfig, name: &str) -> Self {
         let is_served = config.broker_listeners.iter().chain(&config.controller_listeners).any(|it| it.name == name);
-        let mechanisms = if is_served { settings.for_listener(name, key::SASL_ENABLED_MECHANISMS) } else { Vec::new() };
+        let mut mechanisms = settings.for_listener(name, key::SASL_ENABLED_MECHANISMS);
+        // Anyone is told this list, and a dynamic value may hold anything, even a secret from a config provider.
+        mechanisms.retain(|it| is_served && (it == plain::NAME || Mechanism::from_name(it).is_some()));
         let lifetime_ms = |it: &String| settings.for_mechanism(name, it, key::CONNECTIONS_MAX_REAUTH_MS).max(0);
         Self {
             lifetimes_ms: mechanisms.iter().map(lifetime_ms).collect(),
@@ -188,7 +201,9 @@ impl Realms {
         let image = shared.newest_image();
         let settings = shared.settings(&image);
         let has_same_settings = settings == known.settings;
-        if has_same_settings && is_informed == known.is_informed && image.shares_scram_credentials_with(&known.image) {
+        let has_same_secrets =
+            image.shares_scram_credentials_with(&known.image) && image.shares_delegation_tokens_with(&known.image);
+        if has_same_settings && has_same_secrets && is_informed == known.is_informed {
             return known.clone();
         }
         let mut listeners = known.listeners.clone();
@@ -247,16 +262,10 @@ impl Realms {
 
 /// Whether every listener whose SASL settings can be used `before` a change has such `after` it.
 pub(crate) fn check_sasl_change(config: &NodeConfig, before: &BrokerConfig, after: &BrokerConfig) -> Result<(), Fatal> {
-    sasl_listeners(config).try_for_each(|name| match SaslListener::new(config, after, name) {
+    config.sasl_listeners().try_for_each(|name| match SaslListener::new(config, after, name) {
         Err(error) if SaslListener::new(config, before, name).is_ok() => Err(error),
         _ => Ok(()),
     })
-}
-
-fn sasl_listeners(config: &NodeConfig) -> impl Iterator<Item = &str> {
-    let served = config.broker_listeners.iter().chain(&config.controller_listeners).map(|it| it.name.as_str());
-    let only_called = (!config.roles.is_controller()).then_some(config.controller_listener_name.as_str());
-    served.chain(only_called).filter(|name| config.protocol(name).has_sasl())
 }
 
 #[cfg(test)]

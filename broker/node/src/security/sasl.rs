@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use kraftd_auth::plain;
-use kraftd_auth::scram::{self, Mechanism};
+use kraftd_auth::scram::{self, Claim, Mechanism};
+use kraftd_auth::{plain, token};
 use kraftd_config::broker as key;
 use kraftd_protocol::{
     ApiKey, Message, RequestHeader, SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeRequest,
@@ -18,6 +18,7 @@ use super::failures::FailedLogins;
 use super::proof::Proof;
 use super::realm::{Realm, Realms};
 use super::sessions::Sessions;
+use super::tokens::TokenCredentials;
 use crate::shared::Shared;
 
 /// They concern the connection and not the cluster, so every listener has them.
@@ -51,8 +52,15 @@ pub(crate) struct Authenticator {
     realms: Arc<Realms>,
     sessions: Sessions,
     failed_logins: FailedLogins,
-    /// The realm against which all sessions were last reviewed.
-    reviewed: Mutex<Option<Arc<Realm>>>,
+    tokens: TokenCredentials,
+    reviewed: Mutex<Option<Review>>,
+}
+
+/// The last look at all sessions.
+struct Review {
+    realm: Arc<Realm>,
+    /// When a token's expiry calls for another.
+    good_until_ms: Option<i64>,
 }
 
 impl Authenticator {
@@ -62,6 +70,7 @@ impl Authenticator {
             realms: realms.clone(),
             sessions: Sessions::default(),
             failed_logins: FailedLogins::new(&shared.config),
+            tokens: TokenCredentials::new(&shared.config),
             reviewed: Mutex::default(),
         }
     }
@@ -75,8 +84,14 @@ impl Authenticator {
         let admission = {
             let session = &mut *client.session.lock();
             let had_failed = matches!(session.step, Step::Failed);
-            let mut exchange =
-                Exchange { shared: &self.shared, realms: &self.realms, sessions: &self.sessions, client, session };
+            let mut exchange = Exchange {
+                shared: &self.shared,
+                realms: &self.realms,
+                sessions: &self.sessions,
+                tokens: &self.tokens,
+                client,
+                session,
+            };
             let admission = exchange.take(frame, is_sasl);
             if !matches!(session.step, Step::Failed) {
                 return admission;
@@ -95,17 +110,22 @@ impl Authenticator {
         }
     }
 
-    /// Looks at every session, once for each change of the realm.
-    pub fn end_void_sessions(&self) {
+    /// Looks at every session, once for each change of the realm and each expiry of a token. It gives the next of those.
+    pub fn end_void_sessions(&self) -> Instant {
         let realm = self.realms.current();
-        if self.reviewed.lock().replace(realm.clone()).is_some_and(|reviewed| Arc::ptr_eq(&reviewed, &realm)) {
-            return;
-        }
-        for client in self.sessions.open() {
-            if let Err(reason) = client.session.lock().review(&self.realms, &realm) {
-                client.expel(reason);
+        let now = self.shared.now();
+        let mut reviewed = self.reviewed.lock();
+        reviewed.take_if(|it| !Arc::ptr_eq(&it.realm, &realm) || it.good_until_ms.is_some_and(|ms| ms <= now.unix_ms));
+        let review = reviewed.get_or_insert_with(|| {
+            for client in self.sessions.open() {
+                if let Err(reason) = client.session.lock().review(&self.realms, &realm, now.unix_ms) {
+                    client.expel(reason);
+                }
             }
-        }
+            self.tokens.forget_removed(&realm);
+            Review { good_until_ms: realm.next_token_expiry_ms(now.unix_ms), realm }
+        });
+        review.good_until_ms.map_or(Instant::NEVER, |ms| now.instant + millis(ms - now.unix_ms))
     }
 
     /// How many logins have failed, by listener.
@@ -122,6 +142,7 @@ struct Exchange<'a> {
     shared: &'a Shared,
     realms: &'a Realms,
     sessions: &'a Sessions,
+    tokens: &'a TokenCredentials,
     client: &'a Arc<Client>,
     session: &'a mut Session,
 }
@@ -131,7 +152,9 @@ impl Exchange<'_> {
         let close = |reason: &str| Admission::Close(reason.to_owned());
         match (&self.session.step, &self.session.established) {
             (Step::Failed, _) => close("its authentication has failed"),
-            (Step::Plain | Step::ScramFirst(_) | Step::ScramFinal(..), _) if self.session.bare_tokens => {
+            (Step::Plain | Step::ScramFirst(_) | Step::ScramFinal(..) | Step::TokenFinal(..), _)
+                if self.session.bare_tokens =>
+            {
                 match self.token(frame) {
                     Ok(token) => Admission::Answer(token.into()),
                     Err(refusal) => Admission::Close(refusal.told),
@@ -230,14 +253,28 @@ impl Exchange<'_> {
         let answer = match std::mem::replace(&mut self.session.step, Step::Failed) {
             Step::ScramFirst(mechanism) => {
                 let mut secret = None;
-                let begun = scram::Server::begin(mechanism, token, self.shared.entropy(), |user| {
-                    secret = realm.secret(listener, user, mechanism);
-                    secret.as_ref().map(|secret| secret.credential().clone())
+                let begun = scram::Server::begin(mechanism, token, self.shared.entropy(), |claim| match claim {
+                    Claim::User(user) => {
+                        secret = realm.secret(listener, user, mechanism);
+                        secret.as_ref().map(|secret| secret.credential().clone())
+                    }
+                    Claim::Token(id) => self.tokens.find(&realm, id, mechanism),
                 });
                 begun.map_err(refused(mechanism)).map(|(server, challenge)| {
-                    self.session.step =
-                        secret.map_or(Step::Failed, |it| Step::ScramFinal(mechanism, Box::new((server, it))));
+                    self.session.step = match secret {
+                        Some(secret) => Step::ScramFinal(mechanism, Box::new((server, secret))),
+                        None => Step::TokenFinal(mechanism, Box::new(server)),
+                    };
                     challenge
+                })
+            }
+            Step::TokenFinal(mechanism, server) => {
+                let finished = server.finish(token).and_then(|(id, proof)| match realm.token(&id) {
+                    Some(found) => Ok((token::split(&found.owner).1.to_owned(), id, proof)),
+                    None => Err(scram::ScramError::UnknownToken(id)),
+                });
+                finished.map_err(refused(mechanism)).and_then(|(owner, id, proof)| {
+                    self.establish(owner, Proof::Token { mechanism, id }).map(|()| proof)
                 })
             }
             Step::ScramFinal(mechanism, begun) => {
@@ -283,10 +320,15 @@ impl Exchange<'_> {
         if !proof.holds(&realm, listener, &principal.name) {
             return Err(Refusal::telling("Authentication failed: the user was changed during the login"));
         }
-        let lifetime_ms = realm.listener(listener).and_then(|it| it.lifetime_ms(proof.mechanism())).unwrap_or(0);
+        let token_left_ms = proof.time_left_ms(&realm, self.shared.now().unix_ms);
+        if token_left_ms.is_some_and(|left| left <= 0) {
+            return Err(Refusal::telling("Authentication failed: the delegation token has expired"));
+        }
+        let limit_ms = realm.listener(listener).and_then(|it| it.lifetime_ms(proof.mechanism())).filter(|ms| *ms > 0);
+        let lifetime_ms = limit_ms.into_iter().chain(token_left_ms).min().unwrap_or(0);
         self.session.step = Step::Idle;
         self.session.established = Some(Established {
-            client: Arc::new(Client::known(listener.clone(), *address, principal)),
+            client: Arc::new(Client::known(listener.clone(), *address, principal).by_token(token_left_ms.is_some())),
             proof,
             is_provisional: !realm.is_informed,
             lifetime_ms,

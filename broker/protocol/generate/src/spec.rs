@@ -56,9 +56,7 @@ pub struct Field {
 impl Message {
     /// Whether kraftd has a use for it. Headers are written by hand, since one field of theirs breaks the rules.
     fn is_wanted(&self) -> bool {
-        let is_api = matches!(self.kind.as_str(), "request" | "response");
-        let unserved = ["Share", "Streams", "Telemetry"].iter().any(|word| self.name.contains(word))
-            || is_api && self.name.contains("DelegationToken");
+        let unserved = ["Share", "Streams", "Telemetry"].iter().any(|word| self.name.contains(word));
         !unserved && self.kind != "header" && self.valid_versions != "none"
     }
 }

@@ -48,6 +48,10 @@ apis! {
     35 DescribeLogDirs: DescribeLogDirsRequest -> DescribeLogDirsResponse;
     36 SaslAuthenticate: SaslAuthenticateRequest -> SaslAuthenticateResponse;
     37 CreatePartitions: CreatePartitionsRequest -> CreatePartitionsResponse;
+    38 CreateDelegationToken: CreateDelegationTokenRequest -> CreateDelegationTokenResponse;
+    39 RenewDelegationToken: RenewDelegationTokenRequest -> RenewDelegationTokenResponse;
+    40 ExpireDelegationToken: ExpireDelegationTokenRequest -> ExpireDelegationTokenResponse;
+    41 DescribeDelegationToken: DescribeDelegationTokenRequest -> DescribeDelegationTokenResponse;
     42 DeleteGroups: DeleteGroupsRequest -> DeleteGroupsResponse;
     43 ElectLeaders: ElectLeadersRequest -> ElectLeadersResponse;
     44 IncrementalAlterConfigs: IncrementalAlterConfigsRequest -> IncrementalAlterConfigsResponse;

@@ -369,6 +369,22 @@ pub mod create_acls_request {
     });
 }
 
+pub use create_delegation_token_request::CreateDelegationTokenRequest;
+pub mod create_delegation_token_request {
+    use crate::schema::prelude::*;
+    message!(CreateDelegationTokenRequest, in 1..=3, flexible 2..);
+    structure!(CreateDelegationTokenRequest {
+        owner_principal_type: Option<String> = Some(Default::default()), in (3..), null (3..);
+        owner_principal_name: Option<String> = Some(Default::default()), in (3..), null (3..);
+        renewers: Vec<CreatableRenewers>, in (0..);
+        max_lifetime_ms: i64, in (0..);
+    });
+    structure!(CreatableRenewers {
+        principal_type: String, in (0..);
+        principal_name: String, in (0..);
+    });
+}
+
 pub use create_partitions_request::CreatePartitionsRequest;
 pub mod create_partitions_request {
     use crate::schema::prelude::*;
@@ -531,6 +547,19 @@ pub mod describe_configs_request {
     });
 }
 
+pub use describe_delegation_token_request::DescribeDelegationTokenRequest;
+pub mod describe_delegation_token_request {
+    use crate::schema::prelude::*;
+    message!(DescribeDelegationTokenRequest, in 1..=3, flexible 2..);
+    structure!(DescribeDelegationTokenRequest {
+        owners: Option<Vec<DescribeDelegationTokenOwner>> = Some(Default::default()), in (0..), null (0..);
+    });
+    structure!(DescribeDelegationTokenOwner {
+        principal_type: String, in (0..);
+        principal_name: String, in (0..);
+    });
+}
+
 pub use describe_groups_request::DescribeGroupsRequest;
 pub mod describe_groups_request {
     use crate::schema::prelude::*;
@@ -688,6 +717,16 @@ pub mod envelope_request {
         request_data: Bytes, in (0..);
         request_principal: Option<Bytes> = Some(Default::default()), in (0..), null (0..);
         client_host_address: Bytes, in (0..);
+    });
+}
+
+pub use expire_delegation_token_request::ExpireDelegationTokenRequest;
+pub mod expire_delegation_token_request {
+    use crate::schema::prelude::*;
+    message!(ExpireDelegationTokenRequest, in 1..=2, flexible 2..);
+    structure!(ExpireDelegationTokenRequest {
+        hmac: Bytes, in (0..);
+        expiry_time_period_ms: i64, in (0..);
     });
 }
 
@@ -1054,6 +1093,16 @@ pub mod remove_raft_voter_request {
         cluster_id: Option<String> = Some(Default::default()), in (0..), null (0..);
         voter_id: NodeId, in (0..);
         voter_directory_id: Uuid, in (0..);
+    });
+}
+
+pub use renew_delegation_token_request::RenewDelegationTokenRequest;
+pub mod renew_delegation_token_request {
+    use crate::schema::prelude::*;
+    message!(RenewDelegationTokenRequest, in 1..=2, flexible 2..);
+    structure!(RenewDelegationTokenRequest {
+        hmac: Bytes, in (0..);
+        renew_period_ms: i64, in (0..);
     });
 }
 

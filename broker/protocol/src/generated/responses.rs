@@ -363,6 +363,25 @@ pub mod create_acls_response {
     });
 }
 
+pub use create_delegation_token_response::CreateDelegationTokenResponse;
+pub mod create_delegation_token_response {
+    use crate::schema::prelude::*;
+    message!(CreateDelegationTokenResponse, in 1..=3, flexible 2.., with throttle_time_ms);
+    structure!(CreateDelegationTokenResponse {
+        error_code: ErrorCode, in (0..);
+        principal_type: String, in (0..);
+        principal_name: String, in (0..);
+        token_requester_principal_type: String, in (3..);
+        token_requester_principal_name: String, in (3..);
+        issue_timestamp_ms: i64, in (0..);
+        expiry_timestamp_ms: i64, in (0..);
+        max_timestamp_ms: i64, in (0..);
+        token_id: String, in (0..);
+        hmac: Bytes, in (0..);
+        throttle_time_ms: i32, in (0..);
+    });
+}
+
 pub use create_partitions_response::CreatePartitionsResponse;
 pub mod create_partitions_response {
     use crate::schema::prelude::*;
@@ -581,6 +600,33 @@ pub mod describe_configs_response {
         name: String, in (1..);
         value: Option<String> = Some(Default::default()), in (1..), null (0..);
         source: i8, in (1..);
+    });
+}
+
+pub use describe_delegation_token_response::DescribeDelegationTokenResponse;
+pub mod describe_delegation_token_response {
+    use crate::schema::prelude::*;
+    message!(DescribeDelegationTokenResponse, in 1..=3, flexible 2.., with throttle_time_ms);
+    structure!(DescribeDelegationTokenResponse {
+        error_code: ErrorCode, in (0..);
+        tokens: Vec<DescribedDelegationToken>, in (0..);
+        throttle_time_ms: i32, in (0..);
+    });
+    structure!(DescribedDelegationToken {
+        principal_type: String, in (0..);
+        principal_name: String, in (0..);
+        token_requester_principal_type: String, in (3..);
+        token_requester_principal_name: String, in (3..);
+        issue_timestamp: i64, in (0..);
+        expiry_timestamp: i64, in (0..);
+        max_timestamp: i64, in (0..);
+        token_id: String, in (0..);
+        hmac: Bytes, in (0..);
+        renewers: Vec<DescribedDelegationTokenRenewer>, in (0..);
+    });
+    structure!(DescribedDelegationTokenRenewer {
+        principal_type: String, in (0..);
+        principal_name: String, in (0..);
     });
 }
 
@@ -856,6 +902,17 @@ pub mod envelope_response {
     structure!(EnvelopeResponse {
         response_data: Option<Bytes>, in (0..), null (0..);
         error_code: ErrorCode, in (0..);
+    });
+}
+
+pub use expire_delegation_token_response::ExpireDelegationTokenResponse;
+pub mod expire_delegation_token_response {
+    use crate::schema::prelude::*;
+    message!(ExpireDelegationTokenResponse, in 1..=2, flexible 2.., with throttle_time_ms);
+    structure!(ExpireDelegationTokenResponse {
+        error_code: ErrorCode, in (0..);
+        expiry_timestamp_ms: i64, in (0..);
+        throttle_time_ms: i32, in (0..);
     });
 }
 
@@ -1327,6 +1384,17 @@ pub mod remove_raft_voter_response {
         throttle_time_ms: i32, in (0..);
         error_code: ErrorCode, in (0..);
         error_message: Option<String> = Some(Default::default()), in (0..), null (0..);
+    });
+}
+
+pub use renew_delegation_token_response::RenewDelegationTokenResponse;
+pub mod renew_delegation_token_response {
+    use crate::schema::prelude::*;
+    message!(RenewDelegationTokenResponse, in 1..=2, flexible 2.., with throttle_time_ms);
+    structure!(RenewDelegationTokenResponse {
+        error_code: ErrorCode, in (0..);
+        expiry_timestamp_ms: i64, in (0..);
+        throttle_time_ms: i32, in (0..);
     });
 }
 

@@ -12,6 +12,7 @@ mod forwarding;
 mod full_disks;
 mod producers;
 mod quorum;
+mod quotas;
 mod replicas;
 mod requests;
 mod stage;

@@ -115,7 +115,7 @@ impl Target {
         let mut brokers = self.bootstrap_server.clone();
         let mut controllers = self.bootstrap_controller.clone();
         if let Some(path) = &self.command_config {
-            let properties = config_file::read(path)?;
+            let properties = config_file::provided(path, &config_file::read(path)?)?;
             let name = || path.display().to_string();
             options = as_client(&properties, tls).with_context(name)?;
             // A flag replaces all of the file's addresses, so that one command never reaches two clusters.
@@ -163,7 +163,11 @@ fn as_client(properties: &Properties, tls: LoadTls) -> Result<Options> {
     }
     if protocol.has_sasl() {
         let mechanism = properties.get("sasl.mechanism").unwrap_or("GSSAPI").trim();
-        options.login = Some(login("sasl.mechanism", mechanism, properties.get("sasl.jaas.config"))?);
+        let entry = match properties.get("sasl.jaas.config") {
+            Some(entry) => Some(entry.to_owned()),
+            None => crate::machine::login_entry(&["KafkaClient"])?,
+        };
+        options.login = Some(login("sasl.mechanism", mechanism, entry.as_deref())?);
     }
     Ok(options)
 }
@@ -172,6 +176,11 @@ fn login(setting: &str, mechanism: &str, jaas: Option<&str>) -> Result<Login> {
     let mechanism = Mechanism::from_setting(setting, mechanism)?;
     let jaas: Jaas = jaas.context("sasl.jaas.config is missing.")?.parse().context("sasl.jaas.config")?;
     let option = |name| jaas.option(name).map(str::to_owned).with_context(|| format!("sasl.jaas.config has no {name}"));
+    let is_token = jaas.option("tokenauth").is_some_and(|it| it.eq_ignore_ascii_case("true"));
+    let mechanism = match mechanism {
+        Mechanism::Scram(scram) if is_token => Mechanism::Token(scram),
+        other => other,
+    };
     Ok(Login { mechanism, user: option("username")?, password: option("password")? })
 }
 

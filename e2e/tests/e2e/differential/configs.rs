@@ -12,6 +12,7 @@ use super::unknown_topic;
 pub const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
 const LOGGER: i8 = 8;
+const CLIENT_METRICS: i8 = 16;
 pub const GROUP: i8 = 32;
 
 pub const SET: i8 = 0;
@@ -285,4 +286,44 @@ fn loggers_are_changed_while_a_node_runs() {
     cluster.create_topic("noted", 1, 1, &[]);
     let log = cluster.node(NodeId(1)).log();
     assert!(log.contains("noted") && !log.contains("unlogged"), "{log}");
+}
+
+#[test]
+fn a_client_metrics_subscription_is_checked_stored_and_described() {
+    compare(|side| {
+        side.unordered("configs");
+        let name = side.name("subscription");
+        let resource = (CLIENT_METRICS, name.as_str());
+        side.call(4, &describe(resource, &[]));
+        side.call(4, &describe((CLIENT_METRICS, ""), &[]));
+        let patterns = [
+            "a=b",
+            "client_id",
+            "client_id=",
+            "client_id=(",
+            "client_id=a=b",
+            "client_id=(?!a).*, client_source_port = 9",
+        ];
+        let others = [
+            ("interval.ms", "99"),
+            ("interval.ms", "3600001"),
+            ("interval.ms", "x"),
+            ("other", "1"),
+            ("metrics", "a,,b"),
+            ("metrics", "a, b,a"),
+        ];
+        for (key, value) in patterns.map(|pattern| ("match", pattern)).into_iter().chain(others) {
+            side.call(1, &incremental(resource, &[(SET, key, Some(value))]));
+        }
+        side.call(1, &incremental(resource, &[(APPEND, "metrics", Some("c"))]));
+        side.call(1, &incremental(resource, &[(SET, "interval.ms", Some(" 100"))]));
+        await_value(side.client(), resource, "interval.ms", "100");
+        side.call(4, &describe(resource, &[]));
+        side.call(2, &replacing(resource, &[(SET, "metrics", Some("*"))]));
+        await_value(side.client(), resource, "metrics", "*");
+        for version in versions::<DescribeConfigsRequest>() {
+            side.call(version, &describe(resource, &[]));
+        }
+        side.call(1, &incremental(resource, &[(DELETE, "metrics", None)]));
+    });
 }

@@ -210,7 +210,7 @@ impl State {
         until_ok(client, end_version, &abort, |it| it.error_code);
         self.open = Some(begin(client, &self.topic, &format!("open-{turn}"), is_version_2));
         self.add_groups(cluster, turn);
-        self.add_metadata(client, engine, turn);
+        self.add_metadata(client, turn);
     }
 
     fn add_groups(&self, cluster: &Cluster, turn: i32) {
@@ -229,23 +229,21 @@ impl State {
         }
     }
 
-    fn add_metadata(&mut self, client: &mut Client, engine: Engine, turn: i32) {
+    fn add_metadata(&mut self, client: &mut Client, turn: i32) {
         let mut set = |resource, key, value: &str| {
             let answer = client.call(&incremental(resource, &[(SET, key, Some(value))]));
             assert_eq!(answer.responses[0].error_code, ErrorCode::NONE, "{answer:?}");
         };
         let (user, number) = (format!("user-{turn}"), (86_400_000 + turn).to_string());
         set(ALL_BROKERS, "log.retention.ms", &number);
-        if engine != Engine::Kraftd && !std::mem::replace(&mut self.has_subscription, true) {
+        if !std::mem::replace(&mut self.has_subscription, true) {
             set(CLIENT_METRICS, "interval.ms", "1234");
         }
         add_user(client, &user, 4096 + turn);
         // It comes last, so the broker has the rest when it has this.
         client.call(&incremental(TOPIC, &[(SET, "retention.ms", Some(&number))]));
         eventually("the broker has the metadata", || configs(client, TOPIC, "retention.ms") == Some(number.clone()));
-        if engine != Engine::Kraftd {
-            assert_eq!(configs(client, CLIENT_METRICS, "interval.ms").as_deref(), Some("1234"));
-        }
+        assert_eq!(configs(client, CLIENT_METRICS, "interval.ms").as_deref(), Some("1234"));
     }
 
     /// A line for each fact.

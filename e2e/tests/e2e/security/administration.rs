@@ -143,6 +143,13 @@ fn quotas_are_validated_and_described_as_on_apache_kafka() {
                 quota(&[user, ("client-id", Some("c"))], "unknown", 1.0),
                 quota(&[user, ("ip", Some("127.0.0.1"))], "producer_byte_rate", 1.0),
                 quota(&[("team", Some("a"))], "producer_byte_rate", 1.0),
+                quota(&[user, ("client-id", Some("d"))], "controller_mutation_rate", 0.5),
+                quota(&[user, ("client-id", Some("e"))], "connection_creation_rate", 1.0),
+                quota(&[("ip", Some("192.0.2.1"))], "connection_creation_rate", 5.0),
+                quota(&[("ip", Some("2001:db8::1"))], "connection_creation_rate", 5.0),
+                quota(&[("ip", Some("192.0.2.2"))], "connection_creation_rate", 1.5),
+                quota(&[("ip", Some("192.0.2.3"))], "connection_creation_rate", 1e10),
+                quota(&[("ip", Some("192.0.2.4"))], "controller_mutation_rate", 1.0),
             ];
             side.call(version, &AlterClientQuotasRequest { entries, ..Default::default() });
             await_metadata(side);

@@ -2,12 +2,15 @@
 
 mod administration;
 mod authentication;
+mod jaas_file;
 mod node_logins;
+mod providers;
 mod quotas;
 mod revocation;
 mod rights;
 mod settings;
 mod strangers;
+mod tokens;
 
 use std::sync::LazyLock;
 
@@ -27,11 +30,12 @@ static APACHE_KAFKA: LazyLock<Guarded> = LazyLock::new(|| Guarded::start(Engine:
 static KRAFTD: LazyLock<Guarded> = LazyLock::new(|| Guarded::start(Engine::Kraftd));
 
 impl Guarded {
-    /// There is a user `nobody`, and one named after each API.
+    /// There are the users `nobody`, those of the tests of tokens and quotas, and one named after each API.
     fn start(engine: Engine) -> Self {
         let mut cluster = Cluster::of(1, engine, Roles::Combined).prepare();
         let (node, broker, controller) = (cluster.node_mut(NodeId(1)), Port::claim(), Port::claim());
-        let users: Vec<_> = ApiKey::ALL.iter().map(ApiKey::to_string).chain(["nobody".to_owned()]).collect();
+        let named = ["nobody", "owner", "renewer", "agent", "auditor", "mutator", "burster"].map(str::to_owned);
+        let users: Vec<_> = ApiKey::ALL.iter().map(ApiKey::to_string).chain(named).collect();
         let plain = format!("PLAINTEXT://{},CONTROLLER://{}", node.endpoint(), node.controller_endpoint());
         node.set("listeners", format!("{plain},USERS://{},ADMINS://{}", broker.endpoint(), controller.endpoint()))
             .set("controller.listener.names", "CONTROLLER,ADMINS")
@@ -42,6 +46,9 @@ impl Guarded {
             .set("sasl.enabled.mechanisms", "PLAIN")
             .set("listener.name.users.plain.sasl.jaas.config", sasl::jaas("PLAIN", "nobody", &users))
             .set("listener.name.admins.plain.sasl.jaas.config", sasl::jaas("PLAIN", "nobody", &users))
+            .set("listener.name.users.sasl.enabled.mechanisms", "PLAIN,SCRAM-SHA-256")
+            .set("listener.name.users.scram-sha-256.sasl.jaas.config", sasl::jaas("SCRAM-SHA-256", "nobody", &[]))
+            .set("delegation.token.secret.key", "the cluster's key")
             .set("authorizer.class.name", sasl::AUTHORIZER)
             .set("super.users", "User:ANONYMOUS");
         cluster.start_all();

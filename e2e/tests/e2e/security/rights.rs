@@ -250,6 +250,11 @@ impl Cases<'_> {
         self.check(alter, with!(AlterUserScramCredentialsRequest { deletions }));
         self.check(&[on_cluster(DESCRIBE_CONFIGS)], with!(DescribeClientQuotasRequest { strict: true }));
         self.check(&[on_cluster(ALTER_CONFIGS)], with!(AlterClientQuotasRequest { entries: vec![Default::default()] }));
+        // What needs a right here makes or shows a token, so it is among the tests of tokens.
+        self.check(&[], with!(CreateDelegationTokenRequest { renewers: vec![Default::default()] }));
+        self.check(&[], RenewDelegationTokenRequest::default());
+        self.check(&[], ExpireDelegationTokenRequest::default());
+        self.check(&[], with!(DescribeDelegationTokenRequest { owners: None }));
     }
 
     /// Each request is one that a controller turns down, or that changes nothing.

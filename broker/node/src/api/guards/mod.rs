@@ -6,6 +6,7 @@ mod configs;
 mod groups;
 mod offsets;
 mod rule;
+mod tokens;
 mod topics;
 mod transactions;
 

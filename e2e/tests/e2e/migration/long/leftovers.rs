@@ -8,12 +8,11 @@ use crate::migration::check;
 use crate::migration::state::NODE;
 
 #[test]
-fn share_groups_streams_groups_and_tokens_stand_in_the_way_until_they_are_gone() {
+fn share_groups_and_streams_groups_stand_in_the_way_until_they_are_gone() {
     let mut cluster = Cluster::of(1, ApacheKafka, Combined).prepare();
     let (id, node) = (cluster.id().to_owned(), cluster.node_mut(NODE));
     let (port, login) = (node.add_sasl_listener("PLAIN"), sasl::jaas("PLAIN", "ann", &[]));
-    node.set("delegation.token.secret.key", "key")
-        .set("share.coordinator.state.topic.replication.factor", 1)
+    node.set("share.coordinator.state.topic.replication.factor", 1)
         .set("share.coordinator.state.topic.min.isr", 1)
         .set("share.coordinator.state.topic.num.partitions", 1);
     run(apache_kafka::tool("storage").args(["format", "-t", &id, "-c"]).arg(node.config_file()));
@@ -25,12 +24,11 @@ fn share_groups_streams_groups_and_tokens_stand_in_the_way_until_they_are_gone()
         port.endpoint()
     );
     let settings = cluster.scratch().write("ann.properties", &settings);
-    let hmac = run(apache_kafka::program("Leftovers").args([&settings, "t"]).arg(cluster.directory()));
+    run(apache_kafka::program("Leftovers").args([&settings, "t"]).arg(cluster.directory()));
 
     let advice = [
         "kafka-share-groups.sh --delete --group \"sharers\"",
         "kafka-streams-groups.sh --delete --group \"streamers\"",
-        "kafka-delegation-tokens.sh --expire --expiry-time-period -1 --hmac",
         "kafka-features.sh disable --feature share.version",
         "kafka-features.sh disable --feature streams.version",
     ];
@@ -42,10 +40,6 @@ fn share_groups_streams_groups_and_tokens_stand_in_the_way_until_they_are_gone()
     cluster.start(NODE);
     cluster.tool("share-groups", &["--delete", "--group", "sharers"]);
     cluster.tool("streams-groups", &["--delete", "--group", "streamers"]);
-    let expire = ["--expire", "--expiry-time-period", "-1", "--hmac", hmac.trim(), "--command-config", &settings];
-    run(apache_kafka::tool("delegation-tokens")
-        .args(["--bootstrap-server", &port.endpoint().to_string()])
-        .args(expire));
     cluster.tool("features", &["disable", "--feature", "share.version", "--feature", "streams.version"]);
     eventually("nothing stands in the way", || {
         let listed = check(&cluster, NODE);
