@@ -6,7 +6,8 @@ import org.apache.kafka.streams.StreamsBuilder;
 /**
  * A Kafka Streams application that counts numbers by their last digit, exactly once, and writes every new count.
  *
- * <p>Arguments: {@code BOOTSTRAP INPUT_TOPIC OUTPUT_TOPIC STATE_DIRECTORY}. It runs until it is killed.
+ * <p>Arguments: {@code BOOTSTRAP INPUT_TOPIC OUTPUT_TOPIC STATE_DIRECTORY [SETTING=VALUE]...}. It runs until it is
+ * killed.
  */
 public final class DigitCounter {
     private DigitCounter() {}
@@ -21,6 +22,10 @@ public final class DigitCounter {
         settings.put("replication.factor", 3);
         settings.put("default.key.serde", Serdes.StringSerde.class);
         settings.put("default.value.serde", Serdes.StringSerde.class);
+        for (int index = 4; index < args.length; index++) {
+            var setting = args[index].split("=", 2);
+            settings.put(setting[0], setting[1]);
+        }
 
         var topology = new StreamsBuilder();
         topology.<String, String>stream(args[1])

@@ -64,6 +64,7 @@ impl BrokerConfig {
     fn check_group(&self, own: Vec<(&str, &str)>) -> Result<(), ConfigError> {
         check_each(Scope::Group, "group", &own)?;
         let config = self.group(own);
+        config.check_streams()?;
         let bounds = [
             (
                 group::CONSUMER_HEARTBEAT_INTERVAL_MS,

@@ -20,6 +20,7 @@ mod properties;
 mod provided;
 mod providers;
 mod setting;
+mod streams;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -36,5 +37,6 @@ pub use properties::Properties;
 pub use provided::resolve_references;
 pub use providers::has_reference;
 pub use setting::{Setting, Stance, Type, Update};
+pub use streams::{STICKY_ASSIGNOR, StreamsSettings};
 pub use table::{Broker, Group, Key, PerListener, PerMechanism, Scope, Topic, broker, group, topic};
 pub use value::Value;

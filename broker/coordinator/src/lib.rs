@@ -3,5 +3,6 @@
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
 pub mod group;
+mod re2;
 pub mod runtime;
 pub mod transaction;

@@ -16,9 +16,8 @@ use crate::offline::{self, bootstrap_records};
 
 /// Where a batch, of any format, says which that is.
 const MAGIC_POSITION: usize = 16;
-/// The types of the records in `__consumer_offsets` that say that a share group or a streams group exists.
+/// The type of the record in `__consumer_offsets` that says that a share group exists.
 const SHARE_GROUP_RECORD: i16 = 11;
-const STREAMS_GROUP_RECORD: i16 = 17;
 /// The states of a migration from ZooKeeper that has begun and not ended (KIP-866).
 const MIGRATING: [i8; 2] = [1, 2];
 
@@ -158,14 +157,13 @@ fn old_segment(disk: &dyn Disk, dir: &Path) -> io::Result<Option<PathBuf>> {
     Ok(None)
 }
 
-/// The share and streams groups that have not been deleted.
+/// The share groups that have not been deleted.
 fn foreign_groups(disk: &dyn Disk, dir: &Path) -> io::Result<BTreeSet<(&'static str, String)>> {
     let mut groups = BTreeSet::new();
     offline::for_each_record(disk, dir, |record| {
         let Some((record_type, rest)) = record.key.and_then(<[u8]>::split_first_chunk) else { return };
         let kind = match i16::from_be_bytes(*record_type) {
             SHARE_GROUP_RECORD => "share",
-            STREAMS_GROUP_RECORD => "streams",
             _ => return,
         };
         let Ok(group) = String::read(&mut Reader::new(Bytes::copy_from_slice(rest))) else { return };

@@ -44,7 +44,7 @@ pub static ALL: [Feature; 7] = [
     feature(GROUP_VERSION, 1, MetadataVersion::V4_0_IV0),
     Feature { needs: MetadataVersion::V4_0_IV1, ..feature(ELR_VERSION, 1, MetadataVersion::V4_1_IV0) },
     feature(SHARE_VERSION, 0, MetadataVersion::MINIMUM),
-    feature(STREAMS_VERSION, 0, MetadataVersion::MINIMUM),
+    feature(STREAMS_VERSION, 1, MetadataVersion::V4_2_IV1),
 ];
 
 /// The feature of that name.
@@ -126,7 +126,7 @@ mod tests {
         assert_eq!(bootstrap("3.9", &[]).unwrap(), "metadata.version=21");
         assert_eq!(
             bootstrap("4.4", &[]).unwrap(),
-            "eligible.leader.replicas.version=1 group.version=1 metadata.version=33 transaction.version=2"
+            "eligible.leader.replicas.version=1 group.version=1 metadata.version=33 streams.version=1 transaction.version=2"
         );
     }
 

@@ -56,7 +56,7 @@ impl MetadataVersion {
     const V4_0_IV3: Self = Self(25);
     pub(crate) const V4_1_IV0: Self = Self(26);
     const V4_1_IV1: Self = Self(27);
-    const V4_2_IV1: Self = Self(29);
+    pub(crate) const V4_2_IV1: Self = Self(29);
     const V4_3_IV0: Self = Self(30);
     const V4_4_IV2: Self = Self(33);
 

@@ -1,6 +1,7 @@
-//! Creating a topic because somebody asked about it: the coordinators' topics, and any other if the settings allow.
+//! Creating a topic because somebody asked about it: the coordinators' topics, a streams group's, and any other if
+//! the settings allow.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,6 +24,8 @@ const CREATE_TOPICS_VERSION: i16 = 7;
 const MAX_TOPICS_AT_ONCE: usize = 100;
 /// Clients ask again at once, and would fill the controller's queue and the log with the same failure.
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
+const MAX_REMEMBERED_FAILURES: usize = 1000;
+const EXISTS: [ErrorCode; 2] = [ErrorCode::NONE, ErrorCode::TOPIC_ALREADY_EXISTS];
 
 /// Has the controller create topics, without making anyone wait for it.
 pub(crate) struct TopicCreator {
@@ -30,6 +33,8 @@ pub(crate) struct TopicCreator {
     signals: Arc<BrokerSignals>,
     forwarder: Arc<Forwarder>,
     under_way: Mutex<BTreeSet<String>>,
+    /// By topic, why the last try failed.
+    failures: Mutex<BTreeMap<String, String>>,
 }
 
 impl TopicCreator {
@@ -39,33 +44,59 @@ impl TopicCreator {
             signals: signals.clone(),
             forwarder: forwarder.clone(),
             under_way: Mutex::default(),
+            failures: Mutex::default(),
         }
     }
 
     /// Has a coordinator's topic created in the background, unless it exists.
     pub fn ensure_topic(self: &Arc<Self>, name: &str) {
         if self.signals.applied.peek().image.topic(name).is_none() {
-            self.begin(None, vec![name.to_owned()]);
+            self.begin(None, vec![creatable(&self.shared.config.settings, name)]);
         }
     }
 
     /// Has topics created in the background, in the name of the client that asked about them.
     pub fn create_for<'a>(self: &Arc<Self>, call: &Call, names: impl Iterator<Item = &'a str>) {
-        let room = MAX_TOPICS_AT_ONCE.saturating_sub(self.under_way.lock().len());
         // kraftd does not know the settings that share groups would need of theirs.
-        let names = names.filter(|&name| name != SHARE_STATE_TOPIC).take(room);
-        self.begin(Some(call), names.map(str::to_owned).collect());
+        let names = names.filter(|&name| name != SHARE_STATE_TOPIC).take(self.room());
+        self.begin(Some(call), names.map(|name| creatable(&self.shared.config.settings, name)).collect());
     }
 
-    fn begin(self: &Arc<Self>, call: Option<&Call>, mut names: Vec<String>) {
-        names.retain(|name| self.under_way.lock().insert(name.clone()));
-        if !names.is_empty() {
-            self.shared.spawn(Lane::Data, self.clone().create(call.cloned(), names));
+    /// The same for topics whose settings the client has given. Returns why earlier tries have failed.
+    pub fn create_described(self: &Arc<Self>, call: &Call, topics: &[CreatableTopic]) -> Vec<String> {
+        self.begin(Some(call), topics.iter().take(self.room()).cloned().collect());
+        let failures = self.failures.lock();
+        topics.iter().filter_map(|topic| Some(format!("{} ({})", topic.name, failures.get(&topic.name)?))).collect()
+    }
+
+    fn room(&self) -> usize {
+        MAX_TOPICS_AT_ONCE.saturating_sub(self.under_way.lock().len())
+    }
+
+    fn begin(self: &Arc<Self>, call: Option<&Call>, mut topics: Vec<CreatableTopic>) {
+        topics.retain(|topic| self.under_way.lock().insert(topic.name.clone()));
+        if !topics.is_empty() {
+            self.shared.spawn(Lane::Data, self.clone().create(call.cloned(), topics));
         }
     }
 
-    async fn create(self: Arc<Self>, call: Option<Call>, names: Vec<String>) {
-        let topics = names.iter().map(|name| creatable(&self.shared.config.settings, name)).collect();
+    fn remember_failures(&self, response: &CreateTopicsResponse) {
+        let mut failures = self.failures.lock();
+        if failures.len() >= MAX_REMEMBERED_FAILURES {
+            failures.clear();
+        }
+        for topic in &response.topics {
+            if EXISTS.contains(&topic.error_code) {
+                failures.remove(&topic.name);
+            } else {
+                let reason = topic.error_message.clone().unwrap_or_else(|| topic.error_code.to_string());
+                failures.insert(topic.name.clone(), reason);
+            }
+        }
+    }
+
+    async fn create(self: Arc<Self>, call: Option<Call>, topics: Vec<CreatableTopic>) {
+        let names = Vec::from_iter(topics.iter().map(|topic| topic.name.clone()));
         let request = CreateTopicsRequest { topics, ..Default::default() };
         let first_error =
             |response: &CreateTopicsResponse| response.topics.first().map_or(ErrorCode::NONE, |topic| topic.error_code);
@@ -74,8 +105,8 @@ impl TopicCreator {
             None => self.forwarder.send(&request, first_error).await,
         };
         let response = answer.unwrap_or_else(|error| request.failed(CREATE_TOPICS_VERSION, error));
-        let exists = [ErrorCode::NONE, ErrorCode::TOPIC_ALREADY_EXISTS];
-        if let Some(failed) = response.topics.iter().find(|topic| !exists.contains(&topic.error_code)) {
+        self.remember_failures(&response);
+        if let Some(failed) = response.topics.iter().find(|topic| !EXISTS.contains(&topic.error_code)) {
             let reason = failed.error_message.as_deref().unwrap_or_default();
             tracing::warn!(topic = failed.name, error = %failed.error_code, reason, "Could not create a topic automatically");
             self.shared.sleep(PAUSE_AFTER_FAILURE).await;

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use futures::future::join;
 use kraftd_config::topic::MIN_INSYNC_REPLICAS;
+use kraftd_coordinator::group::{GroupShard, STREAMS_STATES, StreamsGauge};
 use kraftd_metadata::{ConfigResource, Image};
 use kraftd_wire::{LeaderEpoch, NodeId, Offset, TopicPartition};
 
-use crate::coordinators::{Groups, committed_offsets};
+use crate::coordinators::{Groups, gather};
 use crate::logdirs::LogDirs;
 use crate::replicas::{LogGauges, Replicas, TopicCounters};
 use crate::security::Authenticator;
@@ -54,6 +56,8 @@ pub struct BrokerGauges {
     pub damaged_replicas: usize,
     /// The offsets of the groups that this broker coordinates.
     pub committed: Vec<(Arc<str>, TopicPartition, Offset)>,
+    /// The streams groups among them.
+    pub streams_groups: Vec<StreamsGauge>,
 }
 
 /// A replica on this broker. Only the leader's shows faults, so that each is counted once.
@@ -108,11 +112,20 @@ impl ClusterGauges {
 }
 
 impl BrokerGauges {
+    /// How many streams groups are in each state.
+    pub fn streams_states(&self) -> [(&'static str, usize); STREAMS_STATES.len()] {
+        STREAMS_STATES.map(|state| (state, self.streams_groups.iter().filter(|group| group.state == state).count()))
+    }
+
     pub(crate) async fn of(shared: &Shared, log_dirs: &LogDirs, replicas: &Replicas, groups: &Groups) -> Self {
         let metadata = shared.metadata.get();
         let counters = &replicas.counters;
+        let committed = gather(shared, groups, SHARD_PATIENCE, GroupShard::committed_offsets);
+        let streams_groups = gather(shared, groups, SHARD_PATIENCE, GroupShard::streams_gauges);
+        let (committed, streams_groups) = join(committed, streams_groups).await;
         Self {
-            committed: committed_offsets(shared, groups, SHARD_PATIENCE).await,
+            committed,
+            streams_groups,
             replicas: replica_gauges(shared, replicas, &metadata.image),
             topics: counters.topics(),
             isr_shrinks: counters.isr_shrinks.load(Relaxed),

@@ -216,7 +216,7 @@ fn explain(code: ErrorCode) -> String {
         }
         ErrorCode::UNSUPPORTED_VERSION => {
             "the cluster uses a feature level that kraftd lacks. `kafka-features describe` lists them: share.version \
-             and streams.version must be 0, and metadata.version from 3.9-IV0 to 4.4-IV2."
+             must be 0, and metadata.version from 3.9-IV0 to 4.4-IV2."
         }
         ErrorCode::INVALID_REGISTRATION => {
             "another broker has one of its directory ids, as happens when a directory is copied. Use an empty one."

@@ -20,6 +20,8 @@ const SCRUB_BYTES_PER_SECOND: u64 = 512 << 20;
 pub(crate) const GROUP_SESSION_TIMEOUT_MS: i32 = 6000;
 /// One seed in so many fills disks, in place of the random faults.
 const FULL_DISKS_EVERY: u64 = 32;
+/// One seed in so many has a streams group, if its release has them.
+const STREAMS_EVERY: u64 = 7;
 /// The compacted topic.
 pub(crate) const TABLE: &str = "table";
 /// The topic that keeps its records for seconds.
@@ -105,6 +107,8 @@ pub struct Plan {
     pub commits_offsets: bool,
     /// The members of one consumer group.
     pub members: Vec<Protocol>,
+    /// How many members one streams group has.
+    pub streamers: usize,
     /// Whether the quorum is dynamic before the faults begin, so that a voter may lose its disk.
     pub wipes_voters: bool,
     /// What the administrator does.
@@ -155,6 +159,8 @@ impl Plan {
             ("group.initial.rebalance.delay.ms", pick(rng, &[0, 1000]).to_string()),
             ("group.consumer.session.timeout.ms", GROUP_SESSION_TIMEOUT_MS.to_string()),
             ("group.consumer.min.session.timeout.ms", GROUP_SESSION_TIMEOUT_MS.to_string()),
+            ("group.streams.session.timeout.ms", GROUP_SESSION_TIMEOUT_MS.to_string()),
+            ("group.streams.num.standby.replicas", "1".to_owned()),
         ];
         let transactors = pick(rng, &[0, 0, 1, 2]);
         let release = pick(rng, &[None, None, None, Some("3.9")]);
@@ -186,6 +192,7 @@ impl Plan {
             transactors,
             commits_offsets: rng.bool(),
             members,
+            streamers: if release.is_none() && seed % STREAMS_EVERY == 2 { 2 + (seed % 2) as usize } else { 0 },
             wipes_voters,
             chores: chores.into_iter().filter(|(_, fits)| *fits && rng.u8(..3) == 0).map(|(chore, _)| chore).collect(),
             has_bad_disks: false,

@@ -16,6 +16,7 @@ pub fn describe(page: &mut Page, gauges: &Gauges) {
         topics(page, broker);
         partitions(page, broker);
         groups(page, broker);
+        streams_groups(page, broker);
     }
 }
 
@@ -116,4 +117,11 @@ fn groups(page: &mut Page, it: &BrokerGauges) {
     for (group, name, offset) in &it.committed {
         offsets.add(&[("consumergroup", group), ("topic", &name.topic), ("partition", &name.partition)], offset);
     }
+}
+
+fn streams_groups(page: &mut Page, it: &BrokerGauges) {
+    let mut counts = page.gauges("kraftd_streams_groups", "The streams groups that this broker coordinates");
+    it.streams_states().iter().for_each(|(state, count)| counts.add(&[("state", state)], count));
+    let mut epochs = page.gauges("kraftd_streams_group_epoch", "It rises with each rebalance; on the coordinator");
+    it.streams_groups.iter().for_each(|group| epochs.add(&[("consumergroup", &group.group_id)], group.epoch));
 }

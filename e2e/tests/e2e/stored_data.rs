@@ -8,10 +8,11 @@ use std::process::Command;
 
 use kraftd_e2e::Engine::Kraftd;
 use kraftd_e2e::Roles::Combined;
-use kraftd_e2e::{Batch, Cluster, e2e_dir, eventually, groups, requests, run, target_dir};
-use kraftd_protocol::{EndTxnRequest, FetchRequest};
-use kraftd_wire::Offset;
+use kraftd_e2e::{Batch, Cluster, e2e_dir, eventually, groups, requests, run, streams, target_dir};
+use kraftd_protocol::update_features_request::FeatureUpdateKey;
+use kraftd_protocol::{EndTxnRequest, FetchRequest, UpdateFeaturesRequest};
 use kraftd_wire::batch::Compression;
+use kraftd_wire::{ErrorCode, Offset};
 
 use crate::migration::state::{NODE, add_user, begin, configs, security, until_ok};
 
@@ -100,4 +101,21 @@ fn it_opens_what_each_release_has_stored() {
     let releases = Vec::from_iter(fs::read_dir(e2e_dir().join("stored")).unwrap().map(|entry| entry.unwrap().path()));
     assert!(!releases.is_empty());
     releases.iter().for_each(|release| check(release));
+}
+
+#[test]
+fn a_cluster_from_before_streams_groups_has_them_only_once_the_feature_is_raised() {
+    let mut cluster = node();
+    copy(&e2e_dir().join("stored/0.1.0"), &cluster.node(NODE).data_dir());
+    cluster.start_all();
+    let mut coordinator = cluster.connect(groups::coordinator(&cluster, "app"));
+    let join = streams::join("app", "a", vec![streams::reading("0", &["kept"])]);
+    let refusal = coordinator.call(&join);
+    assert_eq!(refusal.error_code, ErrorCode::UNSUPPORTED_VERSION);
+    assert!(refusal.error_message.unwrap().contains("streams.version=1"));
+
+    let update = FeatureUpdateKey { feature: "streams.version".into(), max_version_level: 1, ..Default::default() };
+    let raise = UpdateFeaturesRequest { feature_updates: vec![update], ..Default::default() };
+    eventually("the feature is raised", || coordinator.call(&raise).error_code.into_result());
+    eventually("the member joins", || coordinator.call(&join).error_code.into_result());
 }

@@ -86,7 +86,10 @@ impl Connection {
         if let Some(classic) = self.describe_classic_group(group).await? {
             return Ok(classic);
         }
-        let found = self.describe_consumer_group(group).await?;
+        if let Some(consumers) = self.describe_consumer_group(group).await? {
+            return Ok(consumers);
+        }
+        let found = self.streams_membership(group).await?;
         Ok(found.unwrap_or_else(|| Membership { state: DEAD.to_owned(), members: Vec::new() }))
     }
 

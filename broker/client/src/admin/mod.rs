@@ -10,6 +10,7 @@ mod groups;
 mod partitions;
 mod quorum;
 mod quotas;
+mod streams;
 #[cfg(test)]
 mod tests;
 mod topics;
@@ -29,6 +30,7 @@ pub use groups::{Member, Membership, embedded};
 pub use partitions::{Election, Mark, ReplicationFactor};
 pub use quorum::Quorum;
 pub use quotas::{QuotaEntity, Rates};
+pub use streams::subtopologies;
 pub use topics::{CreatedTopic, NewTopic};
 pub use transactions::{ListedTransaction, ProducerState, Transaction};
 

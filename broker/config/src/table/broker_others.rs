@@ -18,6 +18,7 @@ others! {
         int("group.coordinator.background.threads").default("2").at_least(1),
         int("group.coordinator.cached.buffer.max.bytes").default("1048588").at_least(524288).cluster_wide(),
         int("group.coordinator.threads").default("4").at_least(1),
+        boolean("group.streams.assignor.offload.enable").default("true").cluster_wide().internal(),
         long("internal.metadata.delete.delay.millis").default("60000").internal(),
         int("internal.metadata.log.segment.bytes").internal(),
         int("internal.metadata.max.batch.size.in.bytes").default("8388608").internal(),
@@ -116,28 +117,11 @@ others! {
         int("share.coordinator.write.timeout.ms").default("5000").at_least(1),
         int("share.fetch.purgatory.purge.interval.requests").default("1000"),
     ]
-    STREAMS_GROUPS => [
-        long("group.streams.acceptable.recovery.lag").default("10000").at_least(0).internal(),
-        int("group.streams.assignment.interval.ms").default("1000").at_least(0).cluster_wide(),
-        boolean("group.streams.assignor.offload.enable").default("true").cluster_wide().internal(),
-        list("group.streams.assignors").default("sticky").non_empty(),
-        int("group.streams.heartbeat.interval.ms").default("5000").at_least(1),
-        int("group.streams.initial.rebalance.delay.ms").default("3000").at_least(0),
-        int("group.streams.max.assignment.interval.ms").default("15000").at_least(0),
-        int("group.streams.max.heartbeat.interval.ms").default("15000").at_least(1),
-        int("group.streams.max.session.timeout.ms").default("60000").at_least(1),
-        int("group.streams.max.size").default("2147483647").at_least(1),
-        int("group.streams.max.standby.replicas").default("2").at_least(0),
+    WARM_UPS => [
         int("group.streams.max.warmup.replicas").default("20").at_least(0).internal(),
-        int("group.streams.min.assignment.interval.ms").default("0").at_least(0),
-        int("group.streams.min.heartbeat.interval.ms").default("5000").at_least(1),
-        int("group.streams.min.session.timeout.ms").default("45000").at_least(1),
-        int("group.streams.min.task.offset.interval.ms").default("15000").at_least(1).internal(),
-        int("group.streams.num.standby.replicas").default("0").at_least(0),
         int("group.streams.num.warmup.replicas").default("2").at_least(0).internal(),
-        list("group.streams.rack.aware.assignment.tags").default(""),
-        int("group.streams.session.timeout.ms").default("45000").at_least(1),
-        int("group.streams.task.offset.interval.ms").default("60000").at_least(1).internal(),
+    ]
+    TOPOLOGY_DESCRIPTIONS => [
         class("group.streams.topology.description.plugin.class"),
     ]
     TIERING => [

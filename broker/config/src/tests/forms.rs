@@ -34,6 +34,7 @@ fn unusual(setting: &Setting) -> String {
     let special = match setting.name {
         "sasl.enabled.mechanisms" => Some("PLAIN,SCRAM-SHA-256"),
         "max.connections.per.ip.overrides" => Some("a:7"),
+        "group.streams.assignors" => Some("org.apache.kafka.coordinator.group.streams.assignor.StickyTaskAssignor"),
         "cordoned.log.dirs" => Some("*"),
         _ => None,
     };

@@ -10,19 +10,24 @@ use super::GroupShard;
 use super::embedded::CONSUMER;
 use super::membership::Membership;
 use super::requests::{not_found, wrong_type};
+use super::streams::STREAMS;
 
 /// Whether ListGroups asks for `group`.
 pub fn passes_filters(group: &ListedGroup, request: &ListGroupsRequest) -> bool {
     let passes = |filter: &[String], value: &str| {
         filter.is_empty() || filter.iter().any(|wanted| wanted.trim().eq_ignore_ascii_case(value))
     };
-    passes(&request.states_filter, &group.group_state) && passes(&request.types_filter, &group.group_type)
+    // Apache Kafka's filter has a spelling of its own for this one state.
+    let is_respelt = group.group_state == "NotReady" && passes(&request.states_filter, "not_ready");
+    (is_respelt || passes(&request.states_filter, &group.group_state))
+        && passes(&request.types_filter, &group.group_type)
 }
 
 fn listed(group_id: &str, membership: &Membership) -> ListedGroup {
     let (group_type, protocol_type, state) = match membership {
         Membership::Classic(group) => ("classic", group.protocol_type(), group.state_name()),
         Membership::Consumer(group) => ("consumer", CONSUMER, group.state_name()),
+        Membership::Streams(group) => (STREAMS, STREAMS, group.state_name()),
     };
     ListedGroup {
         group_id: group_id.to_owned(),
@@ -73,7 +78,7 @@ impl GroupShard {
     pub fn describe_classic(&self, group_id: &str) -> Result<describe_groups_response::DescribedGroup, ApiError> {
         match self.membership(group_id)? {
             Membership::Classic(group) => Ok(group.describe(group_id)),
-            Membership::Consumer(_) => Err(wrong_type(group_id, "classic")),
+            _ => Err(wrong_type(group_id, "classic")),
         }
     }
 
@@ -84,7 +89,7 @@ impl GroupShard {
     ) -> Result<consumer_group_describe_response::DescribedGroup, ApiError> {
         match self.membership(group_id)? {
             Membership::Consumer(group) => Ok(group.describe(group_id, &self.cluster)),
-            Membership::Classic(_) => Err(wrong_type(group_id, "consumer")),
+            _ => Err(wrong_type(group_id, "consumer")),
         }
     }
 

@@ -7,6 +7,7 @@ use kraftd_protocol::{
     ConsumerGroupCurrentMemberAssignmentKey, ConsumerGroupMemberMetadataKey, ConsumerGroupMetadataKey,
     ConsumerGroupRegularExpressionKey, ConsumerGroupTargetAssignmentMemberKey,
     ConsumerGroupTargetAssignmentMetadataKey, GroupMetadataKey, LegacyOffsetCommitKey, OffsetCommitKey, StoredRecord,
+    StreamsGroupMetadataKey, StreamsGroupTopologyKey,
 };
 use kraftd_wire::{DecodeError, ProducerId, TopicPartition};
 
@@ -53,6 +54,7 @@ impl GroupShard {
                 }
                 Ok(())
             }
+            StreamsGroupMetadataKey::TYPE..=StreamsGroupTopologyKey::TYPE => self.load_streams_record(record),
             _ => self.load_consumer_record(record),
         }
     }
@@ -107,7 +109,7 @@ impl GroupShard {
                     group.load_regex(regular_expression, value)
                 });
             }
-            // Share groups, streams groups, and the topic list that the metadata hash has replaced.
+            // Share groups, and the topic list that the metadata hash has replaced.
             _ => {}
         }
         Ok(())
@@ -127,7 +129,7 @@ impl GroupShard {
     }
 
     /// Applies the tombstone of a membership. The offsets stay when the group only changes its protocol.
-    fn forget(&mut self, group_id: &str, is_meant: impl FnOnce(&Membership) -> bool) {
+    pub(super) fn forget(&mut self, group_id: &str, is_meant: impl FnOnce(&Membership) -> bool) {
         let Some(group) = self.groups.get_mut(group_id).filter(|group| is_meant(&group.membership)) else { return };
         group.membership = Membership::default();
         if group.offsets.is_empty() {

@@ -8,11 +8,13 @@ use kraftd_wire::{ApiError, ErrorCode, Instant};
 use super::classic::ClassicGroup;
 use super::consumer::ConsumerGroup;
 use super::step::{Step, size_limit};
+use super::streams::StreamsGroup;
 
 pub(super) enum Membership {
     /// Also a group that only stores offsets.
     Classic(ClassicGroup),
     Consumer(ConsumerGroup),
+    Streams(Box<StreamsGroup>),
 }
 
 impl Default for Membership {
@@ -56,6 +58,7 @@ impl Membership {
         match self {
             Self::Classic(group) => group.is_empty(),
             Self::Consumer(group) => group.is_empty(),
+            Self::Streams(group) => group.is_empty(),
         }
     }
 
@@ -63,6 +66,7 @@ impl Membership {
         match self {
             Self::Classic(group) => group.subscribed(),
             Self::Consumer(group) => Subscribed::Topics(group.subscribed_topics().into_iter().cloned().collect()),
+            Self::Streams(group) => Subscribed::Topics(group.subscribed_topics()),
         }
     }
 
@@ -70,6 +74,7 @@ impl Membership {
         match self {
             Self::Classic(group) => group.activate(step),
             Self::Consumer(group) => group.activate(step),
+            Self::Streams(group) => group.activate(step),
         }
     }
 
@@ -77,6 +82,7 @@ impl Membership {
         match self {
             Self::Classic(group) => group.next_deadline(),
             Self::Consumer(group) => group.next_deadline(),
+            Self::Streams(group) => group.next_deadline(),
         }
     }
 
@@ -84,6 +90,7 @@ impl Membership {
         match self {
             Self::Classic(group) => group.expire(step),
             Self::Consumer(group) => group.expire(step),
+            Self::Streams(group) => group.expire(step),
         }
     }
 
@@ -92,6 +99,7 @@ impl Membership {
         match std::mem::take(self) {
             Self::Classic(group) => group.erase(step),
             Self::Consumer(group) => group.erase(step),
+            Self::Streams(group) => group.erase(step),
         }
     }
 

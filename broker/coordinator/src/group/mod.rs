@@ -1,7 +1,7 @@
 //! Consumer groups and their offsets, for one partition of `__consumer_offsets`.
 //!
 //! A group is its offsets and its membership. The membership runs the classic protocol or that of KIP-848, and can
-//! change from one to the other while it has members.
+//! change from one to the other while it has members. A streams group has a protocol of its own.
 
 mod admin;
 mod assignor;
@@ -13,6 +13,7 @@ mod membership;
 mod offsets;
 mod requests;
 mod step;
+mod streams;
 #[cfg(test)]
 mod tests;
 
@@ -28,6 +29,7 @@ pub use admin::passes_filters;
 pub use consumer::{check_consumer_protocol, validate_heartbeat};
 pub use offsets::Commit;
 pub use step::{Answer, Caller, Waiter};
+pub use streams::{STREAMS_STATES, StreamsAnswer, StreamsGauge, StreamsHeartbeat, check_streams_protocol, topics_of};
 
 use membership::Membership;
 use offsets::Offsets;

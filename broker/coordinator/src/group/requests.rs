@@ -24,7 +24,8 @@ impl GroupShard {
         }
         let is_new = self.ensure_group(&request.group_id);
         self.with_group(&request.group_id, now, |group, step| {
-            let is_vacated = matches!(&group.membership, Membership::Consumer(group) if group.is_empty());
+            let is_vacated = matches!(group.membership, Membership::Consumer(_) | Membership::Streams(_))
+                && group.membership.is_empty();
             if is_vacated {
                 group.membership.erase(step);
             }
@@ -39,6 +40,7 @@ impl GroupShard {
                     Ok(response) if response.error_code.is_ok() => step.answer_once_committed(waiter, response),
                     refusal => waiter.answer(refusal.unwrap_or_else(|code| refused_join("", code))),
                 },
+                Membership::Streams(_) => waiter.answer(refused_join("", ErrorCode::INCONSISTENT_GROUP_PROTOCOL)),
             }
         });
     }
@@ -53,6 +55,7 @@ impl GroupShard {
         let has_ids = match self.groups.get(&request.group_id).map(|group| &group.membership) {
             Some(Membership::Classic(_)) => true,
             Some(Membership::Consumer(group)) => !group.is_empty(),
+            Some(Membership::Streams(group)) => !group.is_empty(),
             None => false,
         };
         if has_ids || request.member_id.is_empty() { Ok(()) } else { Err(ErrorCode::UNKNOWN_MEMBER_ID) }
@@ -69,6 +72,7 @@ impl GroupShard {
                 Ok(response) => step.answer_once_committed(waiter, response),
                 Err(code) => waiter.answer(refused_sync(code)),
             },
+            Membership::Streams(_) => waiter.answer(refused_sync(ErrorCode::UNKNOWN_MEMBER_ID)),
         });
     }
 
@@ -77,6 +81,7 @@ impl GroupShard {
         self.with_group(&request.group_id, now, |group, step| match &mut group.membership {
             Membership::Classic(group) => group.heartbeat(request, step),
             Membership::Consumer(group) => group.classic_heartbeat(request, step),
+            Membership::Streams(_) => Err(ErrorCode::UNKNOWN_MEMBER_ID),
         })
         .unwrap_or(Err(ErrorCode::UNKNOWN_MEMBER_ID))
     }
@@ -89,6 +94,7 @@ impl GroupShard {
             .with_group(&request.group_id, now, |group, step| match &mut group.membership {
                 Membership::Classic(group) => group.leave(leavers, step),
                 Membership::Consumer(group) => group.classic_leave(leavers, step),
+                Membership::Streams(_) => vec![ErrorCode::UNKNOWN_MEMBER_ID; leavers.len()],
             })
             .unwrap_or_else(|| vec![ErrorCode::UNKNOWN_MEMBER_ID; leavers.len()]);
         if version < BATCHED_LEAVE_VERSION {
@@ -126,7 +132,7 @@ impl GroupShard {
             }
             match &mut group.membership {
                 Membership::Consumer(group) => group.heartbeat(request, caller, step),
-                Membership::Classic(_) => Err(wrong_type(group_id, "consumer")),
+                _ => Err(wrong_type(group_id, "consumer")),
             }
         })
         .unwrap_or_else(|| Err(not_found(group_id)))

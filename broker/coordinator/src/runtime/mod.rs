@@ -27,6 +27,7 @@ mod writer;
 pub use batches::Unreadable;
 pub use driver::{Action, Driver, Limits};
 pub use load::{Loaded, ReloadPause, Replay};
+pub(crate) use record::java_hash;
 pub use record::{Record, partition_for};
 pub use request::{Outcome, ProducerWrite, ReplyTo, Request, View};
 pub use rounds::{LogState, Round, STALL};

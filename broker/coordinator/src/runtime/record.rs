@@ -49,8 +49,12 @@ impl Record {
 
 /// The partition of an internal topic that holds a group or a transactional id. It follows Java's `String.hashCode`.
 pub fn partition_for(key: &str, partition_count: usize) -> i32 {
-    let hash = key.encode_utf16().fold(0i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
-    hash.checked_abs().unwrap_or(0) % i32::try_from(partition_count).unwrap_or(i32::MAX).max(1)
+    java_hash(key).checked_abs().unwrap_or(0) % i32::try_from(partition_count).unwrap_or(i32::MAX).max(1)
+}
+
+/// Java's `String.hashCode`.
+pub(crate) fn java_hash(text: &str) -> i32 {
+    text.encode_utf16().fold(0, |hash: i32, unit| hash.wrapping_mul(31).wrapping_add(unit.into()))
 }
 
 #[cfg(test)]

@@ -6,14 +6,14 @@ use kraftd_protocol::ListTransactionsRequest;
 use kraftd_protocol::describe_transactions_response::{TopicData, TransactionState as Described};
 use kraftd_protocol::list_transactions_response::TransactionState as Listed;
 use kraftd_wire::{ErrorCode, Now, ProducerId};
-use regex::{Regex, RegexBuilder};
+
+use crate::re2::{Alphabet, Pattern};
 
 use super::TransactionShard;
 use super::state::{Phase, Transaction};
 
 /// States that Kafka has names for, but in which no transaction is ever seen.
 const FLEETING_STATES: [&str; 2] = ["Dead", "PrepareEpochFence"];
-const MAX_COMPILED_PATTERN_BYTES: usize = 1 << 20;
 
 /// Which transactions a ListTransactions asks for.
 #[derive(Debug)]
@@ -22,7 +22,7 @@ pub struct ListFilter {
     unknown_states: Vec<String>,
     producer_ids: BTreeSet<ProducerId>,
     longer_than_ms: Option<i64>,
-    pattern: Option<Regex>,
+    pattern: Option<Pattern>,
 }
 
 impl ListFilter {
@@ -49,16 +49,12 @@ impl ListFilter {
         (self.states.is_empty() || self.states.contains(transaction.phase.name()))
             && (self.producer_ids.is_empty() || self.producer_ids.contains(&transaction.producer.id))
             && self.longer_than_ms.is_none_or(|least| now_ms.saturating_sub(transaction.started_ms) > least)
-            && self.pattern.as_ref().is_none_or(|pattern| pattern.is_match(id))
+            && self.pattern.as_ref().is_none_or(|pattern| pattern.matches(id))
     }
 }
 
-fn whole_match(pattern: &str) -> Result<Regex, ErrorCode> {
-    let compile = |pattern: &str| RegexBuilder::new(pattern).size_limit(MAX_COMPILED_PATTERN_BYTES).build();
-    // It is compiled alone first, since the anchoring group could balance a stray parenthesis.
-    compile(pattern)
-        .and_then(|_| compile(&format!("^(?:{pattern})$")))
-        .map_err(|_| ErrorCode::INVALID_REGULAR_EXPRESSION)
+fn whole_match(pattern: &str) -> Result<Pattern, ErrorCode> {
+    Pattern::new(pattern, Alphabet::Unicode).map_err(|_| ErrorCode::INVALID_REGULAR_EXPRESSION)
 }
 
 impl TransactionShard {

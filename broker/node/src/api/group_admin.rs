@@ -33,7 +33,7 @@ pub(super) async fn list_groups(groups: &Groups, _: &Call, request: ListGroupsRe
 }
 
 /// Each id once, so that a small request cannot ask for many copies of a large group.
-fn distinct(mut group_ids: Vec<String>) -> Vec<String> {
+pub(super) fn distinct(mut group_ids: Vec<String>) -> Vec<String> {
     let mut seen = BTreeSet::new();
     group_ids.retain(|group_id| seen.insert(group_id.clone()));
     group_ids

@@ -21,7 +21,7 @@ use crate::shared::Shared;
 /// From this version SyncGroup must name the group's protocol (KIP-559).
 const NAMED_PROTOCOL_VERSION: i16 = 5;
 
-fn caller(call: &Call) -> Caller {
+pub(super) fn caller(call: &Call) -> Caller {
     let client_host = format!("/{}", call.client.address.ip().to_canonical());
     let access = call.access.clone();
     let may_describe = Box::new(move |topic: &str| access.allows(Operation::Describe, Resource::Topic, topic));

@@ -41,6 +41,7 @@ mod produce;
 mod quorum;
 mod redirect;
 mod roles;
+mod streams_groups;
 mod table;
 mod topic_view;
 mod transaction_admin;

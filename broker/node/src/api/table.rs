@@ -16,7 +16,7 @@ use super::{
     describe_client_quotas, describe_cluster, describe_configs, describe_log_dirs, describe_producers,
     describe_topic_partitions, describe_user_scram_credentials, end_txn, envelope, fetch, find_coordinator,
     group_admin, group_members, init_producer_id, list_config_resources, list_offsets, metadata, offset_commit,
-    offset_fetch, offset_for_leader_epoch, produce, quorum, transaction_admin, txn_offset_commit,
+    offset_fetch, offset_for_leader_epoch, produce, quorum, streams_groups, transaction_admin, txn_offset_commit,
 };
 use crate::broker::Broker;
 use crate::call::{Call, Reply};
@@ -162,6 +162,8 @@ apis! {
     DescribeGroupsRequest, broker group_admin::describe_groups(groups);
     ConsumerGroupDescribeRequest, broker group_admin::consumer_group_describe(shared, signals, groups);
     DeleteGroupsRequest, broker group_admin::delete_groups(groups);
+    StreamsGroupHeartbeatRequest, broker streams_groups::heartbeat(shared, signals, groups, topic_creator);
+    StreamsGroupDescribeRequest, broker streams_groups::describe(shared, signals, groups);
     InitProducerIdRequest, broker init_producer_id::init_producer_id(transactions);
     AddPartitionsToTxnRequest, broker add_to_txn::add_partitions_to_txn(transactions);
     AddOffsetsToTxnRequest, broker add_to_txn::add_offsets_to_txn(transactions);

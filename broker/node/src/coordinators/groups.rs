@@ -6,7 +6,7 @@ use std::time::Duration;
 use futures::future::join_all;
 use kraftd_coordinator::group::{Answer, GroupShard};
 use kraftd_coordinator::runtime::Outcome;
-use kraftd_wire::{ErrorCode, Offset, TopicPartition};
+use kraftd_wire::ErrorCode;
 
 use super::runtime::{Address, Coordinator, Shards, Term};
 use crate::shared::Shared;
@@ -41,17 +41,17 @@ impl Coordinator for GroupCoordinator {
     }
 }
 
-/// Every group's offsets, from the shards that answer within `patience`. It is for the metrics, so it is not worth the
+/// What `look` finds in the shards that answer within `patience`. It is for the metrics, so it is not worth the
 /// second copy that a read would make of a stalled shard.
-pub(crate) async fn committed_offsets(
+pub(crate) async fn gather<T: Send + 'static>(
     shared: &Shared,
     groups: &Groups,
     patience: Duration,
-) -> Vec<(Arc<str>, TopicPartition, Offset)> {
+    look: fn(&GroupShard) -> Vec<T>,
+) -> Vec<T> {
     let deadline = shared.after(patience);
     let of_shard = |partition| {
-        let listing =
-            groups.run(Address::Partition(partition), |shard, _| Outcome::OnceCommitted(shard.committed_offsets()));
+        let listing = groups.run(Address::Partition(partition), move |shard, _| Outcome::OnceCommitted(look(shard)));
         shared.until(deadline, listing)
     };
     let answers = join_all(Vec::from_iter(groups.partitions().into_iter().map(of_shard))).await;

@@ -9,7 +9,7 @@ mod transactions;
 
 use std::sync::Arc;
 
-pub(crate) use groups::{Groups, committed_offsets, named_group};
+pub(crate) use groups::{Groups, gather, named_group};
 pub(crate) use runtime::Address;
 pub(crate) use transactions::{Claim, MarkerWriter, Transactions, Verification, Verifier};
 

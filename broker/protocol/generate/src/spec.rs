@@ -56,7 +56,7 @@ pub struct Field {
 impl Message {
     /// Whether kraftd has a use for it. Headers are written by hand, since one field of theirs breaks the rules.
     fn is_wanted(&self) -> bool {
-        let unserved = ["Share", "Streams", "Telemetry"].iter().any(|word| self.name.contains(word));
+        let unserved = ["Share", "Telemetry", "TopologyDescriptionUpdate"].iter().any(|word| self.name.contains(word));
         !unserved && self.kind != "header" && self.valid_versions != "none"
     }
 }

@@ -253,6 +253,187 @@ pub mod offset_commit_value {
     });
 }
 
+pub use streams_group_current_member_assignment_key::StreamsGroupCurrentMemberAssignmentKey;
+pub mod streams_group_current_member_assignment_key {
+    use crate::schema::prelude::*;
+    message!(StreamsGroupCurrentMemberAssignmentKey, in 0..=0, type 22);
+    structure!(StreamsGroupCurrentMemberAssignmentKey {
+        group_id: String, in (0);
+        member_id: String, in (0);
+    });
+}
+
+pub use streams_group_current_member_assignment_value::StreamsGroupCurrentMemberAssignmentValue;
+pub mod streams_group_current_member_assignment_value {
+    use crate::schema::prelude::*;
+    message!(StreamsGroupCurrentMemberAssignmentValue, in 0..=0, flexible 0.., type 22);
+    structure!(StreamsGroupCurrentMemberAssignmentValue {
+        member_epoch: i32, in (0..);
+        previous_member_epoch: i32, in (0..);
+        state: i8, in (0..);
+        active_tasks: Vec<TaskIds>, in (0..);
+        standby_tasks: Vec<TaskIds>, in (0..);
+        warmup_tasks: Vec<TaskIds>, in (0..);
+        active_tasks_pending_revocation: Vec<TaskIds>, in (0..);
+        standby_tasks_pending_revocation: Vec<TaskIds>, in (0..);
+        warmup_tasks_pending_revocation: Vec<TaskIds>, in (0..);
+    });
+    structure!(TaskIds {
+        subtopology_id: String, in (0..);
+        partitions: Vec<i32>, in (0..);
+        #0 assignment_epochs: Option<Vec<i32>> = Some(Default::default()), in (0..), null (0..);
+    });
+}
+
+pub use streams_group_member_metadata_key::StreamsGroupMemberMetadataKey;
+pub mod streams_group_member_metadata_key {
+    use crate::schema::prelude::*;
+    message!(StreamsGroupMemberMetadataKey, in 0..=0, type 19);
+    structure!(StreamsGroupMemberMetadataKey {
+        group_id: String, in (0);
+        member_id: String, in (0);
+    });
+}
+
+pub use streams_group_member_metadata_value::StreamsGroupMemberMetadataValue;
+pub mod streams_group_member_metadata_value {
+    use crate::schema::prelude::*;
+    message!(StreamsGroupMemberMetadataValue, in 0..=0, flexible 0.., type 19);
+    structure!(StreamsGroupMemberMetadataValue {
+        instance_id: Option<String> = Some(Default::default()), in (0..), null (0..);
+        rack_id: Option<String> = Some(Default::default()), in (0..), null (0..);
+        client_id: String, in (0..);
+        client_host: String, in (0..);
+        rebalance_timeout_ms: i32 = -1, in (0..);
+        topology_epoch: i32, in (0..);
+        process_id: String, in (0..);
+        user_endpoint: Option<Endpoint>, in (0..), null (0..);
+        client_tags: Vec<KeyValue>, in (0..);
+    });
+    structure!(Endpoint {
+        host: String, in (0..);
+        port: u16, in (0..);
+    });
+    structure!(KeyValue {
+        key: String, in (0..);
+        value: String, in (0..);
+    });
+}
+
+pub use streams_group_metadata_key::StreamsGroupMetadataKey;
+pub mod streams_group_metadata_key {
+    use crate::schema::prelude::*;
+    message!(StreamsGroupMetadataKey, in 0..=0, type 17);
+    structure!(StreamsGroupMetadataKey {
+        group_id: String, in (0);
+    });
+}
+
+pub use streams_group_metadata_value::StreamsGroupMetadataValue;
+pub mod streams_group_metadata_value {
+    use crate::schema::prelude::*;
+    message!(StreamsGroupMetadataValue, in 0..=0, flexible 0.., type 17);
+    structure!(StreamsGroupMetadataValue {
+        epoch: i32, in (0..);
+        metadata_hash: i64, in (0..);
+        #0 validated_topology_epoch: i32 = -1, in (0..);
+        #1 last_assignment_configs: Option<Vec<LastAssignmentConfig>> = Some(Default::default()), in (0..), null (0..);
+        #2 stored_description_topology_epoch: i32 = -1, in (0..);
+        #3 failed_description_topology_epoch: i32 = -1, in (0..);
+    });
+    structure!(LastAssignmentConfig {
+        key: String, in (0..);
+        value: String, in (0..);
+    });
+}
+
+pub use streams_group_target_assignment_member_key::StreamsGroupTargetAssignmentMemberKey;
+pub mod streams_group_target_assignment_member_key {
+    use crate::schema::prelude::*;
+    message!(StreamsGroupTargetAssignmentMemberKey, in 0..=0, type 21);
+    structure!(StreamsGroupTargetAssignmentMemberKey {
+        group_id: String, in (0);
+        member_id: String, in (0);
+    });
+}
+
+pub use streams_group_target_assignment_member_value::StreamsGroupTargetAssignmentMemberValue;
+pub mod streams_group_target_assignment_member_value {
+    use crate::schema::prelude::*;
+    message!(StreamsGroupTargetAssignmentMemberValue, in 0..=0, flexible 0.., type 21);
+    structure!(StreamsGroupTargetAssignmentMemberValue {
+        active_tasks: Vec<TaskIds>, in (0..);
+        standby_tasks: Vec<TaskIds>, in (0..);
+        warmup_tasks: Vec<TaskIds>, in (0..);
+    });
+    structure!(TaskIds {
+        subtopology_id: String, in (0..);
+        partitions: Vec<i32>, in (0..);
+    });
+}
+
+pub use streams_group_target_assignment_metadata_key::StreamsGroupTargetAssignmentMetadataKey;
+pub mod streams_group_target_assignment_metadata_key {
+    use crate::schema::prelude::*;
+    message!(StreamsGroupTargetAssignmentMetadataKey, in 0..=0, type 20);
+    structure!(StreamsGroupTargetAssignmentMetadataKey {
+        group_id: String, in (0);
+    });
+}
+
+pub use streams_group_target_assignment_metadata_value::StreamsGroupTargetAssignmentMetadataValue;
+pub mod streams_group_target_assignment_metadata_value {
+    use crate::schema::prelude::*;
+    message!(StreamsGroupTargetAssignmentMetadataValue, in 0..=0, flexible 0.., type 20);
+    structure!(StreamsGroupTargetAssignmentMetadataValue {
+        assignment_epoch: i32, in (0..);
+        #0 assignment_timestamp: i64, in (0..);
+    });
+}
+
+pub use streams_group_topology_key::StreamsGroupTopologyKey;
+pub mod streams_group_topology_key {
+    use crate::schema::prelude::*;
+    message!(StreamsGroupTopologyKey, in 0..=0, type 23);
+    structure!(StreamsGroupTopologyKey {
+        group_id: String, in (0);
+    });
+}
+
+pub use streams_group_topology_value::StreamsGroupTopologyValue;
+pub mod streams_group_topology_value {
+    use crate::schema::prelude::*;
+    message!(StreamsGroupTopologyValue, in 0..=0, flexible 0.., type 23);
+    structure!(StreamsGroupTopologyValue {
+        epoch: i32, in (0..);
+        subtopologies: Vec<Subtopology>, in (0..);
+    });
+    structure!(Subtopology {
+        subtopology_id: String, in (0..);
+        source_topics: Vec<String>, in (0..);
+        source_topic_regex: Vec<String>, in (0..);
+        state_changelog_topics: Vec<TopicInfo>, in (0..);
+        repartition_sink_topics: Vec<String>, in (0..);
+        repartition_source_topics: Vec<TopicInfo>, in (0..);
+        copartition_groups: Vec<CopartitionGroup>, in (0..);
+    });
+    structure!(CopartitionGroup {
+        source_topics: Vec<i16>, in (0..);
+        source_topic_regex: Vec<i16>, in (0..);
+        repartition_source_topics: Vec<i16>, in (0..);
+    });
+    structure!(TopicConfig {
+        key: String, in (0..);
+        value: String, in (0..);
+    });
+    structure!(TopicInfo {
+        name: String, in (0..);
+        partitions: i32, in (0..);
+        replication_factor: i16, in (0..);
+        topic_configs: Vec<TopicConfig>, in (0..);
+    });
+}
+
 pub use transaction_log_key::TransactionLogKey;
 pub mod transaction_log_key {
     use crate::schema::prelude::*;

@@ -87,6 +87,8 @@ apis! {
     80 AddRaftVoter: AddRaftVoterRequest -> AddRaftVoterResponse;
     81 RemoveRaftVoter: RemoveRaftVoterRequest -> RemoveRaftVoterResponse;
     82 UpdateRaftVoter: UpdateRaftVoterRequest -> UpdateRaftVoterResponse;
+    88 StreamsGroupHeartbeat: StreamsGroupHeartbeatRequest -> StreamsGroupHeartbeatResponse;
+    89 StreamsGroupDescribe: StreamsGroupDescribeRequest -> StreamsGroupDescribeResponse;
     94 UnregisterController: UnregisterControllerRequest -> UnregisterControllerResponse;
 }
 

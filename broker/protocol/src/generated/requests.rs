@@ -1124,6 +1124,83 @@ pub mod sasl_handshake_request {
     });
 }
 
+pub use streams_group_describe_request::StreamsGroupDescribeRequest;
+pub mod streams_group_describe_request {
+    use crate::schema::prelude::*;
+    message!(StreamsGroupDescribeRequest, in 0..=1, flexible 0..);
+    structure!(StreamsGroupDescribeRequest {
+        group_ids: Vec<String>, in (0..);
+        include_authorized_operations: bool, in (0..);
+        include_topology_description: bool, in (1..);
+    });
+}
+
+pub use streams_group_heartbeat_request::StreamsGroupHeartbeatRequest;
+pub mod streams_group_heartbeat_request {
+    use crate::schema::prelude::*;
+    message!(StreamsGroupHeartbeatRequest, in 0..=1, flexible 0..);
+    structure!(StreamsGroupHeartbeatRequest {
+        group_id: String, in (0..);
+        member_id: String, in (0..);
+        member_epoch: i32, in (0..);
+        endpoint_information_epoch: i32, in (0..);
+        instance_id: Option<String>, in (0..), null (0..);
+        rack_id: Option<String>, in (0..), null (0..);
+        rebalance_timeout_ms: i32 = -1, in (0..);
+        topology: Option<Topology>, in (0..), null (0..);
+        active_tasks: Option<Vec<TaskIds>>, in (0..), null (0..);
+        standby_tasks: Option<Vec<TaskIds>>, in (0..), null (0..);
+        warmup_tasks: Option<Vec<TaskIds>>, in (0..), null (0..);
+        process_id: Option<String>, in (0..), null (0..);
+        user_endpoint: Option<Endpoint>, in (0..), null (0..);
+        client_tags: Option<Vec<KeyValue>>, in (0..), null (0..);
+        task_offsets: Option<Vec<TaskOffset>>, in (0..), null (0..);
+        task_end_offsets: Option<Vec<TaskOffset>>, in (0..), null (0..);
+        shutdown_application: bool, in (0..);
+    });
+    structure!(Topology {
+        epoch: i32, in (0..);
+        subtopologies: Vec<Subtopology>, in (0..);
+    });
+    structure!(Subtopology {
+        subtopology_id: String, in (0..);
+        source_topics: Vec<String>, in (0..);
+        source_topic_regex: Vec<String>, in (0..);
+        state_changelog_topics: Vec<TopicInfo>, in (0..);
+        repartition_sink_topics: Vec<String>, in (0..);
+        repartition_source_topics: Vec<TopicInfo>, in (0..);
+        copartition_groups: Vec<CopartitionGroup>, in (0..);
+    });
+    structure!(CopartitionGroup {
+        source_topics: Vec<i16>, in (0..);
+        source_topic_regex: Vec<i16>, in (0..);
+        repartition_source_topics: Vec<i16>, in (0..);
+    });
+    structure!(KeyValue {
+        key: String, in (0..);
+        value: String, in (0..);
+    });
+    structure!(TopicInfo {
+        name: String, in (0..);
+        partitions: i32, in (0..);
+        replication_factor: i16, in (0..);
+        topic_configs: Vec<KeyValue>, in (0..);
+    });
+    structure!(Endpoint {
+        host: String, in (0..);
+        port: u16, in (0..);
+    });
+    structure!(TaskOffset {
+        subtopology_id: String, in (0..);
+        partition: i32, in (0..);
+        offset: Offset, in (0..);
+    });
+    structure!(TaskIds {
+        subtopology_id: String, in (0..);
+        partitions: Vec<i32>, in (0..);
+    });
+}
+
 pub use sync_group_request::SyncGroupRequest;
 pub mod sync_group_request {
     use crate::schema::prelude::*;

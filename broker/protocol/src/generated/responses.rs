@@ -1420,6 +1420,151 @@ pub mod sasl_handshake_response {
     });
 }
 
+pub use streams_group_describe_response::StreamsGroupDescribeResponse;
+pub mod streams_group_describe_response {
+    use crate::schema::prelude::*;
+    message!(StreamsGroupDescribeResponse, in 0..=1, flexible 0.., with throttle_time_ms);
+    structure!(StreamsGroupDescribeResponse {
+        throttle_time_ms: i32, in (0..);
+        groups: Vec<DescribedGroup>, in (0..);
+    });
+    structure!(DescribedGroup {
+        error_code: ErrorCode, in (0..);
+        error_message: Option<String>, in (0..), null (0..);
+        group_id: String, in (0..);
+        group_state: String, in (0..);
+        group_epoch: i32, in (0..);
+        assignment_epoch: i32, in (0..);
+        topology: Option<Topology>, in (0..), null (0..);
+        members: Vec<Member>, in (0..);
+        authorized_operations: i32 = -2147483648, in (0..);
+        topology_description: Option<TopologyDescription>, in (1..), null (1..);
+        topology_description_status: i8, in (1..);
+        assignor_name: Option<String>, in (1..), null (1..);
+    });
+    structure!(Topology {
+        epoch: i32, in (0..);
+        subtopologies: Option<Vec<Subtopology>>, in (0..), null (0..);
+    });
+    structure!(Subtopology {
+        subtopology_id: String, in (0..);
+        source_topics: Vec<String>, in (0..);
+        repartition_sink_topics: Vec<String>, in (0..);
+        state_changelog_topics: Vec<TopicInfo>, in (0..);
+        repartition_source_topics: Vec<TopicInfo>, in (0..);
+    });
+    structure!(Member {
+        member_id: String, in (0..);
+        member_epoch: i32, in (0..);
+        instance_id: Option<String>, in (0..), null (0..);
+        rack_id: Option<String>, in (0..), null (0..);
+        client_id: String, in (0..);
+        client_host: String, in (0..);
+        topology_epoch: i32, in (0..);
+        process_id: String, in (0..);
+        user_endpoint: Option<Endpoint>, in (0..), null (0..);
+        client_tags: Vec<KeyValue>, in (0..);
+        task_offsets: Vec<TaskOffset>, in (0..);
+        task_end_offsets: Vec<TaskOffset>, in (0..);
+        assignment: Assignment, in (0..);
+        target_assignment: Assignment, in (0..);
+        is_classic: bool, in (0..);
+    });
+    structure!(Endpoint {
+        host: String, in (0..);
+        port: u16, in (0..);
+    });
+    structure!(TaskOffset {
+        subtopology_id: String, in (0..);
+        partition: i32, in (0..);
+        offset: Offset, in (0..);
+    });
+    structure!(Assignment {
+        active_tasks: Vec<TaskIds>, in (0..);
+        standby_tasks: Vec<TaskIds>, in (0..);
+        warmup_tasks: Vec<TaskIds>, in (0..);
+    });
+    structure!(TaskIds {
+        subtopology_id: String, in (0..);
+        partitions: Vec<i32>, in (0..);
+    });
+    structure!(KeyValue {
+        key: String, in (0..);
+        value: String, in (0..);
+    });
+    structure!(TopicInfo {
+        name: String, in (0..);
+        partitions: i32, in (0..);
+        replication_factor: i16, in (0..);
+        topic_configs: Vec<KeyValue>, in (0..);
+    });
+    structure!(TopologyDescription {
+        subtopologies: Vec<TopologyDescriptionSubtopology>, in (1..);
+        global_stores: Vec<TopologyDescriptionGlobalStore>, in (1..);
+    });
+    structure!(TopologyDescriptionSubtopology {
+        subtopology_id: String, in (1..);
+        nodes: Vec<TopologyDescriptionNode>, in (1..);
+    });
+    structure!(TopologyDescriptionNode {
+        name: String, in (1..);
+        node_type: i8, in (1..);
+        source_topics: Vec<String>, in (1..);
+        sink_topic: Option<String>, in (1..), null (1..);
+        stores: Vec<String>, in (1..);
+        successors: Vec<String>, in (1..);
+    });
+    structure!(TopologyDescriptionGlobalStore {
+        source: TopologyDescriptionNode, in (1..);
+        processor: TopologyDescriptionNode, in (1..);
+    });
+}
+
+pub use streams_group_heartbeat_response::StreamsGroupHeartbeatResponse;
+pub mod streams_group_heartbeat_response {
+    use crate::schema::prelude::*;
+    message!(StreamsGroupHeartbeatResponse, in 0..=1, flexible 0.., with throttle_time_ms);
+    structure!(StreamsGroupHeartbeatResponse {
+        throttle_time_ms: i32, in (0..);
+        error_code: ErrorCode, in (0..);
+        error_message: Option<String>, in (0..), null (0..);
+        member_id: String, in (0..);
+        member_epoch: i32, in (0..);
+        heartbeat_interval_ms: i32, in (0..);
+        acceptable_recovery_lag_legacy: i32, in (0);
+        task_offset_interval_ms: i32, in (0..);
+        acceptable_recovery_lag: i64 = -1, in (1..);
+        status: Option<Vec<Status>> = Some(Default::default()), in (0..), null (0..);
+        active_tasks: Option<Vec<TaskIds>>, in (0..), null (0..);
+        standby_tasks: Option<Vec<TaskIds>>, in (0..), null (0..);
+        warmup_tasks: Option<Vec<TaskIds>>, in (0..), null (0..);
+        topology_description_required: bool, in (1..);
+        endpoint_information_epoch: i32, in (0..);
+        partitions_by_user_endpoint: Option<Vec<EndpointToPartitions>>, in (0..), null (0..);
+    });
+    structure!(EndpointToPartitions {
+        user_endpoint: Endpoint, in (0..);
+        active_partitions: Vec<TopicPartition>, in (0..);
+        standby_partitions: Vec<TopicPartition>, in (0..);
+    });
+    structure!(Status {
+        status_code: i8, in (0..);
+        status_detail: String, in (0..);
+    });
+    structure!(TopicPartition {
+        topic: String, in (0..);
+        partitions: Vec<i32>, in (0..);
+    });
+    structure!(TaskIds {
+        subtopology_id: String, in (0..);
+        partitions: Vec<i32>, in (0..);
+    });
+    structure!(Endpoint {
+        host: String, in (0..);
+        port: u16, in (0..);
+    });
+}
+
 pub use sync_group_response::SyncGroupResponse;
 pub mod sync_group_response {
     use crate::schema::prelude::*;

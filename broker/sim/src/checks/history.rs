@@ -46,6 +46,8 @@ pub struct History {
     pub transactions: Transactions,
     pub table: Table,
     pub members: Members,
+    /// The members of the streams group, with their active tasks.
+    pub streamers: Members,
     /// The groups whose offset was acknowledged outside any transaction.
     pub groups: Vec<String>,
 }

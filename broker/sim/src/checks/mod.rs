@@ -52,6 +52,8 @@ pub enum Invariant {
     NoCommittedOffsetLost,
     /// In a consumer group, a partition has one owner an epoch, and a former owner cannot commit for it.
     OneOwnerAPartition,
+    /// In a streams group, a task is active on one member. Once it has passed on, the former one is refused.
+    OneMemberRunsATask,
     /// A client that follows leader epochs never sees the end of a partition go back, nor a record beyond it.
     HighWatermarkNeverGoesBack,
     /// A client that keeps to the protocol gets answers that it can read, and no error that it cannot recover from.
@@ -162,6 +164,9 @@ events! {
     StaticMemberReturned,
     /// From a member whose partition had passed to another.
     StaleCommitRefused,
+    /// To a member of a streams group, as active.
+    TaskAssigned,
+    StandbyAssigned,
     TransactionCommitted,
     TransactionAborted,
 }

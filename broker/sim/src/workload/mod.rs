@@ -8,6 +8,7 @@ mod fetch;
 mod member;
 pub mod offsets;
 pub mod producer;
+mod streams;
 pub mod table;
 pub mod transactions;
 mod voters;
@@ -26,6 +27,7 @@ use client::Client;
 pub use client::PATIENCE;
 use consumer::Consumer;
 use member::Member;
+use streams::Streamer;
 use transactions::Transactor;
 pub use voters::replace_disk;
 
@@ -120,6 +122,10 @@ impl Workload {
         for (number, protocol) in cluster.plan.members.iter().enumerate() {
             let (client, shift) = workload.hire(cluster, format!("member-{number}"));
             cluster.spawn(Member::new(client, number, *protocol).run(shift));
+        }
+        for number in 0..cluster.plan.streamers {
+            let (client, shift) = workload.hire(cluster, format!("streamer-{number}"));
+            cluster.spawn(Streamer::new(client, number).run(shift));
         }
         if !cluster.plan.chores.is_empty() {
             let (client, shift) = workload.hire(cluster, "administrator".to_owned());

@@ -6,6 +6,7 @@ use futures::future::join_all;
 use kraftd_client::admin::Mark;
 use kraftd_wire::{NodeId, TopicPartition};
 
+use super::streams::NOT_READY;
 use super::{Examination, Finding, Kind};
 use crate::output::{count, first_few};
 use crate::remote::code_of;
@@ -33,7 +34,9 @@ pub async fn check(it: &Examination<'_>) -> Vec<Finding> {
 }
 
 async fn groups(it: &Examination<'_>, failures: &mut Vec<String>) -> Vec<Group> {
-    let (listed, unlisted) = it.cluster.list_groups(&it.reachable).await;
+    let (mut listed, unlisted) = it.cluster.list_groups(&it.reachable).await;
+    // Those have a finding of their own.
+    listed.retain(|(_, group)| group.group_state != NOT_READY);
     failures.extend(unlisted);
     let of_broker = async |broker: &NodeId| {
         let mut described = Vec::new();

@@ -25,6 +25,7 @@ pub enum Kind {
     VoterLagging,
     FollowerStuck,
     FollowerSlow,
+    StreamsNotReady,
     ConsumerStalled,
     LeadersUnbalanced,
     TrafficUnbalanced,

@@ -9,6 +9,7 @@ mod finding;
 mod followers;
 mod leaders;
 mod quorum;
+mod streams;
 mod traffic;
 
 use std::process::ExitCode;
@@ -16,7 +17,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::Args;
-use futures::future::{join, join4};
+use futures::future::{join, join5};
 use kraftd_wire::NodeId;
 use serde_json::json;
 
@@ -98,8 +99,9 @@ impl Flags {
         let (reachable, mut findings) = addresses::advertised(cluster, view).await;
         let it = &Examination { cluster, view, reachable, watch: Duration::from_secs(self.watch.into()) };
         let disks = disks::check(it, self.disk_threshold);
-        let (disks, followers, consumers, traffic) =
-            join4(disks, followers::check(it), consumers::check(it), traffic::check(it)).await;
+        let (disks, followers, consumers, streams, traffic) =
+            join5(disks, followers::check(it), consumers::check(it), streams::check(it), traffic::check(it)).await;
+        findings.extend(streams);
         findings.extend(traffic);
         findings.extend([disks, followers, consumers, leaders::check(view)].into_iter().flatten());
         findings

@@ -21,6 +21,12 @@ pub enum Action {
     /// Show how far groups have read each partition, and who reads it
     #[command(visible_alias = "lag")]
     Describe(Describe),
+    /// Show the members of a streams group and their tasks
+    Tasks {
+        /// The application's id
+        #[arg(long)]
+        group: String,
+    },
     /// Move the offsets of a group that has no members. Without --execute it only shows them
     #[command(alias = "reset-offsets")]
     Reset(Reset),
@@ -59,6 +65,7 @@ impl Action {
                 fail_if_any(&failures)
             }
             Self::Describe(flags) => flags.run(cluster, output).await,
+            Self::Tasks { group } => super::tasks::show(cluster, &group, output).await,
             Self::Reset(flags) => flags.run(cluster, output).await,
             Self::Delete { group } => {
                 let delete = async || {

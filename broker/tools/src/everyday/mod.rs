@@ -13,6 +13,7 @@ pub mod quorum;
 pub mod quotas;
 pub mod reassign;
 mod reset;
+mod tasks;
 pub mod topics;
 pub mod transactions;
 pub mod users;

@@ -64,6 +64,12 @@ pub fn offsets(key: &[u8], value: Option<&[u8]>) -> Result<Pair, DecodeError> {
         ConsumerGroupTargetAssignmentMemberKey ConsumerGroupTargetAssignmentMemberValue,
         ConsumerGroupCurrentMemberAssignmentKey ConsumerGroupCurrentMemberAssignmentValue,
         ConsumerGroupRegularExpressionKey ConsumerGroupRegularExpressionValue,
+        StreamsGroupMetadataKey StreamsGroupMetadataValue,
+        StreamsGroupMemberMetadataKey StreamsGroupMemberMetadataValue,
+        StreamsGroupTargetAssignmentMetadataKey StreamsGroupTargetAssignmentMetadataValue,
+        StreamsGroupTargetAssignmentMemberKey StreamsGroupTargetAssignmentMemberValue,
+        StreamsGroupCurrentMemberAssignmentKey StreamsGroupCurrentMemberAssignmentValue,
+        StreamsGroupTopologyKey StreamsGroupTopologyValue,
     );
     if let Some(data) = value.as_mut().and_then(|value| field(value, "data"))
         && field(data, "protocol_type").is_some_and(|kind| *kind == Tree::Text("consumer".to_owned()))

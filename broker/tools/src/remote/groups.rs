@@ -42,7 +42,7 @@ impl Cluster {
                 Err(error) => failures.push(format!("some groups are not listed: {error:#}")),
             }
         }
-        groups.retain(|(_, group)| !["share", "streams"].contains(&group.protocol_type.as_str()));
+        groups.retain(|(_, group)| group.protocol_type != "share");
         groups.sort_by(|(_, a), (_, b)| a.group_id.cmp(&b.group_id));
         (groups, failures)
     }

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use kraftd_e2e::Engine::Kraftd;
 use kraftd_e2e::Roles::Combined;
-use kraftd_e2e::numbered::Load;
+use kraftd_e2e::numbered::{Load, Report};
 use kraftd_e2e::{Cluster, Port, Process, Signal, apache_kafka, attempt, eventually, run, within};
 use kraftd_wire::NodeId;
 use serde_json::{Value, json};
 
 /// Streams and Connect wait out timeouts of their own, of up to a minute.
-const SLOW: Duration = Duration::from_secs(180);
+pub(super) const SLOW: Duration = Duration::from_secs(180);
 
 /// For each last digit, the counts that a reader of committed records sees.
 fn committed_counts(cluster: &Cluster) -> [Vec<u64>; 10] {
@@ -27,7 +27,7 @@ fn committed_counts(cluster: &Cluster) -> [Vec<u64>; 10] {
     counts
 }
 
-fn counted(cluster: &Cluster) -> usize {
+pub(super) fn counted(cluster: &Cluster) -> usize {
     committed_counts(cluster).iter().map(Vec::len).sum()
 }
 
@@ -50,10 +50,13 @@ fn streams_counts_exactly_once_while_each_broker_is_killed() {
         }
     }
 
-    let report = producer.finish();
+    assert_counts_are_exact(&cluster, &producer.finish());
+}
+
+pub(super) fn assert_counts_are_exact(cluster: &Cluster, report: &Report) {
     assert_eq!(report.failed, []);
-    within(SLOW, "every number is counted", || counted(&cluster) >= report.acknowledged.len());
-    for (digit, counts) in (0..).zip(committed_counts(&cluster)) {
+    within(SLOW, "every number is counted", || counted(cluster) >= report.acknowledged.len());
+    for (digit, counts) in (0..).zip(committed_counts(cluster)) {
         let expected = report.acknowledged.iter().filter(|record| record.number % 10 == digit).count();
         assert_eq!(counts, (1..=expected as u64).collect::<Vec<_>>(), "the counts of {digit}");
     }

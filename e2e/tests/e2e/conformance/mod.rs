@@ -4,4 +4,5 @@ mod applications;
 mod clients;
 mod franz_go;
 mod logins;
+mod streams_groups;
 mod zookeeper;

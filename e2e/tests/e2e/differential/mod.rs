@@ -10,6 +10,7 @@ mod log_dirs;
 mod metadata;
 mod nearest;
 mod offsets;
+mod patterns;
 mod produce;
 mod quorum;
 mod retries;

@@ -116,7 +116,7 @@ fn storage_check_lists_settings_beside_what_is_on_disk_and_the_server_refuses_al
 
     node.set("create.topic.policy.class.name", "example.Policy").set("remote.log.storage.system.enable", true);
     let listed = check(&cluster, NODE);
-    for obstacle in ["Java plug-ins", "tiered storage", "share.version", "streams.version"] {
+    for obstacle in ["Java plug-ins", "tiered storage", "share.version"] {
         assert!(!listed.status.success() && listed.stdout.contains(obstacle), "{obstacle}: {listed:?}");
     }
 }

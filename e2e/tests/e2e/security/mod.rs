@@ -11,6 +11,7 @@ mod rights;
 mod settings;
 mod strangers;
 mod tokens;
+mod streams;
 
 use std::sync::LazyLock;
 

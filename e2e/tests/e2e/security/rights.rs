@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use kraftd_e2e::differential::{Side, versions};
-use kraftd_e2e::{Batch, Topic, eventually, groups, requests, sasl};
+use kraftd_e2e::{Batch, Topic, eventually, groups, requests, sasl, streams};
 use kraftd_protocol::*;
 use kraftd_wire::{NodeId, Offset, ProducerId};
 
@@ -149,6 +149,8 @@ impl Cases<'_> {
         self.check(&[on_group(DESCRIBE)], with!(DescribeGroupsRequest { groups: vec![group_id()] }));
         self.check(&[on_group(DESCRIBE)], with!(ConsumerGroupDescribeRequest { group_ids: vec![group_id()] }));
         self.check(&[on_group(DESCRIBE)], ListGroupsRequest::default());
+        self.check(&[on_group(READ)], streams::heartbeat(GROUP, "stranger", 5));
+        self.check(&[on_group(DESCRIBE)], streams::describe(GROUP));
         let topics = vec![with!(offset_delete_request::OffsetDeleteRequestTopic {
             name: name.clone(),
             partitions: vec![Default::default()]

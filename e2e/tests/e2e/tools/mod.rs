@@ -9,6 +9,7 @@ mod in_a_group;
 mod logins;
 mod strays;
 mod transactions;
+mod streams;
 
 use std::process::Command;
 

@@ -52,13 +52,9 @@ pub fn validate_heartbeat(
             return Err(ErrorCode::UNSUPPORTED_ASSIGNOR.with(message));
         }
     }
-    if let Some(Err(error)) = request.subscribed_topic_regex.as_deref().filter(|it| !it.is_empty()).map(compile) {
-        // The crate's message quotes the pattern on its first lines, and ends with the cause.
-        let message = error.to_string();
-        let cause = message.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        return Err(
-            ErrorCode::INVALID_REGULAR_EXPRESSION.with(format!("The subscribed regex is not valid RE2: {cause}."))
-        );
+    if let Some(Err(fault)) = request.subscribed_topic_regex.as_deref().filter(|it| !it.is_empty()).map(compile) {
+        let message = format!("The subscribed regex is not valid RE2: {fault}.");
+        return Err(ErrorCode::INVALID_REGULAR_EXPRESSION.with(message));
     }
     Ok(())
 }

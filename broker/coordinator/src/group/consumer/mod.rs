@@ -21,6 +21,7 @@ use super::offsets::Committer;
 use super::step::{Caller, Step};
 
 pub use heartbeat::{check_consumer_protocol, validate_heartbeat};
+pub(super) use target::{hash, size};
 
 use member::{Member, MemberState, Profile, Progress};
 
@@ -251,9 +252,13 @@ impl ConsumerGroup {
     ) {
         let old_assignor = self.members.get(member_id).and_then(|member| member.profile.assignor.as_ref());
         let assignor_before = (old_assignor != profile.assignor.as_ref()).then(|| self.assignor(step.cluster));
+        let old_names = self.members.get(member_id).map(|member| &member.profile.topics);
+        let has_other_names = old_names.map_or(!profile.topics.is_empty(), |names| *names != profile.topics);
+        let new_regex = Some(&profile.regex).filter(|it| !it.is_empty() && !self.regexes.contains_key(*it)).cloned();
         let has_resubscribed = self.set_profile(member_id, profile, step);
-        let have_matches_changed = self.match_regexes(has_resubscribed, caller, step);
-        let must_reassign = has_resubscribed
+        let have_matches_changed = self.rematch_regexes(caller, step);
+        let must_reassign = has_other_names
+            || (has_resubscribed && new_regex.is_none())
             || have_matches_changed
             || assignor_before.is_some_and(|it| it != self.assignor(step.cluster));
         self.refresh_epoch(must_reassign, step);
@@ -267,5 +272,10 @@ impl ConsumerGroup {
             self.set_progress(member_id, progress, step);
         }
         self.renew_session(member_id, step);
+
+        // Apache Kafka matches a new regex only after it has answered, and clients count on that order of assignments.
+        if new_regex.is_some_and(|regex| self.match_regex(regex, caller, step)) {
+            self.refresh_epoch(true, step);
+        }
     }
 }

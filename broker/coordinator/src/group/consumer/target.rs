@@ -7,10 +7,10 @@ use std::time::Duration;
 use kraftd_config::{BrokerConfig, broker, group};
 use kraftd_metadata::{Image, Topic};
 use kraftd_wire::Uuid;
-use regex::bytes::{Regex, RegexBuilder};
 
 use crate::group::assignor::{Assignor, Subscriber};
 use crate::group::step::{Caller, Cluster, Step};
+use crate::re2::{Alphabet, Fault, Pattern};
 
 use super::member::{Member, Profile};
 use super::{ConsumerGroup, records};
@@ -23,46 +23,19 @@ pub(super) fn enabled_assignors(config: &BrokerConfig) -> Vec<Assignor> {
     config.get(broker::GROUP_CONSUMER_ASSIGNORS).iter().filter_map(|name| Assignor::parse(name)).collect()
 }
 
-/// A matcher of whole topic names, from a pattern in RE2's syntax.
-pub(super) fn compile(pattern: &str) -> Result<Regex, regex::Error> {
-    // Topic names are ASCII, and so are RE2's `\w` and `\d`. Unicode is for the patterns that name its classes.
-    let build = |pattern: &str| {
-        RegexBuilder::new(pattern).unicode(false).build().or_else(|_| RegexBuilder::new(pattern).build())
-    };
-    let pattern = expand_quotes(pattern);
-    // Alone first, or `a)|(b` would pass inside the parentheses.
-    build(&pattern)?;
-    build(&format!(r"\A(?:{pattern})\z"))
-}
-
-/// Rewrites `\Q...\E`, which Java's `Pattern.quote` produces and the regex crate lacks.
-fn expand_quotes(pattern: &str) -> String {
-    let mut expanded = String::new();
-    let mut rest = pattern;
-    while let Some((plain, escaped)) = rest.split_once('\\') {
-        expanded.push_str(plain);
-        if let Some(quoted) = escaped.strip_prefix('Q') {
-            let (literal, after) = quoted.split_once(r"\E").unwrap_or((quoted, ""));
-            expanded.push_str(&regex::escape(literal));
-            rest = after;
-        } else {
-            let mut characters = escaped.chars();
-            expanded.push('\\');
-            expanded.extend(characters.next());
-            rest = characters.as_str();
-        }
-    }
-    expanded + rest
+/// A matcher of topic names.
+pub(super) fn compile(regex: &str) -> Result<Pattern, Fault> {
+    Pattern::new(regex, Alphabet::Ascii)
 }
 
 /// FNV-1a over what an assignment depends on; 0 for no topics. Apache Kafka hashes otherwise, so a group that moves
 /// between the two gets one more epoch, in which no partition needs to move.
-fn hash<'a>(topics: impl Iterator<Item = &'a Topic>) -> i64 {
+pub(in crate::group) fn hash<'a>(topics: impl Iterator<Item = &'a Topic>) -> i64 {
     let bytes = topics.flat_map(|topic| topic.id.0.to_be_bytes().into_iter().chain(size(topic).to_be_bytes()));
     bytes.fold(0, |hash: i64, byte| (hash ^ i64::from(byte)).wrapping_mul(0x0100_0000_01b3))
 }
 
-fn size(topic: &Topic) -> i32 {
+pub(in crate::group) fn size(topic: &Topic) -> i32 {
     topic.partition_count().try_into().unwrap_or(i32::MAX)
 }
 
@@ -124,33 +97,33 @@ impl ConsumerGroup {
         }
     }
 
-    /// Matches the regexes that are new or out of date, against the topics that the member at hand may describe.
-    /// Returns whether any match has changed.
-    pub(super) fn match_regexes(&mut self, has_resubscribed: bool, caller: &Caller, step: &mut Step) -> bool {
+    /// Matches the known regexes again if they are out of date. Returns whether any match has changed.
+    pub(super) fn rematch_regexes(&mut self, caller: &Caller, step: &mut Step) -> bool {
         let (topics_version, until) = self.regexes_matched;
-        let match_all = topics_version != step.cluster.topics_version || until <= step.now.instant;
-        if match_all {
-            self.regexes_matched = (step.cluster.topics_version, step.now.instant + REMATCH_INTERVAL);
-        } else if !has_resubscribed {
+        if topics_version == step.cluster.topics_version && step.now.instant < until {
             return false;
         }
+        self.regexes_matched = (step.cluster.topics_version, step.now.instant + REMATCH_INTERVAL);
         let mut has_changed = false;
-        for regex in subscribed_regexes(&self.members) {
-            if !match_all && self.regexes.contains_key(regex) {
-                continue;
-            }
-            // Only Apache Kafka can have accepted a pattern that does not compile. It keeps the matches found there.
-            let Ok(matcher) = compile(regex) else { continue };
-            let names = step.cluster.image.topics().map(|topic| &*topic.name);
-            let names = names.filter(|name| matcher.is_match(name.as_bytes()) && (caller.may_describe)(name));
-            let topics = names.map(str::to_owned).collect();
-            if self.regexes.get(regex) != Some(&topics) {
-                step.write(records::regex(step.group_id, regex, &topics, step.now));
-                self.regexes.insert(regex.clone(), topics);
-                has_changed = true;
-            }
+        for regex in Vec::from_iter(self.regexes.keys().cloned()) {
+            has_changed |= self.match_regex(regex, caller, step);
         }
         has_changed
+    }
+
+    /// Matches a regex against the topics that the member at hand may describe. Returns whether the result is new.
+    pub(super) fn match_regex(&mut self, regex: String, caller: &Caller, step: &mut Step) -> bool {
+        // Only Apache Kafka can have accepted a pattern that does not compile. It keeps the matches found there.
+        let Ok(pattern) = compile(&regex) else { return false };
+        let names = step.cluster.image.topics().map(|topic| &*topic.name);
+        let names = names.filter(|name| pattern.matches(name) && (caller.may_describe)(name));
+        let topics = names.map(str::to_owned).collect();
+        if self.regexes.get(&regex) == Some(&topics) {
+            return false;
+        }
+        step.write(records::regex(step.group_id, &regex, &topics, step.now));
+        self.regexes.insert(regex, topics);
+        true
     }
 
     /// Computes the targets for the group's epoch, at most once in `consumer.assignment.interval.ms` (KIP-1263).
@@ -181,21 +154,5 @@ impl ConsumerGroup {
         (self.assignment_epoch, self.assignment_time_ms) = (self.epoch, step.now.unix_ms);
         step.write(self.assignment_epoch_record(step.group_id));
         tracing::info!(group = step.group_id, epoch = self.epoch, members = self.len(), "computed a new assignment");
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_regex_matches_whole_names_in_re2_syntax() {
-        let matches = |pattern, name: &str| compile(pattern).unwrap().is_match(name.as_bytes());
-        assert!(matches("a|orders-.*", "orders-eu"));
-        assert!(!matches("a|orders", "orders-eu"));
-        assert!(matches(r"\Qa.b\E\d+", "a.b12"));
-        assert!(!matches(r"\Qa.b", "axb"));
-        assert!(matches(r"\pL+", "abc"));
-        assert!(compile("a)|(b").is_err());
     }
 }

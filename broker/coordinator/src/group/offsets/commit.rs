@@ -229,6 +229,9 @@ impl GroupShard {
         self.with_group(&commit.group_id, now, |group, step| match &mut group.membership {
             Membership::Classic(group) => group.check_commit(committer, step),
             Membership::Consumer(group) => group.check_commit(committer, partitions),
+            Membership::Streams(group) => {
+                group.check_commit(committer, commit.accepted().map(|(topic, it)| (&*topic.name, it.index)))
+            }
         })
         .unwrap_or(if committer.generation < 0 { Ok(()) } else { Err(ErrorCode::GROUP_ID_NOT_FOUND) })
         .map_err(|code| committer.in_own_terms(code))?;

@@ -106,7 +106,7 @@ impl Group {
         let retention_ms = i64::from(step.cluster.config.get(broker::OFFSETS_RETENTION_MINUTES)) * 60_000;
         let retention = match &self.membership {
             Membership::Classic(group) => group.retention(),
-            Membership::Consumer(_) => Retention::SinceCommit,
+            Membership::Consumer(_) | Membership::Streams(_) => Retention::SinceCommit,
         };
         let subscribed = self.membership.subscribed();
         let expired = self.offsets.committed.iter().filter(|(partition, stored)| {

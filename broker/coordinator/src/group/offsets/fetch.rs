@@ -24,8 +24,11 @@ impl GroupShard {
         version: i16,
     ) -> Result<Vec<OffsetFetchResponseTopics>, ErrorCode> {
         let group = self.groups.get(&request.group_id);
-        if let Some(Membership::Consumer(group)) = group.map(|group| &group.membership) {
-            group.check_fetch(request.member_id.as_deref(), request.member_epoch)?;
+        let member_id = request.member_id.as_deref();
+        match group.map(|group| &group.membership) {
+            Some(Membership::Consumer(group)) => group.check_fetch(member_id, request.member_epoch)?,
+            Some(Membership::Streams(group)) => group.check_fetch(member_id, request.member_epoch)?,
+            _ => {}
         }
         let none = Offsets::default();
         let offsets = group.map_or(&none, |group| &group.offsets);

@@ -84,6 +84,16 @@ fn a_regex_follows_the_topics_that_its_member_may_describe_as_they_come_and_go()
 }
 
 #[test]
+fn the_matches_of_a_new_regex_come_a_heartbeat_after_the_named_topics() {
+    let mut bench = Bench::new();
+    bench.create_topic("b", Uuid(1001), 1);
+    let mut member = bench.joined(Consumer { regex: "b.*".into(), ..Consumer::new("1") });
+    assert_eq!(member.owned, of_a(&[0, 1, 2, 3]));
+    bench.beat(&mut member).unwrap();
+    assert!(member.owned.contains(&(Uuid(1001), 0)));
+}
+
+#[test]
 fn the_group_uses_the_assignor_that_its_members_name() {
     let mut bench = Bench::new();
     let mut members = ["1", "2"].map(|id| Consumer { assignor: Some("range".into()), ..Consumer::new(id) });

@@ -5,6 +5,7 @@ mod consumer;
 mod migration;
 mod offsets;
 mod stalls;
+mod streams;
 
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;

@@ -7,6 +7,7 @@ mod groups;
 mod offsets;
 mod rule;
 mod tokens;
+mod streams;
 mod topics;
 mod transactions;
 

@@ -134,22 +134,24 @@ fn a_static_member_leaves_and_is_succeeded() {
 }
 
 #[test]
-fn a_regex_is_given_the_topics_that_it_matches() {
+fn a_regex_is_given_the_topics_that_it_matches_after_the_named_ones() {
     compare(|side| {
+        let named = side.topic(1, &[]);
         let topic = side.topic(2, &[]);
-        let group = prompt_group(side, &topic);
-        let mut beat = Beat {
-            subscribed_topic_names: None,
-            subscribed_topic_regex: Some(format!(r"\Q{}\E|topic", topic.name)),
-            ..groups::consumer_join(&group, "a", &topic)
-        };
-        // Apache Kafka matches in the background, and so takes an epoch more.
-        let assignment = kraftd_e2e::eventually("the member has partitions", || {
-            let answer = side.client().call(&beat);
-            beat.member_epoch = answer.member_epoch;
-            answer.assignment.filter(|assignment| !assignment.topic_partitions.is_empty())
-        });
-        side.note("assignment", &assignment);
+        side.unordered("topic_partitions");
+        for names in [vec![], vec![named.name.clone()]] {
+            let group = prompt_group(side, &topic);
+            let join = Beat {
+                subscribed_topic_names: Some(names),
+                subscribed_topic_regex: Some(format!(r"\Q{}\E|topic", topic.name)),
+                ..groups::consumer_join(&group, "a", &topic)
+            };
+            let beat = groups::consumer_heartbeat(&group, "a", side.call(1, &join).member_epoch);
+            let answer = kraftd_e2e::eventually("the member has more partitions", || {
+                Some(side.client().call(&beat)).filter(|answer| answer.assignment.is_some())
+            });
+            side.note("the next assignment", &answer);
+        }
     });
 }
 

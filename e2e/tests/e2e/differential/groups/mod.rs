@@ -3,6 +3,7 @@
 mod classic;
 mod consumer;
 mod offsets;
+mod streams;
 
 use kraftd_e2e::differential::{Side, compare, versions};
 use kraftd_e2e::{Topic, groups};

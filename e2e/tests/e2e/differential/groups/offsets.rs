@@ -113,7 +113,7 @@ fn a_deleted_topic_takes_its_offsets_with_it() {
 }
 
 /// A commit of offset 7 by a new transactional producer that is no member.
-fn transactional_commit(side: &mut Side, group: &str, topic: &Topic) -> TxnOffsetCommitRequest {
+pub(super) fn transactional_commit(side: &mut Side, group: &str, topic: &Topic) -> TxnOffsetCommitRequest {
     let transactional_id = side.name("producer");
     let init = InitProducerIdRequest {
         transactional_id: Some(transactional_id.clone()),

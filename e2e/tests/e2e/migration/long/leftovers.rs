@@ -8,7 +8,7 @@ use crate::migration::check;
 use crate::migration::state::NODE;
 
 #[test]
-fn share_groups_and_streams_groups_stand_in_the_way_until_they_are_gone() {
+fn share_groups_stand_in_the_way_until_they_are_gone() {
     let mut cluster = Cluster::of(1, ApacheKafka, Combined).prepare();
     let (id, node) = (cluster.id().to_owned(), cluster.node_mut(NODE));
     let (port, login) = (node.add_sasl_listener("PLAIN"), sasl::jaas("PLAIN", "ann", &[]));
@@ -28,9 +28,7 @@ fn share_groups_and_streams_groups_stand_in_the_way_until_they_are_gone() {
 
     let advice = [
         "kafka-share-groups.sh --delete --group \"sharers\"",
-        "kafka-streams-groups.sh --delete --group \"streamers\"",
         "kafka-features.sh disable --feature share.version",
-        "kafka-features.sh disable --feature streams.version",
     ];
     let listed = check(&cluster, NODE).stdout;
     cluster.stop(NODE);
@@ -39,8 +37,7 @@ fn share_groups_and_streams_groups_stand_in_the_way_until_they_are_gone() {
 
     cluster.start(NODE);
     cluster.tool("share-groups", &["--delete", "--group", "sharers"]);
-    cluster.tool("streams-groups", &["--delete", "--group", "streamers"]);
-    cluster.tool("features", &["disable", "--feature", "share.version", "--feature", "streams.version"]);
+    cluster.tool("features", &["disable", "--feature", "share.version"]);
     eventually("nothing stands in the way", || {
         let listed = check(&cluster, NODE);
         if listed.status.success() { Ok(()) } else { Err(listed) }
@@ -49,4 +46,5 @@ fn share_groups_and_streams_groups_stand_in_the_way_until_they_are_gone() {
     cluster.node_mut(NODE).set_engine(Kraftd);
     cluster.start(NODE);
     assert_eq!(cluster.read(&topic, 0), ["a"]);
+    assert!(cluster.tool("streams-groups", &["--list"]).contains("streamers"));
 }

@@ -31,10 +31,8 @@ fn start() -> (Cluster, [Port; 3]) {
 
 fn mend(cluster: &mut Cluster) {
     let obstacles = check(cluster, NODES[0]);
-    for feature in ["share.version", "streams.version"] {
-        let advice = format!("kafka-features.sh disable --feature {feature}");
-        assert!(!obstacles.status.success() && obstacles.stdout.contains(&advice), "{obstacles:?}");
-    }
+    let advice = "kafka-features.sh disable --feature share.version";
+    assert!(!obstacles.status.success() && obstacles.stdout.contains(advice), "{obstacles:?}");
     let refused = attempt(
         kraftd()
             .arg("server")
@@ -43,7 +41,7 @@ fn mend(cluster: &mut Cluster) {
         "",
     );
     assert!(refused.stderr.contains("cannot take this node over"), "{refused:?}");
-    cluster.tool("features", &["disable", "--feature", "share.version", "--feature", "streams.version"]);
+    cluster.tool("features", &["disable", "--feature", "share.version"]);
     eventually("nothing stands in the way", || NODES.iter().all(|&node| check(cluster, node).status.success()));
 }
 
