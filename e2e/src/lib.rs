@@ -17,6 +17,7 @@ pub mod records;
 pub mod requests;
 pub mod sasl;
 mod scratch;
+pub mod share;
 pub mod streams;
 mod usage;
 mod wait;

@@ -63,6 +63,7 @@ impl BrokerConfig {
 
     fn check_group(&self, own: Vec<(&str, &str)>) -> Result<(), ConfigError> {
         check_each(Scope::Group, "group", &own)?;
+        self.check_share_group(&own)?;
         let config = self.group(own);
         config.check_streams()?;
         let bounds = [

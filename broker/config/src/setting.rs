@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::offset_reset::OffsetReset;
 use crate::value::{items, java_double, parse_boolean, parse_double};
 
 /// A line of the table.
@@ -90,6 +91,7 @@ pub(crate) enum Check {
     OneOf(&'static [&'static str]),
     AnyCase(&'static [&'static str]),
     GzipLevel,
+    OffsetReset,
     /// The replicas to throttle.
     Replicas,
     /// A plug-in's class, of which kraftd has only this one.
@@ -251,6 +253,7 @@ impl Check {
         match self {
             Self::OneOf(choices) => choices.contains(&word),
             Self::AnyCase(choices) => choices.iter().any(|choice| choice.eq_ignore_ascii_case(word)),
+            Self::OffsetReset => OffsetReset::parse(word).is_some(),
             _ => true,
         }
     }
@@ -271,6 +274,7 @@ impl fmt::Display for Expected<'_> {
         match (setting.kind, &setting.check) {
             (Type::Boolean, _) => write!(f, "true or false"),
             (_, Check::GzipLevel) => write!(f, "-1, or a whole number from 1 to 9"),
+            (_, Check::OffsetReset) => write!(f, "latest, earliest, or by_duration: and a time such as P1DT2H30M"),
             (_, Check::Replicas) => write!(f, "*, or a list of PARTITION:BROKER"),
             (_, Check::BuiltIn(class)) => write!(f, "{class}"),
             (_, Check::Fraction(most)) => write!(f, "a number from 0 to {most}"),

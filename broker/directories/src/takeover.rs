@@ -1,6 +1,5 @@
 //! What stands in the way of kraftd taking over directories from Apache Kafka. It changes nothing.
 
-use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -9,15 +8,12 @@ use kraftd_config::NodeConfig;
 use kraftd_log::Disk;
 use kraftd_metadata::{ConfigResource, Image, Loader, MetadataVersion, feature};
 use kraftd_protocol::MetadataRecord;
-use kraftd_wire::{Field, Reader};
 
 use crate::error::StorageError;
 use crate::offline::{self, bootstrap_records};
 
 /// Where a batch, of any format, says which that is.
 const MAGIC_POSITION: usize = 16;
-/// The type of the record in `__consumer_offsets` that says that a share group exists.
-const SHARE_GROUP_RECORD: i16 = 11;
 /// The states of a migration from ZooKeeper that has begun and not ended (KIP-866).
 const MIGRATING: [i8; 2] = [1, 2];
 
@@ -59,15 +55,11 @@ fn find(disk: &dyn Disk, config: &NodeConfig, image: &Image, is_migrating: bool)
                 .to_owned(),
         );
     }
-    // Groups come before features, because they can be deleted only while their feature is on.
     for dir in config.log_dirs.iter().filter(|_| config.roles.is_broker()) {
         // A directory that cannot be read stays offline, and so comes to no harm.
         for partition in disk.list(dir).unwrap_or_default().into_iter().filter(|entry| entry.is_dir) {
-            let topic = partition.name.rsplit_once('-').and_then(|(topic, _)| image.topic(topic));
-            if let Some(topic) = topic {
-                found.extend(
-                    in_partition(disk, &dir.join(&partition.name), &topic.name).map_err(StorageError::io(dir))?,
-                );
+            if partition.name.rsplit_once('-').is_some_and(|(topic, _)| image.topic(topic).is_some()) {
+                found.extend(in_partition(disk, &dir.join(&partition.name)).map_err(StorageError::io(dir))?);
             }
         }
     }
@@ -129,20 +121,14 @@ fn in_metadata(image: &Image) -> Vec<String> {
     found
 }
 
-fn in_partition(disk: &dyn Disk, dir: &Path, topic: &str) -> io::Result<Vec<String>> {
-    let mut found = Vec::new();
-    if let Some(segment) = old_segment(disk, dir)? {
-        found.push(format!(
-            "{} holds records in a format from before Kafka 0.11, which kraftd cannot read. Copy the topic to a new one, or remove them with: kafka-delete-records.sh",
+fn in_partition(disk: &dyn Disk, dir: &Path) -> io::Result<Option<String>> {
+    Ok(old_segment(disk, dir)?.map(|segment| {
+        format!(
+            "{} holds records in a format from before Kafka 0.11, which kraftd cannot read. Copy the topic to a new \
+             one, or remove them with: kafka-delete-records.sh",
             segment.display()
-        ));
-    }
-    if topic == "__consumer_offsets" {
-        for (kind, group) in foreign_groups(disk, dir)? {
-            found.push(format!("The {kind} group {group:?} is left over. With {kind}.version on, run: kafka-{kind}-groups.sh --delete --group {group:?}"));
-        }
-    }
-    Ok(found)
+        )
+    }))
 }
 
 fn old_segment(disk: &dyn Disk, dir: &Path) -> io::Result<Option<PathBuf>> {
@@ -157,29 +143,10 @@ fn old_segment(disk: &dyn Disk, dir: &Path) -> io::Result<Option<PathBuf>> {
     Ok(None)
 }
 
-/// The share groups that have not been deleted.
-fn foreign_groups(disk: &dyn Disk, dir: &Path) -> io::Result<BTreeSet<(&'static str, String)>> {
-    let mut groups = BTreeSet::new();
-    offline::for_each_record(disk, dir, |record| {
-        let Some((record_type, rest)) = record.key.and_then(<[u8]>::split_first_chunk) else { return };
-        let kind = match i16::from_be_bytes(*record_type) {
-            SHARE_GROUP_RECORD => "share",
-            _ => return,
-        };
-        let Ok(group) = String::read(&mut Reader::new(Bytes::copy_from_slice(rest))) else { return };
-        if record.value.is_some() {
-            groups.insert((kind, group))
-        } else {
-            groups.remove(&(kind, group))
-        };
-    })?;
-    Ok(groups)
-}
-
 #[cfg(test)]
 mod tests {
     use kraftd_log::MemoryDisk;
-    use kraftd_protocol::{ConfigRecord, TopicRecord};
+    use kraftd_protocol::{ConfigRecord, FeatureLevelRecord, TopicRecord};
     use kraftd_wire::Uuid;
 
     use super::*;
@@ -204,6 +171,16 @@ mod tests {
     }
 
     #[test]
+    fn a_feature_level_of_a_later_release_stands_in_the_way() {
+        let level = |name: &str, feature_level| {
+            let record = FeatureLevelRecord { name: name.to_owned(), feature_level, ..Default::default() };
+            MetadataRecord::from(record).encode(0)
+        };
+        assert_eq!(in_bootstrap(vec![level("share.version", 2), level("streams.version", 1)]), [""; 0]);
+        assert!(in_bootstrap(vec![level("share.version", 3)])[0].contains("share.version at level 3"));
+    }
+
+    #[test]
     fn a_segment_of_an_old_format_is_named_and_a_preallocated_one_is_not() {
         let disk = MemoryDisk::new(1);
         let dir = Path::new("/v/t-0");
@@ -212,8 +189,8 @@ mod tests {
             let mut segment = [0; 64];
             (segment[11], segment[MAGIC_POSITION]) = (length, magic);
             disk.replace(&dir.join("00000000000000000000.log"), &segment).unwrap();
-            in_partition(&disk, dir, "t").unwrap().len()
+            in_partition(&disk, dir).unwrap().is_some()
         };
-        assert_eq!([found(52, 0), found(52, 1), found(52, 2), found(0, 0)], [1, 1, 0, 0]);
+        assert_eq!([found(52, 0), found(52, 1), found(52, 2), found(0, 0)], [true, true, false, false]);
     }
 }

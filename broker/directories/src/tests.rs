@@ -56,7 +56,7 @@ fn a_format_survives_a_power_cut() {
     let disk = formatted();
     disk.crash();
     let found = start(&disk, "").unwrap();
-    assert_eq!((found.cluster_id.as_str(), found.bootstrap_records.len()), ("first", 4));
+    assert_eq!((found.cluster_id.as_str(), found.bootstrap_records.len()), ("first", 6));
     assert_eq!((found.logs.len(), &found.logs[0]), (2, &found.metadata));
     assert_ne!(found.logs[0].id, found.logs[1].id);
 }
@@ -101,7 +101,7 @@ fn options_that_contradict_the_file_are_refused() {
     refused(&disk, || try_format(&disk, DYNAMIC, &plain), "Give --standalone");
     refused(&disk, || try_format(&disk, "", &standalone), "controller.quorum.voters is set");
     refused(&disk, || try_format(&disk, "", &with("kraft.version", 1)), "is a dynamic quorum");
-    refused(&disk, || try_format(&disk, "", &with("share.version", 1)), "share.version from 0 to 0");
+    refused(&disk, || try_format(&disk, "", &with("share.version", 3)), "share.version from 0 to 2");
     refused(&disk, || try_format(&disk, "", &Format::new("")), "is not a cluster id");
 }
 

@@ -34,7 +34,8 @@ pub use disk::{
 pub use error::LogError;
 pub use index::AbortedTransaction;
 pub use log::{
-    Appended, Bound, Checkpointed, Excerpt, Fetched, FlushJob, Flushed, Found, Log, SegmentSummary, Unconfirmed, View,
+    Appended, Bound, Checkpointed, Excerpt, Fetched, FlushJob, Flushed, Found, Log, Outline, OutlinedBatch,
+    SegmentSummary, Unconfirmed, View,
 };
 pub use patient::PatientDisk;
 pub use producers::{ActiveProducer, TransactionCheck, VerificationGuard};

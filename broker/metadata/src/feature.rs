@@ -43,7 +43,7 @@ pub static ALL: [Feature; 7] = [
     feature(TRANSACTION_VERSION, 2, MetadataVersion::V4_0_IV2),
     feature(GROUP_VERSION, 1, MetadataVersion::V4_0_IV0),
     Feature { needs: MetadataVersion::V4_0_IV1, ..feature(ELR_VERSION, 1, MetadataVersion::V4_1_IV0) },
-    feature(SHARE_VERSION, 0, MetadataVersion::MINIMUM),
+    feature(SHARE_VERSION, 2, MetadataVersion::V4_4_IV0),
     feature(STREAMS_VERSION, 1, MetadataVersion::V4_2_IV1),
 ];
 
@@ -58,6 +58,7 @@ impl Feature {
         match self.name {
             METADATA_VERSION => release.level(),
             _ if release >= self.default_from => *self.supported.end(),
+            SHARE_VERSION if release >= MetadataVersion::V4_2_IV0 => 1,
             _ => 0,
         }
     }
@@ -124,9 +125,10 @@ mod tests {
     #[test]
     fn a_new_cluster_gets_the_defaults_of_its_release() {
         assert_eq!(bootstrap("3.9", &[]).unwrap(), "metadata.version=21");
+        assert!(bootstrap("4.3", &[]).unwrap().contains("share.version=1"));
         assert_eq!(
             bootstrap("4.4", &[]).unwrap(),
-            "eligible.leader.replicas.version=1 group.version=1 metadata.version=33 streams.version=1 transaction.version=2"
+            "eligible.leader.replicas.version=1 group.version=1 metadata.version=33 share.version=2 streams.version=1 transaction.version=2"
         );
     }
 
@@ -139,7 +141,7 @@ mod tests {
     #[test]
     fn an_override_that_cannot_work_is_refused() {
         let error = |release, name, level| bootstrap(release, &[(name, level)]).unwrap_err();
-        assert_eq!(error("4.4", SHARE_VERSION, 1), "kraftd supports share.version from 0 to 0, and not 1");
+        assert_eq!(error("4.4", SHARE_VERSION, 3), "kraftd supports share.version from 0 to 2, and not 3");
         assert!(error("4.4", METADATA_VERSION, 20).contains("from 21 to 33"));
         assert!(error("3.9", ELR_VERSION, 1).contains("needs metadata.version 4.0-IV1"));
         assert!(error("4.4", "group", 1).contains("is not a feature"));

@@ -56,8 +56,10 @@ impl MetadataVersion {
     const V4_0_IV3: Self = Self(25);
     pub(crate) const V4_1_IV0: Self = Self(26);
     const V4_1_IV1: Self = Self(27);
+    pub(crate) const V4_2_IV0: Self = Self(28);
     pub(crate) const V4_2_IV1: Self = Self(29);
     const V4_3_IV0: Self = Self(30);
+    pub(crate) const V4_4_IV0: Self = Self(31);
     const V4_4_IV2: Self = Self(33);
 
     /// `None` for a level that Kafka 4.4 does not know.

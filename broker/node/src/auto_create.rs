@@ -57,12 +57,18 @@ impl TopicCreator {
 
     /// Has topics created in the background, in the name of the client that asked about them.
     pub fn create_for<'a>(self: &Arc<Self>, call: &Call, names: impl Iterator<Item = &'a str>) {
-        // kraftd does not know the settings that share groups would need of theirs.
-        let names = names.filter(|&name| name != SHARE_STATE_TOPIC).take(self.room());
-        self.begin(Some(call), names.map(|name| creatable(&self.shared.config.settings, name)).collect());
+        let topics = names.take(self.room()).map(|name| creatable(&self.shared.config.settings, name));
+        self.begin(Some(call), topics.collect());
     }
 
-    /// The same for topics whose settings the client has given. Returns why earlier tries have failed.
+    /// Has a share group's dead-letter topic created in the background.
+    pub fn create_dead_letter_topic(self: &Arc<Self>, name: &str) {
+        let settings = [("errors.deadletterqueue.group.enable", "true"), ("message.timestamp.type", "CreateTime")];
+        let configs = settings.map(|(name, value)| setting(name, value.to_owned())).into();
+        self.begin(None, vec![CreatableTopic { configs, ..creatable(&self.shared.config.settings, name) }]);
+    }
+
+    /// Has topics created with the settings that the client has given. Returns why earlier tries have failed.
     pub fn create_described(self: &Arc<Self>, call: &Call, topics: &[CreatableTopic]) -> Vec<String> {
         self.begin(Some(call), topics.iter().take(self.room()).cloned().collect());
         let failures = self.failures.lock();
@@ -136,6 +142,17 @@ fn creatable(config: &BrokerConfig, name: &str) -> CreatableTopic {
             let partitions = config.get(keys::TRANSACTION_STATE_LOG_NUM_PARTITIONS);
             (partitions, config.get(keys::TRANSACTION_STATE_LOG_REPLICATION_FACTOR), configs)
         }
+        SHARE_STATE_TOPIC => {
+            let (factor, min_isr) = share_state_replication(config);
+            let configs = vec![
+                ("cleanup.policy", "delete".to_owned()),
+                ("compression.type", "producer".to_owned()),
+                ("segment.bytes", config.get(keys::SHARE_COORDINATOR_STATE_TOPIC_SEGMENT_BYTES).to_string()),
+                ("min.insync.replicas", min_isr.to_string()),
+                ("retention.ms", "-1".to_owned()),
+            ];
+            (config.get(keys::SHARE_COORDINATOR_STATE_TOPIC_NUM_PARTITIONS), factor, configs)
+        }
         _ => {
             // What this broker's file does not set is left to the controller's.
             let partitions = config.is_set(keys::NUM_PARTITIONS).then(|| config.get(keys::NUM_PARTITIONS));
@@ -144,12 +161,7 @@ fn creatable(config: &BrokerConfig, name: &str) -> CreatableTopic {
             (partitions.unwrap_or(-1), factor.unwrap_or(-1).try_into().unwrap_or(i16::MAX), Vec::new())
         }
     };
-    let configs = configs.into_iter();
-    let configs = configs.map(|(name, value)| CreatableTopicConfig {
-        name: name.into(),
-        value: Some(value),
-        ..Default::default()
-    });
+    let configs = configs.into_iter().map(|(name, value)| setting(name, value));
     CreatableTopic {
         name: name.to_owned(),
         num_partitions,
@@ -157,4 +169,22 @@ fn creatable(config: &BrokerConfig, name: &str) -> CreatableTopic {
         configs: configs.collect(),
         ..Default::default()
     }
+}
+
+fn setting(name: &str, value: String) -> CreatableTopicConfig {
+    CreatableTopicConfig { name: name.into(), value: Some(value), ..Default::default() }
+}
+
+/// A small cluster's settings may be older than share groups. Where they are silent, the state gets no more replicas
+/// than the other coordinators' topics, and so can be created.
+fn share_state_replication(config: &BrokerConfig) -> (i16, i32) {
+    let mut factor = config.get(keys::SHARE_COORDINATOR_STATE_TOPIC_REPLICATION_FACTOR);
+    if !config.is_set(keys::SHARE_COORDINATOR_STATE_TOPIC_REPLICATION_FACTOR) {
+        factor = factor.min(config.get(keys::OFFSETS_TOPIC_REPLICATION_FACTOR));
+    }
+    let mut min_isr = config.get(keys::SHARE_COORDINATOR_STATE_TOPIC_MIN_ISR).into();
+    if !config.is_set(keys::SHARE_COORDINATOR_STATE_TOPIC_MIN_ISR) {
+        min_isr = config.get(keys::TRANSACTION_STATE_LOG_MIN_ISR).min(min_isr).min(factor.into());
+    }
+    (factor, min_isr)
 }

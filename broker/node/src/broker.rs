@@ -13,6 +13,7 @@ use crate::peer::Dialer;
 use crate::race::unless;
 use crate::replicas::{self, Applier, Replicas};
 use crate::security::Policies;
+use crate::share_leader::ShareLeader;
 use crate::shared::{Metadata, Shared};
 use crate::signal::Signal;
 
@@ -27,6 +28,7 @@ pub struct Broker {
     pub log_dirs: Arc<LogDirs>,
     pub replicas: Arc<Replicas>,
     pub(crate) coordinators: Coordinators,
+    pub(crate) share_leader: Arc<ShareLeader>,
     closing: Signal<bool>,
 }
 
@@ -36,14 +38,17 @@ impl Broker {
         let forwarder = Arc::new(Forwarder::new(dialer, &signals));
         let log_dirs = Arc::new(log_dirs);
         let replicas = Replicas::new(shared, dialer, &signals, &log_dirs);
+        let topic_creator = Arc::new(TopicCreator::new(shared, &signals, &forwarder));
+        let coordinators = Coordinators::new(dialer, &signals, &replicas, &topic_creator);
         Arc::new(Self {
             shared: shared.clone(),
             policies: policies.clone(),
             dialer: dialer.clone(),
-            topic_creator: Arc::new(TopicCreator::new(shared, &signals, &forwarder)),
+            share_leader: ShareLeader::new(dialer, &replicas, &coordinators.share_states, &topic_creator),
+            topic_creator,
             forwarder,
             log_dirs,
-            coordinators: Coordinators::new(dialer, &signals, &replicas),
+            coordinators,
             replicas,
             signals,
             closing: Signal::default(),

@@ -1,7 +1,7 @@
 //! One request on its way through a node: who sent it, and what the connection gets back.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -17,6 +17,8 @@ use crate::shared::Shared;
 #[derive(Clone)]
 pub struct Call {
     pub client: Arc<Client>,
+    /// What stands for the connection as long as that lasts. `client` is replaced at each SASL login.
+    pub(crate) connection: Weak<Client>,
     pub header: RequestHeader,
     /// The request as it arrived, for forwarding.
     pub frame: Bytes,
@@ -38,7 +40,16 @@ impl Call {
     ) -> Self {
         let on_controller = shared.config.controller_listeners.iter().any(|it| it.name == client.listener);
         let access = Access::of(policies, &client, header.key);
-        Self { client, header, frame, on_controller, turned_away: None, access, throttle: Duration::ZERO }
+        Self {
+            connection: Arc::downgrade(&client),
+            client,
+            header,
+            frame,
+            on_controller,
+            turned_away: None,
+            access,
+            throttle: Duration::ZERO,
+        }
     }
 
     /// The same call, as one that a broker has passed on in an Envelope.

@@ -5,16 +5,18 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use futures::future::join;
+use futures::future::join3;
 use kraftd_config::topic::MIN_INSYNC_REPLICAS;
 use kraftd_coordinator::group::{GroupShard, STREAMS_STATES, StreamsGauge};
+use kraftd_coordinator::share::{ShareKey, ShareShard};
 use kraftd_metadata::{ConfigResource, Image};
 use kraftd_wire::{LeaderEpoch, NodeId, Offset, TopicPartition};
 
-use crate::coordinators::{Groups, gather};
+use crate::coordinators::Coordinators;
 use crate::logdirs::LogDirs;
 use crate::replicas::{LogGauges, Replicas, TopicCounters};
 use crate::security::Authenticator;
+use crate::share_leader::{ShareGauges, ShareLeader};
 use crate::shared::{QuorumGauges, Shared};
 
 /// The offsets of a coordinator's shard that takes longer, as while it cannot commit, are left out.
@@ -58,6 +60,18 @@ pub struct BrokerGauges {
     pub committed: Vec<(Arc<str>, TopicPartition, Offset)>,
     /// The streams groups among them.
     pub streams_groups: Vec<StreamsGauge>,
+    /// The share partitions whose state this broker coordinates.
+    pub share_progress: Vec<ShareProgress>,
+    pub share_leader: ShareGauges,
+}
+
+/// How far a share group has come in one partition.
+pub struct ShareProgress {
+    pub group: Arc<str>,
+    pub name: TopicPartition,
+    pub start: Offset,
+    /// The records beyond `start` that are finished.
+    pub finished: i32,
 }
 
 /// A replica on this broker. Only the leader's shows faults, so that each is counted once.
@@ -117,15 +131,28 @@ impl BrokerGauges {
         STREAMS_STATES.map(|state| (state, self.streams_groups.iter().filter(|group| group.state == state).count()))
     }
 
-    pub(crate) async fn of(shared: &Shared, log_dirs: &LogDirs, replicas: &Replicas, groups: &Groups) -> Self {
+    pub(crate) async fn of(
+        shared: &Shared,
+        log_dirs: &LogDirs,
+        replicas: &Replicas,
+        coordinators: &Coordinators,
+        share_leader: &ShareLeader,
+    ) -> Self {
         let metadata = shared.metadata.get();
         let counters = &replicas.counters;
-        let committed = gather(shared, groups, SHARD_PATIENCE, GroupShard::committed_offsets);
-        let streams_groups = gather(shared, groups, SHARD_PATIENCE, GroupShard::streams_gauges);
-        let (committed, streams_groups) = join(committed, streams_groups).await;
+        let committed = coordinators.groups.survey(SHARD_PATIENCE, GroupShard::committed_offsets);
+        let progress = coordinators.share_states.shards.survey(SHARD_PATIENCE, ShareShard::progress);
+        let streams_groups = coordinators.groups.survey(SHARD_PATIENCE, GroupShard::streams_gauges);
+        let (committed, progress, streams_groups) = join3(committed, progress, streams_groups).await;
+        let named = |(key, start, finished): (ShareKey, _, _)| {
+            let name = TopicPartition::new(metadata.image.topic_by_id(key.topic_id)?.name.clone(), key.partition);
+            Some(ShareProgress { group: key.group, name, start, finished })
+        };
         Self {
             committed,
             streams_groups,
+            share_progress: progress.into_iter().filter_map(named).collect(),
+            share_leader: share_leader.gauges(),
             replicas: replica_gauges(shared, replicas, &metadata.image),
             topics: counters.topics(),
             isr_shrinks: counters.isr_shrinks.load(Relaxed),

@@ -150,8 +150,8 @@ impl Node {
         let shared = &self.0.shared;
         let mut gauges = Gauges::of(shared, &self.0.authenticator);
         if let Some(broker) = self.broker() {
-            let groups = &broker.coordinators.groups;
-            gauges.broker = Some(BrokerGauges::of(shared, &broker.log_dirs, &broker.replicas, groups).await);
+            let Broker { log_dirs, replicas, coordinators, share_leader, .. } = &*broker;
+            gauges.broker = Some(BrokerGauges::of(shared, log_dirs, replicas, coordinators, share_leader).await);
         }
         gauges
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use futures::channel::oneshot;
 use kraftd_config::{BrokerConfig, NodeConfig};
 use kraftd_log::{PatientDisk, Storage};
@@ -160,11 +161,11 @@ impl Shared {
     }
 
     /// What `work` gives, or `None` if `deadline` comes first. Work that is ready at once sets no timer.
-    pub async fn until<T>(&self, deadline: Instant, work: impl Future<Output = T>) -> Option<T> {
-        match race(work, async { self.host.sleep_until(deadline).await }).await {
+    pub fn until<T>(&self, deadline: Instant, work: impl Future<Output = T>) -> impl Future<Output = Option<T>> {
+        race(work, async move { self.host.sleep_until(deadline).await }).map(|winner| match winner {
             Winner::First(value) => Some(value),
             Winner::Second(()) => None,
-        }
+        })
     }
 
     pub fn spawn(&self, lane: Lane, task: impl Future<Output = ()> + Send + 'static) {

@@ -18,6 +18,10 @@ pub(crate) const CONTROLLER_LISTENER: &str = "CONTROLLER";
 /// A pass every eight seconds.
 const SCRUB_BYTES_PER_SECOND: u64 = 512 << 20;
 pub(crate) const GROUP_SESSION_TIMEOUT_MS: i32 = 6000;
+pub(crate) const SHARE_LOCK_DURATION: Duration = Duration::from_secs(2);
+pub(crate) const SHARE_DELIVERY_LIMIT: i16 = 3;
+/// One seed in so many has a share group, if its release has them.
+const SHARE_EVERY: u64 = 5;
 /// One seed in so many fills disks, in place of the random faults.
 const FULL_DISKS_EVERY: u64 = 32;
 /// One seed in so many has a streams group, if its release has them.
@@ -104,6 +108,8 @@ pub struct Plan {
     pub has_brief_topic: bool,
     /// How many transactional producers there are.
     pub transactors: usize,
+    /// How many members one share group has.
+    pub sharers: usize,
     pub commits_offsets: bool,
     /// The members of one consumer group.
     pub members: Vec<Protocol>,
@@ -190,6 +196,7 @@ impl Plan {
             table: None,
             has_brief_topic: false,
             transactors,
+            sharers: if release.is_none() && seed % SHARE_EVERY == 1 { 2 + (seed % 2) as usize } else { 0 },
             commits_offsets: rng.bool(),
             members,
             streamers: if release.is_none() && seed % STREAMS_EVERY == 2 { 2 + (seed % 2) as usize } else { 0 },
@@ -307,6 +314,8 @@ impl Plan {
         for (key, value) in self.common_settings() {
             file.set(key, value);
         }
+        file.set("group.share.record.lock.duration.ms", SHARE_LOCK_DURATION.as_millis().to_string());
+        file.set("group.share.delivery.count.limit", SHARE_DELIVERY_LIMIT.to_string());
         let config = NodeConfig::new(&file, "localhost").expect("the simulator writes valid settings");
         NodeConfig { scrub_bytes_per_second: SCRUB_BYTES_PER_SECOND, late_retries: self.late_retries, ..config }
     }
@@ -317,6 +326,11 @@ impl Plan {
             ("auto.create.topics.enable", "false"),
             ("offsets.topic.num.partitions", "1"),
             ("transaction.state.log.num.partitions", "1"),
+            ("share.coordinator.state.topic.num.partitions", "1"),
+            ("share.coordinator.state.topic.prune.interval.ms", "7000"),
+            ("share.coordinator.snapshot.update.records.per.snapshot", "20"),
+            ("group.share.min.record.lock.duration.ms", "1000"),
+            ("group.share.partition.max.record.locks", "100"),
             // Overlapping faults can keep the quorum away for longer than the default minute.
             ("initial.broker.registration.timeout.ms", "600000"),
         ];

@@ -17,6 +17,7 @@ pub fn describe(page: &mut Page, gauges: &Gauges) {
         partitions(page, broker);
         groups(page, broker);
         streams_groups(page, broker);
+        super::share::describe(page, broker);
     }
 }
 

@@ -1,6 +1,7 @@
 //! The node's figures, for Prometheus. Where Kafka has the figure, it has the name that Strimzi's dashboards read.
 
 mod cluster;
+mod share;
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};

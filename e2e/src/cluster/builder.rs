@@ -98,6 +98,9 @@ impl Builder {
             .set("transaction.state.log.replication.factor", replicas)
             .set("transaction.state.log.min.isr", replicas.min(2))
             .set("transaction.state.log.num.partitions", 3)
+            .set("share.coordinator.state.topic.replication.factor", replicas)
+            .set("share.coordinator.state.topic.min.isr", replicas.min(2))
+            .set("share.coordinator.state.topic.num.partitions", 3)
             .set("group.initial.rebalance.delay.ms", 0);
     }
 }

@@ -261,10 +261,6 @@ impl Node {
     pub fn format(&self) {
         let mut command = self.engine.command("storage");
         command.args(["format", "-t", &self.launch.cluster_id, "-c"]).arg(self.config_file());
-        if self.engine == Engine::ApacheKafka {
-            // kraftd has no share groups, and could not join a cluster that does.
-            command.args(["--feature", "share.version=0"]);
-        }
         crate::run(command.args(&self.launch.format_arguments));
     }
 

@@ -197,7 +197,7 @@ fn kafka_broker_api_versions_lists_what_is_served_and_what_is_not() {
     let cluster = Cluster::of(1, Kraftd, Combined).start();
     assert_shows(
         &tool(&cluster, "broker-api-versions"),
-        &["(id: 1 ", "Fetch(1): 4 to 18 [usable: 18]", "ShareFetch(78): UNSUPPORTED"],
+        &["(id: 1 ", "Fetch(1): 4 to 18 [usable: 18]", "ShareFetch(78): 1 to 2 [usable: 2]"],
     );
 }
 

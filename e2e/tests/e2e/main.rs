@@ -32,6 +32,7 @@ mod recovery;
 mod replication;
 mod scripts;
 mod security;
+mod share_groups;
 mod stalled_disk;
 mod stored_data;
 mod throttles;

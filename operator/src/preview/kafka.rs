@@ -34,6 +34,7 @@ fn blank() -> Metadata {
     Metadata {
         source: NodeId(0),
         version: 0,
+        features: BTreeMap::new(),
         defaults: BTreeMap::new(),
         registered: BTreeMap::new(),
         unfenced: BTreeSet::new(),
@@ -48,6 +49,10 @@ fn blank() -> Metadata {
     }
 }
 
+fn levels(features: &BTreeMap<String, i32>) -> BTreeMap<String, i16> {
+    features.iter().filter_map(|(name, &level)| Some((name.clone(), level.try_into().ok()?))).collect()
+}
+
 /// What the status tells of a cluster that cannot be asked.
 fn remembered(cluster: &KafkaCluster, observed: &Observed) -> Metadata {
     let live = |config: &Config| Config::from_iter(config.clone().into_iter().filter(|it| changes_at_run_time(&it.0)));
@@ -55,6 +60,7 @@ fn remembered(cluster: &KafkaCluster, observed: &Observed) -> Metadata {
     let Some(status) = &cluster.status else { return metadata };
     if let Some(effective) = &status.effective {
         metadata.version = effective.metadata_version.as_deref().and_then(level_of).unwrap_or(0);
+        metadata.features = levels(&effective.features);
         metadata.defaults = live(&effective.config);
     }
     for (&node, member) in &observed.roster {
@@ -176,9 +182,13 @@ impl Kafka {
                 self.metadata.overrides.remove(&node);
                 self.away.remove(&node);
             }
-            Request::Upgrade(..) | Request::UnregisterController | Request::AddVoter(_) | Request::RemoveVoter(_) => {
+            Request::Upgrade(KRAFT_VERSION, _)
+            | Request::UnregisterController
+            | Request::AddVoter(_)
+            | Request::RemoveVoter(_) => {
                 self.answer_as_quorum(node, request, observed);
             }
+            Request::Upgrade(name, level) => drop(self.metadata.features.insert((*name).to_owned(), *level)),
         }
     }
 
@@ -236,6 +246,7 @@ impl Kafka {
             let named = layout.founding.metadata_version.as_ref().or(layout.spec.metadata_version.as_ref());
             let (newest, _) = METADATA_VERSIONS[METADATA_VERSIONS.len() - 1];
             metadata.version = named.and_then(|name| level_of(name)).unwrap_or(newest);
+            metadata.features = levels(&layout.founding.features);
             metadata.defaults.extend(layout.config.get(MIN_ISR).map(|it| (MIN_ISR.to_owned(), it.clone())));
         }
         for (&broker, pod) in &serving {

@@ -177,11 +177,12 @@ fn a_volume_that_leaves_is_emptied_and_deleted() {
 }
 
 #[test]
-fn growth_a_metadata_version_and_a_new_ca_cannot_be_undone() {
+fn growth_a_metadata_version_a_feature_and_a_new_ca_cannot_be_undone() {
     let world = &mut loaded(json!({"replicas": 3, "metadataVersion": "4.3-IV0"}));
     for edit in [
         json!({"storage": {"size": "20Gi"}}),
         json!({"metadataVersion": "4.4-IV2"}),
+        json!({"features": {"share.version": 2}}),
         json!({"certificates": {"replacedAt": "now"}}),
     ] {
         assert_eq!(check(world, edit).verdict(), Verdict::Irreversible);

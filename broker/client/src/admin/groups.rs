@@ -49,7 +49,7 @@ pub fn embedded<M: Message>(bytes: Bytes) -> Option<(M, i16)> {
     Some((M::read_at(&mut reader, version).ok()?, version))
 }
 
-fn partitions(topic: &str, indexes: Vec<i32>) -> Vec<TopicPartition> {
+pub(super) fn partitions(topic: &str, indexes: Vec<i32>) -> Vec<TopicPartition> {
     indexes.into_iter().map(|index| TopicPartition::new(topic, index)).collect()
 }
 

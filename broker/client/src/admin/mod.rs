@@ -10,6 +10,7 @@ mod groups;
 mod partitions;
 mod quorum;
 mod quotas;
+mod share;
 mod streams;
 #[cfg(test)]
 mod tests;
@@ -30,6 +31,7 @@ pub use groups::{Member, Membership, embedded};
 pub use partitions::{Election, Mark, ReplicationFactor};
 pub use quorum::Quorum;
 pub use quotas::{QuotaEntity, Rates};
+pub use share::ShareOffset;
 pub use streams::subtopologies;
 pub use topics::{CreatedTopic, NewTopic};
 pub use transactions::{ListedTransaction, ProducerState, Transaction};

@@ -9,6 +9,7 @@ honoured! {
     COMPRESSION_TYPE: String = string("compression.type").default("producer").one_of(&["uncompressed", "zstd", "lz4", "snappy", "gzip", "producer"]).inherits(&["compression.type"]);
     COMPRESSION_ZSTD_LEVEL: i32 = int("compression.zstd.level").default("3").between(-131072, 22).inherits(&["compression.zstd.level"]);
     DELETE_RETENTION_MS: i64 = long("delete.retention.ms").default("86400000").at_least(0).inherits(&["log.cleaner.delete.retention.ms"]);
+    ERRORS_DEADLETTERQUEUE_GROUP_ENABLE: bool = boolean("errors.deadletterqueue.group.enable").default("false");
     FLUSH_MESSAGES: i64 = long("flush.messages").default("9223372036854775807").at_least(1).inherits(&["log.flush.interval.messages"]);
     FLUSH_MS: i64 = long("flush.ms").default("9223372036854775807").at_least(0).inherits(&["log.flush.interval.ms", "log.flush.scheduler.interval.ms"]);
     FOLLOWER_REPLICATION_THROTTLED_REPLICAS: Vec<String> = list("follower.replication.throttled.replicas").default("").check(Check::Replicas);
@@ -37,9 +38,6 @@ others! {
         long("file.delete.delay.ms").default("60000").at_least(0).inherits(&["log.segment.delete.delay.ms"]),
         int("internal.segment.bytes").internal(),
         boolean("preallocate").default("false").inherits(&["log.preallocate"]),
-    ]
-    SHARE_GROUPS => [
-        boolean("errors.deadletterqueue.group.enable").default("false"),
     ]
     TIERING => [
         boolean("remote.storage.enable").default("false"),

@@ -20,13 +20,7 @@ const IN_ALL: [(&str, u32); 16] = [
     ("transaction.state.log.min.isr", 1),
     ("transaction.state.log.replication.factor", 1),
 ];
-const WITHOUT_EFFECT: [&str; 5] = [
-    "num.io.threads",
-    "num.network.threads",
-    "num.recovery.threads.per.data.dir",
-    "share.coordinator.state.topic.min.isr",
-    "share.coordinator.state.topic.replication.factor",
-];
+const WITHOUT_EFFECT: [&str; 3] = ["num.io.threads", "num.network.threads", "num.recovery.threads.per.data.dir"];
 
 fn sample(roles: &str, listeners: &str) -> NodeConfig {
     let mut file: String = IN_ALL.map(|(key, value)| format!("{key}={value}\n")).concat();

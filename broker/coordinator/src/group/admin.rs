@@ -10,6 +10,7 @@ use super::GroupShard;
 use super::embedded::CONSUMER;
 use super::membership::Membership;
 use super::requests::{not_found, wrong_type};
+use super::share::SHARE;
 use super::streams::STREAMS;
 
 /// Whether ListGroups asks for `group`.
@@ -28,6 +29,7 @@ fn listed(group_id: &str, membership: &Membership) -> ListedGroup {
         Membership::Classic(group) => ("classic", group.protocol_type(), group.state_name()),
         Membership::Consumer(group) => ("consumer", CONSUMER, group.state_name()),
         Membership::Streams(group) => (STREAMS, STREAMS, group.state_name()),
+        Membership::Share(group) => (SHARE, SHARE, group.state_name()),
     };
     ListedGroup {
         group_id: group_id.to_owned(),
@@ -93,8 +95,8 @@ impl GroupShard {
         }
     }
 
-    /// One group of DeleteGroups.
-    pub fn delete(&mut self, group_id: &str, now: Now) -> Result<(), ErrorCode> {
+    /// Removes a group that has no members.
+    pub(super) fn delete(&mut self, group_id: &str, now: Now) -> Result<(), ErrorCode> {
         if !self.membership(group_id).map_err(|error| error.code)?.is_empty() {
             return Err(ErrorCode::NON_EMPTY_GROUP);
         }

@@ -6,8 +6,9 @@
 use kraftd_protocol::{
     ConsumerGroupCurrentMemberAssignmentKey, ConsumerGroupMemberMetadataKey, ConsumerGroupMetadataKey,
     ConsumerGroupRegularExpressionKey, ConsumerGroupTargetAssignmentMemberKey,
-    ConsumerGroupTargetAssignmentMetadataKey, GroupMetadataKey, LegacyOffsetCommitKey, OffsetCommitKey, StoredRecord,
-    StreamsGroupMetadataKey, StreamsGroupTopologyKey,
+    ConsumerGroupTargetAssignmentMetadataKey, GroupMetadataKey, LegacyOffsetCommitKey, OffsetCommitKey,
+    ShareGroupMemberMetadataKey, ShareGroupStatePartitionMetadataKey, StoredRecord, StreamsGroupMetadataKey,
+    StreamsGroupTopologyKey,
 };
 use kraftd_wire::{DecodeError, ProducerId, TopicPartition};
 
@@ -55,6 +56,9 @@ impl GroupShard {
                 Ok(())
             }
             StreamsGroupMetadataKey::TYPE..=StreamsGroupTopologyKey::TYPE => self.load_streams_record(record),
+            ShareGroupMemberMetadataKey::TYPE..=ShareGroupStatePartitionMetadataKey::TYPE => {
+                self.load_share_record(record)
+            }
             _ => self.load_consumer_record(record),
         }
     }
@@ -109,7 +113,7 @@ impl GroupShard {
                     group.load_regex(regular_expression, value)
                 });
             }
-            // Share groups, and the topic list that the metadata hash has replaced.
+            // The topic list that the metadata hash has replaced.
             _ => {}
         }
         Ok(())

@@ -7,6 +7,7 @@ use kraftd_wire::{ApiError, ErrorCode, Instant};
 
 use super::classic::ClassicGroup;
 use super::consumer::ConsumerGroup;
+use super::share::ShareGroup;
 use super::step::{Step, size_limit};
 use super::streams::StreamsGroup;
 
@@ -15,6 +16,7 @@ pub(super) enum Membership {
     Classic(ClassicGroup),
     Consumer(ConsumerGroup),
     Streams(Box<StreamsGroup>),
+    Share(Box<ShareGroup>),
 }
 
 impl Default for Membership {
@@ -59,6 +61,7 @@ impl Membership {
             Self::Classic(group) => group.is_empty(),
             Self::Consumer(group) => group.is_empty(),
             Self::Streams(group) => group.is_empty(),
+            Self::Share(group) => group.is_empty(),
         }
     }
 
@@ -67,6 +70,8 @@ impl Membership {
             Self::Classic(group) => group.subscribed(),
             Self::Consumer(group) => Subscribed::Topics(group.subscribed_topics().into_iter().cloned().collect()),
             Self::Streams(group) => Subscribed::Topics(group.subscribed_topics()),
+            // It has no committed offsets to keep.
+            Self::Share(_) => Subscribed::Topics(BTreeSet::new()),
         }
     }
 
@@ -75,6 +80,7 @@ impl Membership {
             Self::Classic(group) => group.activate(step),
             Self::Consumer(group) => group.activate(step),
             Self::Streams(group) => group.activate(step),
+            Self::Share(group) => group.activate(step),
         }
     }
 
@@ -83,6 +89,7 @@ impl Membership {
             Self::Classic(group) => group.next_deadline(),
             Self::Consumer(group) => group.next_deadline(),
             Self::Streams(group) => group.next_deadline(),
+            Self::Share(group) => group.next_deadline(),
         }
     }
 
@@ -91,6 +98,7 @@ impl Membership {
             Self::Classic(group) => group.expire(step),
             Self::Consumer(group) => group.expire(step),
             Self::Streams(group) => group.expire(step),
+            Self::Share(group) => group.expire(step),
         }
     }
 
@@ -100,6 +108,7 @@ impl Membership {
             Self::Classic(group) => group.erase(step),
             Self::Consumer(group) => group.erase(step),
             Self::Streams(group) => group.erase(step),
+            Self::Share(group) => group.erase(step),
         }
     }
 

@@ -12,6 +12,7 @@ mod load;
 mod membership;
 mod offsets;
 mod requests;
+mod share;
 mod step;
 mod streams;
 #[cfg(test)]
@@ -28,6 +29,7 @@ use crate::runtime::{Entry, LogState, Outbox, Round, Shard, Timers};
 pub use admin::passes_filters;
 pub use consumer::{check_consumer_protocol, validate_heartbeat};
 pub use offsets::Commit;
+pub use share::{Initialization, STATE_CHANGE_TIMEOUT, validate_share_heartbeat};
 pub use step::{Answer, Caller, Waiter};
 pub use streams::{STREAMS_STATES, StreamsAnswer, StreamsGauge, StreamsHeartbeat, check_streams_protocol, topics_of};
 
@@ -149,6 +151,7 @@ impl Shard for GroupShard {
         let deleted: Vec<&Topic> = changes.filter(|change| change.new.is_none()).filter_map(|it| it.old).collect();
         if !deleted.is_empty() {
             self.delete_offsets_of(&deleted, now);
+            self.forget_share_state_of(&deleted, now);
         }
     }
 

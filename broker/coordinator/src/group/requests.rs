@@ -40,7 +40,9 @@ impl GroupShard {
                     Ok(response) if response.error_code.is_ok() => step.answer_once_committed(waiter, response),
                     refusal => waiter.answer(refusal.unwrap_or_else(|code| refused_join("", code))),
                 },
-                Membership::Streams(_) => waiter.answer(refused_join("", ErrorCode::INCONSISTENT_GROUP_PROTOCOL)),
+                Membership::Share(_) | Membership::Streams(_) => {
+                    waiter.answer(refused_join("", ErrorCode::INCONSISTENT_GROUP_PROTOCOL))
+                }
             }
         });
     }
@@ -53,7 +55,7 @@ impl GroupShard {
             return Err(ErrorCode::INVALID_SESSION_TIMEOUT);
         }
         let has_ids = match self.groups.get(&request.group_id).map(|group| &group.membership) {
-            Some(Membership::Classic(_)) => true,
+            Some(Membership::Classic(_) | Membership::Share(_)) => true,
             Some(Membership::Consumer(group)) => !group.is_empty(),
             Some(Membership::Streams(group)) => !group.is_empty(),
             None => false,
@@ -72,7 +74,7 @@ impl GroupShard {
                 Ok(response) => step.answer_once_committed(waiter, response),
                 Err(code) => waiter.answer(refused_sync(code)),
             },
-            Membership::Streams(_) => waiter.answer(refused_sync(ErrorCode::UNKNOWN_MEMBER_ID)),
+            Membership::Share(_) | Membership::Streams(_) => waiter.answer(refused_sync(ErrorCode::UNKNOWN_MEMBER_ID)),
         });
     }
 
@@ -81,7 +83,7 @@ impl GroupShard {
         self.with_group(&request.group_id, now, |group, step| match &mut group.membership {
             Membership::Classic(group) => group.heartbeat(request, step),
             Membership::Consumer(group) => group.classic_heartbeat(request, step),
-            Membership::Streams(_) => Err(ErrorCode::UNKNOWN_MEMBER_ID),
+            Membership::Share(_) | Membership::Streams(_) => Err(ErrorCode::UNKNOWN_MEMBER_ID),
         })
         .unwrap_or(Err(ErrorCode::UNKNOWN_MEMBER_ID))
     }
@@ -94,7 +96,7 @@ impl GroupShard {
             .with_group(&request.group_id, now, |group, step| match &mut group.membership {
                 Membership::Classic(group) => group.leave(leavers, step),
                 Membership::Consumer(group) => group.classic_leave(leavers, step),
-                Membership::Streams(_) => vec![ErrorCode::UNKNOWN_MEMBER_ID; leavers.len()],
+                Membership::Share(_) | Membership::Streams(_) => vec![ErrorCode::UNKNOWN_MEMBER_ID; leavers.len()],
             })
             .unwrap_or_else(|| vec![ErrorCode::UNKNOWN_MEMBER_ID; leavers.len()]);
         if version < BATCHED_LEAVE_VERSION {

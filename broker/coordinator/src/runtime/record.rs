@@ -4,6 +4,14 @@ use bytes::Bytes;
 use kraftd_protocol::{Message, StoredRecord};
 use kraftd_wire::{DecodeError, Field, Reader, Writer};
 
+/// A key from its fields, all of which are strings.
+macro_rules! key {
+    ($type:ident { $($field:ident),* }) => {
+        &$type { $($field: $field.to_owned(),)* ..Default::default() }
+    };
+}
+pub(crate) use key;
+
 /// A record in Kafka's framing: the key opens with the record's type, and the value with its version.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Record {

@@ -164,7 +164,7 @@ impl View<'_> {
     }
 
     /// The first batch that ends at `offset` or later. Compaction may have emptied the rest of that offset's segment.
-    fn locate(&self, offset: Offset) -> Result<Option<(usize, Place)>> {
+    pub(super) fn locate(&self, offset: Offset) -> Result<Option<(usize, Place)>> {
         for at in self.segment_at(offset)..self.segments.len() {
             if let Some(place) = self.locate_in(at, offset)? {
                 return Ok(Some((at, place)));

@@ -38,6 +38,7 @@ impl Dispatcher {
             Err(error) => return Reply::Close(format!("a request's header cannot be read: {error}")),
         };
         let mut call = Call::new(shared, policies, client, header, frame);
+        call.connection = Arc::downgrade(connection);
         if call.on_controller && call.header.key == ApiKey::ApiVersions {
             control.note_greeting(connection, call.client_id());
         }

@@ -60,8 +60,7 @@ pub(super) async fn fetch(
     interest.watch.wake_for(audience);
     let max_bytes = usize::try_from(request.max_bytes).unwrap_or(0).min(settings.fetch_max_bytes);
     let min_bytes = usize::try_from(request.min_bytes).unwrap_or(0).min(max_bytes);
-    let longest_wait_ms = if call.frame.len() > LARGE_REQUEST_BYTES { LARGE_REQUEST_WAIT_MS } else { i32::MAX };
-    let deadline = now + millis(request.max_wait_ms.min(longest_wait_ms));
+    let deadline = now + millis(request.max_wait_ms.min(longest_wait_ms(call)));
     let mut expired = request.max_wait_ms <= 0 || interest.slots.is_empty();
     let mut found = loop {
         let found = look(replicas, &call.access, interest, &fetcher, max_bytes).await;
@@ -89,6 +88,10 @@ pub(super) async fn fetch(
     }
     lease.finish();
     Reply::Now(Response { cold, exempt: is_follower, ..call.respond_after::<FetchRequest>(response, throttle) })
+}
+
+pub(super) fn longest_wait_ms(call: &Call) -> i32 {
+    if call.frame.len() > LARGE_REQUEST_BYTES { LARGE_REQUEST_WAIT_MS } else { i32::MAX }
 }
 
 fn identify(request: &FetchRequest, version: i16, reads_from_nearest: bool) -> Fetcher {

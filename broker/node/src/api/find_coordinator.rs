@@ -1,8 +1,9 @@
-//! FindCoordinator: the leader of the partition that holds a group or a transactional id.
+//! FindCoordinator: the leader of the partition that holds a group, a transactional id or a share partition.
 
 use std::sync::Arc;
 
 use kraftd_coordinator::runtime::partition_for;
+use kraftd_coordinator::share::ShareKey;
 use kraftd_protocol::find_coordinator_response::Coordinator;
 use kraftd_protocol::{FindCoordinatorRequest, FindCoordinatorResponse};
 use kraftd_wire::{ApiError, Endpoint, ErrorCode, NodeId};
@@ -10,13 +11,15 @@ use kraftd_wire::{ApiError, Endpoint, ErrorCode, NodeId};
 use crate::auto_create::TopicCreator;
 use crate::broker_signals::BrokerSignals;
 use crate::call::Call;
-use crate::internal_topics::{OFFSETS_TOPIC, TRANSACTIONS_TOPIC};
+use crate::internal_topics::{OFFSETS_TOPIC, SHARE_STATE_TOPIC, TRANSACTIONS_TOPIC};
 
 /// From this version a request has any number of keys.
 const BATCHED_VERSION: i16 = 4;
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
+const SHARE: i8 = 2;
+const SHARE_VERSION: i16 = 6;
 
 pub(super) async fn find_coordinator(
     signals: &BrokerSignals,
@@ -60,7 +63,16 @@ fn locate(
     let name = match key_type {
         GROUP => OFFSETS_TOPIC,
         TRANSACTION => TRANSACTIONS_TOPIC,
-        _ => return Err(ErrorCode::INVALID_REQUEST.with("The key type must be 0, a group, or 1, a transaction.")),
+        SHARE if call.version() >= SHARE_VERSION && ShareKey::parse(key).is_some() => SHARE_STATE_TOPIC,
+        SHARE => {
+            return Err(
+                ErrorCode::INVALID_REQUEST.with("A share key is GROUP:TOPIC_ID:PARTITION, and needs version 6.")
+            );
+        }
+        _ => {
+            return Err(ErrorCode::INVALID_REQUEST
+                .with("The key type must be 0, a group, 1, a transaction, or 2, a share partition."));
+        }
     };
     let image = &signals.applied.get().image;
     let Some(topic) = image.topic(name) else {

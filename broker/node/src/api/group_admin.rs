@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use kraftd_auth::acl::Resource;
 use kraftd_coordinator::group::{GroupShard, check_consumer_protocol, passes_filters};
-use kraftd_coordinator::runtime::{Outcome, View};
+use kraftd_coordinator::runtime::View;
 use kraftd_protocol::delete_groups_response::DeletableGroupResult;
 use kraftd_protocol::{
     ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, DeleteGroupsRequest, DeleteGroupsResponse,
@@ -15,7 +15,7 @@ use kraftd_wire::ApiError;
 
 use crate::broker_signals::BrokerSignals;
 use crate::call::Call;
-use crate::coordinators::{Address, Groups, named_group};
+use crate::coordinators::{Address, Groups, ShareGroups, named_group};
 use crate::shared::Shared;
 
 /// From this version DescribeGroups has an error for a missing group. Before, such a group is merely dead (KIP-1043).
@@ -106,14 +106,14 @@ pub(super) async fn consumer_group_describe(
     response
 }
 
-pub(super) async fn delete_groups(groups: &Groups, _: &Call, request: DeleteGroupsRequest) -> DeleteGroupsResponse {
+pub(super) async fn delete_groups(
+    share_groups: &ShareGroups,
+    _: &Call,
+    request: DeleteGroupsRequest,
+) -> DeleteGroupsResponse {
     let mut results = Vec::new();
     for group_id in distinct(request.groups_names) {
-        let id = group_id.clone();
-        // A refusal waits for the log too: a retry must not hear that the group is gone before that is committed.
-        let deleted =
-            groups.run(Address::Key(&group_id), move |shard, now| Outcome::OnceCommitted(shard.delete(&id, now)));
-        let error_code = deleted.await.flatten().err().unwrap_or_default();
+        let error_code = share_groups.delete_group(&group_id.as_str().into()).await.err().unwrap_or_default();
         results.push(DeletableGroupResult { group_id, error_code, ..Default::default() });
     }
     DeleteGroupsResponse { results, ..Default::default() }

@@ -13,7 +13,9 @@ use crate::shared::Shared;
 pub(super) fn is_metered(policies: &Policies, call: &Call) -> bool {
     let is_exempt = matches!(
         (call.header.key, call.version()),
-        (ApiKey::ApiVersions | ApiKey::WriteTxnMarkers, _) | (ApiKey::AddPartitionsToTxn, 4..)
+        (ApiKey::ApiVersions | ApiKey::WriteTxnMarkers, _)
+            | (ApiKey::AddPartitionsToTxn, 4..)
+            | (ApiKey::ReadShareGroupState | ApiKey::WriteShareGroupState, _)
     );
     !call.on_controller && !is_exempt && policies.has_quotas()
 }

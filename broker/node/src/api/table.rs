@@ -16,7 +16,8 @@ use super::{
     describe_client_quotas, describe_cluster, describe_configs, describe_log_dirs, describe_producers,
     describe_topic_partitions, describe_user_scram_credentials, end_txn, envelope, fetch, find_coordinator,
     group_admin, group_members, init_producer_id, list_config_resources, list_offsets, metadata, offset_commit,
-    offset_fetch, offset_for_leader_epoch, produce, quorum, streams_groups, transaction_admin, txn_offset_commit,
+    offset_fetch, offset_for_leader_epoch, produce, quorum, share_fetch, share_groups, share_offsets, share_state,
+    streams_groups, transaction_admin, txn_offset_commit,
 };
 use crate::broker::Broker;
 use crate::call::{Call, Reply};
@@ -49,6 +50,12 @@ macro_rules! part {
     };
     ($role:ident, verifier) => {
         &$role.coordinators.verifier
+    };
+    ($role:ident, share_groups) => {
+        &$role.coordinators.share_groups
+    };
+    ($role:ident, share_states) => {
+        &$role.coordinators.share_states
     };
     ($role:ident, $field:ident) => {
         &$role.$field
@@ -161,7 +168,7 @@ apis! {
     ListGroupsRequest, broker group_admin::list_groups(groups);
     DescribeGroupsRequest, broker group_admin::describe_groups(groups);
     ConsumerGroupDescribeRequest, broker group_admin::consumer_group_describe(shared, signals, groups);
-    DeleteGroupsRequest, broker group_admin::delete_groups(groups);
+    DeleteGroupsRequest, broker group_admin::delete_groups(share_groups);
     StreamsGroupHeartbeatRequest, broker streams_groups::heartbeat(shared, signals, groups, topic_creator);
     StreamsGroupDescribeRequest, broker streams_groups::describe(shared, signals, groups);
     InitProducerIdRequest, broker init_producer_id::init_producer_id(transactions);
@@ -171,6 +178,19 @@ apis! {
     WriteTxnMarkersRequest, broker end_txn::write_txn_markers(marker_writer);
     DescribeTransactionsRequest, broker transaction_admin::describe_transactions(transactions);
     ListTransactionsRequest, broker transaction_admin::list_transactions(transactions);
+
+    ShareGroupHeartbeatRequest, broker share_groups::heartbeat(share_groups);
+    ShareGroupDescribeRequest, broker share_groups::describe(shared, groups);
+    ShareFetchRequest, raw share_fetch::share_fetch(policies, signals, share_leader);
+    ShareAcknowledgeRequest, raw share_fetch::share_acknowledge(share_leader);
+    DescribeShareGroupOffsetsRequest, broker share_offsets::describe(share_groups);
+    AlterShareGroupOffsetsRequest, broker share_offsets::alter(share_groups);
+    DeleteShareGroupOffsetsRequest, broker share_offsets::delete(share_groups);
+    InitializeShareGroupStateRequest, broker share_state::serve(share_states);
+    ReadShareGroupStateRequest, broker share_state::serve(share_states);
+    WriteShareGroupStateRequest, broker share_state::serve(share_states);
+    DeleteShareGroupStateRequest, broker share_state::serve(share_states);
+    ReadShareGroupStateSummaryRequest, broker share_state::serve(share_states);
 
     DescribeAclsRequest, broker acls::describe(shared, policies), controller acls::describe(shared, policies);
     CreateAclsRequest, forwarded Forwarder::forward(forwarder), controller acls::change(policies, control);

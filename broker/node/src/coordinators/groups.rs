@@ -1,11 +1,8 @@
 //! The coordinator of consumer groups and their offsets.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use futures::future::join_all;
 use kraftd_coordinator::group::{Answer, GroupShard};
-use kraftd_coordinator::runtime::Outcome;
 use kraftd_wire::ErrorCode;
 
 use super::runtime::{Address, Coordinator, Shards, Term};
@@ -39,21 +36,4 @@ impl Coordinator for GroupCoordinator {
     fn carry_out(&self, answer: Answer, _: Term) {
         answer.deliver();
     }
-}
-
-/// What `look` finds in the shards that answer within `patience`. It is for the metrics, so it is not worth the
-/// second copy that a read would make of a stalled shard.
-pub(crate) async fn gather<T: Send + 'static>(
-    shared: &Shared,
-    groups: &Groups,
-    patience: Duration,
-    look: fn(&GroupShard) -> Vec<T>,
-) -> Vec<T> {
-    let deadline = shared.after(patience);
-    let of_shard = |partition| {
-        let listing = groups.run(Address::Partition(partition), move |shard, _| Outcome::OnceCommitted(look(shard)));
-        shared.until(deadline, listing)
-    };
-    let answers = join_all(Vec::from_iter(groups.partitions().into_iter().map(of_shard))).await;
-    answers.into_iter().flatten().flatten().flatten().collect()
 }

@@ -5,10 +5,8 @@ use kraftd_log::LogSettings;
 use kraftd_metadata::{ConfigResource, Image, ResourceKind};
 use kraftd_wire::batch::{Compression, Rules, TimestampType};
 
+use crate::internal_topics::COORDINATORS_TOPICS;
 use crate::shared::Shared;
-
-/// A topic's committed offsets and the outcomes of its transactions lie in these.
-const COORDINATORS_TOPICS: [&str; 2] = ["__consumer_offsets", "__transaction_state"];
 
 /// The topics whose [`log_settings`] differ between two images because of the configs of others.
 pub fn indirectly_reconfigured(old: &Image, new: &Image) -> &'static [&'static str] {

@@ -16,14 +16,19 @@ const HIGH_WATERMARK: Offset = Offset(-1);
 impl Partition {
     /// The answer ends once every live replica starts at `offset` or later.
     pub(crate) async fn delete_below(self: &Arc<Self>, offset: Offset) -> Result<Ack, ErrorCode> {
+        if is_internal(&self.name.topic) {
+            return Err(ErrorCode::INVALID_TOPIC_EXCEPTION);
+        }
+        self.prune_below(offset).await
+    }
+
+    /// The same, and also for a coordinator's own topic.
+    pub(crate) async fn prune_below(self: &Arc<Self>, offset: Offset) -> Result<Ack, ErrorCode> {
         let partition = self.clone();
         self.dir().run(move || partition.delete_now(offset)).await
     }
 
     fn delete_now(self: &Arc<Self>, offset: Offset) -> Result<Ack, ErrorCode> {
-        if is_internal(&self.name.topic) {
-            return Err(ErrorCode::INVALID_TOPIC_EXCEPTION);
-        }
         self.change(|open, _| {
             open.replica.leader()?;
             let settings = open.log.settings();

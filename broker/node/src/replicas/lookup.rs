@@ -33,6 +33,13 @@ pub(crate) struct Lookup {
     pub current_leader_epoch: LeaderEpoch,
 }
 
+impl Lookup {
+    /// For this broker's own use, as the partition's leader.
+    pub fn of_leader(target: Target, bound: Bound) -> Self {
+        Self { target, bound, leader_only: true, current_leader_epoch: LeaderEpoch::NONE }
+    }
+}
+
 impl Partition {
     /// The latest epoch of this leader's log that is not above `epoch`, and where it ends.
     pub(crate) fn end_of_epoch(

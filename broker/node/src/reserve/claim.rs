@@ -5,7 +5,7 @@ use std::path::Path;
 
 use kraftd_raft::METADATA_DIRECTORY;
 
-const COORDINATORS_TOPICS: [&str; 2] = ["__consumer_offsets", "__transaction_state"];
+use crate::internal_topics::COORDINATORS_TOPICS;
 
 /// In the order in which they are refused as a disk fills.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -7,11 +7,12 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
-const JARS: [(&str, &str); 5] = [
+const JARS: [(&str, &str); 6] = [
     ("kafka-clients", "common/message/*.json"),
     ("kafka-metadata", "common/metadata/*.json"),
     ("kafka-group-coordinator", "common/message/*.json"),
     ("kafka-transaction-coordinator", "common/message/*.json"),
+    ("kafka-share-coordinator", "common/message/*.json"),
     ("kafka-storage", "message/ProducerSnapshot.json"),
 ];
 
@@ -56,7 +57,7 @@ pub struct Field {
 impl Message {
     /// Whether kraftd has a use for it. Headers are written by hand, since one field of theirs breaks the rules.
     fn is_wanted(&self) -> bool {
-        let unserved = ["Share", "Telemetry", "TopologyDescriptionUpdate"].iter().any(|word| self.name.contains(word));
+        let unserved = ["Telemetry", "TopologyDescriptionUpdate"].iter().any(|word| self.name.contains(word));
         !unserved && self.kind != "header" && self.valid_versions != "none"
     }
 }

@@ -253,6 +253,207 @@ pub mod offset_commit_value {
     });
 }
 
+pub use share_group_current_member_assignment_key::ShareGroupCurrentMemberAssignmentKey;
+pub mod share_group_current_member_assignment_key {
+    use crate::schema::prelude::*;
+    message!(ShareGroupCurrentMemberAssignmentKey, in 0..=0, type 14);
+    structure!(ShareGroupCurrentMemberAssignmentKey {
+        group_id: String, in (0);
+        member_id: String, in (0);
+    });
+}
+
+pub use share_group_current_member_assignment_value::ShareGroupCurrentMemberAssignmentValue;
+pub mod share_group_current_member_assignment_value {
+    use crate::schema::prelude::*;
+    message!(ShareGroupCurrentMemberAssignmentValue, in 0..=0, flexible 0.., type 14);
+    structure!(ShareGroupCurrentMemberAssignmentValue {
+        member_epoch: i32, in (0..);
+        previous_member_epoch: i32, in (0..);
+        state: i8, in (0..);
+        assigned_partitions: Vec<TopicPartitions>, in (0..);
+    });
+    structure!(TopicPartitions {
+        topic_id: Uuid, in (0..);
+        partitions: Vec<i32>, in (0..);
+    });
+}
+
+pub use share_group_member_metadata_key::ShareGroupMemberMetadataKey;
+pub mod share_group_member_metadata_key {
+    use crate::schema::prelude::*;
+    message!(ShareGroupMemberMetadataKey, in 0..=0, type 10);
+    structure!(ShareGroupMemberMetadataKey {
+        group_id: String, in (0);
+        member_id: String, in (0);
+    });
+}
+
+pub use share_group_member_metadata_value::ShareGroupMemberMetadataValue;
+pub mod share_group_member_metadata_value {
+    use crate::schema::prelude::*;
+    message!(ShareGroupMemberMetadataValue, in 0..=0, flexible 0.., type 10);
+    structure!(ShareGroupMemberMetadataValue {
+        rack_id: Option<String> = Some(Default::default()), in (0..), null (0..);
+        client_id: String, in (0..);
+        client_host: String, in (0..);
+        subscribed_topic_names: Vec<String>, in (0..);
+    });
+}
+
+pub use share_group_metadata_key::ShareGroupMetadataKey;
+pub mod share_group_metadata_key {
+    use crate::schema::prelude::*;
+    message!(ShareGroupMetadataKey, in 0..=0, type 11);
+    structure!(ShareGroupMetadataKey {
+        group_id: String, in (0);
+    });
+}
+
+pub use share_group_metadata_value::ShareGroupMetadataValue;
+pub mod share_group_metadata_value {
+    use crate::schema::prelude::*;
+    message!(ShareGroupMetadataValue, in 0..=0, flexible 0.., type 11);
+    structure!(ShareGroupMetadataValue {
+        epoch: i32, in (0..);
+        metadata_hash: i64, in (0..);
+    });
+}
+
+pub use share_group_state_partition_metadata_key::ShareGroupStatePartitionMetadataKey;
+pub mod share_group_state_partition_metadata_key {
+    use crate::schema::prelude::*;
+    message!(ShareGroupStatePartitionMetadataKey, in 0..=0, type 15);
+    structure!(ShareGroupStatePartitionMetadataKey {
+        group_id: String, in (0);
+    });
+}
+
+pub use share_group_state_partition_metadata_value::ShareGroupStatePartitionMetadataValue;
+pub mod share_group_state_partition_metadata_value {
+    use crate::schema::prelude::*;
+    message!(ShareGroupStatePartitionMetadataValue, in 0..=0, flexible 0.., type 15);
+    structure!(ShareGroupStatePartitionMetadataValue {
+        initializing_topics: Vec<TopicPartitionsInfo>, in (0..);
+        initialized_topics: Vec<TopicPartitionsInfo>, in (0..);
+        deleting_topics: Vec<TopicInfo>, in (0..);
+    });
+    structure!(TopicPartitionsInfo {
+        topic_id: Uuid, in (0..);
+        topic_name: String, in (0..);
+        partitions: Vec<i32>, in (0..);
+    });
+    structure!(TopicInfo {
+        topic_id: Uuid, in (0..);
+        topic_name: String, in (0..);
+    });
+}
+
+pub use share_group_target_assignment_member_key::ShareGroupTargetAssignmentMemberKey;
+pub mod share_group_target_assignment_member_key {
+    use crate::schema::prelude::*;
+    message!(ShareGroupTargetAssignmentMemberKey, in 0..=0, type 13);
+    structure!(ShareGroupTargetAssignmentMemberKey {
+        group_id: String, in (0);
+        member_id: String, in (0);
+    });
+}
+
+pub use share_group_target_assignment_member_value::ShareGroupTargetAssignmentMemberValue;
+pub mod share_group_target_assignment_member_value {
+    use crate::schema::prelude::*;
+    message!(ShareGroupTargetAssignmentMemberValue, in 0..=0, flexible 0.., type 13);
+    structure!(ShareGroupTargetAssignmentMemberValue {
+        topic_partitions: Vec<TopicPartition>, in (0..);
+    });
+    structure!(TopicPartition {
+        topic_id: Uuid, in (0..);
+        partitions: Vec<i32>, in (0..);
+    });
+}
+
+pub use share_group_target_assignment_metadata_key::ShareGroupTargetAssignmentMetadataKey;
+pub mod share_group_target_assignment_metadata_key {
+    use crate::schema::prelude::*;
+    message!(ShareGroupTargetAssignmentMetadataKey, in 0..=0, type 12);
+    structure!(ShareGroupTargetAssignmentMetadataKey {
+        group_id: String, in (0);
+    });
+}
+
+pub use share_group_target_assignment_metadata_value::ShareGroupTargetAssignmentMetadataValue;
+pub mod share_group_target_assignment_metadata_value {
+    use crate::schema::prelude::*;
+    message!(ShareGroupTargetAssignmentMetadataValue, in 0..=0, flexible 0.., type 12);
+    structure!(ShareGroupTargetAssignmentMetadataValue {
+        assignment_epoch: i32, in (0..);
+        #0 assignment_timestamp: i64, in (0..);
+    });
+}
+
+pub use share_snapshot_key::ShareSnapshotKey;
+pub mod share_snapshot_key {
+    use crate::schema::prelude::*;
+    message!(ShareSnapshotKey, in 0..=0, type 0);
+    structure!(ShareSnapshotKey {
+        group_id: String, in (0);
+        topic_id: Uuid, in (0);
+        partition: i32, in (0);
+    });
+}
+
+pub use share_snapshot_value::ShareSnapshotValue;
+pub mod share_snapshot_value {
+    use crate::schema::prelude::*;
+    message!(ShareSnapshotValue, in 0..=0, flexible 0.., type 0);
+    structure!(ShareSnapshotValue {
+        snapshot_epoch: i32, in (0..);
+        state_epoch: i32, in (0..);
+        leader_epoch: LeaderEpoch, in (0..);
+        start_offset: Offset, in (0..);
+        create_timestamp: i64, in (0..);
+        write_timestamp: i64, in (0..);
+        state_batches: Vec<StateBatch>, in (0..);
+        #0 delivery_complete_count: i32 = -1, in (0..);
+    });
+    structure!(StateBatch {
+        first_offset: Offset, in (0..);
+        last_offset: Offset, in (0..);
+        delivery_state: i8, in (0..);
+        delivery_count: i16, in (0..);
+    });
+}
+
+pub use share_update_key::ShareUpdateKey;
+pub mod share_update_key {
+    use crate::schema::prelude::*;
+    message!(ShareUpdateKey, in 0..=0, type 1);
+    structure!(ShareUpdateKey {
+        group_id: String, in (0);
+        topic_id: Uuid, in (0);
+        partition: i32, in (0);
+    });
+}
+
+pub use share_update_value::ShareUpdateValue;
+pub mod share_update_value {
+    use crate::schema::prelude::*;
+    message!(ShareUpdateValue, in 0..=0, flexible 0.., type 1);
+    structure!(ShareUpdateValue {
+        snapshot_epoch: i32, in (0..);
+        leader_epoch: LeaderEpoch, in (0..);
+        start_offset: Offset, in (0..);
+        state_batches: Vec<StateBatch>, in (0..);
+        #0 delivery_complete_count: i32 = -1, in (0..);
+    });
+    structure!(StateBatch {
+        first_offset: Offset, in (0..);
+        last_offset: Offset, in (0..);
+        delivery_state: i8, in (0..);
+        delivery_count: i16, in (0..);
+    });
+}
+
 pub use streams_group_current_member_assignment_key::StreamsGroupCurrentMemberAssignmentKey;
 pub mod streams_group_current_member_assignment_key {
     use crate::schema::prelude::*;

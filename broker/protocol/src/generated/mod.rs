@@ -84,11 +84,23 @@ apis! {
     73 AssignReplicasToDirs: AssignReplicasToDirsRequest -> AssignReplicasToDirsResponse;
     74 ListConfigResources: ListConfigResourcesRequest -> ListConfigResourcesResponse;
     75 DescribeTopicPartitions: DescribeTopicPartitionsRequest -> DescribeTopicPartitionsResponse;
+    76 ShareGroupHeartbeat: ShareGroupHeartbeatRequest -> ShareGroupHeartbeatResponse;
+    77 ShareGroupDescribe: ShareGroupDescribeRequest -> ShareGroupDescribeResponse;
+    78 ShareFetch: ShareFetchRequest -> ShareFetchResponse;
+    79 ShareAcknowledge: ShareAcknowledgeRequest -> ShareAcknowledgeResponse;
     80 AddRaftVoter: AddRaftVoterRequest -> AddRaftVoterResponse;
     81 RemoveRaftVoter: RemoveRaftVoterRequest -> RemoveRaftVoterResponse;
     82 UpdateRaftVoter: UpdateRaftVoterRequest -> UpdateRaftVoterResponse;
+    83 InitializeShareGroupState: InitializeShareGroupStateRequest -> InitializeShareGroupStateResponse;
+    84 ReadShareGroupState: ReadShareGroupStateRequest -> ReadShareGroupStateResponse;
+    85 WriteShareGroupState: WriteShareGroupStateRequest -> WriteShareGroupStateResponse;
+    86 DeleteShareGroupState: DeleteShareGroupStateRequest -> DeleteShareGroupStateResponse;
+    87 ReadShareGroupStateSummary: ReadShareGroupStateSummaryRequest -> ReadShareGroupStateSummaryResponse;
     88 StreamsGroupHeartbeat: StreamsGroupHeartbeatRequest -> StreamsGroupHeartbeatResponse;
     89 StreamsGroupDescribe: StreamsGroupDescribeRequest -> StreamsGroupDescribeResponse;
+    90 DescribeShareGroupOffsets: DescribeShareGroupOffsetsRequest -> DescribeShareGroupOffsetsResponse;
+    91 AlterShareGroupOffsets: AlterShareGroupOffsetsRequest -> AlterShareGroupOffsetsResponse;
+    92 DeleteShareGroupOffsets: DeleteShareGroupOffsetsRequest -> DeleteShareGroupOffsetsResponse;
     94 UnregisterController: UnregisterControllerRequest -> UnregisterControllerResponse;
 }
 

@@ -170,6 +170,24 @@ pub mod alter_replica_log_dirs_request {
     });
 }
 
+pub use alter_share_group_offsets_request::AlterShareGroupOffsetsRequest;
+pub mod alter_share_group_offsets_request {
+    use crate::schema::prelude::*;
+    message!(AlterShareGroupOffsetsRequest, in 0..=0, flexible 0..);
+    structure!(AlterShareGroupOffsetsRequest {
+        group_id: String, in (0..);
+        topics: Vec<AlterShareGroupOffsetsRequestTopic>, in (0..);
+    });
+    structure!(AlterShareGroupOffsetsRequestTopic {
+        topic_name: String, in (0..);
+        partitions: Vec<AlterShareGroupOffsetsRequestPartition>, in (0..);
+    });
+    structure!(AlterShareGroupOffsetsRequestPartition {
+        partition_index: i32, in (0..);
+        start_offset: Offset, in (0..);
+    });
+}
+
 pub use alter_user_scram_credentials_request::AlterUserScramCredentialsRequest;
 pub mod alter_user_scram_credentials_request {
     use crate::schema::prelude::*;
@@ -475,6 +493,36 @@ pub mod delete_records_request {
     });
 }
 
+pub use delete_share_group_offsets_request::DeleteShareGroupOffsetsRequest;
+pub mod delete_share_group_offsets_request {
+    use crate::schema::prelude::*;
+    message!(DeleteShareGroupOffsetsRequest, in 0..=0, flexible 0..);
+    structure!(DeleteShareGroupOffsetsRequest {
+        group_id: String, in (0..);
+        topics: Vec<DeleteShareGroupOffsetsRequestTopic>, in (0..);
+    });
+    structure!(DeleteShareGroupOffsetsRequestTopic {
+        topic_name: String, in (0..);
+    });
+}
+
+pub use delete_share_group_state_request::DeleteShareGroupStateRequest;
+pub mod delete_share_group_state_request {
+    use crate::schema::prelude::*;
+    message!(DeleteShareGroupStateRequest, in 0..=0, flexible 0..);
+    structure!(DeleteShareGroupStateRequest {
+        group_id: String, in (0..);
+        topics: Vec<DeleteStateData>, in (0..);
+    });
+    structure!(DeleteStateData {
+        topic_id: Uuid, in (0..);
+        partitions: Vec<PartitionData>, in (0..);
+    });
+    structure!(PartitionData {
+        partition: i32, in (0..);
+    });
+}
+
 pub use delete_topics_request::DeleteTopicsRequest;
 pub mod delete_topics_request {
     use crate::schema::prelude::*;
@@ -609,6 +657,23 @@ pub mod describe_quorum_request {
     });
     structure!(PartitionData {
         partition_index: i32, in (0..);
+    });
+}
+
+pub use describe_share_group_offsets_request::DescribeShareGroupOffsetsRequest;
+pub mod describe_share_group_offsets_request {
+    use crate::schema::prelude::*;
+    message!(DescribeShareGroupOffsetsRequest, in 0..=1, flexible 0..);
+    structure!(DescribeShareGroupOffsetsRequest {
+        groups: Vec<DescribeShareGroupOffsetsRequestGroup>, in (0..);
+    });
+    structure!(DescribeShareGroupOffsetsRequestGroup {
+        group_id: String, in (0..);
+        topics: Option<Vec<DescribeShareGroupOffsetsRequestTopic>> = Some(Default::default()), in (0..), null (0..);
+    });
+    structure!(DescribeShareGroupOffsetsRequestTopic {
+        topic_name: String, in (0..);
+        partitions: Vec<i32>, in (0..);
     });
 }
 
@@ -858,6 +923,25 @@ pub mod init_producer_id_request {
     });
 }
 
+pub use initialize_share_group_state_request::InitializeShareGroupStateRequest;
+pub mod initialize_share_group_state_request {
+    use crate::schema::prelude::*;
+    message!(InitializeShareGroupStateRequest, in 0..=0, flexible 0..);
+    structure!(InitializeShareGroupStateRequest {
+        group_id: String, in (0..);
+        topics: Vec<InitializeStateData>, in (0..);
+    });
+    structure!(InitializeStateData {
+        topic_id: Uuid, in (0..);
+        partitions: Vec<PartitionData>, in (0..);
+    });
+    structure!(PartitionData {
+        partition: i32, in (0..);
+        state_epoch: i32, in (0..);
+        start_offset: Offset, in (0..);
+    });
+}
+
 pub use join_group_request::JoinGroupRequest;
 pub mod join_group_request {
     use crate::schema::prelude::*;
@@ -1085,6 +1169,42 @@ pub mod produce_request {
     });
 }
 
+pub use read_share_group_state_request::ReadShareGroupStateRequest;
+pub mod read_share_group_state_request {
+    use crate::schema::prelude::*;
+    message!(ReadShareGroupStateRequest, in 0..=0, flexible 0..);
+    structure!(ReadShareGroupStateRequest {
+        group_id: String, in (0..);
+        topics: Vec<ReadStateData>, in (0..);
+    });
+    structure!(ReadStateData {
+        topic_id: Uuid, in (0..);
+        partitions: Vec<PartitionData>, in (0..);
+    });
+    structure!(PartitionData {
+        partition: i32, in (0..);
+        leader_epoch: LeaderEpoch, in (0..);
+    });
+}
+
+pub use read_share_group_state_summary_request::ReadShareGroupStateSummaryRequest;
+pub mod read_share_group_state_summary_request {
+    use crate::schema::prelude::*;
+    message!(ReadShareGroupStateSummaryRequest, in 0..=1, flexible 0..);
+    structure!(ReadShareGroupStateSummaryRequest {
+        group_id: String, in (0..);
+        topics: Vec<ReadStateSummaryData>, in (0..);
+    });
+    structure!(ReadStateSummaryData {
+        topic_id: Uuid, in (0..);
+        partitions: Vec<PartitionData>, in (0..);
+    });
+    structure!(PartitionData {
+        partition: i32, in (0..);
+        leader_epoch: LeaderEpoch, in (0..);
+    });
+}
+
 pub use remove_raft_voter_request::RemoveRaftVoterRequest;
 pub mod remove_raft_voter_request {
     use crate::schema::prelude::*;
@@ -1121,6 +1241,93 @@ pub mod sasl_handshake_request {
     message!(SaslHandshakeRequest, in 0..=1);
     structure!(SaslHandshakeRequest {
         mechanism: String, in (0..);
+    });
+}
+
+pub use share_acknowledge_request::ShareAcknowledgeRequest;
+pub mod share_acknowledge_request {
+    use crate::schema::prelude::*;
+    message!(ShareAcknowledgeRequest, in 1..=2, flexible 0..);
+    structure!(ShareAcknowledgeRequest {
+        group_id: Option<String>, in (0..), null (0..);
+        member_id: Option<String> = Some(Default::default()), in (0..), null (0..);
+        share_session_epoch: i32, in (0..);
+        is_renew_ack: bool, in (2..);
+        topics: Vec<AcknowledgeTopic>, in (0..);
+    });
+    structure!(AcknowledgeTopic {
+        topic_id: Uuid, in (0..);
+        partitions: Vec<AcknowledgePartition>, in (0..);
+    });
+    structure!(AcknowledgePartition {
+        partition_index: i32, in (0..);
+        acknowledgement_batches: Vec<AcknowledgementBatch>, in (0..);
+    });
+    structure!(AcknowledgementBatch {
+        first_offset: Offset, in (0..);
+        last_offset: Offset, in (0..);
+        acknowledge_types: Vec<i8>, in (0..);
+    });
+}
+
+pub use share_fetch_request::ShareFetchRequest;
+pub mod share_fetch_request {
+    use crate::schema::prelude::*;
+    message!(ShareFetchRequest, in 1..=2, flexible 0..);
+    structure!(ShareFetchRequest {
+        group_id: Option<String>, in (0..), null (0..);
+        member_id: Option<String> = Some(Default::default()), in (0..), null (0..);
+        share_session_epoch: i32, in (0..);
+        max_wait_ms: i32, in (0..);
+        min_bytes: i32, in (0..);
+        max_bytes: i32 = 0x7fffffff, in (0..);
+        max_records: i32, in (1..);
+        batch_size: i32, in (1..);
+        share_acquire_mode: i8, in (2..);
+        is_renew_ack: bool, in (2..);
+        topics: Vec<FetchTopic>, in (0..);
+        forgotten_topics_data: Vec<ForgottenTopic>, in (0..);
+    });
+    structure!(FetchTopic {
+        topic_id: Uuid, in (0..);
+        partitions: Vec<FetchPartition>, in (0..);
+    });
+    structure!(FetchPartition {
+        partition_index: i32, in (0..);
+        partition_max_bytes: i32, in (0);
+        acknowledgement_batches: Vec<AcknowledgementBatch>, in (0..);
+    });
+    structure!(AcknowledgementBatch {
+        first_offset: Offset, in (0..);
+        last_offset: Offset, in (0..);
+        acknowledge_types: Vec<i8>, in (0..);
+    });
+    structure!(ForgottenTopic {
+        topic_id: Uuid, in (0..);
+        partitions: Vec<i32>, in (0..);
+    });
+}
+
+pub use share_group_describe_request::ShareGroupDescribeRequest;
+pub mod share_group_describe_request {
+    use crate::schema::prelude::*;
+    message!(ShareGroupDescribeRequest, in 1..=1, flexible 0..);
+    structure!(ShareGroupDescribeRequest {
+        group_ids: Vec<String>, in (0..);
+        include_authorized_operations: bool, in (0..);
+    });
+}
+
+pub use share_group_heartbeat_request::ShareGroupHeartbeatRequest;
+pub mod share_group_heartbeat_request {
+    use crate::schema::prelude::*;
+    message!(ShareGroupHeartbeatRequest, in 1..=1, flexible 0..);
+    structure!(ShareGroupHeartbeatRequest {
+        group_id: String, in (0..);
+        member_id: String, in (0..);
+        member_epoch: i32, in (0..);
+        rack_id: Option<String>, in (0..), null (0..);
+        subscribed_topic_names: Option<Vec<String>>, in (0..), null (0..);
     });
 }
 
@@ -1327,6 +1534,34 @@ pub mod vote_request {
         last_offset_epoch: LeaderEpoch, in (0..);
         last_offset: Offset, in (0..);
         pre_vote: bool, in (2..);
+    });
+}
+
+pub use write_share_group_state_request::WriteShareGroupStateRequest;
+pub mod write_share_group_state_request {
+    use crate::schema::prelude::*;
+    message!(WriteShareGroupStateRequest, in 0..=1, flexible 0..);
+    structure!(WriteShareGroupStateRequest {
+        group_id: String, in (0..);
+        topics: Vec<WriteStateData>, in (0..);
+    });
+    structure!(WriteStateData {
+        topic_id: Uuid, in (0..);
+        partitions: Vec<PartitionData>, in (0..);
+    });
+    structure!(PartitionData {
+        partition: i32, in (0..);
+        state_epoch: i32, in (0..);
+        leader_epoch: LeaderEpoch, in (0..);
+        start_offset: Offset, in (0..);
+        delivery_complete_count: i32 = -1, in (1..);
+        state_batches: Vec<StateBatch>, in (0..);
+    });
+    structure!(StateBatch {
+        first_offset: Offset, in (0..);
+        last_offset: Offset, in (0..);
+        delivery_state: i8, in (0..);
+        delivery_count: i16, in (0..);
     });
 }
 

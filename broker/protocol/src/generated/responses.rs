@@ -156,6 +156,28 @@ pub mod alter_replica_log_dirs_response {
     });
 }
 
+pub use alter_share_group_offsets_response::AlterShareGroupOffsetsResponse;
+pub mod alter_share_group_offsets_response {
+    use crate::schema::prelude::*;
+    message!(AlterShareGroupOffsetsResponse, in 0..=0, flexible 0.., with throttle_time_ms);
+    structure!(AlterShareGroupOffsetsResponse {
+        throttle_time_ms: i32, in (0..);
+        error_code: ErrorCode, in (0..);
+        error_message: Option<String>, in (0..), null (0..);
+        responses: Vec<AlterShareGroupOffsetsResponseTopic>, in (0..);
+    });
+    structure!(AlterShareGroupOffsetsResponseTopic {
+        topic_name: String, in (0..);
+        topic_id: Uuid, in (0..);
+        partitions: Vec<AlterShareGroupOffsetsResponsePartition>, in (0..);
+    });
+    structure!(AlterShareGroupOffsetsResponsePartition {
+        partition_index: i32, in (0..);
+        error_code: ErrorCode, in (0..);
+        error_message: Option<String>, in (0..), null (0..);
+    });
+}
+
 pub use alter_user_scram_credentials_response::AlterUserScramCredentialsResponse;
 pub mod alter_user_scram_credentials_response {
     use crate::schema::prelude::*;
@@ -484,6 +506,42 @@ pub mod delete_records_response {
     });
 }
 
+pub use delete_share_group_offsets_response::DeleteShareGroupOffsetsResponse;
+pub mod delete_share_group_offsets_response {
+    use crate::schema::prelude::*;
+    message!(DeleteShareGroupOffsetsResponse, in 0..=0, flexible 0.., with throttle_time_ms);
+    structure!(DeleteShareGroupOffsetsResponse {
+        throttle_time_ms: i32, in (0..);
+        error_code: ErrorCode, in (0..);
+        error_message: Option<String>, in (0..), null (0..);
+        responses: Vec<DeleteShareGroupOffsetsResponseTopic>, in (0..);
+    });
+    structure!(DeleteShareGroupOffsetsResponseTopic {
+        topic_name: String, in (0..);
+        topic_id: Uuid, in (0..);
+        error_code: ErrorCode, in (0..);
+        error_message: Option<String>, in (0..), null (0..);
+    });
+}
+
+pub use delete_share_group_state_response::DeleteShareGroupStateResponse;
+pub mod delete_share_group_state_response {
+    use crate::schema::prelude::*;
+    message!(DeleteShareGroupStateResponse, in 0..=0, flexible 0..);
+    structure!(DeleteShareGroupStateResponse {
+        results: Vec<DeleteStateResult>, in (0..);
+    });
+    structure!(DeleteStateResult {
+        topic_id: Uuid, in (0..);
+        partitions: Vec<PartitionResult>, in (0..);
+    });
+    structure!(PartitionResult {
+        partition: i32, in (0..);
+        error_code: ErrorCode, in (0..);
+        error_message: Option<String>, in (0..), null (0..);
+    });
+}
+
 pub use delete_topics_response::DeleteTopicsResponse;
 pub mod delete_topics_response {
     use crate::schema::prelude::*;
@@ -754,6 +812,35 @@ pub mod describe_quorum_response {
         log_end_offset: Offset, in (0..);
         last_fetch_timestamp: i64 = -1, in (1..);
         last_caught_up_timestamp: i64 = -1, in (1..);
+    });
+}
+
+pub use describe_share_group_offsets_response::DescribeShareGroupOffsetsResponse;
+pub mod describe_share_group_offsets_response {
+    use crate::schema::prelude::*;
+    message!(DescribeShareGroupOffsetsResponse, in 0..=1, flexible 0.., with throttle_time_ms);
+    structure!(DescribeShareGroupOffsetsResponse {
+        throttle_time_ms: i32, in (0..);
+        groups: Vec<DescribeShareGroupOffsetsResponseGroup>, in (0..);
+    });
+    structure!(DescribeShareGroupOffsetsResponseGroup {
+        group_id: String, in (0..);
+        topics: Vec<DescribeShareGroupOffsetsResponseTopic>, in (0..);
+        error_code: ErrorCode, in (0..);
+        error_message: Option<String>, in (0..), null (0..);
+    });
+    structure!(DescribeShareGroupOffsetsResponseTopic {
+        topic_name: String, in (0..);
+        topic_id: Uuid, in (0..);
+        partitions: Vec<DescribeShareGroupOffsetsResponsePartition>, in (0..);
+    });
+    structure!(DescribeShareGroupOffsetsResponsePartition {
+        partition_index: i32, in (0..);
+        start_offset: Offset, in (0..);
+        leader_epoch: LeaderEpoch, in (0..);
+        lag: i64 = -1, in (1..);
+        error_code: ErrorCode, in (0..);
+        error_message: Option<String>, in (0..), null (0..);
     });
 }
 
@@ -1070,6 +1157,24 @@ pub mod init_producer_id_response {
     });
 }
 
+pub use initialize_share_group_state_response::InitializeShareGroupStateResponse;
+pub mod initialize_share_group_state_response {
+    use crate::schema::prelude::*;
+    message!(InitializeShareGroupStateResponse, in 0..=0, flexible 0..);
+    structure!(InitializeShareGroupStateResponse {
+        results: Vec<InitializeStateResult>, in (0..);
+    });
+    structure!(InitializeStateResult {
+        topic_id: Uuid, in (0..);
+        partitions: Vec<PartitionResult>, in (0..);
+    });
+    structure!(PartitionResult {
+        partition: i32, in (0..);
+        error_code: ErrorCode, in (0..);
+        error_message: Option<String>, in (0..), null (0..);
+    });
+}
+
 pub use join_group_response::JoinGroupResponse;
 pub mod join_group_response {
     use crate::schema::prelude::*;
@@ -1376,6 +1481,55 @@ pub mod produce_response {
     });
 }
 
+pub use read_share_group_state_response::ReadShareGroupStateResponse;
+pub mod read_share_group_state_response {
+    use crate::schema::prelude::*;
+    message!(ReadShareGroupStateResponse, in 0..=0, flexible 0..);
+    structure!(ReadShareGroupStateResponse {
+        results: Vec<ReadStateResult>, in (0..);
+    });
+    structure!(ReadStateResult {
+        topic_id: Uuid, in (0..);
+        partitions: Vec<PartitionResult>, in (0..);
+    });
+    structure!(PartitionResult {
+        partition: i32, in (0..);
+        error_code: ErrorCode, in (0..);
+        error_message: Option<String>, in (0..), null (0..);
+        state_epoch: i32, in (0..);
+        start_offset: Offset, in (0..);
+        state_batches: Vec<StateBatch>, in (0..);
+    });
+    structure!(StateBatch {
+        first_offset: Offset, in (0..);
+        last_offset: Offset, in (0..);
+        delivery_state: i8, in (0..);
+        delivery_count: i16, in (0..);
+    });
+}
+
+pub use read_share_group_state_summary_response::ReadShareGroupStateSummaryResponse;
+pub mod read_share_group_state_summary_response {
+    use crate::schema::prelude::*;
+    message!(ReadShareGroupStateSummaryResponse, in 0..=1, flexible 0..);
+    structure!(ReadShareGroupStateSummaryResponse {
+        results: Vec<ReadStateSummaryResult>, in (0..);
+    });
+    structure!(ReadStateSummaryResult {
+        topic_id: Uuid, in (0..);
+        partitions: Vec<PartitionResult>, in (0..);
+    });
+    structure!(PartitionResult {
+        partition: i32, in (0..);
+        error_code: ErrorCode, in (0..);
+        error_message: Option<String>, in (0..), null (0..);
+        state_epoch: i32, in (0..);
+        leader_epoch: LeaderEpoch, in (0..);
+        start_offset: Offset, in (0..);
+        delivery_complete_count: i32 = -1, in (1..);
+    });
+}
+
 pub use remove_raft_voter_response::RemoveRaftVoterResponse;
 pub mod remove_raft_voter_response {
     use crate::schema::prelude::*;
@@ -1417,6 +1571,143 @@ pub mod sasl_handshake_response {
     structure!(SaslHandshakeResponse {
         error_code: ErrorCode, in (0..);
         mechanisms: Vec<String>, in (0..);
+    });
+}
+
+pub use share_acknowledge_response::ShareAcknowledgeResponse;
+pub mod share_acknowledge_response {
+    use crate::schema::prelude::*;
+    message!(ShareAcknowledgeResponse, in 1..=2, flexible 0.., with throttle_time_ms);
+    structure!(ShareAcknowledgeResponse {
+        throttle_time_ms: i32, in (0..);
+        error_code: ErrorCode, in (0..);
+        error_message: Option<String>, in (0..), null (0..);
+        acquisition_lock_timeout_ms: i32, in (2..);
+        responses: Vec<ShareAcknowledgeTopicResponse>, in (0..);
+        node_endpoints: Vec<NodeEndpoint>, in (0..);
+    });
+    structure!(ShareAcknowledgeTopicResponse {
+        topic_id: Uuid, in (0..);
+        partitions: Vec<PartitionData>, in (0..);
+    });
+    structure!(PartitionData {
+        partition_index: i32, in (0..);
+        error_code: ErrorCode, in (0..);
+        error_message: Option<String>, in (0..), null (0..);
+        current_leader: LeaderIdAndEpoch, in (0..);
+    });
+    structure!(LeaderIdAndEpoch {
+        leader_id: NodeId, in (0..);
+        leader_epoch: LeaderEpoch, in (0..);
+    });
+    structure!(NodeEndpoint {
+        node_id: NodeId, in (0..);
+        host: String, in (0..);
+        port: i32, in (0..);
+        rack: Option<String>, in (0..), null (0..);
+    });
+}
+
+pub use share_fetch_response::ShareFetchResponse;
+pub mod share_fetch_response {
+    use crate::schema::prelude::*;
+    message!(ShareFetchResponse, in 1..=2, flexible 0.., with throttle_time_ms);
+    structure!(ShareFetchResponse {
+        throttle_time_ms: i32, in (0..);
+        error_code: ErrorCode, in (0..);
+        error_message: Option<String>, in (0..), null (0..);
+        acquisition_lock_timeout_ms: i32, in (1..);
+        responses: Vec<ShareFetchableTopicResponse>, in (0..);
+        node_endpoints: Vec<NodeEndpoint>, in (0..);
+    });
+    structure!(ShareFetchableTopicResponse {
+        topic_id: Uuid, in (0..);
+        partitions: Vec<PartitionData>, in (0..);
+    });
+    structure!(PartitionData {
+        partition_index: i32, in (0..);
+        error_code: ErrorCode, in (0..);
+        error_message: Option<String>, in (0..), null (0..);
+        acknowledge_error_code: ErrorCode, in (0..);
+        acknowledge_error_message: Option<String>, in (0..), null (0..);
+        current_leader: LeaderIdAndEpoch, in (0..);
+        records: Option<Records> = Some(Default::default()), in (0..), null (0);
+        acquired_records: Vec<AcquiredRecords>, in (0..);
+    });
+    structure!(LeaderIdAndEpoch {
+        leader_id: NodeId, in (0..);
+        leader_epoch: LeaderEpoch, in (0..);
+    });
+    structure!(AcquiredRecords {
+        first_offset: Offset, in (0..);
+        last_offset: Offset, in (0..);
+        delivery_count: i16, in (0..);
+    });
+    structure!(NodeEndpoint {
+        node_id: NodeId, in (0..);
+        host: String, in (0..);
+        port: i32, in (0..);
+        rack: Option<String>, in (0..), null (0..);
+    });
+}
+
+pub use share_group_describe_response::ShareGroupDescribeResponse;
+pub mod share_group_describe_response {
+    use crate::schema::prelude::*;
+    message!(ShareGroupDescribeResponse, in 1..=1, flexible 0.., with throttle_time_ms);
+    structure!(ShareGroupDescribeResponse {
+        throttle_time_ms: i32, in (0..);
+        groups: Vec<DescribedGroup>, in (0..);
+    });
+    structure!(DescribedGroup {
+        error_code: ErrorCode, in (0..);
+        error_message: Option<String>, in (0..), null (0..);
+        group_id: String, in (0..);
+        group_state: String, in (0..);
+        group_epoch: i32, in (0..);
+        assignment_epoch: i32, in (0..);
+        assignor_name: String, in (0..);
+        members: Vec<Member>, in (0..);
+        authorized_operations: i32 = -2147483648, in (0..);
+    });
+    structure!(Member {
+        member_id: String, in (0..);
+        rack_id: Option<String>, in (0..), null (0..);
+        member_epoch: i32, in (0..);
+        client_id: String, in (0..);
+        client_host: String, in (0..);
+        subscribed_topic_names: Vec<String>, in (0..);
+        assignment: Assignment, in (0..);
+    });
+    structure!(TopicPartitions {
+        topic_id: Uuid, in (0..);
+        topic_name: String, in (0..);
+        partitions: Vec<i32>, in (0..);
+    });
+    structure!(Assignment {
+        topic_partitions: Vec<TopicPartitions>, in (0..);
+    });
+}
+
+pub use share_group_heartbeat_response::ShareGroupHeartbeatResponse;
+pub mod share_group_heartbeat_response {
+    use crate::schema::prelude::*;
+    message!(ShareGroupHeartbeatResponse, in 1..=1, flexible 0.., with throttle_time_ms);
+    structure!(ShareGroupHeartbeatResponse {
+        throttle_time_ms: i32, in (0..);
+        error_code: ErrorCode, in (0..);
+        error_message: Option<String>, in (0..), null (0..);
+        member_id: Option<String>, in (0..), null (0..);
+        member_epoch: i32, in (0..);
+        heartbeat_interval_ms: i32, in (0..);
+        assignment: Option<Assignment>, in (0..), null (0..);
+    });
+    structure!(Assignment {
+        topic_partitions: Vec<TopicPartitions>, in (0..);
+    });
+    structure!(TopicPartitions {
+        topic_id: Uuid, in (0..);
+        partitions: Vec<i32>, in (0..);
     });
 }
 
@@ -1677,6 +1968,24 @@ pub mod vote_response {
         node_id: NodeId, in (1..);
         host: String, in (1..);
         port: u16, in (1..);
+    });
+}
+
+pub use write_share_group_state_response::WriteShareGroupStateResponse;
+pub mod write_share_group_state_response {
+    use crate::schema::prelude::*;
+    message!(WriteShareGroupStateResponse, in 0..=1, flexible 0..);
+    structure!(WriteShareGroupStateResponse {
+        results: Vec<WriteStateResult>, in (0..);
+    });
+    structure!(WriteStateResult {
+        topic_id: Uuid, in (0..);
+        partitions: Vec<PartitionResult>, in (0..);
+    });
+    structure!(PartitionResult {
+        partition: i32, in (0..);
+        error_code: ErrorCode, in (0..);
+        error_message: Option<String>, in (0..), null (0..);
     });
 }
 

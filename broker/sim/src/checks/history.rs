@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use kraftd_wire::{Offset, TopicPartition};
 
 use super::members::Members;
+use super::shares::Shares;
 use super::table::Table;
 use super::transactions::Transactions;
 use super::{Checked, Invariant};
@@ -44,6 +45,7 @@ struct Partition {
 pub struct History {
     partitions: BTreeMap<TopicPartition, Partition>,
     pub transactions: Transactions,
+    pub shares: Shares,
     pub table: Table,
     pub members: Members,
     /// The members of the streams group, with their active tasks.
@@ -85,6 +87,11 @@ impl History {
 
     pub fn start(&self, name: &TopicPartition) -> Offset {
         self.partitions.get(name).map_or(Offset(0), |partition| partition.start)
+    }
+
+    /// The offset after the last record that a client has heard of.
+    pub fn known_end(&self, name: &TopicPartition) -> Offset {
+        self.partitions.get(name).and_then(|it| it.by_offset.last_key_value()).map_or(Offset(0), |(last, _)| *last + 1)
     }
 
     /// Takes all the records of a partition, read when the run is over.

@@ -6,6 +6,7 @@ mod history;
 mod logs;
 mod members;
 mod quorum;
+mod shares;
 mod table;
 mod transactions;
 
@@ -22,6 +23,7 @@ pub(crate) use history::{History, RecordId};
 pub(crate) use logs::{Logs, have_converged, inspect_replicas};
 pub(crate) use members::Holding;
 pub(crate) use quorum::{Quorum, is_in_sync, watch_leader, watch_metadata};
+pub(crate) use shares::{Asked, Shares};
 pub(crate) use table::{Entry, EntryId, Key, Reading};
 pub(crate) use transactions::{Fate, TransactionId, Write};
 
@@ -48,6 +50,12 @@ pub enum Invariant {
     TransactionsAreAtomic,
     /// A reader of a compacted topic ends with the last committed value of each key, on every replica in sync.
     CompactionKeepsState,
+    /// In a share group, a record is never under two live locks.
+    OneLockARecord,
+    /// A fetch that is sent after a record's acceptance was confirmed does not get that record.
+    AcceptedIsNeverDeliveredAgain,
+    /// A share group gives a record up only if it was accepted, rejected, or delivered as often as the limit allows.
+    NoRecordDroppedEarly,
     /// A committed offset stays committed.
     NoCommittedOffsetLost,
     /// In a consumer group, a partition has one owner an epoch, and a former owner cannot commit for it.
@@ -156,6 +164,11 @@ events! {
     RecordAcknowledged,
     /// A batch that is in the log was refused as out of order, as by Apache Kafka after a restart.
     RetryForgotten,
+    ShareAccepted,
+    /// An acknowledgement came after its lock had ended.
+    ShareLockLost,
+    /// A record was released at its last delivery.
+    ShareDeliveryLimit,
     OffsetCommitted,
     OffsetReadBack,
     /// To a member of a consumer group.

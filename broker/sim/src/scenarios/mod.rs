@@ -15,6 +15,7 @@ mod quorum;
 mod quotas;
 mod replicas;
 mod requests;
+mod shares;
 mod stage;
 
 use std::time::Duration;
@@ -56,6 +57,8 @@ fn plan(seed: u64, settings: &[(&'static str, &str)]) -> Plan {
         table: None,
         has_brief_topic: false,
         transactors: 0,
+        sharers: 0,
+        streamers: 0,
         members: Vec::new(),
         wipes_voters: false,
         chores: Vec::new(),

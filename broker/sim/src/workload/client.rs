@@ -115,6 +115,10 @@ impl Client {
         responses
     }
 
+    pub fn disconnect(&mut self, broker: NodeId) {
+        self.sockets.remove(&broker);
+    }
+
     /// Asks until a broker names a leader that is no older than the last one known (KIP-320).
     pub async fn leader(&mut self, partition: &TopicPartition) -> Leader {
         loop {

@@ -8,6 +8,7 @@ mod fetch;
 mod member;
 pub mod offsets;
 pub mod producer;
+pub mod sharer;
 mod streams;
 pub mod table;
 pub mod transactions;
@@ -27,6 +28,7 @@ use client::Client;
 pub use client::PATIENCE;
 use consumer::Consumer;
 use member::Member;
+use sharer::Sharer;
 use streams::Streamer;
 use transactions::Transactor;
 pub use voters::replace_disk;
@@ -82,6 +84,9 @@ impl Workload {
         if cluster.plan.wipes_voters {
             voters::make_dynamic(&mut administrator).await;
         }
+        if cluster.plan.sharers > 0 {
+            sharer::create_group(&mut administrator).await;
+        }
         let workload = Arc::new(Self::default());
         let partitions = cluster.plan.partitions();
         // The first partition has two producers, so that their batches interleave.
@@ -111,6 +116,10 @@ impl Workload {
         for writer in (FIRST_TRANSACTOR..).take(cluster.plan.transactors) {
             let (client, shift) = workload.hire(cluster, format!("transactor-{writer}"));
             cluster.spawn(Transactor::new(client, writer).run(shift));
+        }
+        for number in 0..cluster.plan.sharers {
+            let (client, shift) = workload.hire(cluster, format!("sharer-{number}"));
+            cluster.spawn(Sharer::new(client, number).run(shift));
         }
         if cluster.plan.commits_offsets {
             let (client, shift) = workload.hire(cluster, "committer".to_owned());
@@ -157,6 +166,12 @@ pub async fn audit(cluster: &Arc<Cluster>) {
     for partition in cluster.plan.partitions() {
         let (records, committed) = Consumer::new(auditor(), partition.clone(), true).read_all().await;
         cluster.findings.note(cluster.history.lock().see_all(&partition, &records));
+        if partition == sharer::partition() {
+            let history = cluster.history.lock();
+            cluster
+                .findings
+                .note(history.shares.see_all(records.range(history.start(&partition)..).map(|(at, _)| *at)));
+        }
         // Replicas have the same batches, but each has its own index of aborted transactions.
         let replicas = if cluster.plan.transactors > 0 { cluster.quorum.lock().replicas(&partition) } else { vec![] };
         for replica in replicas {

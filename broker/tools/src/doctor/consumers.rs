@@ -73,6 +73,7 @@ async fn suspects(it: &Examination<'_>, groups: Vec<Group>, failures: &mut Vec<S
             let is_read = group.state != "Stable" || topics.contains(&name.topic);
             let next = starts.get(name).map_or(committed, |start| start.max(committed));
             let lag = ends.offsets.get(name).map_or(0, |end| *end - *next);
+            let lag = group.share_lag(name).map_or(lag, |unfinished| unfinished.min(lag));
             if is_read && lag > TOLERATED_LAG {
                 waiting.insert(name.clone(), lag);
             }
@@ -87,8 +88,14 @@ async fn acquit_those_that_moved(it: &Examination<'_>, suspects: &mut Vec<Suspec
     let mut silent = BTreeSet::new();
     for Suspect { group, waiting } in suspects.iter_mut() {
         if !silent.contains(&group.coordinator) {
-            match it.cluster.committed(&group.id, group.coordinator).await {
-                Ok(now) => waiting.retain(|name, _| now.get(name) == group.committed.get(name)),
+            let before = group.committed.clone();
+            let lags_before = group.share_lags.clone().unwrap_or_default();
+            match it.cluster.refresh_offsets(group).await {
+                // One slow record holds a share group's start back while it finishes later ones.
+                Ok(()) => waiting.retain(|name, _| {
+                    group.committed.get(name) == before.get(name)
+                        && group.share_lag(name) >= lags_before.get(name).copied()
+                }),
                 Err(error) => {
                     failures.push(format!("{error:#}"));
                     silent.insert(group.coordinator);
@@ -120,6 +127,12 @@ impl Suspect {
             (
                 "No member has them assigned.".to_owned(),
                 "See that the members subscribe alike, and restart one to rebalance.",
+            )
+        } else if self.group.share_lags.is_some() {
+            (
+                format!("It is a share group, and they are assigned to {}, which accepts none.", first_few(readers)),
+                "Read that consumer's log. It hangs, or holds the oldest record while the group's \
+                 share.partition.max.record.locks is used up; or __share_group_state is below its minimum ISR.",
             )
         } else {
             (

@@ -157,7 +157,7 @@ async fn lag(cluster: &Cluster, view: &View, groups: &[Group], failures: &mut Ve
             let at = group.committed.get(name);
             let end = ends.offsets.get(name);
             let owner = owners.get(name);
-            let lag = end.zip(at).map(|(end, at)| *end - *at);
+            let lag = group.share_lag(name).or(end.zip(at).map(|(end, at)| *end - *at));
             let [at, end] = [at, end].map(|offset| offset.map(|Offset(number)| number));
             let id = owner.map(|it| &it.id);
             let host = owner.map(|it| &it.host);

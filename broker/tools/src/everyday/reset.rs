@@ -43,6 +43,9 @@ pub struct Reset {
     /// To the first record since this long ago, as in PT15M or 15m
     #[arg(long, group = "to", value_name = "DURATION", value_parser = duration_ms)]
     by_duration: Option<i64>,
+    /// If the group does not exist yet, make it a share group
+    #[arg(long)]
+    share: bool,
     /// Commit the new offsets
     #[arg(long)]
     execute: bool,
@@ -69,9 +72,11 @@ impl Reset {
         let group = super::groups::find(cluster, id).await?;
         let active = format!("The group {id:?} has {}.", count(group.members.len(), "member"));
         ensure!(!self.execute || group.members.is_empty(), "{active} Stop its consumers first. Nothing was changed.");
+        let is_share = group.share_lags.is_some() || (self.share && group.state == "Dead");
+        ensure!(is_share || !self.share, "The group {id:?} exists, and is no share group. Nothing was changed.");
         let targets = self.targets(cluster, &group, &self.partitions(cluster, &group).await?).await?;
         if self.execute {
-            cluster.patiently(async || commit(cluster, id, &targets).await).await.context("cannot commit")?;
+            cluster.patiently(async || commit(cluster, id, is_share, &targets).await).await.context("cannot commit")?;
         }
         let mut table = Table::new(&["group", "topic", "partition", "oldOffset", "newOffset"]);
         for (name, target) in &targets {
@@ -129,9 +134,12 @@ impl Reset {
     }
 }
 
-async fn commit(cluster: &Cluster, group: &str, offsets: &Offsets) -> Result<()> {
+async fn commit(cluster: &Cluster, group: &str, is_share: bool, offsets: &Offsets) -> Result<()> {
     let coordinator = cluster.coordinator(group).await?;
-    for (name, verdict) in cluster.ask_broker(coordinator, async |it| it.commit_offsets(group, offsets).await).await?? {
+    let verdicts = cluster.ask_broker(coordinator, async |it| {
+        if is_share { it.reset_share_offsets(group, offsets).await } else { it.commit_offsets(group, offsets).await }
+    });
+    for (name, verdict) in verdicts.await?? {
         verdict.with_context(|| name.to_string())?;
     }
     Ok(())

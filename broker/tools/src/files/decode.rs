@@ -57,6 +57,12 @@ pub fn offsets(key: &[u8], value: Option<&[u8]>) -> Result<Pair, DecodeError> {
         LegacyOffsetCommitKey LegacyOffsetCommitValue,
         OffsetCommitKey OffsetCommitValue,
         GroupMetadataKey GroupMetadataValue,
+        ShareGroupMetadataKey ShareGroupMetadataValue,
+        ShareGroupMemberMetadataKey ShareGroupMemberMetadataValue,
+        ShareGroupTargetAssignmentMetadataKey ShareGroupTargetAssignmentMetadataValue,
+        ShareGroupTargetAssignmentMemberKey ShareGroupTargetAssignmentMemberValue,
+        ShareGroupCurrentMemberAssignmentKey ShareGroupCurrentMemberAssignmentValue,
+        ShareGroupStatePartitionMetadataKey ShareGroupStatePartitionMetadataValue,
         ConsumerGroupMetadataKey ConsumerGroupMetadataValue,
         ConsumerGroupPartitionMetadataKey ConsumerGroupPartitionMetadataValue,
         ConsumerGroupMemberMetadataKey ConsumerGroupMemberMetadataValue,
@@ -81,6 +87,10 @@ pub fn offsets(key: &[u8], value: Option<&[u8]>) -> Result<Pair, DecodeError> {
         }
     }
     Ok((key, value))
+}
+
+pub fn share_state(key: &[u8], value: Option<&[u8]>) -> Result<Pair, DecodeError> {
+    Ok(by_type!(key, value, ShareSnapshotKey ShareSnapshotValue, ShareUpdateKey ShareUpdateValue,))
 }
 
 /// Puts a message in the place of its bytes, if they are one.

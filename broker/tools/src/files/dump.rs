@@ -41,6 +41,9 @@ pub struct Flags {
     /// Show them as the records of __transaction_state
     #[arg(long, group = "decoder")]
     transaction_log_decoder: bool,
+    /// Show them as the records of __share_group_state
+    #[arg(long, group = "decoder")]
+    share_group_state_decoder: bool,
     /// Leave out records' offsets, times and sizes, and control records
     #[arg(long)]
     skip_record_metadata: bool,
@@ -167,7 +170,11 @@ impl Flags {
     }
 
     fn has_contents(&self) -> bool {
-        self.print_data_log || self.cluster_metadata_decoder || self.offsets_decoder || self.transaction_log_decoder
+        self.print_data_log
+            || self.cluster_metadata_decoder
+            || self.offsets_decoder
+            || self.transaction_log_decoder
+            || self.share_group_state_decoder
     }
 
     fn batches(&self, path: &Path, dump: &mut Dump) -> Result<()> {
@@ -232,6 +239,7 @@ impl Flags {
         let decode = match (self.offsets_decoder, self.transaction_log_decoder) {
             (true, _) => decode::offsets,
             (_, true) => decode::transaction,
+            _ if self.share_group_state_decoder => decode::share_state,
             _ => return Ok(line.bytes("key", key).bytes("payload", value)),
         };
         let (key, value) = decode(key.context("it has no key")?, value)?;

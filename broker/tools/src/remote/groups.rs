@@ -1,4 +1,4 @@
-//! Consumer groups, each from its coordinator.
+//! Groups, each from its coordinator.
 
 use std::collections::BTreeMap;
 
@@ -16,11 +16,19 @@ pub struct Group {
     pub coordinator: NodeId,
     pub state: String,
     pub members: Vec<Member>,
+    /// For a share group, the first record of each partition that is not finished.
     pub committed: Offsets,
+    /// Only for a share group: how many records are not finished, where that is known.
+    pub share_lags: Option<BTreeMap<TopicPartition, i64>>,
 }
 
 impl Group {
-    /// The member that each assigned partition has.
+    /// `None` unless this is a share group whose lag there is known.
+    pub fn share_lag(&self, name: &TopicPartition) -> Option<i64> {
+        self.share_lags.as_ref()?.get(name).copied()
+    }
+
+    /// The member that each assigned partition has. In a share group it may have further ones.
     pub fn owners(&self) -> BTreeMap<&TopicPartition, &Member> {
         self.members.iter().flat_map(|member| member.assigned.iter().map(move |name| (name, member))).collect()
     }
@@ -42,7 +50,6 @@ impl Cluster {
                 Err(error) => failures.push(format!("some groups are not listed: {error:#}")),
             }
         }
-        groups.retain(|(_, group)| group.protocol_type != "share");
         groups.sort_by(|(_, a), (_, b)| a.group_id.cmp(&b.group_id));
         (groups, failures)
     }
@@ -55,13 +62,31 @@ impl Cluster {
 
     /// A group that does not exist is `Dead`, with no members and no offsets.
     pub async fn group(&self, id: &str, coordinator: NodeId) -> Result<Group> {
-        let Membership { state, members } =
-            self.ask_broker(coordinator, async |it| it.describe_group(id).await).await??;
-        let committed = self.committed(id, coordinator).await?;
-        Ok(Group { id: id.to_owned(), coordinator, state, members, committed })
+        let membership = self.ask_broker(coordinator, async |it| it.describe_group(id).await).await??;
+        let share = match membership.state.as_str() {
+            "Dead" => self.ask_broker(coordinator, async |it| it.describe_share_group(id).await).await??,
+            _ => None,
+        };
+        let share_lags = share.is_some().then(BTreeMap::new);
+        let Membership { state, members } = share.unwrap_or(membership);
+        let mut group = Group { id: id.to_owned(), coordinator, state, members, committed: Offsets::new(), share_lags };
+        self.refresh_offsets(&mut group).await?;
+        Ok(group)
     }
 
     pub async fn committed(&self, id: &str, coordinator: NodeId) -> Result<Offsets> {
         Ok(self.ask_broker(coordinator, async |it| it.committed_offsets(id).await).await??)
+    }
+
+    pub async fn refresh_offsets(&self, group: &mut Group) -> Result<()> {
+        let id = &group.id;
+        let Some(lags) = &mut group.share_lags else {
+            group.committed = self.committed(id, group.coordinator).await?;
+            return Ok(());
+        };
+        let offsets = self.ask_broker(group.coordinator, async |it| it.share_offsets(id).await).await??;
+        *lags = offsets.iter().filter_map(|(name, it)| Some((name.clone(), it.lag?))).collect();
+        group.committed = offsets.into_iter().map(|(name, it)| (name, it.start)).collect();
+        Ok(())
     }
 }

@@ -68,7 +68,7 @@ pub async fn run(
 /// Creates the topic unless it is there, and waits until it is known.
 async fn provide_topic(cluster: &Cluster, name: &str, partitions: i32) -> Result<()> {
     ensure!(
-        !["__consumer_offsets", "__transaction_state"].contains(&name),
+        !["__consumer_offsets", "__transaction_state", "__share_group_state"].contains(&name),
         "Only the coordinators write to {name}. Discard these strays, or read them in another topic, with --to."
     );
     let configs = KEEPING_ALL.map(|(key, value)| (key.to_owned(), value.to_owned())).into();

@@ -8,9 +8,10 @@ use kraftd_e2e::Roles::Combined;
 use kraftd_e2e::{Cluster, Port, Process, e2e_dir};
 use kraftd_wire::NodeId;
 
-/// These need share groups, OAuth, or a broker that, unlike Kafka, hides Produce version 2.
-const LEFT_OUT: &str =
-    "TestShareGroup|TestConsumeRegexShareSkipsInternal|TestOAuthAuth|TestIssueProduceBrokerTooOldFailsRecords";
+const SHARE: &str = "TestShareGroup|TestConsumeRegexShareSkipsInternal";
+
+/// These need OAuth, or a broker that, unlike Kafka, hides Produce version 2.
+const LEFT_OUT: &str = "TestOAuthAuth|TestIssueProduceBrokerTooOldFailsRecords";
 
 /// It stops reading too early if records of `__consumer_offsets` come first, and so fails now and then on Kafka too.
 const RACY: &str = "Test848RegexBrokerResolves";
@@ -44,7 +45,12 @@ fn passes(run: &str, skip: &str) {
 
 #[test]
 fn the_short_tests_pass() {
-    passes("^Test", &format!("{LEFT_OUT}|{RACY}|TestGroupETL|TestTxnEtl"));
+    passes("^Test", &format!("{LEFT_OUT}|{RACY}|{SHARE}|TestGroupETL|TestTxnEtl"));
+}
+
+#[test]
+fn the_share_tests_pass() {
+    passes(SHARE, LEFT_OUT);
 }
 
 #[test]

@@ -42,7 +42,7 @@ fn carrying_on(cluster: &Cluster, members: usize) -> DescribedGroup {
     within(SLOW, "the group is stable", || {
         let group =
             cluster.connect(groups::coordinator(cluster, GROUP)).call(&streams::describe(GROUP)).groups.remove(0);
-        if group.group_state == "Stable" && group.members.len() == members { Ok(group) } else { Err(group) }
+        if group.group_state == "Stable" && group.members.len() == members { Ok(group) } else { Err(Box::new(group)) }
     })
 }
 

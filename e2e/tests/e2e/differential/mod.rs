@@ -15,6 +15,7 @@ mod produce;
 mod quorum;
 mod retries;
 mod settings;
+mod share;
 mod too_few_replicas;
 mod topics;
 mod transactions;

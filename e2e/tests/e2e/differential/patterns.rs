@@ -17,7 +17,7 @@ const NAMES: [&str; 24] = [
 const PIECES: &str = r"a a a b k A 1 - - . . _ & && ~~ : , é ω ^ $ | | ( ( ) ) (?: (?i) (?i) (?i: (?-i) (?s) (?m) (?U) (?x) (?) (?-)
     (?P<n> (?<n> (?= * * + ? *? { } {2} {1,} {0,2} {,2} {2,1} {01} {1001} [ [ [ [^ [^ ] ] ] ] a-z [:alpha:] [:^lower:] [:up:]
     [: :] \ \d \D \w \W \s \S \b \B \A \z \Z \Q \E \. \- \] \_ \< \n \e \C \0 \1 \141 \8 \x61 \x6 \x{41} \x{d800} \x{110000}
-    \pL \PL \p{Lu} \P{Ll} \p{^Greek} \p{Latin} \p{Any} \p{Alpha} \p{greek} \p";
+    \pL \PL \p{Lu} \P{Nd} \p{^Greek} \p{Latin} \p{Any} \p{Alpha} \p{greek} \p";
 
 fn patterns(count: usize) -> Vec<String> {
     let pieces = Vec::from_iter(PIECES.split_whitespace());

@@ -78,7 +78,7 @@ impl Owner {
         }
     }
 
-    fn write(&self, topic: &Topic, sequence: i32) -> ProduceRequest {
+    pub fn write(&self, topic: &Topic, sequence: i32) -> ProduceRequest {
         let batch = Batch::of(["a"]).producer(self.id, self.epoch, sequence).transactional().encode();
         ProduceRequest { transactional_id: Some(self.name.clone()), ..requests::produce(topic, 0, -1, batch) }
     }

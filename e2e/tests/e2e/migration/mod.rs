@@ -105,18 +105,21 @@ fn kafkas_tools_find_no_fault_in_any_file_that_kraftd_has_closed() {
 }
 
 #[test]
-fn storage_check_lists_settings_beside_what_is_on_disk_and_the_server_refuses_alike() {
+fn storage_check_passes_kafkas_defaults_and_lists_the_settings_that_the_server_refuses() {
     let mut cluster = Cluster::of(1, ApacheKafka, Combined).prepare();
     assert!(check(&cluster, NODE).stderr.contains("not formatted"));
     let (id, node) = (cluster.id().to_owned(), cluster.node_mut(NODE));
     kraftd_e2e::run(apache_kafka::tool("storage").args(["format", "-t", &id, "-c"]).arg(node.config_file()));
-    let refused = attempt(kraftd().arg("server").arg(node.config_file()), "");
-    assert!(refused.stderr.contains("formatted with share.version at level 2"), "{refused:?}");
-    assert!(!node.data_dir().join(".lock").exists());
-
-    node.set("create.topic.policy.class.name", "example.Policy").set("remote.log.storage.system.enable", true);
     let listed = check(&cluster, NODE);
-    for obstacle in ["Java plug-ins", "tiered storage", "share.version"] {
+    assert!(listed.status.success(), "{listed:?}");
+
+    let node = cluster.node_mut(NODE);
+    node.set("create.topic.policy.class.name", "example.Policy").set("remote.log.storage.system.enable", true);
+    let refused = attempt(kraftd().arg("server").arg(node.config_file()), "");
+    assert!(!node.data_dir().join(".lock").exists());
+    let listed = check(&cluster, NODE);
+    for obstacle in ["Java plug-ins", "tiered storage"] {
+        assert!(refused.stderr.contains(obstacle), "{obstacle}: {refused:?}");
         assert!(!listed.status.success() && listed.stdout.contains(obstacle), "{obstacle}: {listed:?}");
     }
 }

@@ -10,8 +10,8 @@ mod revocation;
 mod rights;
 mod settings;
 mod strangers;
-mod tokens;
 mod streams;
+mod tokens;
 
 use std::sync::LazyLock;
 

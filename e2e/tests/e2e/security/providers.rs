@@ -59,6 +59,8 @@ fn references_give_what_they_give_on_apache_kafka() {
         let (mut cluster, open) = prepare(engine);
         let node = cluster.node_mut(NODE);
         port.replace(Some(node.add_sasl_listener("PLAIN")));
+        // Apache Kafka's storage tool resolves no references.
+        node.format();
         let users = format!(
             r#"user_ann="${{env:OPEN_ANN}}" user_bob="${{file:{open}/secrets:bob}}" user_cy="${{dir:{open}:cy}}""#
         );

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use kraftd_e2e::differential::{Side, versions};
-use kraftd_e2e::{Batch, Topic, eventually, groups, requests, sasl, streams};
+use kraftd_e2e::{Batch, Topic, eventually, groups, requests, sasl, share, streams};
 use kraftd_protocol::*;
 use kraftd_wire::{NodeId, Offset, ProducerId};
 
@@ -65,7 +65,7 @@ impl Cases<'_> {
             self.side.note(&format!("{user} v{version} for nobody"), &refused);
             let answer = format!("{:#?}", sasl::log_in(endpoint, user).call_at(version, &request));
             assert!(!answer.contains("AUTHORIZATION_FAILED"), "{user} v{version} needs more than {rights:?}: {answer}");
-            let codes: BTreeSet<_> = answer.lines().map(str::trim).filter(|line| line.contains("error_code")).collect();
+            let codes = BTreeSet::from_iter(answer.lines().filter_map(|line| Some(line.split_once("error_code")?.1)));
             self.side.note(&format!("{user} v{version} with its rights"), &Vec::from_iter(codes).join(" "));
         }
     }
@@ -210,6 +210,37 @@ impl Cases<'_> {
         self.check(&[on_transaction(DESCRIBE)], ListTransactionsRequest::default());
     }
 
+    fn share_groups(&mut self) {
+        const SHARERS: &str = "guarded-sharers";
+        let topic = &self.topic.clone();
+        let on = |operation, on_the_topic| [(operation, 3, SHARERS), on_topic(on_the_topic, &topic.name)];
+        share::start_at(self.side.cluster(), SHARERS, topic, 0);
+        self.check(&on(READ, DESCRIBE), share::heartbeat(SHARERS, "stranger", 5));
+        self.check(&on(DESCRIBE, DESCRIBE), share::describe(SHARERS));
+        self.check(&on(DESCRIBE, DESCRIBE), share::offsets(SHARERS, Some((topic, &[0]))));
+        self.check(&on(READ, READ), share::alter(SHARERS, topic, 0, 0));
+        let mut session = share::Session::new(self.side.cluster(), SHARERS, 1, topic);
+        self.check(&on(READ, READ), session.fetch(&[]));
+        self.check(
+            &on(READ, READ),
+            ShareAcknowledgeRequest { member_id: Some("other".to_owned()), ..session.acknowledge(&[]) },
+        );
+        self.check(&on(DELETE, READ), share::delete_offsets(SHARERS, topic));
+        macro_rules! between_brokers {
+            ($($request:ident, $module:ident::$data:ident;)*) => {$(
+                let topics = vec![with!($module::$data { topic_id: topic.id, partitions: vec![Default::default()] })];
+                self.check(&[on_cluster(CLUSTER_ACTION)], with!($request { group_id: "unused".to_owned(), topics }));
+            )*};
+        }
+        between_brokers! {
+            InitializeShareGroupStateRequest, initialize_share_group_state_request::InitializeStateData;
+            ReadShareGroupStateRequest, read_share_group_state_request::ReadStateData;
+            WriteShareGroupStateRequest, write_share_group_state_request::WriteStateData;
+            ReadShareGroupStateSummaryRequest, read_share_group_state_summary_request::ReadStateSummaryData;
+            DeleteShareGroupStateRequest, delete_share_group_state_request::DeleteStateData;
+        }
+    }
+
     fn administration(&mut self) {
         let (describe, alter) = (&[on_cluster(DESCRIBE)], &[on_cluster(ALTER)]);
         self.check(describe, with!(DescribeClusterRequest { include_cluster_authorized_operations: true }));
@@ -296,6 +327,7 @@ fn every_api_needs_the_rights_that_it_needs_on_apache_kafka() {
         cases.topics();
         cases.groups();
         cases.transactions();
+        cases.share_groups();
         cases.administration();
         cases.between_nodes();
         let cluster = &super::KRAFTD.cluster;

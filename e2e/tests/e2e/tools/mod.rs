@@ -7,9 +7,10 @@ mod everyday;
 mod files;
 mod in_a_group;
 mod logins;
+mod share;
 mod strays;
-mod transactions;
 mod streams;
+mod transactions;
 
 use std::process::Command;
 

@@ -23,17 +23,10 @@ use kraftd_wire::Now;
 use crate::group::assignor::{Partitions, by_topic};
 use crate::group::embedded::Protocol;
 use crate::group::step::Step;
-use crate::runtime::Record;
+use crate::runtime::{Record, key};
 
 use super::ConsumerGroup;
 use super::member::{ClassicProfile, Holdings, Member, MemberState, Profile, Progress};
-
-/// A key from its fields, all of which are strings.
-macro_rules! key {
-    ($type:ident { $($field:ident),* }) => {
-        &$type { $($field: $field.to_owned(),)* ..Default::default() }
-    };
-}
 
 pub(super) fn profile(group_id: &str, member_id: &str, profile: &Profile) -> Record {
     let protocol =

@@ -232,6 +232,7 @@ impl GroupShard {
             Membership::Streams(group) => {
                 group.check_commit(committer, commit.accepted().map(|(topic, it)| (&*topic.name, it.index)))
             }
+            Membership::Share(_) => Err(ErrorCode::GROUP_ID_NOT_FOUND),
         })
         .unwrap_or(if committer.generation < 0 { Ok(()) } else { Err(ErrorCode::GROUP_ID_NOT_FOUND) })
         .map_err(|code| committer.in_own_terms(code))?;

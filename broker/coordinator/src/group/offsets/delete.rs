@@ -62,7 +62,10 @@ impl GroupShard {
         for group_id in self.group_ids() {
             let is_unused = self.with_group(&group_id, now, |group, step| {
                 group.expire_offsets(step);
-                group.offsets.is_empty() && group.membership.is_empty()
+                // A share group keeps its place in its topics until it is deleted.
+                group.offsets.is_empty()
+                    && group.membership.is_empty()
+                    && !matches!(group.membership, Membership::Share(_))
             });
             if is_unused == Some(true) {
                 self.remove_group(&group_id, now);
@@ -77,6 +80,9 @@ impl Group {
         request: &OffsetDeleteRequest,
         step: &mut Step,
     ) -> Result<OffsetDeleteResponse, ErrorCode> {
+        if matches!(self.membership, Membership::Share(_)) {
+            return Err(ErrorCode::GROUP_ID_NOT_FOUND);
+        }
         // What members other than consumers read is not known.
         if matches!(&self.membership, Membership::Classic(group) if !group.is_empty() && !group.has_consumers()) {
             return Err(ErrorCode::NON_EMPTY_GROUP);
@@ -107,6 +113,7 @@ impl Group {
         let retention = match &self.membership {
             Membership::Classic(group) => group.retention(),
             Membership::Consumer(_) | Membership::Streams(_) => Retention::SinceCommit,
+            Membership::Share(_) => Retention::Forever,
         };
         let subscribed = self.membership.subscribed();
         let expired = self.offsets.committed.iter().filter(|(partition, stored)| {

@@ -4,6 +4,7 @@ mod classic;
 mod consumer;
 mod migration;
 mod offsets;
+mod share;
 mod stalls;
 mod streams;
 

@@ -6,8 +6,9 @@ mod configs;
 mod groups;
 mod offsets;
 mod rule;
-mod tokens;
+mod share;
 mod streams;
+mod tokens;
 mod topics;
 mod transactions;
 

@@ -51,11 +51,25 @@ pub(crate) struct Shards<S> {
 
 impl<S: Shard> Shards<S> {
     pub fn new(shared: &Arc<Shared>, signals: &Arc<BrokerSignals>, replicas: &Arc<Replicas>) -> Arc<Self> {
+        Self::with_commit_timeout(
+            shared,
+            signals,
+            replicas,
+            millis(shared.config.settings.get(OFFSETS_COMMIT_TIMEOUT_MS)),
+        )
+    }
+
+    pub fn with_commit_timeout(
+        shared: &Arc<Shared>,
+        signals: &Arc<BrokerSignals>,
+        replicas: &Arc<Replicas>,
+        commit_timeout: Duration,
+    ) -> Arc<Self> {
         Arc::new(Self {
             shared: shared.clone(),
             signals: signals.clone(),
             replicas: replicas.clone(),
-            commit_timeout: millis(shared.config.settings.get(OFFSETS_COMMIT_TIMEOUT_MS)),
+            commit_timeout,
             running: ArcSwap::default(),
         })
     }
@@ -94,6 +108,18 @@ impl<S: Shard> Shards<S> {
         }
         let results = join_all(reads).await;
         results.into_iter().filter(|result| !matches!(result, Err(ErrorCode::NOT_COORDINATOR))).collect()
+    }
+
+    /// What `look` finds in the shards that answer within `patience`. It is for the metrics, so it is not worth the
+    /// second copy that a read would make of a stalled shard.
+    pub async fn survey<T: Send + 'static>(&self, patience: Duration, look: fn(&S) -> Vec<T>) -> Vec<T> {
+        let deadline = self.shared.after(patience);
+        let mut listings = Vec::new();
+        for partition in self.partitions() {
+            let listing = self.run(Address::Partition(partition), move |shard, _| Outcome::OnceCommitted(look(shard)));
+            listings.push(self.shared.until(deadline, listing));
+        }
+        join_all(listings).await.into_iter().flatten().flatten().flatten().collect()
     }
 
     /// The partitions that this broker has shards of.

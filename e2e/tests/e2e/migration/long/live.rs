@@ -1,10 +1,10 @@
 //! Moving a live Apache Kafka cluster to kraftd, and back, one node at a time.
 
+use std::collections::HashSet;
+
 use kraftd_e2e::Engine::{self, ApacheKafka, Kraftd};
 use kraftd_e2e::Roles::Combined;
-use kraftd_e2e::{
-    Cluster, Port, Process, Topic, apache_kafka, attempt, eventually, groups, kcat, kraftd, numbered, run, sasl,
-};
+use kraftd_e2e::{Cluster, Port, Process, Topic, apache_kafka, eventually, groups, kcat, numbered, run, sasl, share};
 use kraftd_wire::NodeId;
 
 use crate::migration::check;
@@ -27,22 +27,6 @@ fn start() -> (Cluster, [Port; 3]) {
     });
     cluster.start_all();
     (cluster, ports)
-}
-
-fn mend(cluster: &mut Cluster) {
-    let obstacles = check(cluster, NODES[0]);
-    let advice = "kafka-features.sh disable --feature share.version";
-    assert!(!obstacles.status.success() && obstacles.stdout.contains(advice), "{obstacles:?}");
-    let refused = attempt(
-        kraftd()
-            .arg("server")
-            .arg(cluster.node(NODES[0]).config_file())
-            .args(["--override", "listeners=PLAINTEXT://127.0.0.1:0,CONTROLLER://127.0.0.1:0"]),
-        "",
-    );
-    assert!(refused.stderr.contains("cannot take this node over"), "{refused:?}");
-    cluster.tool("features", &["disable", "--feature", "share.version"]);
-    eventually("nothing stands in the way", || NODES.iter().all(|&node| check(cluster, node).status.success()));
 }
 
 /// Every other node is killed, so that each program also takes over the other's unclean directory.
@@ -71,7 +55,6 @@ fn committed(cluster: &Cluster, source: &Topic) -> Vec<i64> {
 #[test]
 fn producers_transactions_groups_and_users_carry_on_there_and_back() {
     let (mut cluster, ports) = start();
-    mend(&mut cluster);
     let [source, _] =
         ["source", "target"].map(|name| cluster.create_topic(name, PARTITIONS, 3, &[("segment.bytes", "1048576")]));
     cluster.tool("configs", &["--alter", "--user", "ann", "--add-config", "SCRAM-SHA-512=[password=ann-secret]"]);
@@ -96,6 +79,12 @@ fn producers_transactions_groups_and_users_carry_on_there_and_back() {
         &cluster.directory().join("copier.log"),
     );
 
+    share::configure(&cluster, "workers", &[("share.auto.offset.reset", "earliest")]);
+    let worker = Process::spawn_with_errors_apart(
+        apache_kafka::program("ShareWorker").args([&cluster.bootstrap(), "workers", "source", "batch_optimized"]),
+        &cluster.directory().join("worker.log"),
+    );
+
     let mut seen = vec![0; PARTITIONS as usize];
     let mut carry_on = |cluster: &Cluster| {
         producer.wait_for_more(200);
@@ -109,6 +98,10 @@ fn producers_transactions_groups_and_users_carry_on_there_and_back() {
         });
     };
     carry_on(&cluster);
+    eventually("the share group has records", || !worker.output().is_empty());
+    for listed in NODES.map(|node| check(&cluster, node)) {
+        assert!(listed.status.success(), "{listed:?}");
+    }
     roll(&mut cluster, Kraftd, &mut carry_on);
     roll(&mut cluster, ApacheKafka, &mut carry_on);
 
@@ -126,4 +119,10 @@ fn producers_transactions_groups_and_users_carry_on_there_and_back() {
         values
     });
     assert!(written == copied, "{} records were written, and {} copied", written.len(), copied.len());
+    eventually("the share group has accepted every record", || {
+        let output = worker.output();
+        let accepted = output.lines().filter_map(|line| line.strip_prefix("ACCEPT ")?.rsplit_once(' '));
+        let accepted = HashSet::<&str>::from_iter(accepted.map(|(value, _deliveries)| value));
+        written.iter().all(|value| accepted.contains(value.as_str()))
+    });
 }

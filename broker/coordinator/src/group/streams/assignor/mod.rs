@@ -27,8 +27,11 @@ enum Claim {
     StateOnDisk,
 }
 
+/// A claim, how much of the task's state its member has, and that member's index.
+type Claimant = (Claim, Reverse<Option<Offset>>, usize);
+
 /// For each task, the members that have a claim to it, the strongest first.
-struct Claims<'a>(BTreeMap<&'a TaskId, Vec<(Claim, Reverse<Option<Offset>>, usize)>>);
+struct Claims<'a>(BTreeMap<&'a TaskId, Vec<Claimant>>);
 
 impl<'a> Claims<'a> {
     fn new(members: &[&'a Member]) -> Self {
@@ -66,7 +69,7 @@ pub(super) fn assign(members: &[&Member], tasks: &[TaskId], standbys: impl Fn(&T
     // Kept standbys count before any new one is placed.
     placements.iter_mut().for_each(|it| it.keep_standbys(standbys(it.task), &claims, &mut loads));
     placements.iter_mut().for_each(|it| it.add_standbys(standbys(it.task), &mut loads));
-    while placements.iter_mut().fold(false, |has_moved, it| it.even_out(&mut loads) || has_moved) {}
+    while placements.iter_mut().map(|it| usize::from(it.even_out(&mut loads))).sum::<usize>() > 0 {}
 
     for Placement { task, active, standbys } in placements {
         targets[active].insert(Task { role: Role::Active, id: task.clone() });

@@ -149,11 +149,15 @@ fn members_hear_of_a_stale_topology_missing_tags_and_a_shutdown() {
             let full = Beat {
                 client_tags: Some(vec![KeyValue { key: "zone".into(), value: "z".into(), ..Default::default() }]),
                 rack_id: Some("rack".into()),
-                task_offsets: offsets(Offset(5)),
-                task_end_offsets: offsets(Offset(9)),
                 ..at_epoch("a", 3)
             };
             let epoch = beat(side, version, &full).member_epoch;
+            let progress = Beat {
+                task_offsets: offsets(Offset(5)),
+                task_end_offsets: offsets(Offset(9)),
+                ..owning(heartbeat(&group, "a", epoch), &[0], &[])
+            };
+            beat(side, version, &progress);
             beat(side, version, &at_epoch("b", 2));
             beat(side, version, &at_epoch("c", 4));
             look(side, &group);

@@ -14,7 +14,7 @@ fn run_until_created(side: &mut Side, group: &str, subtopologies: Vec<Subtopolog
     let answer = eventually("the internal topics exist", || {
         let answer = side.client().call(&joining);
         let is_waiting = answer.status.iter().flatten().any(|it| it.status_code == MISSING_INTERNAL_TOPICS);
-        if is_waiting { Err(answer) } else { Ok(answer) }
+        if is_waiting { Err(answer.status) } else { Ok(answer) }
     });
     let statuses = Vec::from_iter(answer.status.iter().flatten().map(|it| it.status_code));
     side.note("outcome", &(answer.error_code, statuses));
@@ -55,7 +55,7 @@ fn a_member_is_told_why_an_internal_topic_cannot_be_created() {
         let joining = join(&group, "a", vec![Subtopology { state_changelog_topics, ..reading("0", &[&source.name]) }]);
         eventually("the status has the controller's reason", || {
             let status = side.client().call(&joining).status.unwrap_or_default();
-            if status.iter().any(|it| it.status_detail.contains("replication factor")) { Ok(()) } else { Err(status) }
+            if status.iter().any(|it| it.status_detail.contains("Unable to replicate")) { Ok(()) } else { Err(status) }
         });
         look(side, &group);
     });
