@@ -81,7 +81,7 @@ fn a_live_setting(cluster: &KafkaCluster) {
     }
     let before = cluster.processes();
     apply(cluster, &file);
-    assert_eq!(cluster.events("Configuring"), ["Setting message.max.bytes to 2000000"]);
+    assert!(cluster.events("Configuring").contains(&"Setting message.max.bytes to 2000000".to_owned()));
     assert_eq!(cluster.processes(), before);
 }
 

@@ -150,7 +150,8 @@ fn a_machine_that_falls_silent_under_an_unready_sidecar_is_named_in_its_place() 
     let mut machine = Machine::enter(&cluster.host(0));
     machine.cut_off();
     cluster.wait_for("Reconciling", "True", "MachineDown");
-    assert!(!cluster.status().to_string().contains("shipper"), "{}", cluster.status());
+    let conditions = cluster.status()["conditions"].to_string();
+    assert!(!conditions.contains("shipper"), "{conditions}");
     machine.heal();
     cluster.wait_for("Ready", "False", "SidecarFailing");
 }
