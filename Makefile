@@ -21,7 +21,7 @@ STAGES := install format check-imports lint-shell lint-go lint-java lint-js lint
 QUICK_STAGES := install-quick format check-imports lint-shell clippy build check-crds quick-unit quick-process quick-seeds
 
 .PHONY: check test $(STAGES) $(QUICK_STAGES) check-macos
-.PHONY: e2e conformance seeds chaos planted-bugs fuzz bench bench-quick bench-growth bench-planning bench-operator build-load build-logins
+.PHONY: e2e conformance seeds chaos planted-bugs fuzz bench bench-quick bench-growth bench-planning bench-operator bench-tenants build-load build-logins
 
 build:
 	cargo build --workspace --locked --all-targets
@@ -191,6 +191,9 @@ bench-planning: build
 
 bench-operator: build image
 	BINARIES=$(TARGET)/release $(KUBERNETES)/test $(TARGET)/debug/bench operator $(BENCH)
+
+bench-tenants: build image
+	BINARIES=$(TARGET)/release $(KUBERNETES)/test $(TARGET)/debug/bench tenants $(BENCH)
 
 build-load:
 	cd e2e && go build -o $(TARGET)/e2e/load ./load

@@ -3113,18 +3113,53 @@ spec:
                       nullable: true
                       properties:
                         allowPlaintext:
-                          description: Allows Scram without TLS on a listener that goes outside, as behind a load balancer that ends TLS itself.
+                          description: Allows passwords or tokens without TLS on a listener that goes outside, as behind a load balancer that ends TLS.
                           type: boolean
+                        audience:
+                          description: 'For OAuth: what a token''s audience must include.'
+                          maxLength: 512
+                          nullable: true
+                          pattern: ^[^ ,$]+$
+                          type: string
+                        caSecretName:
+                          description: 'For OAuth: a Secret whose ca.crt has signed the provider''s certificate. By default the public CAs count.'
+                          maxLength: 253
+                          nullable: true
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                          type: string
+                        issuer:
+                          description: 'For OAuth: the provider, exactly as its tokens name it. Its keys are found through OpenID''s discovery.'
+                          maxLength: 512
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: give an issuer such as https://id.example.com/realms/a
+                            rule: self.matches('^https://[^ $]+$')
                         type:
-                          description: '`Scram` for a password, `Tls` for a certificate from the cluster''s CA for users, or `None` for no login.'
+                          description: |-
+                            `Scram` for a password, `Tls` for a certificate from the cluster's CA for users, `ServiceAccount` for a pod's own token,
+                            `OAuth` for an identity provider's, or `None` for no login.
                           enum:
                           - Scram
                           - Tls
+                          - ServiceAccount
+                          - OAuth
                           - None
+                          type: string
+                        usernameClaim:
+                          description: 'For OAuth: the claim that names the user. By default `sub`.'
+                          maxLength: 256
+                          nullable: true
+                          pattern: ^[^ $]+$
                           type: string
                       required:
                       - type
                       type: object
+                      x-kubernetes-validations:
+                      - message: OAuth needs the issuer and the audience that its tokens have
+                        rule: self.type != 'OAuth' || (has(self.issuer) && has(self.audience))
+                      - message: 'issuer, audience, usernameClaim and caSecretName need type: OAuth'
+                        rule: self.type == 'OAuth' || !(has(self.issuer) || has(self.audience) || has(self.usernameClaim) || has(self.caSecretName))
                     bootstrapNodePort:
                       description: 'For a NodePort listener: the bootstrap Service''s node port. By default Kubernetes chooses one, which then stays.'
                       format: uint16
@@ -3339,11 +3374,11 @@ spec:
                   - message: 'anyone outside who reaches this listener would get in: add authentication of the type Scram or Tls, or ask for that with authentication: {type: None}'
                     optionalOldSelf: true
                     rule: '!has(self.type) || self.type == ''Internal'' || has(self.authentication) || (oldSelf.hasValue() && self == oldSelf.value())'
-                  - message: 'logins by password would leave Kubernetes unencrypted: add tls: {}, or ask for that with authentication.allowPlaintext: true'
+                  - message: 'logins by password or token would leave Kubernetes unencrypted: add tls: {}, or ask for that with authentication.allowPlaintext: true'
                     optionalOldSelf: true
-                    rule: '!has(self.type) || self.type == ''Internal'' || has(self.tls) || !has(self.authentication) || self.authentication.type != ''Scram'' || (has(self.authentication.allowPlaintext) && self.authentication.allowPlaintext) || (oldSelf.hasValue() && self == oldSelf.value())'
-                  - message: 'remove allowPlaintext: it is for Scram on a NodePort or LoadBalancer listener without tls'
-                    rule: '!has(self.authentication) || !has(self.authentication.allowPlaintext) || !self.authentication.allowPlaintext || (self.authentication.type == ''Scram'' && !has(self.tls) && has(self.type) && self.type != ''Internal'')'
+                    rule: '!has(self.type) || self.type == ''Internal'' || has(self.tls) || !has(self.authentication) || self.authentication.type in [''Tls'', ''None''] || (has(self.authentication.allowPlaintext) && self.authentication.allowPlaintext) || (oldSelf.hasValue() && self == oldSelf.value())'
+                  - message: 'remove allowPlaintext: it is for passwords and tokens on a NodePort or LoadBalancer listener without tls'
+                    rule: '!has(self.authentication) || !has(self.authentication.allowPlaintext) || !self.authentication.allowPlaintext || (!(self.authentication.type in [''Tls'', ''None'']) && !has(self.tls) && has(self.type) && self.type != ''Internal'')'
                 maxItems: 16
                 minItems: 1
                 type: array
@@ -9142,6 +9177,90 @@ spec:
                     - name
                     x-kubernetes-list-type: map
                 type: object
+              tenants:
+                description: Other namespaces that may have topics and users here. The first entry that matches a namespace counts.
+                items:
+                  description: Namespaces that are admitted, and the limits of each.
+                  properties:
+                    maxBytes:
+                      description: The most that its topics may hold, counting every replica. Each of them then needs `retention.bytes`.
+                      maxLength: 32
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: give the size as a number and a unit, such as 500Mi, 10Gi or 2Ti
+                        rule: self.matches('^[1-9][0-9]*([.][0-9]+)?[MGTP]i?$')
+                    maxPartitions:
+                      description: The most partitions of all its topics together.
+                      format: uint32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    maxUsers:
+                      description: The most KafkaUsers.
+                      format: uint32
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    namespaceSelector:
+                      description: Which namespaces. Whoever can label a namespace can make it match.
+                      properties:
+                        matchExpressions:
+                          items:
+                            properties:
+                              key:
+                                type: string
+                              operator:
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                      type: object
+                    prefix:
+                      description: What the names of a tenant's topics, groups, transactional ids and users begin with. By default `{namespace}.`
+                      maxLength: 100
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: give a prefix of letters, digits and {namespace} that ends in a dot, a dash or an underscore
+                        rule: self.matches('^([A-Za-z0-9]|[{]namespace[}])([A-Za-z0-9._-]|[{]namespace[}])*[._-]$')
+                    quotas:
+                      description: The most that one of its users gets, and what one gets that asks for none.
+                      properties:
+                        consumerByteRate:
+                          description: Bytes read a second.
+                          format: int64
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        producerByteRate:
+                          description: Bytes written a second.
+                          format: int64
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        requestPercentage:
+                          description: Time spent on its requests, as a percentage of one thread.
+                          format: int64
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                      type: object
+                  required:
+                  - namespaceSelector
+                  type: object
+                maxItems: 64
+                type: array
             required:
             - replicas
             type: object
@@ -9156,6 +9275,10 @@ spec:
               rule: 'oldSelf.hasValue() || (self.replicas + (has(self.pools) ? self.pools.map(pool, pool.replicas).sum() : 0)) == 1 || !has(self.listeners) || self.listeners.all(it, !has(it.advertisedHost) || it.advertisedHost.contains(''{id}'') || has(it.firstAdvertisedPort) || (has(it.type) && it.type == ''NodePort''))'
             - message: 'advertisedHost would give all brokers one address: put {id} in it, or add firstAdvertisedPort'
               rule: '(self.replicas + (has(self.pools) ? self.pools.map(pool, pool.replicas).sum() : 0)) == 1 || !has(self.listeners) || self.listeners.all(it, !has(it.advertisedHost) || it.advertisedHost.contains(''{id}'') || has(it.firstAdvertisedPort) || (has(it.type) && it.type == ''NodePort'') || ((oldSelf.replicas + (has(oldSelf.pools) ? oldSelf.pools.map(pool, pool.replicas).sum() : 0)) > 1 && has(oldSelf.listeners) && it in oldSelf.listeners))'
+            - message: 'tenants are kept apart by ACLs: add authorization: {}'
+              rule: has(self.authorization) || !has(self.tenants) || size(self.tenants) == 0
+            - message: 'any pod can log in to a ServiceAccount listener: add authorization: {}'
+              rule: has(self.authorization) || !has(self.listeners) || self.listeners.all(it, !has(it.authentication) || it.authentication.type != 'ServiceAccount')
           status:
             default:
               observedGeneration: -1

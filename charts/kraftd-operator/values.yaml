@@ -13,6 +13,9 @@ namespaces: []
 # Whether the operator may read Kubernetes nodes, which spec.rack needs, and StorageClasses.
 readNodes: true
 
+# Whether the operator may read the labels of all namespaces, which spec.tenants needs. Empty: as readNodes.
+readNamespaces: null
+
 # Whether this release installs and upgrades the CRD. Uninstalling never removes it.
 installCRDs: true
 

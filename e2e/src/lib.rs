@@ -13,6 +13,7 @@ pub mod numbered;
 mod port;
 mod process;
 pub mod prometheus;
+pub mod provider;
 pub mod records;
 pub mod requests;
 pub mod sasl;

@@ -10,6 +10,7 @@ use kraftd_wire::{Endpoint, ErrorCode};
 use crate::{Client, Node, Port};
 
 pub const AUTHORIZER: &str = "org.apache.kafka.metadata.authorizer.StandardAuthorizer";
+const BEARER_MODULE: &str = "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule";
 
 /// Every test user's password is its name and this.
 pub fn password(user: &str) -> String {
@@ -37,6 +38,38 @@ impl Node {
             .set(&entry, jaas(mechanism, "ann", &["ann".to_owned()]));
         port
     }
+
+    /// Has `listener` take the tokens of `issuer`. `options` are those of its JAAS entry.
+    pub fn take_tokens(&mut self, listener: &str, issuer: &str, keys_url: &str, options: &str) {
+        let own = format!("listener.name.{listener}");
+        let entry = format!("{BEARER_MODULE} required unsecuredLoginStringClaim_sub=\"unused\" {options};");
+        self.set(&format!("{own}.oauthbearer.sasl.jaas.config"), entry)
+            .set(&format!("{own}.oauthbearer.sasl.server.callback.handler.class"), kraftd_config::TOKEN_VALIDATOR)
+            .set(&format!("{own}.sasl.oauthbearer.jwks.endpoint.url"), keys_url)
+            .set(&format!("{own}.sasl.oauthbearer.expected.issuer"), issuer)
+            .set(&format!("{own}.sasl.oauthbearer.expected.audience"), crate::provider::AUDIENCE);
+        self.set_variable("JAVA_TOOL_OPTIONS", allowing(keys_url));
+    }
+}
+
+/// The option without which Apache Kafka and its client read no URL.
+pub fn allowing(url: &str) -> String {
+    format!("-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={url}")
+}
+
+/// The settings with which a Java client or a tool gets its token from `url`.
+pub fn bearing(url: &str) -> Vec<(&'static str, String)> {
+    vec![
+        ("sasl.mechanism", "OAUTHBEARER".to_owned()),
+        ("sasl.jaas.config", format!("{BEARER_MODULE} required;")),
+        ("sasl.login.callback.handler.class", BEARER_MODULE.replace("Module", "CallbackHandler")),
+        ("sasl.oauthbearer.token.endpoint.url", url.to_owned()),
+    ]
+}
+
+/// A connection of whomever `token` names.
+pub fn try_token(endpoint: &Endpoint, token: &str) -> Result<Client, Error> {
+    Client::try_open_as(endpoint, Some(Login::bearing(token.to_owned())))
 }
 
 /// Authenticates `client` by PLAIN, and gives the session's lifetime in milliseconds.

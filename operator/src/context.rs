@@ -8,6 +8,7 @@ use crate::memory::Memory;
 use crate::metrics::Metrics;
 use crate::names::Names;
 use crate::observe::filling::Gauges;
+use crate::observe::issuers::Issuers;
 use crate::observe::strays::Strays;
 use crate::observe::traffic::Meters;
 use crate::site::Platform;
@@ -27,6 +28,7 @@ pub struct Context {
     pub strays: Strays,
     pub meters: Meters,
     pub gauges: Gauges,
+    pub issuers: Issuers,
 }
 
 impl Context {

@@ -168,6 +168,7 @@ async fn run(arguments: Run) -> Result<()> {
     let client = api_server::for_calls(config, api_server::CALL_TIMEOUT)?;
     let mut election = Election::new(client.clone(), lease, identity.clone());
     let context = Arc::new(Context {
+        issuers: observe::issuers::Issuers::new(client.clone()),
         client,
         watcher,
         default_image,
@@ -189,13 +190,11 @@ async fn run(arguments: Run) -> Result<()> {
         if scopes.is_empty() {
             scopes.push(None);
         }
-        let watches = futures::future::join_all(scopes.into_iter().map(|scope| {
-            futures::future::join3(
-                reconcile::watch(context.clone(), scope),
-                resources::watch(context.clone(), scope),
-                preview::watch(context.clone(), scope),
-            )
-        }));
+        let of_clusters = scopes.iter().map(|&scope| {
+            futures::future::join(reconcile::watch(context.clone(), scope), preview::watch(context.clone(), scope))
+        });
+        let watches =
+            futures::future::join(futures::future::join_all(of_clusters), resources::watch(context.clone(), &scopes));
         tokio::select! {
             () = election.hold() => bail!("lost the lease; stopping, so that no two operators act at once"),
             _ = watches => bail!("the watches ended"),

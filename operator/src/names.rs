@@ -54,6 +54,8 @@ pub mod label {
 
 pub mod annotation {
     pub const PREFIX: &str = "kraftd.io/";
+    /// On a KafkaCluster, followed by a namespace and set to its UID by a person: it may have what is under its prefix.
+    pub const HAND_OVER: &str = "tenant.kraftd.io/";
     /// On a claim: its [`crate::volume::Record`].
     pub const RECORD: &str = "kraftd.io/record";
     /// On a claim: its copy of the cluster's [`crate::volume::Ledger`].
@@ -190,6 +192,11 @@ impl Names {
     }
 
     /// No cluster's name has a dot, so this is no other cluster's policy.
+    /// What a pod's token must be for, to log in to this cluster.
+    pub fn audience(&self) -> String {
+        format!("kraftd.io/{}/{}", self.namespace, self.cluster)
+    }
+
     pub fn egress_policy(&self) -> String {
         format!("{}.egress", self.cluster)
     }

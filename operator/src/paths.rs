@@ -18,6 +18,11 @@ pub mod files {
     pub const NODE_CAS: &str = "node-ca.crt";
     pub const CLIENT_CAS: &str = "client-ca.crt";
 
+    /// The public keys of an issuer of tokens, by a name for that.
+    pub fn keys(issuer: &str) -> String {
+        format!("keys-{issuer}.json")
+    }
+
     pub fn listener(name: &str) -> String {
         format!("listener-{name}.pem")
     }

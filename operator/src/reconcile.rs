@@ -150,7 +150,9 @@ async fn reconcile(context: &Context, lookouts: &Lookouts, key: &Cluster) -> kub
     match (node_ca, layout) {
         (Ok(node_ca), Some(layout)) => {
             store.identify(layout, observed);
-            kept = Keeper { store: &store, layout, observed, owner, caller, now }.keep(node_ca, &mut plan).await;
+            let issuers = &context.issuers;
+            kept =
+                Keeper { store: &store, layout, observed, owner, caller, issuers, now }.keep(node_ca, &mut plan).await;
         }
         (Ok(_), None) => {}
         (Err(failure), _) => {
@@ -174,6 +176,11 @@ async fn reconcile(context: &Context, lookouts: &Lookouts, key: &Cluster) -> kub
     events::publish(context, &cluster, mishaps).await;
 
     context.metrics.note_certificates(&store.names, &kept.ends);
+    if !cluster.spec.tenants.is_empty() && !context.platform.read_namespaces {
+        plan.warnings.push(
+            "No tenant is admitted, as the operator may not read namespaces. Set the chart's readNamespaces".into(),
+        );
+    }
     plan.warnings.extend(context.strays.warning(names, &objects, observed).await);
     let mut status = status::status(&cluster, observed, &plan, now);
     status.certificate_authorities = kept.signers.or(status.certificate_authorities);

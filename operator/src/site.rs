@@ -20,6 +20,9 @@ pub struct Platform {
     /// Let Istio's ambient mode through the NetworkPolicies
     #[arg(long)]
     pub istio_ambient: bool,
+    /// Whether the operator may read namespaces, without which no cluster has tenants
+    #[arg(long, action = ArgAction::Set, default_value_t = true)]
+    pub read_namespaces: bool,
     /// Name no user or group in pods, since admission assigns them, as on OpenShift
     #[arg(long)]
     pub assigned_user_ids: bool,
@@ -34,6 +37,7 @@ impl Default for Platform {
             network_policies: true,
             metrics_peers: Vec::new(),
             istio_ambient: false,
+            read_namespaces: true,
             assigned_user_ids: false,
             default_resources: ResourceRequirements::default(),
         }

@@ -5,6 +5,9 @@ use std::iter::Peekable;
 use std::str::{Chars, FromStr};
 
 const PLAIN_MODULE: &str = "org.apache.kafka.common.security.plain.PlainLoginModule";
+/// Those that are read of a JAAS file, beside PLAIN's users and `ssl.*`.
+const FILE_OPTIONS: [&str; 7] =
+    ["username", "password", "tokenauth", "clientId", "clientSecret", "scope", crate::bearer::RESERVED_USERS];
 
 /// One login module's entry. It holds passwords, so it cannot be printed, and no error quotes it.
 #[derive(Clone, PartialEq, Eq)]
@@ -20,6 +23,12 @@ pub struct JaasError(&'static str);
 impl Jaas {
     pub fn option(&self, name: &str) -> Option<&str> {
         self.options.get(name).map(String::as_str)
+    }
+
+    /// The `ssl.*` options, which say whom to trust as an identity provider.
+    pub fn tls_options(&self) -> impl Iterator<Item = (&str, &str)> {
+        let options = self.options.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        options.filter(|(name, _)| name.starts_with("ssl."))
     }
 
     /// The entry as a value of `sasl.jaas.config`, with its passwords.
@@ -105,7 +114,7 @@ impl JaasFile {
         for entry in entries.iter().rev() {
             for (name, value) in &entry.options {
                 let is_user = name.starts_with("user_") && entry.module == PLAIN_MODULE;
-                if is_user || ["username", "password", "tokenauth"].contains(&name.as_str()) {
+                if is_user || name.starts_with("ssl.") || FILE_OPTIONS.contains(&name.as_str()) {
                     options.insert(name.clone(), expand(value, &property)?);
                 }
             }

@@ -3,6 +3,7 @@
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
 pub mod acl;
+pub mod bearer;
 mod jaas;
 mod mapping;
 pub mod plain;

@@ -11,5 +11,6 @@ mod socket;
 
 #[cfg(feature = "sockets")]
 pub use socket::{
-    Cause, Connection, Error, Frames, NoneAnswers, Options, ReceiveError, Stream, dial, explain_tls, timeout_ms_within,
+    Cause, Connection, Error, Frames, NoneAnswers, Options, ReceiveError, Stream, TokenSource, dial, explain_tls,
+    timeout_ms_within, web,
 };

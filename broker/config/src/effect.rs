@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use kraftd_wire::{ApiError, ErrorCode};
 
+use crate::bearer;
 use crate::describe::Source;
 use crate::error::{ConfigError, Warning, excerpt};
 use crate::file::{check_setting, too_narrow};
@@ -33,7 +34,8 @@ impl Use<'_> {
         let has_sasl = self.protocol.has_sasl();
         if setting.reach == Reach::Mechanism {
             let offered = settings.for_listener(self.listener, broker::SASL_ENABLED_MECHANISMS);
-            let offered = offered.into_iter().filter(|_| self.serves);
+            let takes = |mechanism: &String| mechanism == bearer::MECHANISM || !bearer::is_for_tokens(setting.name);
+            let offered = offered.into_iter().filter(|it| self.serves && takes(it));
             let own = self.calls_with.clone().filter(|_| is(broker::SASL_JAAS_CONFIG.name()));
             return offered.chain(own).filter(|_| has_sasl).map(Some).collect();
         }
@@ -194,7 +196,11 @@ impl NodeConfig {
             let mut with_entry = mechanisms.filter(|it| it == "PLAIN" || used.calls_with.as_ref() == Some(it));
             with_entry.any(|it| winner(settings, setting, used.listener, Some(&it)).as_deref() == Some(name))
         });
-        (!is_read).then(|| "SCRAM's users live in the metadata, and this node logs in with another entry".to_owned())
+        let reason = match name.contains(".oauthbearer.") {
+            true => "the entry of OAUTHBEARER counts only in server.properties",
+            false => "SCRAM's users live in the metadata, and this node logs in with another entry",
+        };
+        (!is_read).then(|| reason.to_owned())
     }
 
     fn uses(&self, settings: &BrokerConfig) -> Vec<Use<'_>> {

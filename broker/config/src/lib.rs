@@ -5,6 +5,7 @@
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
+mod bearer;
 pub mod client_metrics;
 mod describe;
 mod dynamic;
@@ -28,6 +29,7 @@ mod table;
 mod tests;
 mod value;
 
+pub use bearer::TokenSettings;
 pub use describe::{Entry, Source, Synonym};
 pub use error::{ConfigError, Warning};
 pub use file::{check_setting, check_value, is_setting};
@@ -41,5 +43,6 @@ pub use provided::resolve_references;
 pub use providers::has_reference;
 pub use setting::{Setting, Stance, Type, Update};
 pub use streams::{STICKY_ASSIGNOR, StreamsSettings};
+pub use table::TOKEN_VALIDATOR;
 pub use table::{Broker, Group, Key, PerListener, PerMechanism, Scope, Topic, broker, group, topic};
 pub use value::Value;

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use kraftd_wire::Endpoint;
 
+use crate::bearer::{self, TokenSettings};
 use crate::error::{ConfigError, excerpt, require};
 use crate::layers::BrokerConfig;
 use crate::node::Roles;
@@ -56,7 +57,7 @@ impl SecurityProtocol {
     }
 }
 
-const MECHANISMS: [&str; 3] = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"];
+const MECHANISMS: [&str; 4] = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", bearer::MECHANISM];
 
 pub(crate) struct Listeners {
     pub broker: Vec<Listener>,
@@ -174,6 +175,9 @@ pub(crate) fn check_mechanisms(config: &BrokerConfig, listener: &Listener) -> Re
         excerpt(&enabled.join(", ")),
         MECHANISMS.join(", ")
     );
+    if listener.protocol.has_sasl() && enabled.iter().any(|it| it == bearer::MECHANISM) {
+        TokenSettings::of(config, &listener.name)?;
+    }
     Ok(())
 }
 

@@ -56,6 +56,10 @@ pub trait Host: Send + Sync + 'static {
     /// With the name of a `listener`, it uses TLS if that listener does. Without, it only makes the TCP connection.
     fn connect(&self, listener: Option<&str>, endpoint: &Endpoint) -> BoxFuture<'static, io::Result<Box<dyn Link>>>;
 
+    /// What is at a `file:`, `https:` or `http:` URL, within a limit of time and of size. `trust` has the `ssl.*` settings
+    /// for it, if there are any.
+    fn fetch(&self, url: &str, trust: Option<&BrokerConfig>) -> BoxFuture<'static, io::Result<Bytes>>;
+
     /// Use it through a [`kraftd_log::PatientDisk`], or a shortage will look like a fault.
     fn disk(&self) -> Arc<dyn Disk>;
 

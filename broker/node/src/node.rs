@@ -55,7 +55,7 @@ impl Node {
         let realms = Arc::new(Realms::new(&shared)?);
         shared.host.load_certificates(&shared.config.controller_listeners, &|| shared.current_settings());
         let policies = Arc::new(Policies::new(&shared));
-        let authenticator = Arc::new(Authenticator::new(&shared, &realms));
+        let authenticator = Arc::new(Authenticator::new(&shared, &realms)?);
         let dialer = Dialer::new(&shared, &realms);
         let control = Arc::new(Control::new(&shared, &dialer, &storage));
         let dispatcher = Dispatcher {
@@ -84,6 +84,7 @@ impl Node {
     async fn live(&self) -> Result<(), Fatal> {
         let Parts { shared, storage, policies, authenticator, dialer, control, dispatcher, stopping } = &*self.0;
         control.start();
+        authenticator.start();
         shared.spawn(Lane::Control, policing::follow_metadata(shared.clone(), authenticator.clone()));
         for dir in storage.logs.iter().chain(Some(&storage.metadata).filter(|dir| !storage.logs.contains(dir))) {
             shared.spawn(Lane::Control, keep_reserve(shared.clone(), dir.path.clone()));

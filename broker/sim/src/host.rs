@@ -106,6 +106,11 @@ impl Host for SimulatedHost {
         Box::pin(self.network.balancers.clone().pass(endpoint.clone(), linking))
     }
 
+    /// The simulated world has no identity provider.
+    fn fetch(&self, _: &str, _: Option<&kraftd_config::BrokerConfig>) -> BoxFuture<'static, io::Result<bytes::Bytes>> {
+        Box::pin(async { Err(io::ErrorKind::HostUnreachable.into()) })
+    }
+
     fn disk(&self) -> Arc<dyn Disk> {
         Arc::new(Short { inner: self.disk.clone(), shortage: self.shortage.clone() })
     }

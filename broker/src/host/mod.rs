@@ -1,6 +1,7 @@
 //! The real world as a node sees it: clocks, threads, sockets and the disk.
 
 mod disk;
+mod documents;
 mod limits;
 mod link;
 pub mod spare;
@@ -11,6 +12,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use bytes::Bytes;
 pub use disk::{MAX_SLICES, RealDisk};
 use futures::future::BoxFuture;
 use kraftd_config::{BrokerConfig, Listener};
@@ -98,6 +100,10 @@ impl Host for RealHost {
     fn connect(&self, listener: Option<&str>, endpoint: &Endpoint) -> BoxFuture<'static, io::Result<Box<dyn Link>>> {
         let connecting = TcpLink::connect(endpoint.clone(), listener.and_then(|listener| self.tls.of(listener)));
         Box::pin(async { Ok(Box::new(connecting.await?) as Box<dyn Link>) })
+    }
+
+    fn fetch(&self, url: &str, trust: Option<&BrokerConfig>) -> BoxFuture<'static, io::Result<Bytes>> {
+        Box::pin(documents::fetch(url.to_owned(), trust.cloned()))
     }
 
     fn disk(&self) -> Arc<dyn Disk> {

@@ -16,4 +16,5 @@ pub mod storage;
 mod strays;
 
 pub use command::{Tool, with_actions_as_commands};
+pub use machine::ThisMachine;
 pub use remote::LoadTls;

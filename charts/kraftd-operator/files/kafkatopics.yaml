@@ -19,6 +19,14 @@ spec:
     - jsonPath: .spec.cluster.name
       name: Cluster
       type: string
+    - jsonPath: .status.topicName
+      name: Topic
+      priority: 1
+      type: string
+    - jsonPath: .status.sizeBytes
+      name: Bytes
+      priority: 1
+      type: integer
     - jsonPath: .status.partitions
       name: Partitions
       type: integer
@@ -43,12 +51,18 @@ spec:
             description: The topic that is wanted. One that exists already is adopted.
             properties:
               cluster:
-                description: The KafkaCluster, in the same namespace, that a resource belongs to. It cannot change.
+                description: The KafkaCluster that a resource belongs to. It cannot change.
                 properties:
                   name:
-                    description: The name of a KafkaCluster in this namespace.
+                    description: The name of a KafkaCluster.
                     maxLength: 36
                     minLength: 1
+                    type: string
+                  namespace:
+                    description: Its namespace, by default this one. A cluster elsewhere must have this namespace among its `tenants`.
+                    maxLength: 63
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
                 required:
                 - name
@@ -69,6 +83,27 @@ spec:
                 minimum: 1.0
                 nullable: true
                 type: integer
+              readers:
+                description: KafkaUsers of this cluster that may read the topic. They need the right to their own groups.
+                items:
+                  description: A KafkaUser. It need not exist yet.
+                  properties:
+                    namespace:
+                      description: By default the topic's.
+                      maxLength: 63
+                      nullable: true
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    user:
+                      description: The KafkaUser's name.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                  required:
+                  - user
+                  type: object
+                maxItems: 200
+                type: array
               replicas:
                 description: |-
                   The replication factor. A change adds or drops replicas, at the cluster's `rebalance.bytesPerSecond`.
@@ -79,7 +114,7 @@ spec:
                 nullable: true
                 type: integer
               topicName:
-                description: The topic's name in Kafka, if it is not the resource's. It cannot change.
+                description: The topic's name in Kafka, if it is not the resource's. A tenant's prefix is put before it. It cannot change.
                 maxLength: 249
                 nullable: true
                 type: string
@@ -94,6 +129,27 @@ spec:
                 - Retain
                 - Delete
                 type: string
+              writers:
+                description: KafkaUsers of this cluster that may write to it.
+                items:
+                  description: A KafkaUser. It need not exist yet.
+                  properties:
+                    namespace:
+                      description: By default the topic's.
+                      maxLength: 63
+                      nullable: true
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    user:
+                      description: The KafkaUser's name.
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      type: string
+                  required:
+                  - user
+                  type: object
+                maxItems: 200
+                type: array
             required:
             - cluster
             type: object
@@ -156,8 +212,22 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              sizeBytes:
+                description: 'For a tenant: the size of all replicas together, to two digits.'
+                format: uint64
+                minimum: 0.0
+                nullable: true
+                type: integer
+              tenancy:
+                description: 'For a tenant: its prefix and its limits.'
+                nullable: true
+                type: string
               topicId:
                 description: Kafka's id of the topic, once this resource manages it.
+                nullable: true
+                type: string
+              topicName:
+                description: The topic's name in Kafka.
                 nullable: true
                 type: string
             required:

@@ -79,7 +79,7 @@ spec:
                       description: What a rule is about.
                       properties:
                         name:
-                          description: '`*` alone stands for all. It is no wildcard within a name: use `prefix`.'
+                          description: '`*` alone stands for all. It is no wildcard within a name: use `prefix`. A tenant''s prefix is put before it.'
                           maxLength: 1024
                           minLength: 1
                           nullable: true
@@ -138,6 +138,7 @@ spec:
                     enum:
                     - Scram
                     - Tls
+                    - ServiceAccount
                     type: string
                 required:
                 - type
@@ -147,13 +148,21 @@ spec:
                   rule: self.type == oldSelf.type
                 - message: only a Scram user has a password
                   rule: self.type == 'Scram' || !has(self.passwordSecret)
+                - message: 'remove rotatedAt: Kubernetes renews a ServiceAccount''s tokens'
+                  rule: self.type != 'ServiceAccount' || !has(self.rotatedAt)
               cluster:
-                description: The KafkaCluster, in the same namespace, that a resource belongs to. It cannot change.
+                description: The KafkaCluster that a resource belongs to. It cannot change.
                 properties:
                   name:
-                    description: The name of a KafkaCluster in this namespace.
+                    description: The name of a KafkaCluster.
                     maxLength: 36
                     minLength: 1
+                    type: string
+                  namespace:
+                    description: Its namespace, by default this one. A cluster elsewhere must have this namespace among its `tenants`.
+                    maxLength: 63
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
                 required:
                 - name
@@ -233,6 +242,25 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              groups:
+                default: []
+                description: 'For a tenant: the groups that it may join, as far as they have offsets. At most 50 are listed.'
+                items:
+                  description: How far a group is behind.
+                  properties:
+                    lag:
+                      description: The records that it has yet to finish, to two digits.
+                      format: uint64
+                      minimum: 0.0
+                      type: integer
+                    name:
+                      description: Its name in Kafka.
+                      type: string
+                  required:
+                  - lag
+                  - name
+                  type: object
+                type: array
               observedGeneration:
                 description: The generation of the spec that this describes; -1 before the first reconcile.
                 format: int64
@@ -241,12 +269,22 @@ spec:
                 description: The user's name in ACLs and in a cluster's superUsers.
                 nullable: true
                 type: string
+              rights:
+                default: []
+                description: What it may do, by Kafka's names, with the topics that are shared with it. At most the first 100 are listed.
+                items:
+                  type: string
+                type: array
               rotatedAt:
                 description: The `rotatedAt` that was last acted on.
                 nullable: true
                 type: string
               secretName:
                 description: The Secret that holds the user's credentials.
+                nullable: true
+                type: string
+              tenancy:
+                description: 'For a tenant: its prefix and its limits.'
                 nullable: true
                 type: string
             required:

@@ -42,6 +42,9 @@ spec:
             {{- with include "kraftd.metricsPeer" . }}
             - {{ print "--metrics-peer=" . | quote }}
             {{- end }}
+            {{- if not (include "kraftd.readsNamespaces" .) }}
+            - --read-namespaces=false
+            {{- end }}
             {{- if .Values.istioAmbient }}
             - --istio-ambient
             {{- end }}

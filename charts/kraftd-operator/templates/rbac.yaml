@@ -26,6 +26,11 @@ rules: {{- include (print "kraftd.rules." $.purpose) $.root | nindent 2 }}
 {{- end }}
 {{- end }}
 
+{{- /* Whoever has turned readNodes off wants no rights across the cluster. */}}
+{{- define "kraftd.readsNamespaces" -}}
+{{- if kindIs "bool" .Values.readNamespaces | ternary .Values.readNamespaces .Values.readNodes }}true{{ end }}
+{{- end }}
+
 {{- /* Changing an object's owner, as after a restore, takes the right to delete it. */}}
 {{- define "kraftd.rules.clusters" -}}
 - {apiGroups: [kraftd.io], resources: [kafkaclusters], verbs: [get, list, watch]}
@@ -51,6 +56,10 @@ rules: {{- include (print "kraftd.rules." $.purpose) $.root | nindent 2 }}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [{{ include "kraftd.name" . }}], verbs: [get, update]}
 {{- end }}
 
+{{- define "kraftd.rules.tenants" -}}
+- {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+{{- end }}
+
 {{- define "kraftd.rules.racks" -}}
 - {apiGroups: [""], resources: [nodes], verbs: [get]}
 - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get]}
@@ -70,4 +79,7 @@ metadata:
 {{- end }}
 {{- if .Values.readNodes }}
 {{- include "kraftd.grant" (dict "root" . "purpose" "racks") }}
+{{- end }}
+{{- if include "kraftd.readsNamespaces" . }}
+{{- include "kraftd.grant" (dict "root" . "purpose" "tenants") }}
 {{- end }}

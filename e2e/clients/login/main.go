@@ -2,7 +2,7 @@
 //
 //	login BOOTSTRAP TOPIC KEY=VALUE...
 //
-// The keys are librdkafka's, so that a test gives both clients the same settings.
+// The keys are librdkafka's, so that a test gives both clients the same settings. Only token.file, for OAUTHBEARER, is not.
 package main
 
 import (
@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/oauth"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 )
@@ -34,6 +35,11 @@ func security(settings map[string]string) ([]kgo.Opt, error) {
 	switch settings["sasl.mechanism"] {
 	case "PLAIN":
 		options = append(options, kgo.SASL(plain.Auth{User: user.User, Pass: user.Pass}.AsMechanism()))
+	case "OAUTHBEARER":
+		options = append(options, kgo.SASL(oauth.Oauth(func(context.Context) (oauth.Auth, error) {
+			token, err := os.ReadFile(settings["token.file"])
+			return oauth.Auth{Token: strings.TrimSpace(string(token))}, err
+		})))
 	case "SCRAM-SHA-256":
 		options = append(options, kgo.SASL(user.AsSha256Mechanism()))
 	case "SCRAM-SHA-512":

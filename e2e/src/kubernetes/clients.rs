@@ -17,7 +17,7 @@ pub struct Clients<'a> {
 }
 
 /// Makes a container pass the `restricted` Pod Security level.
-pub(super) fn restricted(mut container: Value) -> Value {
+pub fn restricted(mut container: Value) -> Value {
     container["securityContext"] = json!({
         "runAsNonRoot": true,
         "allowPrivilegeEscalation": false,

@@ -16,7 +16,7 @@ use std::{env, thread};
 use serde_json::{Value, json};
 
 pub use backup::{Backup, PutBack, Restore};
-pub use clients::Clients;
+pub use clients::{Clients, restricted};
 pub use faults::Machine;
 pub use kafka_cluster::KafkaCluster;
 pub use reach::Prober;

@@ -61,17 +61,17 @@ use crate::values::{OBJECT_NAME, is_default};
     },
     {
         "rule": "!has(self.type) || self.type == 'Internal' || has(self.tls) || !has(self.authentication) \
-                 || self.authentication.type != 'Scram' \
+                 || self.authentication.type in ['Tls', 'None'] \
                  || (has(self.authentication.allowPlaintext) && self.authentication.allowPlaintext) \
                  || (oldSelf.hasValue() && self == oldSelf.value())",
         "optionalOldSelf": true,
-        "message": "logins by password would leave Kubernetes unencrypted: add tls: {}, or ask for that with \
+        "message": "logins by password or token would leave Kubernetes unencrypted: add tls: {}, or ask for that with \
                     authentication.allowPlaintext: true",
     },
     {
         "rule": "!has(self.authentication) || !has(self.authentication.allowPlaintext) || !self.authentication.allowPlaintext \
-                 || (self.authentication.type == 'Scram' && !has(self.tls) && has(self.type) && self.type != 'Internal')",
-        "message": "remove allowPlaintext: it is for Scram on a NodePort or LoadBalancer listener without tls",
+                 || (!(self.authentication.type in ['Tls', 'None']) && !has(self.tls) && has(self.type) && self.type != 'Internal')",
+        "message": "remove allowPlaintext: it is for passwords and tokens on a NodePort or LoadBalancer listener without tls",
     },
 ]))]
 pub struct Listener {
@@ -154,13 +154,28 @@ pub struct Listener {
 }
 
 impl Listener {
-    /// What its clients prove who they are with.
+    /// How its clients prove who they are.
+    pub fn login(&self) -> Login {
+        self.authentication.as_ref().map_or(Login::None, |it| it.kind)
+    }
+
+    pub fn has_login(&self) -> bool {
+        self.login() != Login::None
+    }
+
+    /// The kind of KafkaUser that can log in to it.
     pub fn credential(&self) -> Option<UserCredential> {
-        match self.authentication.as_ref()?.kind {
+        match self.login() {
             Login::Scram => Some(UserCredential::Scram),
             Login::Tls => Some(UserCredential::Tls),
-            Login::None => None,
+            Login::ServiceAccount => Some(UserCredential::ServiceAccount),
+            Login::OAuth | Login::None => None,
         }
+    }
+
+    /// Its `authentication`, if that is by tokens.
+    pub fn tokens(&self) -> Option<&ListenerAuthentication> {
+        self.authentication.as_ref().filter(|it| matches!(it.kind, Login::OAuth | Login::ServiceAccount))
     }
 }
 
@@ -231,20 +246,56 @@ pub struct ListenerTls {
 /// How a listener's clients prove who they are.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {
+        "rule": "self.type != 'OAuth' || (has(self.issuer) && has(self.audience))",
+        "message": "OAuth needs the issuer and the audience that its tokens have",
+    },
+    {
+        "rule": "self.type == 'OAuth' || !(has(self.issuer) || has(self.audience) || has(self.usernameClaim) || has(self.caSecretName))",
+        "message": "issuer, audience, usernameClaim and caSecretName need type: OAuth",
+    },
+]))]
 pub struct ListenerAuthentication {
     #[serde(rename = "type")]
     pub kind: Login,
 
-    /// Allows Scram without TLS on a listener that goes outside, as behind a load balancer that ends TLS itself.
+    /// For OAuth: the provider, exactly as its tokens name it. Its keys are found through OpenID's discovery.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 512), extend("x-kubernetes-validations" = [{
+        "rule": "self.matches('^https://[^ $]+$')",
+        "message": "give an issuer such as https://id.example.com/realms/a",
+    }]))]
+    pub issuer: Option<String>,
+
+    /// For OAuth: what a token's audience must include.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 512), regex(pattern = "^[^ ,$]+$"))]
+    pub audience: Option<String>,
+
+    /// For OAuth: the claim that names the user. By default `sub`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 256), regex(pattern = "^[^ $]+$"))]
+    pub username_claim: Option<String>,
+
+    /// For OAuth: a Secret whose ca.crt has signed the provider's certificate. By default the public CAs count.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
+    pub ca_secret_name: Option<String>,
+
+    /// Allows passwords or tokens without TLS on a listener that goes outside, as behind a load balancer that ends TLS.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow_plaintext: bool,
 }
 
-/// `Scram` for a password, `Tls` for a certificate from the cluster's CA for users, or `None` for no login.
+/// `Scram` for a password, `Tls` for a certificate from the cluster's CA for users, `ServiceAccount` for a pod's own token,
+/// `OAuth` for an identity provider's, or `None` for no login.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum Login {
     Scram,
     Tls,
+    ServiceAccount,
+    OAuth,
     None,
 }
 

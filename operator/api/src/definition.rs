@@ -51,7 +51,9 @@ fn cluster() -> Value {
     if let Some(listeners) = spec["properties"]["listeners"].as_object_mut() {
         listeners.remove("default");
     }
-    spec["x-kubernetes-validations"] = enough_brokers().into_iter().chain(distinct_addresses()).collect();
+    spec["x-kubernetes-validations"] =
+        enough_brokers().into_iter().chain(distinct_addresses()).chain(guarded()).collect();
+    drop_nested_descriptions(&mut spec["properties"]["tenants"]["items"]["properties"]["namespaceSelector"]);
     drop_nested_descriptions(&mut spec["properties"]["listeners"]["items"]["properties"]["networkPolicyPeers"]);
     shorten_pod_fields(spec);
     shorten_pod_fields(&mut spec["properties"]["controllers"]);
@@ -77,6 +79,21 @@ fn enough_brokers() -> [Value; 2] {
         json!({
             "rule": format!("({voters}) <= {brokers}"),
             "message": "combined controllers run on the brokers: raise replicas, or lower controllers.replicas",
+        }),
+    ]
+}
+
+/// What lets in clients whom the cluster's owner has not chosen one by one.
+fn guarded() -> [Value; 2] {
+    [
+        json!({
+            "rule": "has(self.authorization) || !has(self.tenants) || size(self.tenants) == 0",
+            "message": "tenants are kept apart by ACLs: add authorization: {}",
+        }),
+        json!({
+            "rule": "has(self.authorization) || !has(self.listeners) \
+                     || self.listeners.all(it, !has(it.authentication) || it.authentication.type != 'ServiceAccount')",
+            "message": "any pod can log in to a ServiceAccount listener: add authorization: {}",
         }),
     ]
 }

@@ -108,7 +108,7 @@ pub struct FurtherVolume {
     pub class_name: Option<String>,
 }
 
-fn as_size(schema: &mut schemars::Schema) {
+pub(crate) fn as_size(schema: &mut schemars::Schema) {
     let rule = serde_json::json!({
         "rule": "self.matches('^[1-9][0-9]*([.][0-9]+)?[MGTP]i?$')",
         "message": "give the size as a number and a unit, such as 500Mi, 10Gi or 2Ti",

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::values::{any_object, is_default};
 use crate::{
     Authorization, BrokerStorage, Certificates, Engine, KafkaClusterStatus, Listener, PodTemplate, Pool, Rebalance,
-    Setting, Storage, TOP_LEVEL_POOL,
+    Setting, Storage, TOP_LEVEL_POOL, Tenants,
 };
 
 /// The settings that the operator derives or relies on, which `spec.config` may not hold.
@@ -161,6 +161,11 @@ pub struct KafkaClusterSpec {
     /// Present: ACLs are enforced.
     #[serde(default, skip_serializing_if = "is_default")]
     pub authorization: Option<Authorization>,
+
+    /// Other namespaces that may have topics and users here. The first entry that matches a namespace counts.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 64))]
+    pub tenants: Vec<Tenants>,
 
     /// The cluster's CAs.
     #[serde(default, skip_serializing_if = "is_default")]

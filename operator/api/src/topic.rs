@@ -9,18 +9,23 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Setting;
-use crate::values::{any_object, is_default};
+use crate::values::{NAMESPACE_NAME, OBJECT_NAME, any_object, is_default};
 
-/// The KafkaCluster, in the same namespace, that a resource belongs to. It cannot change.
+/// The KafkaCluster that a resource belongs to. It cannot change.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "self == oldSelf",
     "message": "a resource cannot move to another cluster: create a new one there",
 }]))]
 pub struct ClusterReference {
-    /// The name of a KafkaCluster in this namespace.
+    /// The name of a KafkaCluster.
     #[schemars(length(min = 1, max = 36))]
     pub name: String,
+
+    /// Its namespace, by default this one. A cluster elsewhere must have this namespace among its `tenants`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 63), regex(pattern = NAMESPACE_NAME))]
+    pub namespace: Option<String>,
 }
 
 /// The topic that is wanted. One that exists already is adopted.
@@ -35,6 +40,8 @@ pub struct ClusterReference {
     status = "KafkaTopicStatus",
     annotation("helm.sh/resource-policy", "keep"),
     printcolumn(name = "Cluster", type_ = "string", json_path = ".spec.cluster.name"),
+    printcolumn(name = "Topic", type_ = "string", json_path = ".status.topicName", priority = "1"),
+    printcolumn(name = "Bytes", type_ = "integer", json_path = ".status.sizeBytes", priority = "1"),
     printcolumn(name = "Partitions", type_ = "integer", json_path = ".status.partitions"),
     printcolumn(name = "Replicas", type_ = "integer", json_path = ".status.replicas"),
     printcolumn(name = "Ready", type_ = "string", json_path = r#".status.conditions[?(@.type=="Ready")].status"#),
@@ -49,7 +56,7 @@ pub struct ClusterReference {
 pub struct KafkaTopicSpec {
     pub cluster: ClusterReference,
 
-    /// The topic's name in Kafka, if it is not the resource's. It cannot change.
+    /// The topic's name in Kafka, if it is not the resource's. A tenant's prefix is put before it. It cannot change.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 249), extend("x-kubernetes-validations" = [
         {"rule": "self.matches('^[A-Za-z0-9._-]+$')", "message": "a topic's name has letters, digits, dots, dashes and underscores"},
@@ -80,6 +87,29 @@ pub struct KafkaTopicSpec {
     /// What deleting this resource does to the topic and its records.
     #[serde(default, skip_serializing_if = "is_default")]
     pub when_deleted: WhenDeleted,
+
+    /// KafkaUsers of this cluster that may read the topic. They need the right to their own groups.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 200))]
+    pub readers: Vec<UserReference>,
+
+    /// KafkaUsers of this cluster that may write to it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 200))]
+    pub writers: Vec<UserReference>,
+}
+
+/// A KafkaUser. It need not exist yet.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct UserReference {
+    /// By default the topic's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(length(max = 63), regex(pattern = NAMESPACE_NAME))]
+    pub namespace: Option<String>,
+
+    /// The KafkaUser's name.
+    #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
+    pub user: String,
 }
 
 /// `Retain` leaves the topic and its records in Kafka, and `Delete` deletes them.
@@ -96,6 +126,12 @@ pub enum WhenDeleted {
 pub struct KafkaTopicStatus {
     /// The generation of the spec that this describes; -1 before the first reconcile.
     pub observed_generation: i64,
+    /// The topic's name in Kafka.
+    pub topic_name: Option<String>,
+    /// For a tenant: its prefix and its limits.
+    pub tenancy: Option<String>,
+    /// For a tenant: the size of all replicas together, to two digits.
+    pub size_bytes: Option<u64>,
     /// Kafka's id of the topic, once this resource manages it.
     pub topic_id: Option<String>,
     /// How many partitions it has.

@@ -53,6 +53,7 @@ pub struct KafkaUserSpec {
 #[schemars(extend("x-kubernetes-validations" = [
     {"rule": "self.type == oldSelf.type", "message": "the type is part of the user's identity: create another KafkaUser"},
     {"rule": "self.type == 'Scram' || !has(self.passwordSecret)", "message": "only a Scram user has a password"},
+    {"rule": "self.type != 'ServiceAccount' || !has(self.rotatedAt)", "message": "remove rotatedAt: Kubernetes renews a ServiceAccount's tokens"},
 ]))]
 pub struct UserAuthentication {
     /// It cannot change.
@@ -70,12 +71,14 @@ pub struct UserAuthentication {
     pub rotated_at: Option<String>,
 }
 
-/// `Scram` for a password, or `Tls` for a certificate from the cluster's CA for users.
+/// `Scram` for a password, `Tls` for a certificate from the cluster's CA for users, or `ServiceAccount` for the tokens of
+/// the ServiceAccount with this name and namespace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub enum UserCredential {
     #[default]
     Scram,
     Tls,
+    ServiceAccount,
 }
 
 /// One entry of a Secret in the same namespace.
@@ -114,7 +117,7 @@ pub struct AclRule {
 pub struct AclResource {
     #[serde(rename = "type")]
     pub kind: AclResourceType,
-    /// `*` alone stands for all. It is no wildcard within a name: use `prefix`.
+    /// `*` alone stands for all. It is no wildcard within a name: use `prefix`. A tenant's prefix is put before it.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(min = 1, max = 1024))]
     pub name: Option<String>,
@@ -173,6 +176,14 @@ pub struct KafkaUserStatus {
     pub observed_generation: i64,
     /// The user's name in ACLs and in a cluster's superUsers.
     pub principal: Option<String>,
+    /// For a tenant: its prefix and its limits.
+    pub tenancy: Option<String>,
+    /// What it may do, by Kafka's names, with the topics that are shared with it. At most the first 100 are listed.
+    #[serde(default)]
+    pub rights: Vec<String>,
+    /// For a tenant: the groups that it may join, as far as they have offsets. At most 50 are listed.
+    #[serde(default)]
+    pub groups: Vec<GroupLag>,
     /// The Secret that holds the user's credentials.
     pub secret_name: Option<String>,
     /// The `rotatedAt` that was last acted on.
@@ -183,4 +194,13 @@ pub struct KafkaUserStatus {
     #[serde(default)]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,
+}
+
+/// How far a group is behind.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct GroupLag {
+    /// Its name in Kafka.
+    pub name: String,
+    /// The records that it has yet to finish, to two digits.
+    pub lag: u64,
 }

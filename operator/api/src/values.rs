@@ -36,3 +36,6 @@ pub(crate) fn any_object(_: &mut SchemaGenerator) -> Schema {
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
+
+/// What Kubernetes takes as the name of a namespace.
+pub(crate) const NAMESPACE_NAME: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";

@@ -1,5 +1,6 @@
 //! `kubectl kraftd`. It does everything through kubectl, and so with the user's own context, login and rights.
 
+mod access;
 mod cluster;
 mod kubectl;
 mod pod;
@@ -59,6 +60,8 @@ enum Command {
     Restart(restart::Flags),
     /// Say what applying a file would do to its KafkaClusters, and change nothing
     Preview(preview::Flags),
+    /// List the namespace's topics and users, and what they may do. It needs no right to the cluster
+    Access,
     #[command(external_subcommand)]
     Tool(Vec<String>),
 }
@@ -80,6 +83,10 @@ fn run(scope: &Scope, command: Command) -> Result<ExitCode> {
         Command::Preview(flags) => {
             ensure!(scope.cluster.is_none() && scope.node.is_none(), "The file says which clusters to preview.");
             flags.run(&scope.kubectl)
+        }
+        Command::Access => {
+            ensure!(scope.node.is_none(), "access is about a namespace, and takes no --node.");
+            access::run(&scope.kubectl, scope.cluster.as_deref())
         }
         Command::Tool(mut words) => {
             let all = list()?;

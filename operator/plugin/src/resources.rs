@@ -35,7 +35,8 @@ struct Status {
 impl Resource {
     /// One whose cluster does not exist may be this cluster's, with the name mistyped.
     fn trouble(&self, cluster: &str) -> Option<String> {
-        let is_ours = self.spec.cluster.name == cluster;
+        let is_local = self.spec.cluster.namespace.is_none() || self.spec.cluster.namespace == self.metadata.namespace;
+        let is_ours = is_local && self.spec.cluster.name == cluster;
         match self.status.conditions.iter().find(|condition| condition.type_ == "Ready") {
             Some(ready) if ready.status == "True" => None,
             Some(Condition { reason, message, .. }) => {

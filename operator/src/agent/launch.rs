@@ -4,6 +4,7 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
+use kraftd_config::Properties;
 
 use crate::paths::{AGENT, SCRATCH};
 
@@ -28,7 +29,7 @@ pub fn lend() -> Result<()> {
 }
 
 /// Kafka's start script, which takes the arguments of `kraftd server`. The pod's own variables win.
-pub fn command() -> Result<Command> {
+pub fn command(properties: &Properties) -> Result<Command> {
     for (path, text) in [(LOGGING_FILE, LOGGING), (STARTED, "")] {
         fs::write(path, text).with_context(|| format!("cannot write {path}"))?;
     }
@@ -37,5 +38,12 @@ pub fn command() -> Result<Command> {
     let defaults = [("KAFKA_LOG4J_OPTS", &*logging), ("LOG_DIR", SCRATCH), ("EXTRA_ARGS", "-name kafkaServer")];
     let mut command = Command::new(START_SCRIPT);
     command.envs(defaults.into_iter().filter(|(name, _)| env::var_os(name).is_none()));
+    // Apache Kafka reads an issuer's keys only from where Java's options allow.
+    let urls = properties.iter().filter(|(key, _)| key.ends_with("sasl.oauthbearer.jwks.endpoint.url"));
+    let urls = Vec::from_iter(urls.map(|(_, url)| url)).join(",");
+    if !urls.is_empty() {
+        let own = env::var("KAFKA_OPTS").unwrap_or_default();
+        command.env("KAFKA_OPTS", format!("-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={urls} {own}"));
+    }
     Ok(command)
 }

@@ -140,7 +140,8 @@ pub async fn serve(apache_kafka: bool) -> Result<()> {
         report(&finding, &further)?;
         bail!("the quorum lacks metadata that this volume has. The KafkaCluster's status has the way out");
     }
-    let mut node = if apache_kafka { super::launch::command()? } else { Command::new("kraftd") };
+    let mut node =
+        if apache_kafka { super::launch::command(&super::orders::properties()?)? } else { Command::new("kraftd") };
     node.args((!apache_kafka).then_some("server")).arg(file(PROPERTIES_FILE));
     let log_dirs = log_dirs.contains(NOWHERE).then_some(log_dirs);
     for (key, value) in [("broker.rack", rack), ("advertised.listeners", advertised), (LOG_DIRS, log_dirs)] {

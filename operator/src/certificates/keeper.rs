@@ -12,6 +12,7 @@ use crate::model::layout::Layout;
 use crate::names::first_few;
 use crate::note::{Failure, Note};
 use crate::observe::Observed;
+use crate::observe::issuers::Issuers;
 use crate::observe::kafka::Caller;
 
 /// Brings one cluster's Secrets up to date.
@@ -21,6 +22,7 @@ pub struct Keeper<'a> {
     pub observed: &'a Observed,
     pub owner: &'a OwnerReference,
     pub caller: Option<&'a Caller>,
+    pub issuers: &'a Issuers,
     pub now: Timestamp,
 }
 

@@ -18,6 +18,7 @@ pub mod store;
 mod succession;
 #[cfg(test)]
 mod tests;
+mod token_keys;
 
 pub use self::copies::{Authority, Side};
 use self::fate::Fate;
@@ -54,9 +55,11 @@ impl Keeper<'_> {
             node_ca: &node_ca,
             client_ca: client_ca.as_ref(),
             supplied: &self.supplied_for_listeners(plan).await,
+            token_keys: &self.token_keys().await,
             now: self.now,
         };
         let Some(secrets) = self.keep_nodes(&issuer, kept).await? else { return Ok(()) };
+        self.report_keys(issuer.token_keys, &secrets, plan);
         // The pods that inspect the volumes must be able to start, and none serves before that has decided.
         kept.nodes_have_certificates =
             client_fate == Fate::Undecided || secrets.iter().all(|(&node, entries)| issuer.is_complete(node, entries));

@@ -9,9 +9,11 @@ use kraftd_wire::NodeId;
 
 use super::authority::{Certificate, Purpose, Subject};
 use super::succession::Succession;
+use super::token_keys::NO_KEYS;
 use crate::memory::Entries;
 use crate::model::layout::Layout;
 use crate::observe::Observed;
+use crate::observe::issuers::Fetched;
 use crate::paths::files;
 
 /// A certificate keeps no more addresses of former machines than this.
@@ -25,6 +27,8 @@ pub struct Issuer<'a> {
     pub client_ca: Option<&'a Succession>,
     /// The certificates that users keep for listeners, by listener, as far as they are usable.
     pub supplied: &'a BTreeMap<&'a str, Certificate>,
+    /// The keys of the listeners' issuers, by entry.
+    pub token_keys: &'a BTreeMap<String, Fetched>,
     pub now: Timestamp,
 }
 
@@ -72,6 +76,13 @@ impl Issuer<'_> {
         let own =
             self.node_ca.current.renew(kept, &Subject { name: &name, hosts, purpose: Purpose::Node }, self.now)?;
         entries.insert(files::NODE.to_owned(), own.to_store());
+        // These come last, since both programs reload them: a new certificate would restart Apache Kafka.
+        for (file, fetched) in self.token_keys.iter().filter(|_| self.layout.names.is_broker(node)) {
+            let kept = entries.entry(file.clone()).or_insert_with(|| NO_KEYS.to_owned());
+            if let Some(Ok(keys)) = fetched {
+                kept.clone_from(keys);
+            }
+        }
         Ok(entries)
     }
 

@@ -188,6 +188,12 @@ impl Store {
         Ok(())
     }
 
+    /// The `ca.crt` that a user keeps in a Secret.
+    pub async fn authority(&self, name: &str) -> Result<String, Failure> {
+        let secret = self.api.get_opt(name).await.map_err(failure("Reading", name))?;
+        entries(secret.as_ref()).remove("ca.crt").ok_or_else(|| unusable(name, "it is missing, or has no entry ca.crt"))
+    }
+
     /// A certificate that a user keeps in a Secret, and the `ca.crt` beside it.
     pub async fn supplied(&self, name: &str) -> Result<(Certificate, Option<String>), Failure> {
         let secret = self.api.get_opt(name).await.map_err(failure("Reading", name))?;

@@ -74,6 +74,7 @@ fn entries_of(world: &World, authority: &Succession, node: NodeId, old: &Entries
         node_ca: authority,
         client_ca: Some(authority),
         supplied: &BTreeMap::new(),
+        token_keys: &BTreeMap::new(),
         now: Timestamp::now(),
     };
     issuer.entries(node, old).unwrap()

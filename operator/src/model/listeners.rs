@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use kraftd_api::{Listener, ListenerType, Login, UserCredential};
+use kraftd_api::{Engine, Listener, ListenerType, Login};
 use kraftd_config::Properties;
 use kraftd_wire::{Endpoint, NodeId};
 
 use crate::model::layout::Layout;
-use crate::model::routes;
-use crate::names::{CONTROLLER_PORT, REPLICATION_PORT, first_few};
+use crate::model::{routes, tokens};
+use crate::names::{CONTROLLER_PORT, Names, REPLICATION_PORT, first_few};
 use crate::observe::Observed;
 use crate::paths::files;
 
@@ -127,8 +127,21 @@ impl Layout {
 
     /// What admission would refuse in a new listener, and addresses that turn out to be shared.
     pub fn listener_warnings(&self, observed: &Observed) -> Vec<String> {
-        let warnings = |listener| [unasked_exposure(listener), self.shared_address(listener, observed)];
+        let warnings = |listener| {
+            [unasked_exposure(listener), self.shared_address(listener, observed), self.unreserved_names(listener)]
+        };
         self.spec.listeners.iter().flat_map(warnings).flatten().collect()
+    }
+
+    fn unreserved_names(&self, listener: &Listener) -> Option<String> {
+        let has_apache_kafka = self.brokers().any(|broker| self.engine(broker) == Engine::ApacheKafka);
+        (has_apache_kafka && listener.login() == Login::OAuth).then(|| {
+            format!(
+                "On the listener {}, Apache Kafka takes any name that the issuer signs, even that of the nodes. Keep to a \
+                 usernameClaim that the issuer's users cannot choose",
+                listener.name
+            )
+        })
     }
 
     fn shared_address(&self, listener: &Listener, observed: &Observed) -> Option<String> {
@@ -164,7 +177,11 @@ impl Layout {
             secure_for_nodes("replication", true, properties);
         }
         for listener in self.open_listeners(node) {
-            protocols.push(format!("{}:{}", listener.name.to_uppercase(), secure_for_clients(listener, properties)));
+            protocols.push(format!(
+                "{}:{}",
+                listener.name.to_uppercase(),
+                secure_for_clients(listener, &self.names, properties)
+            ));
         }
         properties.set("listener.security.protocol.map", protocols.join(","));
 
@@ -216,15 +233,18 @@ fn secure_for_nodes(listener: &str, is_served: bool, properties: &mut Properties
 }
 
 /// Gives the listener's security protocol.
-fn secure_for_clients(listener: &Listener, properties: &mut Properties) -> &'static str {
+fn secure_for_clients(listener: &Listener, names: &Names, properties: &mut Properties) -> &'static str {
     let name = &listener.name;
     if listener.tls.is_some() {
         set_store(properties, name, "keystore", &files::listener(name));
     }
-    match listener.credential() {
-        None => {}
-        Some(UserCredential::Tls) => require_certificates(properties, name, files::CLIENT_CAS),
-        Some(UserCredential::Scram) => {
+    if let Some(login) = listener.tokens() {
+        tokens::configure(name, login, names, properties);
+    }
+    match listener.login() {
+        Login::None | Login::OAuth | Login::ServiceAccount => {}
+        Login::Tls => require_certificates(properties, name, files::CLIENT_CAS),
+        Login::Scram => {
             if properties.get(SESSION.0).is_none() {
                 properties.set(SESSION.0, SESSION.1);
             }
@@ -235,7 +255,7 @@ fn secure_for_clients(listener: &Listener, properties: &mut Properties) -> &'sta
             }
         }
     }
-    match (listener.credential() == Some(UserCredential::Scram), listener.tls.is_some()) {
+    match (![Login::None, Login::Tls].contains(&listener.login()), listener.tls.is_some()) {
         (false, false) => "PLAINTEXT",
         (false, true) => "SSL",
         (true, false) => "SASL_PLAINTEXT",

@@ -9,3 +9,4 @@ mod pools;
 mod revisions;
 pub mod routes;
 mod storage;
+pub mod tokens;

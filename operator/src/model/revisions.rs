@@ -33,6 +33,8 @@ impl Revision {
         // The rest of a listener is in its Services, its certificate and the pod's order.
         let shape = |it: &Listener| (it.name.clone(), it.port, it.tls.is_some(), it.credential());
         let listeners: Vec<_> = layout.open_listeners(node).iter().map(shape).collect();
+        let token_rules = |it: &Listener| it.tokens().map(|it| json!([it.issuer, it.audience, it.username_claim]));
+        let tokens = layout.open_listeners(node).iter().filter_map(|it| Some((&it.name, token_rules(it)?)));
         let apache_kafka_image = (layout.engine(node) == Engine::ApacheKafka).then(|| layout.apache_kafka_image());
         let parts = [
             part("image", &layout.image()),
@@ -42,6 +44,7 @@ impl Revision {
             part("resources", layout.resources(node)),
             part("podTemplate", layout.template(node)),
             part("listeners", &listeners),
+            part("authentication", &BTreeMap::from_iter(tokens)),
             part("authorization", &layout.spec.authorization.as_ref().map(|it| &it.super_users)),
             part("rack", &layout.spec.rack),
             part("volumes", &layout.names.node(node).further),

@@ -2,6 +2,7 @@
 
 pub mod disks;
 pub mod filling;
+pub mod issuers;
 pub mod kafka;
 pub mod kubernetes;
 pub mod lookout;

@@ -17,7 +17,7 @@ pub const OPENING: &str = "Opening";
 
 /// Whether brokers are to run with no listener for clients.
 pub fn must_be_closed(spec: &KafkaClusterSpec, observed: &Observed) -> bool {
-    let has_logins = spec.listeners.iter().any(|listener| listener.credential().is_some());
+    let has_logins = spec.listeners.iter().any(|listener| listener.has_login());
     match &observed.removals {
         Ok(users) => has_logins && !users.is_empty(),
         Err(_) => observed.pods.values().any(|pod| pod.is_closed),

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use k8s_openapi::jiff::Timestamp;
-use kraftd_api::{Bootstrap, KafkaCluster, Listener, NodeState, NodeStatus, UserCredential};
-use kraftd_client::Connection;
+use kraftd_api::{Bootstrap, KafkaCluster, Listener, NodeState, NodeStatus, Tenants, UserCredential};
+use kraftd_client::{Connection, Options};
 use kraftd_wire::{Endpoint, NodeId};
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
@@ -19,13 +19,17 @@ use crate::names::{Names, REPLICATION_PORT};
 use crate::note::{Failure, Note};
 use crate::observe::kafka::Caller;
 use crate::report::events;
+use crate::revision::digest;
 use crate::volume::Role;
 
 /// A cluster that answers.
 pub struct Cluster {
     /// To one of its brokers, as the operator.
     pub connection: Connection,
-    resource: KafkaCluster,
+    /// All that serve, and how to call them.
+    pub brokers: Vec<Endpoint>,
+    pub options: Options,
+    pub resource: KafkaCluster,
     client_ca: Authority,
     /// By listener, the `ca.crt` beside a certificate that a user supplies. One whose Secret is missing is absent.
     supplied_cas: BTreeMap<String, Option<String>>,
@@ -38,6 +42,8 @@ pub struct Absent {
     pub is_gone: bool,
     /// Its spec says `stopped`.
     pub is_stopped: bool,
+    /// Whom its spec admits, unless that could not be read.
+    pub tenants: Option<Vec<Tenants>>,
 }
 
 /// The listener for one kind of user.
@@ -58,6 +64,8 @@ impl Cluster {
         let client = &context.client;
         let api = Api::<KafkaCluster>::namespaced(client.clone(), &names.namespace);
         let found = api.get_opt(&names.cluster).await.map_err(|error| Absent {
+            // The operator does not run that namespace.
+            tenants: matches!(&error, kube::Error::Api(status) if status.code == 403).then(Vec::new),
             obstacle: error.into(),
             is_gone: false,
             is_stopped: false,
@@ -67,10 +75,16 @@ impl Cluster {
             return Err(Absent {
                 obstacle: Obstacle::passing("ClusterNotFound", message),
                 is_gone: true,
+                tenants: Some(Vec::new()),
                 is_stopped: false,
             });
         };
-        let absent = |obstacle: Obstacle| Absent { obstacle, is_gone: false, is_stopped: resource.spec.stopped };
+        let absent = |obstacle: Obstacle| Absent {
+            obstacle,
+            is_gone: false,
+            is_stopped: resource.spec.stopped,
+            tenants: Some(resource.spec.tenants.clone()),
+        };
         let nodes = resource
             .status
             .iter()
@@ -104,7 +118,28 @@ impl Cluster {
         let unreachable =
             |_| absent(Obstacle::passing("ClusterUnreachable", "No broker answers. See the KafkaCluster's status."));
         let connection = Connection::open_any(&endpoints, &options).await.map_err(unreachable)?;
-        Ok(Self { connection, resource, client_ca, supplied_cas })
+        Ok(Self { connection, brokers: endpoints, options, resource, client_ca, supplied_cas })
+    }
+
+    /// Such a cluster may have users to remove although no resource is left.
+    pub async fn has_tenants(context: &Context, names: &Names) -> bool {
+        let api = Api::<KafkaCluster>::namespaced(context.client.clone(), &names.namespace);
+        api.get_opt(&names.cluster).await.ok().flatten().is_some_and(|cluster| !cluster.spec.tenants.is_empty())
+    }
+
+    /// By their names in Kafka.
+    pub fn super_users(&self) -> impl Iterator<Item = &str> {
+        let principals = self.resource.spec.authorization.iter().flat_map(|it| &it.super_users);
+        principals.filter_map(|principal| Some(principal.strip_prefix("User:")?.trim_end()))
+    }
+
+    /// A digest of all that the users' Secrets and rights take from the cluster.
+    pub fn entrances(&self) -> String {
+        let kinds = [UserCredential::Scram, UserCredential::Tls, UserCredential::ServiceAccount];
+        let entrances =
+            kinds.map(|kind| self.entrance(kind).ok().map(|it| (it.bootstrap_servers, it.tls, it.authority)));
+        let signers = self.resource.status.as_ref().map(|status| &status.certificate_authorities);
+        digest(&(entrances, signers, self.id(), &self.resource.spec.authorization))
     }
 
     pub fn names(&self) -> Names {
@@ -133,14 +168,6 @@ impl Cluster {
 
     pub fn enforces_acls(&self) -> bool {
         self.resource.spec.authorization.is_some()
-    }
-
-    /// The name under which Kafka knows a KafkaUser.
-    pub fn user_name(name: &str, kind: UserCredential) -> String {
-        match kind {
-            UserCredential::Scram => name.to_owned(),
-            UserCredential::Tls => format!("CN={name}"),
-        }
     }
 
     /// The first listener that authenticates users of this kind.

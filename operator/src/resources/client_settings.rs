@@ -7,11 +7,29 @@ use super::credential::{CERTIFICATE, KEY, PASSWORD, Proof};
 use crate::certificates::authority::Certificate;
 use crate::memory::Entries;
 
+/// Where the manual has a pod mount its token.
+const TOKEN_URL: &str = "file:///var/run/secrets/kafka/token";
+
 pub fn of(username: &str, proof: &Proof, entrance: &Entrance) -> Entries {
     match proof {
         Proof::Password(password) => scram(username, password, entrance),
         Proof::Certificate(certificate) => tls(username, certificate, entrance),
     }
+}
+
+/// Nothing in it is secret: the token is the pod's own.
+pub fn of_service_account(username: &str, audience: &str, entrance: &Entrance) -> Entries {
+    let settings = [
+        ("security.protocol", if entrance.tls { "SASL_SSL" } else { "SASL_PLAINTEXT" }),
+        ("sasl.mechanism", "OAUTHBEARER"),
+        ("sasl.jaas.config", "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required;"),
+        (
+            "sasl.login.callback.handler.class",
+            "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginCallbackHandler",
+        ),
+        ("sasl.oauthbearer.token.endpoint.url", TOKEN_URL),
+    ];
+    entries(&[("username", username), ("audience", audience)], &settings, entrance)
 }
 
 fn scram(username: &str, password: &str, entrance: &Entrance) -> Entries {
@@ -39,6 +57,7 @@ fn entries(own: &[(&str, &str)], settings: &[(&str, &str)], entrance: &Entrance)
     let mut entries: Entries = own.iter().map(|&(key, value)| (key.to_owned(), value.to_owned())).collect();
     if let Some(servers) = &entrance.bootstrap_servers {
         properties.set("bootstrap.servers", servers);
+        entries.insert("bootstrap.servers".to_owned(), servers.clone());
     }
     if let Some(authority) = &entrance.authority {
         entries.insert("ca.crt".to_owned(), authority.clone());

@@ -68,6 +68,7 @@ impl Credential {
         let proof = match kind {
             UserCredential::Scram => Proof::Password(text(PASSWORD)?),
             UserCredential::Tls => Proof::Certificate(Certificate { chain: text(CERTIFICATE)?, key: text(KEY)? }),
+            UserCredential::ServiceAccount => return None,
         };
         let rotated_at = text(ROTATED_AT).unwrap_or_default();
         let Some(checksum) = entries.get(CHECKSUM) else {

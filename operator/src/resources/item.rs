@@ -216,6 +216,7 @@ where
 }
 
 /// How the resources of one kind stand after a reconcile.
+#[derive(Clone, Copy)]
 pub struct Summary {
     /// Whether any is worth another look soon.
     pub is_busy: bool,

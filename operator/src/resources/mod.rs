@@ -1,179 +1,161 @@
-//! KafkaTopics and KafkaUsers. All those of one cluster are reconciled together, in a few requests to it, and each
-//! cluster has a task of its own, so one that cannot be reached delays no other.
+//! KafkaTopics and KafkaUsers. Each cluster has a task of its own, so one that cannot be reached delays no other. That
+//! visits the namespaces with resources of the cluster in turn, and reconciles those of one together.
 //!
-//! Nothing in Kafka is ever deleted for the lack of a resource: only deleting a resource deletes anything.
+//! No topic is ever deleted for the lack of a resource, and no user outside a tenant's prefix.
 
 mod access;
 mod acl_slips;
+mod actual;
+mod admission;
+mod catalog;
 mod client_settings;
+mod confinement;
 mod credential;
 mod item;
+mod limits;
+mod outsiders;
+mod register;
 mod removals;
 mod rights;
 mod secret;
+mod sharing;
+mod steward;
+mod tenancy;
 mod topic_plan;
 mod topics;
+mod usage;
 mod users;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::time::Duration;
+use std::fmt::Debug;
+use std::sync::{Arc, Weak};
 
-use futures::{Stream, StreamExt, TryStreamExt};
-use kraftd_api::{KafkaCluster, KafkaTopic, KafkaUser};
-use kube::api::{ApiResource, DynamicObject, PartialObjectMeta};
-use kube::runtime::reflector::{Store, store::Writer};
+use futures::stream::{BoxStream, select_all};
+use futures::{StreamExt, TryStreamExt};
+use k8s_openapi::api::core::v1::Namespace;
+use kraftd_api::KafkaCluster;
+use kube::api::{DynamicObject, PartialObjectMeta};
+use kube::runtime::watcher::Event;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, Client, Resource, ResourceExt};
-use tokio::sync::Notify;
+use serde::de::DeserializeOwned;
 use tokio::task::JoinSet;
 use tracing::warn;
 
 use crate::context::Context;
-use crate::metrics::Resources;
-use crate::names::Names;
-use access::Cluster;
-use removals::Removals;
-use users::Users;
+use crate::names::{Names, annotation};
+use crate::revision::digest;
+use catalog::{Catalog, ClusterKey, Kind};
+use steward::{Inbox, Steward};
 
-/// How often drift is looked for, how soon unfinished work is, and how long a burst of edits is gathered.
-const IDLE_INTERVAL: Duration = Duration::from_secs(30);
-const BUSY_INTERVAL: Duration = Duration::from_secs(2);
-const GATHERING: Duration = Duration::from_millis(300);
-
-/// The resources as the watches last saw them. They are untyped, so one that cannot be parsed stops no other.
-#[derive(Clone)]
-struct Stores {
-    topics: Store<DynamicObject>,
-    users: Store<DynamicObject>,
-}
-
-/// What changed, with the cluster that it concerns.
+/// What a watch has seen.
 enum Change {
-    Resource(Names),
-    /// One that has no resources may still have users to remove.
-    Cluster(Names, Edition),
+    Resource(Kind, Option<String>, Event<DynamicObject>),
+    Namespace(Event<PartialObjectMeta<Namespace>>),
+    /// With its edition. One that has no resources may still have users to remove.
+    Cluster(ClusterKey, String),
 }
 
-/// A KafkaCluster's UID and generation, which its frequent changes of status leave alone.
-type Edition = (Option<String>, Option<i64>);
-
-/// Reconciles the topics and users of one namespace, or of all, for ever.
-pub async fn watch(context: Arc<Context>, namespace: Option<&str>) {
-    let (topics, topic_changes) = reflect::<KafkaTopic>(&context.watcher, namespace);
-    let (users, user_changes) = reflect::<KafkaUser>(&context.watcher, namespace);
-    let resources = futures::stream::select(topic_changes, user_changes).map_ok(|it| Change::Resource(cluster_of(&it)));
-    let mut changes = std::pin::pin!(futures::stream::select(resources, clusters(&context.watcher, namespace)));
-    let stores = Stores { topics, users };
-    let mut tasks = JoinSet::new();
-    let mut wakers = BTreeMap::new();
+/// Reconciles the topics and users of some namespaces, or with `None` of all, for ever.
+pub async fn watch(context: Arc<Context>, scopes: &[Option<&str>]) {
+    let mut changes = select_all(watches(&context, scopes));
+    let catalog = Arc::new(Catalog::new(scopes, context.platform.read_namespaces));
+    let mut stewards = Stewards { context, catalog: catalog.clone(), tasks: JoinSet::new(), inboxes: BTreeMap::new() };
     let mut editions = BTreeMap::new();
     while let Some(change) = changes.next().await {
-        let (names, is_urgent) = match change {
-            Ok(Change::Resource(names)) => (names, true),
-            Ok(Change::Cluster(names, edition)) => {
-                let is_new = editions.insert(names.key(), edition.clone()) != Some(edition);
-                (names, is_new)
+        match change {
+            Ok(Change::Resource(kind, scope, event)) => {
+                for news in catalog.note_resource(kind, scope, event) {
+                    stewards.of(news.cluster).post(news.edited);
+                }
             }
-            Err(error) => {
-                warn!("cannot watch topics and users: {error}");
-                continue;
+            Ok(Change::Namespace(event)) => {
+                if catalog.note_namespace(event) {
+                    stewards.inboxes.values().filter_map(Weak::upgrade).for_each(|inbox| inbox.post(None));
+                }
             }
-        };
-        while tasks.try_join_next().is_some() {}
-        // A task holds the only strong reference to its waker, and lets go of it when it ends.
-        wakers.retain(|_, waker: &mut std::sync::Weak<Notify>| waker.strong_count() > 0);
-        let key = names.key();
-        match wakers.get(&key).and_then(std::sync::Weak::upgrade) {
-            Some(waker) if is_urgent => waker.notify_one(),
-            Some(_) => {}
-            None => {
-                let waker = Arc::new(Notify::new());
-                wakers.insert(key, Arc::downgrade(&waker));
-                tasks.spawn(serve(context.clone(), stores.clone(), names, waker));
+            Ok(Change::Cluster(cluster, edition)) => {
+                let inbox = stewards.of(cluster.clone());
+                editions.retain(|cluster, _| stewards.inboxes.contains_key(cluster));
+                if editions.insert(cluster.clone(), edition.clone()) != Some(edition) {
+                    inbox.post(Some(cluster.0));
+                }
             }
+            Err(error) => warn!("cannot watch topics, users and their namespaces: {error}"),
         }
-        editions.retain(|key, _| wakers.contains_key(key));
     }
 }
 
-fn reflect<K: Resource<DynamicType = ()>>(
-    client: &Client,
-    namespace: Option<&str>,
-) -> (Store<DynamicObject>, impl Stream<Item = watcher::Result<DynamicObject>> + use<K>) {
-    let resource = ApiResource::erase::<K>(&());
-    let api = match namespace {
-        Some(namespace) => Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource),
-        None => Api::all_with(client.clone(), &resource),
-    };
-    let writer = Writer::new(resource);
-    let store = writer.as_reader();
-    let events =
-        watcher(api, watcher::Config::default()).default_backoff().modify(|it| it.managed_fields_mut().clear());
-    (store, events.reflect(writer).touched_objects())
+struct Stewards {
+    context: Arc<Context>,
+    catalog: Arc<Catalog>,
+    tasks: JoinSet<()>,
+    /// A task lets go of its inbox when it ends.
+    inboxes: BTreeMap<ClusterKey, Weak<Inbox>>,
 }
 
-fn clusters(client: &Client, namespace: Option<&str>) -> impl Stream<Item = watcher::Result<Change>> + use<> {
-    let api: Api<PartialObjectMeta<KafkaCluster>> = match namespace {
+impl Stewards {
+    /// The inbox of a cluster's task, which is started if there is none.
+    fn of(&mut self, cluster: ClusterKey) -> Arc<Inbox> {
+        if let Some(inbox) = self.inboxes.get(&cluster).and_then(Weak::upgrade) {
+            return inbox;
+        }
+        while self.tasks.try_join_next().is_some() {}
+        self.inboxes.retain(|_, inbox| inbox.strong_count() > 0);
+        let inbox = Arc::<Inbox>::default();
+        let steward = Steward::new(&self.context, &self.catalog, Names::new(&cluster.0, &cluster.1));
+        self.inboxes.insert(cluster, Arc::downgrade(&inbox));
+        self.tasks.spawn(steward.serve(inbox.clone()));
+        inbox
+    }
+}
+
+type Watch = BoxStream<'static, watcher::Result<Change>>;
+
+fn watches(context: &Context, scopes: &[Option<&str>]) -> Vec<Watch> {
+    let client = &context.watcher;
+    let mut all = Vec::new();
+    for &scope in scopes {
+        all.extend([
+            resources(client, Kind::Topic, scope),
+            resources(client, Kind::User, scope),
+            clusters(client, scope),
+        ]);
+    }
+    if context.platform.read_namespaces {
+        all.push(events(Api::all(client.clone())).map_ok(Change::Namespace).boxed());
+    }
+    all
+}
+
+fn events<K>(api: Api<K>) -> BoxStream<'static, watcher::Result<Event<K>>>
+where
+    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    watcher(api, watcher::Config::default()).default_backoff().boxed()
+}
+
+/// They are untyped, so that one which cannot be parsed stops no other.
+fn resources(client: &Client, kind: Kind, scope: Option<&str>) -> Watch {
+    let api = match scope {
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, &kind.resource()),
+        None => Api::all_with(client.clone(), &kind.resource()),
+    };
+    let scope = scope.map(str::to_owned);
+    events(api).map_ok(move |event| Change::Resource(kind, scope.clone(), event)).boxed()
+}
+
+fn clusters(client: &Client, scope: Option<&str>) -> Watch {
+    let api: Api<PartialObjectMeta<KafkaCluster>> = match scope {
         Some(namespace) => Api::namespaced(client.clone(), namespace),
         None => Api::all(client.clone()),
     };
-    let changed = watcher(api, watcher::Config::default()).default_backoff().applied_objects();
-    changed.map_ok(|it| {
-        let names = Names::new(&it.namespace().unwrap_or_default(), &it.name_any());
-        Change::Cluster(names, (it.uid(), it.metadata.generation))
-    })
-}
-
-fn cluster_of(object: &DynamicObject) -> Names {
-    let cluster = object.data["spec"]["cluster"]["name"].as_str().unwrap_or_default();
-    Names::new(&object.namespace().unwrap_or_default(), cluster)
-}
-
-/// Looks after one cluster's resources, until it has had none for a while.
-async fn serve(context: Arc<Context>, stores: Stores, names: Names, waker: Arc<Notify>) {
-    if stores.topics.wait_until_ready().await.is_err() || stores.users.wait_until_ready().await.is_err() {
-        return;
-    }
-    let mut known_users = Users::new(&context, &names);
-    let mut was_woken = true;
-    loop {
-        tokio::time::sleep(GATHERING).await;
-        let [topics, users] = [&stores.topics, &stores.users].map(|store| {
-            let mut objects = store.state();
-            objects.retain(|it| {
-                it.metadata.namespace.as_ref() == Some(&names.namespace)
-                    && it.data["spec"]["cluster"]["name"] == names.cluster
-            });
-            objects
-        });
-        let mut busy = false;
-        let mut figures = None;
-        let has_resources = !topics.is_empty() || !users.is_empty();
-        let has_removals = async || !Removals::read(&context.client, &names).await.is_ok_and(|it| it.users.is_empty());
-        let mut has_work = has_resources || has_removals().await;
-        if has_work {
-            let mut cluster = Cluster::reach(&context, &names).await;
-            let topics = topics::reconcile(&context, &names, &mut cluster, &topics).await;
-            let users = known_users.reconcile(&mut cluster, &users).await;
-            // A cluster that is starting stays closed to clients until its deleted users are removed.
-            let is_awaited = !has_resources && cluster.as_ref().is_err_and(|absent| !absent.is_gone);
-            busy = topics.is_busy || users.is_busy || is_awaited;
-            has_work = has_resources || !cluster.is_err_and(|absent| absent.is_gone);
-            figures = has_resources.then(|| Resources {
-                topics_not_ready: topics.not_ready,
-                users_not_ready: users.not_ready,
-                first_end: known_users.first_end(),
-            });
-        }
-        if topics.is_empty() {
-            context.memory.note_resizes(&names, Default::default());
-        }
-        context.metrics.note_resources(&names, figures);
-        if !has_work && !was_woken {
-            return;
-        }
-        was_woken =
-            tokio::time::timeout(if busy { BUSY_INTERVAL } else { IDLE_INTERVAL }, waker.notified()).await.is_ok();
-    }
+    let changed = |cluster: PartialObjectMeta<KafkaCluster>| {
+        // Its frequent changes of status leave these alone.
+        let consents =
+            Vec::from_iter(cluster.annotations().iter().filter(|it| it.0.starts_with(annotation::HAND_OVER)));
+        let edition = digest(&(cluster.uid(), cluster.metadata.generation, consents));
+        Change::Cluster((cluster.namespace().unwrap_or_default(), cluster.name_any()), edition)
+    };
+    events(api).applied_objects().map_ok(changed).boxed()
 }

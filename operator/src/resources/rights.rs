@@ -28,6 +28,18 @@ impl Rights {
         Ok(Self { acls, quotas })
     }
 
+    pub fn acls(&self) -> impl Iterator<Item = &Acl> {
+        self.acls.values().flatten()
+    }
+
+    /// Those with an ACL, and those with a quota.
+    pub fn users(&self) -> impl Iterator<Item = &str> {
+        self.acls
+            .keys()
+            .filter_map(|principal| principal.strip_prefix("User:"))
+            .chain(self.quotas.keys().map(String::as_str))
+    }
+
     /// Takes note that a user's ACLs and quotas were removed.
     pub fn forget(&mut self, user: &str) {
         self.acls.remove(&format!("User:{user}"));
@@ -65,6 +77,19 @@ impl Rights {
         }
         Ok(kafka.set_user_quotas(user, &changed).await?)
     }
+}
+
+/// The first rules in words, for a status.
+pub fn describe(rules: &[AclRule]) -> Vec<String> {
+    let describe = |rule: &AclRule| {
+        let name = rule.resource.name.as_ref().map(|name| format!(" {name}")).unwrap_or_default();
+        let rest = if rule.resource.prefix { "*" } else { "" };
+        let verdict = if rule.deny { "denied " } else { "" };
+        let operations = Vec::from_iter(rule.operations.iter().map(|operation| format!("{operation:?}"))).join(", ");
+        let host = rule.host.as_ref().map(|host| format!(" from {host}")).unwrap_or_default();
+        format!("{:?}{name}{rest}: {verdict}{operations}{host}", rule.resource.kind)
+    };
+    rules.iter().filter(|rule| !rule.operations.is_empty()).take(100).map(describe).collect()
 }
 
 fn acls_of(principal: &str, rule: &AclRule) -> Vec<Acl> {

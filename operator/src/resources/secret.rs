@@ -34,6 +34,8 @@ const LONGEST_STEM: usize = 220;
 pub struct Known {
     pub credential: Credential,
     pub secret_name: String,
+    /// The second at which its certificate ends, if it has one.
+    pub certificate_end: Option<i64>,
     uids: [Option<String>; 2],
 }
 
@@ -45,10 +47,10 @@ fn copy_name(user: &str) -> String {
 }
 
 /// An edit or a restore may have taken the annotation off.
-fn is_own(secret: &Secret, item: &Item, known: Option<&Known>) -> bool {
+fn is_own(secret: &Secret, item: &Item, login: &str, known: Option<&Known>) -> bool {
     let entries = store::entries(Some(secret));
-    let has_our_form =
-        entries.get(USERNAME) == Some(&item.name()) && (store::is_managed(secret) || entries.contains_key(CHECKSUM));
+    let has_our_form = entries.get(USERNAME).is_some_and(|it| *it == item.name() || it == login)
+        && (store::is_managed(secret) || entries.contains_key(CHECKSUM));
     known.is_some_and(|known| known.uids.contains(&secret.uid()))
         || secret.owner_references().iter().any(|owner| Some(&owner.uid) == item.object.metadata.uid.as_ref())
         || secret.annotations().get(USER).map_or(has_our_form, |user| *user == item.name())
@@ -70,6 +72,8 @@ pub struct Keeper<'a> {
     pub api: &'a Api<Secret>,
     pub cluster: &'a Cluster,
     pub known: Option<&'a Known>,
+    /// The name that it logs in with, or that its certificate has.
+    pub login: &'a str,
     /// Whether Kafka has a password for the user.
     pub can_log_in: bool,
 }
@@ -104,7 +108,7 @@ impl Keeper<'_> {
         let records = RECORDS.map(|key| (format!("{}{key}", annotation::PREFIX), entries[key].clone()));
         let names = self.cluster.names();
         let owner = item.object.owner_ref(&ApiResource::erase::<KafkaUser>(&()));
-        let settings = client_settings::of(&username, &credential.proof, &entrance);
+        let settings = client_settings::of(self.login, &credential.proof, &entrance);
         let mut new_secret = store::shaped(secret.as_ref(), &name, &names, &settings, owner.as_ref());
         new_secret.annotations_mut().extend(records);
         new_secret.annotations_mut().insert(USER.to_owned(), username.clone());
@@ -123,14 +127,33 @@ impl Keeper<'_> {
         item.status.secret_name = Some(name.clone());
         item.status.rotated_at = Some(credential.rotated_at.clone());
         item.status.cluster_id = self.cluster.id().cloned();
-        Ok(Known { credential, secret_name: name, uids: [secret.uid(), copy.uid()] })
+        let certificate_end = match &credential.proof {
+            Proof::Certificate(certificate) => certificate.end(),
+            Proof::Password(_) => None,
+        };
+        Ok(Known { credential, secret_name: name, certificate_end, uids: [secret.uid(), copy.uid()] })
+    }
+
+    /// Creates or mends the one Secret of a user who has no credential.
+    pub async fn keep_settings(&self, item: &mut Item) -> Result<(), Obstacle> {
+        let name = item.spec.secret_name.clone().unwrap_or_else(|| item.name());
+        let names = self.cluster.names();
+        let entrance = self.cluster.entrance(UserCredential::ServiceAccount)?;
+        let settings = client_settings::of_service_account(self.login, &names.audience(), &entrance);
+        let secret = self.open(item, &name, "Set secretName to another name").await?;
+        let owner = item.object.owner_ref(&ApiResource::erase::<KafkaUser>(&()));
+        let mut wanted = store::shaped(secret.as_ref(), &name, &names, &settings, owner.as_ref());
+        wanted.annotations_mut().insert(USER.to_owned(), item.name());
+        store::put(self.api, secret.as_ref(), wanted).await?;
+        item.status.secret_name = Some(name);
+        Ok(())
     }
 
     /// Whether the user has a credential in this cluster already.
     fn was_issued(&self, item: &Item) -> bool {
         match item.spec.authentication.kind {
             UserCredential::Scram => self.can_log_in,
-            UserCredential::Tls => {
+            UserCredential::Tls | UserCredential::ServiceAccount => {
                 item.status.cluster_id.is_some() && item.status.cluster_id.as_ref() == self.cluster.id()
             }
         }
@@ -138,7 +161,7 @@ impl Keeper<'_> {
 
     async fn open(&self, item: &Item, name: &str, way_out: &str) -> Result<Option<Secret>, Obstacle> {
         match self.api.get_opt(name).await? {
-            Some(secret) if !is_own(&secret, item, self.known) => Err(Obstacle::lasting(
+            Some(secret) if !is_own(&secret, item, self.login, self.known) => Err(Obstacle::lasting(
                 "NameTaken",
                 format!("The Secret {name} exists and is not this user's. {way_out}."),
             )),
@@ -199,10 +222,10 @@ impl Keeper<'_> {
         let proof = match (kind, old) {
             (UserCredential::Scram, Some(password)) => password,
             (UserCredential::Scram, None) => Proof::Password(Uuid(u128::from_ne_bytes(random())).to_string()),
-            (UserCredential::Tls, Some(Proof::Certificate(old))) => {
-                Proof::Certificate(self.cluster.user_certificate(&item.name(), Some(old))?)
+            (_, Some(Proof::Certificate(old))) => {
+                Proof::Certificate(self.cluster.user_certificate(self.login, Some(old))?)
             }
-            (UserCredential::Tls, _) => Proof::Certificate(self.cluster.user_certificate(&item.name(), None)?),
+            _ => Proof::Certificate(self.cluster.user_certificate(self.login, None)?),
         };
         Ok((proof, reason, why.to_owned()))
     }
@@ -212,7 +235,7 @@ impl Keeper<'_> {
 fn lost(name: &str, user: &str, kind: UserCredential, kept_for: Option<&str>, rotated_at: &str) -> Obstacle {
     let (what, new) = match kind {
         UserCredential::Scram => ("password", "name it in passwordSecret, or change rotatedAt for a new one"),
-        UserCredential::Tls => ("certificate", "or change rotatedAt for a new one"),
+        _ => ("certificate", "or change rotatedAt for a new one"),
     };
     let copy = copy_name(user);
     let message = match kept_for {
@@ -231,7 +254,9 @@ fn lost(name: &str, user: &str, kind: UserCredential, kept_for: Option<&str>, ro
 
 /// Kubernetes deletes the applications' Secret with the user, but not this one.
 pub async fn delete_copy(api: &Api<Secret>, item: &Item) -> Result<(), Obstacle> {
-    if let Some(copy) = api.get_opt(&copy_name(&item.name())).await?.filter(|copy| is_own(copy, item, None)) {
+    if let Some(copy) =
+        api.get_opt(&copy_name(&item.name())).await?.filter(|copy| is_own(copy, item, &item.name(), None))
+    {
         store::delete(api, &copy).await?;
     }
     Ok(())

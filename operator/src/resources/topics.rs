@@ -1,6 +1,6 @@
 //! Brings a cluster's topics to what their KafkaTopics say.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kraftd_api::{KafkaTopic, KafkaTopicSpec, KafkaTopicStatus, WhenDeleted};
@@ -12,8 +12,12 @@ use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject};
 
 use super::access::{Absent, Cluster};
+use super::actual::ActualTopics;
 use super::item::{self, Obstacle, Summary};
+use super::limits::{Budget, SIZE_SETTINGS, Shape};
+use super::tenancy::{Place, Tenancy};
 use super::topic_plan::{Recorded, Reshape, config_edits, loss, reshape};
+use super::usage::Usage;
 use crate::context::Context;
 use crate::memory::Resizes;
 use crate::names::{Names, annotation, first_few};
@@ -45,12 +49,22 @@ pub async fn reconcile(
     context: &Context,
     names: &Names,
     cluster: &mut Result<Cluster, Absent>,
+    actual: &Result<ActualTopics, Obstacle>,
+    place: Place<'_>,
+    usage: Option<&Usage>,
     objects: &[Arc<DynamicObject>],
 ) -> Summary {
     let kind = ApiResource::erase::<KafkaTopic>(&());
-    let mut items: Vec<_> = objects.iter().map(|object| Item::new(&context.client, &kind, object)).collect();
+    let mut items: Vec<Item> = objects.iter().map(|object| Item::new(&context.client, &kind, object)).collect();
     item::set_finalizers(&mut items, |spec| spec.when_deleted == WhenDeleted::Delete).await;
-    settle_claims(&mut items);
+    // From here on, every name is Kafka's.
+    items.iter_mut().for_each(|item| item.spec.topic_name = Some(format!("{}{}", place.prefix(), topic_name(item))));
+    settle_claims(&mut items, place);
+    for item in items.iter_mut().filter(|item| item.is_readable) {
+        item.status.topic_name = item.spec.topic_name.clone();
+        item.status.tenancy = place.tenancy.map(Tenancy::describe);
+        item.status.size_bytes = usage.and_then(|usage| usage.size(&topic_name(item))).or(item.status.size_bytes);
+    }
     let is_gone = cluster.as_ref().is_err_and(|absent| absent.is_gone);
     for item in &mut items {
         let deletes_data =
@@ -59,10 +73,17 @@ pub async fn reconcile(
     }
     let mut active: Vec<_> = items.iter_mut().filter(|item| item.obstacle.is_none() && !item.is_released).collect();
     let mut resizes = context.memory.resizes(names);
-    let outcome = match cluster {
-        Ok(cluster) => follow(context, cluster, &mut active, &mut resizes).await,
-        Err(absent) => Err(absent.obstacle.clone()),
+    let outcome = match (cluster, actual) {
+        (Ok(cluster), Ok(actual)) => {
+            resizes.retain(|name, _| actual.moving.contains(&*name.topic) || !place.has_topic(&name.topic));
+            follow(context, cluster, actual, place, &mut active, &mut resizes).await
+        }
+        (Err(Absent { obstacle, .. }), _) => Err(obstacle.clone()),
+        (_, Err(obstacle)) => Err(obstacle.clone()),
     };
+    if objects.is_empty() {
+        resizes.retain(|name, _| !place.has_topic(&name.topic));
+    }
     context.memory.note_resizes(names, resizes);
     active.iter_mut().for_each(|item| item.note(outcome.clone()));
     item::report_all(context, &items).await
@@ -70,35 +91,78 @@ pub async fn reconcile(
 
 /// A topic belongs to the resource that manages it already, or else to the oldest. One that is being deleted yields
 /// to any other, and so deletes nothing that another still wants.
-fn settle_claims(items: &mut [Item]) {
+fn settle_claims(items: &mut [Item], place: Place) {
     items.sort_by_key(|it| {
         (it.is_deleted(), known_id(it).is_none(), it.object.metadata.creation_timestamp.clone(), it.name())
     });
     let mut owners = BTreeMap::new();
     for item in items.iter_mut().filter(|item| item.is_readable) {
         let owner = owners.entry(topic_name(item)).or_insert_with(|| item.name());
-        if *owner != item.name() {
-            let message = format!(
-                "The KafkaTopic {owner} manages the topic {} already. Delete one of the two.",
-                topic_name(item)
-            );
-            item.status = KafkaTopicStatus::default();
-            item.note(Err(Obstacle::lasting("Conflict", message)));
+        let name = topic_name(item);
+        let message = match place.other_holder_of_topic(&name) {
+            Some(tenant) => {
+                format!("The topic {name} is under the prefix of the tenant {}. Choose another name.", tenant.namespace)
+            }
+            None if *owner == item.name() => continue,
+            None => format!("The KafkaTopic {owner} manages the topic {name} already. Delete one of the two."),
+        };
+        item.status = KafkaTopicStatus::default();
+        item.note(Err(Obstacle::lasting("Conflict", message)));
+    }
+}
+
+/// Puts an obstacle in the way of each of a tenant's topics that its limits have no room for.
+async fn hold_to_limits(
+    cluster: &mut Cluster,
+    actual: &ActualTopics,
+    tenancy: &Tenancy,
+    items: &mut [&mut Item],
+) -> Result<(), Obstacle> {
+    let shape = |topic: &MetadataResponseTopic| Shape {
+        partitions: topic.partitions.len() as i32,
+        replicas: topic.partitions.iter().map(|it| it.replica_nodes.len() as i32).max().unwrap_or(0),
+        settings: Default::default(),
+    };
+    let mut shapes =
+        BTreeMap::from_iter(actual.under(&tenancy.holding.prefix).map(|(name, topic)| (name.clone(), shape(topic))));
+    if tenancy.terms.max_bytes.is_some() && !shapes.is_empty() {
+        let wanted = shapes.keys().map(|name| (name.clone(), SIZE_SETTINGS.map(str::to_owned).to_vec())).collect();
+        for (name, settings) in cluster.connection.topic_overrides(wanted).await? {
+            shapes.entry(name).or_default().settings = settings?;
         }
     }
+    let effective = cluster.resource.status.as_ref().and_then(|status| status.effective.as_ref());
+    let defaults = effective.map(|it| it.config.clone()).unwrap_or_default();
+    let mut budget = Budget::new(&tenancy.terms, &defaults, shapes);
+    for item in items.iter_mut().filter(|item| !item.is_deleted()) {
+        let outcome = budget.take(&topic_name(item), &mut item.spec, &item.status.managed_config);
+        item.note(outcome);
+    }
+    Ok(())
 }
 
 /// Synchronises the topics, and records in which cluster. A topic that was missed in this one thus stays lost.
 async fn follow(
     context: &Context,
     cluster: &mut Cluster,
+    actual: &ActualTopics,
+    place: Place<'_>,
     items: &mut [&mut Item],
     resizes: &mut Resizes,
 ) -> Result<(), Obstacle> {
+    if let Some(tenancy) = place.tenancy {
+        hold_to_limits(cluster, actual, tenancy, items).await?;
+    }
     let id = cluster.id().cloned();
     let is_another = items.iter().any(|item| seen_in(item).is_some_and(|seen_in| Some(seen_in) != id.as_deref()));
     let is_restored = is_another && cluster.is_restored(context).await?;
-    synchronise(&mut cluster.connection, items, id.as_deref().filter(|_| is_restored), resizes).await?;
+    synchronise(&mut cluster.connection, actual, items, id.as_deref().filter(|_| is_restored), resizes).await?;
+    let is_shared = |item: &Item| !item.spec.readers.is_empty() || !item.spec.writers.is_empty();
+    for item in items.iter_mut().filter(|item| is_shared(item) && !cluster.enforces_acls()) {
+        let message =
+            "The cluster enforces no ACLs, so every user can read and write this topic. Set its spec.authorization.";
+        item.note(Err(Obstacle::lasting("AuthorizationOff", message)));
+    }
     let is_settled = |item: &Item| known_id(item).is_some() && item.obstacle != Some(creating());
     for item in items.iter_mut().filter(|item| id.is_some() && is_settled(item)) {
         item.annotations.insert(annotation::CLUSTER_ID, id.clone());
@@ -109,26 +173,18 @@ async fn follow(
 /// `restored` is the cluster's id, if it was restored.
 async fn synchronise(
     kafka: &mut Connection,
+    actual: &ActualTopics,
     items: &mut [&mut Item],
     restored: Option<&str>,
     resizes: &mut Resizes,
 ) -> Result<(), Obstacle> {
-    if items.is_empty() {
-        resizes.clear();
-        return Ok(());
-    }
-    let moving: BTreeSet<_> = kafka.reassignments().await?.into_keys().map(|name| name.topic.to_string()).collect();
-    resizes.retain(|partition, _| moving.contains(&*partition.topic));
-    let metadata = kafka.metadata().await?;
-    let topics: BTreeMap<_, _> =
-        metadata.topics.iter().filter_map(|topic| Some((topic.name.as_deref()?, topic))).collect();
     let mut missing = Vec::new();
     let mut present = Vec::new();
-    for item in items {
+    for item in items.iter_mut().filter(|item| item.obstacle.is_none()) {
         let name = topic_name(item);
-        let topic = topics.get(name.as_str()).copied();
+        let topic = actual.by_name.get(&name);
         if item.is_deleted() {
-            delete(kafka, item).await?;
+            delete(kafka, actual, item).await?;
             continue;
         }
         if !may_go_on(kafka, item, topic, restored).await? {
@@ -138,7 +194,7 @@ async fn synchronise(
             None => missing.push(&mut **item),
             Some(topic) => {
                 observe(item, topic);
-                let outcome = match reshape(&item.spec, topic, &metadata.brokers, moving.contains(&name)) {
+                let outcome = match reshape(&item.spec, topic, &actual.brokers, actual.moving.contains(&name)) {
                     Ok(Reshape::Move(moves)) if !is_throttled(kafka, item, topic, &moves, resizes).await? => {
                         Err(Obstacle::passing("Throttling", "The copying starts once the cluster has throttled it."))
                     }
@@ -254,6 +310,7 @@ async fn create(kafka: &mut Connection, items: &mut [&mut Item]) -> Result<(), O
             Some(Ok(created)) => {
                 bind(item, created.id.to_string());
                 item.tell("TopicCreated", format!("Creating the topic {name} with {} partitions", created.partitions));
+                item.status.size_bytes = item.status.tenancy.as_ref().map(|_| 0);
                 item.status.partitions = Some(created.partitions);
                 item.status.replicas = Some(created.replication_factor.into());
                 item.status.managed_config = item.spec.config.keys().cloned().collect();
@@ -266,8 +323,13 @@ async fn create(kafka: &mut Connection, items: &mut [&mut Item]) -> Result<(), O
 }
 
 /// By id, so that a topic which someone has made since, under the same name, is safe.
-async fn delete(kafka: &mut Connection, item: &mut Item) -> Result<(), Obstacle> {
+async fn delete(kafka: &mut Connection, actual: &ActualTopics, item: &mut Item) -> Result<(), Obstacle> {
     let topic_id = item.status.topic_id.as_deref().and_then(|id| id.parse().ok()).unwrap_or_default();
+    // Whoever can write a status must not delete another's topic by its id.
+    if actual.by_name.iter().any(|(name, topic)| topic.topic_id == topic_id && *name != topic_name(item)) {
+        item.is_released = true;
+        return Ok(());
+    }
     match verdict_of(kafka.delete_topic_by_id(topic_id).await)? {
         Ok(()) => item.tell("TopicDeleted", format!("Deleting the topic {} with its records", topic_name(item))),
         Err(refusal) if refusal.code == ErrorCode::UNKNOWN_TOPIC_ID => {}

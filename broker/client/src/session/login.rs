@@ -1,10 +1,10 @@
-//! The client's side of SASL: PLAIN and SCRAM.
+//! The client's side of SASL: PLAIN, SCRAM and OAUTHBEARER.
 
 use std::fmt;
 use std::time::Duration;
 
-use kraftd_auth::plain;
 use kraftd_auth::scram::{self, Claim, ScramError};
+use kraftd_auth::{bearer, plain};
 use kraftd_protocol::{SaslAuthenticateRequest, SaslAuthenticateResponse, SaslHandshakeRequest};
 use kraftd_wire::{ApiError, ErrorCode, millis};
 
@@ -17,11 +17,13 @@ pub enum Mechanism {
     Scram(scram::Mechanism),
     /// SCRAM with a delegation token: the user is its id, and the password is its HMAC in base64.
     Token(scram::Mechanism),
+    /// The password is a JWT, and the user only names it in messages.
+    Bearer,
 }
 
 /// A setting names a mechanism that this client lacks.
 #[derive(Debug, thiserror::Error)]
-#[error("{setting} is {value}. Set it to PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.")]
+#[error("{setting} is {value}. Set it to PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512. A client can also use OAUTHBEARER.")]
 pub struct UnknownMechanism {
     setting: String,
     value: String,
@@ -40,6 +42,7 @@ impl Mechanism {
     pub fn name(self) -> &'static str {
         match self {
             Self::Plain => plain::NAME,
+            Self::Bearer => bearer::NAME,
             Self::Scram(scram) | Self::Token(scram) => scram.name(),
         }
     }
@@ -60,6 +63,14 @@ impl fmt::Debug for Login {
 }
 
 impl Login {
+    pub fn bearing(token: String) -> Self {
+        Self {
+            mechanism: Mechanism::Bearer,
+            user: bearer::unverified_subject(&token).unwrap_or_default(),
+            password: token,
+        }
+    }
+
     fn fault(&self, failure: LoginFailure) -> Fault {
         Fault::Login { user: self.user.clone(), failure }
     }
@@ -92,6 +103,7 @@ impl Session {
             Mechanism::Scram(mechanism) | Mechanism::Token(mechanism) => {
                 self.prove_password(transport, login, mechanism, entropy()).await?
             }
+            Mechanism::Bearer => self.present_token(transport, login).await?,
         };
         Ok((last.session_lifetime_ms > 0).then(|| millis(last.session_lifetime_ms)))
     }
@@ -121,6 +133,21 @@ impl Session {
         let last = self.send_token(transport, login, proof).await?;
         expected.check(&last.auth_bytes).map_err(distrusted)?;
         Ok(last)
+    }
+
+    /// A node that refuses the token answers with a challenge, and fails the login at the next step.
+    async fn present_token<T: Transport>(
+        &mut self,
+        transport: &mut T,
+        login: &Login,
+    ) -> Result<SaslAuthenticateResponse, T::Error> {
+        let answer = self.send_token(transport, login, bearer::message(&login.password)).await?;
+        if answer.auth_bytes.is_empty() {
+            return Ok(answer);
+        }
+        _ = self.send_token(transport, login, bearer::SEPARATOR.into()).await;
+        let refusal = ErrorCode::SASL_AUTHENTICATION_FAILED.with("The token was refused. The node's log says why.");
+        Err(login.fault(LoginFailure::Refused(refusal)).into())
     }
 
     async fn send_token<T: Transport>(

@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::tls_words::explain_tls;
-use super::{Cause, Error, Frames, NoneAnswers, ReceiveError, Stream, dial};
+use super::{Cause, Error, Frames, NoneAnswers, ReceiveError, Stream, TokenSource, dial};
 use crate::session::{Login, Session, Transport};
 
 /// How a connection names itself, and how much it puts up with.
@@ -27,6 +27,8 @@ pub struct Options {
     pub tls: Option<Arc<rustls::ClientConfig>>,
     /// With it, a connection logs in by SASL before it is handed out.
     pub login: Option<Login>,
+    /// With it, each connection logs in by OAUTHBEARER, with the token of that moment.
+    pub tokens: Option<Arc<TokenSource>>,
 }
 
 impl Default for Options {
@@ -38,6 +40,7 @@ impl Default for Options {
             max_response_bytes: 100 << 20,
             tls: None,
             login: None,
+            tokens: None,
         }
     }
 }
@@ -94,7 +97,7 @@ impl Connection {
             max_response_bytes: options.max_response_bytes,
         };
         session.greet(&mut socket, ApiVersionsRequest::VERSIONS).await.map_err(failed)?;
-        if let Some(login) = &options.login {
+        if let Some(login) = &login_of(options).await.map_err(failed)? {
             let entropy = entropy(login).map_err(failed)?;
             session.log_in(&mut socket, login, || entropy).await.map_err(failed)?;
         }
@@ -158,6 +161,12 @@ async fn connect(endpoint: &Endpoint, options: &Options) -> io::Result<Frames> {
     timeout(limit, connecting)
         .await
         .map_err(|_| io::Error::new(io::ErrorKind::TimedOut, format!("no answer within {limit:?}")))?
+}
+
+async fn login_of(options: &Options) -> Result<Option<Login>, Cause> {
+    let Some(source) = &options.tokens else { return Ok(options.login.clone()) };
+    let lacking = |error| Cause::Login { user: format!("{source:?}"), reason: format!("there is no token: {error}") };
+    Ok(Some(Login::bearing(source.token().await.map_err(lacking)?)))
 }
 
 fn entropy(login: &Login) -> Result<u128, Cause> {

@@ -236,4 +236,15 @@ honoured! {
     PER_MECHANISM: PerMechanism;
     CONNECTIONS_MAX_REAUTH_MS: i64 = long("connections.max.reauth.ms").default("0").on_all_nodes();
     SASL_JAAS_CONFIG: Option<String> = password("sasl.jaas.config").per_broker().on_all_nodes();
+    SASL_OAUTHBEARER_ALLOW_UNVERIFIED_AUDIENCE: bool = boolean("sasl.oauthbearer.allow.unverified.audience").default("false").on_all_nodes();
+    SASL_OAUTHBEARER_ALLOW_UNVERIFIED_ISSUER: bool = boolean("sasl.oauthbearer.allow.unverified.issuer").default("false").on_all_nodes();
+    SASL_OAUTHBEARER_CLOCK_SKEW_SECONDS: i32 = int("sasl.oauthbearer.clock.skew.seconds").default("30").on_all_nodes();
+    SASL_OAUTHBEARER_EXPECTED_AUDIENCE: Vec<String> = list("sasl.oauthbearer.expected.audience").default("").on_all_nodes();
+    SASL_OAUTHBEARER_EXPECTED_ISSUER: Option<String> = string("sasl.oauthbearer.expected.issuer").on_all_nodes();
+    SASL_OAUTHBEARER_JWKS_ENDPOINT_REFRESH_MS: i64 = long("sasl.oauthbearer.jwks.endpoint.refresh.ms").default("3600000").on_all_nodes();
+    SASL_OAUTHBEARER_JWKS_ENDPOINT_RETRY_BACKOFF_MAX_MS: i64 = long("sasl.oauthbearer.jwks.endpoint.retry.backoff.max.ms").default("10000").on_all_nodes();
+    SASL_OAUTHBEARER_JWKS_ENDPOINT_RETRY_BACKOFF_MS: i64 = long("sasl.oauthbearer.jwks.endpoint.retry.backoff.ms").default("100").on_all_nodes();
+    SASL_OAUTHBEARER_JWKS_ENDPOINT_URL: Option<String> = string("sasl.oauthbearer.jwks.endpoint.url").on_all_nodes();
+    SASL_OAUTHBEARER_SUB_CLAIM_NAME: String = string("sasl.oauthbearer.sub.claim.name").default("sub").on_all_nodes();
+    SASL_SERVER_CALLBACK_HANDLER_CLASS: Option<String> = class("sasl.server.callback.handler.class").check(Check::BuiltIn(TOKEN_VALIDATOR)).on_all_nodes();
 }

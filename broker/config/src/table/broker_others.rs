@@ -70,9 +70,7 @@ others! {
         class("create.topic.policy.class.name"),
         class("principal.builder.class").default("org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder").per_broker(),
         class("sasl.client.callback.handler.class"),
-        class("sasl.login.callback.handler.class"),
         class("sasl.login.class"),
-        class("sasl.server.callback.handler.class"),
         string("security.providers"),
         class("ssl.engine.factory.class").per_broker(),
         string("ssl.provider").per_broker(),
@@ -135,13 +133,20 @@ others! {
         boolean("ssl.allow.dn.changes").default("false"),
         boolean("ssl.allow.san.changes").default("false"),
     ]
-    KERBEROS_AND_OAUTH => [
+    TOKEN_CHECKS => [
+        class("sasl.oauthbearer.jwt.validator.class").default("org.apache.kafka.common.security.oauthbearer.DefaultJwtValidator").check(Check::BuiltIn(JWT_VALIDATOR)),
+        string("sasl.oauthbearer.scope.claim.name").default("scope"),
+    ]
+    KERBEROS => [
         string("sasl.kerberos.kinit.cmd").default("/usr/bin/kinit").per_broker(),
         long("sasl.kerberos.min.time.before.relogin").default("60000").per_broker(),
         list("sasl.kerberos.principal.to.local.rules").default("DEFAULT").per_broker(),
         string("sasl.kerberos.service.name").per_broker(),
         double("sasl.kerberos.ticket.renew.jitter").default("0.05").per_broker(),
         double("sasl.kerberos.ticket.renew.window.factor").default("0.8").per_broker(),
+    ]
+    OWN_TOKENS => [
+        class("sasl.login.callback.handler.class").check(Check::BuiltIn(TOKEN_LOGIN)),
         int("sasl.login.connect.timeout.ms"),
         int("sasl.login.read.timeout.ms"),
         short("sasl.login.refresh.buffer.seconds").default("300").per_broker(),
@@ -150,8 +155,6 @@ others! {
         double("sasl.login.refresh.window.jitter").default("0.05").per_broker(),
         long("sasl.login.retry.backoff.max.ms").default("10000"),
         long("sasl.login.retry.backoff.ms").default("100"),
-        boolean("sasl.oauthbearer.allow.unverified.audience").default("false"),
-        boolean("sasl.oauthbearer.allow.unverified.issuer").default("false"),
         string("sasl.oauthbearer.assertion.algorithm").default("RS256").check(Check::AnyCase(&["ES256", "RS256"])),
         string("sasl.oauthbearer.assertion.claim.aud"),
         int("sasl.oauthbearer.assertion.claim.exp.seconds").default("300").between(0, 86400),
@@ -165,18 +168,8 @@ others! {
         string("sasl.oauthbearer.assertion.template.file"),
         string("sasl.oauthbearer.client.credentials.client.id"),
         password("sasl.oauthbearer.client.credentials.client.secret"),
-        int("sasl.oauthbearer.clock.skew.seconds").default("30"),
-        list("sasl.oauthbearer.expected.audience").default(""),
-        string("sasl.oauthbearer.expected.issuer"),
-        long("sasl.oauthbearer.jwks.endpoint.refresh.ms").default("3600000"),
-        long("sasl.oauthbearer.jwks.endpoint.retry.backoff.max.ms").default("10000"),
-        long("sasl.oauthbearer.jwks.endpoint.retry.backoff.ms").default("100"),
-        string("sasl.oauthbearer.jwks.endpoint.url"),
         class("sasl.oauthbearer.jwt.retriever.class").default("org.apache.kafka.common.security.oauthbearer.DefaultJwtRetriever"),
-        class("sasl.oauthbearer.jwt.validator.class").default("org.apache.kafka.common.security.oauthbearer.DefaultJwtValidator"),
         string("sasl.oauthbearer.scope"),
-        string("sasl.oauthbearer.scope.claim.name").default("scope"),
-        string("sasl.oauthbearer.sub.claim.name").default("sub"),
         string("sasl.oauthbearer.token.endpoint.url"),
     ]
     QUOTA_WINDOWS => [

@@ -31,7 +31,9 @@ const CONNECTION_RATE: Stance =
     Stance::Ignored("kraftd limits new connections only by the quota connection_creation_rate");
 const TELEMETRY: Stance = Stance::Ignored("only a Java plug-in can receive the metrics of clients");
 const CERTIFICATE_CHANGES: Stance = Stance::Ignored("kraftd takes any new certificate that matches its key");
-const KERBEROS_AND_OAUTH: Stance = Stance::Ignored("kraftd has neither GSSAPI nor OAUTHBEARER");
+const KERBEROS: Stance = Stance::Ignored("kraftd has no GSSAPI");
+const OWN_TOKENS: Stance = Stance::Ignored("a kraftd node logs in to others by neither GSSAPI nor OAUTHBEARER");
+const TOKEN_CHECKS: Stance = Stance::Ignored("kraftd checks tokens in one way, and grants nothing by their scope");
 const LZ4_LEVELS: Stance = Stance::Ignored("kraftd compresses LZ4 at one level");
 const QUOTA_WINDOWS: Stance = Stance::Ignored("kraftd does not measure the rate of copying in windows");
 const UNCOMPRESSED: Stance = Stance::Ignored("kraftd writes its coordinators' records uncompressed");
@@ -44,6 +46,10 @@ const TIERING: Stance = Stance::Refused("kraftd has no tiered storage");
 const TWO_PHASE: Stance = Stance::Refused("kraftd has no two-phase commit");
 
 const RACK_AWARE_SELECTOR: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
+/// The handler that checks the signatures of OAUTHBEARER's tokens. Kafka's default takes tokens that have none.
+pub const TOKEN_VALIDATOR: &str = "org.apache.kafka.common.security.oauthbearer.OAuthBearerValidatorCallbackHandler";
+const TOKEN_LOGIN: &str = "org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginCallbackHandler";
+const JWT_VALIDATOR: &str = "org.apache.kafka.common.security.oauthbearer.BrokerJwtValidator";
 const STANDARD_AUTHORIZER: &str = "org.apache.kafka.metadata.authorizer.StandardAuthorizer";
 
 macro_rules! constructors {

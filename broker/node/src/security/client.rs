@@ -111,6 +111,9 @@ pub(super) enum Step {
     ScramFirst(Mechanism),
     ScramFinal(Mechanism, Box<(scram::Server, Secret)>),
     TokenFinal(Mechanism, Box<scram::Server>),
+    Bearer,
+    /// The client has been told that its token is refused, and has yet to answer that.
+    BearerRefused,
     Failed,
 }
 
@@ -126,6 +129,10 @@ pub(super) struct Established {
 impl Session {
     pub fn is_established(&self) -> bool {
         self.established.is_some()
+    }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(self.step, Step::BearerRefused | Step::Failed)
     }
 
     /// The client under the name with which it has logged in.

@@ -32,7 +32,7 @@ impl OwnLogin {
             || Fatal(format!("The sasl.jaas.config of {listener} needs the username and password of this node."));
         let (user, password) = entry.option("username").zip(entry.option("password")).ok_or_else(lacking)?;
         let scram = match mechanism {
-            session::Mechanism::Plain | session::Mechanism::Token(_) => None,
+            session::Mechanism::Plain | session::Mechanism::Token(_) | session::Mechanism::Bearer => None,
             session::Mechanism::Scram(mechanism) => {
                 let salt = format!("{listener} {} {user}", config.node_id);
                 let iterations = *ITERATIONS.start();

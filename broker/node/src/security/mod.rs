@@ -4,6 +4,7 @@ mod access;
 mod callers;
 mod client;
 mod failures;
+mod issuers;
 mod login;
 mod policies;
 mod proof;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use kraftd_auth::scram::{Credential, Mechanism};
-use kraftd_auth::{Jaas, plain, token};
+use kraftd_auth::{Jaas, bearer, plain, token};
 use kraftd_client::session::Login;
 use kraftd_config::{BrokerConfig, NodeConfig, broker as key};
 use kraftd_metadata::Image;
@@ -118,6 +118,10 @@ impl Realm {
         Some(Secret::Presumed(self.presumed.get_or_init(|| login.salted_like(mechanism, &stored)).clone()))
     }
 
+    pub fn has_scram_user(&self, user: &str) -> bool {
+        Mechanism::ALL.iter().any(|&mechanism| self.image.scram_credential(user, mechanism as i8).is_some())
+    }
+
     /// The token, if it stands for a user. Kafka would let one of `Group:ann` in as `User:ann`, past the ACLs on that user.
     pub fn token(&self, id: &str) -> Option<&DelegationTokenRecord> {
         self.image.delegation_token(id).filter(|it| token::split(&it.owner).0 == token::USER_TYPE)
@@ -160,7 +164,9 @@ impl SaslListener {
         let is_served = config.broker_listeners.iter().chain(&config.controller_listeners).any(|it| it.name == name);
         let mut mechanisms = settings.for_listener(name, key::SASL_ENABLED_MECHANISMS);
         // Anyone is told this list, and a dynamic value may hold anything, even a secret from a config provider.
-        mechanisms.retain(|it| is_served && (it == plain::NAME || Mechanism::from_name(it).is_some()));
+        mechanisms.retain(|it| {
+            is_served && ([plain::NAME, bearer::NAME].contains(&it.as_str()) || Mechanism::from_name(it).is_some())
+        });
         let lifetime_ms = |it: &String| settings.for_mechanism(name, it, key::CONNECTIONS_MAX_REAUTH_MS).max(0);
         Self {
             lifetimes_ms: mechanisms.iter().map(lifetime_ms).collect(),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use kraftd_auth::bearer::{self, Presentation};
 use kraftd_auth::scram::{self, Claim, Mechanism};
 use kraftd_auth::{plain, token};
 use kraftd_config::broker as key;
@@ -15,11 +16,12 @@ use parking_lot::Mutex;
 
 use super::client::{Client, Established, Principal, Session, Step};
 use super::failures::FailedLogins;
+use super::issuers::Issuers;
 use super::proof::Proof;
 use super::realm::{Realm, Realms};
 use super::sessions::Sessions;
 use super::tokens::TokenCredentials;
-use crate::shared::Shared;
+use crate::shared::{Fatal, Shared};
 
 /// They concern the connection and not the cluster, so every listener has them.
 pub(crate) const SASL_APIS: [ApiKey; 2] = [ApiKey::SaslHandshake, ApiKey::SaslAuthenticate];
@@ -53,6 +55,7 @@ pub(crate) struct Authenticator {
     sessions: Sessions,
     failed_logins: FailedLogins,
     tokens: TokenCredentials,
+    issuers: Issuers,
     reviewed: Mutex<Option<Review>>,
 }
 
@@ -64,15 +67,21 @@ struct Review {
 }
 
 impl Authenticator {
-    pub fn new(shared: &Arc<Shared>, realms: &Arc<Realms>) -> Self {
-        Self {
+    pub fn new(shared: &Arc<Shared>, realms: &Arc<Realms>) -> Result<Self, Fatal> {
+        Ok(Self {
             shared: shared.clone(),
             realms: realms.clone(),
             sessions: Sessions::default(),
             failed_logins: FailedLogins::new(&shared.config),
             tokens: TokenCredentials::new(&shared.config),
+            issuers: Issuers::new(shared)?,
             reviewed: Mutex::default(),
-        }
+        })
+    }
+
+    /// Begins to fetch the keys for OAUTHBEARER.
+    pub fn start(&self) {
+        self.issuers.start();
     }
 
     /// Takes the next frame of `client`'s connection.
@@ -81,23 +90,27 @@ impl Authenticator {
         if !client.needs_sasl && !is_sasl {
             return Admission::Request(client.clone());
         }
+        if is_sasl || !client.is_authenticated() {
+            Box::pin(self.look_for_key(client, frame)).await;
+        }
         let admission = {
             let session = &mut *client.session.lock();
-            let had_failed = matches!(session.step, Step::Failed);
+            let had_failed = session.has_failed();
             let mut exchange = Exchange {
                 shared: &self.shared,
                 realms: &self.realms,
                 sessions: &self.sessions,
                 tokens: &self.tokens,
+                issuers: &self.issuers,
                 client,
                 session,
             };
             let admission = exchange.take(frame, is_sasl);
+            if session.has_failed() && !had_failed {
+                self.failed_logins.note(&client.listener);
+            }
             if !matches!(session.step, Step::Failed) {
                 return admission;
-            }
-            if !had_failed {
-                self.failed_logins.note(&client.listener);
             }
             admission
         };
@@ -107,6 +120,19 @@ impl Authenticator {
         match admission {
             Admission::Answer(refusal) => Admission::Refusal(refusal, "its authentication has failed".to_owned()),
             closed => closed,
+        }
+    }
+
+    /// If `frame` presents a JWT whose key is new, gives that key a moment to arrive.
+    async fn look_for_key(&self, client: &Client, frame: &Bytes) {
+        let message = match &*client.session.lock() {
+            Session { step: Step::Bearer, bare_tokens: true, .. } => Some(frame.clone()),
+            Session { step: Step::Bearer, .. } => token_in(frame),
+            _ => None,
+        };
+        let presented = message.as_deref().and_then(Presentation::parse);
+        if let Some((issuer, presented)) = self.issuers.of(&client.listener).zip(presented) {
+            issuer.look_for_key(presented.token).await;
         }
     }
 
@@ -134,6 +160,12 @@ impl Authenticator {
     }
 }
 
+fn token_in(request: &Bytes) -> Option<Bytes> {
+    let (header, body) =
+        RequestHeader::decode(request.clone()).ok().filter(|(it, _)| it.key == ApiKey::SaslAuthenticate)?;
+    Some(SaslAuthenticateRequest::decode(body, header.version).ok()?.auth_bytes)
+}
+
 fn is_one_of(keys: &[ApiKey], frame: &[u8]) -> bool {
     keys.iter().any(|key| frame.starts_with(&key.code().to_be_bytes()))
 }
@@ -143,6 +175,7 @@ struct Exchange<'a> {
     realms: &'a Realms,
     sessions: &'a Sessions,
     tokens: &'a TokenCredentials,
+    issuers: &'a Issuers,
     client: &'a Arc<Client>,
     session: &'a mut Session,
 }
@@ -152,14 +185,10 @@ impl Exchange<'_> {
         let close = |reason: &str| Admission::Close(reason.to_owned());
         match (&self.session.step, &self.session.established) {
             (Step::Failed, _) => close("its authentication has failed"),
-            (Step::Plain | Step::ScramFirst(_) | Step::ScramFinal(..) | Step::TokenFinal(..), _)
-                if self.session.bare_tokens =>
-            {
-                match self.token(frame) {
-                    Ok(token) => Admission::Answer(token.into()),
-                    Err(refusal) => Admission::Close(refusal.told),
-                }
-            }
+            (step, _) if self.session.bare_tokens && !matches!(step, Step::Idle) => match self.token(frame) {
+                Ok(token) => Admission::Answer(token.into()),
+                Err(refusal) => Admission::Close(refusal.told),
+            },
             _ if is_sasl => match self.request(frame) {
                 Ok(answer) => Admission::Answer(answer),
                 Err(error) => Admission::Close(format!("its SASL request cannot be read: {error}")),
@@ -205,6 +234,7 @@ impl Exchange<'_> {
         self.session.step = match Mechanism::from_name(mechanism) {
             Some(scram) if is_enabled => Step::ScramFirst(scram),
             None if is_enabled && mechanism == plain::NAME => Step::Plain,
+            None if is_enabled && mechanism == bearer::NAME => Step::Bearer,
             _ => Step::Failed,
         };
         let failed = matches!(self.session.step, Step::Failed);
@@ -292,6 +322,8 @@ impl Exchange<'_> {
                     self.establish(user, Proof::Scram { mechanism, secret }).map(|()| proof)
                 })
             }
+            Step::Bearer => self.take_bearer(&realm, token),
+            Step::BearerRefused => return Err(Refusal::telling(bearer::REFUSAL)),
             _ => match realm.listener(listener).and_then(|it| plain::check(token, it.plain_users.as_ref()?)) {
                 Some(user) => self.establish(user, Proof::Plain { message: token.to_vec() }).map(|()| Vec::new()),
                 None => Err(Refusal::telling("Authentication failed: Invalid username or password")),
@@ -301,6 +333,25 @@ impl Exchange<'_> {
         answer
             .map(Bytes::from)
             .inspect_err(|it| tracing::info!(listener, %address, cause = it.cause, "Authentication failed"))
+    }
+
+    /// The standard has a token refused in two steps: a challenge, and a failure once the client has answered that.
+    fn take_bearer(&mut self, realm: &Realm, message: &[u8]) -> Result<Vec<u8>, Refusal> {
+        let Client { listener, address, .. } = &**self.client;
+        let Some((issuer, presented)) = self.issuers.of(listener).zip(Presentation::parse(message)) else {
+            return Err(Refusal::telling("Authentication failed: the first message of OAUTHBEARER is malformed"));
+        };
+        match issuer.check(presented.token, |user| realm.has_scram_user(user)) {
+            Ok(bearer) if !["", &bearer.user].contains(&presented.identity) => {
+                Err(Refusal::telling("Authentication failed: the client asks to act as another user than its token's"))
+            }
+            Ok(bearer) => self.establish(bearer.user, Proof::Bearer { until_ms: bearer.until_ms }).map(|()| Vec::new()),
+            Err(cause) => {
+                tracing::info!(listener, %address, cause = cause.to_string(), "Authentication failed");
+                self.session.step = Step::BearerRefused;
+                Ok(bearer::REFUSAL.into())
+            }
+        }
     }
 
     fn establish(&mut self, user: String, proof: Proof) -> Result<(), Refusal> {
@@ -325,7 +376,8 @@ impl Exchange<'_> {
             return Err(Refusal::telling("Authentication failed: the delegation token has expired"));
         }
         let limit_ms = realm.listener(listener).and_then(|it| it.lifetime_ms(proof.mechanism())).filter(|ms| *ms > 0);
-        let lifetime_ms = limit_ms.into_iter().chain(token_left_ms).min().unwrap_or(0);
+        let bearer_left_ms = proof.bearer_left_ms(self.shared.now().unix_ms);
+        let lifetime_ms = limit_ms.into_iter().chain(token_left_ms).chain(bearer_left_ms).min().unwrap_or(0);
         self.session.step = Step::Idle;
         self.session.established = Some(Established {
             client: Arc::new(Client::known(listener.clone(), *address, principal).by_token(token_left_ms.is_some())),

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use kraftd_auth::Jaas;
-use kraftd_client::Options;
+use kraftd_auth::{Jaas, bearer};
 use kraftd_client::session::{Login, Mechanism};
+use kraftd_client::{Options, TokenSource};
 use kraftd_config::{Broker, BrokerConfig, Key, NodeConfig, Properties, SecurityProtocol, broker as key};
 use kraftd_raft::METADATA_DIRECTORY;
 use kraftd_wire::Endpoint;
@@ -167,9 +167,28 @@ fn as_client(properties: &Properties, tls: LoadTls) -> Result<Options> {
             Some(entry) => Some(entry.to_owned()),
             None => crate::machine::login_entry(&["KafkaClient"])?,
         };
-        options.login = Some(login("sasl.mechanism", mechanism, entry.as_deref())?);
+        match mechanism {
+            bearer::NAME => options.tokens = Some(Arc::new(tokens(properties, entry.as_deref(), tls)?)),
+            _ => options.login = Some(login("sasl.mechanism", mechanism, entry.as_deref())?),
+        }
     }
     Ok(options)
+}
+
+/// Kafka's clients take the client's credentials from settings or, as before 4.1, from the JAAS entry.
+fn tokens(properties: &Properties, jaas: Option<&str>, tls: LoadTls) -> Result<TokenSource> {
+    const URL: &str = "sasl.oauthbearer.token.endpoint.url";
+    let jaas: Option<Jaas> = jaas.map(str::parse).transpose().context("sasl.jaas.config")?;
+    let url = properties.get(URL).with_context(|| format!("OAUTHBEARER needs {URL}: file:PATH, or the provider's."))?;
+    let given = |setting: &str, option| {
+        let value = properties.get(&format!("sasl.oauthbearer.{setting}")).or_else(|| jaas.as_ref()?.option(option));
+        value.map(|value| value.trim().to_owned())
+    };
+    let id = given("client.credentials.client.id", "clientId");
+    let secret = given("client.credentials.client.secret", "clientSecret");
+    let stores = Vec::from_iter(jaas.iter().flat_map(Jaas::tls_options));
+    let trust = (!stores.is_empty()).then(|| tls("client", &BrokerConfig::from_pairs(stores)?)).transpose()?;
+    Ok(TokenSource::new(url.trim().to_owned(), id.zip(secret), given("scope", "scope"), trust))
 }
 
 fn login(setting: &str, mechanism: &str, jaas: Option<&str>) -> Result<Login> {

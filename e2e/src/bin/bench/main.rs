@@ -11,6 +11,7 @@ mod planning;
 mod relay;
 mod rows;
 mod table;
+mod tenants;
 mod tls;
 
 use std::fs;
@@ -54,6 +55,12 @@ enum Bench {
         #[arg(long, default_value_t = 20)]
         clusters: usize,
     },
+    /// The operator with many tenants of one cluster, under e2e/kubernetes/test.
+    Tenants {
+        /// Each has 15 topics and 10 users.
+        #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u16).range(1..=1000))]
+        namespaces: u16,
+    },
 }
 
 #[derive(Args)]
@@ -83,6 +90,7 @@ fn main() {
             table::compare([(&format!("N = {size}"), &small), (&format!("N = {}", 10 * size), &large)])
         }
         Bench::Planning { brokers, partitions } => table::list(&planning::measure(brokers, partitions, repeats)),
+        Bench::Tenants { namespaces } => table::list(&tenants::measure(namespaces)),
         Bench::Operator { clusters } => table::list(&operator::measure(clusters, repeats)),
     };
     print!("\n{table}");

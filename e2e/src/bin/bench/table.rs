@@ -69,6 +69,10 @@ measures! {
     BareRoll: "... three bare pods replaced in turn (s)",
     StatusDelay: "From the fencing of a silent broker until status shows it (s)",
     OperatorMemory: "The most resident memory of the operator, with all its clusters (MiB)",
+    TenantsReady: "From the last of all tenants' resources until each is Ready (s)",
+    TenantEdit: "From the edit of a tenant's topic or user until it is Ready (s)",
+    TenantMemory: "The most resident memory of the operator, with all its tenants (MiB)",
+    IdleWrites: "Resources and Secrets written in an idle minute, and by a new operator",
 }
 
 /// Every run's value of each measure, for one subject.

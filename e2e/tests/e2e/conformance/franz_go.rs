@@ -10,7 +10,7 @@ use kraftd_wire::NodeId;
 
 const SHARE: &str = "TestShareGroup|TestConsumeRegexShareSkipsInternal";
 
-/// These need OAuth, or a broker that, unlike Kafka, hides Produce version 2.
+/// These need a broker that takes unsigned tokens, or one that, unlike Kafka, hides Produce version 2.
 const LEFT_OUT: &str = "TestOAuthAuth|TestIssueProduceBrokerTooOldFailsRecords";
 
 /// It stops reading too early if records of `__consumer_offsets` come first, and so fails now and then on Kafka too.

@@ -8,10 +8,10 @@ use kraftd_e2e::{Cluster, Outcome, Port, apache_kafka, attempt, sasl, target_dir
 use kraftd_wire::NodeId;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, date_time_ymd};
 
-type Authority = CertifiedIssuer<'static, KeyPair>;
+pub type Authority = CertifiedIssuer<'static, KeyPair>;
 
 const MECHANISMS: [&str; 3] = ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"];
-const ACCEPTED: &str = "accepted";
+pub const ACCEPTED: &str = "accepted";
 
 enum Credential {
     Password { mechanism: &'static str, user: &'static str, password: &'static str },
@@ -19,7 +19,7 @@ enum Credential {
 }
 
 /// All have one name, so that a client offers its certificate whoever signed it.
-fn authority() -> Authority {
+pub fn authority() -> Authority {
     let mut parameters = CertificateParams::default();
     parameters.distinguished_name.push(DnType::CommonName, "CA");
     parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
@@ -27,7 +27,7 @@ fn authority() -> Authority {
 }
 
 /// The certificate, and its key.
-fn issue(authority: &Authority, until_year: i32) -> (String, String) {
+pub fn issue(authority: &Authority, until_year: i32) -> (String, String) {
     let (mut parameters, key) =
         (CertificateParams::new(["127.0.0.1".to_owned()]).unwrap(), KeyPair::generate().unwrap());
     parameters.not_after = date_time_ymd(until_year, 1, 1);
@@ -60,7 +60,7 @@ fn start(engine: Engine, authority: &Authority) -> (Cluster, [Port; 2]) {
 }
 
 /// What a client calls the failure, which is what an application's code and its operator go by.
-fn verdict(outcome: &Outcome, failures: &[&'static str]) -> &'static str {
+pub fn verdict(outcome: &Outcome, failures: &[&'static str]) -> &'static str {
     let named = failures.iter().find(|it| outcome.stderr.contains(**it) || outcome.stdout.contains(**it));
     if outcome.status.success() { ACCEPTED } else { named.unwrap_or_else(|| panic!("{outcome:?}")) }
 }

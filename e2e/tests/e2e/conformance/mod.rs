@@ -4,5 +4,6 @@ mod applications;
 mod clients;
 mod franz_go;
 mod logins;
+mod oauth;
 mod streams_groups;
 mod zookeeper;

@@ -22,8 +22,8 @@ pub fn plugin(cluster: &KafkaCluster, line: &str, input: &str) -> Outcome {
 }
 
 #[track_caller]
-pub fn shown(cluster: &KafkaCluster, line: &str) -> String {
-    run(&mut with_plugin(cluster, &format!("kraftd {line}")))
+pub fn shown(namespace: &Namespace, line: &str) -> String {
+    run(&mut with_plugin(namespace, &format!("kraftd {line}")))
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod administration;
 mod authentication;
+mod bearer;
 mod jaas_file;
 mod node_logins;
 mod providers;

@@ -11,7 +11,6 @@ use crate::settings::anonymous_ports;
 
 /// The nodes whose pods serve the listener's port with no login, although it asks for one.
 pub fn unguarded(listener: &Listener, pods: &BTreeMap<NodeId, Pod>) -> BTreeSet<NodeId> {
-    let lags =
-        |pod: &Pod| listener.credential().is_some() && anonymous_ports(&properties(pod)).contains(&listener.port);
+    let lags = |pod: &Pod| listener.has_login() && anonymous_ports(&properties(pod)).contains(&listener.port);
     pods.iter().filter(|(_, pod)| lags(pod)).map(|(&node, _)| node).collect()
 }

@@ -9,7 +9,7 @@ use k8s_openapi::api::networking::v1::{
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement, OwnerReference};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use kraftd_api::{Listener, ListenerType};
+use kraftd_api::{Listener, ListenerType, Tenants};
 use kraftd_wire::NodeId;
 use kube::ResourceExt;
 use kube::core::SelectorExt;
@@ -98,7 +98,7 @@ fn ingress(layout: &Layout, pods: &BTreeMap<NodeId, Pod>, in_force: &[NetworkPol
         rule(ports(&[HTTP_PORT], ambient), Some(readers)),
     ];
     let admitted = |listener: &Listener| match unguarded(listener, pods).is_empty() {
-        true => peers(listener),
+        true => peers(listener, &layout.spec.tenants),
         false => present_peers(in_force, listener.port),
     };
     // The tunnel leads to every port, so it is opened to everyone only if every listener is.
@@ -120,11 +120,16 @@ fn ingress(layout: &Layout, pods: &BTreeMap<NodeId, Pod>, in_force: &[NetworkPol
 }
 
 /// Who may reach a listener.
-fn peers(listener: &Listener) -> Peers {
+fn peers(listener: &Listener, tenants: &[Tenants]) -> Peers {
     if !listener.network_policy_peers.is_empty() {
-        return Some(listener.network_policy_peers.clone());
+        let serves_tenants = listener.kind == ListenerType::Internal && listener.credential().is_some();
+        let tenants = tenants.iter().filter(|_| serves_tenants).map(|tenants| NetworkPolicyPeer {
+            namespace_selector: Some(tenants.namespace_selector.clone()),
+            ..Default::default()
+        });
+        return Some(listener.network_policy_peers.iter().cloned().chain(tenants).collect());
     }
-    let is_private = listener.kind == ListenerType::Internal && listener.credential().is_none();
+    let is_private = listener.kind == ListenerType::Internal && !listener.has_login();
     if is_private { own_namespace() } else { None }
 }
 

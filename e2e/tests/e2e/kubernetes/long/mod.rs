@@ -20,6 +20,8 @@ mod sidecars;
 mod slips;
 mod snapshots;
 mod strays;
+mod tenants;
+mod tokens;
 mod topics_and_users;
 mod traefik;
 mod traffic;

@@ -1,0 +1,48 @@
+//! The resources of a namespace that is no tenant, or is not known to be one. They are only told so.
+
+use std::sync::Arc;
+
+use kraftd_api::{KafkaTopicSpec, KafkaTopicStatus, KafkaUserSpec, KafkaUserStatus};
+use kube::api::DynamicObject;
+use kube::{Api, ResourceExt};
+
+use super::catalog::Kind;
+use super::item::{self, Item, Obstacle, Summary};
+use super::secret;
+use crate::context::Context;
+
+/// If `is_certain`, those that are being deleted are let go: their data stays, and their rights are removed without them.
+pub async fn tell(
+    context: &Context,
+    [topics, users]: [&[Arc<DynamicObject>]; 2],
+    obstacle: &Obstacle,
+    is_certain: bool,
+) -> [Summary; 2] {
+    let client = &context.client;
+    let mut topics: Vec<Item<KafkaTopicSpec, KafkaTopicStatus>> =
+        topics.iter().map(|it| Item::new(client, &Kind::Topic.resource(), it)).collect();
+    for topic in &mut topics {
+        topic.obstacle = Some(obstacle.clone());
+        topic.is_released = topic.is_deleted() && (is_certain || !topic.has_finalizer());
+        if is_certain {
+            topic.status.tenancy = None;
+            topic.status.size_bytes = None;
+        }
+    }
+    let mut users: Vec<Item<KafkaUserSpec, KafkaUserStatus>> =
+        users.iter().map(|it| Item::new(client, &Kind::User.resource(), it)).collect();
+    for user in &mut users {
+        user.obstacle = Some(obstacle.clone());
+        user.is_released = user.is_deleted() && !user.has_finalizer();
+        if is_certain {
+            user.status.tenancy = None;
+            user.status.rights.clear();
+            user.status.groups.clear();
+        }
+        if is_certain && user.is_deleted() {
+            let secrets = Api::namespaced(client.clone(), &user.object.namespace().unwrap_or_default());
+            user.is_released = secret::delete_copy(&secrets, user).await.is_ok();
+        }
+    }
+    [item::report_all(context, &topics).await, item::report_all(context, &users).await]
+}

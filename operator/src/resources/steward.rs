@@ -1,0 +1,401 @@
+//! One cluster's task. It works in rounds: each reads the cluster once, settles who its tenants are, and visits the
+//! namespaces that were edited, and then those that are due.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use futures::FutureExt;
+use kraftd_client::admin::Verdict as Answer;
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+use tracing::{debug, warn};
+
+use super::access::{Absent, Cluster};
+use super::actual::{ActualTopics, ActualUsers};
+use super::admission::{self, InUse, Verdict, not_admitted};
+use super::catalog::{Catalog, Identities, Kind};
+use super::item::{Obstacle, Summary};
+use super::register::{self, Holding};
+use super::removals::Removals;
+use super::sharing::{self, Shares};
+use super::tenancy::{Place, Standing};
+use super::usage::Usage;
+use super::users::Users;
+use super::{outsiders, topics};
+use crate::context::Context;
+use crate::metrics::Resources;
+use crate::names::Names;
+
+/// How often drift is looked for, how soon unfinished work is, and how long a burst of edits is gathered.
+const IDLE_INTERVAL: Duration = Duration::from_secs(30);
+const BUSY_INTERVAL: Duration = Duration::from_secs(2);
+const GATHERING: Duration = Duration::from_millis(300);
+/// Among many tenants drift is looked for less often, since each user takes two calls of the API server.
+const INTERVAL_FOR_EACH_RESOURCE: Duration = Duration::from_millis(60);
+/// What was read at its start gets old.
+const LONGEST_ROUND: Duration = Duration::from_secs(5);
+
+/// What has happened since the last round began.
+#[derive(Default)]
+pub struct Inbox {
+    edited: Mutex<BTreeSet<String>>,
+    posted: Notify,
+}
+
+impl Inbox {
+    fn edited(&self) -> MutexGuard<'_, BTreeSet<String>> {
+        self.edited.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Asks for a round, and for a visit to the namespace in it.
+    pub fn post(&self, edited: Option<String>) {
+        self.edited().extend(edited);
+        self.posted.notify_one();
+    }
+}
+
+/// What a visit to a namespace depends on, besides its own resources.
+#[derive(PartialEq)]
+struct Basis {
+    standing: Standing,
+    shares: Shares,
+    /// A digest of what the cluster puts into Secrets. Empty while it does not answer.
+    entrances: String,
+}
+
+struct Visit {
+    basis: Basis,
+    due: Instant,
+    /// Topics, and users.
+    not_ready: [usize; 2],
+}
+
+/// What a round has read.
+struct Reading {
+    cluster: Result<Cluster, Absent>,
+    topics: Result<ActualTopics, Obstacle>,
+    users: Result<ActualUsers, Obstacle>,
+    holdings: Vec<(Holding, bool)>,
+    /// The cluster is there, and tenants or the removal of users wait for its answers.
+    is_unfinished: bool,
+}
+
+pub struct Steward {
+    context: Arc<Context>,
+    catalog: Arc<Catalog>,
+    names: Names,
+    users: Users,
+    visits: BTreeMap<String, Visit>,
+    /// The edited namespaces that a round has had no time for.
+    waiting: BTreeSet<String>,
+    usage: Option<Usage>,
+    survey: JoinSet<Option<Usage>>,
+    next_survey: Instant,
+}
+
+impl Steward {
+    pub fn new(context: &Arc<Context>, catalog: &Arc<Catalog>, names: Names) -> Self {
+        Self {
+            context: context.clone(),
+            catalog: catalog.clone(),
+            users: Users::new(context, &names),
+            names,
+            visits: BTreeMap::new(),
+            waiting: BTreeSet::new(),
+            usage: None,
+            survey: JoinSet::new(),
+            next_survey: Instant::now(),
+        }
+    }
+
+    /// Looks after the cluster's resources, until it has had none for a while.
+    pub async fn serve(mut self, inbox: Arc<Inbox>) {
+        let mut was_woken = true;
+        loop {
+            tokio::time::sleep(GATHERING).await;
+            inbox.posted.notified().now_or_never();
+            self.waiting.append(&mut inbox.edited());
+            let next = Box::pin(self.round(&inbox)).await;
+            if next.is_none() && !was_woken && inbox.edited().is_empty() {
+                return;
+            }
+            let next = next.unwrap_or_else(|| Instant::now() + IDLE_INTERVAL);
+            was_woken = tokio::time::timeout_at(next, inbox.posted.notified()).await.is_ok();
+        }
+    }
+
+    /// Gives when the next is due, unless there is nothing to look after.
+    async fn round(&mut self, inbox: &Inbox) -> Option<Instant> {
+        let counts = self.catalog.counts(&self.names.key());
+        let has_tenants = self.visits.values().any(|visit| visit.basis.standing.tenancy().is_some());
+        let has_removals =
+            async || !Removals::read(&self.context.client, &self.names).await.is_ok_and(|it| it.users.is_empty());
+        if counts.is_empty()
+            && !has_tenants
+            && !has_removals().await
+            && !Cluster::has_tenants(&self.context, &self.names).await
+        {
+            self.rest();
+            return None;
+        }
+        let mut reading = self.read().await;
+        if counts.is_empty() && reading.cluster.as_ref().is_err_and(|absent| absent.is_gone) {
+            self.rest();
+            return None;
+        }
+        let bases = self.bases(&mut reading, &counts).await;
+        self.visits.retain(|namespace, _| bases.contains_key(namespace));
+        self.waiting.retain(|namespace| bases.contains_key(namespace));
+        self.users.keep_only(|namespace| counts.contains_key(namespace), reading.cluster.is_ok());
+        let resources = u32::try_from(counts.values().sum::<usize>()).unwrap_or(u32::MAX);
+        let interval = IDLE_INTERVAL.max(INTERVAL_FOR_EACH_RESOURCE * resources);
+        let is_done = self.visit_in_turn(&mut reading, bases, interval, inbox).await;
+        self.survey_usage(&reading, interval);
+        self.note_figures(&counts);
+        let retry = reading.is_unfinished.then(|| Instant::now() + BUSY_INTERVAL);
+        let next = self.visits.values().map(|visit| visit.due).chain(retry).min().filter(|_| is_done);
+        Some(next.unwrap_or_else(Instant::now))
+    }
+
+    fn rest(&mut self) {
+        self.visits.clear();
+        self.context.memory.note_resizes(&self.names, Default::default());
+        self.context.metrics.note_resources(&self.names, None);
+    }
+
+    async fn read(&self) -> Reading {
+        let mut cluster = Cluster::reach(&self.context, &self.names).await;
+        let (topics, users) = match &mut cluster {
+            Ok(cluster) => (ActualTopics::read(&mut cluster.connection).await, ActualUsers::read(cluster).await),
+            Err(absent) => (Err(absent.obstacle.clone()), Err(absent.obstacle.clone())),
+        };
+        let held = users.iter().flat_map(|users| register::holdings(users.rights.acls()));
+        let is_unfinished = cluster.as_ref().is_err_and(|absent| !absent.is_gone && absent.tenants.is_some());
+        Reading { holdings: held.map(|holding| (holding, true)).collect(), cluster, topics, users, is_unfinished }
+    }
+
+    /// Those of every namespace that has resources or a prefix.
+    async fn bases(&self, reading: &mut Reading, counts: &BTreeMap<String, usize>) -> BTreeMap<String, Basis> {
+        let applicants =
+            BTreeSet::from_iter(counts.keys().map(String::as_str).filter(|it| *it != self.names.namespace));
+        let namespaces = self.catalog.namespaces();
+        let mut standings = match self.admit(reading, namespaces.as_deref(), &applicants).await {
+            Ok(standings) => standings,
+            Err(obstacle) => {
+                reading.is_unfinished |= reading.cluster.is_ok();
+                let guess = |namespace: &str| self.guess(reading, namespaces.as_deref(), namespace, &obstacle);
+                applicants.iter().map(|&namespace| (namespace.to_owned(), guess(namespace))).collect()
+            }
+        };
+        standings.insert(self.names.namespace.clone(), Standing::Owner);
+        let offers = self.catalog.offers(&self.names.key());
+        // A share is not taken back for a passing doubt: without a verdict, no tenant is visited either.
+        let prefix_of = |namespace: &str| match standings.get(namespace)? {
+            Standing::Unknown(_) => {
+                reading.holdings.iter().find(|(it, _)| it.namespace == namespace).map(|(it, _)| &*it.prefix)
+            }
+            known => known.prefix(),
+        };
+        let mut shares = sharing::shares(offers, prefix_of);
+        let entrances = reading.cluster.as_ref().map(Cluster::entrances).unwrap_or_default();
+        let basis = |(namespace, standing): (String, Standing)| {
+            let shares = shares.remove(&namespace).unwrap_or_default();
+            (namespace, Basis { standing, shares, entrances: entrances.clone() })
+        };
+        standings.into_iter().map(basis).collect()
+    }
+
+    /// Without an answer from Kafka, a namespace that the spec does not select still learns nothing of that.
+    fn guess(
+        &self,
+        reading: &Reading,
+        namespaces: Option<&Identities>,
+        namespace: &str,
+        obstacle: &Obstacle,
+    ) -> Standing {
+        let tenants = match &reading.cluster {
+            Ok(cluster) => Some(&cluster.resource.spec.tenants),
+            Err(absent) => absent.tenants.as_ref(),
+        };
+        let Some((tenants, namespaces)) = tenants.zip(namespaces) else { return Standing::Unknown(unread()) };
+        match namespaces.get(namespace).and_then(|identity| admission::terms_for(tenants, identity)) {
+            Some(_) => Standing::Unknown(Obstacle { lasting: false, ..obstacle.clone() }),
+            None => Standing::Outsider(not_admitted(&self.names)),
+        }
+    }
+
+    /// Decides who the tenants are, removes the users of those that are no more, and records the rest in Kafka.
+    async fn admit(
+        &self,
+        reading: &mut Reading,
+        namespaces: Option<&Identities>,
+        applicants: &BTreeSet<&str>,
+    ) -> Result<BTreeMap<String, Standing>, Obstacle> {
+        if applicants.is_empty() && reading.holdings.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let cluster = reading.cluster.as_mut().map_err(|absent| absent.obstacle.clone())?;
+        let topics = reading.topics.as_ref().map_err(Obstacle::clone)?;
+        let users = reading.users.as_mut().map_err(|obstacle| obstacle.clone())?;
+        let held = Vec::from_iter(reading.holdings.iter().map(|(holding, _)| holding.clone()));
+        let in_use = InUse {
+            topics: topics.by_name.keys().map(String::as_str).collect(),
+            resources: users
+                .rights
+                .acls()
+                .filter(|it| it.principal.starts_with("User:"))
+                .map(|it| &*it.resource_name)
+                .collect(),
+            users: users.names().chain(cluster.super_users()).collect(),
+        };
+        // One whose resources are not known yet may have some.
+        let unlisted = held.iter().map(|it| &*it.namespace).filter(|it| !self.catalog.has_listed(it));
+        let applicants = applicants.iter().copied().chain(unlisted).collect();
+        let verdict =
+            admission::decide(&cluster.resource, namespaces.ok_or_else(unread)?, &applicants, held.clone(), &in_use);
+        self.carry_out(&verdict, cluster, users).await?;
+        reading.holdings = verdict.holdings;
+        Ok(verdict.standings)
+    }
+
+    /// In this order, an operator that dies halfway leaves nothing without its record.
+    async fn carry_out(
+        &self,
+        verdict: &Verdict,
+        cluster: &mut Cluster,
+        users: &mut ActualUsers,
+    ) -> Result<(), Obstacle> {
+        for holding in &verdict.lapsed {
+            let names = users.of(holding);
+            for name in &names {
+                users.remove(&mut cluster.connection, name).await?;
+            }
+            if !names.is_empty() {
+                let message =
+                    format!("Removing the users of the namespace {}, which is no tenant any more", holding.namespace);
+                cluster.tell(&self.context, "TenantRemoved", message).await;
+            }
+        }
+        let granted = Vec::from_iter(verdict.granted.iter().map(Holding::to_acl));
+        let forgotten =
+            Vec::from_iter(verdict.forgotten.iter().flat_map(Holding::acls).filter(|it| !granted.contains(it)));
+        if !granted.is_empty() {
+            cluster.connection.create_acls(granted).await?.into_iter().collect::<Answer>()?;
+        }
+        if !forgotten.is_empty() {
+            cluster.connection.delete_acls(forgotten).await?.into_iter().collect::<Answer>()?;
+        }
+        for Holding { namespace, prefix, .. } in &verdict.granted {
+            cluster
+                .tell(
+                    &self.context,
+                    "TenantAdmitted",
+                    format!("Admitting the namespace {namespace}, with the prefix {prefix}"),
+                )
+                .await;
+        }
+        Ok(())
+    }
+
+    /// Says whether it has got to all that were due. Looking for drift gives way to any edit.
+    async fn visit_in_turn(
+        &mut self,
+        reading: &mut Reading,
+        bases: BTreeMap<String, Basis>,
+        interval: Duration,
+        inbox: &Inbox,
+    ) -> bool {
+        let began = Instant::now();
+        let mut turns = Vec::new();
+        for (namespace, basis) in bases {
+            let last = self.visits.get(&namespace);
+            // Rights that are shared come first, so that they hold by the time that their topic is Ready.
+            let rank = match last {
+                Some(last) if last.basis.shares != basis.shares || last.basis.standing != basis.standing => 0,
+                _ if self.waiting.contains(&namespace) => 1,
+                Some(last) if last.basis == basis && last.due > began => continue,
+                _ => 2,
+            };
+            turns.push((rank, last.map(|last| last.due), namespace, basis));
+        }
+        turns.sort_by_key(|(rank, due, ..)| (*rank, *due));
+        let mut has_looked_for_drift = false;
+        for (rank, _, namespace, basis) in turns {
+            if began.elapsed() > LONGEST_ROUND || has_looked_for_drift && !inbox.edited().is_empty() {
+                return false;
+            }
+            has_looked_for_drift |= rank == 2;
+            self.waiting.remove(&namespace);
+            let [topics, users] = self.visit(reading, &namespace, &basis).await;
+            let idle = if basis.standing == Standing::Owner { IDLE_INTERVAL } else { interval };
+            let is_busy = match basis.standing {
+                // Rounds go on meanwhile, and the first that has a verdict changes the basis.
+                Standing::Unknown(_) => false,
+                Standing::Owner if reading.is_unfinished => true,
+                _ => topics.is_busy || users.is_busy,
+            };
+            let due = began + if is_busy { BUSY_INTERVAL } else { idle };
+            self.visits.insert(namespace, Visit { basis, due, not_ready: [topics.not_ready, users.not_ready] });
+        }
+        true
+    }
+
+    async fn visit(&mut self, reading: &mut Reading, namespace: &str, basis: &Basis) -> [Summary; 2] {
+        if !self.catalog.has_listed(namespace) {
+            return [Summary { is_busy: true, not_ready: 0 }; 2];
+        }
+        let [topics, users] =
+            [Kind::Topic, Kind::User].map(|kind| self.catalog.objects(&self.names.key(), namespace, kind));
+        let context = &self.context;
+        match &basis.standing {
+            Standing::Outsider(obstacle) => return outsiders::tell(context, [&topics, &users], obstacle, true).await,
+            Standing::Unknown(obstacle) => return outsiders::tell(context, [&topics, &users], obstacle, false).await,
+            Standing::Owner | Standing::Tenant(_) => {}
+        }
+        let Reading { cluster, topics: actual_topics, users: actual_users, holdings, .. } = reading;
+        let place = Place { namespace, tenancy: basis.standing.tenancy(), holdings };
+        let usage = self.usage.as_ref().filter(|_| place.tenancy.is_some());
+        let topics = topics::reconcile(context, &self.names, cluster, actual_topics, place, usage, &topics).await;
+        let users = self.users.reconcile(cluster, actual_users, place, &basis.shares, usage, &users).await;
+        [topics, users]
+    }
+
+    /// It runs beside the rounds, so that a silent broker delays no edit.
+    fn survey_usage(&mut self, reading: &Reading, interval: Duration) {
+        match self.survey.try_join_next() {
+            Some(Ok(usage)) => self.usage = usage.or(self.usage.take()),
+            Some(Err(error)) => warn!("cannot measure the tenants of {}: {error}", self.names.cluster),
+            None => {}
+        }
+        let prefixes = Vec::from_iter(
+            reading.holdings.iter().filter(|(_, is_admitted)| *is_admitted).map(|(it, _)| it.prefix.clone()),
+        );
+        let is_due = self.survey.is_empty() && !prefixes.is_empty() && self.next_survey <= Instant::now();
+        if let Some(cluster) = reading.cluster.as_ref().ok().filter(|_| is_due) {
+            self.next_survey = Instant::now() + interval / 2;
+            let survey = Usage::survey(cluster.brokers.clone(), cluster.options.clone(), prefixes);
+            self.survey
+                .spawn(survey.map(|usage| usage.inspect_err(|error| debug!("cannot measure tenants: {error}")).ok()));
+        }
+    }
+
+    /// Anyone can name a cluster in a resource, so outsiders do not count.
+    fn note_figures(&self, counts: &BTreeMap<String, usize>) {
+        let counted = self.visits.iter().filter(|(namespace, visit)| {
+            counts.contains_key(*namespace) && !matches!(visit.basis.standing, Standing::Outsider(_))
+        });
+        let not_ready = counted.map(|(_, visit)| visit.not_ready).reduce(|sum, it| [sum[0] + it[0], sum[1] + it[1]]);
+        let figures = not_ready.map(|[topics_not_ready, users_not_ready]| Resources {
+            topics_not_ready,
+            users_not_ready,
+            first_end: self.users.first_end(),
+        });
+        self.context.metrics.note_resources(&self.names, figures);
+    }
+}
+
+fn unread() -> Obstacle {
+    Obstacle::passing("Retrying", "The operator cannot tell yet whether this namespace is admitted.")
+}
