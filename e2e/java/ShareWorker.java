@@ -12,7 +12,8 @@ import org.apache.kafka.common.serialization.StringDeserializer;
  * Works on a topic as a member of a share group, until its input has a line. It rejects values that begin with "bad",
  * always releases those with "poison", renews those with "slow" once, and accepts the rest.
  *
- * <p>Arguments: {@code BOOTSTRAP GROUP TOPIC ACQUIRE_MODE}. It prints each acknowledgement that was confirmed.
+ * <p>Arguments: {@code BOOTSTRAP GROUP TOPIC ACQUIRE_MODE}. It prints each acknowledgement, after a question mark if
+ * it may not have taken effect.
  */
 public final class ShareWorker {
     private ShareWorker() {}
@@ -42,9 +43,8 @@ public final class ShareWorker {
                     consumer.acknowledge(record, type);
                     lines.add(type.name() + " " + value + " " + record.deliveryCount().orElseThrow());
                 }
-                if (consumer.commitSync().values().stream().allMatch(Optional::isEmpty)) {
-                    lines.forEach(System.out::println);
-                }
+                var mark = consumer.commitSync().values().stream().allMatch(Optional::isEmpty) ? "" : "?";
+                lines.forEach(line -> System.out.println(mark + line));
             }
         }
     }

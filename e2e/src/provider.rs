@@ -58,8 +58,9 @@ impl Key {
     }
 
     pub fn p256(id: &'static str) -> Self {
-        let der = KeyPair::generate().expect("a key can be made").serialize_der();
-        let key = EcdsaKeyPair::from_pkcs8(&signature::ECDSA_P256_SHA256_FIXED_SIGNING, &der, &SystemRandom::new());
+        let curve = &signature::ECDSA_P256_SHA256_FIXED_SIGNING;
+        let der = EcdsaKeyPair::generate_pkcs8(curve, &SystemRandom::new()).expect("a key can be made");
+        let key = EcdsaKeyPair::from_pkcs8(curve, der.as_ref(), &SystemRandom::new());
         Self::P256(id, key.expect("it is on P-256"))
     }
 

@@ -197,7 +197,7 @@ fn roles(settings: &BrokerConfig) -> Result<Roles, ConfigError> {
         [true, false] => Ok(Roles::Broker),
         [false, true] => Ok(Roles::Controller),
         [false, false] if settings.explicit("zookeeper.connect").is_some() => Err(ConfigError(
-            "This file is for a cluster with ZooKeeper, and kraftd runs only with KRaft. Migrate the cluster to KRaft \
+            "These settings are for a cluster with ZooKeeper, and kraftd runs only with KRaft. Migrate the cluster to KRaft \
              with Apache Kafka 3.9 first, or set process.roles for a new one."
                 .to_owned(),
         )),

@@ -47,7 +47,20 @@ pub fn accept(code: ErrorCode, message: Option<String>) -> Verdict {
     if code.is_ok() {
         return Ok(());
     }
-    Err(ApiError { code, message: message.filter(|text| !text.is_empty()).map(|text| printable(&text)) })
+    let message = message.filter(|text| !text.is_empty()).map(|text| printable(&text));
+    Err(ApiError { code, message: message.or_else(|| meaning(code).map(str::to_owned)) })
+}
+
+/// For the codes that follow a user's slip, in answers that have no room for a message.
+fn meaning(code: ErrorCode) -> Option<&'static str> {
+    match code {
+        ErrorCode::NON_EMPTY_GROUP => Some("it still has members"),
+        ErrorCode::GROUP_ID_NOT_FOUND => Some("there is no such group"),
+        ErrorCode::INCONSISTENT_GROUP_PROTOCOL => {
+            Some("the group is of another kind, or its members have other assignors")
+        }
+        _ => None,
+    }
 }
 
 /// `text` with its control characters escaped, so that it can steer no terminal and forge no line of a log.

@@ -72,13 +72,13 @@ fn judge(broker: NodeId, dir: &DescribeLogDirsResult, threshold: u8) -> Option<F
                 size(bytes)
             ),
             format!(
-                "Grow the volume (spec.storage.size), move partitions away, or keep less: `kraftd configs alter --topic \
+                "Grow the volume (on Kubernetes, spec.storage.size), move partitions away, or keep less: `kraftd configs alter --topic \
                  {topic} --add-config retention.ms=MS`. Never delete segments by hand."
             ),
         ),
         None => (
             format!("The logs take only {} of {}, so most of it is other files.", size(logs), size(total)),
-            "Find what else uses that disk, or grow the volume (spec.storage.size).".to_owned(),
+            "Find what else uses that disk, or grow the volume (on Kubernetes, spec.storage.size).".to_owned(),
         ),
     };
     Some(Finding::new(Kind::DiskNearlyFull, what, cause, next))

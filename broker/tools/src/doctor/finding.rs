@@ -54,6 +54,16 @@ impl Finding {
         Self { kind, what: what.into(), cause: cause.into(), next: next.into(), nodes: vec![], partitions: vec![] }
     }
 
+    /// A follower is held back by its own full disk, whose finding says what to do.
+    pub(super) fn is_explained_by(&self, other: &Self) -> bool {
+        matches!((self.kind, other.kind), (Kind::FollowerSlow | Kind::FollowerStuck, Kind::DiskNearlyFull))
+            && self.nodes == other.nodes
+    }
+
+    pub(super) fn first_make_room(&mut self) {
+        self.next = format!("First make room on its disk, which is nearly full. If that does not help: {}", self.next);
+    }
+
     /// The nodes at fault.
     pub fn nodes(self, nodes: impl IntoIterator<Item = NodeId>) -> Self {
         Self { nodes: nodes.into_iter().collect(), ..self }

@@ -99,8 +99,10 @@ impl Flags {
         let (reachable, mut findings) = addresses::advertised(cluster, view).await;
         let it = &Examination { cluster, view, reachable, watch: Duration::from_secs(self.watch.into()) };
         let disks = disks::check(it, self.disk_threshold);
-        let (disks, followers, consumers, streams, traffic) =
+        let (disks, mut followers, consumers, streams, traffic) =
             join5(disks, followers::check(it), consumers::check(it), streams::check(it), traffic::check(it)).await;
+        let short_of_room = followers.iter_mut().filter(|it| disks.iter().any(|disk| it.is_explained_by(disk)));
+        short_of_room.for_each(Finding::first_make_room);
         findings.extend(streams);
         findings.extend(traffic);
         findings.extend([disks, followers, consumers, leaders::check(view)].into_iter().flatten());

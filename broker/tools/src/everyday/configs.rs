@@ -9,6 +9,8 @@ use serde_json::json;
 use crate::output::{Output, Table, row};
 use crate::remote::Cluster;
 
+const DEAD_LETTERS: &str = "errors.deadletterqueue.topic.name";
+
 #[derive(Subcommand)]
 pub enum Action {
     /// Show the settings that were changed while the cluster ran
@@ -51,6 +53,9 @@ pub struct Entity {
     /// Short for --entity-type brokers --entity-name ID
     #[arg(long, group = "kind", value_name = "ID")]
     broker: Option<String>,
+    /// Short for --entity-type groups --entity-name ID
+    #[arg(long, group = "kind", value_name = "ID")]
+    group: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -85,9 +90,10 @@ impl Entity {
     }
 
     async fn resolve(self, cluster: &Cluster) -> Result<Vec<Resource>> {
-        let kind = self.entity_type.unwrap_or(if self.topic.is_some() { Kind::Topics } else { Kind::Brokers });
+        let short = self.topic.as_ref().map(|_| Kind::Topics).or(self.group.as_ref().map(|_| Kind::Groups));
+        let kind = self.entity_type.or(short).unwrap_or(Kind::Brokers);
         ensure!(!self.entity_default || kind == Kind::Brokers, "--entity-default goes with --entity-type brokers.");
-        let name = self.entity_name.or(self.topic).or(self.broker);
+        let name = self.entity_name.or(self.topic).or(self.broker).or(self.group);
         let view = match (kind, &name) {
             (Kind::Topics, None) => cluster.view().await?,
             (Kind::Topics, Some(name)) => cluster.view_of(&[name], false).await?,
@@ -125,6 +131,9 @@ impl Action {
             Self::Alter { entity, add_config, delete_config } => {
                 ensure!(entity.is_one(), "Say whose settings to change, with --entity-name or --entity-default.");
                 let resource = crate::remote::only(entity.resolve(cluster).await?)?;
+                if let Some((_, topic)) = add_config.iter().flat_map(|it| &it.0).find(|(key, _)| key == DEAD_LETTERS) {
+                    check_dead_letter_topic(cluster, topic.trim()).await?;
+                }
                 let set = add_config.iter().flat_map(|it| &it.0).map(|(key, value)| Edit::Set(key, value));
                 let edits = Vec::from_iter(set.chain(delete_config.iter().map(|key| Edit::Delete(key.trim()))));
                 cluster.edit_settings(&resource, &edits).await?;
@@ -135,6 +144,20 @@ impl Action {
             }
         }
     }
+}
+
+/// The brokers accept any name, and then write no letter to one that lacks their prefix.
+async fn check_dead_letter_topic(cluster: &Cluster, topic: &str) -> Result<()> {
+    let key = format!("{DEAD_LETTERS}.prefix");
+    let broker = Vec::from_iter(cluster.view_of(&[], false).await?.brokers.into_keys().take(1).map(Resource::Broker));
+    // Whoever may change a group need not be allowed to describe a broker.
+    let settings = cluster.settings(&broker, Some(&[&key])).await.unwrap_or_default();
+    let prefix = settings.into_values().flatten().find_map(|setting| setting.value).unwrap_or_default();
+    ensure!(
+        topic.is_empty() || topic.starts_with(&prefix),
+        "The topic must begin with {prefix:?}, the brokers' {key}."
+    );
+    Ok(())
 }
 
 fn label(name: &str) -> &str {

@@ -94,7 +94,7 @@ impl Describe {
             let group = find(cluster, id).await?;
             ensure!(
                 group.state != "Dead",
-                "There is no group {id:?}. `kraftd groups list` shows those that there are."
+                "There is no group {id:?}, or its kind is turned off. See `kraftd groups list` and `kraftd features describe`."
             );
             groups.push(group);
         }
@@ -107,6 +107,9 @@ impl Describe {
                     progress::part(done as u64, listed.len() as u64, text);
                 }
                 match cluster.group(&it.group_id, *coordinator).await {
+                    Ok(group) if group.state == "Dead" && it.group_type == "share" => {
+                        failures.push(format!("the share group {:?} is gone, or share.version is 0", it.group_id));
+                    }
                     Ok(group) => groups.push(group),
                     Err(error) => failures.push(format!("cannot describe the group {:?}: {error:#}", it.group_id)),
                 }

@@ -68,6 +68,7 @@ impl Action {
         match self {
             Self::List { user } => list(cluster, user.as_deref(), output).await,
             Self::Set { user, password_file, mechanism, iterations } => {
+                ensure!(!user.starts_with("User:"), "Give the user's name without User:, which only ACLs have.");
                 let password = read_password(password_file.as_deref())?;
                 let mut done = Vec::new();
                 for mechanism in chosen(mechanism) {

@@ -78,6 +78,8 @@ fn acls(cluster: &Cluster) {
 
     refused(cluster, "acls add --allow-principal User:ann --group g --operation Write", "has no operation Write");
     refused(cluster, "acls add --deny-principal User:bob --deny-host laptop --cluster", "would match no client");
+    refused(cluster, "acls add --allow-principal user:ann --topic t", "Write User:ann");
+    refused(cluster, "acls add --allow-principal User:ann --topic job*", "--resource-pattern-type prefixed");
     refused(cluster, "acls remove --topic a.b --operation Read", "Give --allow-principal");
     refused(cluster, "acls remove --force", "Name a resource");
     refused(cluster, "acls remove --topic a.b", "--force removes the 1 ACL");
@@ -100,6 +102,7 @@ fn passwords(cluster: &Cluster, users: &Port) {
     refused(cluster, "users set --user dee", "The password is empty");
     text(cluster, "users delete --user dee --mechanism SCRAM-SHA-256");
     assert_eq!(json(cluster, "users delete --user dee")["mechanisms"], json!(["SCRAM-SHA-512"]));
+    refused(cluster, "users set --user User:dee", "without User:");
     refused(cluster, "users delete --user dee", "has no such password");
     assert_shows(cluster, "users list", &[]);
 }

@@ -12,7 +12,7 @@ use super::*;
 const NODE: NodeId = NodeId(1);
 
 /// Leaves a member that has accepted the first and the third of five records, and holds the rest.
-fn stall_a_group(cluster: &Cluster) -> Session {
+fn stall_a_group(cluster: &Cluster, described_start: i64) -> Session {
     let topic = cluster.create_topic("jobs", 1, 1, &[]);
     cluster.write(&topic, 0, &["a", "b", "c", "d", "e"]);
     text(cluster, "groups reset --group workers --share --topic jobs --to-earliest --execute");
@@ -25,7 +25,7 @@ fn stall_a_group(cluster: &Cluster) -> Session {
     member.say(&[(0, 0, &[ACCEPT]), (2, 2, &[ACCEPT])]);
     assert_eq!(json(cluster, "groups list")[0]["type"], "share");
     let described = json(cluster, "groups describe");
-    assert_eq!([&described[0]["currentOffset"], &described[0]["lag"]], [&json!(1), &json!(3)]);
+    assert_eq!([&described[0]["currentOffset"], &described[0]["lag"]], [&json!(described_start), &json!(3)]);
     assert_eq!(json(cluster, "groups describe --group workers --members")[0]["partitions"], json!(["jobs-0"]));
     member
 }
@@ -34,6 +34,11 @@ fn end_the_group(cluster: &Cluster) {
     says(&diagnose(cluster, &["ConsumerStalled"])[0], "cause", "It is a share group");
     let reset = "groups reset --group workers --all-topics --to-offset 4 --execute";
     refused(cluster, reset, "member");
+    refused(cluster, "groups delete --group workers", "it still has members");
+    refused(cluster, "consume --topic jobs --group workers --exit-at-end", "is of another kind");
+    let letters = "configs alter --group workers --add-config errors.deadletterqueue.topic.name=";
+    refused(cluster, &format!("{letters}dead"), "must begin with \"dlq.\"");
+    text(cluster, &format!("{letters}dlq.dead"));
     cluster.client().call(&share::heartbeat("workers", "a", -1));
     text(cluster, reset);
     assert_eq!(share::standing(cluster, "workers"), [(4, 1)]);
@@ -51,7 +56,7 @@ fn on_kraftd() {
     node.unset("share.coordinator.state.topic.replication.factor").unset("share.coordinator.state.topic.min.isr");
     node.serve_http(&port);
     cluster.start_all();
-    let _member = stall_a_group(&cluster);
+    let _member = stall_a_group(&cluster, 1);
     let page = run(Command::new("curl")
         .args(["--silent", "--fail", "--noproxy", "*"])
         .arg(format!("http://{}/metrics", port.endpoint())));
@@ -76,7 +81,8 @@ mod long {
     #[test]
     fn on_apache_kafka() {
         let cluster = Cluster::of(1, Engine::ApacheKafka, Combined).start();
-        let _member = stall_a_group(&cluster);
+        // It stores a start that has moved only with the next acknowledgement.
+        let _member = stall_a_group(&cluster, 0);
         end_the_group(&cluster);
     }
 }

@@ -91,7 +91,15 @@ async fn matching(cluster: &Cluster, filters: &[Filter<'_>]) -> Result<BTreeSet<
 }
 
 async fn add(cluster: &Cluster, acls: Vec<Acl>, output: Output) -> Result<()> {
-    for Acl { host, .. } in &acls {
+    for Acl { host, principal, resource_name, .. } in &acls {
+        if let Some((kind, user)) = principal.split_once(':').filter(|(kind, _)| kind.eq_ignore_ascii_case("User")) {
+            ensure!(kind == "User", "The principal {principal:?} would match no client. Write User:{user}.");
+        }
+        ensure!(
+            resource_name == "*" || !resource_name.ends_with('*'),
+            "A * is a wildcard only on its own. For {resource_name:?}, leave it out, and add \
+             --resource-pattern-type prefixed."
+        );
         ensure!(
             Hosts::parse(host).is_some(),
             "The host {host:?} would match no client. Give an IP address, a network such as 10.0.0.0/8, or *."

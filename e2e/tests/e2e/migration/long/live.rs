@@ -121,8 +121,11 @@ fn producers_transactions_groups_and_users_carry_on_there_and_back() {
     assert!(written == copied, "{} records were written, and {} copied", written.len(), copied.len());
     eventually("the share group has accepted every record", || {
         let output = worker.output();
-        let accepted = output.lines().filter_map(|line| line.strip_prefix("ACCEPT ")?.rsplit_once(' '));
+        let accepted = output.lines().filter_map(|line| line.split_once("ACCEPT ")?.1.rsplit_once(' '));
         let accepted = HashSet::<&str>::from_iter(accepted.map(|(value, _deliveries)| value));
         written.iter().all(|value| accepted.contains(value.as_str()))
+    });
+    eventually("no record is left to it", || {
+        Vec::from_iter(share::standing(&cluster, "workers").into_iter().map(|(_, lag)| lag)) == [0; PARTITIONS as usize]
     });
 }
