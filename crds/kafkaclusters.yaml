@@ -9275,6 +9275,8 @@ spec:
               rule: 'oldSelf.hasValue() || (self.replicas + (has(self.pools) ? self.pools.map(pool, pool.replicas).sum() : 0)) == 1 || !has(self.listeners) || self.listeners.all(it, !has(it.advertisedHost) || it.advertisedHost.contains(''{id}'') || has(it.firstAdvertisedPort) || (has(it.type) && it.type == ''NodePort''))'
             - message: 'advertisedHost would give all brokers one address: put {id} in it, or add firstAdvertisedPort'
               rule: '(self.replicas + (has(self.pools) ? self.pools.map(pool, pool.replicas).sum() : 0)) == 1 || !has(self.listeners) || self.listeners.all(it, !has(it.advertisedHost) || it.advertisedHost.contains(''{id}'') || has(it.firstAdvertisedPort) || (has(it.type) && it.type == ''NodePort'') || ((oldSelf.replicas + (has(oldSelf.pools) ? oldSelf.pools.map(pool, pool.replicas).sum() : 0)) > 1 && has(oldSelf.listeners) && it in oldSelf.listeners))'
+            - message: 'the tenants'' users would keep their logins, and gain every right: remove tenants first, and authorization once their users are gone'
+              rule: has(self.authorization) || !has(oldSelf.tenants) || size(oldSelf.tenants) == 0
             - message: 'tenants are kept apart by ACLs: add authorization: {}'
               rule: has(self.authorization) || !has(self.tenants) || size(self.tenants) == 0
             - message: 'any pod can log in to a ServiceAccount listener: add authorization: {}'

@@ -84,8 +84,13 @@ fn enough_brokers() -> [Value; 2] {
 }
 
 /// What lets in clients whom the cluster's owner has not chosen one by one.
-fn guarded() -> [Value; 2] {
+fn guarded() -> [Value; 3] {
     [
+        json!({
+            "rule": "has(self.authorization) || !has(oldSelf.tenants) || size(oldSelf.tenants) == 0",
+            "message": "the tenants' users would keep their logins, and gain every right: remove tenants first, and \
+                        authorization once their users are gone",
+        }),
         json!({
             "rule": "has(self.authorization) || !has(self.tenants) || size(self.tenants) == 0",
             "message": "tenants are kept apart by ACLs: add authorization: {}",

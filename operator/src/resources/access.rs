@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use k8s_openapi::jiff::Timestamp;
 use kraftd_api::{Bootstrap, KafkaCluster, Listener, NodeState, NodeStatus, Tenants, UserCredential};
+use kraftd_client::admin::Acl;
 use kraftd_client::{Connection, Options};
 use kraftd_wire::{Endpoint, NodeId};
 use kube::api::ListParams;
@@ -168,6 +169,14 @@ impl Cluster {
 
     pub fn enforces_acls(&self) -> bool {
         self.resource.spec.authorization.is_some()
+    }
+
+    /// Fails while a broker has yet to restart with `authorization`, and so would let anyone do anything.
+    pub async fn require_authorizers(&self, any: &Acl) -> Result<(), Obstacle> {
+        for broker in &self.brokers {
+            Connection::open(broker, &self.options).await?.matching_acls(any.as_filter()).await?;
+        }
+        Ok(())
     }
 
     /// The first listener that authenticates users of this kind.

@@ -22,6 +22,8 @@ pub struct InUse<'a> {
     pub resources: BTreeSet<&'a str>,
     /// Those with a password, an ACL or a quota, and the super users.
     pub users: BTreeSet<&'a str>,
+    /// The namespaces with which another shares a topic.
+    pub guests: BTreeSet<&'a str>,
 }
 
 fn has_under(names: &BTreeSet<&str>, stem: &str) -> bool {
@@ -83,7 +85,9 @@ pub fn decide(
         let own_terms = terms(&holding.namespace).filter(|(identity, _)| identity.uid == holding.uid && !is_open);
         let own_terms =
             own_terms.filter(|_| !verdict.standings.contains_key(&holding.namespace)).map(|(_, terms)| terms);
-        let is_empty = !holding.has_certificates && !has_under(&in_use.topics, &holding.prefix);
+        let is_empty = !holding.has_certificates
+            && !in_use.guests.contains(&*holding.namespace)
+            && !has_under(&in_use.topics, &holding.prefix);
         match own_terms.filter(|_| applicants.contains(&*holding.namespace) || !is_empty) {
             Some(terms) => verdict.admit(holding, terms),
             None if is_empty => {
@@ -155,7 +159,7 @@ impl Verdict {
         if is_occupied && cluster.annotations().get(&consent) != Some(&identity.uid) {
             let names = Names::of(cluster);
             let message = format!(
-                "The cluster has topics or users under the prefix {prefix} from before this namespace was admitted. Its \
+                "The cluster has topics, users or rights under the prefix {prefix} from before this namespace was admitted. Its \
                  owner can hand them over: kubectl -n {} annotate kfc {} --overwrite {consent}={}",
                 names.namespace, names.cluster, identity.uid
             );
@@ -273,6 +277,15 @@ mod tests {
             world.shop().uid = "2".to_owned();
             assert_eq!(world.decide(), expected);
         }
+    }
+
+    #[test]
+    fn a_namespace_that_is_made_again_needs_consent_for_what_was_shared_with_it() {
+        let mut world = World::new(Value::Null, &["shop"]);
+        world.in_use.guests.insert("shop");
+        assert_eq!(world.decide(), "shop.");
+        world.shop().uid = "2".to_owned();
+        assert_eq!(world.decide(), "AwaitingConsent -shop");
     }
 
     #[test]

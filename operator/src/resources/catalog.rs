@@ -69,6 +69,7 @@ type Shelf = BTreeMap<(Kind, String), Entry>;
 #[derive(Default)]
 struct Contents {
     clusters: BTreeMap<ClusterKey, BTreeMap<String, Shelf>>,
+    scopes: Vec<Scope>,
     /// The watches that have yet to end their first listing.
     unlisted: BTreeSet<(Kind, Scope)>,
     /// `None` until they have been listed.
@@ -77,6 +78,22 @@ struct Contents {
 }
 
 pub struct Catalog(Mutex<Contents>);
+
+/// Of which namespaces a catalog shows all that there is.
+pub struct Coverage {
+    watched: Vec<Scope>,
+    unlisted: Vec<Scope>,
+}
+
+impl Coverage {
+    pub fn awaits(&self, namespace: &str) -> bool {
+        self.unlisted.iter().any(|scope| covers(scope, namespace))
+    }
+
+    pub fn has(&self, namespace: &str) -> bool {
+        !self.awaits(namespace) && self.watched.iter().any(|scope| covers(scope, namespace))
+    }
+}
 
 fn cluster_of(object: &DynamicObject) -> ClusterKey {
     let [namespace, name] = ["namespace", "name"].map(|key| object.data["spec"]["cluster"][key].as_str());
@@ -93,7 +110,12 @@ impl Catalog {
         let watches =
             scopes.iter().flat_map(|scope| [Kind::Topic, Kind::User].map(|kind| (kind, scope.map(str::to_owned))));
         let namespaces = (!reads_namespaces).then(Arc::default);
-        Self(Mutex::new(Contents { unlisted: watches.collect(), namespaces, ..Contents::default() }))
+        Self(Mutex::new(Contents {
+            unlisted: watches.collect(),
+            scopes: scopes.iter().map(|it| it.map(str::to_owned)).collect(),
+            namespaces,
+            ..Contents::default()
+        }))
     }
 
     fn contents(&self) -> MutexGuard<'_, Contents> {
@@ -154,9 +176,11 @@ impl Catalog {
         self.contents().namespaces.clone()
     }
 
-    /// Whether what it shows of `namespace` is all that there is.
-    pub fn has_listed(&self, namespace: &str) -> bool {
-        !self.contents().unlisted.iter().any(|(_, scope)| covers(scope, namespace))
+    /// Take it before whatever is to be judged by it, since a listing can end at any time.
+    pub fn coverage(&self) -> Coverage {
+        let contents = self.contents();
+        let unlisted = contents.unlisted.iter().map(|(_, scope)| scope.clone()).collect();
+        Coverage { watched: contents.scopes.clone(), unlisted }
     }
 
     /// How many resources of a cluster each namespace has.
@@ -266,7 +290,8 @@ mod tests {
         {
             assert_eq!(edited(event), [""; 0]);
         }
-        assert!(!catalog.has_listed("shop"), "its users are not known yet");
+        assert!(!catalog.coverage().has("shop"), "its users are not known yet");
+        assert!(!Catalog::new(&[Some("kafka")], true).coverage().has("shop"), "nobody watches it");
         assert_eq!(edited(Event::Apply(topic("a", 1, "ready"))), [""; 0]);
         assert_eq!(catalog.objects(&cluster, "shop", Kind::Topic)[0].data["status"], "ready");
         assert_eq!(edited(Event::Apply(topic("a", 2, "ready"))), ["shop"]);

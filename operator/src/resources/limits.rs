@@ -65,9 +65,13 @@ fn number(settings: &Settings, key: &str) -> Option<i64> {
 
 fn check_settings(spec: &KafkaTopicSpec) -> Result<(), Obstacle> {
     for (key, value) in &spec.config {
+        let figure = value.to_string().trim().parse::<i64>().ok();
         let message = if ROLLING.contains(&key.as_str()) {
-            let is_short = value.to_string().trim().parse().is_ok_and(|ms: i64| ms < LEAST_ROLL_MS);
-            is_short.then(|| format!("A tenant's {key} must be at least {LEAST_ROLL_MS}."))
+            figure
+                .is_none_or(|ms| ms < LEAST_ROLL_MS)
+                .then(|| format!("A tenant's {key} must be at least {LEAST_ROLL_MS}."))
+        } else if key == SEGMENT {
+            figure.is_none().then(|| format!("Give {key} as a plain number."))
         } else {
             let is_allowed =
                 ALLOWED.contains(&key.as_str()) || ALLOWED_FAMILIES.iter().any(|family| key.starts_with(family));
@@ -108,7 +112,20 @@ impl<'a> Budget<'a> {
         new.settings.extend(spec.config.iter().map(|(key, value)| (key.clone(), value.to_string())));
         self.check_partitions(old.as_ref(), &new)?;
         self.check_bytes(name, old.as_ref(), &new)?;
-        self.put(name.to_owned(), new);
+        // Kafka may take one part of an edit and refuse another, so what shrinks counts only once it has.
+        let mut largest = new.clone();
+        for settings in old.iter().flat_map(|old| [&new.settings, &old.settings]) {
+            let replicas = new.replicas.max(old.as_ref().map_or(0, |old| old.replicas));
+            let halfway = Shape { partitions: new.partitions, replicas, settings: settings.clone() };
+            let bound = self.bound(&halfway);
+            if bound.is_some() {
+                self.check_bytes(name, old.as_ref(), &halfway)?;
+            }
+            if bound.is_none() || bound > self.bound(&largest) {
+                largest = halfway;
+            }
+        }
+        self.put(name.to_owned(), largest);
         Ok(())
     }
 
@@ -227,7 +244,15 @@ mod tests {
         let found = verdicts(json!({"maxBytes": "100Mi"}), &[(RETENTION, 9 * MIB), (SEGMENT, MIB)], &specs);
         assert_eq!(found, ["OverLimit", "ok", "OverLimit", "OverLimit", "OverLimit", "OverLimit", "OverLimit", "ok"]);
         let beside_a_boundless = [("a", sized(1)), ("old", sized(4)), ("a", sized(1))];
-        assert_eq!(verdicts(json!({"maxBytes": "100Mi"}), &[], &beside_a_boundless), ["OverLimit", "ok", "ok"]);
+        assert_eq!(verdicts(json!({"maxBytes": "100Mi"}), &[], &beside_a_boundless), ["OverLimit", "ok", "OverLimit"]);
+    }
+
+    #[test]
+    fn a_lower_retention_frees_nothing_until_kafka_has_it() {
+        let lower = |partitions| json!({"partitions": partitions, "config": {RETENTION: MIB}});
+        let specs = [("old", lower(5)), ("old", lower(4)), ("a", lower(1))];
+        let found = verdicts(json!({"maxBytes": "40Mi"}), &[(RETENTION, 9 * MIB), (SEGMENT, MIB)], &specs);
+        assert_eq!(found, ["OverLimit", "ok", "OverLimit"]);
     }
 
     #[test]
@@ -243,6 +268,8 @@ mod tests {
         ];
         let specs = keys.map(|key| ("a", json!({"config": {key: 1}})));
         assert_eq!(verdicts(json!({}), &[], &specs), ["Forbidden"; 7]);
+        let as_java_trims = ["segment.ms", SEGMENT].map(|key| ("a", json!({"config": {key: "\u{1}1"}})));
+        assert_eq!(verdicts(json!({}), &[], &as_java_trims), ["Forbidden"; 2]);
         assert_eq!(
             verdicts(json!({}), &[], &[("a", json!({"config": {"segment.ms": 60_000, "compression.type": "lz4"}}))]),
             ["ok"]

@@ -10,6 +10,9 @@ use kraftd_client::admin::{Acl, Verdict};
 
 use super::item::Obstacle;
 
+/// A controller writes at most 10,000 records for one request.
+const ACLS_IN_A_REQUEST: usize = 1000;
+
 /// The ACLs and quotas that a cluster has, by user.
 pub struct Rights {
     acls: BTreeMap<String, BTreeSet<Acl>>,
@@ -53,12 +56,12 @@ impl Rights {
         let missing: Vec<_> = wanted.difference(&actual).cloned().collect();
         let surplus: Vec<_> = actual.difference(&wanted).cloned().collect();
         let mut created: Verdict = Ok(());
-        if !missing.is_empty() {
-            created = kafka.create_acls(missing).await?.into_iter().collect();
+        for some in missing.chunks(ACLS_IN_A_REQUEST) {
+            created = created.and(kafka.create_acls(some.to_vec()).await?.into_iter().collect());
         }
         // A rule that was refused must not keep alive one that is meant to go.
-        if !surplus.is_empty() {
-            kafka.delete_acls(surplus).await?.into_iter().collect::<Verdict>()?;
+        for some in surplus.chunks(ACLS_IN_A_REQUEST) {
+            kafka.delete_acls(some.to_vec()).await?.into_iter().collect::<Verdict>()?;
         }
         Ok(created?)
     }

@@ -16,12 +16,24 @@ pub struct Offer {
     operation: AclOperation,
 }
 
+impl Offer {
+    /// The namespace that it is for, if it names one.
+    pub fn guest(&self) -> Option<&str> {
+        self.to.namespace.as_deref()
+    }
+}
+
 /// By the name of a KafkaUser, what others let it do.
 pub type Shares = BTreeMap<String, Vec<AclRule>>;
 
 pub fn offers_of(topic: &DynamicObject) -> Vec<Offer> {
-    let spec =
-        KafkaTopicSpec::deserialize(&topic.data["spec"]).ok().filter(|_| topic.metadata.deletion_timestamp.is_none());
+    let status = &topic.data["status"];
+    // Otherwise a tenant could make rights without limit.
+    let is_refused = status["topicId"].is_null()
+        && status["observedGeneration"].as_i64() == topic.metadata.generation
+        && matches!(status["conditions"][0]["reason"].as_str(), Some("OverLimit" | "Forbidden"));
+    let is_wanted = topic.metadata.deletion_timestamp.is_none() && !is_refused;
+    let spec = KafkaTopicSpec::deserialize(&topic.data["spec"]).ok().filter(|_| is_wanted);
     let KafkaTopicSpec { topic_name, readers, writers, .. } = spec.unwrap_or_default();
     let name = topic_name.unwrap_or_else(|| topic.name_any());
     let all = [(readers, AclOperation::Read), (writers, AclOperation::Write)].into_iter();
@@ -67,5 +79,8 @@ mod tests {
         assert_eq!(read.resource.name.as_deref(), Some("shop.bank.accounts"));
         assert_eq!([read.operations[0], write.operations[0]], [AclOperation::Read, AclOperation::Write]);
         assert!(shares(offers, |_| None).is_empty());
+        let status = json!({"observedGeneration": 1, "conditions": [{"reason": "OverLimit"}]});
+        let refused = json!({"metadata": {"name": "t", "generation": 1}, "spec": spec, "status": status});
+        assert_eq!(offers_of(&serde_json::from_value(refused).unwrap()), []);
     }
 }

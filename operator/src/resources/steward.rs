@@ -15,11 +15,11 @@ use tracing::{debug, warn};
 use super::access::{Absent, Cluster};
 use super::actual::{ActualTopics, ActualUsers};
 use super::admission::{self, InUse, Verdict, not_admitted};
-use super::catalog::{Catalog, Identities, Kind};
+use super::catalog::{Catalog, Coverage, Identities, Kind};
 use super::item::{Obstacle, Summary};
 use super::register::{self, Holding};
 use super::removals::Removals;
-use super::sharing::{self, Shares};
+use super::sharing::{self, Offer, Shares};
 use super::tenancy::{Place, Standing};
 use super::usage::Usage;
 use super::users::Users;
@@ -78,6 +78,9 @@ struct Reading {
     topics: Result<ActualTopics, Obstacle>,
     users: Result<ActualUsers, Obstacle>,
     holdings: Vec<(Holding, bool)>,
+    coverage: Coverage,
+    /// Each after the namespace that makes it.
+    offers: Vec<(String, Offer)>,
     /// The cluster is there, and tenants or the removal of users wait for its answers.
     is_unfinished: bool,
 }
@@ -128,6 +131,7 @@ impl Steward {
 
     /// Gives when the next is due, unless there is nothing to look after.
     async fn round(&mut self, inbox: &Inbox) -> Option<Instant> {
+        let coverage = self.catalog.coverage();
         let counts = self.catalog.counts(&self.names.key());
         let has_tenants = self.visits.values().any(|visit| visit.basis.standing.tenancy().is_some());
         let has_removals =
@@ -140,7 +144,7 @@ impl Steward {
             self.rest();
             return None;
         }
-        let mut reading = self.read().await;
+        let mut reading = self.read(coverage).await;
         if counts.is_empty() && reading.cluster.as_ref().is_err_and(|absent| absent.is_gone) {
             self.rest();
             return None;
@@ -165,15 +169,23 @@ impl Steward {
         self.context.metrics.note_resources(&self.names, None);
     }
 
-    async fn read(&self) -> Reading {
+    async fn read(&self, coverage: Coverage) -> Reading {
         let mut cluster = Cluster::reach(&self.context, &self.names).await;
-        let (topics, users) = match &mut cluster {
+        let (mut topics, users) = match &mut cluster {
             Ok(cluster) => (ActualTopics::read(&mut cluster.connection).await, ActualUsers::read(cluster).await),
             Err(absent) => (Err(absent.obstacle.clone()), Err(absent.obstacle.clone())),
         };
+        // The ACLs say whose a topic is.
+        if let (Ok(cluster), Err(obstacle)) = (&cluster, &users)
+            && !cluster.resource.spec.tenants.is_empty()
+        {
+            topics = Err(obstacle.clone());
+        }
         let held = users.iter().flat_map(|users| register::holdings(users.rights.acls()));
         let is_unfinished = cluster.as_ref().is_err_and(|absent| !absent.is_gone && absent.tenants.is_some());
-        Reading { holdings: held.map(|holding| (holding, true)).collect(), cluster, topics, users, is_unfinished }
+        let holdings = held.map(|holding| (holding, true)).collect();
+        let offers = self.catalog.offers(&self.names.key());
+        Reading { cluster, topics, users, holdings, coverage, offers, is_unfinished }
     }
 
     /// Those of every namespace that has resources or a prefix.
@@ -190,7 +202,7 @@ impl Steward {
             }
         };
         standings.insert(self.names.namespace.clone(), Standing::Owner);
-        let offers = self.catalog.offers(&self.names.key());
+        let offers = std::mem::take(&mut reading.offers);
         // A share is not taken back for a passing doubt: without a verdict, no tenant is visited either.
         let prefix_of = |namespace: &str| match standings.get(namespace)? {
             Standing::Unknown(_) => {
@@ -249,9 +261,10 @@ impl Steward {
                 .map(|it| &*it.resource_name)
                 .collect(),
             users: users.names().chain(cluster.super_users()).collect(),
+            guests: reading.offers.iter().filter_map(|(own, offer)| offer.guest().filter(|it| it != own)).collect(),
         };
         // One whose resources are not known yet may have some.
-        let unlisted = held.iter().map(|it| &*it.namespace).filter(|it| !self.catalog.has_listed(it));
+        let unlisted = held.iter().map(|it| &*it.namespace).filter(|it| !reading.coverage.has(it));
         let applicants = applicants.iter().copied().chain(unlisted).collect();
         let verdict =
             admission::decide(&cluster.resource, namespaces.ok_or_else(unread)?, &applicants, held.clone(), &in_use);
@@ -281,7 +294,8 @@ impl Steward {
         let granted = Vec::from_iter(verdict.granted.iter().map(Holding::to_acl));
         let forgotten =
             Vec::from_iter(verdict.forgotten.iter().flat_map(Holding::acls).filter(|it| !granted.contains(it)));
-        if !granted.is_empty() {
+        if let Some(first) = granted.first() {
+            cluster.require_authorizers(first).await?;
             cluster.connection.create_acls(granted).await?.into_iter().collect::<Answer>()?;
         }
         if !forgotten.is_empty() {
@@ -343,8 +357,11 @@ impl Steward {
     }
 
     async fn visit(&mut self, reading: &mut Reading, namespace: &str, basis: &Basis) -> [Summary; 2] {
-        if !self.catalog.has_listed(namespace) {
-            return [Summary { is_busy: true, not_ready: 0 }; 2];
+        // Any of those may share a topic with this one.
+        let holders = reading.holdings.iter().filter(|(_, is_admitted)| *is_admitted).map(|(it, _)| &*it.namespace);
+        let is_busy = holders.chain([namespace, &self.names.namespace]).any(|it| reading.coverage.awaits(it));
+        if is_busy || !reading.coverage.has(namespace) {
+            return [Summary { is_busy, not_ready: 0 }; 2];
         }
         let [topics, users] =
             [Kind::Topic, Kind::User].map(|kind| self.catalog.objects(&self.names.key(), namespace, kind));

@@ -230,6 +230,8 @@ fn limits_hold(shop: &Team) {
 #[test]
 fn a_namespace_that_leaves_keeps_its_data_and_one_that_is_made_again_needs_consent() {
     let cluster = &start(json!({}), &[]);
+    let unguarded = r#"patch kfc demo --type merge -p {"spec":{"tenants":null,"authorization":null}}"#;
+    assert!(attempt(&mut cluster.command(unguarded), "").stderr.contains("remove tenants first"));
     let shop = Team { cluster, namespace: Namespace::create() };
     let refused = shop.topic("orders", small(1), "NotAdmitted");
     let astray = shop.topic("astray", json!({"cluster": {"name": "none", "namespace": cluster.name}}), "NotAdmitted");

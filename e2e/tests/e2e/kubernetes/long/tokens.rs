@@ -19,7 +19,7 @@ use crate::kubernetes::resources::apply;
 
 /// The test's own process reaches this listener, and the pods reach the test's process at that address.
 const PORT: u16 = 9094;
-const HUB: &str = "10.200.0.1:8443";
+const HUB: &str = "10.200.0.1:443";
 
 /// Broker 0 runs kraftd, and broker 1 Apache Kafka.
 fn spec(listeners: Value) -> Value {
