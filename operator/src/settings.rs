@@ -1,6 +1,6 @@
 //! What the operator must know of Kafka's settings and feature levels.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kraftd_api::OWNED_SETTINGS;
 use kraftd_config::{Properties, Scope, Stance, Update};
@@ -136,6 +136,13 @@ pub fn is_shown_as(set: &str, shows: &str) -> bool {
     };
     let [set, shows] = [set, shows].map(|list| Vec::from_iter(list.split(',').map(str::trim)));
     set.len() == shows.len() && set.into_iter().zip(shows).all(|(set, shows)| is_same(set, shows))
+}
+
+pub const OPEN_BY_DEFAULT: &str = "allow.everyone.if.no.acl.found";
+
+/// Whether any client that can log in may use whatever no ACL names.
+pub fn is_open_by_default(config: &BTreeMap<String, String>) -> bool {
+    config.get(OPEN_BY_DEFAULT).is_some_and(|it| it.trim_matches(|it| it <= ' ').eq_ignore_ascii_case("true"))
 }
 
 #[cfg(test)]

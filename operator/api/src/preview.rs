@@ -94,6 +94,7 @@ pub enum Deed {
     RaiseFeature,
     ReplaceCa,
     DeleteRecords,
+    RemoveTenants,
     /// Also one that only a newer operator knows.
     #[serde(other)]
     Other,

@@ -1,6 +1,9 @@
 //! The other namespaces that may have topics and users in a cluster.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::{Selector, SelectorExt};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -42,6 +45,11 @@ pub struct Tenants {
 }
 
 impl Tenants {
+    /// Whether a namespace with these labels matches. None matches an invalid selector.
+    pub fn selects(&self, labels: &BTreeMap<String, String>) -> bool {
+        Selector::try_from(self.namespace_selector.clone()).is_ok_and(|it| it.matches(labels))
+    }
+
     pub fn prefix_of(&self, namespace: &str) -> String {
         self.prefix.as_deref().unwrap_or("{namespace}.").replace("{namespace}", namespace)
     }

@@ -24,7 +24,11 @@ pub fn run(kubectl: &Kubectl, only: Option<&str>) -> Result<ExitCode> {
     let mut users: Vec<KafkaUser> = kubectl.list(&["kafkausers.kraftd.io"])?;
     topics.retain(|topic| only.is_none_or(|only| topic.spec.cluster.name == only));
     users.retain(|user| only.is_none_or(|only| user.spec.cluster.name == only));
-    writeln!(std::io::stdout(), "{}", report(&topics, &users))?;
+    let of_cluster = only.map(|name| format!(" of a cluster named {name}")).unwrap_or_default();
+    match topics.is_empty() && users.is_empty() {
+        true => writeln!(std::io::stdout(), "No KafkaTopic or KafkaUser{of_cluster} was found in this namespace.")?,
+        false => writeln!(std::io::stdout(), "{}", report(&topics, &users))?,
+    }
     Ok(ExitCode::SUCCESS)
 }
 
@@ -81,17 +85,14 @@ fn report(topics: &[KafkaTopic], users: &[KafkaUser]) -> String {
         section.users.push(entry(metadata, status.principal.as_ref(), lines));
         section.tenancy = section.tenancy.take().or(status.tenancy);
     }
-    if sections.is_empty() {
-        return "This namespace has no KafkaTopics and no KafkaUsers.".to_owned();
-    }
     let section = |(cluster, Section { tenancy, partitions, topics, users })| {
         let terms = tenancy.map(|terms| format!(", as a tenant with {terms}")).unwrap_or_default();
         let [topic_count, user_count] = [topics.len(), users.len()];
         let headings = [
             format!("In the KafkaCluster {cluster}{terms}"),
-            format!("Topics: {topic_count}, with {partitions} partitions"),
+            format!("KafkaTopics: {topic_count}, with {partitions} partitions"),
         ];
-        Vec::from_iter(headings.into_iter().chain(topics).chain([format!("Users: {user_count}")]).chain(users))
+        Vec::from_iter(headings.into_iter().chain(topics).chain([format!("KafkaUsers: {user_count}")]).chain(users))
             .join("\n")
     };
     Vec::from_iter(sections.into_iter().map(section)).join("\n\n")

@@ -209,6 +209,13 @@ impl Layout {
     fn check_broker(&self, mut further: Config) -> Result<(), String> {
         let mut trial = self.clone();
         trial.config.append(&mut further);
+        let admits_pods = self.spec.listeners.iter().any(|it| it.login() == kraftd_api::Login::ServiceAccount);
+        if settings::is_open_by_default(&trial.config) && (admits_pods || !self.spec.tenants.is_empty()) {
+            return Err(format!(
+                "remove {}: tenants, and any pod on a ServiceAccount listener, could use every topic that no ACL names",
+                settings::OPEN_BY_DEFAULT
+            ));
+        }
         trial.check(NodeId(FIRST_CONTROLLER_ID - 1))
     }
 

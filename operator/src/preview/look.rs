@@ -12,6 +12,7 @@ use tokio::runtime::Handle;
 
 use super::admission::DryRuns;
 use super::rehearsal::{Scene, rehearse};
+use super::tenants::eviction;
 use crate::api_server::explain;
 use crate::certificates::store::Store;
 use crate::certificates::{Authority, Side, mark_outdated_certificates};
@@ -46,6 +47,8 @@ pub async fn forecast(context: &Context, namespace: &str, name: &str, proposed: 
     cluster.metadata.uid.get_or_insert_with(|| NO_UID.to_owned());
     *cluster.metadata.generation.get_or_insert(0) += 1;
 
+    let admitted = stored_spec.as_ref().map_or(&[][..], |spec| &spec.tenants);
+    let eviction = eviction(client, namespace, admitted, &cluster.spec.tenants).await.map_err(unread)?;
     let now = Timestamp::now();
     let objects = Objects::list(client, &cluster).await.map_err(unread)?;
     let site = site::survey(client, &objects.names, &context.platform).await.map_err(unread)?;
@@ -72,5 +75,7 @@ pub async fn forecast(context: &Context, namespace: &str, name: &str, proposed: 
         let defaults = Defaults { image: &image, cluster_id: &new_cluster_id() };
         rehearse(scene, &defaults, &mut dry_runs, Instant::now() + REHEARSAL_TIME)
     });
-    Ok(rehearsal.await?)
+    let mut forecast = rehearsal.await?;
+    forecast.changes.splice(..0, eviction);
+    Ok(forecast)
 }

@@ -11,6 +11,7 @@ mod kubernetes;
 mod look;
 mod rehearsal;
 mod settings;
+mod tenants;
 #[cfg(test)]
 mod tests;
 

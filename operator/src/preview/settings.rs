@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use k8s_openapi::jiff::SignedDuration;
 use kraftd_api::{Change, Deed, KafkaCluster, Verdict};
 use kraftd_config::Properties;
 use kraftd_wire::NodeId;
@@ -42,7 +43,8 @@ impl Retention {
         let gained = next.policies.difference(&self.policies).next();
         let losses = [
             (deletes && next.milliseconds < self.milliseconds).then(|| {
-                ("log.retention.ms", format!("Deleting the records that are older than {} ms", next.milliseconds))
+                let age = SignedDuration::from_millis(next.milliseconds.cast_signed());
+                ("log.retention.ms", format!("Deleting the records that are older than {age:#}"))
             }),
             (deletes && next.bytes < self.bytes).then(|| {
                 ("log.retention.bytes", format!("Deleting the records beyond {} bytes a partition", next.bytes))

@@ -72,7 +72,10 @@ impl Cluster {
             is_stopped: false,
         })?;
         let Some(resource) = found.filter(|it| it.metadata.deletion_timestamp.is_none()) else {
-            let message = format!("There is no KafkaCluster {} in this namespace.", names.cluster);
+            let message = format!(
+                "There is no KafkaCluster {} in this namespace. For one elsewhere, spec.cluster needs its namespace.",
+                names.cluster
+            );
             return Err(Absent {
                 obstacle: Obstacle::passing("ClusterNotFound", message),
                 is_gone: true,

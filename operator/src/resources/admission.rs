@@ -4,15 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kraftd_api::{KafkaCluster, Tenants};
 use kube::ResourceExt;
-use kube::core::{Selector, SelectorExt};
 
 use super::catalog::{Identities, Identity};
 use super::item::Obstacle;
 use super::register::Holding;
 use super::tenancy::{Standing, Tenancy};
 use crate::names::{Names, annotation};
-
-const OPEN_BY_DEFAULT: &str = "allow.everyone.if.no.acl.found";
+use crate::settings::{self, OPEN_BY_DEFAULT};
 
 /// The names that a cluster has, besides its holdings.
 #[derive(Default)]
@@ -52,17 +50,16 @@ pub fn not_admitted(names: &Names) -> Obstacle {
     Obstacle::lasting("NotAdmitted", message)
 }
 
-/// The first entry that matches. One whose selector is invalid matches nothing.
+/// The first entry that matches.
 pub fn terms_for<'a>(tenants: &'a [Tenants], namespace: &Identity) -> Option<&'a Tenants> {
-    tenants
-        .iter()
-        .find(|it| Selector::try_from(it.namespace_selector.clone()).is_ok_and(|it| it.matches(&namespace.labels)))
+    tenants.iter().find(|it| it.selects(&namespace.labels))
 }
 
+/// By the settings in force. Beside tenants, a spec that adds it is refused.
 fn is_open_by_default(cluster: &KafkaCluster) -> bool {
-    let mut configs = cluster.spec.pools.iter().map(|pool| &pool.config).chain([&cluster.spec.config]);
-    configs
-        .any(|config| config.get(OPEN_BY_DEFAULT).is_some_and(|it| it.to_string().trim().eq_ignore_ascii_case("true")))
+    let Some(status) = &cluster.status else { return false };
+    let pools = status.pools.iter().filter_map(|pool| pool.config.as_ref());
+    pools.chain(status.effective.iter().map(|it| &it.config)).any(settings::is_open_by_default)
 }
 
 /// `applicants` are the other namespaces that have resources of the cluster.
@@ -292,7 +289,8 @@ mod tests {
     fn a_cluster_that_allows_what_no_acl_names_has_no_tenants() {
         let mut world = World::new(Value::Null, &["shop"]);
         world.decide();
-        world.cluster.spec.config.insert(OPEN_BY_DEFAULT.to_owned(), kraftd_api::Setting(json!(true)));
+        let effective = world.cluster.status.get_or_insert_default().effective.get_or_insert_default();
+        effective.config.insert(OPEN_BY_DEFAULT.to_owned(), "true".to_owned());
         assert_eq!(world.decide(), "AuthorizationOff -shop");
     }
 }

@@ -70,8 +70,8 @@ fn check_settings(spec: &KafkaTopicSpec) -> Result<(), Obstacle> {
             figure
                 .is_none_or(|ms| ms < LEAST_ROLL_MS)
                 .then(|| format!("A tenant's {key} must be at least {LEAST_ROLL_MS}."))
-        } else if key == SEGMENT {
-            figure.is_none().then(|| format!("Give {key} as a plain number."))
+        } else if [SEGMENT, RETENTION].contains(&key.as_str()) {
+            figure.is_none().then(|| format!("Give {key} as a plain number of bytes."))
         } else {
             let is_allowed =
                 ALLOWED.contains(&key.as_str()) || ALLOWED_FAMILIES.iter().any(|family| key.starts_with(family));

@@ -70,7 +70,7 @@ pub fn measure(namespaces: u16) -> Figures {
     let began = Instant::now();
     within(Duration::from_secs(900), "every resource is Ready", || {
         thread::sleep(Duration::from_secs(5));
-        let ready = column("kft,kfu", ".status.conditions[0].status").matches("True").count();
+        let ready = column("kft,kfu", ".status.conditions[*].status").matches("True").count();
         if ready == usize::from(namespaces) * (TOPICS + USERS) { Ok(()) } else { Err(ready) }
     });
     figures.add(Measure::TenantsReady, began.elapsed().as_secs_f64());

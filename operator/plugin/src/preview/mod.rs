@@ -16,7 +16,7 @@ use serde_json::Value;
 use crate::kubectl::Kubectl;
 
 const EXIT_STATUS: &str = "\
-Exit status: 0 safe, 3 cannot be undone, 4 deletes volumes or records, 5 not known to the end, 6 would be refused.
+Exit status: 0 safe, 3 cannot be undone, 4 deletes volumes, records or users, 5 not known to the end, 6 would be refused.
 The highest that applies is given. 1 and 2 mean that there is no preview.";
 
 /// kubectl gives no code for what the API server has refused, only these words.
@@ -181,6 +181,7 @@ impl Flags {
 /// The API server's own words, if kubectl's complaint is of a refusal. Before them it may quote the whole patch.
 fn refusal(complaint: &str) -> Option<String> {
     let words = complaint.rsplit_once("\"STDIN\": ").map_or(complaint, |(_, words)| words);
+    let words = words.rsplit_once("strict decoding error: ").map_or(words, |(_, words)| words);
     REFUSALS.iter().any(|mark| complaint.contains(mark)).then(|| words.to_owned())
 }
 
@@ -194,6 +195,9 @@ mod tests {
         let denied = "Error from server (Forbidden): error when applying patch:\n{}\nfor: \"STDIN\": error when \
                       patching \"STDIN\": policy denied request";
         assert_eq!(refusal(denied).unwrap(), "policy denied request");
+        let typo =
+            "The request is invalid: patch: Invalid value: \"map[]\": strict decoding error: unknown field \"a\"";
+        assert_eq!(refusal(typo).unwrap(), "unknown field \"a\"");
     }
 
     #[test]

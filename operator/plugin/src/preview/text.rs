@@ -10,7 +10,7 @@ pub fn of(report: &Report) -> String {
     let verdict = match report.verdict {
         Verdict::Safe => "Safe: the edit of each KafkaCluster deletes nothing, and can be undone.",
         Verdict::Irreversible => "Irreversible: some of this cannot be undone.",
-        Verdict::Destructive => "Destructive: volumes or records would be deleted.",
+        Verdict::Destructive => "Destructive: volumes, records or users would be deleted.",
         Verdict::Incomplete if report.clusters.is_empty() => "Incomplete: there is no KafkaCluster in the file.",
         Verdict::Incomplete => "Incomplete: more may happen than is listed.",
         Verdict::Refused => "Refused: the file would not take effect as it is.",

@@ -115,6 +115,15 @@ fn settings_that_are_secret_or_would_open_the_nodes_ports_are_refused_and_never_
     }
 }
 
+#[test]
+fn a_cluster_with_tenants_is_not_opened_to_everyone() {
+    let mut world = World::dedicated();
+    world.edit(json!({"tenants": [{"namespaceSelector": {}}], "config": {"allow.everyone.if.no.acl.found": true}}));
+    world.settle();
+    world.assert("Stalled", "True InvalidConfig", "remove allow.everyone.if.no.acl.found");
+    assert_eq!(world.history, []);
+}
+
 fn warnings(world: &World) -> String {
     world.cluster.status.as_ref().unwrap().warnings.join("\n")
 }

@@ -242,6 +242,11 @@ fn a_namespace_that_leaves_keeps_its_data_and_one_that_is_made_again_needs_conse
     shop.user("api", &[], "Ready");
     let login = shop.login("api");
     assert_eq!(write(&mut log_in(cluster, &login).unwrap(), &orders), ErrorCode::NONE);
+    let mut edited = cluster.get("kfc/demo");
+    edited["spec"]["tenants"] = json!([]);
+    let previewed = plugin(cluster, "preview -f -", &edited.to_string());
+    assert_eq!(previewed.status.code(), Some(4), "{previewed:?}");
+    assert!(previewed.stdout.contains(&format!("Removing the users and rights of {},", shop.namespace.name)));
     shop.label("kafka-");
     wait_for(&shop.namespace, "kfu/api", "NotAdmitted");
     assert!(log_in(cluster, &login).is_none());
