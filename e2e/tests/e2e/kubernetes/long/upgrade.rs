@@ -60,7 +60,12 @@ fn found_cluster() -> KafkaCluster {
 
 /// All that a client has been given: the addresses, and each user's Secret.
 fn handed_out(cluster: &KafkaCluster) -> BTreeMap<String, Value> {
-    let secrets = USERS.map(|user| (user.to_owned(), cluster.get(&format!("secret/{user}"))["data"].take()));
+    let secrets = USERS.map(|user| {
+        let mut entries = cluster.get(&format!("secret/{user}"))["data"].take();
+        // The release has the address only in client.properties.
+        entries["bootstrap.servers"] = Value::Null;
+        (user.to_owned(), entries)
+    });
     let services = cluster.list("services").into_iter().map(|it| {
         let ports = it["spec"]["ports"].as_array().unwrap().iter().map(|port| port["nodePort"].clone());
         let node_ports = Vec::from_iter(ports.filter(|port| !port.is_null()));
