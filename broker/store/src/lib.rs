@@ -1,0 +1,1 @@
+//! The real object stores, behind [`kraftd_remote::store::Store`].
