@@ -1,5 +1,6 @@
 //! What tiering and backups need of an object store.
 
+mod location;
 mod memory;
 
 use std::ops::Range;
@@ -8,6 +9,7 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 
+pub use location::Location;
 pub use memory::MemoryStore;
 
 /// Why a call failed. Each names the object, and never a credential.
