@@ -43,6 +43,7 @@ install-quick:
 install: install-quick
 	e2e/install curl go kcat npm openssl
 	e2e/monitoring promtool --version
+	e2e/seaweedfs
 
 format:
 	cargo fmt --all --check

@@ -18,6 +18,7 @@ pub mod records;
 pub mod requests;
 pub mod sasl;
 mod scratch;
+pub mod seaweedfs;
 pub mod share;
 pub mod streams;
 mod usage;

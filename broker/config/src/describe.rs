@@ -120,7 +120,9 @@ impl BrokerConfig {
 }
 
 fn broker_entry(name: &str, value: Option<String>, synonyms: Vec<Synonym>) -> Entry {
-    let kind = crate::file::resolve(name).map_or(Type::Unknown, |setting| setting.kind);
+    // Kafka does not know a plug-in's settings, and so shows none of their values.
+    let known = crate::file::resolve(name).filter(|_| !crate::plug_in::owns(name));
+    let kind = known.map_or(Type::Unknown, |setting| setting.kind);
     let read_only = Scope::Broker.find(name).is_none_or(|setting| setting.update == Update::ReadOnly);
     Entry::new(name, kind, value, read_only, synonyms)
 }

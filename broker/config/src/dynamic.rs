@@ -13,18 +13,32 @@ use crate::setting::{Setting, Update};
 use crate::table::{Scope, broker, group, topic};
 use crate::value::Value;
 
-const THREAD_COUNTS: [&str; 5] = [
+const THREAD_COUNTS: [&str; 9] = [
     "background.threads",
     "num.io.threads",
     "num.network.threads",
     "num.recovery.threads.per.data.dir",
     "num.replica.fetchers",
+    "remote.log.manager.copier.thread.pool.size",
+    "remote.log.manager.expiration.thread.pool.size",
+    "remote.log.manager.follower.thread.pool.size",
+    "remote.log.reader.threads",
 ];
 
 impl BrokerConfig {
     /// Checks a topic's own values.
     pub fn validate_topic<'a>(&self, own: impl IntoIterator<Item = (&'a str, &'a str)>) -> Result<(), ApiError> {
         self.check_topic(own.into_iter().collect()).map_err(|error| ErrorCode::INVALID_CONFIG.with(error.0))
+    }
+
+    /// Checks that a topic may go from some values of its own to others, which are valid.
+    pub fn validate_topic_change<'a>(
+        &self,
+        before: impl IntoIterator<Item = (&'a str, &'a str)>,
+        after: impl IntoIterator<Item = (&'a str, &'a str)>,
+    ) -> Result<(), ApiError> {
+        let checked = self.topic(after).check_tiering_since(&self.topic(before));
+        checked.map_err(|error| ErrorCode::INVALID_CONFIG.with(error.0))
     }
 
     /// Checks a group's own values.
@@ -41,6 +55,10 @@ impl BrokerConfig {
         let refuse = |error: ConfigError| ErrorCode::INVALID_REQUEST.with(error.0);
         let changed = self.check_dynamic(own.into_iter().collect(), per_broker).map_err(refuse)?;
         self.check_thread_counts(&changed).map_err(|error| self.conceal(changed.conceal(refuse(error))))?;
+        // A fault that was there before stands in the way of no other change.
+        if self.check_local_limits().is_ok() {
+            changed.check_local_limits().map_err(|error| changed.conceal(refuse(error)))?;
+        }
         changed.check_consistency().map_err(|error| changed.conceal(refuse(error)))
     }
 
@@ -54,6 +72,7 @@ impl BrokerConfig {
 
     fn check_topic(&self, own: Vec<(&str, &str)>) -> Result<(), ConfigError> {
         check_each(Scope::Topic, "topic", &own)?;
+        self.topic(own.iter().copied()).check_tiering()?;
         // Kafka compares the two lags without the broker's values.
         let config = Self::default().topic(own);
         let (least, most) = (config.get(topic::MIN_COMPACTION_LAG_MS), config.get(topic::MAX_COMPACTION_LAG_MS));
@@ -130,7 +149,7 @@ impl BrokerConfig {
         Ok(self.with_dynamic(layers[0].iter().copied(), layers[1].iter().copied()))
     }
 
-    /// kraftd has no use for these, but an Apache Kafka broker of the same cluster could not follow a larger step.
+    /// kraftd has no need of this rule, but an Apache Kafka broker of the same cluster could not follow a larger step.
     fn check_thread_counts(&self, changed: &Self) -> Result<(), ConfigError> {
         for setting in THREAD_COUNTS.into_iter().filter_map(|name| Scope::Broker.find(name)) {
             let [old, new] = [self, changed].map(|config| i64::read(config.text(setting)).unwrap_or_default());
@@ -157,6 +176,7 @@ impl BrokerConfig {
     /// The rules that tie one of a node's settings to another.
     pub(crate) fn check_consistency(&self) -> Result<(), ConfigError> {
         self.check_times()?;
+        self.check_local_retention()?;
         let wait = self.get(broker::REPLICA_FETCH_WAIT_MAX_MS);
         let limits = [
             (broker::REPLICA_SOCKET_TIMEOUT_MS.name(), self.get(broker::REPLICA_SOCKET_TIMEOUT_MS).into()),

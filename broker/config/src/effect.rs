@@ -147,6 +147,9 @@ impl NodeConfig {
             lacks_sasl(&self.controller_listener_name)
         } else if name == broker::SASL_MECHANISM_INTER_BROKER_PROTOCOL.name() {
             lacks_sasl(&self.inter_broker_listener_name)
+        } else if crate::plug_in::owns(name) {
+            (!settings.get(broker::REMOTE_LOG_STORAGE_SYSTEM_ENABLE))
+                .then(|| "remote.log.storage.system.enable is not true".to_owned())
         } else {
             let is_for_acls =
                 [broker::SUPER_USERS.name(), broker::ALLOW_EVERYONE_IF_NO_ACL_FOUND.name()].contains(&name);

@@ -2,6 +2,7 @@
 
 use crate::error::{ConfigError, Warning, excerpt};
 use crate::form::Form;
+use crate::plug_in;
 use crate::providers::{check_declaration, is_declaration};
 use crate::setting::{Reach, Setting, Stance, Type};
 use crate::table::{Scope, removed};
@@ -12,7 +13,7 @@ pub fn check_setting(name: &str, value: &str) -> Result<Option<Warning>, ConfigE
         if is_declaration(name) {
             return check_declaration(name, value).map(|()| None).map_err(ConfigError);
         }
-        return Ok(Some(unknown(name)));
+        return Ok((!plug_in::is_key_file(name)).then(|| unknown(name)));
     };
     setting.validate(value).and_then(|()| setting.support(value)).map_err(ConfigError)?;
     let warning = match setting.stance {
@@ -33,7 +34,7 @@ pub fn check_setting(name: &str, value: &str) -> Result<Option<Warning>, ConfigE
 
 /// Whether a name is that of a broker setting, in any of its forms.
 pub fn is_setting(name: &str) -> bool {
-    resolve(name).is_some()
+    resolve(name).is_some() || plug_in::is_key_file(name)
 }
 
 /// Checks only what Apache Kafka would: that a known setting's value has its type and is in its range.
@@ -69,6 +70,13 @@ pub(crate) fn too_narrow(Form { setting, listener, .. }: Form) -> String {
 fn unknown(name: &str) -> Warning {
     if removed::is_removed(name) {
         return Warning::new(format!("{} is ignored: Kafka has removed it.", excerpt(name).escape_debug()));
+    }
+    if plug_in::tunes_metadata_clients(name) {
+        let name = excerpt(name);
+        return Warning::new(format!(
+            "{} is ignored: it only tunes the Java classes of tiered storage.",
+            name.escape_debug()
+        ));
     }
     let for_all_topics = Scope::Topic.find(name).and_then(|setting| setting.inherits.first().copied());
     let advice = for_all_topics.or_else(|| Scope::Broker.nearest(name));

@@ -67,6 +67,7 @@ impl NodeConfig {
 
     /// Checks a whole file. `host_name` is advertised for listeners that name no host.
     pub fn new(properties: &Properties, host_name: &str) -> Result<Self, ConfigError> {
+        let properties = &crate::plug_in::with_usual_prefixes(properties);
         let warnings = crate::file::check_all(properties.iter())?;
         Self::build(BrokerConfig::unchecked(properties.iter()), host_name, &warnings).map_err(|mut error| {
             // A setting that is missing may be there under a misspelt name.
@@ -82,6 +83,9 @@ impl NodeConfig {
         let node_id = node_id(&settings)?;
         let listeners = Listeners::new(&settings, roles, host_name)?;
         settings.check_consistency()?;
+        if roles.is_broker() {
+            settings.check_plug_ins()?;
+        }
         let log_dirs: Vec<PathBuf> = settings.log_dirs().iter().map(PathBuf::from).collect();
         let metadata_log_dir = settings.get(broker::METADATA_LOG_DIR).filter(|path| !path.is_empty());
         let metadata_log_dir = metadata_log_dir.map(PathBuf::from).or_else(|| log_dirs.first().cloned());

@@ -103,7 +103,8 @@ impl Draft<'_> {
         let pairs = configs.iter().map(|(key, value)| (key.as_str(), value.as_str()));
         match resource.kind {
             ResourceKind::TOPIC => {
-                self.config().validate_topic(pairs)?;
+                self.config().validate_topic(pairs.clone())?;
+                self.config().validate_topic_change(self.image().configs(resource).iter(), pairs)?;
                 let unknown =
                     || ErrorCode::UNKNOWN_TOPIC_OR_PARTITION.with(format!("Topic '{}' does not exist.", resource.name));
                 self.image().topic(&resource.name).map(drop).ok_or_else(unknown)

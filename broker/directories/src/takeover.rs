@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 use kraftd_config::NodeConfig;
 use kraftd_log::Disk;
-use kraftd_metadata::{ConfigResource, Image, Loader, MetadataVersion, feature};
+use kraftd_metadata::{Image, Loader, MetadataVersion, feature};
 use kraftd_protocol::MetadataRecord;
 
 use crate::error::StorageError;
@@ -106,18 +106,6 @@ fn in_metadata(image: &Image) -> Vec<String> {
             format!("{name} is at level {level}, which kraftd lacks. Run: kafka-features.sh disable --feature {name}")
         });
     }
-    let is_tiered = |name: &str| {
-        image
-            .configs(&ConfigResource::topic(name))
-            .get("remote.storage.enable")
-            .is_some_and(|it| it.trim().eq_ignore_ascii_case("true"))
-    };
-    for topic in image.topics().filter(|topic| is_tiered(&topic.name)) {
-        found.push(format!(
-            "The topic {0} uses tiered storage, which kraftd cannot read. Copy what you need of it, then run: kafka-configs.sh --alter --topic {0} --add-config remote.storage.enable=false,remote.log.delete.on.disable=true",
-            topic.name
-        ));
-    }
     found
 }
 
@@ -146,29 +134,9 @@ fn old_segment(disk: &dyn Disk, dir: &Path) -> io::Result<Option<PathBuf>> {
 #[cfg(test)]
 mod tests {
     use kraftd_log::MemoryDisk;
-    use kraftd_protocol::{ConfigRecord, FeatureLevelRecord, TopicRecord};
-    use kraftd_wire::Uuid;
+    use kraftd_protocol::FeatureLevelRecord;
 
     use super::*;
-
-    #[test]
-    fn a_tiered_topic_stands_in_the_way_until_its_tiering_is_off() {
-        let mut loader = Loader::default();
-        let mut apply = |record: MetadataRecord| {
-            loader.apply(record.encode(0)).unwrap();
-            in_metadata(loader.image())
-        };
-        let tiering = |value: &str| ConfigRecord {
-            resource_type: 2,
-            resource_name: "cold".to_owned(),
-            name: "remote.storage.enable".to_owned(),
-            value: Some(value.to_owned()),
-            ..Default::default()
-        };
-        apply(TopicRecord { name: "cold".to_owned(), topic_id: Uuid(7), ..Default::default() }.into());
-        assert!(apply(tiering("TRUE").into())[0].starts_with("The topic cold uses tiered storage"));
-        assert_eq!(apply(tiering("false").into()), [""; 0]);
-    }
 
     #[test]
     fn a_feature_level_of_a_later_release_stands_in_the_way() {

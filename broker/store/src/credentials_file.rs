@@ -16,7 +16,10 @@ impl CredentialsFile {
         let shown = self.0.display();
         let text = std::fs::read(&self.0).map_err(|error| format!("the credentials file {shown}: {error}"))?;
         let lines = Properties::parse(&text).map_err(|_| format!("{shown} is not a properties file"))?;
-        let value = |name: &str| lines.get(name).map(|value| value.trim().to_owned());
+        let value = |name: &str| {
+            let found = lines.get(&format!("rsm.config.storage.{name}")).or(lines.get(name));
+            found.map(|value| value.trim().to_owned())
+        };
         let required = |name: &str| value(name).ok_or_else(|| format!("the credentials file {shown} has no {name}"));
         Ok(AwsCredential {
             key_id: required("aws.access.key.id")?,

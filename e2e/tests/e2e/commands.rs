@@ -168,13 +168,14 @@ fn settings_without_effect_are_logged_once_and_overrides_beat_the_file() {
 #[test]
 fn a_file_that_cannot_be_honoured_stops_the_start() {
     let cluster = Cluster::of(1, Kraftd, Combined)
-        .set("remote.log.storage.system.enable", true)
+        .set("transaction.two.phase.commit.enable", true)
         .set("num.partitions", "3 # three");
     let cluster = cluster.prepare();
     let refused = attempt(&mut server(&cluster), "");
     assert_eq!(refused.status.code(), Some(1));
     for cause in [
-        "node-1.properties: remote.log.storage.system.enable is set, but kraftd has no tiered storage",
+        "transaction.two.phase.commit.enable is set, but kraftd has no two-phase commit",
+        "node-1.properties: num.partitions is",
         "put the # comment on a line",
     ] {
         assert!(refused.stderr.contains(cause), "{refused:?}");

@@ -36,6 +36,7 @@ mod share_groups;
 mod stalled_disk;
 mod stored_data;
 mod throttles;
+mod tiering;
 mod tls;
 mod tls_kinds;
 mod tool_views;

@@ -40,9 +40,8 @@ const UNCOMPRESSED: Stance = Stance::Ignored("kraftd writes its coordinators' re
 const SHARE_ASSIGNORS: Stance = Stance::Ignored("kraftd has only the share assignor `simple`");
 const WARM_UPS: Stance = Stance::Ignored("kraftd, like Apache Kafka 4.4, assigns no warm-up tasks");
 const TOPOLOGY_DESCRIPTIONS: Stance = Stance::Ignored("kraftd stores no descriptions of topologies");
-const TIERING_TUNING: Stance = Stance::Ignored("kraftd has no tiered storage");
+const TIERING_PLUG_INS: Stance = Stance::Ignored("it only loads or tunes the Java classes of tiered storage");
 const PLUG_INS: Stance = Stance::Refused("kraftd cannot load Java plug-ins");
-const TIERING: Stance = Stance::Refused("kraftd has no tiered storage");
 const TWO_PHASE: Stance = Stance::Refused("kraftd has no two-phase commit");
 
 const RACK_AWARE_SELECTOR: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";

@@ -15,6 +15,8 @@ honoured! {
     FOLLOWER_REPLICATION_THROTTLED_REPLICAS: Vec<String> = list("follower.replication.throttled.replicas").default("").check(Check::Replicas);
     INDEX_INTERVAL_BYTES: i32 = int("index.interval.bytes").default("4096").at_least(0).inherits(&["log.index.interval.bytes"]);
     LEADER_REPLICATION_THROTTLED_REPLICAS: Vec<String> = list("leader.replication.throttled.replicas").default("").check(Check::Replicas);
+    LOCAL_RETENTION_BYTES: i64 = long("local.retention.bytes").default("-2").at_least(-2).inherits(&["log.local.retention.bytes"]);
+    LOCAL_RETENTION_MS: i64 = long("local.retention.ms").default("-2").at_least(-2).inherits(&["log.local.retention.ms"]);
     MAX_COMPACTION_LAG_MS: i64 = long("max.compaction.lag.ms").default("9223372036854775807").at_least(1).inherits(&["log.cleaner.max.compaction.lag.ms"]);
     MAX_DECOMPRESSED_MESSAGE_BYTES: i32 = int("max.decompressed.message.bytes").default("2147483639").between(1, 2147483639).inherits(&["max.decompressed.message.bytes"]);
     MAX_MESSAGE_BYTES: i32 = int("max.message.bytes").default("1048588").at_least(0).inherits(&["message.max.bytes"]);
@@ -24,6 +26,11 @@ honoured! {
     MIN_CLEANABLE_DIRTY_RATIO: f64 = double("min.cleanable.dirty.ratio").default("0.5").check(Check::Fraction(1.0)).inherits(&["log.cleaner.min.cleanable.ratio"]);
     MIN_COMPACTION_LAG_MS: i64 = long("min.compaction.lag.ms").default("0").at_least(0).inherits(&["log.cleaner.min.compaction.lag.ms"]);
     MIN_INSYNC_REPLICAS: i32 = int("min.insync.replicas").default("1").at_least(1).inherits(&["min.insync.replicas"]);
+    REMOTE_COPY_LAG_BYTES: i64 = long("remote.copy.lag.bytes").default("-1").at_least(-1).inherits(&["log.remote.copy.lag.bytes"]);
+    REMOTE_COPY_LAG_MS: i64 = long("remote.copy.lag.ms").default("0").at_least(-1).inherits(&["log.remote.copy.lag.ms"]);
+    REMOTE_LOG_COPY_DISABLE: bool = boolean("remote.log.copy.disable").default("false");
+    REMOTE_LOG_DELETE_ON_DISABLE: bool = boolean("remote.log.delete.on.disable").default("false");
+    REMOTE_STORAGE_ENABLE: bool = boolean("remote.storage.enable").default("false");
     RETENTION_BYTES: i64 = long("retention.bytes").default("-1").inherits(&["log.retention.bytes"]);
     RETENTION_MS: i64 = long("retention.ms").default("604800000").at_least(-1).inherits(&["log.retention.ms", "log.retention.minutes", "log.retention.hours"]);
     SEGMENT_BYTES: i32 = int("segment.bytes").default("1073741824").at_least(1048576).inherits(&["log.segment.bytes"]);
@@ -38,17 +45,6 @@ others! {
         long("file.delete.delay.ms").default("60000").at_least(0).inherits(&["log.segment.delete.delay.ms"]),
         int("internal.segment.bytes").internal(),
         boolean("preallocate").default("false").inherits(&["log.preallocate"]),
-    ]
-    TIERING => [
-        boolean("remote.storage.enable").default("false"),
-    ]
-    TIERING_TUNING => [
-        long("local.retention.bytes").default("-2").at_least(-2).inherits(&["log.local.retention.bytes"]),
-        long("local.retention.ms").default("-2").at_least(-2).inherits(&["log.local.retention.ms"]),
-        long("remote.copy.lag.bytes").default("-1").at_least(-1).inherits(&["log.remote.copy.lag.bytes"]),
-        long("remote.copy.lag.ms").default("0").at_least(-1).inherits(&["log.remote.copy.lag.ms"]),
-        boolean("remote.log.copy.disable").default("false"),
-        boolean("remote.log.delete.on.disable").default("false"),
     ]
     LZ4_LEVELS => [
         int("compression.lz4.level").default("9").between(1, 17).inherits(&["compression.lz4.level"]),

@@ -79,7 +79,7 @@ fn a_topics_values_are_checked_by_kafkas_rules() {
         (&[("min.cleanable.dirty.ratio", "NaN")], "a number from 0 to 1"),
         (&[("follower.replication.throttled.replicas", "0:1,*")], "PARTITION:BROKER"),
         (&[("min.compaction.lag.ms", "2"), ("max.compaction.lag.ms", "1")], "above max.compaction.lag.ms"),
-        (&[("remote.storage.enable", "true")], "no tiered storage"),
+        (&[("remote.storage.enable", "true")], "remote.log.storage.system.enable"),
     ] {
         let ApiError { code, message } = check(own).unwrap_err();
         assert!(code == ErrorCode::INVALID_CONFIG && message.as_ref().unwrap().contains(expected), "{message:?}");

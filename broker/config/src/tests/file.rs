@@ -118,7 +118,6 @@ fn a_safeguard_that_kraftd_lacks_stops_the_start() {
     refused("listener.name.PLAINTEXT.ssl.client.auth=required", "Write listener.name.plaintext.ssl.client.auth.");
     refused("authorizer.class.name=com.example.Authorizer", "has only org.apache.kafka.metadata.authorizer.Standard");
     refused("listener.name.a.plain.sasl.server.callback.handler.class=com.example.Ldap", "cannot load Java plug-ins");
-    refused("remote.log.storage.system.enable=true", "no tiered storage");
     refused("create.topic.policy.class.name=com.example.Policy", "cannot load Java plug-ins");
     refused("replica.selector.class=com.example.Selector", "cannot load Java plug-ins");
     assert_eq!(check_value("authorizer.class.name", "com.example.Authorizer"), Ok(()));

@@ -4,3 +4,4 @@ mod forms;
 mod providers;
 mod samples;
 mod table;
+mod tiering;

@@ -114,11 +114,11 @@ fn storage_check_passes_kafkas_defaults_and_lists_the_settings_that_the_server_r
     assert!(listed.status.success(), "{listed:?}");
 
     let node = cluster.node_mut(NODE);
-    node.set("create.topic.policy.class.name", "example.Policy").set("remote.log.storage.system.enable", true);
+    node.set("create.topic.policy.class.name", "example.Policy").set("transaction.two.phase.commit.enable", true);
     let refused = attempt(kraftd().arg("server").arg(node.config_file()), "");
     assert!(!node.data_dir().join(".lock").exists());
     let listed = check(&cluster, NODE);
-    for obstacle in ["Java plug-ins", "tiered storage"] {
+    for obstacle in ["Java plug-ins", "two-phase commit"] {
         assert!(refused.stderr.contains(obstacle), "{obstacle}: {refused:?}");
         assert!(!listed.status.success() && listed.stdout.contains(obstacle), "{obstacle}: {listed:?}");
     }

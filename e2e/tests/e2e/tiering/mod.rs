@@ -1,0 +1,3 @@
+//! Tiered storage on real stores, and beside Apache Kafka with Aiven's plug-in.
+
+mod store;
