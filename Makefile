@@ -44,6 +44,7 @@ install: install-quick
 	e2e/install curl go kcat npm openssl
 	e2e/monitoring promtool --version
 	e2e/seaweedfs
+	e2e/apache-kafka plug-in
 
 format:
 	cargo fmt --all --check
