@@ -4,7 +4,10 @@
 
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
+pub mod archive;
+pub mod owner;
 mod segment;
+pub mod settings;
 pub mod store;
 
 pub use segment::{RemoteSegment, SegmentId};

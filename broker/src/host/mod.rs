@@ -7,7 +7,6 @@ mod link;
 pub mod spare;
 mod threads;
 
-use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -129,7 +128,8 @@ pub fn unix_ms() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().map_or(0, |elapsed| elapsed.as_millis().try_into().unwrap_or(i64::MAX))
 }
 
-/// New random bits. The standard library keys its hashers from the kernel's random source, and each one differently.
+/// New random bits from the kernel. The keys of encrypted segments are made of them.
 pub fn seed() -> u64 {
-    RandomState::new().hash_one(())
+    let bits = ring::rand::generate(&ring::rand::SystemRandom::new()).expect("the kernel has random bytes");
+    u64::from_ne_bytes(bits.expose())
 }

@@ -1,5 +1,6 @@
 //! The command-line tools.
 
+mod claim;
 mod command;
 pub mod config_env;
 pub mod config_file;

@@ -13,7 +13,7 @@ use kraftd_log::Disk;
 use kraftd_metadata::MetadataVersion;
 use kraftd_wire::Uuid;
 
-use crate::{config_file, scram};
+use crate::{claim, config_file, scram};
 
 /// What to do with a node's directories.
 #[derive(Debug, Subcommand)]
@@ -24,6 +24,15 @@ pub enum Command {
     Format(FormatFlags),
     /// List what stands in the way of running an Apache Kafka node as kraftd. It changes nothing
     Check {
+        /// The node's server.properties
+        #[arg(short, long, value_name = "FILE")]
+        config: PathBuf,
+    },
+    /// Claim the path of tiered storage for a node that runs Apache Kafka, or check that it is still its cluster's
+    ///
+    /// The file must set rsm.config.owner. It exits with 0 if the path is ours, 3 if it is another's, and 1 if there is no
+    /// answer. A kraftd node does this by itself.
+    Claim {
         /// The node's server.properties
         #[arg(short, long, value_name = "FILE")]
         config: PathBuf,
@@ -109,6 +118,7 @@ impl Command {
         match self {
             Self::RandomUuid => writeln!(out, "{}", Uuid::random(rng))?,
             Self::Check { config } => return check(disk, &config, out),
+            Self::Claim { config } => return claim::run(disk, &config, out),
             Self::Info { config } => return info(disk, &load(&config)?, out),
             Self::RecoverQuorum { config, json: true, .. } => writeln!(out, "{}", reach(disk, &load(&config)?)?)?,
             Self::RecoverQuorum { config, dry_run, .. } => {
