@@ -11,6 +11,9 @@ use kraftd_node::{Node, Partition};
 use crate::metrics::Metrics;
 use crate::network::Port;
 
+/// A store that is down gives each partition the same problem.
+const MOST_PROBLEMS: usize = 20;
+
 /// What the pages show.
 #[derive(Default)]
 pub struct Status {
@@ -60,11 +63,18 @@ impl Site for Status {
                 Some(lines) => Answer::ok(&lines.join("\n")),
                 None => Answer::unavailable("the log directories have not been read"),
             },
+            "/tiering" => match node.map(Node::tiering_problems).filter(|problems| !problems.is_empty()) {
+                Some(problems) => {
+                    let lines = Vec::from_iter(problems.iter().take(MOST_PROBLEMS).map(ToString::to_string));
+                    Answer::unavailable(&lines.join("\n"))
+                }
+                None => Answer::ok("ok"),
+            },
             "/traffic" => match self.traffic() {
                 Some(lines) => Answer::ok(&lines.join("\n")),
                 None => Answer::unavailable("no broker runs here, or it has not read its log directories"),
             },
-            _ => Answer::not_found("The pages are /livez, /readyz, /metrics, /strays and /traffic."),
+            _ => Answer::not_found("The pages are /livez, /readyz, /metrics, /strays, /tiering and /traffic."),
         }
     }
 }

@@ -24,6 +24,7 @@ mod segment;
 mod settings;
 mod snapshots;
 mod storage;
+pub mod tiered;
 mod walk;
 
 pub use check::{ReadCheck, Unsound};
@@ -41,5 +42,5 @@ pub use patient::PatientDisk;
 pub use producers::{ActiveProducer, TransactionCheck, VerificationGuard};
 pub use rebuild::{Lack, Rebuild, Salvage, Unfit};
 pub use scrub::{ScrubJob, Verdict};
-pub use settings::LogSettings;
+pub use settings::{LogSettings, Tiering};
 pub use storage::Storage;

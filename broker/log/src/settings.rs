@@ -4,6 +4,18 @@ use kraftd_wire::batch::Rules;
 
 const DAY_MS: i64 = 24 * 60 * 60 * 1000;
 
+/// The settings of a topic that has `remote.storage.enable`. Among the limits, `None` is no limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tiering {
+    /// False under `remote.log.copy.disable`. Retention then treats the local segments as in any other log.
+    pub copies: bool,
+    pub local_retention_ms: Option<i64>,
+    pub local_retention_bytes: Option<u64>,
+    /// A closed segment is copied once it is this old, or once `copy_lag_bytes` lie after it.
+    pub copy_lag_ms: Option<i64>,
+    pub copy_lag_bytes: Option<u64>,
+}
+
 /// Each field is the topic setting of the same name, and its default is Kafka's.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct LogSettings {
@@ -20,6 +32,7 @@ pub struct LogSettings {
     pub retention_ms: Option<i64>,
     /// `None` is no limit.
     pub retention_bytes: Option<u64>,
+    pub tiering: Option<Tiering>,
     pub delete_retention_ms: i64,
     pub min_compaction_lag_ms: i64,
     pub max_compaction_lag_ms: i64,
@@ -51,6 +64,7 @@ impl Default for LogSettings {
             delete: true,
             retention_ms: Some(7 * DAY_MS),
             retention_bytes: None,
+            tiering: None,
             delete_retention_ms: DAY_MS,
             min_compaction_lag_ms: 0,
             max_compaction_lag_ms: i64::MAX,

@@ -15,7 +15,7 @@ use crate::broker_signals::BrokerSignals;
 use crate::call::Call;
 use crate::forwarder::{Forwarded, Forwarder};
 use crate::host::Lane;
-use crate::internal_topics::{OFFSETS_TOPIC, SHARE_STATE_TOPIC, TRANSACTIONS_TOPIC};
+use crate::internal_topics::{OFFSETS_TOPIC, SHARE_STATE_TOPIC, TIERING_TOPIC, TRANSACTIONS_TOPIC};
 use crate::shared::Shared;
 
 /// Every supported controller serves it.
@@ -152,6 +152,20 @@ fn creatable(config: &BrokerConfig, name: &str) -> CreatableTopic {
                 ("retention.ms", "-1".to_owned()),
             ];
             (config.get(keys::SHARE_COORDINATOR_STATE_TOPIC_NUM_PARTITIONS), factor, configs)
+        }
+        TIERING_TOPIC => {
+            let factor = config.get(keys::RLMM_CONFIG_REMOTE_LOG_METADATA_TOPIC_REPLICATION_FACTOR);
+            let min_isr = config.get(keys::RLMM_CONFIG_REMOTE_LOG_METADATA_TOPIC_MIN_ISR);
+            let configs = vec![
+                ("cleanup.policy", "delete".to_owned()),
+                ("min.insync.replicas", min_isr.to_string()),
+                ("remote.storage.enable", "false".to_owned()),
+                // The brokers' own limit or an unclean election would lose the only record of where a segment is.
+                ("retention.bytes", "-1".to_owned()),
+                ("retention.ms", config.get(keys::RLMM_CONFIG_REMOTE_LOG_METADATA_TOPIC_RETENTION_MS).to_string()),
+                ("unclean.leader.election.enable", "false".to_owned()),
+            ];
+            (config.get(keys::RLMM_CONFIG_REMOTE_LOG_METADATA_TOPIC_NUM_PARTITIONS), factor, configs)
         }
         _ => {
             // What this broker's file does not set is left to the controller's.

@@ -11,11 +11,13 @@ use crate::logdirs::LogDirs;
 use crate::logdirs_upkeep;
 use crate::peer::Dialer;
 use crate::race::unless;
+use crate::remote::{Remote, RemoteStore};
 use crate::replicas::{self, Applier, Replicas};
 use crate::security::Policies;
 use crate::share_leader::ShareLeader;
 use crate::shared::{Metadata, Shared};
 use crate::signal::Signal;
+use crate::tiering::Tiering;
 
 /// Everything that a request on a broker listener can reach.
 pub struct Broker {
@@ -29,22 +31,34 @@ pub struct Broker {
     pub replicas: Arc<Replicas>,
     pub(crate) coordinators: Coordinators,
     pub(crate) share_leader: Arc<ShareLeader>,
+    remote: Option<Arc<Remote>>,
+    pub(crate) tiering: Arc<Tiering>,
     closing: Signal<bool>,
 }
 
 impl Broker {
-    pub(crate) fn new(shared: &Arc<Shared>, policies: &Arc<Policies>, dialer: &Dialer, log_dirs: LogDirs) -> Arc<Self> {
+    pub(crate) fn new(
+        shared: &Arc<Shared>,
+        policies: &Arc<Policies>,
+        dialer: &Dialer,
+        log_dirs: LogDirs,
+        store: Option<RemoteStore>,
+    ) -> Arc<Self> {
         let signals = Arc::new(BrokerSignals::new(&shared.current_settings()));
         let forwarder = Arc::new(Forwarder::new(dialer, &signals));
         let log_dirs = Arc::new(log_dirs);
         let replicas = Replicas::new(shared, dialer, &signals, &log_dirs);
         let topic_creator = Arc::new(TopicCreator::new(shared, &signals, &forwarder));
         let coordinators = Coordinators::new(dialer, &signals, &replicas, &topic_creator);
+        let remote = store.map(|store| Remote::new(dialer, store));
+        let tiering = Tiering::new(&replicas, remote.as_ref());
         Arc::new(Self {
             shared: shared.clone(),
             policies: policies.clone(),
             dialer: dialer.clone(),
-            share_leader: ShareLeader::new(dialer, &replicas, &coordinators.share_states, &topic_creator),
+            share_leader: ShareLeader::new(dialer, &replicas, &coordinators.share_states, &topic_creator, &tiering),
+            remote,
+            tiering,
             topic_creator,
             forwarder,
             log_dirs,
@@ -60,6 +74,7 @@ impl Broker {
         self.shared.spawn(Lane::Data, replicas::maintain_isrs(self.replicas.clone()));
         logdirs_upkeep::start(&self.shared, &self.dialer, &self.signals, &self.log_dirs, &self.replicas);
         self.coordinators.start();
+        self.tiering.start(&self.forwarder, &self.topic_creator);
     }
 
     /// Follows the metadata on the data lane, until [`Broker::close`].
@@ -68,7 +83,7 @@ impl Broker {
         if let Some(mut metadata) = unless(closing(), self.registered_metadata()).await {
             self.signals.phase.set(Phase::Recovering);
             self.log_dirs.begin(&metadata.image).await;
-            let mut applier = Applier::new(&self.replicas);
+            let mut applier = Applier::new(&self.replicas, self.remote.as_ref());
             loop {
                 applier.apply(&metadata.image).await;
                 self.signals.settings.set(RequestSettings::new(&self.shared.settings(&metadata.image)));

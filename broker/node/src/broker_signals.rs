@@ -1,8 +1,10 @@
 //! How far the broker role has come. The role's own tasks set these signals, and every part of it may read them.
 
+use std::time::Duration;
+
 use kraftd_config::{BrokerConfig, broker as key};
 use kraftd_protocol::ApiVersionsResponse;
-use kraftd_wire::BrokerEpoch;
+use kraftd_wire::{BrokerEpoch, millis};
 
 use crate::shared::Metadata;
 use crate::signal::Signal;
@@ -27,6 +29,8 @@ pub struct RequestSettings {
     /// Whether consumers are sent to the replica in their rack (KIP-392).
     pub reads_from_nearest: bool,
     pub verifies_transactions: bool,
+    /// How long a fetch waits for tiered records, even beyond its own limit.
+    pub remote_fetch_wait: Duration,
 }
 
 impl RequestSettings {
@@ -35,6 +39,7 @@ impl RequestSettings {
             fetch_max_bytes: config.get(key::FETCH_MAX_BYTES).try_into().unwrap_or(0),
             reads_from_nearest: config.get(key::REPLICA_SELECTOR_CLASS).is_some_and(|it| it.contains("RackAware")),
             verifies_transactions: config.get(key::TRANSACTION_PARTITION_VERIFICATION_ENABLE),
+            remote_fetch_wait: millis(config.get(key::REMOTE_FETCH_MAX_WAIT_MS)),
         }
     }
 }

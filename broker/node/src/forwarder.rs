@@ -163,16 +163,19 @@ impl Forwarder {
     }
 
     /// Waits until this broker has applied all that the quorum has committed by now. No answer of a controller says
-    /// where its records are, but the leader's high watermark is beyond them, whichever program it runs.
-    async fn catch_up(&self) {
+    /// where its records are, but the leader's high watermark is beyond them, whichever program it runs. Gives false if
+    /// the leader cannot be asked.
+    pub async fn catch_up(&self) -> bool {
         let partitions = vec![PartitionData::default()];
         let topic = TopicData { topic_name: "__cluster_metadata".to_owned(), partitions, ..Default::default() };
         let request = DescribeQuorumRequest { topics: vec![topic], ..Default::default() };
         let error_of = |answer: &DescribeQuorumResponse| committed_end(answer).err().unwrap_or_default();
-        match self.send(&request, error_of).await.and_then(|answer| Ok(committed_end(&answer)?)) {
-            Ok(end) => drop(self.signals.applied.wait_until(|applied| applied.offset >= end - 1).await),
+        let end = self.send(&request, error_of).await.and_then(|answer| Ok(committed_end(&answer)?));
+        match &end {
+            Ok(end) => drop(self.signals.applied.wait_until(|applied| applied.offset >= *end - 1).await),
             Err(error) => tracing::debug!(%error, "The quorum's leader did not say what it has committed"),
         }
+        end.is_ok()
     }
 }
 

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::future::BoxFuture;
 use kraftd_config::{BrokerConfig, Listener};
 use kraftd_log::Disk;
+use kraftd_remote::store::{Location, Store};
 use kraftd_wire::{Endpoint, Instant, Now};
 
 /// The levels that a logger can have, by Kafka's names.
@@ -50,6 +52,15 @@ pub trait Host: Send + Sync + 'static {
 
     /// Runs `task` until it ends or the node has stopped.
     fn spawn(&self, lane: Lane, task: BoxFuture<'static, ()>);
+
+    /// Runs `task` on threads that tiered storage has for itself, and that give way to the lanes.
+    fn spawn_for_store(&self, task: BoxFuture<'static, ()>);
+
+    /// Asks nothing of the store yet. An error says what is wrong with the location.
+    fn open_store(&self, location: &Location) -> Result<Arc<dyn Store>, String>;
+
+    /// Something that a directory keeps for life, and that a copy of its files does not have. It blocks.
+    fn identity_of(&self, directory: &Path) -> Option<String>;
 
     /// Resolves the name anew and connects. A port that refuses gives [`io::ErrorKind::ConnectionRefused`].
     ///

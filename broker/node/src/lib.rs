@@ -26,12 +26,15 @@ mod node;
 mod peer;
 mod policing;
 mod race;
+mod remote;
 mod replicas;
 mod reserve;
 mod security;
 mod share_leader;
 mod shared;
 mod signal;
+mod special_times;
+mod tiering;
 mod to_brokers;
 mod to_controller;
 
@@ -42,9 +45,11 @@ pub use gauges::{BrokerGauges, ClusterGauges, Gauges, ReplicaGauges, ShareProgre
 pub use host::{Host, LOG_LEVELS, Lane, Link, Pool, ROOT_LOGGER};
 pub use kraftd_auth::quota::ConnectionRates;
 pub use node::Node;
+pub use remote::{TieringProblem, TieringReason};
 pub use replicas::{ClientBytes, LogGauges, Partition, TopicCounters};
 pub use reserve::RESERVE_FILE;
 pub use security::{Caller, Client, Principal};
 pub use share_leader::ShareGauges;
 pub use shared::{Fatal, Metadata, QuorumGauges, QuorumView, Shared};
 pub use signal::Signal;
+pub use tiering::TieringGauges;

@@ -23,10 +23,12 @@ use crate::logdirs::LogDirs;
 use crate::peer::Dialer;
 use crate::policing;
 use crate::race::{Winner, race};
+use crate::remote::{RemoteStore, TieringProblem};
 use crate::replicas::Partition;
 use crate::security::{self, Authenticator, Client, Policies, Realms};
 use crate::shared::{Fatal, Shared};
 use crate::signal::Signal;
+use crate::tiering::TieringGauges;
 
 /// A broker, a controller or both. Clones are the same node.
 #[derive(Clone)]
@@ -40,6 +42,7 @@ struct Parts {
     authenticator: Arc<Authenticator>,
     dialer: Dialer,
     control: Arc<Control>,
+    store: Option<RemoteStore>,
     dispatcher: Dispatcher,
     stopping: Signal<bool>,
 }
@@ -68,8 +71,19 @@ impl Node {
             },
             broker: Signal::default(),
         };
+        let store = RemoteStore::open(&shared)?;
         let stopping = Signal::default();
-        Ok(Self(Arc::new(Parts { shared, storage, policies, authenticator, dialer, control, dispatcher, stopping })))
+        Ok(Self(Arc::new(Parts {
+            shared,
+            storage,
+            policies,
+            authenticator,
+            dialer,
+            control,
+            store,
+            dispatcher,
+            stopping,
+        })))
     }
 
     /// Runs on the control lane, until the node has stopped or failed. The host then drops its tasks and sockets.
@@ -82,7 +96,7 @@ impl Node {
 
     /// The broker stops first, since it needs a controller to hand its partitions over.
     async fn live(&self) -> Result<(), Fatal> {
-        let Parts { shared, storage, policies, authenticator, dialer, control, dispatcher, stopping } = &*self.0;
+        let Parts { shared, storage, policies, authenticator, dialer, control, store, dispatcher, stopping } = &*self.0;
         control.start();
         authenticator.start();
         shared.spawn(Lane::Control, policing::follow_metadata(shared.clone(), authenticator.clone()));
@@ -90,7 +104,7 @@ impl Node {
             shared.spawn(Lane::Control, keep_reserve(shared.clone(), dir.path.clone()));
         }
         if shared.config.roles.is_broker() {
-            let broker = Broker::new(shared, policies, dialer, LogDirs::load(shared, storage).await?);
+            let broker = Broker::new(shared, policies, dialer, LogDirs::load(shared, storage).await?, store.clone());
             dispatcher.broker.set(Some(broker.clone()));
             shared.spawn(Lane::Data, broker.clone().follow_metadata());
             Lifecycle::new(shared, dialer, &broker.signals, &broker.log_dirs).run(stopping).await?;
@@ -160,6 +174,16 @@ impl Node {
     /// The replicas here. `None` until a broker has read its directories, and on a node that is none.
     pub fn partitions(&self) -> Option<Vec<Arc<Partition>>> {
         Some(self.broker()?.replicas.all())
+    }
+
+    /// What is wrong with tiered storage here, the worst first.
+    pub fn tiering_problems(&self) -> Vec<TieringProblem> {
+        self.broker().map(|broker| broker.tiering.problems()).unwrap_or_default()
+    }
+
+    /// `None` unless this is a broker with tiered storage.
+    pub fn tiering_gauges(&self) -> Option<TieringGauges> {
+        self.broker()?.tiering.gauges()
     }
 
     /// Where strays may be. `None` until a broker has looked through its directories.

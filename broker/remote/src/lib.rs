@@ -5,7 +5,9 @@
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
 pub mod archive;
+pub mod metadata;
 pub mod owner;
+pub mod reader;
 mod segment;
 pub mod settings;
 pub mod store;

@@ -13,6 +13,7 @@ use kraftd_node::{Lane, Node};
 use kraftd_wire::{NodeId, Uuid};
 use parking_lot::Mutex;
 
+use crate::bucket::Bucket;
 use crate::checks::{self, Findings, History, Invariant, Logs, Quorum};
 use crate::disk::{ReadTap, WatchedDisk};
 use crate::executor::{Executor, Freeze, Seat, Thread};
@@ -78,6 +79,7 @@ pub struct Cluster {
     format: Format,
     pub executor: Executor,
     pub network: Arc<Network>,
+    pub bucket: Bucket,
     pub machines: BTreeMap<NodeId, Machine>,
     pub findings: Arc<Findings>,
     pub quorum: Mutex<Quorum>,
@@ -114,6 +116,7 @@ impl Cluster {
         Arc::new(Self {
             machines: machines.collect(),
             network: Network::new(&executor),
+            bucket: Bucket::new(&executor, &findings),
             findings,
             quorum: Mutex::default(),
             logs: Mutex::default(),
@@ -155,6 +158,7 @@ impl Cluster {
             id,
             self.executor.clone(),
             self.network.clone(),
+            self.bucket.clone(),
             disk,
             machine.shortage.clone(),
         ));

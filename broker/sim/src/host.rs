@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -9,9 +10,11 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use kraftd_log::Disk;
 use kraftd_node::{Host, Lane, Link, Pool};
+use kraftd_remote::store::{Location, Store};
 use kraftd_wire::{Endpoint, Instant, NodeId, Now};
 use parking_lot::Mutex;
 
+use crate::bucket::Bucket;
 use crate::disk::WatchedDisk;
 use crate::executor::{Executor, Seat, Thread};
 use crate::network::Network;
@@ -29,6 +32,7 @@ pub struct SimulatedHost {
     node: NodeId,
     executor: Executor,
     network: Arc<Network>,
+    bucket: Bucket,
     pub disk: WatchedDisk,
     pub shortage: Arc<Shortage>,
     /// A process's monotonic clock starts at zero.
@@ -43,6 +47,7 @@ impl SimulatedHost {
         node: NodeId,
         executor: Executor,
         network: Arc<Network>,
+        bucket: Bucket,
         disk: WatchedDisk,
         shortage: Arc<Shortage>,
     ) -> Self {
@@ -51,6 +56,7 @@ impl SimulatedHost {
             node,
             executor,
             network,
+            bucket,
             disk,
             shortage,
             started,
@@ -95,6 +101,19 @@ impl Host for SimulatedHost {
 
     fn spawn(&self, lane: Lane, task: BoxFuture<'static, ()>) {
         self.spawn_on(Thread::Lane(lane), task);
+    }
+
+    fn spawn_for_store(&self, task: BoxFuture<'static, ()>) {
+        self.spawn_on(Thread::Main, task);
+    }
+
+    fn open_store(&self, _: &Location) -> Result<Arc<dyn Store>, String> {
+        Ok(Arc::new(self.bucket.clone()))
+    }
+
+    /// Nothing copies a simulated disk.
+    fn identity_of(&self, _: &Path) -> Option<String> {
+        None
     }
 
     fn connect(&self, _: Option<&str>, endpoint: &Endpoint) -> BoxFuture<'static, io::Result<Box<dyn Link>>> {

@@ -6,6 +6,7 @@
 #![deny(clippy::disallowed_methods, clippy::disallowed_types)]
 
 mod balancers;
+mod bucket;
 mod checks;
 mod cluster;
 mod crowd;

@@ -27,14 +27,20 @@ struct Arguments {
     /// Stall data I/O for 30 seconds, in place of the random faults
     #[arg(long)]
     data_stall: bool,
+    /// Tier the topics in every seed
+    #[arg(long)]
+    tiered: bool,
     /// Plant a fault that the checks should catch
     #[arg(long)]
     sabotage: Option<Sabotage>,
 }
 
 fn main() -> ExitCode {
-    let Arguments { seed, count, log, data_stall, sabotage } = Arguments::parse();
-    let plan = |seed| Plan { sabotage, ..if data_stall { Plan::data_stall(seed) } else { Plan::new(seed) } };
+    let Arguments { seed, count, log, data_stall, tiered, sabotage } = Arguments::parse();
+    let plan = |seed| {
+        let plan = Plan { sabotage, ..if data_stall { Plan::data_stall(seed) } else { Plan::new(seed) } };
+        if tiered { plan.with_tiering() } else { plan }
+    };
     let (mut reached, mut ran, mut failed) = (Reached::default(), 0, 0);
     let mut take = |outcome: Outcome| {
         reached.add(&outcome.reached);

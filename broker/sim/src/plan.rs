@@ -26,6 +26,8 @@ const SHARE_EVERY: u64 = 5;
 const FULL_DISKS_EVERY: u64 = 32;
 /// One seed in so many has a streams group, if its release has them.
 const STREAMS_EVERY: u64 = 7;
+/// Two seeds in so many tier their topics, if their disks do not fill.
+const TIERING_EVERY: u64 = 9;
 /// The compacted topic.
 pub(crate) const TABLE: &str = "table";
 /// The topic that keeps its records for seconds.
@@ -106,6 +108,8 @@ pub struct Plan {
     pub table: Option<Compaction>,
     /// Whether there is a topic whose records expire within seconds.
     pub has_brief_topic: bool,
+    /// Whether the topics keep only their last second on the brokers, and the rest in a store.
+    pub is_tiered: bool,
     /// How many transactional producers there are.
     pub transactors: usize,
     /// How many members one share group has.
@@ -195,6 +199,7 @@ impl Plan {
             topics: (0..rng.u8(1..=2)).map(|index| (format!("topic{index}"), rng.i32(1..=2))).collect(),
             table: None,
             has_brief_topic: false,
+            is_tiered: false,
             transactors,
             sharers: if release.is_none() && seed % SHARE_EVERY == 1 { 2 + (seed % 2) as usize } else { 0 },
             commits_offsets: rng.bool(),
@@ -214,9 +219,31 @@ impl Plan {
         let plan = Self { damages_metadata, has_bad_disks, late_retries: rng.bool(), ..plan };
         if seed % FULL_DISKS_EVERY == FULL_DISKS_EVERY - 1 {
             plan.with_full_disks()
+        } else if seed % TIERING_EVERY < 2 {
+            plan.with_short_retentions(rng).with_tiering()
         } else {
             plan.with_short_retentions(rng)
         }
+    }
+
+    /// The same run, with its topics tiered.
+    pub fn with_tiering(mut self) -> Self {
+        let rng = &mut Rng::with_seed(!self.seed).fork();
+        self.is_tiered = true;
+        let settings = [
+            ("remote.log.storage.system.enable", "true"),
+            ("remote.log.storage.manager.class.name", "io.aiven.kafka.tieredstorage.RemoteStorageManager"),
+            ("rsm.config.storage.backend.class", "io.aiven.kafka.tieredstorage.storage.filesystem.FileSystemStorage"),
+            ("rsm.config.storage.root", "/bucket"),
+            ("rsm.config.chunk.size", pick(rng, &["500", "4194304"])),
+            ("rsm.config.compression.enabled", pick(rng, &["false", "false", "true"])),
+            ("rlmm.config.remote.log.metadata.topic.num.partitions", pick(rng, &["1", "2"])),
+            ("remote.log.manager.task.interval.ms", "500"),
+            ("follower.fetch.last.tiered.offset.enable", pick(rng, &["false", "true"])),
+            ("log.retention.check.interval.ms", "1000"),
+        ];
+        self.settings.extend(settings.map(|(name, value)| (name, value.to_owned())));
+        self
     }
 
     /// At Kafka's own timeouts, so that no follower leaves an ISR in time merely by lagging.
@@ -276,10 +303,10 @@ impl Plan {
         self.partitions().into_iter().chain(others).collect()
     }
 
-    /// The settings that make a topic shrink.
+    /// The settings that make a topic shrink, on the brokers or altogether.
     pub(crate) fn retention_of(&self, topic: &str) -> Vec<(&'static str, String)> {
         let rolls = ("segment.ms", "1500".to_owned());
-        match (topic, self.table) {
+        let mut settings = match (topic, self.table) {
             (TABLE, Some(compaction)) => vec![
                 rolls,
                 ("cleanup.policy", "compact".to_owned()),
@@ -287,8 +314,13 @@ impl Plan {
                 ("delete.retention.ms", compaction.delete_retention_ms.to_string()),
             ],
             (BRIEF, _) => vec![rolls, ("retention.ms", "4000".to_owned())],
+            _ if self.is_tiered => vec![rolls],
             _ => Vec::new(),
+        };
+        if self.is_tiered && topic != TABLE {
+            settings.extend([("remote.storage.enable", "true".to_owned()), ("local.retention.ms", "1000".to_owned())]);
         }
+        settings
     }
 
     pub(crate) fn has_eligible_leader_replicas(&self) -> bool {

@@ -15,6 +15,7 @@ use tracing_subscriber::EnvFilter;
 use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::time::FormatTime;
 
+use crate::bucket::Mood;
 use crate::checks::{self, Event, Invariant, Reached, Violation};
 use crate::cluster::Cluster;
 use crate::executor::{Executor, Seat, Stuck, Thread};
@@ -46,6 +47,9 @@ impl fmt::Display for Outcome {
         write!(f, "seed {seed}: {violation}\n  replay: cargo run --profile seeds -p kraftd-sim -- {seed} --log info")?;
         if *faults == Faults::DataStall {
             f.write_str(" --data-stall")?;
+        }
+        if self.plan.is_tiered {
+            f.write_str(" --tiered")?;
         }
         match sabotage.as_ref().and_then(clap::ValueEnum::to_possible_value) {
             Some(name) => write!(f, " --sabotage {}", name.get_name()),
@@ -133,6 +137,7 @@ async fn direct(cluster: Arc<Cluster>) -> Result<(), String> {
     form(cluster).await?;
     let starting = cluster.executor.within(RECOVERY_LIMIT, Workload::start(cluster));
     let workload = starting.await.ok_or("the topics cannot be created")?;
+    cluster.bucket.set_mood(if cluster.plan.faults == Faults::Random { Mood::Erratic } else { Mood::Sound });
     match cluster.plan.faults {
         Faults::Random => {
             refusals::perhaps_inject(cluster).await;
@@ -159,6 +164,7 @@ pub(crate) async fn recover(cluster: &Arc<Cluster>, workload: &Workload) -> Resu
     let all_in_sync = || all_in_sync(cluster);
     info!("The faults have ended");
     cluster.is_recovering.store(true, Relaxed);
+    cluster.bucket.set_mood(Mood::Sound);
     // With a few hundred bytes to a fetch, a follower that starts empty gains little on the producers.
     let fetch_bytes = cluster.plan.settings.get("replica.fetch.max.bytes").and_then(|it| it.parse::<u32>().ok());
     let is_slow = fetch_bytes.is_some_and(|bytes| bytes < 1000);
@@ -166,6 +172,9 @@ pub(crate) async fn recover(cluster: &Arc<Cluster>, workload: &Workload) -> Resu
     workload.end();
     cluster.eventually(RECOVERY_LIMIT, || workload.has_ended()).await?;
     cluster.eventually(RECOVERY_LIMIT, || all_in_sync().and_then(|()| checks::have_converged(cluster))).await?;
+    if cluster.plan.is_tiered {
+        cluster.eventually(RECOVERY_LIMIT, || checks::is_tiering_at_rest(cluster)).await?;
+    }
     Ok(cluster.executor.within(RECOVERY_LIMIT, workload::audit(cluster)).await.ok_or("the topics cannot be read")?)
 }
 

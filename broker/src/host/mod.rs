@@ -5,10 +5,13 @@ mod documents;
 mod limits;
 mod link;
 pub mod spare;
+mod store_threads;
 mod threads;
 
 use std::io;
-use std::sync::Arc;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use bytes::Bytes;
@@ -17,9 +20,11 @@ use futures::future::BoxFuture;
 use kraftd_config::{BrokerConfig, Listener};
 use kraftd_log::Disk;
 use kraftd_node::{Host, Lane, Link, Pool};
+use kraftd_remote::store::{Location, Store};
 use kraftd_wire::{Endpoint, Instant, Now};
 pub use limits::Limits;
 use link::TcpLink;
+use store_threads::StoreThreads;
 pub use threads::Threads;
 use tokio::runtime::Handle;
 
@@ -36,6 +41,8 @@ pub struct RealHost {
     background: Threads,
     metadata: Threads,
     unpacking: Threads,
+    /// Only a broker that opens a store has them.
+    for_store: OnceLock<StoreThreads>,
     limits: Limits,
     tls: Arc<Tls>,
 }
@@ -51,6 +58,7 @@ impl RealHost {
             background: Threads::start("background", 1)?,
             metadata: Threads::start("snapshots", 1)?,
             unpacking: Threads::start("unpacking", limits.cpus.div_ceil(2))?,
+            for_store: OnceLock::new(),
             limits,
             tls,
         })
@@ -94,6 +102,23 @@ impl Host for RealHost {
             Lane::Control => self.control.spawn(task),
             Lane::Data => self.data.spawn(task),
         };
+    }
+
+    fn spawn_for_store(&self, task: BoxFuture<'static, ()>) {
+        self.for_store.get().map_or(&self.data, |threads| threads.handle()).spawn(task);
+    }
+
+    fn open_store(&self, location: &Location) -> Result<Arc<dyn Store>, String> {
+        let threads =
+            StoreThreads::start(self.limits.cpus).map_err(|error| format!("cannot start threads: {error}"))?;
+        self.for_store.get_or_init(|| threads);
+        kraftd_store::open(location).map_err(|error| error.to_string())
+    }
+
+    fn identity_of(&self, directory: &Path) -> Option<String> {
+        let metadata = directory.metadata().ok()?;
+        let created = metadata.created().ok().and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok());
+        Some(format!("{}@{}", metadata.ino(), created.unwrap_or_default().as_nanos()))
     }
 
     fn connect(&self, listener: Option<&str>, endpoint: &Endpoint) -> BoxFuture<'static, io::Result<Box<dyn Link>>> {

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod share;
+mod tiering;
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -46,6 +47,7 @@ impl Metrics {
         if let Some(node) = node {
             let (gauges, space, strays) = tokio::join!(node.gauges(), self.space(node), self.strays(node));
             cluster::describe(&mut page, &gauges);
+            tiering::describe(&mut page, node);
             self.describe_logins(&mut page, &gauges);
             describe_space(&mut page, &space.unwrap_or_default());
             let mut full = page.gauges("kraftd_disk_full", "1 while the directory refuses producers for lack of room");

@@ -7,6 +7,7 @@ mod error_code;
 mod field;
 mod frame;
 mod ids;
+mod murmur;
 mod reader;
 mod time;
 mod writer;
@@ -17,6 +18,7 @@ pub use frame::{FileRegion, Frame, ReadAt, Records};
 pub use ids::{
     BrokerEpoch, Endpoint, InvalidEndpoint, InvalidUuid, LeaderEpoch, NodeId, Offset, ProducerId, TopicPartition, Uuid,
 };
+pub use murmur::murmur2;
 pub use reader::{DecodeError, Reader, UnknownTag};
 pub use time::{Instant, Now, millis};
 pub use writer::Writer;

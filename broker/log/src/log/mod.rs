@@ -15,6 +15,7 @@ mod retention;
 mod salvage;
 mod sealing;
 mod search;
+mod tiering;
 mod truncation;
 mod view;
 
@@ -70,7 +71,12 @@ pub struct Log {
     /// Never empty. The last is the active one.
     segments: Vec<Segment>,
     tail: Tail,
+    /// The log's start. From here up to `start`, its records are only in tiered storage.
+    earliest: Offset,
+    /// The first offset that can be read from `segments`.
     start: Offset,
+    /// From `start` up to here, tiered storage is known to have the records too.
+    copied_to: Offset,
     end: Offset,
     high_watermark: Offset,
     recovery_point: Offset,
@@ -149,6 +155,10 @@ impl Log {
     /// Takes effect from the next operation.
     pub fn set_settings(&mut self, settings: LogSettings) {
         self.settings = settings;
+        if settings.tiering.is_none() {
+            self.earliest = self.start;
+            self.copied_to = Offset(0);
+        }
     }
 
     /// The id in `partition.metadata`.
@@ -166,8 +176,13 @@ impl Log {
         self.segments.iter().map(|segment| SegmentSummary { base_offset: segment.base, size: segment.size })
     }
 
-    /// The first offset that can be read.
+    /// The first offset that can be read, from here or from tiered storage.
     pub fn start_offset(&self) -> Offset {
+        self.earliest
+    }
+
+    /// The first offset that can be read from this log's own files.
+    pub fn local_start_offset(&self) -> Offset {
         self.start
     }
 
@@ -216,7 +231,7 @@ impl Log {
         Checkpointed {
             clean_shutdown: false,
             recovery_point: self.recovery_point,
-            log_start: self.start,
+            log_start: self.earliest,
             high_watermark: self.high_watermark,
             cleaned_to: self.cleaned_to,
             synced_to: None,
@@ -252,7 +267,7 @@ impl Log {
 
     /// The latest known epoch that is not above `epoch`, and where it ends. `None` for an epoch above all known ones.
     pub fn end_of_epoch(&self, epoch: LeaderEpoch) -> Option<(LeaderEpoch, Offset)> {
-        self.epochs.end_of(epoch, self.start..self.end)
+        self.epochs.end_of(epoch, self.earliest..self.end)
     }
 
     /// The producers that have state here.
@@ -271,6 +286,11 @@ impl Log {
         drop(self.folder.flushing.lock());
         drop(self.folder.cleaning.lock());
         self.unflushed.in_flight = false;
+    }
+
+    /// How far back the history of epochs is kept. A crash can take the start back as far as the first segment.
+    fn history_start(&self) -> Offset {
+        self.earliest.min(self.segments[0].base)
     }
 
     fn active(&self) -> &Segment {

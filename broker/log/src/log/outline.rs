@@ -42,7 +42,7 @@ impl View<'_> {
             let position = batches.last().map_or(0, |batch| batch.bytes.end);
             let batch = match cursor.header() {
                 Ok(Some(header)) if position + header.size() <= region.len => {
-                    outlined(header, position, &fetched.aborted)
+                    OutlinedBatch::new(header, position, &fetched.aborted)
                 }
                 Err(error) if batches.is_empty() => return Err(error),
                 // Damage is reported by the read that begins at it.
@@ -64,15 +64,18 @@ impl View<'_> {
     }
 }
 
-fn outlined(header: Header<'_>, position: usize, aborted: &[AbortedTransaction]) -> OutlinedBatch {
-    let holds_it = |transaction: &AbortedTransaction| {
-        transaction.producer_id == header.producer().id
-            && (transaction.first_offset..=transaction.last_offset).contains(&header.last_offset())
-    };
-    let is_aborted = header.is_transactional() && aborted.iter().any(holds_it);
-    OutlinedBatch {
-        offsets: header.base_offset()..header.next_offset(),
-        bytes: position..position + header.size(),
-        has_records: !header.is_control() && header.record_count() > 0 && !is_aborted,
+impl OutlinedBatch {
+    /// For the batch at `position` of its region.
+    pub fn new(header: Header<'_>, position: usize, aborted: &[AbortedTransaction]) -> Self {
+        let holds_it = |transaction: &AbortedTransaction| {
+            transaction.producer_id == header.producer().id
+                && (transaction.first_offset..=transaction.last_offset).contains(&header.last_offset())
+        };
+        let is_aborted = header.is_transactional() && aborted.iter().any(holds_it);
+        Self {
+            offsets: header.base_offset()..header.next_offset(),
+            bytes: position..position + header.size(),
+            has_records: !header.is_control() && header.record_count() > 0 && !is_aborted,
+        }
     }
 }

@@ -87,7 +87,9 @@ impl Log {
             topic_id: read_topic_id(disk, dir)?,
             segments: listing.offsets(LOG).map(|base| listing.segment(&folder, base, now_ms)).collect(),
             tail: Tail::new(Offset(0), now_ms),
+            earliest: Offset(0),
             start: Offset(0),
+            copied_to: Offset(0),
             end: Offset(0),
             high_watermark: known.high_watermark,
             recovery_point: Offset(0),
@@ -198,6 +200,8 @@ impl Log {
     fn recover(&mut self, proven: Proven<'_>, now_ms: i64) -> Result<()> {
         let Proven { trusted_to, durable_to, synced_to, sealed_to, .. } = proven;
         let is_base = |offset| self.segments[self.segment_at(offset)].base == offset;
+        // Nothing is left from which the first segment's snapshot could be made again.
+        let trusted_to = trusted_to.max(self.segments[0].base);
         let snapshot = self.snapshots.latest(&self.folder, |offset| offset <= trusted_to && is_base(offset))?;
         // Compaction leaves gaps between segments. Anywhere else, a gap is a tail that was lost.
         let vouched = self.snapshots.stored.range(..=durable_to).rfind(|&&offset| is_base(offset));
@@ -207,7 +211,8 @@ impl Log {
         if from < synced_to {
             self.mark_synced(synced_to)?;
         }
-        self.epochs.truncate_end(if from > self.segments[0].base { from } else { Offset(0) });
+        let has_past = from > self.segments[0].base || self.settings.tiering.is_some();
+        self.epochs.truncate_end(if has_past { from } else { Offset(0) });
         self.snapshots.remove(&self.folder, |offset| offset > from || (offset == from && snapshot.is_none()))?;
         self.producers = snapshot.map(|(_, producers)| producers).unwrap_or_default();
         (self.end, self.recovery_point) = (from, from);
@@ -432,7 +437,7 @@ impl Log {
     fn are_epochs_stored(&self) -> bool {
         let mut stored = self.unflushed.stored_epochs.as_deref().and_then(Epochs::decode).unwrap_or_default();
         stored.truncate_end(self.end);
-        stored.truncate_start(self.segments[0].base);
+        stored.truncate_start(self.history_start());
         stored == self.epochs
     }
 
@@ -447,8 +452,10 @@ impl Log {
         if known.log_start > self.end {
             self.truncate_fully(known.log_start, now_ms)?;
         }
-        self.move_start(known.log_start.max(self.segments[0].base));
-        self.epochs.truncate_start(self.segments[0].base);
+        let first = self.segments[0].base;
+        self.move_start(if self.settings.tiering.is_some() { known.log_start } else { known.log_start.max(first) });
+        self.move_local_start(first);
+        self.epochs.truncate_start(self.history_start());
         self.close_forgotten_transactions();
         self.learn_first_epoch()?;
         self.unflushed.wanted |= !self.are_epochs_stored();

@@ -14,24 +14,33 @@ impl Log {
     pub fn copy_from(&mut self, source: &Log, max_bytes: usize, now_ms: i64) -> Result<usize> {
         // A repair may have replaced what was copied.
         if std::mem::replace(&mut self.rebuilds, source.rebuilds) != source.rebuilds {
-            self.truncate_fully(source.start, now_ms)?;
+            self.start_like(source, now_ms)?;
         }
         if self.has_diverged_from(source) {
             self.truncate_to(self.high_watermark.min(source.end), now_ms)?;
         }
         if self.has_diverged_from(source) || self.end < source.start || self.start > source.start {
-            self.truncate_fully(source.start, now_ms)?;
+            self.start_like(source, now_ms)?;
         }
-        self.drop_unprovable(source.start, now_ms)?;
+        if self.high_watermark < self.end && self.end == source.start {
+            // Nothing is left to compare its last records with, and they may never have been committed.
+            self.start_like(source, now_ms)?;
+        }
         let records = source.read_bytes(self.end, Bound::LogEnd, max_bytes)?;
         let copied = self.append_as_follower(&records, LeaderEpoch(i32::MAX), now_ms)?;
         if copied == 0 && self.end < source.end {
             self.sparse_to = source.end;
             self.roll(source.end, now_ms)?;
         }
-        self.move_start(source.start);
+        self.move_local_start(source.start);
+        self.earliest = source.earliest;
         self.set_high_watermark(source.high_watermark);
         Ok(copied)
+    }
+
+    /// Goes on empty where `source` has its first local record, knowing what that knows of the tiered ones.
+    fn start_like(&mut self, source: &Log, now_ms: i64) -> Result<()> {
+        self.start_over(source.start, source.tiered_past()?, now_ms)
     }
 
     fn has_diverged_from(&self, source: &Log) -> bool {
@@ -55,6 +64,7 @@ impl Log {
         std::mem::swap(&mut self.epochs, &mut source.epochs);
         std::mem::swap(&mut self.producers, &mut source.producers);
         (self.settings, self.cleaned_to) = (source.settings, source.start);
+        self.copied_to = source.copied_to;
         // The source is not compacted while it is copied, so the copy has missed nothing that it has.
         self.is_stale = source.is_stale;
         source.folder.cancel_jobs();

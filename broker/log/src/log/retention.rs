@@ -9,18 +9,32 @@ use crate::disk::with_suffix;
 use crate::error::{LogError, Result};
 use crate::folder::DELETED;
 
+/// How much a log keeps on its disk. `None` is no limit.
+#[derive(Clone, Copy)]
+struct Limits {
+    ms: Option<i64>,
+    bytes: Option<u64>,
+    /// Whether a segment leaves only once it is in tiered storage, and its records stay in the log.
+    waits_for_copies: bool,
+}
+
 impl Log {
     /// Hides the records below `offset`, and returns whether there were any. Retention then removes their segments.
     pub fn advance_start_offset(&mut self, offset: Offset) -> Result<bool> {
         if offset > self.high_watermark {
-            return Err(LogError::OutOfRange { offset, start: self.start, end: self.high_watermark });
+            return Err(LogError::OutOfRange { offset, start: self.earliest, end: self.high_watermark });
         }
-        let advances = offset > self.start;
+        let advances = offset > self.earliest;
         self.move_start(offset);
         Ok(advances)
     }
 
     pub(super) fn move_start(&mut self, offset: Offset) {
+        self.earliest = self.earliest.max(offset);
+        self.move_local_start(offset);
+    }
+
+    pub(super) fn move_local_start(&mut self, offset: Offset) {
         self.start = self.start.max(offset);
         self.high_watermark = self.high_watermark.max(self.start);
     }
@@ -29,7 +43,8 @@ impl Log {
     /// Their files go with the next flush.
     pub fn enforce_retention(&mut self, now_ms: i64) -> Result<usize> {
         self.folder.check_sound()?;
-        let mut expired = self.count_expired(now_ms)?;
+        let limits = self.limits();
+        let mut expired = self.count_expired(limits, now_ms)?;
         if expired == self.segments.len() || self.is_overdue_for_compaction(now_ms) {
             match self.roll(self.end, now_ms) {
                 // Deleting the others is what makes room.
@@ -37,34 +52,60 @@ impl Log {
                 other => other?,
             }
         }
+        if limits.waits_for_copies {
+            expired = expired.min(self.segment_at(self.copied_to()));
+        }
         if expired > 0 {
-            self.move_start(self.segments[expired].base);
             let first = self.segments[expired].base;
+            if limits.waits_for_copies {
+                self.move_local_start(first);
+            } else {
+                self.move_start(first);
+            }
             self.seals_file.forget_below(&self.folder, first).map_err(|error| self.folder.fail(error))?;
             let discarded = (0..expired).try_for_each(|at| self.discard_files(at));
             self.segments.drain(..expired);
-            // Not up to the start offset, which a crash can take back as far as this.
-            self.epochs.truncate_start(first);
+            self.epochs.truncate_start(self.history_start());
             let removed = discarded.and_then(|()| self.snapshots.remove(&self.folder, |offset| offset < first));
             removed.map_err(|error| self.folder.fail(error))?;
         }
         Ok(expired)
     }
 
-    fn count_expired(&self, now_ms: i64) -> Result<usize> {
+    fn limits(&self) -> Limits {
         let settings = &self.settings;
+        match settings.tiering.filter(|tiering| tiering.copies) {
+            Some(tiering) => {
+                Limits { ms: tiering.local_retention_ms, bytes: tiering.local_retention_bytes, waits_for_copies: true }
+            }
+            None => Limits {
+                ms: settings.retention_ms.filter(|_| settings.delete),
+                bytes: settings.retention_bytes.filter(|_| settings.delete),
+                waits_for_copies: false,
+            },
+        }
+    }
+
+    /// An active segment counts before it is copied, since only a roll lets it be copied.
+    fn count_expired(&self, limits: Limits, now_ms: i64) -> Result<usize> {
         let mut size = self.size();
         for (at, segment) in self.segments.iter().enumerate() {
             let is_active = at + 1 == self.segments.len();
-            if self.segment_end(at) > self.high_watermark || (is_active && segment.size == 0) {
+            let end = self.segment_end(at);
+            // The snapshot at its end is all that will be left of its transactions.
+            let is_safe = end <= self.copied_to() && !self.snapshots.pending.contains_key(&end);
+            let awaits_copy = limits.waits_for_copies && !is_active && !is_safe;
+            if end > self.high_watermark || awaits_copy || (is_active && segment.size == 0) {
                 return Ok(at);
             }
             size -= segment.size;
-            let hidden = !is_active && self.segment_end(at) <= self.start;
-            let surplus = settings.delete && settings.retention_bytes.is_some_and(|kept| size >= kept);
-            let expired = match settings.retention_ms.filter(|_| settings.delete) {
+            let hidden = !is_active && end <= self.start;
+            let surplus = limits.bytes.is_some_and(|kept| size >= kept);
+            let expired = match limits.ms.map(|kept| now_ms.saturating_sub(kept)) {
                 _ if hidden || surplus => true,
-                Some(kept) => segment.is_older_than(now_ms.saturating_sub(kept))?,
+                // A timestamp in the future must not keep a segment on the disk that loses nothing by leaving it.
+                Some(cutoff) if limits.waits_for_copies && segment.modified_ms < cutoff => true,
+                Some(cutoff) => segment.is_older_than(cutoff)?,
                 None => false,
             };
             if !expired {

@@ -8,12 +8,12 @@ use kraftd_wire::Offset;
 use super::Log;
 use crate::cursor::SCAN_BYTES;
 use crate::disk::with_suffix;
-use crate::epochs::Epochs;
 use crate::error::{LogError, Result};
 use crate::folder::{LOG, Name, STAGED, TRUNCATED};
 use crate::producers::Producers;
 use crate::segment::Segment;
 use crate::storage::LazyFile;
+use crate::tiered::TieredPast;
 
 impl Log {
     /// Removes the batches that hold `offset` or later offsets.
@@ -32,7 +32,8 @@ impl Log {
             return Ok(());
         }
         if offset < self.segments[0].base {
-            return self.truncate_fully(offset, now_ms);
+            // The tiered records before `offset` stay in the log, so it is copied again from its start.
+            return self.truncate_fully(offset.min(self.earliest), now_ms);
         }
         let new_end = self.rehearse_truncation(offset)?;
         self.cut(offset, |log| {
@@ -82,16 +83,27 @@ impl Log {
 
     /// Removes everything, and goes on at `start_at`.
     pub fn truncate_fully(&mut self, start_at: Offset, now_ms: i64) -> Result<()> {
+        self.start_over(start_at, None, now_ms)
+    }
+
+    pub(super) fn start_over(&mut self, start_at: Offset, past: Option<TieredPast>, now_ms: i64) -> Result<()> {
         self.cut(start_at, |log| {
             log.seals_file.forget_from(&log.folder, Offset(0))?;
             log.snapshots.remove(&log.folder, |_| true)?;
             (0..log.segments.len()).rev().try_for_each(|at| log.discard_files(at))?;
-            let next = Segment::create(&log.folder, start_at, "", now_ms)?;
-            log.segments.clear();
-            log.epochs = Epochs::default();
             log.epoch_marks.remove(&log.folder, ..)?;
-            log.producers.replace_with(Producers::default());
+            if let Some(past) = &past {
+                // Before the segment, so that no crash leaves a log that has forgotten its open transactions.
+                log.store_past(start_at, past)?;
+            }
+            let next = Segment::create(&log.folder, start_at, "", now_ms)?;
+            let past = past.unwrap_or_else(|| TieredPast::none(start_at));
+            log.segments.clear();
+            log.epochs = past.epochs;
+            log.producers.replace_with(past.producers);
+            log.earliest = past.log_start;
             log.start = start_at;
+            log.copied_to = Offset(0);
             log.recovery_point = log.recovery_point.min(start_at);
             log.cleaned_to = start_at;
             log.high_watermark = start_at;
@@ -167,7 +179,7 @@ impl Log {
         let end = next.base;
         self.start_segment(next, now_ms);
         let marks = [&mut self.start, &mut self.high_watermark, &mut self.recovery_point, &mut self.cleaned_to];
-        for offset in marks.into_iter().chain([&mut self.sparse_to]) {
+        for offset in marks.into_iter().chain([&mut self.sparse_to, &mut self.earliest, &mut self.copied_to]) {
             *offset = end.min(*offset);
         }
         self.close_forgotten_transactions();
@@ -182,7 +194,7 @@ impl Log {
         Ok(())
     }
 
-    fn read_producers(&self, earlier: &[Segment], last: &Segment, end: Offset) -> Result<Producers> {
+    pub(super) fn read_producers(&self, earlier: &[Segment], last: &Segment, end: Offset) -> Result<Producers> {
         let first = self.segments[0].base;
         let snapshot = self.snapshots.latest(&self.folder, |offset| (first..=end).contains(&offset))?;
         let (from, mut producers) = snapshot.unwrap_or((first, Producers::default()));

@@ -17,9 +17,10 @@ use super::redirect::Redirect;
 use crate::broker_signals::BrokerSignals;
 use crate::call::{Call, Reply, Response};
 use crate::replicas::{
-    self, Fetcher, Found, Interest, Query, Replicas, Ticket, WHOLE_LOG_READER, Watch, Watched, resolve,
+    self, Fetcher, Found, InStore, Interest, Query, Replicas, Ticket, WHOLE_LOG_READER, Watch, Watched, resolve,
 };
 use crate::security::{Access, Policies};
+use crate::tiering::{TieredRecords, Tiering};
 
 /// A large request counts against the memory for all requests while it waits, so it may not wait for long.
 const LARGE_REQUEST_BYTES: usize = 64 << 10;
@@ -33,6 +34,7 @@ pub(super) async fn fetch(
     policies: &Policies,
     signals: &BrokerSignals,
     replicas: &Replicas,
+    tiering: &Tiering,
     call: &Call,
     mut request: FetchRequest,
 ) -> Reply {
@@ -60,21 +62,28 @@ pub(super) async fn fetch(
     interest.watch.wake_for(audience);
     let max_bytes = usize::try_from(request.max_bytes).unwrap_or(0).min(settings.fetch_max_bytes);
     let min_bytes = usize::try_from(request.min_bytes).unwrap_or(0).min(max_bytes);
-    let deadline = now + millis(request.max_wait_ms.min(longest_wait_ms(call)));
-    let mut expired = request.max_wait_ms <= 0 || interest.slots.is_empty();
+    let max_wait_ms = if interest.slots.is_empty() { 0 } else { request.max_wait_ms.min(longest_wait_ms(call)) };
+    let mut waited_until = now;
     let mut found = loop {
-        let found = look(replicas, &call.access, interest, &fetcher, max_bytes).await;
+        let found = look(replicas, tiering, &call.access, interest, &fetcher, max_bytes).await;
+        let bytes: usize = found.iter().map(|(_, it)| it.bytes()).sum();
+        // Local records never wait for the store. What it gives too late is kept for the next fetch.
+        let awaits_store = bytes == 0 && found.iter().any(|(_, it)| it.in_store.is_some());
+        let deadline =
+            now + millis(max_wait_ms).max(if awaits_store { settings.remote_fetch_wait } else { Duration::ZERO });
         let is_news = |(key, found): &(SlotKey, Found)| {
             // More cold records will not join these, which end with their segment.
             found.needs_action()
                 || found.cold
                 || interest.slots.told(key).is_some_and(|told| audience.must_hear(told, found.seen().offsets))
         };
-        if expired || found.iter().map(|(_, it)| it.bytes()).sum::<usize>() >= min_bytes || found.iter().any(is_news) {
+        if deadline <= waited_until || (bytes >= min_bytes && !awaits_store) || found.iter().any(is_news) {
             break found;
         }
         found.iter().for_each(|(key, found)| interest.slots.on_waiting(key, found.seen()));
-        expired = shared.until(deadline, interest.watch.woken()).await.is_none();
+        if shared.until(deadline, interest.watch.woken()).await.is_none() {
+            waited_until = deadline;
+        }
     };
     replicas::check_all(&mut found).await;
     let cold = found.iter().any(|(_, found)| found.cold);
@@ -112,6 +121,7 @@ fn identify(request: &FetchRequest, version: i16, reads_from_nearest: bool) -> F
 /// Reads the partitions that are due, in their turn, until `max_bytes` are used up.
 async fn look(
     replicas: &Replicas,
+    tiering: &Tiering,
     access: &Access,
     interest: &mut Interest,
     fetcher: &Fetcher,
@@ -136,14 +146,29 @@ async fn look(
         };
         let check = || check_access(replicas, access, fetcher, &key.0);
         let verdict = if access.is_unlimited() { Ok(()) } else { *verdicts.entry(key.0.clone()).or_insert_with(check) };
-        let found = match verdict {
+        let mut found = match verdict {
             Ok(()) => look_at(replicas, &interest.watch, &key, slot, query).await,
             Err(error) => Found::unreached(key.1, error),
         };
+        if let Some((wish, watched)) = found.in_store.zip(slot.held.as_ref()) {
+            add_tiered(&mut found, tiering.poll(&watched.partition, wish, &watched.ticket), wish);
+        }
         bytes += found.bytes();
         all.push((key, found));
     }
     all
+}
+
+fn add_tiered(found: &mut Found, read: Result<Option<TieredRecords>, ErrorCode>, wish: InStore) {
+    match read {
+        Ok(Some(TieredRecords { records, aborted })) => {
+            found.cold = !records.is_empty();
+            found.in_store = None;
+            found.fill(records.into(), &aborted, wish.reads_committed);
+        }
+        Ok(None) => {}
+        Err(error) => *found = Found::error(found.data.partition_index, error),
+    }
 }
 
 fn check_access(replicas: &Replicas, access: &Access, fetcher: &Fetcher, topic: &TopicKey) -> Result<(), ErrorCode> {

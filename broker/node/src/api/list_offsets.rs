@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use futures::future::join_all;
 use kraftd_log::{Bound, Found};
 use kraftd_protocol::list_offsets_request::ListOffsetsPartition;
 use kraftd_protocol::list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse};
@@ -9,9 +10,16 @@ use kraftd_protocol::{ListOffsetsRequest, ListOffsetsResponse};
 use kraftd_wire::{ErrorCode, NodeId};
 
 use crate::call::Call;
-use crate::replicas::{DEBUGGING_REPLICA, EARLIEST, Finder, LATEST, Lookup, Replicas, Target};
+use crate::replicas::{DEBUGGING_REPLICA, Finder, Lookup, Replicas, Target};
+use crate::special_times::{EARLIEST, EARLIEST_LOCAL, EARLIEST_UNCOPIED, LATEST, LATEST_TIERED, MAX_TIMESTAMP};
+use crate::tiering::Tiering;
 
-pub(super) async fn list_offsets(replicas: &Replicas, call: &Call, request: ListOffsetsRequest) -> ListOffsetsResponse {
+pub(super) async fn list_offsets(
+    replicas: &Replicas,
+    tiering: &Tiering,
+    call: &Call,
+    request: ListOffsetsRequest,
+) -> ListOffsetsResponse {
     let metadata = replicas.shared.metadata.get();
     let mut finder = Finder::new(replicas, &metadata);
     let mut mentions = BTreeMap::<_, usize>::new();
@@ -21,6 +29,7 @@ pub(super) async fn list_offsets(replicas: &Replicas, call: &Call, request: List
         }
     }
     let mut response = ListOffsetsResponse::default();
+    let mut searches = Vec::new();
     for topic in &request.topics {
         let mut partitions = Vec::new();
         for wanted in &topic.partitions {
@@ -32,11 +41,22 @@ pub(super) async fn list_offsets(replicas: &Replicas, call: &Call, request: List
                     return Err(ErrorCode::INVALID_REQUEST);
                 }
                 let lookup = lookup(&request, wanted, call.version())?;
-                finder.find(metadata.image.topic(&topic.name), index).await?.look_up(lookup).await
+                let partition = finder.find(metadata.image.topic(&topic.name), index).await?;
+                let local = partition.look_up(lookup).await?;
+                let search = tiering.search(partition, lookup.target, local, request.timeout_ms);
+                searches.extend(search.map(|search| ((response.topics.len(), partitions.len()), search)));
+                Ok(local)
             };
-            partitions.push(answer(index, found.await, call.version()));
+            let found = found.await;
+            partitions.push(answer(index, found, call.version()));
         }
         response.topics.push(ListOffsetsTopicResponse { name: topic.name.clone(), partitions, ..Default::default() });
+    }
+    // Side by side, since each waits for the store.
+    let (places, searches): (Vec<_>, Vec<_>) = searches.into_iter().unzip();
+    for ((topic, partition), found) in places.into_iter().zip(join_all(searches).await) {
+        let local = &mut response.topics[topic].partitions[partition];
+        *local = answer(local.partition_index, found, call.version());
     }
     response
 }
@@ -72,9 +92,11 @@ fn target(timestamp: i64, version: i16) -> Result<Target, ErrorCode> {
     match (timestamp, version) {
         (0.., _) => Ok(Target::Time(timestamp)),
         (LATEST, _) => Ok(Target::Latest),
-        (EARLIEST, _) | (-4, 8..) => Ok(Target::Earliest),
-        (-3, 7..) => Ok(Target::MaxTimestamp),
-        (-5, 9..) | (-6, 11..) => Ok(Target::Tiered),
+        (EARLIEST, _) => Ok(Target::Earliest),
+        (MAX_TIMESTAMP, 7..) => Ok(Target::MaxTimestamp),
+        (EARLIEST_LOCAL, 8..) => Ok(Target::EarliestLocal),
+        (LATEST_TIERED, 9..) => Ok(Target::LatestTiered),
+        (EARLIEST_UNCOPIED, 11..) => Ok(Target::EarliestUncopied),
         _ => Err(ErrorCode::UNSUPPORTED_VERSION),
     }
 }

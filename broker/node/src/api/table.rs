@@ -139,8 +139,8 @@ macro_rules! apis {
 
 apis! {
     ProduceRequest, raw produce::produce(verifier, policies, replicas);
-    FetchRequest, raw fetch::fetch(policies, signals, replicas), controller quorum::serve(control);
-    ListOffsetsRequest, broker list_offsets::list_offsets(replicas);
+    FetchRequest, raw fetch::fetch(policies, signals, replicas, tiering), controller quorum::serve(control);
+    ListOffsetsRequest, broker list_offsets::list_offsets(replicas, tiering);
     DeleteRecordsRequest, broker delete_records::delete_records(replicas);
     OffsetForLeaderEpochRequest, broker offset_for_leader_epoch::offset_for_leader_epoch(replicas);
     DescribeProducersRequest, broker describe_producers::describe_producers(replicas);

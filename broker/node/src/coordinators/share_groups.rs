@@ -20,8 +20,9 @@ use super::groups::Groups;
 use super::runtime::Address;
 use super::share_state::ShareStates;
 use crate::peer::Dialer;
-use crate::replicas::{LATEST, Lookup, Replicas, Target};
+use crate::replicas::{Lookup, Replicas, Target};
 use crate::shared::Shared;
+use crate::special_times::LATEST;
 use crate::to_brokers::ToBrokers;
 
 /// How many partitions are asked about together.

@@ -1,11 +1,11 @@
 //! A topic's configuration, as its logs take it.
 
-use kraftd_config::{broker, topic};
-use kraftd_log::LogSettings;
+use kraftd_config::{TopicConfig, broker, topic};
+use kraftd_log::{LogSettings, Tiering};
 use kraftd_metadata::{ConfigResource, Image, ResourceKind};
 use kraftd_wire::batch::{Compression, Rules, TimestampType};
 
-use crate::internal_topics::COORDINATORS_TOPICS;
+use crate::internal_topics::{COORDINATORS_TOPICS, TIERING_TOPIC, is_internal};
 use crate::shared::Shared;
 
 /// The topics whose [`log_settings`] differ between two images because of the configs of others.
@@ -39,6 +39,8 @@ pub fn log_settings(shared: &Shared, image: &Image, name: &str) -> LogSettings {
         "zstd" => (Some(Compression::Zstd), Some(config.get(topic::COMPRESSION_ZSTD_LEVEL))),
         _ => (None, None),
     };
+    // Replicas remove a segment on the word of these records, so no power loss may take one back.
+    let syncs_each = name == TIERING_TOPIC || syncs_for_another(image, name);
     let stamps = config.get(topic::MESSAGE_TIMESTAMP_TYPE) == "LogAppendTime";
     LogSettings {
         segment_bytes: config.get(topic::SEGMENT_BYTES).unsigned_abs(),
@@ -46,11 +48,12 @@ pub fn log_settings(shared: &Shared, image: &Image, name: &str) -> LogSettings {
         segment_jitter_ms: config.get(topic::SEGMENT_JITTER_MS),
         segment_index_bytes: config.get(topic::SEGMENT_INDEX_BYTES).unsigned_abs(),
         index_interval_bytes: config.get(topic::INDEX_INTERVAL_BYTES).unsigned_abs(),
-        flush_messages: if syncs_for_another(image, name) { 1 } else { config.get(topic::FLUSH_MESSAGES) },
+        flush_messages: if syncs_each { 1 } else { config.get(topic::FLUSH_MESSAGES) },
         flush_ms: config.get(topic::FLUSH_MS),
         delete: has_policy("delete"),
         retention_ms: Some(config.get(topic::RETENTION_MS)).filter(|&limit| limit >= 0),
         retention_bytes: config.get(topic::RETENTION_BYTES).try_into().ok(),
+        tiering: tiering(&config).filter(|_| !is_internal(name) && name != TIERING_TOPIC && !has_policy("compact")),
         delete_retention_ms: config.get(topic::DELETE_RETENTION_MS),
         min_compaction_lag_ms: config.get(topic::MIN_COMPACTION_LAG_MS),
         max_compaction_lag_ms: config.get(topic::MAX_COMPACTION_LAG_MS),
@@ -71,4 +74,18 @@ pub fn log_settings(shared: &Shared, image: &Image, name: &str) -> LogSettings {
         keeps_seals: true,
         late_retries: shared.config.late_retries,
     }
+}
+
+fn tiering(config: &TopicConfig) -> Option<Tiering> {
+    // One negative number stands for the limit that comes next, and any other for none.
+    let limit = |own: i64, defers: i64, next: i64| if own == defers { next } else { own };
+    let local_ms = limit(config.get(topic::LOCAL_RETENTION_MS), -2, config.get(topic::RETENTION_MS));
+    let local_bytes = limit(config.get(topic::LOCAL_RETENTION_BYTES), -2, config.get(topic::RETENTION_BYTES));
+    config.get(topic::REMOTE_STORAGE_ENABLE).then(|| Tiering {
+        copies: !config.get(topic::REMOTE_LOG_COPY_DISABLE),
+        local_retention_ms: Some(local_ms).filter(|&ms| ms >= 0),
+        local_retention_bytes: local_bytes.try_into().ok(),
+        copy_lag_ms: Some(limit(config.get(topic::REMOTE_COPY_LAG_MS), -1, local_ms)).filter(|&ms| ms >= 0),
+        copy_lag_bytes: limit(config.get(topic::REMOTE_COPY_LAG_BYTES), -1, local_bytes).try_into().ok(),
+    })
 }

@@ -17,7 +17,9 @@ use super::fetcher;
 use super::hosted::Replicas;
 use super::mailbox::Inbox;
 use super::partition::{Partition, Settings};
+use super::tiered_start::TieredStarts;
 use crate::logdirs::{indirectly_reconfigured, log_settings};
+use crate::remote::Remote;
 
 /// Enough to keep every directory's pool busy.
 const OPENED_AT_ONCE: usize = 64;
@@ -44,7 +46,7 @@ pub(crate) struct Applier {
 }
 
 impl Applier {
-    pub fn new(replicas: &Arc<Replicas>) -> Self {
+    pub fn new(replicas: &Arc<Replicas>, remote: Option<&Arc<Remote>>) -> Self {
         Self {
             replicas: replicas.clone(),
             for_fetchers: fetcher::Parts {
@@ -54,6 +56,7 @@ impl Applier {
                 copies: replicas.copies.clone(),
                 repairs: replicas.repairs.clone(),
                 throttle: replicas.follower_throttle.clone(),
+                tiered_starts: remote.map(|remote| TieredStarts::new(remote, &replicas.dialer)),
             },
             image: Image::default(),
             fetchers: BTreeMap::new(),

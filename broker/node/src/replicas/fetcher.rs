@@ -7,8 +7,7 @@ use std::time::Duration;
 use kraftd_config::broker as key;
 use kraftd_protocol::fetch_request::{FetchPartition, FetchTopic, ForgottenTopic, ReplicaState};
 use kraftd_protocol::fetch_response::PartitionData;
-use kraftd_protocol::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
-use kraftd_protocol::{FetchRequest, FetchResponse, ListOffsetsRequest};
+use kraftd_protocol::{FetchRequest, FetchResponse};
 use kraftd_replication::fetcher::{Fetcher, Next, Reaction, Request};
 use kraftd_replication::follower::Position;
 use kraftd_replication::throttle::Throttle;
@@ -16,16 +15,18 @@ use kraftd_wire::{ApiError, ErrorCode, Instant, LeaderEpoch, NodeId, Offset, Rec
 
 use super::aside::ASIDE_EPOCH;
 use super::copies::Copies;
-use super::lookup::{EARLIEST, LATEST};
+use super::follow::listed_offset;
 use super::mailbox::{Inbox, Mailbox, Order};
 use super::partition::Partition;
 use super::repair::Repairs;
+use super::tiered_start::TieredStarts;
 use super::waiters::Ack;
 use crate::broker_signals::BrokerSignals;
 use crate::host::Lane;
 use crate::peer::{Dialer, Peer};
 use crate::race::{Winner, race};
 use crate::shared::Shared;
+use crate::special_times::{EARLIEST, LATEST};
 
 /// What the fetchers use of their broker.
 #[derive(Clone)]
@@ -36,6 +37,7 @@ pub(super) struct Parts {
     pub copies: Arc<Copies>,
     pub repairs: Arc<Repairs>,
     pub throttle: Arc<Throttle>,
+    pub tiered_starts: Option<Arc<TieredStarts>>,
 }
 
 type Orders = Mailbox<Order<Arc<Partition>>>;
@@ -192,6 +194,10 @@ impl Driver {
                             let rejoined = self.rejoin(&partition, position).await;
                             (partition, rejoined)
                         }
+                        Reaction::Leap(partition, position) => {
+                            let error = self.leap(&partition, position);
+                            (partition, Err(error))
+                        }
                         Reaction::Fail(partition, code) => (partition, Err(code.into())),
                     };
                 if let Err(error) = outcome {
@@ -243,6 +249,18 @@ impl Driver {
         partition.rejoin(position, start..end).await
     }
 
+    /// Gives the error for which the partition sits out meanwhile.
+    fn leap(&self, partition: &Arc<Partition>, position: Position) -> ApiError {
+        let code = ErrorCode::OFFSET_MOVED_TO_TIERED_STORAGE;
+        match &self.parts.tiered_starts {
+            Some(starts) => {
+                starts.begin(partition, self.leader, position);
+                code.into()
+            }
+            None => code.with("Its records are tiered, and this broker lacks remote.log.storage.system.enable=true."),
+        }
+    }
+
     fn rest_after(&mut self, partition: &Partition, error: &ApiError) {
         let pause = self.fetcher.on_partition_failure(partition.key(), self.parts.shared.now().instant);
         if pause.is_some_and(|pause| pause.is_worth_a_warning) {
@@ -257,19 +275,11 @@ impl Driver {
         current_leader_epoch: LeaderEpoch,
         timestamp: i64,
     ) -> Result<Offset, ApiError> {
-        let partition_index = partition.name.partition;
-        let partitions =
-            vec![ListOffsetsPartition { partition_index, current_leader_epoch, timestamp, ..Default::default() }];
-        let topics =
-            vec![ListOffsetsTopic { name: partition.name.topic.to_string(), partitions, ..Default::default() }];
-        let request = ListOffsetsRequest { replica_id: self.parts.shared.id, topics, ..Default::default() };
+        let request = partition.list_offset_request(current_leader_epoch, timestamp);
         let deadline = self.parts.shared.after(self.timeout);
         let unreachable = |cause: String| ErrorCode::NETWORK_EXCEPTION.with(cause);
         let response = self.peer().map_err(unreachable)?.call(&request, deadline).await;
         let response = response.map_err(|error| unreachable(error.to_string()))?;
-        let answer = response.topics.iter().flat_map(|topic| &topic.partitions).next();
-        let answer = answer.ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
-        answer.error_code.into_result()?;
-        Ok(answer.offset.known().ok_or(ErrorCode::OFFSET_NOT_AVAILABLE)?)
+        Ok(listed_offset(&response)?)
     }
 }

@@ -7,6 +7,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use kraftd_log::{Log, LogError};
 use kraftd_protocol::fetch_request::FetchPartition;
 use kraftd_protocol::fetch_response::PartitionData;
+use kraftd_protocol::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+use kraftd_protocol::{ListOffsetsRequest, ListOffsetsResponse};
 use kraftd_replication::fetcher::Readiness;
 use kraftd_replication::follower::{Answer, Cut, Position, Staleness, Step, must_start_over_at};
 use kraftd_replication::{Acks, EpochEnd, Until};
@@ -53,6 +55,15 @@ impl Partition {
             Ok(Readiness::At(position, fetch))
         });
         readiness.unwrap_or(Readiness::Gone)
+    }
+
+    /// Asks the leader of `current_leader_epoch` for one of its offsets.
+    pub(super) fn list_offset_request(&self, current_leader_epoch: LeaderEpoch, timestamp: i64) -> ListOffsetsRequest {
+        let partition_index = self.name.partition;
+        let partitions =
+            vec![ListOffsetsPartition { partition_index, current_leader_epoch, timestamp, ..Default::default() }];
+        let topics = vec![ListOffsetsTopic { name: self.name.topic.to_string(), partitions, ..Default::default() }];
+        ListOffsetsRequest { replica_id: self.shared.id, topics, ..Default::default() }
     }
 
     /// Truncates where the logs diverge, or else appends what came.
@@ -129,6 +140,14 @@ impl Partition {
             }
         }
     }
+}
+
+/// The answer to [`Partition::list_offset_request`].
+pub(super) fn listed_offset(response: &ListOffsetsResponse) -> Result<Offset, ErrorCode> {
+    let answer = response.topics.iter().flat_map(|topic| &topic.partitions).next();
+    let answer = answer.ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
+    answer.error_code.into_result()?;
+    answer.offset.known().ok_or(ErrorCode::OFFSET_NOT_AVAILABLE)
 }
 
 fn answer_in(data: &PartitionData) -> Answer {

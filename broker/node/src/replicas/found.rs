@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use kraftd_log::{ReadCheck, Unsound};
-use kraftd_protocol::fetch_response::PartitionData;
+use kraftd_log::{AbortedTransaction, ReadCheck, Unsound};
+use kraftd_protocol::fetch_response::{self, PartitionData};
 use kraftd_replication::session::{Seen, Told};
-use kraftd_wire::{ErrorCode, Offset, Records};
+use kraftd_wire::{ErrorCode, LeaderEpoch, Offset, Records};
 
 use crate::logdirs::LogDir;
 
@@ -13,6 +13,18 @@ use crate::logdirs::LogDir;
 pub(crate) struct Unchecked {
     pub check: ReadCheck,
     pub dir: Arc<LogDir>,
+}
+
+/// Records that a reader wants, and that are only in tiered storage.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct InStore {
+    /// The replica's. In a later one, the log may hold other records there.
+    pub epoch: LeaderEpoch,
+    pub offset: Offset,
+    pub reads_committed: bool,
+    pub max_bytes: usize,
+    /// Whether the first batch may exceed `max_bytes`.
+    pub at_least_one: bool,
 }
 
 /// What a look found.
@@ -27,6 +39,8 @@ pub(crate) struct Found {
     /// The follower must hear where the log starts, even if its session has been told before.
     pub tells_start: bool,
     pub unchecked: Option<Box<Unchecked>>,
+    /// The records have yet to come from tiered storage.
+    pub in_store: Option<InStore>,
 }
 
 impl Found {
@@ -38,7 +52,15 @@ impl Found {
             aborted_transactions: None,
             ..Default::default()
         };
-        Self { data, cold: false, throttled: false, unfinished: true, tells_start: false, unchecked: None }
+        Self {
+            data,
+            cold: false,
+            throttled: false,
+            unfinished: true,
+            tells_start: false,
+            unchecked: None,
+            in_store: None,
+        }
     }
 
     /// An error from before any replica was asked.
@@ -46,6 +68,17 @@ impl Found {
         let mut found = Self::error(index, error_code);
         found.data.aborted_transactions = Some(Vec::new());
         found
+    }
+
+    /// Puts in the records of a reader that has `reads_committed` or not.
+    pub fn fill(&mut self, records: Records, aborted: &[AbortedTransaction], reads_committed: bool) {
+        let told = |aborted: &AbortedTransaction| fetch_response::AbortedTransaction {
+            producer_id: aborted.producer_id,
+            first_offset: aborted.first_offset,
+            ..Default::default()
+        };
+        self.data.records = Some(records);
+        self.data.aborted_transactions = reads_committed.then(|| aborted.iter().map(told).collect());
     }
 
     pub fn bytes(&self) -> usize {

@@ -74,6 +74,10 @@ impl Replicas {
         self.find(self.shared.metadata.peek().image.topic(topic), index).ok()
     }
 
+    pub(crate) fn by_key(&self, key: PartitionKey) -> Option<Arc<Partition>> {
+        self.hosted.load().get(&key).cloned().flatten()
+    }
+
     pub fn all(&self) -> Vec<Arc<Partition>> {
         self.hosted.load().values().flatten().cloned().collect()
     }

@@ -11,17 +11,17 @@ use super::reading::{Plan, Reading};
 
 /// The replica id of a tool that wants any replica's answer.
 pub(crate) const DEBUGGING_REPLICA: NodeId = NodeId(-2);
-pub(crate) const LATEST: i64 = -1;
-pub(crate) const EARLIEST: i64 = -2;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum Target {
     Latest,
     Earliest,
+    /// This and [`Target::Time`] search the local segments only.
     MaxTimestamp,
     Time(i64),
-    /// An offset in tiered storage, of which there is none.
-    Tiered,
+    EarliestLocal,
+    LatestTiered,
+    EarliestUncopied,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -83,20 +83,23 @@ impl Reading for Lookup {
     fn plan(&mut self, open: &mut Open, _: &Partition, _: Now) -> Result<Plan<Steps>, ErrorCode> {
         let Open { log, replica, .. } = open;
         replica.admit_reader(self.current_leader_epoch, self.leader_only)?;
-        let start = log.start_offset();
         let limit = log.bound(self.bound);
         let at = |offset, leader_epoch| Search::Known(Some(Found { offset, timestamp: -1, leader_epoch }));
+        let in_its_epoch = |offset| at(offset, log.epoch_at(offset).unwrap_or(LeaderEpoch::NONE));
         let is_consumer = self.bound != Bound::LogEnd;
         let lags = is_consumer && replica.may_trail_predecessor(log.high_watermark());
         let search = match self.target {
-            Target::Earliest => at(start, log.epoch_at(start).unwrap_or(LeaderEpoch::NONE)),
+            Target::Earliest => in_its_epoch(log.start_offset()),
+            Target::EarliestLocal => in_its_epoch(log.local_start_offset()),
             Target::Latest if lags => return Err(ErrorCode::OFFSET_NOT_AVAILABLE),
             Target::Latest => at(limit, replica.epoch()),
-            Target::Tiered => Search::Known(None),
+            Target::LatestTiered if log.copied_to() > log.start_offset() => in_its_epoch(log.copied_to() - 1),
+            Target::EarliestUncopied if log.settings().tiering.is_some() => in_its_epoch(log.copied_to()),
+            Target::LatestTiered | Target::EarliestUncopied => Search::Known(None),
             Target::MaxTimestamp => Search::MaxTimestamp,
             Target::Time(timestamp) => Search::Time(timestamp),
         };
-        let cold = (!matches!(search, Search::Known(_))).then(|| start..=log.end_offset());
+        let cold = (!matches!(search, Search::Known(_))).then(|| log.local_start_offset()..=log.end_offset());
         Ok(Plan { steps: Steps { search, limit, lags }, bound: self.bound, cold })
     }
 

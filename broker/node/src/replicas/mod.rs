@@ -1,5 +1,6 @@
 //! The partitions that this broker holds, and everything that reads or writes them.
 
+mod aborted;
 mod append;
 mod apply;
 mod aside;
@@ -25,6 +26,7 @@ mod reading;
 mod repair;
 mod session;
 mod still_leads;
+mod tiered_start;
 mod waiters;
 mod watch;
 mod witness;
@@ -34,12 +36,12 @@ pub(crate) use apply::Applier;
 pub(crate) use checked::check_all;
 pub(crate) use copies::WHOLE_LOG_READER;
 pub use counters::{ClientBytes, LogGauges, TopicCounters};
-pub(crate) use found::Found;
+pub(crate) use found::{Found, InStore};
 pub(crate) use full::yield_while_full;
 pub(crate) use hosted::Finder;
 pub use hosted::Replicas;
 pub(crate) use isr::maintain_isrs;
-pub(crate) use lookup::{DEBUGGING_REPLICA, EARLIEST, LATEST, Lookup, Target};
+pub(crate) use lookup::{DEBUGGING_REPLICA, Lookup, Target};
 pub(crate) use outline::{OutlineQuery, Outlined};
 pub use partition::Partition;
 pub(crate) use read::{Fetcher, Query};

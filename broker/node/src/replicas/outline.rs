@@ -24,6 +24,8 @@ pub(crate) struct Outlined {
     /// The read began here, if that is beyond what was asked for.
     pub log_start: Offset,
     pub outline: Option<Outline>,
+    /// There is no outline, since the records are only in tiered storage.
+    pub is_tiered: bool,
 }
 
 impl Partition {
@@ -45,6 +47,7 @@ pub(super) struct Steps {
     log_start: Offset,
     /// `None` if there is nothing to read yet.
     from: Option<Offset>,
+    is_tiered: bool,
     count: i64,
     max_bytes: usize,
     now_ms: i64,
@@ -61,8 +64,10 @@ impl Reading for OutlineQuery {
         }
         let log_start = open.log.start_offset();
         let from = Some(self.offsets.start.max(log_start)).filter(|from| *from < open.log.bound(self.bound));
+        let is_tiered = from.is_some_and(|from| from < open.log.local_start_offset());
+        let from = from.filter(|_| !is_tiered);
         let count = self.offsets.end - self.offsets.start;
-        let steps = Steps { log_start, from, count, max_bytes: self.max_bytes, now_ms: now.unix_ms };
+        let steps = Steps { log_start, from, is_tiered, count, max_bytes: self.max_bytes, now_ms: now.unix_ms };
         Ok(Plan { steps, bound: self.bound, cold: from.map(|from| from..=from) })
     }
 
@@ -78,6 +83,6 @@ impl Reading for OutlineQuery {
         outline: Option<Outline>,
         _: Now,
     ) -> Result<Outlined, ErrorCode> {
-        Ok(Outlined { log_start: steps.log_start, outline })
+        Ok(Outlined { log_start: steps.log_start, outline, is_tiered: steps.is_tiered })
     }
 }

@@ -41,6 +41,9 @@ pub struct Partition {
     is_damaged: AtomicBool,
     pub(super) is_stale: AtomicBool,
     pub(super) is_in_repair: AtomicBool,
+    /// Whether it is about to go on after its leader's tiered records.
+    pub(super) is_leaping: AtomicBool,
+    is_tiered: AtomicBool,
     /// Whether it fetches in a way that keeps it out of the ISR.
     pub(super) stands_aside: AtomicBool,
     pub(crate) counters: Arc<TopicCounters>,
@@ -85,12 +88,14 @@ impl Partition {
             is_damaged: false.into(),
             is_stale: false.into(),
             is_in_repair: false.into(),
+            is_leaping: false.into(),
+            is_tiered: settings.log.tiering.is_some().into(),
             stands_aside: false.into(),
             state: Mutex::new(Ok(open)),
         })
     }
 
-    pub(super) fn key(&self) -> PartitionKey {
+    pub(crate) fn key(&self) -> PartitionKey {
         (self.topic_id, self.name.partition)
     }
 
@@ -106,6 +111,16 @@ impl Partition {
     /// Whether this broker leads the partition with fewer replicas in sync than the minimum.
     pub fn is_under_min_isr(&self) -> bool {
         self.is_under_min_isr.load(Ordering::Relaxed)
+    }
+
+    /// Whether the controller has it outside the ISR.
+    pub(crate) fn is_out_of_sync(&self) -> bool {
+        self.state_in(&self.shared.metadata.peek().image).is_some_and(|state| !state.isr.contains(&self.shared.id))
+    }
+
+    /// Whether its topic has `remote.storage.enable`.
+    pub(crate) fn is_tiered(&self) -> bool {
+        self.is_tiered.load(Ordering::SeqCst)
     }
 
     /// Whether its disk has too little room for producers.
@@ -221,6 +236,7 @@ impl Partition {
     pub(super) fn configure(self: &Arc<Self>, settings: &Settings, image: &Image) {
         self.batch_rules.store(Arc::new(settings.log.rules));
         self.min_isr.store(settings.rules.min_isr, Ordering::SeqCst);
+        self.is_tiered.store(settings.log.tiering.is_some(), Ordering::SeqCst);
         let earlier: Result<Throttled, ErrorCode> = self.change(|open, now| {
             open.log.set_settings(settings.log);
             open.replica.set_rules(settings.rules);

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use kraftd_log::{Bound, Fetched, Log, LogError, ReadCheck, Unsound, View};
 use kraftd_metadata::Image;
-use kraftd_protocol::fetch_response::{AbortedTransaction, EpochEndOffset};
+use kraftd_protocol::fetch_response::EpochEndOffset;
 use kraftd_replication::{Change, Credit, EpochEnd, Fetch, LogEnds, Replica, Wanted};
 use kraftd_wire::{BrokerEpoch, ErrorCode, NodeId, Now, Offset, Records};
 
 use super::facts::{Registered, Stored};
-use super::found::{Found, Unchecked};
+use super::found::{Found, InStore, Unchecked};
 use super::open::Open;
 use super::partition::Partition;
 use super::reading::{Plan, Reading};
@@ -67,6 +67,8 @@ pub(super) struct Steps {
     max_bytes: usize,
     at_least_one: bool,
     is_cold: bool,
+    /// Whether the wanted offset is only in tiered storage.
+    is_tiered: bool,
     now_ms: i64,
 }
 
@@ -88,7 +90,8 @@ impl Reading for Query {
         let metadata = partition.shared.metadata.peek();
         self.admit(&open.replica, &metadata.image)?;
         let epoch_end = wanted.epoch_end(&Stored(&open.log))?;
-        let cold = self.cold_offsets(&open.log, epoch_end);
+        let is_tiered = (open.log.start_offset()..open.log.local_start_offset()).contains(&wanted.offset);
+        let cold = self.cold_offsets(&open.log, epoch_end).filter(|_| !is_tiered);
         let mut steps = Steps {
             wanted,
             epoch_end,
@@ -98,6 +101,7 @@ impl Reading for Query {
             max_bytes: self.max_bytes.min(wanted.max_bytes),
             at_least_one: self.at_least_one,
             is_cold: cold.is_some(),
+            is_tiered,
             now_ms: now.unix_ms,
         };
         match (&self.fetcher, open.replica.leader()) {
@@ -127,7 +131,7 @@ impl Reading for Query {
                 return Ok(Outcome { diverging, ..Outcome::default() });
             }
         }
-        if steps.nearer.is_some() {
+        if steps.nearer.is_some() || steps.is_tiered {
             return Ok(Outcome::default());
         }
         let fetched = view.read(offset, steps.max_bytes, steps.at_least_one)?;
@@ -158,8 +162,20 @@ impl Reading for Query {
             found.data.diverging_epoch = EpochEndOffset { epoch, end_offset: end, ..Default::default() };
         } else if let Some(replica) = steps.nearer {
             found.data.preferred_read_replica = replica;
+        } else if steps.is_tiered && steps.is_follower {
+            found.data.error_code = ErrorCode::OFFSET_MOVED_TO_TIERED_STORAGE;
         } else {
-            self.fill(&mut found, outcome.fetched, &open.log);
+            let Fetched { region, aborted } = outcome.fetched;
+            let reads_committed = self.bound() == Bound::LastStable;
+            found.fill(region.map(Records::File).unwrap_or_default(), &aborted, reads_committed);
+            found.unfinished = self.wanted.offset < open.log.bound(self.bound());
+            found.in_store = steps.is_tiered.then_some(InStore {
+                epoch: open.replica.epoch(),
+                offset: self.wanted.offset,
+                reads_committed,
+                max_bytes: steps.max_bytes,
+                at_least_one: steps.at_least_one,
+            });
             found.unchecked = outcome.unchecked.map(|check| Box::new(Unchecked { check, dir: partition.dir() }));
             if let Fetcher::Follower { id, broker_epoch } = self.fetcher {
                 let credit = open.replica.leader()?.credit(id, &self.wanted, open.log.start_offset());
@@ -211,22 +227,9 @@ impl Query {
         // To vouch for the end of an earlier epoch, it looks for the last batch before that, however far back.
         let is_follower = matches!(self.fetcher, Fetcher::Follower { .. });
         match epoch_end.filter(|own| is_follower && log.may_have_gaps() && own.end < log.end_offset()) {
-            Some(own) => (!log.is_recent(offset.min(own.end) - 1)).then(|| log.start_offset()..=offset),
+            Some(own) => (!log.is_recent(offset.min(own.end) - 1)).then(|| log.local_start_offset()..=offset),
             None => (!log.is_recent(offset)).then_some(offset..=offset),
         }
-    }
-
-    fn fill(&self, found: &mut Found, fetched: Fetched, log: &Log) {
-        found.data.records = Some(fetched.region.map(Records::File).unwrap_or_default());
-        found.data.aborted_transactions = (self.bound() == Bound::LastStable).then(|| {
-            let aborted = fetched.aborted.iter().map(|aborted| AbortedTransaction {
-                producer_id: aborted.producer_id,
-                first_offset: aborted.first_offset,
-                ..Default::default()
-            });
-            aborted.collect()
-        });
-        found.unfinished = self.wanted.offset < log.bound(self.bound());
     }
 }
 

@@ -126,7 +126,7 @@ impl Reading for Batches {
 
     fn plan(&mut self, open: &mut Open, _: &Partition, _: Now) -> Result<Plan<Self>, ErrorCode> {
         // A reader whom the start has overtaken must not go on as if nothing had been in between.
-        let offset = if self.offset == Offset(0) { open.log.start_offset() } else { self.offset };
+        let offset = if self.offset == Offset(0) { open.log.local_start_offset() } else { self.offset };
         Ok(Plan { steps: Self { offset, ..*self }, bound: Bound::LogEnd, cold: Some(offset..=offset) })
     }
 

@@ -12,8 +12,9 @@ use kraftd_protocol::ListOffsetsRequest;
 use kraftd_protocol::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kraftd_wire::{ErrorCode, Instant, LeaderEpoch, NodeId};
 
-use super::lookup::{DEBUGGING_REPLICA, EARLIEST};
+use super::lookup::DEBUGGING_REPLICA;
 use super::partition::Partition;
+use crate::special_times::EARLIEST;
 use crate::to_brokers::ToBrokers;
 
 /// How long a follower may take to answer. A producer that is sent away for want of it only tries again.

@@ -15,6 +15,7 @@ use crate::auto_create::TopicCreator;
 use crate::host::Pool;
 use crate::peer::Dialer;
 use crate::shared::Shared;
+use crate::tiering::Tiering;
 use crate::to_brokers::ToBrokers;
 
 const READ_BYTES: usize = 1 << 20;
@@ -25,13 +26,19 @@ const PAUSE: Duration = Duration::from_millis(500);
 pub(super) struct DeadLetterWriter {
     shared: Arc<Shared>,
     topic_creator: Arc<TopicCreator>,
+    tiering: Arc<Tiering>,
     to_leaders: ToBrokers,
 }
 
 impl DeadLetterWriter {
-    pub fn new(dialer: &Dialer, topic_creator: &Arc<TopicCreator>) -> Self {
+    pub fn new(dialer: &Dialer, topic_creator: &Arc<TopicCreator>, tiering: &Arc<Tiering>) -> Self {
         let to_leaders = ToBrokers::new(dialer, "dead-letters");
-        Self { shared: dialer.shared.clone(), topic_creator: topic_creator.clone(), to_leaders }
+        Self {
+            shared: dialer.shared.clone(),
+            topic_creator: topic_creator.clone(),
+            tiering: tiering.clone(),
+            to_leaders,
+        }
     }
 
     /// Writes the first of `letters`, and gives the offset after them. After a failure that may pass, it pauses and
@@ -77,11 +84,14 @@ impl DeadLetterWriter {
         max_bytes: usize,
     ) -> Result<(Bytes, Offset), ErrorCode> {
         let mut letters = letters.clone();
-        let log_start = led.partition.try_inspect(|log| log.start_offset())?;
+        let tiered = led.partition.try_inspect(|log| log.start_offset()..log.local_start_offset())?;
+        let log_start = tiered.start;
         let originals = if letters.offsets.start < log_start {
             // Retention has taken these, so they go without their contents.
             letters.offsets.end = letters.offsets.end.min(log_start);
             Bytes::new()
+        } else if copies && tiered.contains(&letters.offsets.start) {
+            self.tiering.read_bytes(&led.partition, letters.offsets.start, READ_BYTES).await?
         } else if copies {
             let read = led.partition.read_bytes(letters.offsets.start, READ_BYTES).await;
             read.or(Err(ErrorCode::KAFKA_STORAGE_ERROR))?

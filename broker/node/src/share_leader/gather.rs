@@ -14,7 +14,8 @@ use super::hosted::ShareLeader;
 use super::led::{Led, Receipt};
 use super::sessions::MemberKey;
 use crate::race::race;
-use crate::replicas::{OutlineQuery, Outlined, Ticket, Watch};
+use crate::replicas::{InStore, OutlineQuery, Outlined, Ticket, Watch};
+use crate::tiering::{self, Tiering};
 
 /// How much a fetch asks for.
 #[derive(Clone, Copy)]
@@ -193,26 +194,45 @@ impl<'a> Gathering<'a> {
         if self.failures.contains_key(&id_of(led)) {
             return None;
         }
-        read(led, demand, self.settings).await.unwrap_or_else(|error| {
+        let (_, ticket) = self.sources.iter().find(|(source, _)| std::ptr::eq(&**source, led))?;
+        read(&self.leader.tiering, led, ticket, demand, self.settings).await.unwrap_or_else(|error| {
             self.failures.insert(id_of(led), error);
             None
         })
     }
 }
 
-async fn read(led: &Led, demand: Demand, settings: &ShareSettings) -> Result<Option<Candidate>, ApiError> {
+async fn read(
+    tiering: &Tiering,
+    led: &Led,
+    ticket: &Arc<Ticket>,
+    demand: Demand,
+    settings: &ShareSettings,
+) -> Result<Option<Candidate>, ApiError> {
     let wanted = led.with(|state| state.wanted(demand.wish.max_records, &settings.rules))?;
     let Some(offsets) = wanted.flatten() else { return Ok(None) };
     let bound = if settings.reads_committed { Bound::LastStable } else { Bound::HighWatermark };
     let query =
         OutlineQuery { leader_epoch: led.leader_epoch, offsets: offsets.clone(), bound, max_bytes: demand.max_bytes };
-    let Outlined { log_start, outline } = led.partition.outline(query).await?;
+    let Outlined { log_start, mut outline, is_tiered } = led.partition.outline(query).await?;
     if led.with(|state| state.on_log_start(log_start))? == Some(true) {
         led.changed.notify_waiters();
     }
+    let from = offsets.start.max(log_start);
+    if is_tiered {
+        let wish = InStore {
+            epoch: led.leader_epoch,
+            offset: from,
+            reads_committed: settings.reads_committed,
+            max_bytes: demand.max_bytes,
+            at_least_one: true,
+        };
+        let wanted = from..from + (offsets.end - offsets.start);
+        outline = tiering.poll(&led.partition, wish, ticket)?.and_then(|records| tiering::outline(records, wanted));
+    }
     Ok(outline.map(|outline| Candidate {
-        from: offsets.start.max(log_start),
-        is_complete: outline.batches.last().is_some_and(|batch| batch.offsets.end >= offsets.end),
+        from,
+        is_complete: is_tiered || outline.batches.last().is_some_and(|batch| batch.offsets.end >= offsets.end),
         outline,
     }))
 }

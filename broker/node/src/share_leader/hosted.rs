@@ -20,6 +20,7 @@ use crate::race::{Winner, race};
 use crate::replicas::{Partition, Replicas};
 use crate::security::Client;
 use crate::shared::Shared;
+use crate::tiering::Tiering;
 
 /// A session keeps partitions that this broker has not heard of yet, but not any number of them.
 const MAX_UNKNOWN_PARTITIONS: usize = 1000;
@@ -58,6 +59,7 @@ pub struct ShareGauges {
 pub(crate) struct ShareLeader {
     pub shared: Arc<Shared>,
     replicas: Arc<Replicas>,
+    pub(super) tiering: Arc<Tiering>,
     upkeep: Upkeep,
     /// Taken before the lock of any share partition.
     tables: Mutex<Tables>,
@@ -82,15 +84,17 @@ impl ShareLeader {
         replicas: &Arc<Replicas>,
         states: &Arc<ShareStates>,
         topic_creator: &Arc<TopicCreator>,
+        tiering: &Arc<Tiering>,
     ) -> Arc<Self> {
         let shared = &dialer.shared;
         let sessions =
             Sessions::new(shared.config.settings.get(GROUP_SHARE_MAX_SHARE_SESSIONS).try_into().unwrap_or(0));
-        let dead_letters = DeadLetterWriter::new(dialer, topic_creator);
+        let dead_letters = DeadLetterWriter::new(dialer, topic_creator, tiering);
         Arc::new(Self {
             shared: shared.clone(),
             replicas: replicas.clone(),
-            upkeep: Upkeep { shared: shared.clone(), states: states.clone(), dead_letters },
+            upkeep: Upkeep { shared: shared.clone(), states: states.clone(), tiering: tiering.clone(), dead_letters },
+            tiering: tiering.clone(),
             tables: Mutex::new(Tables { sessions, led: BTreeMap::new(), tally: Tally::default() }),
         })
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::future::try_join3;
 use kraftd_config::OffsetReset;
 use kraftd_coordinator::share::{Save, SharePartition, ShareSettings, StateBatch, StateRequest};
-use kraftd_log::Bound;
+use kraftd_log::{Bound, Found};
 use kraftd_protocol::{
     ReadShareGroupStateRequest, WriteShareGroupStateRequest, read_share_group_state_request,
     write_share_group_state_request,
@@ -21,6 +21,7 @@ use crate::coordinators::ShareStates;
 use crate::race::unless;
 use crate::replicas::{Lookup, Target, Ticket, Watch};
 use crate::shared::Shared;
+use crate::tiering::Tiering;
 
 /// After this a call to the share coordinator is logged, and begun again.
 const CALL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -29,6 +30,7 @@ const LOOKUP_PAUSE: Duration = Duration::from_millis(100);
 pub(super) struct Upkeep {
     pub shared: Arc<Shared>,
     pub states: Arc<ShareStates>,
+    pub tiering: Arc<Tiering>,
     pub dead_letters: DeadLetterWriter,
 }
 
@@ -77,13 +79,21 @@ impl Upkeep {
             ),
         };
         loop {
-            match led.partition.look_up(Lookup::of_leader(target, Bound::HighWatermark)).await {
+            match self.look_up(led, target).await {
                 Ok(Some(found)) => return Ok(found.offset),
                 // Every record is older.
                 Ok(None) => target = Target::Latest,
                 Err(code) if code.is_retriable() => self.shared.sleep(LOOKUP_PAUSE).await,
                 Err(code) => return Err(code),
             }
+        }
+    }
+
+    async fn look_up(&self, led: &Led, target: Target) -> Result<Option<Found>, ErrorCode> {
+        let local = led.partition.look_up(Lookup::of_leader(target, Bound::HighWatermark)).await?;
+        match self.tiering.search(led.partition.clone(), target, local, 0) {
+            Some(search) => search.await,
+            None => Ok(local),
         }
     }
 

@@ -7,13 +7,14 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 
-const JARS: [(&str, &str); 6] = [
+const JARS: [(&str, &str); 7] = [
     ("kafka-clients", "common/message/*.json"),
     ("kafka-metadata", "common/metadata/*.json"),
     ("kafka-group-coordinator", "common/message/*.json"),
     ("kafka-transaction-coordinator", "common/message/*.json"),
     ("kafka-share-coordinator", "common/message/*.json"),
     ("kafka-storage", "message/ProducerSnapshot.json"),
+    ("kafka-storage", "message/RemoteLogSegmentMetadata*Record.json"),
 ];
 
 #[derive(Deserialize)]
@@ -57,7 +58,8 @@ pub struct Field {
 impl Message {
     /// Whether kraftd has a use for it. Headers are written by hand, since one field of theirs breaks the rules.
     fn is_wanted(&self) -> bool {
-        let unserved = ["Telemetry", "TopologyDescriptionUpdate"].iter().any(|word| self.name.contains(word));
+        let unserved =
+            ["Telemetry", "TopologyDescriptionUpdate", "MetadataSnapshot"].iter().any(|word| self.name.contains(word));
         !unserved && self.kind != "header" && self.valid_versions != "none"
     }
 }
@@ -78,6 +80,11 @@ pub fn read(libs: &Path, version: &str) -> Result<Vec<Message>> {
         }
     }
     messages.retain(Message::is_wanted);
+    // These call themselves metadata, but lie in a topic of their own and not in the metadata log.
+    for message in messages.iter_mut().filter(|message| message.name.starts_with("RemoteLog")) {
+        message.kind = "data".to_owned();
+        message.api_key = None;
+    }
     messages.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(messages)
 }

@@ -118,6 +118,60 @@ pub mod producer_snapshot {
     });
 }
 
+pub use remote_log_segment_metadata_record::RemoteLogSegmentMetadataRecord;
+pub mod remote_log_segment_metadata_record {
+    use crate::schema::prelude::*;
+    message!(RemoteLogSegmentMetadataRecord, in 0..=0, flexible 0..);
+    structure!(RemoteLogSegmentMetadataRecord {
+        remote_log_segment_id: RemoteLogSegmentIdEntry, in (0..);
+        start_offset: Offset, in (0..);
+        end_offset: Offset, in (0..);
+        broker_id: i32, in (0..);
+        max_timestamp_ms: i64, in (0..);
+        event_timestamp_ms: i64, in (0..);
+        segment_leader_epochs: Vec<SegmentLeaderEpochEntry>, in (0..);
+        segment_size_in_bytes: i32, in (0..);
+        custom_metadata: Option<Bytes>, in (0..), null (0..);
+        remote_log_segment_state: i8, in (0..);
+        #0 txn_index_empty: bool, in (0..);
+    });
+    structure!(RemoteLogSegmentIdEntry {
+        topic_id_partition: TopicIdPartitionEntry, in (0..);
+        id: Uuid, in (0..);
+    });
+    structure!(TopicIdPartitionEntry {
+        name: String, in (0..);
+        id: Uuid, in (0..);
+        partition: i32, in (0..);
+    });
+    structure!(SegmentLeaderEpochEntry {
+        leader_epoch: LeaderEpoch, in (0..);
+        offset: Offset, in (0..);
+    });
+}
+
+pub use remote_log_segment_metadata_update_record::RemoteLogSegmentMetadataUpdateRecord;
+pub mod remote_log_segment_metadata_update_record {
+    use crate::schema::prelude::*;
+    message!(RemoteLogSegmentMetadataUpdateRecord, in 0..=0, flexible 0..);
+    structure!(RemoteLogSegmentMetadataUpdateRecord {
+        remote_log_segment_id: RemoteLogSegmentIdEntry, in (0..);
+        broker_id: i32, in (0..);
+        event_timestamp_ms: i64, in (0..);
+        custom_metadata: Option<Bytes>, in (0..), null (0..);
+        remote_log_segment_state: i8, in (0..);
+    });
+    structure!(RemoteLogSegmentIdEntry {
+        topic_id_partition: TopicIdPartitionEntry, in (0..);
+        id: Uuid, in (0..);
+    });
+    structure!(TopicIdPartitionEntry {
+        name: String, in (0..);
+        id: Uuid, in (0..);
+        partition: i32, in (0..);
+    });
+}
+
 pub use snapshot_footer_record::SnapshotFooterRecord;
 pub mod snapshot_footer_record {
     use crate::schema::prelude::*;

@@ -78,6 +78,8 @@ pub enum Reaction<P> {
     Take(P, Position),
     /// Ask the leader where its log starts and ends.
     FindRange(P, Position),
+    /// Go on after the records that the leader has only in tiered storage.
+    Leap(P, Position),
     Fail(P, ErrorCode),
 }
 
@@ -229,6 +231,7 @@ impl<P: Clone> Fetcher<P> {
         match error {
             ErrorCode::NONE => Reaction::Take(partition, followed.position),
             ErrorCode::OFFSET_OUT_OF_RANGE => Reaction::FindRange(partition, followed.position),
+            ErrorCode::OFFSET_MOVED_TO_TIERED_STORAGE => Reaction::Leap(partition, followed.position),
             error => Reaction::Fail(partition, error),
         }
     }

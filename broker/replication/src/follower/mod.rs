@@ -160,6 +160,13 @@ impl Follower {
         }
     }
 
+    /// Whether a log that was told, at `from`, that its next records are tiered may be emptied and go on at `end`.
+    pub fn may_leap_to(&self, from: Position, end: Offset, log: &impl History) -> Result<(), ErrorCode> {
+        from.check_end(log)?;
+        from.check_same_records(log)?;
+        if end > from.offset { Ok(()) } else { Err(ErrorCode::OFFSET_OUT_OF_RANGE) }
+    }
+
     /// For a stale log that has taken an answer, in which the leader had `committed` so far.
     pub fn staleness(&self, log_end: Offset, committed: Offset, delete_retention: Duration, now: Instant) -> Staleness {
         match self.copying_since {

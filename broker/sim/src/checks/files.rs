@@ -41,7 +41,7 @@ pub fn check_whole(disk: &dyn Disk, log: &Log, topic_id: Uuid, committed: &Commi
 /// The bases of the segments, but for those that only wait for retention to remove them.
 fn live_segments(log: &Log) -> impl Iterator<Item = Offset> {
     let bases = || log.segments().map(|segment| segment.base_offset);
-    let first = bases().take_while(|base| *base <= log.start_offset()).last();
+    let first = bases().take_while(|base| *base <= log.local_start_offset()).last();
     bases().filter(move |base| Some(*base) >= first)
 }
 
@@ -53,7 +53,7 @@ fn check_offsets(stored: &[Batch<'_>], log: &Log, may_have_gaps: bool) -> Result
     let mut next = live_segments(log).next().unwrap_or_default();
     let spans = stored.iter().map(|batch| (batch.base_offset(), batch.next_offset()));
     for (base, after) in spans.chain([(log.end_offset(), log.end_offset())]) {
-        if base < next || (base > next.max(log.start_offset()) && !may_have_gaps) {
+        if base < next || (base > next.max(log.local_start_offset()) && !may_have_gaps) {
             return Err(format!("offset {base} stands where {next} should"));
         }
         next = after;
@@ -70,7 +70,7 @@ fn check_epochs(stored: &[Batch<'_>], log: &Log, file: &[u8]) -> Result<(), Stri
     let starts: BTreeMap<_, _> = String::from_utf8_lossy(file).lines().filter_map(entry).collect();
     let edges =
         |batch: &Batch<'_>| [batch.base_offset(), batch.last_offset()].map(|it| (it, Some(batch.leader_epoch())));
-    for (offset, epoch) in stored.iter().flat_map(edges).filter(|(offset, _)| *offset >= log.start_offset()) {
+    for (offset, epoch) in stored.iter().flat_map(edges).filter(|(offset, _)| *offset >= log.local_start_offset()) {
         if log.epoch_at(offset) != epoch {
             return Err(format!("offset {offset} has {epoch:?}, but lies in {:?}", log.epoch_at(offset)));
         }
@@ -88,7 +88,7 @@ fn check_transactions(stored: &[Batch<'_>], log: &Log) -> Result<(), String> {
         let (producer, offset) = (batch.producer().id, batch.last_offset());
         if let Ok(Some(marker)) = batch.marker() {
             commits.insert(producer, marker.commit);
-        } else if batch.record_count() > 0 && (log.start_offset()..log.last_stable_offset()).contains(&offset) {
+        } else if batch.record_count() > 0 && (log.local_start_offset()..log.last_stable_offset()).contains(&offset) {
             let fetched = log.read(offset, Bound::LastStable, 1, true).map_err(|error| error.to_string())?;
             let covers = |it: &AbortedTransaction| it.producer_id == producer && it.first_offset <= offset;
             if commits.get(&producer) != Some(&!fetched.aborted.iter().any(covers)) {

@@ -104,7 +104,7 @@ impl Replica {
                     cluster.findings.reach(Event::DamageMended);
                     *self = Self {
                         was_rebuilt: true,
-                        mended: Some((log.dir().to_owned(), log.start_offset())),
+                        mended: Some((log.dir().to_owned(), log.local_start_offset())),
                         ..Self::default()
                     };
                 }
@@ -115,7 +115,7 @@ impl Replica {
 
     /// Damage that was deleted, or left behind by a move, is back if a crash undoes that. It must then be mended.
     fn look_for_relapse(&mut self, log: &Log) {
-        let is_undone = |(dir, start): &(PathBuf, Offset)| log.start_offset() < *start || log.dir() != dir;
+        let is_undone = |(dir, start): &(PathBuf, Offset)| log.local_start_offset() < *start || log.dir() != dir;
         if self.marks.is_none() && self.mended.as_ref().is_some_and(is_undone) {
             self.rotten.get_or_insert_default();
         }
@@ -125,7 +125,7 @@ impl Replica {
     fn has_changed(&mut self, leads_in: Option<LeaderEpoch>, log: &Log) -> bool {
         let stable = log.last_stable_offset();
         self.held_at = (stable < log.high_watermark()).then_some(stable);
-        let offsets = [log.start_offset(), log.recovery_point(), stable, log.high_watermark(), log.end_offset()];
+        let offsets = [log.local_start_offset(), log.recovery_point(), stable, log.high_watermark(), log.end_offset()];
         self.marks.replace((leads_in, offsets)) != Some((leads_in, offsets))
     }
 }
@@ -155,17 +155,23 @@ impl Partition {
         if replica.rotten.is_some() {
             return Ok(());
         }
+        let previous_end = replica.tail.map(|(last, _)| last + 1);
         let last = log.end_offset() - 1;
         let tail = log.epoch_at(last).map(|epoch| (last, epoch));
         if let Some((offset, epoch)) = std::mem::replace(&mut replica.tail, tail)
-            && offset >= log.start_offset().max(replica.checked_to)
+            && offset >= log.local_start_offset().max(replica.checked_to)
             && (offset > last || log.epoch_at(offset) != Some(epoch))
         {
             findings.reach(Event::PartitionTruncation);
         }
-        self.deleted_to = self.deleted_to.max(log.start_offset());
+        if previous_end
+            .is_some_and(|end| end < log.local_start_offset() && log.start_offset() < log.local_start_offset())
+        {
+            findings.reach(Event::TieredStart);
+        }
+        self.deleted_to = self.deleted_to.max(log.local_start_offset());
         let owner = || format!("{name} on node {node}");
-        replica.checked_to = replica.checked_to.clamp(log.start_offset(), log.end_offset());
+        replica.checked_to = replica.checked_to.clamp(log.local_start_offset(), log.end_offset());
         while replica.checked_to < log.high_watermark() {
             let from = replica.checked_to;
             let unreadable = |error: String| (Invariant::LogsMatch, format!("{} at offset {from}: {error}", owner()));

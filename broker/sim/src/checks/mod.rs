@@ -8,6 +8,7 @@ mod members;
 mod quorum;
 mod shares;
 mod table;
+mod tiers;
 mod transactions;
 
 use std::collections::BTreeMap;
@@ -25,6 +26,7 @@ pub(crate) use members::Holding;
 pub(crate) use quorum::{Quorum, is_in_sync, watch_leader, watch_metadata};
 pub(crate) use shares::{Asked, Shares};
 pub(crate) use table::{Entry, EntryId, Key, Reading};
+pub(crate) use tiers::is_tiering_at_rest;
 pub(crate) use transactions::{Fate, TransactionId, Write};
 
 use crate::executor::Executor;
@@ -81,7 +83,7 @@ pub enum Invariant {
     NoNodeFails,
     /// A node that is asked to stop does so.
     CleanStopEnds,
-    /// Without faults every ISR fills, the replicas converge and every client gets on.
+    /// Without faults every ISR fills, the replicas converge, every client gets on, and tiering leaves nothing undone.
     Recovers,
 }
 
@@ -157,6 +159,14 @@ events! {
     TombstoneRemoved,
     /// The compacted topic's policy became `delete`.
     CompactionEnded,
+    /// A copy that was in the store at the end.
+    SegmentTiered,
+    /// A call that the store failed, or lied to.
+    StoreFault,
+    /// A broker that had read records from the store by the end.
+    TieredRead,
+    /// A follower went on after the tiered records.
+    TieredStart,
     Reassignment,
     DirectoryMove,
     RecordsDeleted,

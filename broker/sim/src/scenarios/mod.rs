@@ -56,6 +56,7 @@ fn plan(seed: u64, settings: &[(&'static str, &str)]) -> Plan {
         topics: [(TOPIC.to_owned(), 1)].into(),
         table: None,
         has_brief_topic: false,
+        is_tiered: false,
         transactors: 0,
         sharers: 0,
         streamers: 0,

@@ -149,7 +149,7 @@ impl Flags {
             let mut batches = BTreeMap::new();
             for (number, line) in (written + 1..).zip(&lines) {
                 let (key, value) = syntax.parse(line).with_context(|| format!("{}: line {number}", so_far(written)))?;
-                let index = self.partition.unwrap_or((key.map_or(turn, hash) % partitions) as i32);
+                let index = self.partition.unwrap_or((key.map_or(turn, kraftd_wire::murmur2) % partitions) as i32);
                 let sequence = sequences.entry(index).or_default();
                 let new = || BatchBuilder::new(Offset(0), LeaderEpoch::NONE).producer(producer, *sequence);
                 batches.entry(index).or_insert_with(new).push(now_ms, key, value);
@@ -229,19 +229,4 @@ async fn new_producer(cluster: &Cluster) -> Result<Producer> {
     let answer = cluster.ask(async |it| it.call(&request).await).await??;
     accept(answer.error_code, None)?;
     Ok(Producer { id: answer.producer_id, epoch: answer.producer_epoch })
-}
-
-/// MurmurHash2 with Kafka's seed and without its sign, so that a key goes where Kafka's producer sends it.
-fn hash(key: &[u8]) -> u32 {
-    const MIX: u32 = 0x5bd1_e995;
-    let (words, rest) = key.as_chunks();
-    let mut hash = words.iter().fold(0x9747_b28c ^ key.len() as u32, |hash, word| {
-        let word = u32::from_le_bytes(*word).wrapping_mul(MIX);
-        hash.wrapping_mul(MIX) ^ (word ^ word >> 24).wrapping_mul(MIX)
-    });
-    if !rest.is_empty() {
-        hash = (hash ^ rest.iter().rev().fold(0, |tail, byte| tail << 8 | u32::from(*byte))).wrapping_mul(MIX);
-    }
-    hash = (hash ^ hash >> 13).wrapping_mul(MIX);
-    (hash ^ hash >> 15) & i32::MAX as u32
 }
