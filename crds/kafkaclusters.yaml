@@ -3112,6 +3112,9 @@ spec:
                       description: 'Absent: every client is `User:ANONYMOUS`. A listener that goes outside must have it.'
                       nullable: true
                       properties:
+                        allowApacheKafka:
+                          description: 'For OAuth: lets brokers run Apache Kafka, which takes any name that the issuer signs, even that of the nodes.'
+                          type: boolean
                         allowPlaintext:
                           description: Allows passwords or tokens without TLS on a listener that goes outside, as behind a load balancer that ends TLS.
                           type: boolean
@@ -3158,6 +3161,8 @@ spec:
                       x-kubernetes-validations:
                       - message: OAuth needs the issuer and the audience that its tokens have
                         rule: self.type != 'OAuth' || (has(self.issuer) && has(self.audience))
+                      - message: 'allowApacheKafka needs type: OAuth'
+                        rule: self.type == 'OAuth' || !has(self.allowApacheKafka) || !self.allowApacheKafka
                       - message: 'issuer, audience, usernameClaim and caSecretName need type: OAuth'
                         rule: self.type == 'OAuth' || !(has(self.issuer) || has(self.audience) || has(self.usernameClaim) || has(self.caSecretName))
                     bootstrapNodePort:
@@ -9281,6 +9286,8 @@ spec:
               rule: has(self.authorization) || !has(self.tenants) || size(self.tenants) == 0
             - message: 'any pod can log in to a ServiceAccount listener: add authorization: {}'
               rule: has(self.authorization) || !has(self.listeners) || self.listeners.all(it, !has(it.authentication) || it.authentication.type != 'ServiceAccount')
+            - message: 'on an OAuth listener, Apache Kafka takes a token that names a node or any other user: keep to engine: Kraftd, or if nobody can choose their name at the issuer, set the listener''s authentication.allowApacheKafka: true'
+              rule: '!has(self.listeners) || self.listeners.all(it, !has(it.authentication) || it.authentication.type != ''OAuth'' || (has(it.authentication.allowApacheKafka) && it.authentication.allowApacheKafka)) || !((has(self.engine) && self.engine == ''ApacheKafka'') || (has(self.pools) && self.pools.exists(it, has(it.engine) && it.engine == ''ApacheKafka'')) || (has(self.nodes) && self.nodes.exists(it, has(it.engine) && it.engine == ''ApacheKafka'')))'
           status:
             default:
               observedGeneration: -1

@@ -261,6 +261,12 @@ spec:
                   - name
                   type: object
                 type: array
+              keptTopics:
+                description: 'On a tenant''s first KafkaUser by name: the topics under its prefix that have no KafkaTopic. At most 100.'
+                items:
+                  type: string
+                nullable: true
+                type: array
               observedGeneration:
                 description: The generation of the spec that this describes; -1 before the first reconcile.
                 format: int64

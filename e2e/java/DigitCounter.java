@@ -2,6 +2,7 @@ import java.util.Properties;
 import org.apache.kafka.common.serialization.Serdes;
 import org.apache.kafka.streams.KafkaStreams;
 import org.apache.kafka.streams.StreamsBuilder;
+import org.apache.kafka.streams.kstream.Materialized;
 
 /**
  * A Kafka Streams application that counts numbers by their last digit, exactly once, and writes every new count.
@@ -30,7 +31,7 @@ public final class DigitCounter {
         var topology = new StreamsBuilder();
         topology.<String, String>stream(args[1])
             .groupBy((key, number) -> number.substring(number.length() - 1))
-            .count()
+            .count(Materialized.as("sums"))
             .toStream()
             .mapValues(count -> Long.toString(count))
             .to(args[2]);

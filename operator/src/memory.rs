@@ -26,6 +26,7 @@ pub struct Remembered {
 struct Held {
     secrets: BTreeMap<String, Remembered>,
     resizes: Resizes,
+    warnings: Vec<String>,
 }
 
 /// By namespace and name.
@@ -55,6 +56,17 @@ impl Memory {
     pub fn note_resizes(&self, names: &Names, resizes: Resizes) {
         if self.resizes(names) != resizes {
             self.clusters().entry(names.key()).or_default().resizes = resizes;
+        }
+    }
+
+    /// What the task of its topics and users has found, for the cluster's status.
+    pub fn warnings(&self, names: &Names) -> Vec<String> {
+        self.clusters().get(&names.key()).map(|held| held.warnings.clone()).unwrap_or_default()
+    }
+
+    pub fn note_warnings(&self, names: &Names, warnings: Vec<String>) {
+        if self.warnings(names) != warnings {
+            self.clusters().entry(names.key()).or_default().warnings = warnings;
         }
     }
 

@@ -181,6 +181,7 @@ async fn reconcile(context: &Context, lookouts: &Lookouts, key: &Cluster) -> kub
             "No tenant is admitted, as the operator may not read namespaces. Set the chart's readNamespaces".into(),
         );
     }
+    plan.warnings.extend(context.memory.warnings(names));
     plan.warnings.extend(context.strays.warning(names, &objects, observed).await);
     let mut status = status::status(&cluster, observed, &plan, now);
     status.certificate_authorities = kept.signers.or(status.certificate_authorities);

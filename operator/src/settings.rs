@@ -142,7 +142,16 @@ pub const OPEN_BY_DEFAULT: &str = "allow.everyone.if.no.acl.found";
 
 /// Whether any client that can log in may use whatever no ACL names.
 pub fn is_open_by_default(config: &BTreeMap<String, String>) -> bool {
-    config.get(OPEN_BY_DEFAULT).is_some_and(|it| it.trim_matches(|it| it <= ' ').eq_ignore_ascii_case("true"))
+    config.get(OPEN_BY_DEFAULT).is_some_and(|it| is_true(it))
+}
+
+/// The same of one node, which may also have no authorizer at all.
+pub fn is_permissive(properties: &Properties) -> bool {
+    properties.get("authorizer.class.name").is_none() || properties.get(OPEN_BY_DEFAULT).is_some_and(is_true)
+}
+
+fn is_true(value: &str) -> bool {
+    value.trim_matches(|it| it <= ' ').eq_ignore_ascii_case("true")
 }
 
 #[cfg(test)]

@@ -192,6 +192,12 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              keptTopics:
+                description: 'On a tenant''s first KafkaTopic by name: the topics under its prefix that have no KafkaTopic. At most 100.'
+                items:
+                  type: string
+                nullable: true
+                type: array
               managedConfig:
                 default: []
                 description: The settings that this resource has set, and so resets when they leave the spec.
@@ -230,6 +236,12 @@ spec:
                 description: The topic's name in Kafka.
                 nullable: true
                 type: string
+              unknownUsers:
+                description: The readers and writers that are no KafkaUsers of this cluster, as NAMESPACE/NAME.
+                items:
+                  type: string
+                nullable: true
+                type: array
             required:
             - observedGeneration
             type: object

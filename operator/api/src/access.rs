@@ -252,6 +252,10 @@ pub struct ListenerTls {
         "message": "OAuth needs the issuer and the audience that its tokens have",
     },
     {
+        "rule": "self.type == 'OAuth' || !has(self.allowApacheKafka) || !self.allowApacheKafka",
+        "message": "allowApacheKafka needs type: OAuth",
+    },
+    {
         "rule": "self.type == 'OAuth' || !(has(self.issuer) || has(self.audience) || has(self.usernameClaim) || has(self.caSecretName))",
         "message": "issuer, audience, usernameClaim and caSecretName need type: OAuth",
     },
@@ -282,6 +286,10 @@ pub struct ListenerAuthentication {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
     pub ca_secret_name: Option<String>,
+
+    /// For OAuth: lets brokers run Apache Kafka, which takes any name that the issuer signs, even that of the nodes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allow_apache_kafka: bool,
 
     /// Allows passwords or tokens without TLS on a listener that goes outside, as behind a load balancer that ends TLS.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -84,7 +84,7 @@ fn enough_brokers() -> [Value; 2] {
 }
 
 /// What lets in clients whom the cluster's owner has not chosen one by one.
-fn guarded() -> [Value; 3] {
+fn guarded() -> [Value; 4] {
     [
         json!({
             "rule": "has(self.authorization) || !has(oldSelf.tenants) || size(oldSelf.tenants) == 0",
@@ -99,6 +99,17 @@ fn guarded() -> [Value; 3] {
             "rule": "has(self.authorization) || !has(self.listeners) \
                      || self.listeners.all(it, !has(it.authentication) || it.authentication.type != 'ServiceAccount')",
             "message": "any pod can log in to a ServiceAccount listener: add authorization: {}",
+        }),
+        json!({
+            "rule": "!has(self.listeners) \
+                     || self.listeners.all(it, !has(it.authentication) || it.authentication.type != 'OAuth' \
+                        || (has(it.authentication.allowApacheKafka) && it.authentication.allowApacheKafka)) \
+                     || !((has(self.engine) && self.engine == 'ApacheKafka') \
+                        || (has(self.pools) && self.pools.exists(it, has(it.engine) && it.engine == 'ApacheKafka')) \
+                        || (has(self.nodes) && self.nodes.exists(it, has(it.engine) && it.engine == 'ApacheKafka')))",
+            "message": "on an OAuth listener, Apache Kafka takes a token that names a node or any other user: keep to \
+                        engine: Kraftd, or if nobody can choose their name at the issuer, set the listener's \
+                        authentication.allowApacheKafka: true",
         }),
     ]
 }

@@ -130,6 +130,10 @@ pub struct KafkaTopicStatus {
     pub topic_name: Option<String>,
     /// For a tenant: its prefix and its limits.
     pub tenancy: Option<String>,
+    /// On a tenant's first KafkaTopic by name: the topics under its prefix that have no KafkaTopic. At most 100.
+    pub kept_topics: Option<Vec<String>>,
+    /// The readers and writers that are no KafkaUsers of this cluster, as NAMESPACE/NAME.
+    pub unknown_users: Option<Vec<String>>,
     /// For a tenant: the size of all replicas together, to two digits.
     pub size_bytes: Option<u64>,
     /// Kafka's id of the topic, once this resource manages it.

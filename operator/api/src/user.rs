@@ -81,6 +81,10 @@ pub enum UserCredential {
     ServiceAccount,
 }
 
+impl UserCredential {
+    pub const ALL: [Self; 3] = [Self::Scram, Self::Tls, Self::ServiceAccount];
+}
+
 /// One entry of a Secret in the same namespace.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct SecretKey {
@@ -178,6 +182,8 @@ pub struct KafkaUserStatus {
     pub principal: Option<String>,
     /// For a tenant: its prefix and its limits.
     pub tenancy: Option<String>,
+    /// On a tenant's first KafkaUser by name: the topics under its prefix that have no KafkaTopic. At most 100.
+    pub kept_topics: Option<Vec<String>>,
     /// What it may do, by Kafka's names, with the topics that are shared with it. At most the first 100 are listed.
     #[serde(default)]
     pub rights: Vec<String>,

@@ -16,6 +16,7 @@ struct Section {
     tenancy: Option<String>,
     partitions: i64,
     topics: Vec<String>,
+    kept_topics: Option<Vec<String>>,
     users: Vec<String>,
 }
 
@@ -69,11 +70,20 @@ fn report(topics: &[KafkaTopic], users: &[KafkaUser]) -> String {
             let names = Vec::from_iter(users.iter().map(|it| qualified(it.namespace.as_ref(), &it.user, metadata)));
             (!names.is_empty()).then(|| format!("{verb} by {}", names.join(", ")))
         };
-        let lines =
-            [trouble(&status.conditions), shape, shared("Read", &spec.readers), shared("Written", &spec.writers)];
+        let unknown = status.unknown_users.map(|users| {
+            format!("WARNING: this cluster has no KafkaUser {}. Check readers and writers.", users.join(", "))
+        });
+        let lines = [
+            trouble(&status.conditions),
+            shape,
+            shared("Read", &spec.readers),
+            shared("Written", &spec.writers),
+            unknown,
+        ];
         section.topics.push(entry(metadata, status.topic_name.as_ref(), lines.into_iter().flatten()));
         section.partitions += i64::from(status.partitions.unwrap_or(0));
         section.tenancy = section.tenancy.take().or(status.tenancy);
+        section.kept_topics = section.kept_topics.take().or(status.kept_topics);
     }
     for KafkaUser { metadata, spec, status } in users {
         let section = sections.entry(cluster_name(&spec.cluster, metadata)).or_default();
@@ -84,16 +94,19 @@ fn report(topics: &[KafkaTopic], users: &[KafkaUser]) -> String {
         let lines = trouble(&status.conditions).into_iter().chain(secret).chain(status.rights).chain(lags);
         section.users.push(entry(metadata, status.principal.as_ref(), lines));
         section.tenancy = section.tenancy.take().or(status.tenancy);
+        section.kept_topics = section.kept_topics.take().or(status.kept_topics);
     }
-    let section = |(cluster, Section { tenancy, partitions, topics, users })| {
+    let section = |(cluster, Section { tenancy, partitions, topics, kept_topics, users })| {
         let terms = tenancy.map(|terms| format!(", as a tenant with {terms}")).unwrap_or_default();
         let [topic_count, user_count] = [topics.len(), users.len()];
         let headings = [
             format!("In the KafkaCluster {cluster}{terms}"),
             format!("KafkaTopics: {topic_count}, with {partitions} partitions"),
         ];
-        Vec::from_iter(headings.into_iter().chain(topics).chain([format!("KafkaUsers: {user_count}")]).chain(users))
-            .join("\n")
+        let kept = kept_topics
+            .map(|kept| format!("Topics with no KafkaTopic, which count towards the limits:\n  {}", kept.join("\n  ")));
+        let topics = headings.into_iter().chain(topics).chain(kept);
+        Vec::from_iter(topics.chain([format!("KafkaUsers: {user_count}")]).chain(users)).join("\n")
     };
     Vec::from_iter(sections.into_iter().map(section)).join("\n\n")
 }

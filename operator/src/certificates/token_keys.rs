@@ -10,7 +10,7 @@ use crate::memory::Entries;
 use crate::model::tokens::key_file;
 use crate::note::{Failure, Note};
 use crate::observe::issuers::{Fetched, Issuer};
-use crate::plan::Plan;
+use crate::plan::{Plan, keep_logins};
 
 /// Lets a node start, and nobody in.
 pub const NO_KEYS: &str = r#"{"keys":[]}"#;
@@ -49,10 +49,14 @@ impl Keeper<'_> {
             let Some(file) = listener.tokens().map(key_file) else { continue };
             let name = &listener.name;
             let has_none = secrets.values().any(|entries| entries.get(&file).is_some_and(|it| it == NO_KEYS));
+            if has_none {
+                keep_logins(self.layout, self.observed, plan);
+            }
             let note = |message| Note::new("NoIssuerKeys", message);
             match keys.get(&file).and_then(Option::as_ref) {
                 Some(Err(why)) if has_none => plan.fail(Failure::Lasting(note(format!(
-                    "Nobody can log in to the listener {name}, as its issuer's keys cannot be fetched: {why}"
+                    "The listener {name} cannot take its issuer's tokens, so no serving broker is restarted for it. The keys \
+                     cannot be fetched: {why}"
                 )))),
                 Some(Err(why)) => plan.warnings.push(format!(
                     "The listener {name} goes on with the keys that its issuer last had, as they cannot be fetched: {why}"

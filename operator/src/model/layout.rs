@@ -46,6 +46,8 @@ pub struct Layout {
     pub site: Site,
     /// Brokers run with no listener for clients, since deleted users are still to be removed.
     pub closed: bool,
+    /// Some controller still allows what no ACL names, and it decides on the requests that brokers forward.
+    pub has_permissive_voter: bool,
     /// Some node serves from a pod that a sidecar keeps unready.
     pub has_unwell_sidecar: bool,
 }

@@ -11,6 +11,7 @@ use crate::model::{routes, tokens};
 use crate::names::{CONTROLLER_PORT, Names, REPLICATION_PORT, first_few};
 use crate::observe::Observed;
 use crate::paths::files;
+use crate::settings::is_open_by_default;
 
 /// Who a node or the operator is on the ports 9090 and 9091. No KafkaUser's name has a colon, and every
 /// certificate's name has an equals sign, so no client can be taken for it.
@@ -18,6 +19,17 @@ const NODE_USER: &str = "kraftd:node";
 
 /// A login lasts as long as its connection unless this is set, so a replaced password would go on working.
 const SESSION: (&str, &str) = ("connections.max.reauth.ms", "600000");
+
+/// What would let a listener's tokens do more than the cluster's owner has allowed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Hazard {
+    /// Apache Kafka has no setting that keeps a provider's token from naming a node, or a user of another login.
+    AnyName,
+    /// Any pod can log in, and the last valid settings allow what no ACL names.
+    OpenByDefault,
+    /// So does a controller, until it has restarted.
+    PermissiveVoter,
+}
 
 impl Layout {
     /// The listeners that a node has Services and certificates for.
@@ -30,8 +42,22 @@ impl Layout {
     }
 
     /// The listeners for clients that a node's process listens on.
-    pub fn open_listeners(&self, node: NodeId) -> &[Listener] {
-        if self.is_closed(node) { &[] } else { self.client_listeners(node) }
+    pub fn open_listeners(&self, node: NodeId) -> impl Iterator<Item = &Listener> {
+        self.client_listeners(node).iter().filter(move |it| !self.is_closed(node) && self.hazard(node, it).is_none())
+    }
+
+    /// Why a broker goes without a listener.
+    pub fn hazard(&self, broker: NodeId, listener: &Listener) -> Option<Hazard> {
+        let login = listener.tokens()?;
+        match login.kind {
+            Login::OAuth => {
+                (self.engine(broker) == Engine::ApacheKafka && !login.allow_apache_kafka).then_some(Hazard::AnyName)
+            }
+            _ if is_open_by_default(&self.config) || is_open_by_default(&self.config_of(broker)) => {
+                Some(Hazard::OpenByDefault)
+            }
+            _ => self.has_permissive_voter.then_some(Hazard::PermissiveVoter),
+        }
     }
 
     /// The names and ports of the listeners that a node serves other nodes on.
@@ -42,7 +68,7 @@ impl Layout {
 
     /// The names and ports of all of a node's listeners.
     pub fn ports(&self, node: NodeId) -> Vec<(&str, u16)> {
-        let mut ports: Vec<_> = self.open_listeners(node).iter().map(|it| (&*it.name, it.port)).collect();
+        let mut ports: Vec<_> = self.open_listeners(node).map(|it| (&*it.name, it.port)).collect();
         for port in self.node_ports(node) {
             ports.push(port);
         }
@@ -51,7 +77,7 @@ impl Layout {
 
     /// Whether the node advertises an address that is not its own Service's, and so is told it with its order.
     pub fn advertises_elsewhere(&self, node: NodeId) -> bool {
-        self.open_listeners(node).iter().any(|listener| {
+        self.open_listeners(node).any(|listener| {
             let overridden = listener.advertised_host.is_some() || listener.first_advertised_port.is_some();
             overridden || listener.kind != ListenerType::Internal
         })
@@ -127,21 +153,8 @@ impl Layout {
 
     /// What admission would refuse in a new listener, and addresses that turn out to be shared.
     pub fn listener_warnings(&self, observed: &Observed) -> Vec<String> {
-        let warnings = |listener| {
-            [unasked_exposure(listener), self.shared_address(listener, observed), self.unreserved_names(listener)]
-        };
+        let warnings = |listener| [unasked_exposure(listener), self.shared_address(listener, observed)];
         self.spec.listeners.iter().flat_map(warnings).flatten().collect()
-    }
-
-    fn unreserved_names(&self, listener: &Listener) -> Option<String> {
-        let has_apache_kafka = self.brokers().any(|broker| self.engine(broker) == Engine::ApacheKafka);
-        (has_apache_kafka && listener.login() == Login::OAuth).then(|| {
-            format!(
-                "On the listener {}, Apache Kafka takes any name that the issuer signs, even that of the nodes. Keep to a \
-                 usernameClaim that the issuer's users cannot choose",
-                listener.name
-            )
-        })
     }
 
     fn shared_address(&self, listener: &Listener, observed: &Observed) -> Option<String> {

@@ -2,7 +2,7 @@
 
 pub mod last_good;
 pub mod layout;
-mod listeners;
+pub mod listeners;
 mod node_ports;
 pub mod objects;
 mod pools;

@@ -32,9 +32,9 @@ impl Revision {
         let needs_restart: BTreeMap<_, _> = config.iter().filter(|(key, _)| !changes_at_run_time(key)).collect();
         // The rest of a listener is in its Services, its certificate and the pod's order.
         let shape = |it: &Listener| (it.name.clone(), it.port, it.tls.is_some(), it.credential());
-        let listeners: Vec<_> = layout.open_listeners(node).iter().map(shape).collect();
+        let listeners: Vec<_> = layout.open_listeners(node).map(shape).collect();
         let token_rules = |it: &Listener| it.tokens().map(|it| json!([it.issuer, it.audience, it.username_claim]));
-        let tokens = layout.open_listeners(node).iter().filter_map(|it| Some((&it.name, token_rules(it)?)));
+        let tokens = layout.open_listeners(node).filter_map(|it| Some((&it.name, token_rules(it)?)));
         let apache_kafka_image = (layout.engine(node) == Engine::ApacheKafka).then(|| layout.apache_kafka_image());
         let parts = [
             part("image", &layout.image()),

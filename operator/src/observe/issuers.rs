@@ -1,10 +1,11 @@
 //! The public keys of those who issue tokens. They are fetched beside the reconciles, so a slow issuer delays none.
 
 use std::collections::BTreeMap;
+use std::io::ErrorKind;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use kraftd_auth::bearer::KeySet;
 use kraftd_client::web::{self, Trust};
 use kube::Client;
@@ -18,6 +19,8 @@ const INTERVAL: Duration = Duration::from_secs(25);
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(600);
 /// A node's Secret must hold those of all its listeners.
 const MAX_BYTES: usize = 32 << 10;
+
+const CHECK_ISSUER: &str = "Check that issuer is exactly the claim iss of the provider's tokens";
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Issuer {
@@ -104,9 +107,27 @@ fn trust_in(authority: &str) -> Result<Arc<rustls::ClientConfig>> {
 
 async fn of_provider(issuer: &str, trust: Trust) -> Result<Vec<u8>> {
     let url = format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'));
-    let found = web::get(&url, trust.clone()).await.with_context(|| url.clone())?;
-    let found: Discovery = serde_json::from_slice(&found).with_context(|| url.clone())?;
-    ensure!(found.issuer == issuer, "it calls itself {:?}. Set issuer to that", found.issuer);
+    let found = get(&url, &trust).await?;
+    let found: Discovery = serde_json::from_slice(&found)
+        .map_err(|error| anyhow!("{url} gives no document of OpenID's discovery ({error}). {CHECK_ISSUER}"))?;
+    ensure!(found.issuer == issuer, "it calls itself {:?}, and not {issuer:?}. Set issuer to that", found.issuer);
     ensure!(found.jwks_uri.starts_with("https://"), "its jwks_uri is {:?}, which has no TLS", found.jwks_uri);
-    Ok(web::get(&found.jwks_uri, trust).await.with_context(|| found.jwks_uri.clone())?.into())
+    get(&found.jwks_uri, &trust).await
+}
+
+/// A failure names the way out, by the spec's and the chart's fields.
+async fn get(url: &str, trust: &Trust) -> Result<Vec<u8>> {
+    web::get(url, trust.clone()).await.map(Vec::from).map_err(|error| {
+        let advice = match error.kind() {
+            ErrorKind::InvalidData if trust.is_some() => "Check the ca.crt in the Secret of caSecretName",
+            ErrorKind::InvalidData => "If a CA of your own has signed its certificate, set caSecretName",
+            ErrorKind::TimedOut => {
+                "Check that the provider is up, and that the chart's networkPolicy.operatorEgress lets the operator \
+                 reach its port"
+            }
+            ErrorKind::ConnectionRefused => "Check that the provider is up, and the port in issuer",
+            _ => CHECK_ISSUER,
+        };
+        anyhow!("{url}: {error}. {advice}")
+    })
 }

@@ -169,6 +169,8 @@ pub struct Pod {
     pub voter: bool,
     /// It was made without its listeners for clients.
     pub is_closed: bool,
+    /// It allows what no ACL names.
+    pub is_permissive: bool,
     /// The ports on which it asks for no login.
     pub anonymous_ports: BTreeSet<u16>,
     /// The `controller.quorum.bootstrap.servers` that its next process would read.

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use super::{CATCH_UP_TIME, PATIENCE, Phase, Pod, Sidecar, sidecars};
 use crate::names::{annotation, container, label};
 use crate::revision::Revision;
-use crate::settings::{BOOTSTRAP_SERVERS, anonymous_ports, log_dirs};
+use crate::settings::{BOOTSTRAP_SERVERS, anonymous_ports, is_permissive, log_dirs};
 use crate::volume::{Finding, Further, Order, Reach};
 
 /// How long after its grace period a terminating pod counts as stuck.
@@ -77,6 +77,7 @@ pub fn digest_pod(pod: &core::Pod, now: Timestamp) -> Pod {
         host_address: None,
         voter: pod.labels().contains_key(label::VOTER),
         is_closed: flagged(pod, annotation::CLOSED),
+        is_permissive: is_permissive(&properties),
         anonymous_ports: anonymous_ports(&properties),
         bootstrap_servers: properties.get(BOOTSTRAP_SERVERS).map(str::to_owned),
         new_disk_asked: flagged(pod, annotation::REPLACE_DISK),
@@ -98,7 +99,7 @@ fn version(pod: &core::Pod) -> Option<String> {
 }
 
 /// A pod's `server.properties`; empty if they cannot be read.
-pub fn properties(pod: &core::Pod) -> Properties {
+pub fn properties(pod: &impl ResourceExt) -> Properties {
     let text = pod.annotations().get(annotation::PROPERTIES);
     text.and_then(|text| Properties::parse(text.as_bytes()).ok()).unwrap_or_default()
 }

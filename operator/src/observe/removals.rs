@@ -10,8 +10,12 @@ use super::{Phase, Pod};
 use crate::api_server::explain;
 use crate::names::Names;
 
-/// The entry with the users' names in Kafka, one a line.
+/// The entry with the users, one a line: the cluster's own by their names in Kafka, and the tenants' as `NAMESPACE/NAME`.
 pub const USERS: &str = "removed-users";
+
+pub fn is_tenants(user: &str) -> bool {
+    user.contains('/')
+}
 
 /// `None` if the Secret is no such list.
 pub fn listed(secret: &Secret) -> Option<BTreeSet<String>> {

@@ -46,6 +46,7 @@ pub fn resolve(
         bound: observed.volumes.iter().filter(|(_, volume)| volume.bound).map(|(&node, _)| node).collect(),
         site: observed.site.clone(),
         closed: false,
+        has_permissive_voter: observed.pods.values().any(|pod| pod.voter && pod.is_permissive),
         has_unwell_sidecar: observed.pods.values().any(Pod::has_unwell_sidecar),
         founding,
     };

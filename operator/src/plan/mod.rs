@@ -41,6 +41,7 @@ pub use balancing::TRAFFIC_UNEVEN;
 pub use budgets::Budget;
 pub use claims::MAKE_ROOM;
 pub use moves::REBALANCING;
+pub use opening::keep_logins;
 pub use roll::ROLLING;
 
 use self::draft::Draft;
@@ -249,6 +250,7 @@ pub fn plan(cluster: &KafkaCluster, observed: &Observed, defaults: &Defaults) ->
     let is_calm = layout.spec.stopped || operate(cluster, &layout, stage, observed, &mut plan);
     if !layout.spec.stopped {
         opening::await_removals(&layout, observed, &mut plan);
+        opening::report_hazards(&layout, &mut plan);
         holds::report(&layout, observed, &mut plan);
         ailments::report_bootstraps(&layout, observed, &mut plan);
         routes::report(&layout, observed, &mut plan);

@@ -1,4 +1,5 @@
-//! Keeps clients out of a returning cluster until the users who were deleted in its absence are removed.
+//! Keeps clients out of a returning cluster until the users who were deleted in its absence are removed, and says
+//! why a broker goes without any other listener.
 //!
 //! Only a running cluster can remove a user, and a broker lets in whoever its metadata knows. So the brokers first run
 //! with no listener for clients, and are started again with theirs. That holds for either engine, and needs no
@@ -6,10 +7,12 @@
 
 use kraftd_api::KafkaClusterSpec;
 
-use super::{Action, Plan};
+use super::{Action, Plan, ROLLING};
 use crate::model::layout::Layout;
+use crate::model::listeners::Hazard;
 use crate::names::first_few;
 use crate::note::Note;
+use crate::observe::removals::is_tenants;
 use crate::observe::{Observed, Phase};
 
 pub const REMOVING_USERS: &str = "RemovingUsers";
@@ -53,6 +56,11 @@ pub fn await_removals(layout: &Layout, observed: &Observed, plan: &mut Plan) {
     let list = layout.names.removed_users();
     let message = match &observed.removals {
         Ok(_) if !layout.closed => return,
+        Ok(users) if layout.spec.authorization.is_none() && users.iter().any(|user| is_tenants(user)) => format!(
+            "No client gets in until the deleted users {} are removed, and a tenant's are found only with authorization. \
+             Put that back. To keep them instead, delete the Secret {list}",
+            first_few(users)
+        ),
         Ok(users) => format!(
             "No client gets in until the deleted users {} are removed. To keep them instead, delete the Secret {list}",
             first_few(users)
@@ -63,4 +71,36 @@ pub fn await_removals(layout: &Layout, observed: &Observed, plan: &mut Plan) {
         }
     };
     plan.waits.push(Note::new(REMOVING_USERS, message));
+}
+
+/// Tells of each listener that brokers go without.
+pub fn report_hazards(layout: &Layout, plan: &mut Plan) {
+    for listener in &layout.spec.listeners {
+        let name = &listener.name;
+        match layout.brokers().find_map(|broker| layout.hazard(broker, listener)) {
+            Some(Hazard::AnyName) => plan.stall(
+                "UnsafeListener",
+                format!(
+                    "Brokers that run Apache Kafka go without the listener {name}: they would take a token that names a \
+                     node or any other user. Keep to engine: Kraftd, or if nobody can choose their name at the issuer, \
+                     set the listener's authentication.allowApacheKafka: true"
+                ),
+            ),
+            Some(Hazard::PermissiveVoter) => plan.wait(
+                OPENING,
+                format!("The listener {name} opens once every controller has restarted, and denies what no ACL allows"),
+            ),
+            // The check of the settings has told of it.
+            Some(Hazard::OpenByDefault) | None => {}
+        }
+    }
+}
+
+/// Puts off the restarts that would give serving brokers another login, while that could let nobody in.
+pub fn keep_logins(layout: &Layout, observed: &Observed, plan: &mut Plan) {
+    let changes_login = |node| {
+        let serving = observed.pods.get(&node).filter(|pod| pod.phase == Phase::Ready);
+        serving.is_some_and(|pod| pod.revision.changes(layout, node).contains("authentication"))
+    };
+    plan.steps.retain(|step| !(step.why.reason == ROLLING && changes_login(step.node)));
 }

@@ -1,17 +1,16 @@
 //! What topics and users need of their KafkaCluster: a connection to it, and how clients get in.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod};
 use k8s_openapi::jiff::Timestamp;
 use kraftd_api::{Bootstrap, KafkaCluster, Listener, NodeState, NodeStatus, Tenants, UserCredential};
-use kraftd_client::admin::Acl;
 use kraftd_client::{Connection, Options};
 use kraftd_wire::{Endpoint, NodeId};
 use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 
-use super::item::Obstacle;
+use super::item::{Obstacle, UNREACHABLE};
 use crate::certificates::authority::{Certificate, Purpose, Subject};
 use crate::certificates::store::Store;
 use crate::certificates::{Authority, Side};
@@ -19,8 +18,10 @@ use crate::context::Context;
 use crate::names::{Names, REPLICATION_PORT};
 use crate::note::{Failure, Note};
 use crate::observe::kafka::Caller;
+use crate::observe::kubernetes::properties;
 use crate::report::events;
 use crate::revision::digest;
+use crate::settings;
 use crate::volume::Role;
 
 /// A cluster that answers.
@@ -31,18 +32,56 @@ pub struct Cluster {
     pub brokers: Vec<Endpoint>,
     pub options: Options,
     pub resource: KafkaCluster,
+    pub running: Running,
     client_ca: Authority,
     /// By listener, the `ca.crt` beside a certificate that a user supplies. One whose Secret is missing is absent.
     supplied_cas: BTreeMap<String, Option<String>>,
 }
 
-/// A cluster that does not.
+/// What the nodes of a cluster with tenants were started with. It differs from the spec until a roll has ended.
+#[derive(Default)]
+pub struct Running {
+    /// Also a controller counts: it decides on the requests that brokers forward.
+    pub has_permissive_node: bool,
+    super_users: BTreeSet<String>,
+}
+
+impl Running {
+    fn of(pods: &[impl ResourceExt]) -> Self {
+        let mut running = Self::default();
+        for settings in pods.iter().map(properties).filter(|it| it.get("process.roles").is_some()) {
+            running.has_permissive_node |= settings::is_permissive(&settings);
+            let super_users = settings.get("super.users").unwrap_or_default().split_terminator(';');
+            running.super_users.extend(super_users.map(str::to_owned));
+        }
+        running
+    }
+
+    async fn read(context: &Context, cluster: &KafkaCluster) -> kube::Result<Self> {
+        if cluster.spec.tenants.is_empty() {
+            return Ok(Self::default());
+        }
+        let names = Names::of(cluster);
+        let api = Api::<Pod>::namespaced(context.client.clone(), &names.namespace);
+        Ok(Self::of(&api.list_metadata(&ListParams::default().labels(&names.selector().query())).await?.items))
+    }
+}
+
+/// Why a cluster cannot be told of anything.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Absence {
+    /// It is down or stopped, or could not be asked.
+    Silent,
+    /// Its KafkaCluster has been deleted. Its volumes may remain.
+    Gone,
+    /// The operator does not run its namespace.
+    NotOurs,
+}
+
+/// A cluster that does not answer.
 pub struct Absent {
     pub obstacle: Obstacle,
-    /// Its KafkaCluster has been deleted, so nothing can be removed from it any more.
-    pub is_gone: bool,
-    /// Its spec says `stopped`.
-    pub is_stopped: bool,
+    pub absence: Absence,
     /// Whom its spec admits, unless that could not be read.
     pub tenants: Option<Vec<Tenants>>,
 }
@@ -64,12 +103,11 @@ impl Cluster {
     pub async fn reach(context: &Context, names: &Names) -> Result<Self, Absent> {
         let client = &context.client;
         let api = Api::<KafkaCluster>::namespaced(client.clone(), &names.namespace);
-        let found = api.get_opt(&names.cluster).await.map_err(|error| Absent {
-            // The operator does not run that namespace.
-            tenants: matches!(&error, kube::Error::Api(status) if status.code == 403).then(Vec::new),
-            obstacle: error.into(),
-            is_gone: false,
-            is_stopped: false,
+        let found = api.get_opt(&names.cluster).await.map_err(|error| match &error {
+            kube::Error::Api(status) if status.code == 403 => {
+                Absent { obstacle: error.into(), absence: Absence::NotOurs, tenants: Some(Vec::new()) }
+            }
+            _ => Absent { obstacle: error.into(), absence: Absence::Silent, tenants: None },
         })?;
         let Some(resource) = found.filter(|it| it.metadata.deletion_timestamp.is_none()) else {
             let message = format!(
@@ -78,15 +116,13 @@ impl Cluster {
             );
             return Err(Absent {
                 obstacle: Obstacle::passing("ClusterNotFound", message),
-                is_gone: true,
+                absence: Absence::Gone,
                 tenants: Some(Vec::new()),
-                is_stopped: false,
             });
         };
         let absent = |obstacle: Obstacle| Absent {
             obstacle,
-            is_gone: false,
-            is_stopped: resource.spec.stopped,
+            absence: Absence::Silent,
             tenants: Some(resource.spec.tenants.clone()),
         };
         let nodes = resource
@@ -101,7 +137,7 @@ impl Cluster {
         };
         let endpoints: Vec<_> = brokers.map(endpoint).collect();
         let store = Store::new(client, &context.memory, &resource);
-        let not_yet = |why: &str| absent(Obstacle::passing("ClusterUnreachable", format!("{why}.")));
+        let not_yet = |why: &str| absent(Obstacle::passing(UNREACHABLE, format!("{why}.")));
         let no_ca = |failure: Failure| not_yet(&failure.note().message);
         let tls = Authority::load(&store, Side::Node).await.map_err(no_ca)?.operator_tls(Timestamp::now());
         let options =
@@ -120,9 +156,10 @@ impl Cluster {
         }
         // Without the cause, which varies from one try to the next, and would rewrite every resource's status.
         let unreachable =
-            |_| absent(Obstacle::passing("ClusterUnreachable", "No broker answers. See the KafkaCluster's status."));
+            |_| absent(Obstacle::passing(UNREACHABLE, "No broker answers. See the KafkaCluster's status."));
         let connection = Connection::open_any(&endpoints, &options).await.map_err(unreachable)?;
-        Ok(Self { connection, brokers: endpoints, options, resource, client_ca, supplied_cas })
+        let running = Running::read(context, &resource).await.map_err(|error| absent(error.into()))?;
+        Ok(Self { connection, brokers: endpoints, options, resource, running, client_ca, supplied_cas })
     }
 
     /// Such a cluster may have users to remove although no resource is left.
@@ -131,19 +168,20 @@ impl Cluster {
         api.get_opt(&names.cluster).await.ok().flatten().is_some_and(|cluster| !cluster.spec.tenants.is_empty())
     }
 
-    /// By their names in Kafka.
+    /// By their names in Kafka. One that has left the spec counts for as long as a node has it.
     pub fn super_users(&self) -> impl Iterator<Item = &str> {
         let principals = self.resource.spec.authorization.iter().flat_map(|it| &it.super_users);
-        principals.filter_map(|principal| Some(principal.strip_prefix("User:")?.trim_end()))
+        principals
+            .chain(&self.running.super_users)
+            .filter_map(|principal| Some(principal.strip_prefix("User:")?.trim_end()))
     }
 
     /// A digest of all that the users' Secrets and rights take from the cluster.
     pub fn entrances(&self) -> String {
-        let kinds = [UserCredential::Scram, UserCredential::Tls, UserCredential::ServiceAccount];
-        let entrances =
-            kinds.map(|kind| self.entrance(kind).ok().map(|it| (it.bootstrap_servers, it.tls, it.authority)));
+        let entrances = UserCredential::ALL
+            .map(|kind| self.entrance(kind).ok().map(|it| (it.bootstrap_servers, it.tls, it.authority)));
         let signers = self.resource.status.as_ref().map(|status| &status.certificate_authorities);
-        digest(&(entrances, signers, self.id(), &self.resource.spec.authorization))
+        digest(&(entrances, signers, self.id(), &self.resource.spec.authorization, &self.running.super_users))
     }
 
     pub fn names(&self) -> Names {
@@ -174,14 +212,6 @@ impl Cluster {
         self.resource.spec.authorization.is_some()
     }
 
-    /// Fails while a broker has yet to restart with `authorization`, and so would let anyone do anything.
-    pub async fn require_authorizers(&self, any: &Acl) -> Result<(), Obstacle> {
-        for broker in &self.brokers {
-            Connection::open(broker, &self.options).await?.matching_acls(any.as_filter()).await?;
-        }
-        Ok(())
-    }
-
     /// The first listener that authenticates users of this kind.
     pub fn listener(&self, kind: UserCredential) -> Option<&Listener> {
         self.resource.spec.listeners.iter().find(|listener| listener.credential() == Some(kind))
@@ -210,5 +240,30 @@ impl Cluster {
         let subject = Subject { name, hosts: Default::default(), purpose: Purpose::Client };
         let certificate = succession.current.renew(kept, &subject, Timestamp::now());
         certificate.map_err(|error| Obstacle::lasting("NoAuthority", format!("The CA for users cannot sign: {error}.")))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::names::annotation;
+
+    fn running(files: &[&str]) -> Running {
+        let pod = |file: &&str| {
+            let mut pod = Pod::default();
+            pod.annotations_mut().insert(annotation::PROPERTIES.to_owned(), (*file).to_owned());
+            pod
+        };
+        Running::of(&Vec::from_iter(files.iter().map(pod)))
+    }
+
+    #[test]
+    fn one_node_that_has_yet_to_restart_keeps_its_settings_in_force() {
+        let strict = "process.roles=broker\nauthorizer.class.name=A\nsuper.users=User:a\n";
+        assert!(!running(&[strict, ""]).has_permissive_node, "a pod that is no node does not count");
+        assert!(running(&[strict, "process.roles=controller"]).has_permissive_node);
+        assert!(running(&[&format!("{strict}allow.everyone.if.no.acl.found=TRUE"), strict]).has_permissive_node);
+        let older = strict.replace("User:a", "User:a;User:b");
+        assert_eq!(Vec::from_iter(running(&[strict, &older]).super_users), ["User:a", "User:b"]);
     }
 }

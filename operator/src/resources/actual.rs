@@ -9,7 +9,7 @@ use kraftd_protocol::metadata_response::{MetadataResponseBroker, MetadataRespons
 use kraftd_wire::ErrorCode;
 
 use super::access::Cluster;
-use super::item::Obstacle;
+use super::item::{Obstacle, UNREACHABLE};
 use super::register::Holding;
 use super::rights::Rights;
 
@@ -59,6 +59,22 @@ impl ActualUsers {
     pub fn of(&self, holding: &Holding) -> BTreeSet<String> {
         let stems = holding.stems();
         self.names().filter(|name| stems.iter().any(|stem| name.starts_with(stem))).map(str::to_owned).collect()
+    }
+
+    /// Removes as many as it can. The inner result is the first refusal, and the outer is about the connection.
+    pub async fn remove_all(
+        &mut self,
+        kafka: &mut Connection,
+        names: &BTreeSet<String>,
+    ) -> Result<Result<(), Obstacle>, Obstacle> {
+        let mut outcome = Ok(());
+        for name in names {
+            match self.remove(kafka, name).await {
+                Err(obstacle) if obstacle.reason == UNREACHABLE => return Err(obstacle),
+                removal => outcome = outcome.and(removal),
+            }
+        }
+        Ok(outcome)
     }
 
     /// Takes a user's password, ACLs and quotas away.

@@ -55,16 +55,28 @@ pub fn terms_for<'a>(tenants: &'a [Tenants], namespace: &Identity) -> Option<&'a
     tenants.iter().find(|it| it.selects(&namespace.labels))
 }
 
-/// By the settings in force. Beside tenants, a spec that adds it is refused.
+/// By the last valid settings. Beside tenants, a spec that adds it is refused.
 fn is_open_by_default(cluster: &KafkaCluster) -> bool {
     let Some(status) = &cluster.status else { return false };
     let pools = status.pools.iter().filter_map(|pool| pool.config.as_ref());
     pools.chain(status.effective.iter().map(|it| &it.config)).any(settings::is_open_by_default)
 }
 
+/// Why the cluster could not keep tenants apart.
+pub fn laxity(cluster: &KafkaCluster, has_permissive_node: bool) -> Option<Obstacle> {
+    if is_open_by_default(cluster) {
+        let message =
+            format!("The cluster has {OPEN_BY_DEFAULT}, so it cannot keep tenants apart. Its owner must remove that.");
+        return Some(Obstacle::lasting("AuthorizationOff", message));
+    }
+    let message = "The cluster keeps tenants apart only once all its nodes have restarted with their new settings.";
+    has_permissive_node.then(|| Obstacle::passing("AwaitingRestart", message))
+}
+
 /// `applicants` are the other namespaces that have resources of the cluster.
 pub fn decide(
     cluster: &KafkaCluster,
+    laxity: Option<Obstacle>,
     namespaces: &Identities,
     applicants: &BTreeSet<&str>,
     held: Vec<Holding>,
@@ -76,13 +88,13 @@ pub fn decide(
         let terms = terms_for(&cluster.spec.tenants, identity).filter(|_| namespace != names.namespace)?;
         Some((identity, terms))
     };
-    let is_open = is_open_by_default(cluster);
     let mut verdict = Verdict::default();
     for holding in held {
-        let own_terms = terms(&holding.namespace).filter(|(identity, _)| identity.uid == holding.uid && !is_open);
+        let own_terms =
+            terms(&holding.namespace).filter(|(identity, _)| identity.uid == holding.uid && laxity.is_none());
         let own_terms =
             own_terms.filter(|_| !verdict.standings.contains_key(&holding.namespace)).map(|(_, terms)| terms);
-        let is_empty = !holding.has_certificates
+        let is_empty = !holding.has_lasting_logins
             && !in_use.guests.contains(&*holding.namespace)
             && !has_under(&in_use.topics, &holding.prefix);
         match own_terms.filter(|_| applicants.contains(&*holding.namespace) || !is_empty) {
@@ -103,12 +115,7 @@ pub fn decide(
         }
         let refusal = match terms(namespace) {
             None => Err(not_admitted(&names)),
-            Some(_) if is_open => Err(Obstacle::lasting(
-                "AuthorizationOff",
-                format!(
-                    "The cluster has {OPEN_BY_DEFAULT}, so it cannot keep tenants apart. Its owner must remove that."
-                ),
-            )),
+            Some(_) if let Some(laxity) = &laxity => Err(laxity.clone()),
             Some((identity, terms)) => verdict.consider(cluster, namespace, identity, terms, in_use),
         };
         verdict.standings.extend(refusal.err().map(|obstacle| (namespace.to_owned(), Standing::Outsider(obstacle))));
@@ -117,6 +124,22 @@ pub fn decide(
 }
 
 impl Verdict {
+    /// The users of a lapsed holding could not be removed. So its record stays, and nobody succeeds it yet.
+    pub fn put_off(&mut self, lapsed: &Holding) {
+        let heirs = Vec::from_iter(self.granted.extract_if(.., |it| it.succeeds(lapsed)));
+        self.holdings.retain(|(holding, _)| !heirs.contains(holding));
+        let stays = |it: &mut Holding| it == lapsed || heirs.iter().any(|heir| heir.succeeds(it));
+        self.holdings.extend(self.forgotten.extract_if(.., stays).map(|holding| (holding, false)));
+        if let Some(standing) = self.standings.get_mut(&lapsed.namespace) {
+            standing.suspend();
+        }
+        for heir in heirs {
+            let waiting =
+                Obstacle::passing("Retrying", "The users of this prefix's former holder are yet to be removed.");
+            self.standings.insert(heir.namespace, Standing::Unknown(waiting));
+        }
+    }
+
     fn admit(&mut self, holding: Holding, terms: &Tenants) {
         self.holdings.push((holding.clone(), true));
         let namespace = holding.namespace.clone();
@@ -134,7 +157,7 @@ impl Verdict {
     ) -> Result<(), Obstacle> {
         let prefix = terms.prefix_of(namespace);
         let mut holding =
-            Holding { namespace: namespace.to_owned(), uid: identity.uid.clone(), prefix, has_certificates: false };
+            Holding { namespace: namespace.to_owned(), uid: identity.uid.clone(), prefix, has_lasting_logins: false };
         let prefix = &holding.prefix;
         if self.holdings.iter().any(|(other, is_admitted)| *is_admitted && other.overlaps(&holding)) {
             let message = format!(
@@ -143,8 +166,6 @@ impl Verdict {
             );
             return Err(Obstacle::lasting("Conflict", message));
         }
-        // A former holder of the same name has the same ServiceAccounts.
-        let is_former = |other: &Holding| other.overlaps(&holding) || other.namespace == namespace;
         let is_lapsing = |name: &&str| self.lapsed.iter().any(|lapsed| lapsed.has_user(name));
         let has_users = in_use.users.iter().any(|name| holding.has_user(name) && !is_lapsing(name));
         let has_acls = has_under(&in_use.resources, prefix) && !self.lapsed.iter().any(|it| it.prefix == *prefix);
@@ -163,8 +184,8 @@ impl Verdict {
             return Err(Obstacle::lasting("AwaitingConsent", message));
         }
         let former =
-            Vec::from_iter(self.holdings.extract_if(.., |(other, _)| is_former(other)).map(|(other, _)| other));
-        holding.has_certificates = former.iter().any(|other| other.has_certificates);
+            Vec::from_iter(self.holdings.extract_if(.., |(other, _)| holding.succeeds(other)).map(|(other, _)| other));
+        holding.has_lasting_logins = former.iter().any(|other| other.has_lasting_logins);
         self.forgotten.extend(former);
         self.granted.push(holding.clone());
         self.admit(holding, terms);
@@ -184,6 +205,9 @@ mod tests {
         namespaces: Identities,
         held: Vec<Holding>,
         in_use: InUse<'static>,
+        has_permissive_node: bool,
+        /// The namespace whose users cannot be removed.
+        stuck: Option<&'static str>,
     }
 
     impl World {
@@ -193,7 +217,14 @@ mod tests {
             cluster.metadata.namespace = Some("kafka".to_owned());
             let identity = Identity { uid: "1".to_owned(), labels: [("kafka".to_owned(), "demo".to_owned())].into() };
             let namespaces = namespaces.iter().map(|name| ((*name).to_owned(), identity.clone())).collect();
-            Self { cluster, namespaces, held: Vec::new(), in_use: InUse::default() }
+            Self {
+                cluster,
+                namespaces,
+                held: Vec::new(),
+                in_use: InUse::default(),
+                has_permissive_node: false,
+                stuck: None,
+            }
         }
 
         fn shop(&mut self) -> &mut Identity {
@@ -207,10 +238,15 @@ mod tests {
         /// Each namespace's prefix, or the reason why it has none; and then those whose users are removed.
         fn decide(&mut self) -> String {
             let applicants = self.namespaces.keys().map(String::as_str).collect();
-            let verdict = decide(&self.cluster, &self.namespaces, &applicants, self.held.clone(), &self.in_use);
+            let laxity = laxity(&self.cluster, self.has_permissive_node);
+            let mut verdict =
+                decide(&self.cluster, laxity, &self.namespaces, &applicants, self.held.clone(), &self.in_use);
+            for stuck in verdict.lapsed.clone().iter().filter(|it| Some(&*it.namespace) == self.stuck) {
+                verdict.put_off(stuck);
+            }
             self.held = verdict.holdings.into_iter().map(|(holding, _)| holding).collect();
             let told = verdict.standings.values().map(|standing| match standing {
-                Standing::Outsider(obstacle) => obstacle.reason.to_owned(),
+                Standing::Outsider(obstacle) | Standing::Unknown(obstacle) => obstacle.reason.to_owned(),
                 admitted => admitted.prefix().unwrap().to_owned(),
             });
             Vec::from_iter(told.chain(verdict.lapsed.iter().map(|it| format!("-{}", it.namespace)))).join(" ")
@@ -264,11 +300,11 @@ mod tests {
     }
 
     #[test]
-    fn a_namespace_that_left_no_topic_is_made_again_with_no_consent_unless_it_had_certificates() {
-        for (has_certificates, expected) in [(false, "shop. -shop"), (true, "AwaitingConsent -shop")] {
+    fn a_namespace_that_left_no_topic_is_made_again_with_no_consent_unless_it_had_certificates_or_tokens() {
+        for (has_lasting_logins, expected) in [(false, "shop. -shop"), (true, "AwaitingConsent -shop")] {
             let mut world = World::new(Value::Null, &["shop"]);
             world.decide();
-            world.held[0].has_certificates = has_certificates;
+            world.held[0].has_lasting_logins = has_lasting_logins;
             world.in_use.users.insert("shop.api");
             world.in_use.resources.insert("shop.");
             world.shop().uid = "2".to_owned();
@@ -292,5 +328,30 @@ mod tests {
         let effective = world.cluster.status.get_or_insert_default().effective.get_or_insert_default();
         effective.config.insert(OPEN_BY_DEFAULT.to_owned(), "true".to_owned());
         assert_eq!(world.decide(), "AuthorizationOff -shop");
+    }
+
+    #[test]
+    fn nobody_is_admitted_or_let_back_until_the_last_permissive_node_has_restarted() {
+        let mut world = World::new(Value::Null, &["shop"]);
+        world.decide();
+        world.in_use.topics.insert("shop.orders");
+        world.namespaces.insert("bank".to_owned(), world.namespaces["shop"].clone());
+        world.has_permissive_node = true;
+        assert_eq!(world.decide(), "AwaitingRestart AwaitingRestart -shop");
+        world.has_permissive_node = false;
+        assert_eq!(world.decide(), "bank. shop.");
+    }
+
+    #[test]
+    fn users_that_cannot_be_removed_keep_their_record_and_hold_up_only_their_heir() {
+        let mut world = World::new(Value::Null, &["old", "shop"]);
+        world.decide();
+        world.namespaces.insert("bank".to_owned(), world.namespaces["shop"].clone());
+        world.namespaces.remove("old");
+        world.shop().uid = "2".to_owned();
+        world.stuck = Some("shop");
+        assert_eq!([world.decide(), world.decide()], ["bank. Retrying -old -shop", "bank. Retrying -shop"]);
+        world.stuck = None;
+        assert_eq!([world.decide(), world.decide()], ["bank. shop. -shop", "bank. shop."]);
     }
 }

@@ -54,11 +54,35 @@ pub struct Identity {
 
 pub type Identities = BTreeMap<String, Identity>;
 
+/// How far a KafkaUser has come.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum UserState {
+    /// Kafka has nothing of it.
+    New,
+    Served,
+    /// It was served, and is being deleted.
+    Deleted,
+}
+
+impl UserState {
+    fn of(user: &DynamicObject) -> Self {
+        match user.metadata.deletion_timestamp {
+            _ if user.data["status"]["principal"].is_null() => Self::New,
+            None => Self::Served,
+            Some(_) => Self::Deleted,
+        }
+    }
+}
+
+/// A cluster's KafkaUsers, by `NAMESPACE/NAME`.
+pub type Roll = BTreeMap<String, UserState>;
+
 struct Entry {
     json: Box<str>,
     /// Changes with all but the status.
     edition: String,
     offers: Vec<Offer>,
+    user: Option<UserState>,
     /// A new listing has begun, and has not shown it yet.
     is_doubtful: bool,
 }
@@ -69,6 +93,8 @@ type Shelf = BTreeMap<(Kind, String), Entry>;
 #[derive(Default)]
 struct Contents {
     clusters: BTreeMap<ClusterKey, BTreeMap<String, Shelf>>,
+    /// The served users of other namespaces whose resources are gone, until the cluster's task takes note.
+    vanished: BTreeMap<ClusterKey, BTreeSet<String>>,
     scopes: Vec<Scope>,
     /// The watches that have yet to end their first listing.
     unlisted: BTreeSet<(Kind, Scope)>,
@@ -202,6 +228,21 @@ impl Catalog {
         entries.filter_map(|(_, entry)| serde_json::from_str(&entry.json).ok()).map(Arc::new).collect()
     }
 
+    pub fn roll(&self, cluster: &ClusterKey) -> Roll {
+        let contents = self.contents();
+        let mut roll = Roll::new();
+        for (namespace, shelf) in contents.clusters.get(cluster).into_iter().flatten() {
+            roll.extend(
+                shelf.iter().filter_map(|((_, name), it)| it.user.map(|it| (format!("{namespace}/{name}"), it))),
+            );
+        }
+        roll
+    }
+
+    pub fn take_vanished(&self, cluster: &ClusterKey) -> BTreeSet<String> {
+        self.contents().vanished.remove(cluster).unwrap_or_default()
+    }
+
     /// What the cluster's KafkaTopics share, each with its own namespace.
     pub fn offers(&self, cluster: &ClusterKey) -> Vec<(String, Offer)> {
         let contents = self.contents();
@@ -221,8 +262,14 @@ impl Contents {
         let own = &object.metadata;
         let edition = digest(&(&own.uid, own.generation, &own.deletion_timestamp, &own.annotations, &own.finalizers));
         let offers = if kind == Kind::Topic { offers_of(&object) } else { Vec::new() };
-        let entry =
-            Entry { json: json!(object).to_string().into(), edition: edition.clone(), offers, is_doubtful: false };
+        let user = (kind == Kind::User).then(|| UserState::of(&object));
+        let entry = Entry {
+            json: json!(object).to_string().into(),
+            edition: edition.clone(),
+            offers,
+            user,
+            is_doubtful: false,
+        };
         let news = News { cluster: cluster_of(&object), edited: object.namespace() };
         let shelf = self.clusters.entry(news.cluster.clone()).or_default().entry(object.namespace()?).or_default();
         shelf.insert((kind, object.name_any()), entry).is_none_or(|old| old.edition != edition).then_some(news)
@@ -230,7 +277,12 @@ impl Contents {
 
     fn remove(&mut self, cluster: &ClusterKey, namespace: &str, key: &(Kind, String)) {
         let Some(shelves) = self.clusters.get_mut(cluster) else { return };
-        if shelves.get_mut(namespace).is_some_and(|shelf| shelf.remove(key).is_some() && shelf.is_empty()) {
+        let Some(shelf) = shelves.get_mut(namespace) else { return };
+        let was_served = shelf.remove(key).and_then(|entry| entry.user).is_some_and(|state| state != UserState::New);
+        if was_served && namespace != cluster.0 {
+            self.vanished.entry(cluster.clone()).or_default().insert(format!("{namespace}/{}", key.1));
+        }
+        if shelf.is_empty() {
             shelves.remove(namespace);
         }
         if shelves.is_empty() {
@@ -301,5 +353,19 @@ mod tests {
         assert_eq!(catalog.counts(&cluster)["shop"], 1);
         assert_eq!(edited(Event::Delete(topic("a", 2, ""))), ["shop"]);
         assert!(catalog.contents().clusters.is_empty());
+    }
+
+    #[test]
+    fn a_served_user_that_goes_with_no_finalizer_is_remembered_once() {
+        let catalog = Catalog::new(&[None], true);
+        let cluster = ("kafka".to_owned(), "demo".to_owned());
+        for (name, status) in [("new", json!({})), ("served", json!({"principal": "User:shop.served"}))] {
+            let mut user = topic(name, 1, "");
+            user.data["status"] = status;
+            catalog.note_resource(Kind::User, None, Event::Apply(user.clone()));
+            catalog.note_resource(Kind::User, None, Event::Delete(user));
+        }
+        assert_eq!(Vec::from_iter(catalog.take_vanished(&cluster)), ["shop/served"]);
+        assert!(catalog.take_vanished(&cluster).is_empty());
     }
 }

@@ -22,6 +22,7 @@ use crate::patch;
 use crate::report::events;
 
 const FINALIZER: &str = "kraftd.io/remove-from-kafka";
+pub const UNREACHABLE: &str = "ClusterUnreachable";
 pub const WRITES_AT_ONCE: usize = 16;
 /// The API server's limit on a condition's message.
 const MESSAGE_BYTES: usize = 32_768;
@@ -60,7 +61,7 @@ impl From<kraftd_client::Error> for Obstacle {
     fn from(error: kraftd_client::Error) -> Self {
         match error.cause {
             Cause::Refused { error, .. } => error.into(),
-            _ => Self::passing("ClusterUnreachable", error),
+            _ => Self::passing(UNREACHABLE, error),
         }
     }
 }

@@ -11,14 +11,27 @@ use super::item::{self, Item, Obstacle, Summary};
 use super::secret;
 use crate::context::Context;
 
-/// If `is_certain`, those that are being deleted are let go: their data stays, and their rights are removed without them.
+/// What is known of a namespace's users.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Access {
+    /// It may be a tenant.
+    Unknown,
+    /// The KafkaCluster is gone. Its volumes may still have them, for when it is applied again.
+    Dormant,
+    /// Kafka has none of them, or they are listed for removal.
+    Ended,
+}
+
+/// Unless `access` is unknown, those that are being deleted are let go: their data stays, and their rights are removed
+/// without them.
 pub async fn tell(
     context: &Context,
     [topics, users]: [&[Arc<DynamicObject>]; 2],
     obstacle: &Obstacle,
-    is_certain: bool,
+    access: Access,
 ) -> [Summary; 2] {
     let client = &context.client;
+    let is_certain = access != Access::Unknown;
     let mut topics: Vec<Item<KafkaTopicSpec, KafkaTopicStatus>> =
         topics.iter().map(|it| Item::new(client, &Kind::Topic.resource(), it)).collect();
     for topic in &mut topics {
@@ -27,6 +40,8 @@ pub async fn tell(
         if is_certain {
             topic.status.tenancy = None;
             topic.status.size_bytes = None;
+            topic.status.kept_topics = None;
+            topic.status.unknown_users = None;
         }
     }
     let mut users: Vec<Item<KafkaUserSpec, KafkaUserStatus>> =
@@ -38,6 +53,10 @@ pub async fn tell(
             user.status.tenancy = None;
             user.status.rights.clear();
             user.status.groups.clear();
+            user.status.kept_topics = None;
+        }
+        if access == Access::Ended {
+            user.status.principal = None;
         }
         if is_certain && user.is_deleted() {
             let secrets = Api::namespaced(client.clone(), &user.object.namespace().unwrap_or_default());

@@ -8,7 +8,6 @@ use kraftd_auth::acl::code;
 use kraftd_client::admin::Acl;
 
 const TENANT: &str = "Tenant";
-/// Certificates cannot be taken back, so such a holding is never forgotten unasked.
 const TENANT_WITH_CERTIFICATES: &str = "TenantWithCertificates";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -17,7 +16,8 @@ pub struct Holding {
     /// A namespace that is made again has another.
     pub uid: String,
     pub prefix: String,
-    pub has_certificates: bool,
+    /// It has had users with certificates or tokens. Those cannot be taken back, so it is never forgotten unasked.
+    pub has_lasting_logins: bool,
 }
 
 /// The name under which Kafka knows a KafkaUser. `prefix` is empty in the cluster's own namespace.
@@ -38,13 +38,13 @@ impl Holding {
             namespace: namespace.to_owned(),
             uid: uid.to_owned(),
             prefix: acl.resource_name.clone(),
-            has_certificates: kind == TENANT_WITH_CERTIFICATES,
+            has_lasting_logins: kind == TENANT_WITH_CERTIFICATES,
         };
         (holding.to_acl() == *acl).then_some(holding)
     }
 
     pub fn to_acl(&self) -> Acl {
-        let kind = if self.has_certificates { TENANT_WITH_CERTIFICATES } else { TENANT };
+        let kind = if self.has_lasting_logins { TENANT_WITH_CERTIFICATES } else { TENANT };
         Acl {
             principal: format!("{kind}:{}/{}", self.namespace, self.uid),
             resource_type: AclResourceType::Topic as i8,
@@ -58,17 +58,21 @@ impl Holding {
 
     /// All that may be stored of it.
     pub fn acls(&self) -> [Acl; 2] {
-        [false, true].map(|has_certificates| Self { has_certificates, ..self.clone() }.to_acl())
+        [false, true].map(|has_lasting_logins| Self { has_lasting_logins, ..self.clone() }.to_acl())
     }
 
     /// What the names of its users begin with.
     pub fn stems(&self) -> [String; 3] {
-        let kinds = [UserCredential::Scram, UserCredential::Tls, UserCredential::ServiceAccount];
-        kinds.map(|kind| user_name(&self.namespace, &self.prefix, "", kind))
+        UserCredential::ALL.map(|kind| user_name(&self.namespace, &self.prefix, "", kind))
     }
 
     pub fn has_user(&self, name: &str) -> bool {
         self.stems().iter().any(|stem| name.starts_with(stem))
+    }
+
+    /// Whether it takes the other's place. A former holder of the same name has the same ServiceAccounts.
+    pub fn succeeds(&self, other: &Self) -> bool {
+        self.overlaps(other) || self.namespace == other.namespace
     }
 
     /// Whether a name could be under both prefixes. To Kafka, a dot in a topic's name collides with an underscore.
@@ -81,7 +85,7 @@ impl Holding {
 /// The holdings among a cluster's ACLs.
 pub fn holdings<'a>(acls: impl Iterator<Item = &'a Acl>) -> Vec<Holding> {
     let mut all = Vec::from_iter(acls.filter_map(Holding::from_acl));
-    all.sort_by_cached_key(|it| (it.prefix.clone(), it.uid.clone(), !it.has_certificates));
+    all.sort_by_cached_key(|it| (it.prefix.clone(), it.uid.clone(), !it.has_lasting_logins));
     all.dedup_by(|later, first| later.prefix == first.prefix && later.uid == first.uid);
     all
 }
@@ -94,7 +98,7 @@ mod tests {
     #[test]
     fn a_holding_is_stored_as_an_acl_and_read_from_no_other() {
         let holding =
-            Holding { namespace: "shop".into(), uid: "1-2".into(), prefix: "shop.".into(), has_certificates: true };
+            Holding { namespace: "shop".into(), uid: "1-2".into(), prefix: "shop.".into(), has_lasting_logins: true };
         let acls = holding.acls();
         assert_eq!(acls.each_ref().map(|it| &*it.principal), ["Tenant:shop/1-2", "TenantWithCertificates:shop/1-2"]);
         assert_eq!(holdings(acls.iter()), [holding]);

@@ -1,6 +1,6 @@
 //! The rights that a KafkaTopic gives its readers and writers. It does no I/O.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use kraftd_api::{AclOperation, AclResource, AclResourceType, AclRule, KafkaTopicSpec, UserReference};
 use kube::ResourceExt;
@@ -21,6 +21,23 @@ impl Offer {
     pub fn guest(&self) -> Option<&str> {
         self.to.namespace.as_deref()
     }
+}
+
+/// A reader or writer of a topic in the namespace `own`, as `NAMESPACE/NAME`.
+pub fn qualified(user: &UserReference, own: &str) -> String {
+    format!("{}/{}", user.namespace.as_deref().unwrap_or(own), user.user)
+}
+
+/// By the namespace that shares with them, the users for whom `exists` is false.
+pub fn unknown_users(offers: &[(String, Offer)], exists: impl Fn(&str) -> bool) -> BTreeMap<String, BTreeSet<String>> {
+    let mut all = BTreeMap::<_, BTreeSet<_>>::new();
+    for (owner, offer) in offers {
+        let user = qualified(&offer.to, owner);
+        if !exists(&user) {
+            all.entry(owner.clone()).or_default().insert(user);
+        }
+    }
+    all
 }
 
 /// By the name of a KafkaUser, what others let it do.
@@ -78,6 +95,7 @@ mod tests {
         let [read, write] = [&given["billing"]["api"][0], &given["shop"]["web"][0]];
         assert_eq!(read.resource.name.as_deref(), Some("shop.bank.accounts"));
         assert_eq!([read.operations[0], write.operations[0]], [AclOperation::Read, AclOperation::Write]);
+        assert_eq!(Vec::from_iter(&unknown_users(&offers, |user| user == "billing/api")["shop"]), ["shop/web"]);
         assert!(shares(offers, |_| None).is_empty());
         let status = json!({"observedGeneration": 1, "conditions": [{"reason": "OverLimit"}]});
         let refused = json!({"metadata": {"name": "t", "generation": 1}, "spec": spec, "status": status});

@@ -6,24 +6,27 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures::FutureExt;
+use kraftd_api::Tenants;
 use kraftd_client::admin::Verdict as Answer;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::{debug, warn};
 
-use super::access::{Absent, Cluster};
+use super::access::{Absence, Absent, Cluster};
 use super::actual::{ActualTopics, ActualUsers};
 use super::admission::{self, InUse, Verdict, not_admitted};
-use super::catalog::{Catalog, Coverage, Identities, Kind};
+use super::catalog::{Catalog, Coverage, Identities, Kind, Roll};
+use super::departures::Departures;
 use super::item::{Obstacle, Summary};
+use super::outsiders::Access;
 use super::register::{self, Holding};
 use super::removals::Removals;
 use super::sharing::{self, Offer, Shares};
 use super::tenancy::{Place, Standing};
 use super::usage::Usage;
 use super::users::Users;
-use super::{outsiders, topics};
+use super::{outsiders, remarks, topics};
 use crate::context::Context;
 use crate::metrics::Resources;
 use crate::names::Names;
@@ -61,6 +64,7 @@ impl Inbox {
 struct Basis {
     standing: Standing,
     shares: Shares,
+    unknown_users: BTreeSet<String>,
     /// A digest of what the cluster puts into Secrets. Empty while it does not answer.
     entrances: String,
 }
@@ -81,8 +85,23 @@ struct Reading {
     coverage: Coverage,
     /// Each after the namespace that makes it.
     offers: Vec<(String, Offer)>,
+    roll: Roll,
     /// The cluster is there, and tenants or the removal of users wait for its answers.
     is_unfinished: bool,
+}
+
+impl Reading {
+    fn absence(&self) -> Option<Absence> {
+        self.cluster.as_ref().err().map(|absent| absent.absence)
+    }
+
+    /// Whom the spec admits, unless that could not be read.
+    fn tenants(&self) -> Option<&[Tenants]> {
+        match &self.cluster {
+            Ok(cluster) => Some(&cluster.resource.spec.tenants),
+            Err(absent) => absent.tenants.as_deref(),
+        }
+    }
 }
 
 pub struct Steward {
@@ -90,6 +109,7 @@ pub struct Steward {
     catalog: Arc<Catalog>,
     names: Names,
     users: Users,
+    departures: Departures,
     visits: BTreeMap<String, Visit>,
     /// The edited namespaces that a round has had no time for.
     waiting: BTreeSet<String>,
@@ -104,6 +124,7 @@ impl Steward {
             context: context.clone(),
             catalog: catalog.clone(),
             users: Users::new(context, &names),
+            departures: Departures::new(&context.client, &names),
             names,
             visits: BTreeMap::new(),
             waiting: BTreeSet::new(),
@@ -133,11 +154,13 @@ impl Steward {
     async fn round(&mut self, inbox: &Inbox) -> Option<Instant> {
         let coverage = self.catalog.coverage();
         let counts = self.catalog.counts(&self.names.key());
+        self.departures.note_vanished(self.catalog.take_vanished(&self.names.key()));
         let has_tenants = self.visits.values().any(|visit| visit.basis.standing.tenancy().is_some());
         let has_removals =
             async || !Removals::read(&self.context.client, &self.names).await.is_ok_and(|it| it.users.is_empty());
         if counts.is_empty()
             && !has_tenants
+            && self.departures.is_settled()
             && !has_removals().await
             && !Cluster::has_tenants(&self.context, &self.names).await
         {
@@ -145,11 +168,13 @@ impl Steward {
             return None;
         }
         let mut reading = self.read(coverage).await;
-        if counts.is_empty() && reading.cluster.as_ref().is_err_and(|absent| absent.is_gone) {
+        let standings = self.standings(&mut reading, &counts).await;
+        if counts.is_empty() && reading.absence() == Some(Absence::Gone) && self.departures.is_settled() {
             self.rest();
             return None;
         }
-        let bases = self.bases(&mut reading, &counts).await;
+        self.note_warnings(&reading, &counts);
+        let bases = bases(&mut reading, standings);
         self.visits.retain(|namespace, _| bases.contains_key(namespace));
         self.waiting.retain(|namespace| bases.contains_key(namespace));
         self.users.keep_only(|namespace| counts.contains_key(namespace), reading.cluster.is_ok());
@@ -166,6 +191,7 @@ impl Steward {
     fn rest(&mut self) {
         self.visits.clear();
         self.context.memory.note_resizes(&self.names, Default::default());
+        self.context.memory.note_warnings(&self.names, Vec::new());
         self.context.metrics.note_resources(&self.names, None);
     }
 
@@ -182,41 +208,48 @@ impl Steward {
             topics = Err(obstacle.clone());
         }
         let held = users.iter().flat_map(|users| register::holdings(users.rights.acls()));
-        let is_unfinished = cluster.as_ref().is_err_and(|absent| !absent.is_gone && absent.tenants.is_some());
+        let is_unfinished =
+            cluster.as_ref().is_err_and(|absent| absent.absence != Absence::Gone && absent.tenants.is_some());
         let holdings = held.map(|holding| (holding, true)).collect();
         let offers = self.catalog.offers(&self.names.key());
-        Reading { cluster, topics, users, holdings, coverage, offers, is_unfinished }
+        let roll = self.catalog.roll(&self.names.key());
+        Reading { cluster, topics, users, holdings, coverage, offers, roll, is_unfinished }
     }
 
-    /// Those of every namespace that has resources or a prefix.
-    async fn bases(&self, reading: &mut Reading, counts: &BTreeMap<String, usize>) -> BTreeMap<String, Basis> {
+    /// Those of every namespace that has resources or a prefix. The users that have departed are removed, or listed.
+    async fn standings(
+        &mut self,
+        reading: &mut Reading,
+        counts: &BTreeMap<String, usize>,
+    ) -> BTreeMap<String, Standing> {
         let applicants =
             BTreeSet::from_iter(counts.keys().map(String::as_str).filter(|it| *it != self.names.namespace));
         let namespaces = self.catalog.namespaces();
-        let mut standings = match self.admit(reading, namespaces.as_deref(), &applicants).await {
-            Ok(standings) => standings,
+        let mut standings = BTreeMap::from([(self.names.namespace.clone(), Standing::Owner)]);
+        let outcome = match self.admit(reading, namespaces.as_deref(), &applicants).await {
+            Ok(decided) => {
+                standings.extend(decided);
+                self.remove_departed(reading).await
+            }
             Err(obstacle) => {
                 reading.is_unfinished |= reading.cluster.is_ok();
                 let guess = |namespace: &str| self.guess(reading, namespaces.as_deref(), namespace, &obstacle);
-                applicants.iter().map(|&namespace| (namespace.to_owned(), guess(namespace))).collect()
+                standings.extend(applicants.iter().map(|&namespace| (namespace.to_owned(), guess(namespace))));
+                let absence = reading.absence().unwrap_or(Absence::Silent);
+                let listing = self.departures.list(&reading.roll, &standings, absence).await;
+                listing.inspect_err(|_| standings.values_mut().for_each(Standing::suspend))
             }
         };
-        standings.insert(self.names.namespace.clone(), Standing::Owner);
-        let offers = std::mem::take(&mut reading.offers);
-        // A share is not taken back for a passing doubt: without a verdict, no tenant is visited either.
-        let prefix_of = |namespace: &str| match standings.get(namespace)? {
-            Standing::Unknown(_) => {
-                reading.holdings.iter().find(|(it, _)| it.namespace == namespace).map(|(it, _)| &*it.prefix)
-            }
-            known => known.prefix(),
-        };
-        let mut shares = sharing::shares(offers, prefix_of);
-        let entrances = reading.cluster.as_ref().map(Cluster::entrances).unwrap_or_default();
-        let basis = |(namespace, standing): (String, Standing)| {
-            let shares = shares.remove(&namespace).unwrap_or_default();
-            (namespace, Basis { standing, shares, entrances: entrances.clone() })
-        };
-        standings.into_iter().map(basis).collect()
+        if let Err(obstacle) = outcome {
+            warn!("cannot remove tenants' users from {}: {}", self.names.cluster, obstacle.message);
+            reading.is_unfinished = true;
+        }
+        standings
+    }
+
+    async fn remove_departed(&mut self, reading: &mut Reading) -> Result<(), Obstacle> {
+        let Reading { cluster: Ok(cluster), users: Ok(users), holdings, roll, .. } = reading else { return Ok(()) };
+        self.departures.remove(cluster, users, holdings, roll, &mut self.waiting).await
     }
 
     /// Without an answer from Kafka, a namespace that the spec does not select still learns nothing of that.
@@ -227,11 +260,7 @@ impl Steward {
         namespace: &str,
         obstacle: &Obstacle,
     ) -> Standing {
-        let tenants = match &reading.cluster {
-            Ok(cluster) => Some(&cluster.resource.spec.tenants),
-            Err(absent) => absent.tenants.as_ref(),
-        };
-        let Some((tenants, namespaces)) = tenants.zip(namespaces) else { return Standing::Unknown(unread()) };
+        let Some((tenants, namespaces)) = reading.tenants().zip(namespaces) else { return Standing::Unknown(unread()) };
         match namespaces.get(namespace).and_then(|identity| admission::terms_for(tenants, identity)) {
             Some(_) => Standing::Unknown(Obstacle { lasting: false, ..obstacle.clone() }),
             None => Standing::Outsider(not_admitted(&self.names)),
@@ -245,12 +274,12 @@ impl Steward {
         namespaces: Option<&Identities>,
         applicants: &BTreeSet<&str>,
     ) -> Result<BTreeMap<String, Standing>, Obstacle> {
+        let cluster = reading.cluster.as_mut().map_err(|absent| absent.obstacle.clone())?;
+        let users = reading.users.as_mut().map_err(|obstacle| obstacle.clone())?;
         if applicants.is_empty() && reading.holdings.is_empty() {
             return Ok(BTreeMap::new());
         }
-        let cluster = reading.cluster.as_mut().map_err(|absent| absent.obstacle.clone())?;
         let topics = reading.topics.as_ref().map_err(Obstacle::clone)?;
-        let users = reading.users.as_mut().map_err(|obstacle| obstacle.clone())?;
         let held = Vec::from_iter(reading.holdings.iter().map(|(holding, _)| holding.clone()));
         let in_use = InUse {
             topics: topics.by_name.keys().map(String::as_str).collect(),
@@ -266,36 +295,50 @@ impl Steward {
         // One whose resources are not known yet may have some.
         let unlisted = held.iter().map(|it| &*it.namespace).filter(|it| !reading.coverage.has(it));
         let applicants = applicants.iter().copied().chain(unlisted).collect();
-        let verdict =
-            admission::decide(&cluster.resource, namespaces.ok_or_else(unread)?, &applicants, held.clone(), &in_use);
-        self.carry_out(&verdict, cluster, users).await?;
+        let laxity = admission::laxity(&cluster.resource, cluster.running.has_permissive_node);
+        let mut verdict = admission::decide(
+            &cluster.resource,
+            laxity,
+            namespaces.ok_or_else(unread)?,
+            &applicants,
+            held.clone(),
+            &in_use,
+        );
+        // In this order, an operator that dies halfway leaves nothing without its record.
+        reading.is_unfinished |= !self.evict(&mut verdict, cluster, users).await?;
+        self.record(&verdict, cluster).await?;
         reading.holdings = verdict.holdings;
         Ok(verdict.standings)
     }
 
-    /// In this order, an operator that dies halfway leaves nothing without its record.
-    async fn carry_out(
+    /// Says whether the users of all lapsed holdings are gone. One that Kafka refuses holds up no other tenant.
+    async fn evict(
         &self,
-        verdict: &Verdict,
+        verdict: &mut Verdict,
         cluster: &mut Cluster,
         users: &mut ActualUsers,
-    ) -> Result<(), Obstacle> {
-        for holding in &verdict.lapsed {
-            let names = users.of(holding);
-            for name in &names {
-                users.remove(&mut cluster.connection, name).await?;
-            }
-            if !names.is_empty() {
-                let message =
-                    format!("Removing the users of the namespace {}, which is no tenant any more", holding.namespace);
+    ) -> Result<bool, Obstacle> {
+        let mut is_done = true;
+        for holding in verdict.lapsed.clone() {
+            let namespace = &holding.namespace;
+            let names = users.of(&holding);
+            if let Err(refusal) = users.remove_all(&mut cluster.connection, &names).await? {
+                warn!("cannot remove the users of {namespace} from {}: {}", self.names.cluster, refusal.message);
+                verdict.put_off(&holding);
+                is_done = false;
+            } else if !names.is_empty() {
+                let message = format!("Removing the users of the namespace {namespace}, which is no tenant any more");
                 cluster.tell(&self.context, "TenantRemoved", message).await;
             }
         }
+        Ok(is_done)
+    }
+
+    async fn record(&self, verdict: &Verdict, cluster: &mut Cluster) -> Result<(), Obstacle> {
         let granted = Vec::from_iter(verdict.granted.iter().map(Holding::to_acl));
         let forgotten =
             Vec::from_iter(verdict.forgotten.iter().flat_map(Holding::acls).filter(|it| !granted.contains(it)));
-        if let Some(first) = granted.first() {
-            cluster.require_authorizers(first).await?;
+        if !granted.is_empty() {
             cluster.connection.create_acls(granted).await?.into_iter().collect::<Answer>()?;
         }
         if !forgotten.is_empty() {
@@ -366,13 +409,20 @@ impl Steward {
         let [topics, users] =
             [Kind::Topic, Kind::User].map(|kind| self.catalog.objects(&self.names.key(), namespace, kind));
         let context = &self.context;
-        match &basis.standing {
-            Standing::Outsider(obstacle) => return outsiders::tell(context, [&topics, &users], obstacle, true).await,
-            Standing::Unknown(obstacle) => return outsiders::tell(context, [&topics, &users], obstacle, false).await,
-            Standing::Owner | Standing::Tenant(_) => {}
+        if let Standing::Outsider(obstacle) | Standing::Unknown(obstacle) = &basis.standing {
+            let access = match basis.standing {
+                Standing::Unknown(_) => Access::Unknown,
+                _ if reading.absence() == Some(Absence::Gone) => Access::Dormant,
+                _ => Access::Ended,
+            };
+            return outsiders::tell(context, [&topics, &users], obstacle, access).await;
         }
         let Reading { cluster, topics: actual_topics, users: actual_users, holdings, .. } = reading;
-        let place = Place { namespace, tenancy: basis.standing.tenancy(), holdings };
+        let tenancy = basis.standing.tenancy();
+        let kept = tenancy.zip(actual_topics.as_ref().ok());
+        let kept = kept.map(|(tenancy, actual)| remarks::kept_topics(actual, &tenancy.holding.prefix, &topics));
+        let kept_topics = &kept.unwrap_or_default();
+        let place = Place { namespace, tenancy, holdings, kept_topics, unknown_users: &basis.unknown_users };
         let usage = self.usage.as_ref().filter(|_| place.tenancy.is_some());
         let topics = topics::reconcile(context, &self.names, cluster, actual_topics, place, usage, &topics).await;
         let users = self.users.reconcile(cluster, actual_users, place, &basis.shares, usage, &users).await;
@@ -398,6 +448,15 @@ impl Steward {
         }
     }
 
+    fn note_warnings(&self, reading: &Reading, counts: &BTreeMap<String, usize>) {
+        let namespaces = self.catalog.namespaces().filter(|_| self.context.platform.read_namespaces);
+        let Some((tenants, namespaces)) = reading.tenants().zip(namespaces) else { return };
+        let holders = reading.holdings.iter().map(|(holding, _)| &*holding.namespace);
+        let holders = Vec::from_iter(holders.filter(|namespace| counts.contains_key(*namespace)));
+        let warnings = remarks::selector_warnings(tenants, &self.names.namespace, &namespaces, &holders);
+        self.context.memory.note_warnings(&self.names, warnings);
+    }
+
     /// Anyone can name a cluster in a resource, so outsiders do not count.
     fn note_figures(&self, counts: &BTreeMap<String, usize>) {
         let counted = self.visits.iter().filter(|(namespace, visit)| {
@@ -411,6 +470,29 @@ impl Steward {
         });
         self.context.metrics.note_resources(&self.names, figures);
     }
+}
+
+fn bases(reading: &mut Reading, standings: BTreeMap<String, Standing>) -> BTreeMap<String, Basis> {
+    let offers = std::mem::take(&mut reading.offers);
+    // A share is not taken back for a passing doubt: without a verdict, no tenant is visited either.
+    let prefix_of = |namespace: &str| match standings.get(namespace)? {
+        Standing::Unknown(_) => {
+            let mut admitted = reading.holdings.iter().filter(|(_, is_admitted)| *is_admitted);
+            admitted.find(|(it, _)| it.namespace == namespace).map(|(it, _)| &*it.prefix)
+        }
+        known => known.prefix(),
+    };
+    let is_inside = |namespace: &str| !matches!(standings.get(namespace), None | Some(Standing::Outsider(_)));
+    let exists = |user: &str| reading.roll.contains_key(user) && user.split('/').next().is_some_and(is_inside);
+    let mut unknown = sharing::unknown_users(&offers, exists);
+    let mut shares = sharing::shares(offers, prefix_of);
+    let entrances = reading.cluster.as_ref().map(Cluster::entrances).unwrap_or_default();
+    let basis = |(namespace, standing): (String, Standing)| {
+        let shares = shares.remove(&namespace).unwrap_or_default();
+        let unknown_users = unknown.remove(&namespace).unwrap_or_default();
+        (namespace, Basis { standing, shares, unknown_users, entrances: entrances.clone() })
+    };
+    standings.into_iter().map(basis).collect()
 }
 
 fn unread() -> Obstacle {

@@ -1,5 +1,7 @@
 //! What a namespace is to a cluster.
 
+use std::collections::BTreeSet;
+
 use kraftd_api::Tenants;
 
 use super::item::Obstacle;
@@ -30,6 +32,13 @@ impl Standing {
             Self::Owner => Some(""),
             Self::Tenant(tenancy) => Some(&tenancy.holding.prefix),
             Self::Outsider(_) | Self::Unknown(_) => None,
+        }
+    }
+
+    /// Keeps an outsider's resources from being let go, since its users are neither removed nor listed yet.
+    pub fn suspend(&mut self) {
+        if let Self::Outsider(obstacle) = self {
+            *self = Self::Unknown(obstacle.clone());
         }
     }
 
@@ -64,9 +73,18 @@ pub struct Place<'a> {
     pub tenancy: Option<&'a Tenancy>,
     /// Every prefix that is held, with whether its holder is still admitted.
     pub holdings: &'a [(Holding, bool)],
+    /// A tenant's topics that have no KafkaTopic, in words.
+    pub kept_topics: &'a [String],
+    /// Those with whom its topics are shared, and who do not exist, as `NAMESPACE/NAME`.
+    pub unknown_users: &'a BTreeSet<String>,
 }
 
 impl Place<'_> {
+    /// For the status of the resource at `index`. Only the first has them, so that a change is one write.
+    pub fn kept_topics_at(&self, index: usize) -> Option<Vec<String>> {
+        (index == 0 && !self.kept_topics.is_empty()).then(|| self.kept_topics.to_vec())
+    }
+
     pub fn prefix(&self) -> &str {
         self.tenancy.map_or("", |tenancy| &tenancy.holding.prefix)
     }

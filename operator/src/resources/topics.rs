@@ -1,6 +1,6 @@
 //! Brings a cluster's topics to what their KafkaTopics say.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use kraftd_api::{KafkaTopic, KafkaTopicSpec, KafkaTopicStatus, WhenDeleted};
@@ -11,10 +11,11 @@ use kraftd_wire::{ErrorCode, NodeId, TopicPartition};
 use kube::ResourceExt;
 use kube::api::{ApiResource, DynamicObject};
 
-use super::access::{Absent, Cluster};
+use super::access::{Absence, Absent, Cluster};
 use super::actual::ActualTopics;
 use super::item::{self, Obstacle, Summary};
 use super::limits::{Budget, SIZE_SETTINGS, Shape};
+use super::sharing::qualified;
 use super::tenancy::{Place, Tenancy};
 use super::topic_plan::{Recorded, Reshape, config_edits, loss, reshape};
 use super::usage::Usage;
@@ -59,13 +60,17 @@ pub async fn reconcile(
     item::set_finalizers(&mut items, |spec| spec.when_deleted == WhenDeleted::Delete).await;
     // From here on, every name is Kafka's.
     items.iter_mut().for_each(|item| item.spec.topic_name = Some(format!("{}{}", place.prefix(), topic_name(item))));
+    for (index, item) in items.iter_mut().enumerate() {
+        item.status.kept_topics = place.kept_topics_at(index);
+        item.status.unknown_users = unknown_users(&item.spec, place);
+    }
     settle_claims(&mut items, place);
     for item in items.iter_mut().filter(|item| item.is_readable) {
         item.status.topic_name = item.spec.topic_name.clone();
         item.status.tenancy = place.tenancy.map(Tenancy::describe);
         item.status.size_bytes = usage.and_then(|usage| usage.size(&topic_name(item))).or(item.status.size_bytes);
     }
-    let is_gone = cluster.as_ref().is_err_and(|absent| absent.is_gone);
+    let is_gone = cluster.as_ref().is_err_and(|absent| absent.absence == Absence::Gone);
     for item in &mut items {
         let deletes_data =
             item.has_finalizer() && item.spec.when_deleted == WhenDeleted::Delete && item.status.topic_id.is_some();
@@ -87,6 +92,12 @@ pub async fn reconcile(
     context.memory.note_resizes(names, resizes);
     active.iter_mut().for_each(|item| item.note(outcome.clone()));
     item::report_all(context, &items).await
+}
+
+fn unknown_users(spec: &KafkaTopicSpec, place: Place) -> Option<Vec<String>> {
+    let named = spec.readers.iter().chain(&spec.writers).map(|user| qualified(user, place.namespace));
+    let unknown = BTreeSet::from_iter(named.filter(|user| place.unknown_users.contains(user)));
+    (!unknown.is_empty()).then(|| Vec::from_iter(unknown))
 }
 
 /// A topic belongs to the resource that manages it already, or else to the oldest. One that is being deleted yields

@@ -13,7 +13,7 @@ use kube::api::{ApiResource, DynamicObject};
 use kube::{Api, ResourceExt};
 use tracing::warn;
 
-use super::access::{Absent, Cluster};
+use super::access::{Absence, Absent, Cluster};
 use super::actual::ActualUsers;
 use super::credential::Proof;
 use super::item::{self, Obstacle, Summary};
@@ -122,7 +122,8 @@ impl Users {
         item::set_finalizers(&mut items, |_| true).await;
         let uids: BTreeSet<_> = objects.iter().filter_map(|object| object.uid()).collect();
         self.known.entry(place.namespace.to_owned()).or_default().retain(|uid, _| uids.contains(uid));
-        for item in &mut items {
+        for (index, item) in items.iter_mut().enumerate() {
+            item.status.kept_topics = place.kept_topics_at(index);
             item.is_released = item.is_deleted() && !item.has_finalizer();
             item.status.tenancy = place.tenancy.map(Tenancy::describe);
         }
@@ -136,15 +137,13 @@ impl Users {
             (Ok(cluster), Ok(actual)) => {
                 self.synchronise(Turn { cluster, actual, place, shares, usage }, &mut active, &served).await
             }
-            (Ok(_), Err(obstacle)) => Err(obstacle.clone()),
-            (Err(absent), _) if absent.is_gone => {
+            (Err(absent), _) if absent.absence == Absence::Gone => {
                 self.put_off_removals(&mut active, place).await.and(Err(absent.obstacle.clone()))
             }
             // They keep their finalizers, since the cluster is there to return.
-            (Err(absent), _) if absent.is_stopped => {
-                self.list_deleted(&active, place).await.and(Err(absent.obstacle.clone()))
+            (Err(Absent { obstacle, .. }), _) | (_, Err(obstacle)) => {
+                self.list_deleted(&active, place).await.and(Err(obstacle.clone()))
             }
-            (Err(absent), _) => Err(absent.obstacle.clone()),
         };
         active.iter_mut().for_each(|item| item.note(outcome.clone()));
         let mut summary = item::report_all(&self.context, &items).await;
@@ -215,12 +214,13 @@ impl Users {
 
     async fn remove_listed(&self, turn: &mut Turn<'_>, served: &BTreeSet<String>) -> Result<(), Obstacle> {
         let removals = Removals::read(&self.context.client, &self.names).await?;
-        for name in removals.users.difference(served) {
+        let own = BTreeSet::from_iter(removals.own().cloned());
+        for name in own.difference(served) {
             turn.actual.remove(&mut turn.cluster.connection, name).await?;
             let message = format!("Removing the user {name}, whose KafkaUser was deleted");
             turn.cluster.tell(&self.context, "UserRemoved", message).await;
         }
-        removals.clear().await
+        removals.strike(&self.names, &own).await
     }
 
     async fn keep(&mut self, turn: &mut Turn<'_>, item: &mut Item) {
@@ -288,7 +288,7 @@ impl Users {
 }
 
 /// Removes the tenant's users that have no resource: it can take a finalizer off its own, and would get round its limit.
-/// Records that it has certificates, before it gets the first.
+/// Records that it has logins which cannot be taken back, before it gets the first.
 async fn tidy_tenant(
     turn: &mut Turn<'_>,
     tenancy: &Tenancy,
@@ -302,10 +302,10 @@ async fn tidy_tenant(
     {
         turn.actual.remove(kafka, name).await?;
     }
-    if !tenancy.holding.has_certificates
-        && items.iter().any(|item| item.spec.authentication.kind == UserCredential::Tls)
+    if !tenancy.holding.has_lasting_logins
+        && items.iter().any(|item| item.spec.authentication.kind != UserCredential::Scram)
     {
-        let record = Holding { has_certificates: true, ..tenancy.holding.clone() }.to_acl();
+        let record = Holding { has_lasting_logins: true, ..tenancy.holding.clone() }.to_acl();
         kafka.create_acls(vec![record]).await?.into_iter().collect::<Verdict>()?;
     }
     Ok(())

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::world::World;
 use crate::model::objects::network::{node_port, services, with_any_node_port};
 use crate::observe::Exposure;
-use crate::plan::Action;
+use crate::plan::{Action, Plan, keep_logins};
 use crate::volume::Order;
 
 fn expose(world: &mut World, owner: &str, node_port: u16, load_balancer: &str) {
@@ -122,6 +122,83 @@ fn a_cluster_with_tenants_is_not_opened_to_everyone() {
     world.settle();
     world.assert("Stalled", "True InvalidConfig", "remove allow.everyone.if.no.acl.found");
     assert_eq!(world.history, []);
+}
+
+const OPEN: &str = "allow.everyone.if.no.acl.found";
+
+fn logging_in(authentication: Value) -> Value {
+    json!([{"name": "apps", "port": 9093, "authentication": authentication}])
+}
+
+/// The brokers whose pods take tokens.
+fn taking_tokens(world: &World) -> Vec<i32> {
+    let pods = world.pods.iter().filter(|(_, pod)| pod.revision.parts.contains_key("authentication"));
+    pods.map(|(node, _)| node.0).collect()
+}
+
+#[test]
+fn no_broker_admits_pods_while_a_controller_still_allows_what_no_acl_names() {
+    for before in [
+        json!({"replicas": 3, "authorization": {}, "config": {OPEN: true}}),
+        json!({"replicas": 3, "controllers": {"combined": true}}),
+    ] {
+        let mut world = World::running(before);
+        let listeners = logging_in(json!({"type": "ServiceAccount"}));
+        world.edit(json!({"authorization": {}, "config": {OPEN: false}, "listeners": listeners}));
+        for _ in 0..200 {
+            world.reconcile(usize::MAX);
+            world.tick();
+            let is_permissive = world.pods.values().any(|pod| pod.voter && pod.is_permissive);
+            assert!(!is_permissive || taking_tokens(&world).is_empty());
+        }
+        world.assert("Ready", "True Ready", "");
+        assert_eq!(taking_tokens(&world), [0, 1, 2]);
+    }
+}
+
+#[test]
+fn a_listener_for_pods_is_not_opened_under_last_valid_settings_that_allow_everyone() {
+    let mut world = World::running(json!({"replicas": 3, "authorization": {}, "config": {OPEN: true}}));
+    world.edit(json!({"listeners": logging_in(json!({"type": "ServiceAccount"}))}));
+    world.pods.clear();
+    world.settle();
+    world.assert("Stalled", "True InvalidConfig", "remove allow.everyone.if.no.acl.found");
+    assert_eq!((world.pods.len(), taking_tokens(&world)), (6, vec![]));
+}
+
+fn provider(issuer: &str) -> Value {
+    json!({"type": "OAuth", "issuer": issuer, "audience": "kafka"})
+}
+
+#[test]
+fn apache_kafka_takes_a_providers_tokens_only_if_the_listener_allows_that() {
+    let mut login = provider("https://id.example");
+    let mut world = World::running(json!({"replicas": 3, "listeners": logging_in(login.clone())}));
+    world.edit(json!({"nodes": [{"id": 1, "engine": "ApacheKafka"}]}));
+    world.settle();
+    world.assert("Stalled", "True UnsafeListener", "allowApacheKafka: true");
+    assert_eq!(taking_tokens(&world), [0, 2]);
+    login["allowApacheKafka"] = json!(true);
+    world.edit(json!({"listeners": logging_in(login)}));
+    world.settle();
+    world.assert("Ready", "True Ready", "");
+    assert_eq!(taking_tokens(&world), [0, 1, 2]);
+}
+
+#[test]
+fn while_an_issuer_has_no_keys_only_the_restarts_for_a_login_are_put_off() {
+    for (edit, is_put_off) in [
+        (json!({"listeners": logging_in(provider("https://typo.example"))}), true),
+        (json!({"restartedAt": "now"}), false),
+    ] {
+        let mut world = World::running(json!({"replicas": 3, "listeners": logging_in(provider("https://id.example"))}));
+        world.edit(edit);
+        let mut plan = world.plan();
+        let restarts = |plan: &Plan| plan.steps.iter().any(|step| step.action == Action::EvictPod);
+        assert!(restarts(&plan));
+        keep_logins(&plan.layout.clone().unwrap(), &world.observe(), &mut plan);
+        assert_eq!(!restarts(&plan), is_put_off);
+    }
 }
 
 fn warnings(world: &World) -> String {

@@ -19,7 +19,7 @@ use crate::plan::{Action, Budget, Defaults, Plan, Request, Step, plan};
 use crate::quantity::bytes;
 use crate::report::status::status;
 use crate::revision::Revision;
-use crate::settings::{BOOTSTRAP_SERVERS, anonymous_ports};
+use crate::settings::{BOOTSTRAP_SERVERS, anonymous_ports, is_permissive};
 use crate::site::Site;
 use crate::volume::{DATA, Finding, Founding, Further, Ledger, Member, Order, Reach, Record, Roster, Stamp, State};
 
@@ -458,6 +458,7 @@ impl World {
             host_address: None,
             voter: layout.is_voter(node),
             is_closed: layout.is_closed(node),
+            is_permissive: is_permissive(&layout.properties(node)),
             anonymous_ports: anonymous_ports(&layout.properties(node)),
             bootstrap_servers: layout.properties(node).get(BOOTSTRAP_SERVERS).map(str::to_owned),
             restart_forced: false,

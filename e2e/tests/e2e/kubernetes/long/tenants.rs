@@ -1,24 +1,33 @@
 //! Other namespaces' topics and users. Each line of the manual's threat model is tried here.
 
+use std::fs;
+
 use kraftd_client::session::{Login, Mechanism};
 use kraftd_e2e::kubernetes::{KafkaCluster, Namespace, in_time, kubectl, registry, text};
-use kraftd_e2e::{Batch, Client, Topic, attempt, e2e_dir, groups, run};
+use kraftd_e2e::{Batch, Client, Process, Scratch, Topic, apache_kafka, attempt, e2e_dir, groups, run};
 use kraftd_wire::{Endpoint, ErrorCode};
 use serde_json::{Value, json};
 
+use super::topics_and_users::Blindfold;
 use crate::kubernetes::resources::wait_for;
 use crate::kubernetes::tools::{plugin, shown};
 
-fn start(mut terms: Value, super_users: &[String]) -> KafkaCluster {
-    let namespace = Namespace::create();
+const EARLIEST: i64 = -2;
+
+fn spec(namespace: &Namespace, mut terms: Value) -> Value {
     terms["namespaceSelector"] = json!({"matchLabels": {"kafka": namespace.name}});
-    let spec = json!({
+    json!({
         "replicas": 1,
         "controllers": {"combined": true},
         "listeners": [{"name": "scram", "port": 9093, "authentication": {"type": "Scram"}}],
-        "authorization": {"superUsers": super_users},
+        "authorization": {},
         "tenants": [terms],
-    });
+    })
+}
+
+fn start(terms: Value) -> KafkaCluster {
+    let namespace = Namespace::create();
+    let spec = spec(&namespace, terms);
     let cluster = KafkaCluster::create_in(namespace, &spec);
     cluster.wait_until_ready();
     cluster
@@ -74,18 +83,18 @@ impl<'a> Team<'a> {
         )
     }
 
+    /// Of a user's Secret.
+    fn entry(&self, user: &str, key: &str) -> String {
+        let template = format!("go-template={{{{index .data {key:?} | base64decode}}}}");
+        run(self.namespace.command(&format!("get secret {user} -o")).arg(template))
+    }
+
     /// With nothing but the user's Secret.
     fn login(&self, user: &str) -> Login {
-        let entry = |key| {
-            run(self
-                .namespace
-                .command(&format!("get secret {user} -o"))
-                .arg(format!("go-template={{{{.data.{key} | base64decode}}}}")))
-        };
         Login {
             mechanism: Mechanism::Scram(kraftd_auth::scram::Mechanism::Sha512),
-            user: entry("username"),
-            password: entry("password"),
+            user: self.entry(user, "username"),
+            password: self.entry(user, "password"),
         }
     }
 }
@@ -122,7 +131,7 @@ fn a_tenant_has_what_is_under_its_prefix_or_is_shared_with_it_and_no_more() {
     let namespace = Namespace::create();
     let terms =
         json!({"maxPartitions": 5, "maxUsers": 2, "maxBytes": "30Mi", "quotas": {"producerByteRate": 1_000_000}});
-    let cluster = &start(terms, &[]);
+    let cluster = &start(terms);
     let [shop, bank] = &[namespace, Namespace::create()].map(|namespace| Team::of(cluster, namespace));
     let accounts = topic_of(&bank.topic("accounts", small(1), "Ready"));
     let orders = topic_of(&shop.topic("orders", small(1), "Ready"));
@@ -229,7 +238,7 @@ fn limits_hold(shop: &Team) {
 
 #[test]
 fn a_namespace_that_leaves_keeps_its_data_and_one_that_is_made_again_needs_consent() {
-    let cluster = &start(json!({}), &[]);
+    let cluster = &start(json!({}));
     let unguarded = r#"patch kfc demo --type merge -p {"spec":{"tenants":null,"authorization":null}}"#;
     assert!(attempt(&mut cluster.command(unguarded), "").stderr.contains("remove tenants first"));
     let shop = Team { cluster, namespace: Namespace::create() };
@@ -277,7 +286,7 @@ fn a_namespace_that_leaves_keeps_its_data_and_one_that_is_made_again_needs_conse
 #[test]
 fn the_example_of_a_team_reads_its_topic() {
     let apply = |file: &str| {
-        let manifest = std::fs::read_to_string(e2e_dir().with_file_name("examples").join("team").join(file)).unwrap();
+        let manifest = fs::read_to_string(e2e_dir().with_file_name("examples").join("team").join(file)).unwrap();
         let applied = attempt(&mut kubectl("apply -f -"), &manifest.replace("localhost/", &format!("{}/", registry())));
         assert!(applied.status.success(), "{applied:?}");
     };
@@ -291,4 +300,159 @@ fn the_example_of_a_team_reads_its_topic() {
         let printed = attempt(&mut shop.command("logs deployment/api"), "");
         if printed.stdout.contains("an order") { Ok(()) } else { Err(printed) }
     });
+}
+
+/// Holds the removal back, to see that the brokers are closed until then.
+fn returns_without(
+    cluster: &KafkaCluster,
+    kept: &Login,
+    departed: &[&Login],
+    listed: &[String],
+    bring_back: &dyn Fn(),
+) {
+    cluster.kubectl("wait secret/demo-removed-users --for create --timeout 60s");
+    // Users are kept through the brokers that the status calls ready.
+    let blindfold = Blindfold::put_on("kafkaclusters/status");
+    bring_back();
+    in_time("the broker runs", || {
+        cluster.pods().iter().any(|it| it["status"]["containerStatuses"][0]["ready"] == true)
+    });
+    assert!(departed.iter().all(|login| log_in(cluster, login).is_none()));
+    let list = cluster.secret("demo-removed-users", "removed-users");
+    assert!(listed.iter().all(|user| list.lines().any(|line| line == user)), "{list}");
+
+    drop(blindfold);
+    cluster.kubectl("wait secret/demo-removed-users --for delete --timeout 120s");
+    cluster.wait_for("Ready", "True", "Ready");
+    assert!(log_in(cluster, kept).is_some());
+    assert!(departed.iter().all(|login| log_in(cluster, login).is_none()));
+}
+
+#[test]
+fn a_tenants_user_who_departed_while_the_cluster_was_stopped_gone_or_down_never_logs_in_again() {
+    let cluster = &start(json!({}));
+    let [shop, unlabelled, deleted] = &[(); 3].map(|()| Team::of(cluster, Namespace::create()));
+    let users = [(shop, "kept"), (shop, "ann"), (shop, "eve"), (shop, "joe"), (unlabelled, "api"), (deleted, "api")];
+    let [kept, ann, eve, joe, of_unlabelled, of_deleted] = &users.map(|(team, name)| {
+        team.user(name, &[], "Ready");
+        team.login(name)
+    });
+    let entry = |team: &Team, name: &str| format!("{}/{name}", team.namespace.name);
+    assert!([ann, eve, joe, of_unlabelled, of_deleted].iter().all(|login| log_in(cluster, login).is_some()));
+
+    cluster.edit(&json!({"stopped": true}));
+    in_time("it has stopped", || cluster.pods().is_empty() && cluster.status()["nodes"][0]["state"] == "Stopped");
+    shop.namespace.kubectl("delete kfu ann --wait=false");
+    shop.namespace.kubectl(r#"patch kfu eve --type merge -p {"metadata":{"finalizers":null}}"#);
+    shop.namespace.kubectl("delete kfu eve");
+    unlabelled.label("kafka-");
+    let listed = [entry(shop, "ann"), entry(shop, "eve"), entry(unlabelled, "api")];
+    returns_without(cluster, kept, &[ann, eve, of_unlabelled], &listed, &|| cluster.edit(&json!({"stopped": false})));
+    shop.namespace.kubectl("wait kfu/ann --for delete --timeout 60s");
+
+    cluster.kubectl("delete kfc demo --cascade=foreground");
+    run(&mut kubectl(&format!("delete namespace {} --timeout 2m", deleted.namespace.name)));
+    let manifest = KafkaCluster::manifest("demo", &spec(cluster, json!({})));
+    returns_without(cluster, kept, &[of_deleted], &[entry(deleted, "api")], &|| cluster.apply(&manifest));
+
+    cluster.edit(&json!({"podTemplate": {"nodeSelector": {"example.com/machine": "none"}}}));
+    in_time("it is down", || cluster.pods().iter().any(|pod| pod["spec"]["nodeName"].is_null()));
+    in_time("the status says so", || cluster.status()["nodes"][0]["state"] != "Ready");
+    shop.namespace.kubectl("delete kfu joe --wait=false");
+    returns_without(cluster, kept, &[joe], &[entry(shop, "joe")], &|| cluster.edit(&json!({"podTemplate": null})));
+}
+
+#[test]
+fn a_tenant_waits_for_the_restart_that_closes_the_cluster_and_slips_are_told_of() {
+    const OPEN: &str = "allow.everyone.if.no.acl.found";
+    let [own, other] = [(); 2].map(|()| Namespace::create());
+    let mut open = spec(&own, json!({}));
+    let tenants = open["tenants"].take();
+    open["config"] = json!({OPEN: true});
+    let cluster = &KafkaCluster::create_in(own, &open);
+    cluster.wait_until_ready();
+    let shop = Team::of(cluster, other);
+    cluster.edit(&json!({"config": null, "tenants": tenants, "nodes": [{"id": 0, "hold": true}]}));
+    shop.user("api", &[], "AwaitingRestart");
+    assert_eq!(shop.namespace.kubectl("get secrets -o name"), "");
+    cluster.edit(&json!({"nodes": null}));
+    wait_for(&shop.namespace, "kfu/api", "Ready");
+
+    cluster.edit(&json!({"authorization": {"superUsers": [format!("User:{}", shop.name("admin"))]}}));
+    cluster.wait_for("Ready", "True", "Ready");
+    cluster.edit(&json!({"authorization": {"superUsers": null}, "nodes": [{"id": 0, "hold": true}]}));
+    shop.user("admin", &[], "Conflict");
+    cluster.edit(&json!({"nodes": null}));
+    wait_for(&shop.namespace, "kfu/admin", "Ready");
+
+    shop.topic("old", json!({"partitions": 2}), "Ready");
+    shop.namespace.kubectl("delete kft old");
+    shop.topic("orders", json!({"readers": [{"user": "api"}, {"user": "apj"}]}), "Ready");
+    let listing = shown(&shop.namespace, "access");
+    let unknown = format!("has no KafkaUser {}/apj.", shop.namespace.name);
+    assert!(listing.contains(&shop.name("old: partitions 2")) && listing.contains(&unknown), "{listing}");
+
+    cluster.edit(&json!({"tenants": [{"namespaceSelector": {"matchLabels": {"kafak": cluster.name}}}]}));
+    let slips = ["matches no other namespace".to_owned(), format!("matches {} any more", shop.namespace.name)];
+    in_time("the status tells of it", || {
+        let warnings = cluster.status()["warnings"].to_string();
+        if slips.iter().all(|slip| warnings.contains(slip)) { Ok(()) } else { Err(warnings) }
+    });
+}
+
+/// Applies the manual's resources for Kafka Streams in a team's namespace, with the application's input and output.
+fn declare_streams(team: &Team) -> Topic {
+    let manual = fs::read_to_string(e2e_dir().with_file_name("docs").join("tenants.md")).unwrap();
+    let example = manual.split("```").find(|block| block.contains("sums-changelog")).unwrap();
+    let mut repartition = None;
+    for document in example["yaml".len()..].split("---") {
+        let mut resource: Value = serde_yaml::from_str(document).unwrap();
+        resource["spec"]["cluster"] = Value::Null;
+        let name = text(&resource, "/metadata/name");
+        let status = team.apply(text(&resource, "/kind"), name, resource["spec"].clone(), "Ready");
+        repartition = repartition.or(name.ends_with("-repartition").then(|| topic_of(&status)));
+    }
+    for name in ["orders", "sums"] {
+        team.topic(name, json!({"partitions": 3}), "Ready");
+    }
+    repartition.unwrap()
+}
+
+#[test]
+fn the_manuals_streams_application_counts_and_tidies_up_with_a_tenants_rights_under_either_protocol() {
+    let cluster = &start(json!({}));
+    let address = text(&cluster.get("pod/demo-broker-0"), "/status/podIP").to_owned();
+    for protocol in ["classic", "streams"] {
+        let shop = Team::of(cluster, Namespace::create());
+        let repartition = declare_streams(&shop);
+        let login = shop.login("totals");
+        let client = &mut log_in(cluster, &login).unwrap();
+        let scratch = Scratch::create();
+        // The cluster's DNS does not serve this process.
+        let hosts = scratch.write("hosts", &format!("{address} {}\n", client.try_metadata().unwrap().brokers[0].host));
+        let mut streams = apache_kafka::program("DigitCounter");
+        streams.env("JAVA_TOOL_OPTIONS", format!("-Djdk.net.hosts.file={hosts}"));
+        streams
+            .args([format!("{address}:9093"), shop.name("orders"), shop.name("sums")])
+            .arg(scratch.path().join("state"));
+        streams.args([format!("application.id={}", shop.name("totals")), format!("group.protocol={protocol}")]);
+        streams.args(["replication.factor=-1", "repartition.purge.interval.ms=500"]);
+        streams.args(["security.protocol=SASL_PLAINTEXT", "sasl.mechanism=SCRAM-SHA-512"]);
+        streams.arg(format!("sasl.jaas.config={}", shop.entry("totals", "sasl.jaas.config")));
+        let streams = Process::spawn(&mut streams, &scratch.path().join("streams.log"));
+
+        let produce = |numbers| plugin(cluster, &format!("produce --topic {}", shop.name("orders")), numbers);
+        produce("1\n11\n21\n");
+        in_time("all three are counted", || {
+            let sums =
+                plugin(cluster, &format!("consume --topic {} --from-beginning --exit-at-end", shop.name("sums")), "");
+            if sums.stdout == "1\n2\n3\n" { Ok(()) } else { Err((sums, streams.output())) }
+        });
+        in_time("the repartition topic is purged", || {
+            produce("2\n");
+            (0..3).any(|partition| client.list_offset(&repartition, partition, EARLIEST).offset.0 > 0)
+        });
+        let log = streams.output();
+        assert!(!log.contains("ERROR") && !log.to_lowercase().contains("authoriz"), "{log}");
+    }
 }

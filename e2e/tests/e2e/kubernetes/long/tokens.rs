@@ -11,7 +11,7 @@ use kraftd_e2e::kubernetes::{
     KafkaCluster, Namespace, OPERATOR_NAMESPACE, apache_kafka_image, in_time, kubectl, registry, restricted, text,
 };
 use kraftd_e2e::provider::{AUDIENCE, Key, Provider, claims};
-use kraftd_e2e::{attempt, run, sasl, within};
+use kraftd_e2e::{Process, Scratch, apache_kafka, attempt, e2e_dir, kraftd, run, sasl, within};
 use kraftd_wire::Endpoint;
 use serde_json::{Value, json};
 
@@ -32,6 +32,10 @@ fn spec(listeners: Value) -> Value {
         "authorization": {},
         "listeners": listeners,
     })
+}
+
+fn people(login: &Value) -> Value {
+    json!([{"name": "people", "port": PORT, "authentication": login}])
 }
 
 struct Brokers([Endpoint; 2]);
@@ -59,11 +63,9 @@ impl Brokers {
 fn a_providers_keys_reach_both_engines_and_outlast_the_provider() {
     let [old, new] = [Key::rsa("old"), Key::p256("new")];
     let provider = Provider::start(HUB, &[&old]);
-    let listener = |issuer: &str| {
-        let login = json!({"type": "OAuth", "issuer": issuer, "audience": AUDIENCE, "usernameClaim": "email", "caSecretName": "ca"});
-        json!([{"name": "people", "port": PORT, "authentication": login}])
-    };
-    let cluster = KafkaCluster::create_in(Namespace::create(), &spec(listener(&provider.issuer)));
+    let mut login = json!({"type": "OAuth", "issuer": provider.issuer, "audience": AUDIENCE, "usernameClaim": "email", "caSecretName": "ca"});
+    login["allowApacheKafka"] = json!(true);
+    let cluster = KafkaCluster::create_in(Namespace::create(), &spec(people(&login)));
     assert!(cluster.wait_for("Stalled", "True", "NoIssuerKeys").contains("The Secret ca cannot be used"));
     run(cluster.command("create secret generic ca").arg(format!("--from-literal=ca.crt={}", provider.authority)));
     cluster.wait_for("Ready", "True", "Ready");
@@ -75,7 +77,6 @@ fn a_providers_keys_reach_both_engines_and_outlast_the_provider() {
     for name in ["kraftd:node", "CN=bob", "ANONYMOUS", "system:serviceaccount:shop:api"] {
         assert!(!brokers.take(&token(&old, name))[0], "{name}");
     }
-    assert!(cluster.status()["warnings"].to_string().contains("Apache Kafka takes any name"));
 
     provider.list(&[&new]);
     brokers.come_to(&token(&new, "ann@example.com"), true);
@@ -89,6 +90,82 @@ fn a_providers_keys_reach_both_engines_and_outlast_the_provider() {
     });
     cluster.kubectl("wait pod/demo-broker-0 --for condition=Ready --timeout 2m");
     Brokers::of(&cluster).come_to(&token(&new, "ann@example.com"), true);
+}
+
+/// mock-oauth2-server, with a certificate from the CA in `ca.crt` of `scratch`.
+fn real_provider(scratch: &Scratch) -> Process {
+    let (host, port) = HUB.split_once(':').unwrap();
+    let script = format!(
+        "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=ca -keyout ca.key -out ca.crt
+         openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=id -keyout id.key -out id.crt -CA ca.crt -CAkey ca.key \
+             -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:{host}
+         openssl pkcs12 -export -inkey id.key -in id.crt -passout pass:secret -out id.p12"
+    );
+    run(Command::new("sh").args(["-ec", &script]).current_dir(scratch.path()));
+    let store = scratch.path().join("id.p12");
+    let tls =
+        json!({"keystoreFile": store, "keystoreType": "PKCS12", "keystorePassword": "secret", "keyPassword": "secret"});
+    let mut command = apache_kafka::tool("provider");
+    command.env("JSON_CONFIG", json!({"httpServer": {"type": "NettyWrapper", "ssl": tls}}).to_string());
+    Process::spawn(command.env("SERVER_HOSTNAME", host).env("SERVER_PORT", port), &scratch.path().join("provider.log"))
+}
+
+/// The manual's settings for a client, for that provider, which makes the scope the token's audience.
+fn manuals_client(scratch: &Scratch, issuer: &str, scope: &str) -> String {
+    let manual = fs::read_to_string(e2e_dir().with_file_name("docs").join("tokens.md")).unwrap();
+    let settings = manual.split("```properties").find(|block| block.contains("client.id=ID")).unwrap();
+    let settings = settings.split("```").next().unwrap().replace("SASL_SSL", "SASL_PLAINTEXT").replace("SCOPE", scope);
+    let settings = settings.replace("https://id.example.com/realms/a/protocol/openid-connect", issuer);
+    let trust =
+        format!(r#"required ssl.truststore.type="PEM" ssl.truststore.location="{}/ca.crt";"#, scratch.path().display());
+    scratch.write("client.properties", &settings.replace("required;", &trust))
+}
+
+#[test]
+fn each_slip_with_a_real_provider_names_its_way_out_and_restarts_no_broker_that_serves() {
+    let scratch = Scratch::create();
+    let issuer = &format!("https://{}/default", HUB.trim_end_matches(":443"));
+    let login = json!({"type": "OAuth", "issuer": issuer, "audience": AUDIENCE});
+    let namespace = Namespace::create();
+    let mixed = namespace.try_apply(&KafkaCluster::manifest("demo", &spec(people(&login))));
+    assert!(mixed.stderr.contains("Apache Kafka takes a token that names a node"), "{mixed:?}");
+    let spec = json!({"replicas": 1, "controllers": {"combined": true}, "listeners": people(&login)});
+    let cluster = KafkaCluster::create_in(namespace, &spec);
+    let stalls_with = |advice: &str| {
+        in_time(&format!("the status says {advice}"), || {
+            let message = cluster.wait_for("Stalled", "True", "NoIssuerKeys");
+            if message.contains(advice) { Ok(()) } else { Err(message) }
+        })
+    };
+    let set = |issuer: &str| {
+        let login = json!({"type": "OAuth", "issuer": issuer, "audience": AUDIENCE, "caSecretName": "ca"});
+        cluster.edit(&json!({"listeners": people(&login)}));
+    };
+    stalls_with("Check that the provider is up");
+    let _provider = real_provider(&scratch);
+    stalls_with("set caSecretName");
+    cluster.kubectl(&format!("create secret generic ca --from-file {}/ca.crt", scratch.path().display()));
+    set(issuer);
+    cluster.wait_for("Ready", "True", "Ready");
+
+    let server = format!("{}:{PORT}", text(&cluster.get("pod/demo-broker-0"), "/status/podIP"));
+    let list = |scope: &str| {
+        let settings = manuals_client(&scratch, issuer, scope);
+        attempt(kraftd().args(["topics", "--list", "--bootstrap-server", &server, "--command-config", &settings]), "")
+    };
+    in_time("the manual's client gets in", || {
+        Some(list(AUDIENCE)).filter(|it| !it.status.success()).map_or(Ok(()), Err)
+    });
+    assert!(list("other").stderr.contains("The token was refused"));
+    assert!(cluster.kubectl("logs demo-broker-0").contains("the token's audience is"));
+
+    let before = cluster.processes();
+    set(&format!("{issuer}/"));
+    stalls_with(&format!("it calls itself {issuer:?}"));
+    set(&format!("{issuer}/token"));
+    stalls_with("issuer");
+    assert_eq!(cluster.processes(), before);
+    assert!(list(AUDIENCE).status.success());
 }
 
 /// A pod that writes for eleven minutes, with its user's Secret and a token that lasts ten.

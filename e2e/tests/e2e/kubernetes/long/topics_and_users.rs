@@ -86,13 +86,13 @@ fn a_topic_that_has_vanished_stays_lost_until_a_person_accepts_that_and_new_repl
 }
 
 /// Takes from the operator's role its rights to one resource, until it is dropped.
-struct Blindfold {
+pub struct Blindfold {
     role: String,
     rules: Value,
 }
 
 impl Blindfold {
-    fn put_on(resource: &str) -> Self {
+    pub fn put_on(resource: &str) -> Self {
         let roles = run(&mut kubectl("get clusterroles -o name"));
         let role = roles.lines().find(|it| it.contains("kraftd") && it.ends_with("-clusters")).unwrap().to_owned();
         let rules = serde_json::from_str(&run(&mut kubectl(&format!("get {role} -o jsonpath={{.rules}}")))).unwrap();
