@@ -431,7 +431,8 @@ fn the_manuals_streams_application_counts_and_tidies_up_with_a_tenants_rights_un
         // The cluster's DNS does not serve this process.
         let hosts = scratch.write("hosts", &format!("{address} {}\n", client.try_metadata().unwrap().brokers[0].host));
         let mut streams = apache_kafka::program("DigitCounter");
-        streams.env("JAVA_TOOL_OPTIONS", format!("-Djdk.net.hosts.file={hosts}"));
+        // Java logs an error over the cgroups of the tests' Kubernetes, if it looks at them.
+        streams.env("JAVA_TOOL_OPTIONS", format!("-Djdk.net.hosts.file={hosts} -XX:-UseContainerSupport"));
         streams
             .args([format!("{address}:9093"), shop.name("orders"), shop.name("sums")])
             .arg(scratch.path().join("state"));

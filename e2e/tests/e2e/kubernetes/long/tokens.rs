@@ -162,8 +162,8 @@ fn each_slip_with_a_real_provider_names_its_way_out_and_restarts_no_broker_that_
     let before = cluster.processes();
     set(&format!("{issuer}/"));
     stalls_with(&format!("it calls itself {issuer:?}"));
-    set(&format!("{issuer}/token"));
-    stalls_with("issuer");
+    set(&issuer.replace("/default", ":8444/default"));
+    stalls_with("Check that the provider is up");
     assert_eq!(cluster.processes(), before);
     assert!(list(AUDIENCE).status.success());
 }
