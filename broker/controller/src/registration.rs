@@ -73,8 +73,11 @@ impl ControllerRequest for BrokerRegistrationRequest {
 }
 
 /// The epoch comes from a marker that `previous` wrote last of all, so it has ended and this is its disk.
+///
+/// A restore from a backup writes such a marker too, and a registration that names no directories.
 fn follows_clean_stop(request: &BrokerRegistrationRequest, previous: &Broker) -> bool {
-    request.previous_broker_epoch == previous.epoch() && has_disk_of(request, previous)
+    let is_restored = previous.log_dirs().is_empty() && previous.is_fenced();
+    request.previous_broker_epoch == previous.epoch() && (is_restored || has_disk_of(request, previous))
 }
 
 fn has_disk_of(request: &BrokerRegistrationRequest, previous: &Broker) -> bool {

@@ -53,6 +53,11 @@ pub enum StorageError {
          that file from a backup, or use an empty directory. Nothing was changed."
     )]
     LogsWithoutIdentity { path: PathBuf, example: String },
+    #[error(
+        "{path} holds a part of a restore that was interrupted. Run `kraftd storage restore` again, or use an empty \
+         directory. Nothing was changed."
+    )]
+    Restoring { path: PathBuf },
     #[error("{path} is damaged: {reason}. Restore it from a backup, or use an empty directory. Nothing was changed.")]
     Damaged { path: PathBuf, reason: String },
     #[error(

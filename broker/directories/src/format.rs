@@ -7,10 +7,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use bytes::Bytes;
 use kraftd_config::NodeConfig;
 use kraftd_log::{Disk, unless_missing};
 use kraftd_metadata::{MetadataVersion, bootstrap_records, feature};
-use kraftd_protocol::UserScramCredentialRecord;
+use kraftd_protocol::{MetadataRecord, UserScramCredentialRecord};
 use kraftd_raft::{BOOTSTRAP_FILE, Checkpoint, METADATA_DIRECTORY, ReplicaKey, SnapshotId, Voter};
 use kraftd_wire::{Endpoint, NodeId, Uuid};
 
@@ -71,43 +72,67 @@ pub fn format(
     rng: &mut fastrand::Rng,
     unix_ms: i64,
 ) -> Result<Formatted, StorageError> {
-    format.check(config).map_err(StorageError::Options)?;
-    let release = format.release();
-    let mut records = bootstrap_records(release, &format.features)?;
-    records.extend(format.users.iter().map(|user| release.encode(&user.clone().into())));
-    let bootstrap = Checkpoint { voters: None, records }.encode(unix_ms);
-    let founders = format.founders(config, rng).map_err(StorageError::Options)?;
+    let founding = Founding::new(config, format, &[], rng, unix_ms)?;
     let survey = Survey::new(disk, config)?;
     if let Some((path, identity)) = survey.formatted.first() {
-        let path = path.to_path_buf();
-        let found = identity.cluster_id.clone();
-        let given = format.cluster_id.clone();
-        if found != given {
-            return Err(StorageError::FormattedForOtherCluster { path, found, given });
-        }
-        if !format.ignore_formatted {
-            return Err(StorageError::AlreadyFormatted { path });
-        }
+        format.check_may_keep(path, identity)?;
     }
 
     for &path in &survey.unformatted {
-        let founders = if path == config.metadata_log_dir { founders.as_slice() } else { &[] };
-        let own = founders.iter().find(|founder| founder.id == config.node_id);
-        let directory_id = Some(own.map_or_else(|| Uuid::random(rng), |founder| founder.directory_id));
-        let identity = Identity { cluster_id: format.cluster_id.clone(), node_id: config.node_id, directory_id };
-        let voters = founders.iter().map(|founder| founder.voter(&config.controller_listener_name)).collect();
-        let snapshot = (!founders.is_empty()).then(|| Checkpoint { voters: Some(voters), records: Vec::new() });
-        let snapshot = snapshot.map(|snapshot| snapshot.encode(unix_ms));
-
         create_durably(disk, path).map_err(StorageError::io(path))?;
         let _lock = lock(disk, path)?;
-        write(disk, path, &identity, &bootstrap, snapshot.as_deref()).map_err(StorageError::io(path))?;
+        founding.write(disk, path, rng).map_err(StorageError::io(path))?;
     }
     Ok(Formatted {
-        release,
+        release: format.release(),
         directories: survey.unformatted.into_iter().map(Path::to_owned).collect(),
         failures: survey.failed.into_iter().map(|(_, error)| error).collect(),
     })
+}
+
+/// What a node's directories are given, once it is checked.
+pub(crate) struct Founding<'a> {
+    config: &'a NodeConfig,
+    cluster_id: String,
+    bootstrap: Bytes,
+    founders: Vec<InitialController>,
+    unix_ms: i64,
+}
+
+impl<'a> Founding<'a> {
+    /// The cluster starts with `metadata`, after its features and users.
+    pub fn new(
+        config: &'a NodeConfig,
+        format: &Format,
+        metadata: &[MetadataRecord],
+        rng: &mut fastrand::Rng,
+        unix_ms: i64,
+    ) -> Result<Self, StorageError> {
+        format.check(config).map_err(StorageError::Options)?;
+        let release = format.release();
+        let mut records = bootstrap_records(release, &format.features)?;
+        records.extend(format.users.iter().map(|user| release.encode(&user.clone().into())));
+        records.extend(metadata.iter().map(|record| release.encode(record)));
+        Ok(Self {
+            config,
+            cluster_id: format.cluster_id.clone(),
+            bootstrap: Checkpoint { voters: None, records }.encode(unix_ms),
+            founders: format.founders(config, rng).map_err(StorageError::Options)?,
+            unix_ms,
+        })
+    }
+
+    pub fn write(&self, disk: &dyn Disk, path: &Path, rng: &mut fastrand::Rng) -> io::Result<()> {
+        let config = self.config;
+        let founders = if path == config.metadata_log_dir { self.founders.as_slice() } else { &[] };
+        let own = founders.iter().find(|founder| founder.id == config.node_id);
+        let directory_id = Some(own.map_or_else(|| Uuid::random(rng), |founder| founder.directory_id));
+        let identity = Identity { cluster_id: self.cluster_id.clone(), node_id: config.node_id, directory_id };
+        let voters = founders.iter().map(|founder| founder.voter(&config.controller_listener_name)).collect();
+        let snapshot = (!founders.is_empty()).then(|| Checkpoint { voters: Some(voters), records: Vec::new() });
+        let snapshot = snapshot.map(|snapshot| snapshot.encode(self.unix_ms));
+        write(disk, path, &identity, &self.bootstrap, snapshot.as_deref())
+    }
 }
 
 /// `meta.properties` comes last, so that an interrupted format leaves a directory that still counts as empty.
@@ -129,7 +154,7 @@ fn write(
     identity.write(disk, path)
 }
 
-fn create_durably(disk: &dyn Disk, path: &Path) -> io::Result<()> {
+pub(crate) fn create_durably(disk: &dyn Disk, path: &Path) -> io::Result<()> {
     let named = |path: &'_ Path| if path.as_os_str().is_empty() { PathBuf::from(".") } else { path.to_owned() };
     let missing =
         path.ancestors().take_while(|path| matches!(unless_missing(disk.list(&named(path))), Ok(None))).count();
@@ -143,6 +168,22 @@ impl Format {
         let cluster_id = cluster_id.into();
         let features = BTreeMap::new();
         Self { cluster_id, quorum: Quorum::Static, release: None, features, users: Vec::new(), ignore_formatted: false }
+    }
+
+    /// The level at which a new cluster has a feature.
+    pub fn level_of(&self, name: &str) -> i16 {
+        let default = || feature::find(name).map_or(0, |feature| feature.default_level(self.release()));
+        self.features.get(name).copied().unwrap_or_else(default)
+    }
+
+    /// Whether a directory that is formatted already may be passed over.
+    pub(crate) fn check_may_keep(&self, path: &Path, identity: &Identity) -> Result<(), StorageError> {
+        let path = path.to_owned();
+        if identity.cluster_id != self.cluster_id {
+            let found = identity.cluster_id.clone();
+            return Err(StorageError::FormattedForOtherCluster { path, found, given: self.cluster_id.clone() });
+        }
+        if self.ignore_formatted { Ok(()) } else { Err(StorageError::AlreadyFormatted { path }) }
     }
 
     fn release(&self) -> MetadataVersion {

@@ -10,6 +10,9 @@ use kraftd_raft::{METADATA_DIRECTORY, SnapshotId};
 use crate::error::StorageError;
 use crate::identity::{self, Identity};
 
+/// In a directory from the first write of a restore until all of the node's directories have their identity.
+pub(crate) const RESTORING_FILE: &str = "kraftd-restoring";
+
 /// The state of one directory.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Contents {
@@ -27,6 +30,9 @@ pub fn contents(disk: &dyn Disk, path: &Path) -> Result<Contents, StorageError> 
     if let Some(bytes) = disk.read(&file).map_err(&failed)? {
         let identity = Identity::parse(&bytes).map_err(|reason| StorageError::Damaged { path: file, reason })?;
         return Ok(Contents::Formatted(identity));
+    }
+    if entries.iter().any(|entry| entry.name == RESTORING_FILE) {
+        return Err(StorageError::Restoring { path: path.to_owned() });
     }
     for entry in entries {
         if is_log(disk, path, &entry).map_err(&failed)? {

@@ -116,6 +116,13 @@ pub fn write_clean_shutdown(
     disk.replace(&path, contents.as_bytes()).map_err(LogError::at(&path))
 }
 
+/// The same for logs that were written from a backup. The mark has no fingerprint, like Apache Kafka's.
+pub fn write_restored(disk: &dyn Disk, log_dir: &Path, broker_epoch: BrokerEpoch) -> Result<()> {
+    let path = log_dir.join(CLEAN_SHUTDOWN);
+    let contents = format!("{{\"version\":0,\"brokerEpoch\":{broker_epoch}}}");
+    disk.replace(&path, contents.as_bytes()).map_err(LogError::at(&path))
+}
+
 /// Durably takes that declaration back, which must precede any write.
 pub fn remove_clean_shutdown(disk: &dyn Disk, log_dir: &Path) -> Result<()> {
     let path = log_dir.join(CLEAN_SHUTDOWN);

@@ -36,6 +36,10 @@ impl Answer {
         Self::text(StatusCode::OK, line)
     }
 
+    pub fn json(body: String) -> Self {
+        Self { status: StatusCode::OK, content_type: "application/json", body }
+    }
+
     pub fn unavailable(reason: &str) -> Self {
         Self::text(StatusCode::SERVICE_UNAVAILABLE, reason)
     }

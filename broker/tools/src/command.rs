@@ -11,7 +11,7 @@ use crate::everyday::{acls, features, quotas, transactions, users};
 use crate::everyday::{api_versions, configs, consume, elect, groups, produce, quorum, reassign, topics};
 use crate::files::{dump, shell};
 use crate::remote::{Cluster, LoadTls, Target};
-use crate::{doctor, progress, strays};
+use crate::{backup, doctor, progress, strays};
 
 /// A command that looks at a cluster or at its files. Each also goes by the name of Kafka's script.
 #[derive(Subcommand)]
@@ -55,6 +55,8 @@ pub enum Tool {
     Consume(WithFlags<consume::Flags>),
     /// List the replicas that a broker has set aside, make a topic of them again, or delete them
     Strays(WithAction<strays::Action>),
+    /// Back a cluster up to an object store, check the backup, and copy a topic back
+    Backup(WithAction<backup::Action>),
     /// Print what a segment, an index or a snapshot holds
     DumpLog(dump::Flags),
     /// Browse the cluster's metadata, in a snapshot or a log, as files
@@ -113,6 +115,7 @@ impl Tool {
             Self::Produce(it) => it.flags.run(&cluster(&it.target)?, it.target.output).await,
             Self::Consume(it) => it.flags.run(&cluster(&it.target)?, it.target.output).await,
             Self::Strays(it) => it.action.run(disk, &it.target, tls).await,
+            Self::Backup(it) => return it.action.run(&it.target, tls).await,
             Self::DumpLog(flags) => flags.run(),
             Self::MetadataShell(flags) => flags.run(),
         }?;

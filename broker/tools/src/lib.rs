@@ -1,5 +1,6 @@
 //! The command-line tools.
 
+mod backup;
 mod claim;
 mod command;
 pub mod config_env;

@@ -13,15 +13,17 @@ use kraftd_log::Disk;
 use kraftd_metadata::MetadataVersion;
 use kraftd_wire::Uuid;
 
-use crate::{claim, config_file, scram};
+use crate::{backup, claim, config_file, scram};
 
 /// What to do with a node's directories.
-#[derive(Debug, Subcommand)]
+#[derive(Subcommand)]
 pub enum Command {
     /// Print a new id for a cluster or a directory
     RandomUuid,
     /// Give a node's empty directories to a cluster
     Format(FormatFlags),
+    /// Fill a node's empty directories from a backup, in place of formatting them, on each node of a new cluster
+    Restore(Box<RestoreFlags>),
     /// List what stands in the way of running an Apache Kafka node as kraftd. It changes nothing
     Check {
         /// The node's server.properties
@@ -76,12 +78,31 @@ pub enum Command {
 /// The flags of `kraftd storage format`.
 #[derive(Debug, Args)]
 pub struct FormatFlags {
-    /// The node's server.properties
-    #[arg(short, long, value_name = "FILE")]
-    config: PathBuf,
     /// The cluster's id, the same on every node
     #[arg(short = 't', long, value_name = "ID", allow_hyphen_values = true)]
     cluster_id: String,
+    #[command(flatten)]
+    founding: FoundingFlags,
+}
+
+/// The flags of `kraftd storage restore`.
+#[derive(Args)]
+pub struct RestoreFlags {
+    #[command(flatten)]
+    backup: backup::NodeFlags,
+    /// The new cluster's id, the same on every node [default: derived from the restore point and the brokers]
+    #[arg(short = 't', long, value_name = "ID", allow_hyphen_values = true)]
+    cluster_id: Option<String>,
+    #[command(flatten)]
+    founding: FoundingFlags,
+}
+
+/// What both of them take.
+#[derive(Debug, Args)]
+struct FoundingFlags {
+    /// The node's server.properties
+    #[arg(short, long, value_name = "FILE")]
+    config: PathBuf,
     /// Leave formatted directories as they are, and format the others
     #[arg(short = 'g', long)]
     ignore_formatted: bool,
@@ -143,9 +164,15 @@ impl Command {
                 }
                 writeln!(out, "Node {} takes the quorum's metadata at its next start.", config.node_id)?;
             }
-            Self::Format(flags) => {
-                let config = load(&flags.config)?;
-                let formatted = kraftd_directories::format(disk, &config, &flags.resolve(rng)?, rng, unix_ms)?;
+            Self::Restore(flags) => {
+                let config = load(&flags.founding.config)?;
+                let format = flags.founding.resolve(flags.cluster_id.unwrap_or_default(), rng)?;
+                flags.backup.restore(shared_disk, &config, format, rng, out)?;
+            }
+            Self::Format(FormatFlags { cluster_id, founding }) => {
+                let config = load(&founding.config)?;
+                let format = founding.resolve(cluster_id, rng)?;
+                let formatted = kraftd_directories::format(disk, &config, &format, rng, unix_ms)?;
                 formatted.failures.iter().for_each(|failure| tracing::warn!("{failure} It was passed over."));
                 for path in &formatted.directories {
                     let kind = if *path == config.metadata_log_dir { "metadata" } else { "data" };
@@ -162,8 +189,8 @@ impl Command {
     }
 }
 
-impl FormatFlags {
-    fn resolve(self, rng: &mut fastrand::Rng) -> anyhow::Result<Format> {
+impl FoundingFlags {
+    fn resolve(self, cluster_id: String, rng: &mut fastrand::Rng) -> anyhow::Result<Format> {
         let users = self.add_scram.iter().map(|text| scram::record(text, rng));
         let users = users.collect::<Result<_, _>>().context("--add-scram")?;
         let quorum = match self.initial_controllers {
@@ -173,7 +200,7 @@ impl FormatFlags {
             founders => Quorum::Initial(founders),
         };
         Ok(Format {
-            cluster_id: self.cluster_id,
+            cluster_id,
             quorum,
             release: self.release_version,
             features: self.feature.into_iter().collect(),

@@ -8,6 +8,7 @@
 mod admin_calls;
 mod admin_tools;
 mod alerts;
+mod backup;
 mod commands;
 mod conformance;
 mod consumer_groups;

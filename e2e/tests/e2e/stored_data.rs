@@ -98,7 +98,8 @@ fn this_build_opens_what_it_has_stored() {
 
 #[test]
 fn it_opens_what_each_release_has_stored() {
-    let releases = Vec::from_iter(fs::read_dir(e2e_dir().join("stored")).unwrap().map(|entry| entry.unwrap().path()));
+    let stored = fs::read_dir(e2e_dir().join("stored")).unwrap().map(|entry| entry.unwrap().path());
+    let releases = Vec::from_iter(stored.filter(|path| !path.ends_with("backups")));
     assert!(!releases.is_empty());
     releases.iter().for_each(|release| check(release));
 }

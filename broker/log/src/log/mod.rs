@@ -11,6 +11,7 @@ mod read;
 mod rebuilding;
 mod recovery;
 mod relocation;
+mod restored;
 mod retention;
 mod salvage;
 mod sealing;

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 use clap::{ArgGroup, Args};
-use jiff::{Span, SpanRelativeTo, Timestamp, Unit, civil, tz};
+use jiff::Timestamp;
 use kraftd_client::admin::Mark;
 use kraftd_wire::{Offset, TopicPartition};
 
+use crate::input::{duration_ms, time_ms};
 use crate::output::{Output, Table, count, note, row};
 use crate::remote::Cluster;
 use crate::remote::groups::Group;
@@ -52,18 +53,6 @@ pub struct Reset {
     /// Only show them, which is the default
     #[arg(long, conflicts_with = "execute")]
     dry_run: bool,
-}
-
-fn time_ms(text: &str) -> Result<i64, &'static str> {
-    let in_utc = || tz::Offset::UTC.to_timestamp(text.parse::<civil::DateTime>().ok()?).ok();
-    let time = text.parse::<Timestamp>().ok().or_else(in_utc);
-    time.map(Timestamp::as_millisecond).ok_or("expected a time, as in 2026-01-31T03:00:00 or 2026-01-31T03:00:00+01:00")
-}
-
-fn duration_ms(text: &str) -> Result<i64, &'static str> {
-    let in_ms = (Unit::Millisecond, SpanRelativeTo::days_are_24_hours());
-    let total = text.parse::<Span>().and_then(|span| span.total(in_ms)).ok().filter(|ms| *ms >= 0.0);
-    total.map(|ms| ms as i64).ok_or("expected a duration, as in PT15M, P1D or 15m")
 }
 
 impl Reset {
@@ -143,22 +132,4 @@ async fn commit(cluster: &Cluster, group: &str, is_share: bool, offsets: &Offset
         verdict.with_context(|| name.to_string())?;
     }
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn times_are_utc_unless_they_say_otherwise() {
-        assert_eq!(time_ms("1970-01-01T01:00:00.500"), Ok(3_600_500));
-        assert_eq!(time_ms("1970-01-01T01:00:00+01:00"), Ok(0));
-        assert!(time_ms("yesterday").is_err());
-    }
-
-    #[test]
-    fn durations_are_kafkas_or_short() {
-        assert_eq!(["P1DT1S", "15m"].map(duration_ms), [Ok(86_401_000), Ok(900_000)]);
-        assert!(duration_ms("-PT1S").is_err() && duration_ms("P1M").is_err());
-    }
 }

@@ -67,6 +67,11 @@ impl Cluster {
         self.routes.brokers.iter_mut().for_each(|route| route.endpoints.clone_from(&endpoints));
     }
 
+    /// Closes the idle connections, so that the next call may reach another broker.
+    pub fn hang_up(&self) {
+        self.idle.borrow_mut().clear();
+    }
+
     /// For a Produce's own `timeout_ms`.
     pub fn timeout_ms(&self) -> i32 {
         timeout_ms_within(self.timeout)

@@ -81,6 +81,13 @@ impl Cluster {
         Ok(self.take_view(self.ask(async |it| it.metadata().await).await??))
     }
 
+    /// The same as the broker gave it, with the leader epochs.
+    pub async fn metadata(&self) -> Result<MetadataResponse> {
+        let answer = self.ask(async |it| it.metadata().await).await??;
+        self.take_view(MetadataResponse { brokers: answer.brokers.clone(), ..Default::default() });
+        Ok(answer)
+    }
+
     pub async fn view_of(&self, topics: &[&str], may_create: bool) -> Result<View> {
         Ok(self.take_view(self.ask(async |it| it.metadata_of(topics, may_create).await).await??))
     }
