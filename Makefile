@@ -21,7 +21,7 @@ STAGES := install format check-imports lint-shell lint-go lint-java lint-js lint
 QUICK_STAGES := install-quick format check-imports lint-shell clippy build check-crds quick-unit quick-process quick-seeds
 
 .PHONY: check test $(STAGES) $(QUICK_STAGES) check-macos
-.PHONY: e2e conformance seeds chaos planted-bugs fuzz bench bench-quick bench-growth bench-planning bench-operator bench-tenants build-load build-logins
+.PHONY: e2e conformance seeds chaos planted-bugs fuzz bench bench-quick bench-growth bench-backup bench-planning bench-operator bench-tenants build-load build-logins
 
 build:
 	cargo build --workspace --locked --all-targets
@@ -135,6 +135,7 @@ test-chaos:
 test-bench: build build-load
 	$(TARGET)/debug/bench brokers --kraftd-only --seconds 1 --repeats 1 --partitions 100
 	$(TARGET)/debug/bench growth --size 4 --repeats 1
+	$(TARGET)/debug/bench backup --size 1 --seconds 1 --repeats 1
 
 # TEST selects tests by a part of their name.
 e2e: check-long install build
@@ -187,6 +188,9 @@ bench-quick:
 
 bench-growth:
 	$(MAKE) bench SUBJECT=growth
+
+bench-backup:
+	$(MAKE) bench SUBJECT=backup
 
 bench-planning: build
 	$(TARGET)/debug/bench planning $(BENCH)

@@ -1,5 +1,6 @@
 //! `make bench`: the same measurements of Apache Kafka and of kraftd, one after the other, and a table of ratios.
 
+mod backup;
 mod chart;
 mod cold;
 mod faults;
@@ -41,6 +42,15 @@ enum Bench {
         /// The lesser number of partitions and connections. There are twice as many groups, and half as many MiB.
         #[arg(long, default_value_t = 500, value_parser = clap::value_parser!(u16).range(2..=1000))]
         size: u16,
+    },
+    /// A backup and a restore beside a plain copy, at a size and at ten times that.
+    Backup {
+        /// The lesser size, in MiB.
+        #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=10_000))]
+        size: u32,
+        /// Seconds of steady load, under which the lag is watched.
+        #[arg(long, default_value_t = 35, value_parser = clap::value_parser!(u64).range(1..=3600))]
+        seconds: u64,
     },
     /// The CPU time that a plan for balancing by traffic takes.
     Planning {
@@ -88,6 +98,11 @@ fn main() {
         Bench::Growth { size } => {
             let [small, large] = [size, 10 * size].map(|size| growth::measure(size, repeats));
             table::compare([(&format!("N = {size}"), &small), (&format!("N = {}", 10 * size), &large)])
+        }
+        Bench::Backup { size, seconds } => {
+            let [small, large] =
+                [size, 10 * size].map(|mib| backup::measure(mib, repeats, Duration::from_secs(seconds)));
+            table::compare([(&format!("{size} MiB"), &small), (&format!("{} MiB", 10 * size), &large)])
         }
         Bench::Planning { brokers, partitions } => table::list(&planning::measure(brokers, partitions, repeats)),
         Bench::Tenants { namespaces } => table::list(&tenants::measure(namespaces)),

@@ -57,6 +57,15 @@ measures! {
     ReadEach: "... CPU to read a MiB (ms)",
     Recovery: "... restart after `kill -9` until in sync, for each MiB (ms)",
 
+    PlainCopy: "A plain copy of the segments, synced (MiB/s)",
+    BackupRate: "A first backup (MiB/s)",
+    BackupShare: "... as a share of the copy's speed",
+    BackupMemory: "... its most resident memory (MiB)",
+    RestoreRate: "A restore (MiB/s)",
+    RestoreShare: "... as a share of the copy's speed",
+    RestoreMemory: "... its most resident memory (MiB)",
+    BackupLag: "The oldest that the latest restore point gets, at 10 MiB/s (s)",
+
     PlanLeaders: "Planning by traffic, where changing leaders is enough (s)",
     PlanCopies: "... where replicas must move (s)",
     PlanNoRoom: "... where the disks have too little room for that (s)",
