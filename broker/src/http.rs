@@ -63,6 +63,10 @@ impl Site for Status {
                 Some(lines) => Answer::ok(&lines.join("\n")),
                 None => Answer::unavailable("the log directories have not been read"),
             },
+            // The operator takes `ok` for proof that the store's path is this cluster's.
+            "/tiering" if node.is_some_and(Node::is_tiering_untried) => {
+                Answer::unavailable("Starting the store has yet to answer")
+            }
             "/tiering" => match node.map(Node::tiering_problems).filter(|problems| !problems.is_empty()) {
                 Some(problems) => {
                     let lines = Vec::from_iter(problems.iter().take(MOST_PROBLEMS).map(ToString::to_string));

@@ -176,6 +176,11 @@ impl Node {
         Some(self.broker()?.replicas.all())
     }
 
+    /// Whether this broker has a store, and has yet to hear from it.
+    pub fn is_tiering_untried(&self) -> bool {
+        self.broker().is_some_and(|broker| broker.tiering.is_untried())
+    }
+
     /// What is wrong with tiered storage here, the worst first.
     pub fn tiering_problems(&self) -> Vec<TieringProblem> {
         self.broker().map(|broker| broker.tiering.problems()).unwrap_or_default()

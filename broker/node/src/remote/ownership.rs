@@ -1,6 +1,7 @@
 //! Making sure that the path in the store is this cluster's, before anything there is written or deleted.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use kraftd_config::broker::BROKER_SESSION_TIMEOUT_MS;
@@ -31,6 +32,7 @@ pub(crate) struct Ownership {
     known: Mutex<(Standing, Instant)>,
     asking: tokio::sync::Mutex<()>,
     first_asked: Mutex<Option<Instant>>,
+    has_tried: AtomicBool,
 }
 
 impl Ownership {
@@ -42,6 +44,7 @@ impl Ownership {
             known: Mutex::new((Standing::Unknown, Instant::ZERO)),
             asking: tokio::sync::Mutex::default(),
             first_asked: Mutex::default(),
+            has_tried: AtomicBool::new(false),
         }
     }
 
@@ -67,6 +70,11 @@ impl Ownership {
         self.known.lock().0 == Standing::Ours
     }
 
+    /// Whether a try has ended, well or badly. Until then, that nothing has failed says nothing.
+    pub fn has_tried(&self) -> bool {
+        self.has_tried.load(Ordering::Acquire)
+    }
+
     async fn ask(&self) -> Standing {
         let claimant = self.claimant();
         let may_yet_be_vouched_for = claimant.owner.is_none() && !self.has_outlived_old_sessions();
@@ -78,6 +86,7 @@ impl Ownership {
             Err(error) => (Standing::Unknown, Err(TieringReason::StoreFailing.with(error.to_string()).into())),
         };
         self.health.note(Activity::Claiming, &"write to its store", &outcome);
+        self.has_tried.store(true, Ordering::Release);
         standing
     }
 

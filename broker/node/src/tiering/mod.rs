@@ -102,6 +102,10 @@ impl Tiering {
         })
     }
 
+    pub fn is_untried(&self) -> bool {
+        self.parts().is_ok_and(|parts| !parts.remote.ownership.has_tried())
+    }
+
     pub fn problems(&self) -> Vec<TieringProblem> {
         if let Ok(parts) = self.parts() {
             return parts.remote.health.problems();
