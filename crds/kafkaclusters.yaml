@@ -69,6 +69,78 @@ spec:
                       type: string
                     type: array
                 type: object
+              backup:
+                description: 'Present: a pod copies records, topics, ACLs and offsets to this store as they come. It restarts no node.'
+                nullable: true
+                properties:
+                  endpoint:
+                    description: The server, if it is not the cloud's own, such as http://s3.storage.svc:8333.
+                    maxLength: 256
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: give an endpoint such as https://s3.example.com or http://s3.storage.svc:8333, with no keys in it
+                      rule: self.matches('^https?://[^[:space:]/@?#$]+(/[A-Za-z0-9._/-]*)?$')
+                  region:
+                    description: The region of an S3 bucket. By default the pod's AWS_REGION, or us-east-1.
+                    maxLength: 64
+                    nullable: true
+                    pattern: ^[A-Za-z0-9_-]+$
+                    type: string
+                  resources:
+                    description: The CPU and memory of the backup's pod.
+                    properties:
+                      claims:
+                        items:
+                          properties:
+                            name:
+                              type: string
+                            request:
+                              type: string
+                          required:
+                          - name
+                          type: object
+                        type: array
+                      limits:
+                        additionalProperties:
+                          pattern: ^[+]?([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        type: object
+                      requests:
+                        additionalProperties:
+                          pattern: ^[+]?([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                          x-kubernetes-int-or-string: true
+                        type: object
+                    type: object
+                  retention:
+                    description: How far back restore points reach, such as 36h or 14d, the default. The records that they need are kept.
+                    maxLength: 8
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: give retention as a whole number of days, hours, minutes or seconds, such as 14d or 36h
+                      rule: self.matches('^[1-9][0-9]{0,4}[smhd]$')
+                  secretName:
+                    description: |-
+                      A Secret whose entries are the cloud's environment variables, such as AWS_ACCESS_KEY_ID. Without one, the pods
+                      log in as their podTemplate.serviceAccountName.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  url:
+                    description: s3://BUCKET/PATH, gs://BUCKET/PATH or az://CONTAINER/PATH.
+                    maxLength: 256
+                    type: string
+                    x-kubernetes-validations:
+                    - message: give a url such as s3://bucket/path, gs://bucket/path or az://container/path, of letters, digits and . _ = -
+                      rule: self.matches('^(s3|gs|az)://[a-z0-9][a-z0-9._-]*(/[A-Za-z0-9_=-][A-Za-z0-9._=-]*)*/?$')
+                required:
+                - url
+                type: object
+                x-kubernetes-validations:
+                - message: 'remove region: only an s3:// url has one'
+                  rule: '!has(self.region) || self.url.startsWith(''s3:'')'
               bootstrap:
                 description: Whether to create a new cluster when no volume holds one.
                 enum:
@@ -9102,6 +9174,51 @@ spec:
                 description: Any change of this text rolls every node. The current time is a good value.
                 nullable: true
                 type: string
+              restore:
+                description: The backup that a new cluster starts from. It changes nothing in one that exists.
+                nullable: true
+                properties:
+                  endpoint:
+                    description: The server, if it is not the cloud's own, such as http://s3.storage.svc:8333.
+                    maxLength: 256
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: give an endpoint such as https://s3.example.com or http://s3.storage.svc:8333, with no keys in it
+                      rule: self.matches('^https?://[^[:space:]/@?#$]+(/[A-Za-z0-9._/-]*)?$')
+                  region:
+                    description: The region of an S3 bucket. By default the pod's AWS_REGION, or us-east-1.
+                    maxLength: 64
+                    nullable: true
+                    pattern: ^[A-Za-z0-9_-]+$
+                    type: string
+                  secretName:
+                    description: |-
+                      A Secret whose entries are the cloud's environment variables, such as AWS_ACCESS_KEY_ID. Without one, the pods
+                      log in as their podTemplate.serviceAccountName.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  time:
+                    description: The newest restore point at or before this time is used, such as 2027-01-01T10:00:00Z. By default the latest.
+                    format: date-time
+                    maxLength: 40
+                    nullable: true
+                    type: string
+                  url:
+                    description: s3://BUCKET/PATH, gs://BUCKET/PATH or az://CONTAINER/PATH.
+                    maxLength: 256
+                    type: string
+                    x-kubernetes-validations:
+                    - message: give a url such as s3://bucket/path, gs://bucket/path or az://container/path, of letters, digits and . _ = -
+                      rule: self.matches('^(s3|gs|az)://[a-z0-9][a-z0-9._-]*(/[A-Za-z0-9_=-][A-Za-z0-9._=-]*)*/?$')
+                required:
+                - url
+                type: object
+                x-kubernetes-validations:
+                - message: 'remove region: only an s3:// url has one'
+                  rule: '!has(self.region) || self.url.startsWith(''s3:'')'
               stopped:
                 description: While true, the cluster has no pods. Its volumes stay.
                 type: boolean
@@ -9266,6 +9383,45 @@ spec:
                   type: object
                 maxItems: 64
                 type: array
+              tieredStorage:
+                description: Where topics with remote.storage.enable keep their closed segments. A change rolls the nodes.
+                nullable: true
+                properties:
+                  endpoint:
+                    description: The server, if it is not the cloud's own, such as http://s3.storage.svc:8333.
+                    maxLength: 256
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: give an endpoint such as https://s3.example.com or http://s3.storage.svc:8333, with no keys in it
+                      rule: self.matches('^https?://[^[:space:]/@?#$]+(/[A-Za-z0-9._/-]*)?$')
+                  region:
+                    description: The region of an S3 bucket. By default the pod's AWS_REGION, or us-east-1.
+                    maxLength: 64
+                    nullable: true
+                    pattern: ^[A-Za-z0-9_-]+$
+                    type: string
+                  secretName:
+                    description: |-
+                      A Secret whose entries are the cloud's environment variables, such as AWS_ACCESS_KEY_ID. Without one, the pods
+                      log in as their podTemplate.serviceAccountName.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                    type: string
+                  url:
+                    description: s3://BUCKET/PATH, gs://BUCKET/PATH or az://CONTAINER/PATH.
+                    maxLength: 256
+                    type: string
+                    x-kubernetes-validations:
+                    - message: give a url such as s3://bucket/path, gs://bucket/path or az://container/path, of letters, digits and . _ = -
+                      rule: self.matches('^(s3|gs|az)://[a-z0-9][a-z0-9._-]*(/[A-Za-z0-9_=-][A-Za-z0-9._=-]*)*/?$')
+                required:
+                - url
+                type: object
+                x-kubernetes-validations:
+                - message: 'remove region: only an s3:// url has one'
+                  rule: '!has(self.region) || self.url.startsWith(''s3:'')'
             required:
             - replicas
             type: object
@@ -9288,12 +9444,34 @@ spec:
               rule: has(self.authorization) || !has(self.listeners) || self.listeners.all(it, !has(it.authentication) || it.authentication.type != 'ServiceAccount')
             - message: 'on an OAuth listener, Apache Kafka takes a token that names a node or any other user: keep to engine: Kraftd, or if nobody can choose their name at the issuer, set the listener''s authentication.allowApacheKafka: true'
               rule: '!has(self.listeners) || self.listeners.all(it, !has(it.authentication) || it.authentication.type != ''OAuth'' || (has(it.authentication.allowApacheKafka) && it.authentication.allowApacheKafka)) || !((has(self.engine) && self.engine == ''ApacheKafka'') || (has(self.pools) && self.pools.exists(it, has(it.engine) && it.engine == ''ApacheKafka'')) || (has(self.nodes) && self.nodes.exists(it, has(it.engine) && it.engine == ''ApacheKafka'')))'
+            - message: give backup and tieredStorage a url each
+              rule: '!has(self.backup) || !has(self.tieredStorage) || self.backup.url != self.tieredStorage.url'
+            - message: 'restore founds a new cluster, and bootstrap: Never waits for volumes. Remove one of them'
+              rule: '!has(self.restore) || !has(self.bootstrap) || self.bootstrap != ''Never'''
           status:
             default:
               observedGeneration: -1
             description: The cluster as the operator last saw it.
             nullable: true
             properties:
+              backup:
+                description: The times that can be restored from spec.backup, once there are any.
+                nullable: true
+                properties:
+                  earliest:
+                    description: The time of its first restore point.
+                    type: string
+                  latest:
+                    description: The time of its last.
+                    type: string
+                  url:
+                    description: Where the backup is.
+                    type: string
+                required:
+                - earliest
+                - latest
+                - url
+                type: object
               brokers:
                 description: The number of brokers in all pools.
                 format: int32
@@ -9345,7 +9523,7 @@ spec:
               conditions:
                 description: |-
                   Available, Ready, Reconciling, Stalled, Rebalancing, QuorumHealthy, UnderReplicatedPartitions,
-                  UnderMinIsrPartitions, OfflinePartitions and DiskPressure.
+                  UnderMinIsrPartitions, OfflinePartitions and DiskPressure; with their fields, TieringHealthy and BackupCurrent.
                 items:
                   properties:
                     lastTransitionTime:
@@ -9609,6 +9787,20 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              restore:
+                description: The restore point that the cluster starts from, once it has been chosen.
+                nullable: true
+                properties:
+                  time:
+                    description: The time of the restore point.
+                    type: string
+                  url:
+                    description: Where the backup is.
+                    type: string
+                required:
+                - time
+                - url
+                type: object
               routes:
                 description: Counts of the TLSRoutes of Gateway listeners. Absent if there are none.
                 nullable: true

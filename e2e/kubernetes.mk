@@ -51,6 +51,7 @@ e2e-kubernetes: build
 	tests=$$($(E2E) --list $(TEST) | sed -n 's/^\(kubernetes::.*\): test$$/\1/p'); \
 	images=apache-kafka; [[ $$tests != *long::upgrade::* ]] || images+=' release'; \
 	[[ $$tests != *long::gateways::* ]] || images+=' traefik'; \
+	[[ $$tests != *long::stores::* ]] || images+=' seaweedfs'; \
 	[[ -z $$tests ]] || IMAGES=$$images $(KUBERNETES)/test $(E2E) --test-threads 1 --exact $$tests
 
 # TEST selects kinds of fault.

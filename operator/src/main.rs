@@ -66,6 +66,11 @@ enum Command {
     /// What the pod of an Apache Kafka node runs as well
     #[command(subcommand)]
     ApacheKafka(ApacheKafka),
+    /// What the backup's pod runs: `kraftd backup run`, once the operator has named the owner
+    Backup {
+        #[arg(last = true)]
+        flags: Vec<String>,
+    },
 }
 
 #[derive(Args)]
@@ -132,6 +137,7 @@ async fn main() -> ExitCode {
         Command::Reference => write!(std::io::stdout(), "{}", reference::page()).map_err(Into::into),
         Command::Volume(Volume::Prepare) => agent::volume::prepare(),
         Command::Volume(Volume::Serve { apache_kafka }) => until_stopped(agent::volume::serve(apache_kafka)).await,
+        Command::Backup { flags } => until_stopped(agent::backup::run(&flags)).await,
         Command::ApacheKafka(ApacheKafka::Lend) => agent::launch::lend(),
         Command::ApacheKafka(ApacheKafka::Probes { node_id, host }) => {
             until_stopped(agent::probes::serve(kraftd_wire::NodeId(node_id), &host)).await

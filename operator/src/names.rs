@@ -43,8 +43,9 @@ pub mod label {
     pub const MANAGED_BY: &str = "app.kubernetes.io/managed-by";
     pub const CLUSTER: &str = "kraftd.io/cluster";
     pub const POOL: &str = "kraftd.io/pool";
-    /// `broker` or `controller`, whatever the pool.
+    /// `broker` or `controller`, whatever the pool; or [`BACKUP`].
     pub const ROLE: &str = "app.kubernetes.io/component";
+    pub const BACKUP: &str = "backup";
     /// On the claim of a further volume: that volume's name.
     pub const VOLUME: &str = "kraftd.io/volume";
     pub const NODE_ID: &str = "kraftd.io/node-id";
@@ -56,6 +57,8 @@ pub mod annotation {
     pub const PREFIX: &str = "kraftd.io/";
     /// On a KafkaCluster, followed by a namespace and set to its UID by a person: it may have what is under its prefix.
     pub const HAND_OVER: &str = "tenant.kraftd.io/";
+    /// On a KafkaCluster, set to a URL by a person: the tiered objects have been copied there.
+    pub const TIERED_OBJECTS_AT: &str = "kraftd.io/tiered-objects-at";
     /// On a claim: its [`crate::volume::Record`].
     pub const RECORD: &str = "kraftd.io/record";
     /// On a claim: its copy of the cluster's [`crate::volume::Ledger`].
@@ -72,7 +75,7 @@ pub mod annotation {
     pub const TOPIC_ID: &str = "kraftd.io/topic-id";
     /// On a KafkaTopic: the cluster in which that topic was last looked for.
     pub const CLUSTER_ID: &str = "kraftd.io/cluster-id";
-    /// On a pod: its [`crate::volume::Order`].
+    /// On a pod: its [`crate::volume::Order`]. On the backup's: its [`crate::volume::Permit`].
     pub const ORDER: &str = "kraftd.io/order";
     /// On a broker's pod: it has no listener for clients, since deleted users are still to be removed.
     pub const CLOSED: &str = "kraftd.io/closed-to-clients";
@@ -191,14 +194,27 @@ impl Names {
         format!("{}-{}", broker.map_or(self.bootstrap_service(), |broker| self.pod(broker)), listener.name)
     }
 
-    /// No cluster's name has a dot, so this is no other cluster's policy.
     /// What a pod's token must be for, to log in to this cluster.
     pub fn audience(&self) -> String {
         format!("kraftd.io/{}/{}", self.namespace, self.cluster)
     }
 
+    /// No cluster's name has a dot, so this is no other cluster's policy.
     pub fn egress_policy(&self) -> String {
         format!("{}.egress", self.cluster)
+    }
+
+    pub fn backup_egress_policy(&self) -> String {
+        format!("{}.backup-egress", self.cluster)
+    }
+
+    pub fn backup_pod(&self) -> String {
+        format!("{}-backup", self.cluster)
+    }
+
+    /// The Secret with the backup's login to the cluster.
+    pub fn backup_secret(&self) -> String {
+        format!("{}-backup-tls", self.cluster)
     }
 
     pub fn node_secret(&self, node: NodeId) -> String {

@@ -34,7 +34,7 @@ use crate::note::Note;
 use crate::observe::kafka::{self, Caller};
 use crate::observe::kubernetes::Objects;
 use crate::observe::lookout::Lookout;
-use crate::observe::{Metadata, Observed, Phase, Refusal, disks, prerequisites, removals, routes, site, trial};
+use crate::observe::{Metadata, Observed, Phase, Refusal, disks, prerequisites, removals, routes, site, stores, trial};
 use crate::plan::{self, Defaults, Plan};
 use crate::report::{events, status};
 use crate::site::Site;
@@ -171,6 +171,7 @@ async fn reconcile(context: &Context, lookouts: &Lookouts, key: &Cluster) -> kub
         writer.refresh(node).await;
     }
     let done = plan.steps.iter().filter(|step| !step.action.is_bookkeeping()).map(|step| &step.why).chain(&kept.notes);
+    let done = done.chain(plan.backup.iter().map(|(_, why)| why));
     events::publish(context, &cluster, events::of_steps(done)).await;
     let mishaps = plan.mishaps.iter().map(|it| events::warning(it.reason, &it.message)).collect();
     events::publish(context, &cluster, mishaps).await;
@@ -222,6 +223,9 @@ pub async fn try_pod(
     layout: &Layout,
     node: NodeId,
 ) -> Option<Refusal> {
+    if let Some(refusal) = layout.tiering_refusal(node) {
+        return Some(refusal);
+    }
     let pod = objects::pod::pod(layout, node, &Order::Inspect, &owner(cluster));
     let namespace = &layout.names.namespace;
     if let Some(refusal) = trial::try_out(client, namespace, node, &pod, objects.pods.get(&node)).await {
@@ -295,7 +299,9 @@ pub async fn observe(
         look_closer(caller, &cluster.spec, &ledgers, &serving, metadata).await;
     }
     let removals = removals::pending(client, &objects.names, &pods).await;
+    let stores = stores::survey(client, cluster, objects, &pods, &volumes, now).await;
     Observed {
+        stores,
         roster: objects.roster.clone(),
         names: objects.names.clone(),
         removals,

@@ -9,7 +9,10 @@ use kraftd_config::Properties;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::settings::{is_ignored, is_owned};
+use crate::settings::{follows_from_store, is_ignored, is_owned};
+
+/// The part of a revision that stands for the store which the nodes tier to.
+pub const TIERING: &str = "tieredStorage";
 
 /// A digest of each part of the spec that shapes a pod. Unset parts are absent, so new ones can be added.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -24,7 +27,12 @@ pub struct Revision {
 impl Revision {
     /// Completes one that was read from a pod.
     pub fn with_settings(self, properties: &Properties) -> Self {
-        Self { ignored: ignored(properties.iter()), ..self }
+        let of_config = properties.iter().filter(|(key, _)| !(self.tiers() && follows_from_store(key)));
+        Self { ignored: ignored(of_config), ..self }
+    }
+
+    pub fn tiers(&self) -> bool {
+        self.parts.contains_key(TIERING)
     }
 }
 

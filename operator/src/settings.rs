@@ -23,6 +23,21 @@ pub const SHUFFLE_RATE: &str = "replica.alter.log.dirs.io.max.bytes.per.second";
 pub const CORDONED: &str = "cordoned.log.dirs";
 pub const LOG_DIRS: &str = "log.dirs";
 
+/// A topic's setting that has its closed segments copied to the cluster's store.
+pub const TIERED: &str = "remote.storage.enable";
+/// The topic in which brokers record what they have tiered.
+pub const TIERING_TOPIC: &str = "__remote_log_metadata";
+pub const TIERING_ENABLED: &str = "remote.log.storage.system.enable";
+/// Before the settings with which Apache Kafka reads and writes that topic.
+pub const TIERING_CLIENT: &str = "rlmm.config.remote.log.metadata.common.client.";
+pub const LOCAL_RETENTION: &str = "log.local.retention.ms";
+pub const SKIP_TIERED: &str = "follower.fetch.last.tiered.offset.enable";
+pub const TIERING_OWNER: &str = "rsm.config.owner";
+pub const TIERING_BACKEND: &str = "rsm.config.storage.backend.class";
+
+/// While a restored cluster has this topic, it holds its topics' retention back.
+pub const HELD_RETENTION_TOPIC: &str = "__kraftd_held_retention";
+
 /// The levels of `metadata.version` that kraftd runs at.
 pub const METADATA_VERSIONS: [(i16, &str); 13] = [
     (21, "3.9-IV0"),
@@ -33,12 +48,14 @@ pub const METADATA_VERSIONS: [(i16, &str); 13] = [
     (26, "4.1-IV0"),
     (27, "4.1-IV1"),
     (28, "4.2-IV0"),
-    (29, "4.2-IV1"),
+    (SKIPS_TIERED_SINCE, "4.2-IV1"),
     (CORDONS_SINCE, "4.3-IV0"),
     (31, "4.4-IV0"),
     (32, "4.4-IV1"),
     (UNREGISTERS_CONTROLLERS_SINCE, "4.4-IV2"),
 ];
+/// From here on, a follower can ask where the records begin that are still to be tiered.
+pub const SKIPS_TIERED_SINCE: i16 = 29;
 pub const CORDONS_SINCE: i16 = 30;
 pub const UNREGISTERS_CONTROLLERS_SINCE: i16 = 33;
 
@@ -82,6 +99,20 @@ pub fn is_owned(key: &str) -> bool {
         || listeners_own.iter().any(|part| key.contains(part))
 }
 
+/// Whether a setting follows from `spec.tieredStorage`, so that `spec.config` may not hold it beside that.
+pub fn follows_from_store(key: &str) -> bool {
+    let prefixes = ["remote.log.storage.manager.", "remote.log.metadata.manager.", TIERING_CLIENT];
+    let endings = [".bucket.name", ".container.name", ".endpoint.url", ".region", ".root"];
+    [TIERING_ENABLED, TIERING_BACKEND, TIERING_OWNER, "rsm.config.key.prefix"].contains(&key)
+        || prefixes.iter().any(|prefix| key.starts_with(prefix))
+        || key.starts_with("rsm.config.storage.") && endings.iter().any(|ending| key.ends_with(ending))
+}
+
+/// Whether it is a setting of the plug-ins for tiering, and not of Kafka itself.
+pub fn is_for_plugin(key: &str) -> bool {
+    key.starts_with("rsm.config.") || key.starts_with("rlmm.config.")
+}
+
 /// Whether a setting has one value in a cluster, since the controller or whichever broker is asked first decides by it.
 pub fn is_for_whole_cluster(key: &str) -> bool {
     let of_controllers = [
@@ -98,7 +129,7 @@ pub fn is_for_whole_cluster(key: &str) -> bool {
 
 /// Whether kraftd takes no notice of a key: it is no setting, or one that has no effect there.
 pub fn is_ignored(key: &str) -> bool {
-    !kraftd_config::is_setting(key)
+    !kraftd_config::is_setting(key) && !is_for_plugin(key)
         || Scope::Broker.find(key).is_some_and(|setting| matches!(setting.stance, Stance::Ignored(_)))
 }
 

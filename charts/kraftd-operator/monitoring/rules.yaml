@@ -222,6 +222,41 @@ groups:
           summary: "A volume of {{ $labels.namespace }}/{{ $labels.kafka_cluster }} will fill. The condition DiskPressure says which, and when"
           runbook_url: docs/troubleshooting.md#a-disk-is-full-or-has-failed
 
+      - alert: KafkaTieringFailing
+        expr: |
+          max by (namespace, kafka_cluster) (
+            kraftd_cluster_condition_last{condition="TieringHealthy", status!="True", reason!="Stopped"}
+          )
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The disks of {{ $labels.namespace }}/{{ $labels.kafka_cluster }} may fill, and old records be unreadable. The condition TieringHealthy says why"
+          runbook_url: docs/troubleshooting.md#tiering-fails
+
+      - alert: KafkaBackupBehind
+        expr: |
+          max by (namespace, kafka_cluster) (
+            kraftd_cluster_condition_last{condition="BackupCurrent", status!="True", reason!~"Stopped|RecordsMissed"}
+          )
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The backup of {{ $labels.namespace }}/{{ $labels.kafka_cluster }} is behind. The condition BackupCurrent says why"
+          runbook_url: docs/troubleshooting.md#the-backup-is-behind
+
+      # A backup that is behind for another reason may miss records too, so the pod's own figure counts as well.
+      - alert: KafkaBackupMissedRecords
+        expr: |
+          max by (namespace, kafka_cluster) (
+            kraftd_cluster_condition_last{condition="BackupCurrent", reason="RecordsMissed"}
+            or kraftd_backup_problem{reason="RecordsMissed"} == 1
+          )
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "Retention has removed records of {{ $labels.namespace }}/{{ $labels.kafka_cluster }} before its backup had them"
+          runbook_url: docs/troubleshooting.md#the-backup-is-behind
+
       - alert: KraftdOperatorMissing
         expr: |
           absent(kraftd_operator_leader == 1)

@@ -2,6 +2,7 @@
 
 mod backup;
 mod ballast;
+mod bucket;
 pub mod chaos;
 mod clients;
 mod faults;
@@ -16,6 +17,7 @@ use std::{env, thread};
 use serde_json::{Value, json};
 
 pub use backup::{Backup, PutBack, Restore};
+pub use bucket::Bucket;
 pub use clients::{Clients, restricted};
 pub use faults::Machine;
 pub use kafka_cluster::KafkaCluster;

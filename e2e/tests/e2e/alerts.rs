@@ -71,6 +71,21 @@ fn disk_pressure_alerts_once_it_has_lasted() {
 }
 
 #[test]
+fn a_store_alerts_while_it_fails_or_nothing_is_known_of_it_but_not_in_a_stopped_cluster() {
+    for (kind, alert) in [("TieringHealthy", "KafkaTieringFailing"), ("BackupCurrent", "KafkaBackupBehind")] {
+        let input = [
+            leader("a", "1x50"),
+            condition("a", kind, "False", "StoreFailing", "1x14 stale"),
+            condition("a", kind, "Unknown", "NoAnswer", "_x15 1x14 stale"),
+            condition("a", kind, "False", "Stopped", "_x30 1x20"),
+        ];
+        check(&input, alert, &[(3, false), (12, true), (28, true), (45, false)]);
+    }
+    let missed = [leader("a", "1x9"), condition("a", "BackupCurrent", "False", "RecordsMissed", "1x9")];
+    check(&missed, "KafkaBackupMissedRecords", &[(3, true)]);
+}
+
+#[test]
 fn a_cluster_that_goes_unreported_counts_as_deleted_only_if_the_operator_is_well_and_its_nodes_are_gone() {
     let gone = [leader("a", "1x60"), condition("a", "Available", "False", "NoQuorum", "1x20 stale")];
     check(&gone, "KafkaUnavailable", &[(20, true), (22, false)]);

@@ -52,10 +52,17 @@ fn cluster() -> Value {
         listeners.remove("default");
     }
     spec["x-kubernetes-validations"] =
-        enough_brokers().into_iter().chain(distinct_addresses()).chain(guarded()).collect();
+        enough_brokers().into_iter().chain(distinct_addresses()).chain(guarded()).chain(stores()).collect();
+    for store in ["tieredStorage", "backup", "restore"] {
+        spec["properties"][store]["x-kubernetes-validations"] = json!([{
+            "rule": "!has(self.region) || self.url.startsWith('s3:')",
+            "message": "remove region: only an s3:// url has one",
+        }]);
+    }
     drop_nested_descriptions(&mut spec["properties"]["tenants"]["items"]["properties"]["namespaceSelector"]);
     drop_nested_descriptions(&mut spec["properties"]["listeners"]["items"]["properties"]["networkPolicyPeers"]);
     shorten_pod_fields(spec);
+    shorten_resources(&mut spec["properties"]["backup"]);
     shorten_pod_fields(&mut spec["properties"]["controllers"]);
     shorten_pod_fields(&mut spec["properties"]["pools"]["items"]);
     definition
@@ -114,6 +121,19 @@ fn guarded() -> [Value; 4] {
     ]
 }
 
+fn stores() -> [Value; 2] {
+    [
+        json!({
+            "rule": "!has(self.backup) || !has(self.tieredStorage) || self.backup.url != self.tieredStorage.url",
+            "message": "give backup and tieredStorage a url each",
+        }),
+        json!({
+            "rule": "!has(self.restore) || !has(self.bootstrap) || self.bootstrap != 'Never'",
+            "message": "restore founds a new cluster, and bootstrap: Never waits for volumes. Remove one of them",
+        }),
+    ]
+}
+
 /// Refuses an `advertisedHost` that gives several brokers one address: in a new cluster, and where an edit brings that
 /// about. One rule for both would be refused as too costly, since the sizes in an optional `oldSelf` are unknown.
 fn distinct_addresses() -> [Value; 2] {
@@ -142,14 +162,18 @@ fn refusal_of(setting: &str) -> Value {
 
 /// Kubernetes' own prose about pods would make the definition too large for a client-side `kubectl apply`.
 fn shorten_pod_fields(pool: &mut Value) {
+    shorten_resources(pool);
+    let fields = pool["properties"]["podTemplate"]["properties"].as_object_mut();
+    fields.into_iter().flat_map(|fields| fields.values_mut()).for_each(drop_nested_descriptions);
+}
+
+fn shorten_resources(pool: &mut Value) {
     drop_nested_descriptions(&mut pool["properties"]["resources"]);
     // Kubernetes' own complaint about 8GB in a pod names no field.
     for amounts in ["requests", "limits"] {
         pool["properties"]["resources"]["properties"][amounts]["additionalProperties"]["pattern"] =
             json!(r"^[+]?([0-9]+([.][0-9]*)?|[.][0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$");
     }
-    let fields = pool["properties"]["podTemplate"]["properties"].as_object_mut();
-    fields.into_iter().flat_map(|fields| fields.values_mut()).for_each(drop_nested_descriptions);
 }
 
 fn drop_nested_descriptions(schema: &mut Value) {

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::values::{any_object, is_default};
 use crate::{
-    Authorization, BrokerStorage, Certificates, Engine, KafkaClusterStatus, Listener, PodTemplate, Pool, Rebalance,
-    Setting, Storage, TOP_LEVEL_POOL, Tenants,
+    Authorization, Backup, BrokerStorage, Certificates, Engine, KafkaClusterStatus, Listener, ObjectStore, PodTemplate,
+    Pool, Rebalance, Restore, Setting, Storage, TOP_LEVEL_POOL, Tenants,
 };
 
 /// The settings that the operator derives or relies on, which `spec.config` may not hold.
@@ -166,6 +166,18 @@ pub struct KafkaClusterSpec {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(max = 64))]
     pub tenants: Vec<Tenants>,
+
+    /// Where topics with remote.storage.enable keep their closed segments. A change rolls the nodes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tiered_storage: Option<ObjectStore>,
+
+    /// Present: a pod copies records, topics, ACLs and offsets to this store as they come. It restarts no node.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub backup: Option<Backup>,
+
+    /// The backup that a new cluster starts from. It changes nothing in one that exists.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restore: Option<Restore>,
 
     /// The cluster's CAs.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -72,12 +72,20 @@ pub struct KafkaClusterStatus {
     #[serde(default, skip_serializing_if = "is_default")]
     pub certificate_authorities: Option<CertificateAuthorities>,
 
+    /// The times that can be restored from spec.backup, once there are any.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub backup: Option<crate::BackupStatus>,
+
+    /// The restore point that the cluster starts from, once it has been chosen.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restore: Option<crate::RestoreStatus>,
+
     /// What a person should know, although it stops nothing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub warnings: Vec<String>,
 
     /// Available, Ready, Reconciling, Stalled, Rebalancing, QuorumHealthy, UnderReplicatedPartitions,
-    /// UnderMinIsrPartitions, OfflinePartitions and DiskPressure.
+    /// UnderMinIsrPartitions, OfflinePartitions and DiskPressure; with their fields, TieringHealthy and BackupCurrent.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use kraftd_api::KafkaClusterStatus;
+use kraftd_api::{KafkaClusterStatus, ObjectStore};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -29,6 +29,7 @@ pub struct Spec {
     pub pools: Vec<PoolSize>,
     #[serde(default)]
     pub stopped: bool,
+    pub backup: Option<ObjectStore>,
 }
 
 #[derive(Deserialize)]

@@ -1,6 +1,7 @@
 //! `kubectl kraftd`. It does everything through kubectl, and so with the user's own context, login and rights.
 
 mod access;
+mod backup;
 mod cluster;
 mod kubectl;
 mod pod;
@@ -26,6 +27,7 @@ These run in one of the cluster's pods, with no address and no credentials. Each
   topics, configs, groups, reassign, elect, quorum, api-versions, produce, consume
   acls, users, quotas, features, transactions    For acls, Kafka's --cluster is --on-cluster here
   strays          List, restore or discard the replicas that belong to no topic, on every broker or on --node
+  backup          List or verify the cluster's backup, restore one topic, or release a restored cluster's retention
   dump-log, metadata-shell    On the files of --node
 
 The cluster's name may follow the command, as in: kubectl kraftd topics demo list";
@@ -92,8 +94,11 @@ fn run(scope: &Scope, command: Command) -> Result<ExitCode> {
             let all = list()?;
             let is_name = |word: &String| scope.cluster.is_none() && all.iter().any(|cluster| cluster.name() == word);
             let name = words.get(1).is_some_and(is_name).then(|| words.remove(1));
-            let is_strays = words.first().is_some_and(|tool| tool == "strays");
-            let run = if is_strays && !words.iter().any(|word| word == "--help") { strays::run } else { tool::run };
+            let run = match words.first().map(String::as_str) {
+                Some("strays") if !words.iter().any(|word| word == "--help") => strays::run,
+                Some("backup") => backup::run,
+                _ => tool::run,
+            };
             run(&choose(all, name.as_deref())?, scope.node, words)
         }
     }

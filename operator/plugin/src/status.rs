@@ -13,7 +13,7 @@ use crate::cluster::Cluster;
 use crate::pod;
 
 /// The conditions that are good news when they are true.
-const GOOD: [&str; 3] = ["Ready", "Available", "QuorumHealthy"];
+const GOOD: [&str; 5] = ["Ready", "Available", "QuorumHealthy", "TieringHealthy", "BackupCurrent"];
 
 #[derive(Args)]
 pub struct Flags {
@@ -59,8 +59,14 @@ pub fn troubles(cluster: &Cluster, pods: &[Pod]) -> Vec<String> {
         .chain(cause(cluster, pods))
         .chain(strays)
         .chain(pressure)
+        .chain(["TieringHealthy", "BackupCurrent"].into_iter().filter_map(|kind| failing(cluster, kind)))
         .chain(crate::resources::troubles(cluster))
         .collect()
+}
+
+fn failing(cluster: &Cluster, kind: &str) -> Option<String> {
+    let condition = cluster.status.condition(kind).filter(|it| it.status == "False" && !cluster.holds("Stalled"))?;
+    Some(format!("{} is False. {}.", condition.type_, cluster.describe(kind)))
 }
 
 /// The operator's own account, which has the cause, and then the unwell pods that it does not name.
@@ -100,6 +106,7 @@ fn screen(cluster: &Cluster, pods: &[Pod], staleness: Option<&str>) -> String {
     lines.extend(status.listeners.iter().map(|it| ("Listener", format!("{} at {}", it.name, it.bootstrap_servers))));
     lines.extend(status.routes.iter().map(|it| ("Routes", format!("{} of {} accepted", it.accepted, it.total))));
     lines.extend(volumes(status).map(|volume| ("Volume", volume)));
+    lines.extend(stores(status));
     let mut busy = ["Stalled", "Reconciling"].into_iter().filter(|kind| cluster.holds(kind)).peekable();
     if busy.peek().is_none() {
         lines.push(("Operator", "waits for nothing".to_owned()));
@@ -128,6 +135,16 @@ fn brokers(cluster: &Cluster) -> String {
     });
     let is_unused = spec.replicas == 0 && status.replicas == Some(0) && !status.pools.is_empty();
     Vec::from_iter([top_level].into_iter().filter(|_| !is_unused).chain(pools)).join(", and ")
+}
+
+/// What is wrong with one is among the conditions.
+fn stores(status: &KafkaClusterStatus) -> impl Iterator<Item = (&'static str, String)> {
+    let healthy = status.condition("TieringHealthy").filter(|it| it.status == "True");
+    let tiering = healthy.map(|it| ("Tiering", it.message.clone()));
+    let backup =
+        status.backup.as_ref().map(|it| ("Backup", format!("{} restores {} to {}", it.url, it.earliest, it.latest)));
+    let restore = status.restore.as_ref().map(|it| ("Origin", format!("{} as of {}", it.url, it.time)));
+    [tiering, backup, restore].into_iter().flatten()
 }
 
 /// A line for each volume that is not simply in use.

@@ -5,6 +5,7 @@ use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use k8s_openapi::api::core::v1::Pod;
 
 use crate::cluster::Cluster;
 use crate::pod;
@@ -18,7 +19,7 @@ const FILE_FLAGS: [&str; 4] =
 /// These would start a second node in the pod.
 const REFUSED: [&str; 2] = ["server", "dev"];
 
-pub fn run(cluster: &Cluster, node: Option<i64>, mut words: Vec<String>) -> Result<ExitCode> {
+pub fn run(cluster: &Cluster, node: Option<i64>, words: Vec<String>) -> Result<ExitCode> {
     let tool = words.first().cloned().unwrap_or_default();
     ensure!(!REFUSED.contains(&tool.as_str()), "`{tool}` is not for a pod that already runs a node.");
     let pods = node.map_or_else(|| cluster.pods(), |node| Ok(vec![cluster.pod(node)?]))?;
@@ -32,7 +33,16 @@ pub fn run(cluster: &Cluster, node: Option<i64>, mut words: Vec<String>) -> Resu
         .min_by_key(|pod| (!pod::is_ready(pod), !pod::is_broker(pod)));
     let pod =
         pod.with_context(|| format!("There is no running pod to ask from. {} says why.", cluster.status_command()))?;
+    let code = run_in(cluster, pod, words)?;
+    if !troubles.is_empty() {
+        writeln!(std::io::stderr(), "\nThat is Kafka's view. What is marked KUBERNETES above needs you all the same.")?;
+    }
+    Ok(code.max(u8::from(!troubles.is_empty())).into())
+}
 
+/// Gives the command's exit code.
+pub fn run_in(cluster: &Cluster, pod: &Pod, mut words: Vec<String>) -> Result<u8> {
+    let tool = words.first().cloned().unwrap_or_default();
     let mut command = cluster.kubectl.command();
     command.args(["exec", pod::name(pod), "--container", CONTAINER]);
     let file = take_file(&mut words);
@@ -47,11 +57,7 @@ pub fn run(cluster: &Cluster, node: Option<i64>, mut words: Vec<String>) -> Resu
         command.stdin(File::open(&path).with_context(|| format!("cannot read {path}"))?);
     }
     let status = command.args(["--", "kraftd"]).args(words).status().context("cannot run kubectl")?;
-    if !troubles.is_empty() {
-        writeln!(std::io::stderr(), "\nThat is Kafka's view. What is marked KUBERNETES above needs you all the same.")?;
-    }
-    let code = status.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(1);
-    Ok(code.max(u8::from(!troubles.is_empty())).into())
+    Ok(status.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(1))
 }
 
 /// Puts `-` in the place of a local file's name, and gives the name.

@@ -4,8 +4,13 @@
 //! init container lends the pod this program, which guards the volume as it does for kraftd, and then becomes Kafka's
 //! start script. A container of the kraftd image answers the probes.
 
+pub mod backup;
+mod claim;
 mod inspection;
+mod kraftd;
 pub mod launch;
 mod orders;
+mod plugin;
 pub mod probes;
+mod restore;
 pub mod volume;

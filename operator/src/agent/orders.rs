@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use kraftd_config::Properties;
 use serde::Serialize;
 
-use crate::paths::{FILES, ORDER_FILE, PROPERTIES_FILE};
-use crate::volume::{Finding, Further, Order};
+use crate::paths::{FILES, ORDER_FILE, PROPERTIES_FILE, UID_FILE};
+use crate::volume::{Finding, Further, Order, Permit};
 
 const TERMINATION_MESSAGE: &str = "/dev/termination-log";
 /// Of a longer one the kubelet keeps the end, and the operator knows a report by its beginning.
@@ -26,6 +26,10 @@ pub fn order() -> Result<Order> {
     let path = file(ORDER_FILE);
     let text = fs::read(&path).with_context(|| format!("cannot read {}", path.display()))?;
     serde_json::from_slice(&text).with_context(|| format!("{} holds no order that this image knows", path.display()))
+}
+
+pub fn is_for_this_pod(permit: &Permit) -> bool {
+    fs::read_to_string(file(UID_FILE)).is_ok_and(|uid| uid == permit.pod_uid)
 }
 
 /// One object, from which each of the two can be read by itself.
@@ -56,6 +60,7 @@ mod tests {
             holdings: [("/a/log".to_owned(), Holding::Empty)].into(),
             served_with: vec!["a".into()],
             replicas: [("/a/log".to_owned(), ["t-0".to_owned()].into())].into(),
+            point: Some("2027-01-01T10:00:00Z".to_owned()),
         };
         for finding in [Finding::Empty, Finding::Unusable { reason: "is damaged".to_owned() }] {
             let message = serde_json::to_string(&Report { finding: &finding, further: &further }).unwrap();

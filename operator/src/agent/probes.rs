@@ -1,4 +1,4 @@
-//! `/livez` and `/readyz` for an Apache Kafka node, from a container beside it.
+//! `/livez`, `/readyz` and `/tiering` for an Apache Kafka node, from a container beside it.
 
 use std::fs;
 use std::net::Ipv4Addr;
@@ -15,6 +15,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
+use super::claim;
 use super::launch::STARTED;
 use crate::certificates::authority::Certificate;
 use crate::names::HTTP_PORT;
@@ -29,8 +30,9 @@ pub async fn serve(node: NodeId, host: &str) -> Result<()> {
         Ok(listener) => listener,
         Err(_) => TcpListener::bind(("0.0.0.0", HTTP_PORT)).await.context("cannot listen for probes")?,
     };
-    http::serve(listener, Arc::new(Probes { node, host: host.to_owned() })).await;
-    Ok(())
+    let serving = tokio::spawn(http::serve(listener, Arc::new(Probes { node, host: host.to_owned() })));
+    claim::keep_checking().await?;
+    Ok(serving.await?)
 }
 
 struct Probes {
@@ -48,7 +50,8 @@ impl Site for Probes {
                 Ok(Err(error)) => Answer::unavailable(&format!("{error:#}")),
                 Err(_) => Answer::unavailable(&format!("the node gives no answer within {PATIENCE:?}")),
             },
-            _ => Answer::not_found("The pages are /livez and /readyz."),
+            "/tiering" => claim::page(),
+            _ => Answer::not_found("The pages are /livez, /readyz and /tiering."),
         }
     }
 }

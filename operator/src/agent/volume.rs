@@ -5,16 +5,17 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use tracing::{info, warn};
 
 use super::inspection::{FOUNDING_FILE, LEDGER_FILE, VOLUMES_FILE, holding, inspect, objection, read, replicas, root};
-use super::orders::{file, order, properties, report};
+use super::orders::{file, is_for_this_pod, order, properties, report};
+use super::{claim, kraftd, launch, plugin, restore};
 use crate::paths::{NAMESPACE_FILE, PROPERTIES_FILE};
-use crate::settings::{LOG_DIRS, STATIC_VOTERS, log_dirs};
+use crate::settings::{LOG_DIRS, STATIC_VOTERS, TIERING_OWNER, log_dirs};
 use crate::volume::{
     Companion, Finding, Founding, Further, Holding, Ledger, MOST_LISTED_BYTES, Order, Reach, Seat, Stamp,
 };
@@ -56,6 +57,7 @@ impl Directories {
                 Finding::Empty => replicas(&self.further, MOST_LISTED_BYTES),
                 _ => BTreeMap::new(),
             },
+            point: None,
         }
     }
 }
@@ -67,6 +69,7 @@ pub fn prepare() -> Result<()> {
     let (founding, granted) = match order()? {
         Order::Format { founding } => (Some(founding), vec![first.clone()]),
         Order::FormatSome { founding, directories } => (Some(founding), directories),
+        Order::Restore { founding } => return fill(&directories, &founding),
         Order::Inspect | Order::Serve { .. } => (None, Vec::new()),
     };
     let mut failures = BTreeMap::new();
@@ -88,14 +91,31 @@ pub fn prepare() -> Result<()> {
     report(&with_reach(inspect(Path::new(first)), first), &further)
 }
 
+/// The init container of a cluster that is founded from a backup.
+fn fill(directories: &Directories, founding: &Founding) -> Result<()> {
+    let source = founding.restore.as_ref().context("the order names no backup")?;
+    let first = &directories.first;
+    let all = Vec::from_iter([first].into_iter().chain(&directories.further).map(String::as_str));
+    let point = source.cut.is_none().then(|| restore::locate(source)).transpose()?;
+    if let Some(cut) = source.cut.as_ref().filter(|_| restore::is_due(&all)) {
+        // An interrupted restore has written it, and may have left no room.
+        if read(directories.volume(), FOUNDING_FILE).as_ref() != Some(founding) {
+            store(directories.volume(), FOUNDING_FILE, founding)?;
+        }
+        restore::run(source, cut, &format_flags(founding)?)?;
+    }
+    report(&with_reach(inspect(Path::new(first)), first), &Further { point, ..directories.inspect_further() })
+}
+
 /// The main container: waits for the order to serve, checks the volumes against it, and becomes the node.
 pub async fn serve(apache_kafka: bool) -> Result<()> {
     info!("waiting for the operator's order to serve; the KafkaCluster's status says what holds it back");
-    let (expected, ledger, companions, rack, advertised) = loop {
-        if let Order::Serve { stamp, rack, advertised, ledger, further, .. } = order()?
+    let (expected, ledger, companions, rack, advertised, permit) = loop {
+        if let Order::Serve { stamp, rack, advertised, ledger, further, permit, .. } = order()?
             && ledger.as_deref().is_none_or(is_at_home)
+            && permit.as_ref().is_none_or(is_for_this_pod)
         {
-            break (stamp, ledger, further, rack, advertised);
+            break (stamp, ledger, further, rack, advertised, permit);
         }
         tokio::time::sleep(Duration::from_millis(100)).await;
     };
@@ -109,21 +129,21 @@ pub async fn serve(apache_kafka: bool) -> Result<()> {
         bail!("{objection}. Nothing was changed; the KafkaCluster's status has the way out");
     }
     let log_dirs = in_service(&directories, &companions);
-    if let Some(ledger) = ledger {
+    if let Some(ledger) = &ledger {
         let recover = |part| match part {
             Part::Founder => storage(&["recover-quorum"], &log_dirs).map(drop),
             // Apache Kafka has no guard to lift.
             Part::Survivor if apache_kafka => Ok(()),
             Part::Survivor => storage(&["accept-metadata-loss", "--founded-anew"], &log_dirs).map(drop),
         };
-        if let Some(reason) = other_copy(directories.volume(), &ledger) {
+        if let Some(reason) = other_copy(directories.volume(), ledger) {
             report(&Finding::Unusable { reason: reason.clone() }, &further)?;
             bail!("the volume {reason}. Nothing was changed");
         }
-        follow(directories.volume(), &ledger, &expected, recover)?;
+        follow(directories.volume(), ledger, &expected, recover)?;
         // By this, a volume of another copy of the cluster is told from the node's own.
         for companion in companions.values().filter(|companion| companion.directory_id.is_some()) {
-            _ = store(root(Path::new(&companion.directory)), LEDGER_FILE, &ledger).inspect_err(|it| warn!("{it:#}"));
+            _ = store(root(Path::new(&companion.directory)), LEDGER_FILE, ledger).inspect_err(|it| warn!("{it:#}"));
         }
     }
     let names = Vec::from_iter(companions.into_keys());
@@ -140,11 +160,21 @@ pub async fn serve(apache_kafka: bool) -> Result<()> {
         report(&finding, &further)?;
         bail!("the quorum lacks metadata that this volume has. The KafkaCluster's status has the way out");
     }
-    let mut node =
-        if apache_kafka { super::launch::command(&super::orders::properties()?)? } else { Command::new("kraftd") };
-    node.args((!apache_kafka).then_some("server")).arg(file(PROPERTIES_FILE));
+    let mut node = if apache_kafka { launch::command(&properties()?)? } else { Command::new("kraftd") };
+    let owner = permit.map(|permit| permit.owner);
+    match (apache_kafka, &owner) {
+        (false, _) => node.arg("server").arg(file(PROPERTIES_FILE)),
+        (true, None) => node.arg(file(PROPERTIES_FILE)),
+        (true, Some(_)) => {
+            let settings = plugin::prepare(properties()?)?;
+            claim::until_allowed(ledger.as_deref()).await;
+            node.arg(settings)
+        }
+    };
     let log_dirs = log_dirs.contains(NOWHERE).then_some(log_dirs);
-    for (key, value) in [("broker.rack", rack), ("advertised.listeners", advertised), (LOG_DIRS, log_dirs)] {
+    let overrides =
+        [("broker.rack", rack), ("advertised.listeners", advertised), (LOG_DIRS, log_dirs), (TIERING_OWNER, owner)];
+    for (key, value) in overrides {
         node.args(value.iter().flat_map(|value| ["--override".to_owned(), format!("{key}={value}")]));
     }
     Err(node.exec()).with_context(|| format!("cannot run {}", node.get_program().display()))
@@ -240,30 +270,27 @@ fn store(volume: &Path, name: &str, content: &impl serde::Serialize) -> Result<(
 }
 
 fn format(log: &str, founding: &Founding) -> Result<()> {
-    let mut arguments = vec!["format".to_owned(), format!("--cluster-id={}", founding.cluster_id)];
+    let flags = format_flags(founding)?;
+    storage(&Vec::from_iter(["format"].into_iter().chain(flags.iter().map(String::as_str))), log).map(drop)
+}
+
+fn format_flags(founding: &Founding) -> Result<Vec<String>> {
+    let mut arguments = vec![format!("--cluster-id={}", founding.cluster_id)];
     if properties()?.get(STATIC_VOTERS).is_some() {
         arguments.extend(founding.metadata_version.iter().map(|it| format!("--release-version={it}")));
         arguments.extend(founding.features.iter().map(|(name, level)| format!("--feature={name}={level}")));
     } else {
         arguments.push("--no-initial-controllers".to_owned());
     }
-    storage(&Vec::from_iter(arguments.iter().map(String::as_str)), log).map(drop)
+    Ok(arguments)
 }
 
 /// Runs `kraftd storage` on these of the node's directories alone, and gives what it prints.
 fn storage(arguments: &[&str], log_dirs: &str) -> Result<Vec<u8>> {
     let mut properties = properties()?;
     properties.set(LOG_DIRS, log_dirs);
-    let mut command = Command::new("kraftd");
-    command.arg("storage").args(arguments).arg("--config=/dev/stdin");
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.spawn().context("cannot run kraftd")?;
-    // If it has ended already, its status says why.
-    _ = child.stdin.take().map(|mut pipe| pipe.write_all(properties.to_string().as_bytes()));
-    let output = child.wait_with_output()?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    let last_words = complaint.lines().next_back().unwrap_or_default();
-    ensure!(output.status.success(), "kraftd storage {} failed: {last_words}", arguments.join(" "));
+    let output = kraftd::storage(arguments, &properties)?;
+    ensure!(output.status.success(), "kraftd storage {} failed: {}", arguments.join(" "), kraftd::last_words(&output));
     info!("kraftd storage {}: {}", arguments.join(" "), String::from_utf8_lossy(&output.stdout).trim());
     Ok(output.stdout)
 }

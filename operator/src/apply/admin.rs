@@ -65,6 +65,13 @@ impl Admin<'_> {
             Request::ConfigureBroker(edits) => {
                 configure(self.connect(node, REPLICATION_PORT).await?, &[(Resource::Broker(node), edits)]).await
             }
+            Request::ConfigureTopic(topic, edits) => {
+                configure(self.controller().await?, &[(Resource::Topic((*topic).to_owned()), edits)]).await
+            }
+            Request::Resize(moves) => {
+                let moves = Vec::from_iter(moves.iter().map(|(name, replicas)| (name.clone(), Some(replicas.clone()))));
+                reassign(self.controller().await?, &moves, ReplicationFactor::MayChange).await
+            }
             Request::Shuffle(moves) => {
                 let verdicts = self.connect(node, REPLICATION_PORT).await?.move_replicas(moves).await?;
                 let gone = [ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, ErrorCode::REPLICA_NOT_AVAILABLE];
@@ -79,7 +86,11 @@ impl Admin<'_> {
                 if !throttles.is_empty() {
                     configure(self.controller().await?, &throttles).await?;
                 }
-                if moves.is_empty() { Ok(()) } else { reassign(self.controller().await?, moves).await }
+                if moves.is_empty() {
+                    return Ok(());
+                }
+                // A broker that lags may have described a move's old and new replicas as the partition's own.
+                reassign(self.controller().await?, moves, ReplicationFactor::MustStay).await
             }
             Request::ElectPreferred(partitions) => {
                 elect(self.controller().await?, Election::Preferred, partitions).await
@@ -113,9 +124,12 @@ async fn configure(mut connection: Connection, changes: &[(Resource, &Edits)]) -
     verdicts.into_iter().try_for_each(|verdict| accept(verdict, &[ErrorCode::UNKNOWN_TOPIC_OR_PARTITION]))
 }
 
-async fn reassign(mut controller: Connection, moves: &[(TopicPartition, Option<Vec<NodeId>>)]) -> Result<()> {
-    // A broker that lags may have described a move's old and new replicas as the partition's own.
-    let verdicts = verdict_of(controller.reassign(moves, ReplicationFactor::MustStay).await)??;
+async fn reassign(
+    mut controller: Connection,
+    moves: &[(TopicPartition, Option<Vec<NodeId>>)],
+    factor: ReplicationFactor,
+) -> Result<()> {
+    let verdicts = verdict_of(controller.reassign(moves, factor).await)??;
     let done = [ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, ErrorCode::NO_REASSIGNMENT_IN_PROGRESS];
     verdicts.into_iter().try_for_each(|(_, verdict)| accept(verdict, &done))
 }

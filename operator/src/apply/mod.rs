@@ -1,6 +1,7 @@
 //! Carries out a plan. Every write is conditional on the object being the one that was observed.
 
 mod admin;
+mod backup;
 mod routes;
 
 use std::fmt::Debug;
@@ -96,6 +97,9 @@ impl Writer<'_> {
                 Ok(()) => plan.steps.push(step),
                 Err(failure) => plan.fail(failure),
             }
+        }
+        if let Some(layout) = self.layout {
+            self.keep_backup(layout, plan).await;
         }
     }
 

@@ -4,6 +4,7 @@
 //! signs for listeners and users. Nodes reload their files, so nothing here restarts a pod.
 
 pub mod authority;
+mod backup;
 mod copies;
 mod establishment;
 mod expiry;
@@ -48,6 +49,8 @@ impl Keeper<'_> {
             self.publish(client_ca, kept).await.unwrap_or_else(|failure| plan.fail(failure));
         }
         let Some(node_ca) = node_ca else { return Ok(()) };
+
+        self.keep_backups_login(&node_ca).await.unwrap_or_else(|failure| plan.fail(failure));
 
         let issuer = Issuer {
             layout: self.layout,

@@ -188,6 +188,14 @@ impl Store {
         Ok(())
     }
 
+    /// Deletes the Secret, if it is the cluster's own.
+    pub async fn remove(&self, slot: Slot) -> Result<(), Failure> {
+        match slot.secret.as_ref().filter(|_| !slot.is_taken) {
+            Some(secret) => delete(&self.api, secret).await.map_err(failure("Deleting", &slot.name)),
+            None => Ok(()),
+        }
+    }
+
     /// The `ca.crt` that a user keeps in a Secret.
     pub async fn authority(&self, name: &str) -> Result<String, Failure> {
         let secret = self.api.get_opt(name).await.map_err(failure("Reading", name))?;

@@ -8,11 +8,13 @@ use kraftd_wire::NodeId;
 
 use crate::names::{CONTROLLER_PORT, Names};
 use crate::observe::Volume;
+use crate::observe::stores::Keys;
+use crate::revision::digest;
 use crate::settings::{
     self, BOOTSTRAP_SERVERS, DEFAULT_FACTOR, LOG_DIRS, MIN_ISR, STATIC_VOTERS, changes_at_run_time, is_owned,
 };
 use crate::site::Site;
-use crate::volume::{FIRST_CONTROLLER_ID, Founding, Home, Ledger, Roster, State};
+use crate::volume::{FIRST_CONTROLLER_ID, Founding, Home, Ledger, Restoration, Roster, State};
 
 /// Kafka's settings by their names.
 pub type Config = BTreeMap<String, String>;
@@ -44,18 +46,33 @@ pub struct Layout {
     /// The most bytes that any claim asks for, by pool and by the volume's name.
     pub largest: BTreeMap<(String, String), u64>,
     pub site: Site,
+    /// The stores' Secrets, by name.
+    pub secrets: BTreeMap<String, Keys>,
     /// Brokers run with no listener for clients, since deleted users are still to be removed.
     pub closed: bool,
     /// Some controller still allows what no ACL names, and it decides on the requests that brokers forward.
     pub has_permissive_voter: bool,
+    /// The first volumes are being filled from a backup. No node has served.
+    pub is_restoring: bool,
     /// Some node serves from a pod that a sidecar keeps unready.
     pub has_unwell_sidecar: bool,
 }
 
 /// The image of new clusters that name none.
-const APACHE_KAFKA_IMAGE: &str = "apache/kafka:4.4.0";
+pub(super) const APACHE_KAFKA_IMAGE: &str = "apache/kafka:4.4.0";
 
-const SECRET_ENDINGS: [&str; 5] = [".password", ".secret", ".secret.key", "sasl.jaas.config", "ssl.keystore.key"];
+const SECRET_ENDINGS: [&str; 10] = [
+    ".password",
+    ".secret",
+    ".secret.key",
+    "sasl.jaas.config",
+    "ssl.keystore.key",
+    "aws.secret.access.key",
+    "azure.account.key",
+    "azure.connection.string",
+    "azure.sas.token",
+    "gcs.credentials.json",
+];
 
 impl Founding {
     /// Resolves the defaults that depend on the cluster's first size or on the operator's version.
@@ -72,6 +89,12 @@ impl Founding {
             metadata_version: spec.metadata_version.clone(),
             features: spec.features.clone(),
             home: Some(home),
+            restore: spec.restore.as_ref().map(|restore| Restoration {
+                store: restore.store.clone(),
+                time: restore.time.clone(),
+                shape: shape(spec),
+                cut: None,
+            }),
         }
     }
 
@@ -94,6 +117,13 @@ impl Founding {
     }
 }
 
+/// A digest of what decides where restored partitions go, and whether they fit.
+fn shape(spec: &KafkaClusterSpec) -> String {
+    let pools = Vec::from_iter(spec.pools.iter().map(|pool| (&pool.name, pool.replicas, &pool.storage)));
+    let retired = Vec::from_iter(spec.nodes.iter().filter(|node| node.retire).map(|node| node.id));
+    digest(&(spec.replicas, &spec.storage, pools, &spec.controllers.storage, &spec.rack, retired))
+}
+
 pub fn as_text(config: &BTreeMap<String, Setting>) -> Config {
     config.iter().map(|(key, value)| (key.clone(), value.to_string())).collect()
 }
@@ -110,6 +140,11 @@ impl Layout {
     /// Whether the nodes still run the image of release 0.1.0, which recorded no home when it founded the cluster.
     pub fn has_first_image(&self) -> bool {
         self.founding.home.is_none() && self.image() == self.founding.default_image
+    }
+
+    /// The backup that the first volumes are being filled from.
+    pub fn restoring(&self) -> Option<&Restoration> {
+        self.founding.restore.as_ref().filter(|_| self.is_restoring)
     }
 
     /// What a claim's record says, if this cluster wrote it.
@@ -184,6 +219,7 @@ impl Layout {
         let (key, controllers) = self.quorum_setting();
         properties.set(key, controllers);
         self.configure_listeners(node, &mut properties);
+        self.configure_tiering(node, &mut properties);
         properties.set(LOG_DIRS, self.log_dirs(node).join(","));
         properties
     }
@@ -211,6 +247,10 @@ impl Layout {
     fn check_broker(&self, mut further: Config) -> Result<(), String> {
         let mut trial = self.clone();
         trial.config.append(&mut further);
+        let tiers = self.spec.tiered_storage.is_some() || self.tiering().is_some();
+        if let Some(key) = trial.config.keys().find(|key| tiers && settings::follows_from_store(key)) {
+            return Err(format!("remove {key}: it follows from spec.tieredStorage"));
+        }
         let admits_pods = self.spec.listeners.iter().any(|it| it.login() == kraftd_api::Login::ServiceAccount);
         if settings::is_open_by_default(&trial.config) && (admits_pods || !self.spec.tenants.is_empty()) {
             return Err(format!(

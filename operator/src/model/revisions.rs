@@ -8,8 +8,10 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::layout::Layout;
-use crate::revision::{Revision, digest, ignored};
+use crate::revision::{Revision, TIERING, digest, ignored};
 use crate::settings::{changes_at_run_time, is_ignored};
+
+const TIERING_KEYS: &str = "tieredStorage's Secret";
 
 impl Revision {
     pub fn of(layout: &Layout, node: NodeId) -> Self {
@@ -24,8 +26,15 @@ impl Revision {
             config.extend(self.ignored.clone());
         }
         let wanted = Self::with_config(layout, node, &config).parts;
-        let parts = self.parts.keys().chain(wanted.keys());
+        // A pod that has its keys is better than one that cannot get any.
+        let has_keys = layout.tiering().is_none_or(|store| layout.keys_of(store).is_ok());
+        let parts = self.parts.keys().chain(wanted.keys()).filter(|part| has_keys || *part != TIERING_KEYS);
         parts.filter(|part| self.parts.get(*part) != wanted.get(*part)).cloned().collect()
+    }
+
+    /// Whether the pod tiers to the store that is in force.
+    pub fn has_tiering(&self, layout: &Layout, node: NodeId) -> bool {
+        tiering(layout, node).is_some_and(|(name, digest)| self.parts.get(&name) == Some(&digest))
     }
 
     fn with_config(layout: &Layout, node: NodeId, config: &BTreeMap<String, String>) -> Self {
@@ -49,12 +58,21 @@ impl Revision {
             part("rack", &layout.spec.rack),
             part("volumes", &layout.names.node(node).further),
             part("restartedAt", &layout.spec.restarted_at),
+            tiering(layout, node),
+            part(TIERING_KEYS, &layout.tiering_of(node).and_then(|store| layout.keys_of(store).ok()?)),
+            // It goes when the restore has ended, so no pod that serves has those keys.
+            part("restore", &layout.restoring().map(|restore| [layout.keys_of(&restore.store).ok()])),
         ];
         Self {
             parts: parts.into_iter().flatten().collect(),
             ignored: ignored(needs_restart.iter().map(|(key, value)| (key.as_str(), value.as_str()))),
         }
     }
+}
+
+/// A dedicated controller knows only that there is a store.
+fn tiering(layout: &Layout, node: NodeId) -> Option<(String, String)> {
+    part(TIERING, &layout.tiering().map(|_| [layout.tiering_of(node)]))
 }
 
 /// A part's name and digest, unless it is unset.

@@ -19,7 +19,7 @@ use tokio_rustls::TlsConnector;
 
 use super::{Metadata, Partition, Phase, Pod, Progress, Quorum, Sounding};
 use crate::names::{CONTROLLER_PORT, Names, OPERATOR, REPLICATION_PORT};
-use crate::settings::{METADATA_VERSION, MIN_ISR, THROTTLED_REPLICAS, is_users_feature};
+use crate::settings::{METADATA_VERSION, MIN_ISR, THROTTLED_REPLICAS, TIERED, is_users_feature};
 
 /// A node counts as caught up for this long after it last was: a few of the quorum's fetch timeouts.
 const CAUGHT_UP_MS: i64 = 5_000;
@@ -177,12 +177,13 @@ async fn ask_broker(caller: &Caller, broker: NodeId, moves: Option<&Moves>) -> R
     let brokers = brokers.map_err(|refusal| anyhow!("DescribeCluster gave {}", refusal.code))?;
     let mut defaults = describe(&mut connection, &[Resource::Cluster], None).await?;
     let answer = connection.metadata().await?;
-    let keys = Vec::from_iter(THROTTLED_REPLICAS.into_iter().chain([MIN_ISR]));
+    let keys = Vec::from_iter(THROTTLED_REPLICAS.into_iter().chain([MIN_ISR, TIERED]));
     let topics = Vec::from_iter(answer.topics.iter().filter_map(|topic| topic.name.clone().map(Resource::Topic)));
     let configs = describe(&mut connection, &topics, Some(&keys)).await?;
 
     let mut partitions = Vec::new();
     let mut throttled = BTreeMap::new();
+    let mut tiered = BTreeSet::new();
     for topic in answer.topics {
         // A topic without settings was deleted between the two questions.
         let Some((name, config)) = topic.name.and_then(|name| configs.get_key_value(&name)) else { continue };
@@ -191,6 +192,7 @@ async fn ask_broker(caller: &Caller, broker: NodeId, moves: Option<&Moves>) -> R
         let min_isr = min_isr.with_context(|| format!("DescribeConfigs gave no {MIN_ISR} for the topic {name}"))?;
         let lists = THROTTLED_REPLICAS.map(|key| config.get(key).cloned().unwrap_or_default());
         throttled.extend(lists.iter().any(|list| !list.is_empty()).then(|| (name.clone(), lists)));
+        tiered.extend(config.get(TIERED).is_some_and(|it| it.eq_ignore_ascii_case("true")).then(|| name.clone()));
         partitions.extend(topic.partitions.into_iter().map(|partition| {
             let name = TopicPartition::new(name.as_str(), partition.partition_index);
             let moving = moves.and_then(|moves| moves.get(&name)).cloned().unwrap_or_default();
@@ -216,6 +218,7 @@ async fn ask_broker(caller: &Caller, broker: NodeId, moves: Option<&Moves>) -> R
         partitions,
         moves_known: moves.is_some(),
         throttled,
+        tiered,
         resizes: BTreeMap::new(),
         disks: BTreeMap::new(),
         spaces: BTreeMap::new(),

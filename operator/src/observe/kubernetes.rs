@@ -28,6 +28,7 @@ pub struct Objects {
     pub pods: BTreeMap<NodeId, core::Pod>,
     /// By node, and by the volume's name.
     pub claims: BTreeMap<(NodeId, String), PersistentVolumeClaim>,
+    pub backup: Option<core::Pod>,
     services: Vec<core::Service>,
 }
 
@@ -49,9 +50,11 @@ impl Objects {
             &Vec::from_iter(claims.iter().map(|claim| &claim.metadata)),
             &Vec::from_iter(pods.iter().map(|pod| &pod.metadata)),
         );
-        let mut objects = Self { names: names.with(&roster), roster, pods: [].into(), claims: [].into(), services };
+        let mut objects =
+            Self { names: names.with(&roster), roster, pods: [].into(), claims: [].into(), backup: None, services };
         let mut pods = BTreeMap::from_iter(pods.into_iter().map(|pod| (pod.name_any(), pod)));
         let mut claims = BTreeMap::from_iter(claims.into_iter().map(|claim| (claim.name_any(), claim)));
+        objects.backup = pods.remove(&names.backup_pod());
         for &node in objects.roster.keys() {
             let member = objects.names.node(node);
             objects.pods.extend(pods.remove(&member.pod).map(|pod| (node, pod)));
@@ -193,6 +196,7 @@ fn digest_claim(claim: &PersistentVolumeClaim, now: Timestamp) -> Volume {
     let size = spec.and_then(|spec| spec.resources.as_ref()?.requests.as_ref()?.get("storage"));
     let owner = claim.owner_references().iter().find(|owner| owner.controller == Some(true));
     Volume {
+        uid: claim.uid().unwrap_or_default(),
         record: parsed(claim, annotation::RECORD),
         ledger: parsed(claim, annotation::LEDGER),
         recovery_asked: flagged(claim, annotation::RECOVER_QUORUM),

@@ -1,5 +1,6 @@
 //! What is there: Kubernetes' objects and the cluster's own view, cut down to the facts that a plan needs.
 
+pub mod backup;
 pub mod disks;
 pub mod filling;
 pub mod issuers;
@@ -15,6 +16,7 @@ pub mod roster;
 pub mod routes;
 mod sidecars;
 pub mod site;
+pub mod stores;
 pub mod strays;
 pub mod traffic;
 pub mod trial;
@@ -55,6 +57,7 @@ pub struct Observed {
     pub exposures: BTreeMap<String, Exposure>,
     pub routes: routes::Routes,
     pub site: Site,
+    pub stores: stores::Stores,
     /// Or why no leader answered.
     pub quorum: Result<Quorum, String>,
     /// Or why no up-to-date broker answered.
@@ -87,6 +90,7 @@ pub struct Refusal {
 /// A node's PersistentVolumeClaim.
 #[derive(Clone, Debug, Default)]
 pub struct Volume {
+    pub uid: String,
     pub record: Option<Record>,
     pub ledger: Option<Ledger>,
     pub bound: bool,
@@ -141,6 +145,7 @@ pub struct Exposure {
 /// A node's pod.
 #[derive(Clone, Debug)]
 pub struct Pod {
+    pub uid: String,
     pub phase: Phase,
     pub order: Option<Order>,
     /// It was told to serve some seconds ago, and its node has still not started.
@@ -279,6 +284,8 @@ pub struct Metadata {
     pub moves_known: bool,
     /// For each topic that has any, its throttled replicas, in the order of [`crate::settings::THROTTLED_REPLICAS`].
     pub throttled: BTreeMap<String, [String; 2]>,
+    /// The topics that have `remote.storage.enable`.
+    pub tiered: BTreeSet<String>,
     /// What KafkaTopics are about to copy, and wait to have throttled.
     pub resizes: crate::memory::Resizes,
     /// Those of the brokers that answered. They are asked only while partitions are to be moved.

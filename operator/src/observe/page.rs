@@ -7,6 +7,7 @@ use http_body_util::BodyExt;
 use hyper::header::HOST;
 use hyper::{Request, StatusCode};
 use hyper_util::rt::TokioIo;
+use k8s_openapi::api::core::v1::Pod;
 use kraftd_wire::NodeId;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
@@ -18,29 +19,38 @@ const PATIENCE: Duration = Duration::from_secs(2);
 pub const MAX_PAGE_BYTES: usize = 4 << 20;
 
 pub fn address(objects: &Objects, node: NodeId) -> Option<SocketAddr> {
-    let ip: IpAddr = objects.pods.get(&node)?.status.as_ref()?.pod_ip.as_ref()?.parse().ok()?;
+    address_of(objects.pods.get(&node)?)
+}
+
+pub fn address_of(pod: &Pod) -> Option<SocketAddr> {
+    let ip: IpAddr = pod.status.as_ref()?.pod_ip.as_ref()?.parse().ok()?;
     Some((ip, HTTP_PORT).into())
 }
 
 /// `None` if the node does not serve it. Of a page that is too long, it gives the beginning.
 pub async fn get(address: SocketAddr, path: &str) -> Option<String> {
-    let page = timeout(PATIENCE, fetch(address, path)).await.ok()??;
-    Some(String::from_utf8_lossy(&page).into_owned())
+    ask(address, path).await.filter(|(status, _)| *status == StatusCode::OK).map(|(_, page)| page)
 }
 
-async fn fetch(address: SocketAddr, path: &str) -> Option<Vec<u8>> {
+/// The answer, whatever its status.
+pub async fn ask(address: SocketAddr, path: &str) -> Option<(StatusCode, String)> {
+    let (status, page) = timeout(PATIENCE, fetch(address, path)).await.ok()??;
+    Some((status, String::from_utf8_lossy(&page).into_owned()))
+}
+
+async fn fetch(address: SocketAddr, path: &str) -> Option<(StatusCode, Vec<u8>)> {
     let stream = TcpStream::connect(address).await.ok()?;
     let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.ok()?;
     let request = Request::get(path).header(HOST, address.to_string()).body(String::new()).ok()?;
     let read = async move {
-        let mut response = sender.send_request(request).await.ok().filter(|it| it.status() == StatusCode::OK)?;
+        let mut response = sender.send_request(request).await.ok()?;
         let mut page = Vec::new();
         while page.len() < MAX_PAGE_BYTES
             && let Some(frame) = response.frame().await
         {
             page.extend_from_slice(frame.ok()?.data_ref()?);
         }
-        Some(page)
+        Some((response.status(), page))
     };
     // The connection moves the bytes, and ends once `read` has dropped the sender and the response.
     let (page, _) = tokio::join!(read, connection);

@@ -50,6 +50,7 @@ pub fn digest_pod(pod: &core::Pod, now: Timestamp) -> Pod {
     let sidecar = if node.is_some_and(is_running) { sidecars::unwell(pod, now) } else { sidecars::awaited(pod) };
     let volumes = pod.spec.iter().flat_map(|spec| spec.volumes.iter().flatten());
     Pod {
+        uid: pod.uid().unwrap_or_default(),
         sidecar: sidecar.map(|it| Sidecar { name: it.name.clone(), failure: failure(it), is_late }),
         report_lost: None,
         reach: reach(pod, &phase),
@@ -133,7 +134,7 @@ fn finding(pod: &core::Pod, order: Option<&Order>, phase: &Phase) -> Option<Find
             return Some(Finding::Formatted { stamp: stamp.clone(), founding, ledger: ledger.clone(), reach: None });
         }
         Order::Serve { .. } => node_container(pod),
-        Order::Inspect | Order::Format { .. } | Order::FormatSome { .. } => container::VOLUME,
+        Order::Inspect | Order::Format { .. } | Order::FormatSome { .. } | Order::Restore { .. } => container::VOLUME,
     };
     serde_json::from_str(last_end(container(pod, reporter)?)?.message.as_ref()?).ok()
 }
@@ -163,6 +164,11 @@ fn reach(pod: &core::Pod, phase: &Phase) -> Option<Reach> {
 
 pub fn is_pod_ready(pod: &core::Pod) -> bool {
     condition(pod, "Ready").is_some_and(|ready| ready.status == "True")
+}
+
+/// Whether its init container is at work on the volumes.
+pub fn is_preparing(pod: &core::Pod) -> bool {
+    container(pod, container::VOLUME).is_some_and(is_running)
 }
 
 /// Whether the node serves. The pod's own condition also knows of a silent machine, so it counts unless a sidecar

@@ -13,7 +13,8 @@ pub async fn survey(client: &Client, names: &Names, platform: &Platform) -> kube
     let all = ListParams::default();
     let policies = Api::<NetworkPolicy>::namespaced(client.clone(), &names.namespace).list(&all).await?;
     let ranges = Api::<LimitRange>::namespaced(client.clone(), &names.namespace).list(&all).await?;
-    let others = policies.into_iter().filter(|policy| policy.name_any() != names.egress_policy());
+    let own = [names.egress_policy(), names.backup_egress_policy()];
+    let others = policies.into_iter().filter(|policy| !own.contains(&policy.name_any()));
     Ok(Site {
         platform: platform.clone(),
         operator_namespace: client.default_namespace().to_owned(),

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use kraftd_api::{Bootstrap, KafkaCluster, KafkaClusterSpec};
 
-use super::{Action, Defaults, Plan, draft, features, further, members, opening, retained, roster, settings};
+use super::{
+    Action, Defaults, Plan, draft, features, further, members, opening, restore, retained, roster, settings, tiering,
+};
 use crate::model::last_good;
 use crate::model::layout::{Layout, as_text};
 use crate::names::{Names, first_few};
@@ -19,6 +21,8 @@ pub enum Stage {
     Inspecting,
     /// No node has served, so there is nothing to lose, and any volume may be formatted.
     Founding,
+    /// The spec has changed while a restore was under way. What was made for that goes, and then all begins anew.
+    Discarding,
     Founded,
 }
 
@@ -29,6 +33,9 @@ pub fn resolve(
     plan: &mut Plan,
 ) -> Option<(Layout, Stage)> {
     let (founding, stage) = identify(cluster, observed, defaults).map_err(|note| plan.stalls.push(note)).ok()?;
+    let fresh = Founding::resolve(&cluster.spec, observed.names.home(), &founding.cluster_id, &founding.default_image);
+    let is_superseded = stage == Stage::Founding && restore::is_superseded(&founding, &fresh, observed);
+    let stage = if is_superseded { Stage::Discarding } else { stage };
     let ledger = draft::newest(&founding, &observed.names.home(), observed);
     let roster = roster::known(&ledger, observed);
     let mut layout = Layout {
@@ -45,6 +52,8 @@ pub fn resolve(
         wanted_voters: BTreeSet::new(),
         bound: observed.volumes.iter().filter(|(_, volume)| volume.bound).map(|(&node, _)| node).collect(),
         site: observed.site.clone(),
+        secrets: observed.stores.secrets.clone(),
+        is_restoring: stage == Stage::Founding && founding.restore.is_some(),
         closed: false,
         has_permissive_voter: observed.pods.values().any(|pod| pod.voter && pod.is_permissive),
         has_unwell_sidecar: observed.pods.values().any(Pod::has_unwell_sidecar),
@@ -52,13 +61,24 @@ pub fn resolve(
     };
     configure(cluster, &mut layout, stage, observed, plan)?;
     match stage {
-        Stage::Inspecting => layout.nodes = observed.volumes.keys().copied().collect(),
+        Stage::Inspecting | Stage::Discarding => layout.nodes = observed.volumes.keys().copied().collect(),
         Stage::Founding | Stage::Founded => members::choose(&mut layout, observed, plan),
+    }
+    if let Err(failure) = tiering::found(&mut layout) {
+        plan.fail(failure);
+        if stage == Stage::Founding {
+            return None;
+        }
+    }
+    restore::inherit_settings(&mut layout);
+    if let Some(restore) = layout.restoring() {
+        layout.keys_of(&restore.store).map_err(|failure| plan.fail(failure)).ok()?;
+        restore::agree(&mut layout, observed, plan);
     }
     further::outfit(&mut layout, observed);
     report_refusal(&layout, observed, plan);
     if stage != Stage::Inspecting {
-        compare_with_founding(&layout, stage, observed, defaults, plan);
+        compare_with_founding(&layout, &fresh, stage, observed, defaults, plan);
     }
     // Only now, so that the settings above were checked with their listeners.
     layout.closed = opening::must_be_closed(&layout.spec, observed);
@@ -146,6 +166,10 @@ fn report_refusal(layout: &Layout, observed: &Observed, plan: &mut Plan) {
         return plan
             .wait("CheckingPod", format!("No pod is stopped until a new {pod} could be made: {}", refusal.message));
     }
+    // What tiering lacks is told of with its own remedy.
+    if layout.tiering().is_some_and(|store| layout.keys_of(store).is_err()) {
+        return;
+    }
     let place = layout.place(refusal.node);
     let message = format!(
         "A new {pod} could not run, so no pod is stopped, and lost ones come back as they last were. Correct \
@@ -181,7 +205,11 @@ fn identify(cluster: &KafkaCluster, observed: &Observed, defaults: &Defaults) ->
             }
             (None, Some(Finding::Formatted { stamp, founding, .. })) => {
                 has_served = true;
-                let founding = founding.as_deref().cloned().unwrap_or_else(|| Founding { home: None, ..new.clone() });
+                let founding = founding.as_deref().cloned().unwrap_or_else(|| Founding {
+                    home: None,
+                    restore: None,
+                    ..new.clone()
+                });
                 claims.push(Founding { cluster_id: stamp.cluster_id.clone(), ..founding });
             }
             (None, _) => {}
@@ -237,10 +265,17 @@ fn choose(claims: Vec<Founding>, wanted: Option<&str>, known: Option<&str>) -> R
     Ok(Some(chosen.clone()))
 }
 
-fn compare_with_founding(layout: &Layout, stage: Stage, observed: &Observed, defaults: &Defaults, plan: &mut Plan) {
+fn compare_with_founding(
+    layout: &Layout,
+    fresh: &Founding,
+    stage: Stage,
+    observed: &Observed,
+    defaults: &Defaults,
+    plan: &mut Plan,
+) {
     let Layout { spec, founding, .. } = layout;
-    let fresh = Founding::resolve(spec, layout.names.home(), &founding.cluster_id, &founding.default_image);
-    if stage == Stage::Founding && fresh != *founding && observed.volumes.values().all(|volume| !volume.bound) {
+    let is_other = stage == Stage::Founding && !layout.is_restoring && fresh != founding;
+    if is_other && observed.volumes.values().all(|volume| !volume.bound) {
         plan.steps.clear();
         let why = || "Starting over: the spec changed before any node had a disk".to_owned();
         for &node in observed.pods.keys() {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use kraftd_api::TOP_LEVEL_POOL;
 use kraftd_wire::NodeId;
 
-use super::{Action, Plan};
+use super::{Action, Plan, tiering_topic};
 use crate::model::layout::Layout;
 use crate::names::first_few;
 use crate::observe::{Observed, Volume};
@@ -163,6 +163,7 @@ fn check_enough(
         return Ok(());
     }
     let too_wide = observed.partitions().filter(|it| it.replicas.len().saturating_sub(it.removing.len()) > brokers);
+    let too_wide = too_wide.filter(|partition| !tiering_topic::is_fitted(partition, layout));
     let topics: BTreeSet<_> = too_wide.map(|partition| &partition.name.topic).collect();
     match topics.is_empty() {
         true => Ok(()),

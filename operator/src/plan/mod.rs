@@ -3,6 +3,7 @@
 //! A plan never assumes that an earlier one was carried out, so the operator can die at any point.
 
 mod ailments;
+pub mod backup;
 mod balancing;
 mod budgets;
 mod claims;
@@ -17,8 +18,10 @@ mod members;
 mod moves;
 mod nodes;
 mod opening;
+mod owner;
 mod quorum;
 mod recovery;
+mod restore;
 mod retained;
 mod retirement;
 mod roll;
@@ -31,6 +34,8 @@ mod survey;
 #[cfg(test)]
 pub mod tests;
 pub mod throttles;
+mod tiering;
+mod tiering_topic;
 
 use std::collections::BTreeMap;
 
@@ -44,6 +49,7 @@ pub use moves::REBALANCING;
 pub use opening::keep_logins;
 pub use roll::ROLLING;
 
+use self::backup::BackupAction;
 use self::draft::Draft;
 use self::identity::Stage;
 use self::recovery::Origin;
@@ -69,6 +75,8 @@ pub struct Plan {
     /// They are written before any step is taken.
     pub budgets: Vec<Budget>,
     pub steps: Vec<Step>,
+    /// The step for the backup's pod, which is no node's.
+    pub backup: Option<(BackupAction, Note)>,
     /// What is expected to pass by itself.
     pub waits: Vec<Note>,
     /// What needs a person.
@@ -133,6 +141,10 @@ pub enum Request {
     Configure(Edits),
     /// Changes the settings of one broker.
     ConfigureBroker(Edits),
+    /// Changes the settings of one of Kafka's own topics.
+    ConfigureTopic(&'static str, Edits),
+    /// Gives partitions more or fewer replicas.
+    Resize(Vec<(TopicPartition, Vec<NodeId>)>),
     /// Raises a feature to a level.
     Upgrade(&'static str, i16),
     /// Changes the throttles of topics, and then starts moves, or with `None` cancels them.
@@ -195,7 +207,7 @@ impl Plan {
     pub fn fail(&mut self, failure: Failure) {
         match failure {
             Failure::Passing(note) => self.waits.insert(0, note),
-            Failure::Lasting(note) => self.stalls.push(note),
+            Failure::Lasting(note) => self.stall(note.reason, note.message),
         }
     }
 
@@ -247,7 +259,11 @@ pub fn plan(cluster: &KafkaCluster, observed: &Observed, defaults: &Defaults) ->
     }
     let Some((layout, stage)) = resolved else { return plan };
 
-    let is_calm = layout.spec.stopped || operate(cluster, &layout, stage, observed, &mut plan);
+    if stage == Stage::Discarding {
+        restore::discard(observed, &mut plan);
+    }
+    let is_calm =
+        layout.spec.stopped || stage == Stage::Discarding || operate(cluster, &layout, stage, observed, &mut plan);
     if !layout.spec.stopped {
         opening::await_removals(&layout, observed, &mut plan);
         opening::report_hazards(&layout, &mut plan);
@@ -255,7 +271,11 @@ pub fn plan(cluster: &KafkaCluster, observed: &Observed, defaults: &Defaults) ->
         ailments::report_bootstraps(&layout, observed, &mut plan);
         routes::report(&layout, observed, &mut plan);
     }
-    claims::fit(&layout, observed, &mut plan);
+    restore::report(&layout, stage, observed, &mut plan);
+    backup::tend(&layout, observed, &mut plan);
+    if stage != Stage::Discarding {
+        claims::fit(&layout, observed, &mut plan);
+    }
     plan.budgets = budgets::budgets(&layout, observed, is_calm, &plan);
     plan.warnings.extend(safety::never_spared(&layout, observed));
     plan.warnings.extend(layout.listener_warnings(observed));
@@ -275,10 +295,15 @@ fn operate(cluster: &KafkaCluster, layout: &Layout, stage: Stage, observed: &Obs
         opening::replace_pods(layout, observed, plan);
         nodes::tend(layout, stage, survey, true, observed, plan);
         roll::roll(layout, observed, &settled, plan);
+        if layout.is_restoring && plan.waits.is_empty() {
+            plan.wait(restore::RESTORING, "Waiting for every node to be restored".to_owned());
+        }
         return true;
     }
     let draft = &mut Draft::open(layout, observed);
     roster::record(layout, observed, draft);
+    owner::keep(layout, observed, draft);
+    tiering::steer(cluster, layout, observed, draft, plan);
     let may_serve = recovery::recover(survey, Origin::of(cluster, layout, observed), layout, observed, draft, plan);
     disks::replace(layout, observed, plan);
     retirement::finish(layout, observed, draft, plan);
@@ -290,6 +315,7 @@ fn operate(cluster: &KafkaCluster, layout: &Layout, stage: Stage, observed: &Obs
     let busy = changes_voters.then_some(Blocker::QuorumChanging).or(deleted.map(|it| Blocker::VolumeDeleted(it.node)));
     let settled = settled.and(busy.clone().map_or(Ok(()), Err));
     let rolling = roll::roll(layout, observed, &settled, plan);
+    tiering_topic::fit(layout, observed, plan);
     let throttles = moves::steer(layout, observed, draft, plan);
     shuffle::steer(layout, observed, draft, plan);
     retirement::begin(layout, observed, draft, plan);

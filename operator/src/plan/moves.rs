@@ -9,7 +9,7 @@ use kraftd_wire::{NodeId, TopicPartition};
 use super::balancing::Balancer;
 use super::draft::Draft;
 use super::throttles::{self, Copying};
-use super::{Plan, Request};
+use super::{Plan, Request, tiering_topic};
 use crate::model::layout::Layout;
 use crate::names::{first_few, numbered};
 use crate::note::Note;
@@ -262,7 +262,7 @@ impl<'a> Mover<'a> {
             topic: &partition.name.topic,
             replicas,
             bytes: self.size(partition),
-            pinned: partition.is_moving() || partition.is_offline(),
+            pinned: partition.is_moving() || partition.is_offline() || tiering_topic::is_misfit(partition, self.layout),
         });
         let place = if spreads { kraftd_placement::rebalance } else { kraftd_placement::drain };
         let moves = place(&brokers, &weighed.collect::<Vec<_>>());

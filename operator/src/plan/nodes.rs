@@ -8,11 +8,11 @@ use super::ailments::{self, await_address};
 use super::identity::Stage;
 use super::safety::{self, Hold};
 use super::survey::Survey;
-use super::{Action, Plan, Request, claims, further, retained};
+use super::{Action, Plan, Request, claims, further, owner, restore, retained};
 use crate::model::layout::Layout;
 use crate::names::first_few;
 use crate::observe::{Observed, Phase, Pod, Volume};
-use crate::volume::{DATA, Finding, Order, Stamp, State};
+use crate::volume::{DATA, Finding, Order, Permit, Stamp, State};
 
 pub const POD_ENDED: &str = "PodEnded";
 pub const REMOUNTING: &str = "Remounting";
@@ -21,7 +21,8 @@ pub const REMOUNTING: &str = "Remounting";
 pub fn tend(layout: &Layout, stage: Stage, survey: &Survey, may_serve: bool, observed: &Observed, plan: &mut Plan) {
     // A founding is recorded on all the first volumes before any is used; after that, a missing volume is a lost one.
     let all_claimed = layout.nodes.iter().all(|node| observed.volumes.get(node).is_some_and(|it| !it.terminating));
-    let may_start = stage != Stage::Founding || all_claimed;
+    let may_start =
+        stage != Stage::Founding || all_claimed && (!layout.is_restoring || restore::is_agreed(layout, observed));
     for &id in &layout.nodes {
         if plan.touches(id) {
             continue;
@@ -104,7 +105,9 @@ impl Node<'_> {
     fn may_format(&self, volume: &Volume) -> Result<(), Hold> {
         match self.stage {
             Stage::Founding => Ok(()),
-            Stage::Inspecting | Stage::Founded => safety::may_format(self.id, volume, self.layout, self.observed),
+            Stage::Inspecting | Stage::Discarding | Stage::Founded => {
+                safety::may_format(self.id, volume, self.layout, self.observed)
+            }
         }
     }
 
@@ -156,6 +159,7 @@ impl Node<'_> {
         let founding = self.layout.founding.clone();
         match state {
             None => Some(Order::Inspect),
+            Some(State::Granted) if self.layout.is_restoring => Some(Order::Restore { founding }),
             Some(State::Granted) => Some(Order::Format { founding }),
             Some(State::Formed { directory_id }) => {
                 let cluster_id = founding.cluster_id.clone();
@@ -167,6 +171,7 @@ impl Node<'_> {
                     founding,
                     ledger: Some(self.layout.ledger.for_disk()),
                     further: BTreeMap::new(),
+                    permit: None,
                 })
             }
             Some(State::Retired { directory_id }) => {
@@ -260,6 +265,9 @@ impl Node<'_> {
                 match stamp.mismatch(&self.layout.founding.cluster_id, self.id.0, recorded_directory) {
                     Some(mismatch) => mismatch,
                     None if recorded_directory.is_some() => return true,
+                    None if self.layout.is_restoring && !restore::is_complete(self.layout, self.observed) => {
+                        return true;
+                    }
                     None => {
                         let state = State::Formed { directory_id: stamp.directory_id.clone() };
                         self.step(Action::RecordVolume(state), "VolumeFormed", format!("{claim} is formatted"));
@@ -293,8 +301,10 @@ impl Node<'_> {
     fn tend_pod(&mut self, wanted: Order) {
         let name = self.name.clone();
         let Some(pod) = self.pod else {
-            // A rack or an outside address is known only once the pod is scheduled, so the pod must wait for it.
-            let needs_more = self.layout.rack_key(self.id).is_some() || self.layout.advertises_elsewhere(self.id);
+            // A rack, an outside address and the pod's UID are known only later, so the pod must wait for them.
+            let needs_more = self.layout.rack_key(self.id).is_some()
+                || self.layout.advertises_elsewhere(self.id)
+                || self.layout.tiering_of(self.id).is_some();
             let waits = matches!(wanted, Order::Serve { .. }) && (needs_more || self.must_report());
             let order = if waits { Order::Inspect } else { wanted };
             return self.step(Action::CreatePod(order), "Starting", format!("Creating {name}"));
@@ -313,7 +323,9 @@ impl Node<'_> {
         }
         let outdated = !pod.revision.changes(self.layout, self.id).is_empty() && self.observed.refusal.is_none();
         let fits = match (&pod.order, &wanted) {
-            (Some(Order::Serve { stamp: given, .. }), Order::Serve { stamp, .. }) => given == stamp,
+            (Some(Order::Serve { stamp: given, permit, .. }), Order::Serve { stamp, .. }) => {
+                given == stamp && permit.as_ref().is_none_or(|permit| permit.pod_uid == pod.uid)
+            }
             // A pod's settings never change, so one that was built from other settings is not let in.
             (Some(_), Order::Serve { .. }) if outdated && !self.layout.spec.paused => false,
             (Some(_), Order::Serve { .. }) => return self.release(pod, wanted),
@@ -362,10 +374,23 @@ impl Node<'_> {
                 Err(listener) => return await_address(self.id, listener, self.layout, self.observed, self.plan),
             }
         }
+        if let (true, Order::Serve { permit, .. }) = (pod.revision.tiers(), &mut order)
+            && self.layout.names.is_broker(self.id)
+        {
+            let Some(owner) = owner::text(self.layout, self.observed) else {
+                return self
+                    .plan
+                    .wait("Starting", format!("{} starts once its claim names the store's owner", self.name));
+            };
+            *permit = Some(Permit { owner: owner.to_owned(), pod_uid: pod.uid.clone() });
+        }
         self.step(Action::ReleasePod(order), "Starting", format!("Letting {} serve", self.name));
     }
 
     fn report_phase(&mut self, pod: &Pod) {
+        if self.layout.restoring().is_some_and(|it| restore::report_pod(self.id, pod, it, self.observed, self.plan)) {
+            return;
+        }
         // The survey tells of that.
         if !(self.survey.has_diverged(self.id) && self.survey.finds_older_voters()) {
             ailments::report(self.id, pod, self.layout, self.observed, self.plan);

@@ -14,7 +14,8 @@ use crate::settings::{MIN_ISR, SHUFFLE_RATE, THROTTLED_RATES, changes_at_run_tim
 /// `rate` is that of the throttles, while partitions move.
 pub fn configure(layout: &Layout, observed: &Observed, rate: Option<u64>, draft: &mut Draft, plan: &mut Plan) {
     let Ok(metadata) = &observed.metadata else { return };
-    let mut wanted = at_run_time(&layout.config);
+    let mut wanted = layout.tiering_defaults(metadata.version);
+    wanted.extend(at_run_time(&layout.config));
     wanted.extend(rate.into_iter().flat_map(|rate| THROTTLED_RATES.map(|key| (key.to_owned(), rate.to_string()))));
     if !layout.ledger.shuffling.is_empty() {
         wanted.entry(SHUFFLE_RATE.to_owned()).or_insert_with(|| moves::rate(layout).to_string());

@@ -9,10 +9,12 @@ use serde_json::{Value, json};
 
 use super::kafka::Kafka;
 use crate::model::layout::{Config, Layout};
-use crate::names::first_few;
+use crate::names::{Names, first_few};
 use crate::observe::{Observed, Pod, Volume};
 use crate::plan::{Action, Edits, Plan, Request, Step};
-use crate::settings::{SHUFFLE_RATE, THROTTLED_RATES, changes_at_run_time, is_owned};
+use crate::settings::{
+    SHUFFLE_RATE, THROTTLED_RATES, TIERING_TOPIC, changes_at_run_time, follows_from_store, is_for_plugin, is_owned,
+};
 use crate::volume::State;
 
 pub struct Account {
@@ -70,6 +72,7 @@ impl Account {
             differences("spec", &json!(stored), &json!(cluster.spec), &mut account.forecast.edited);
             account.note_authorities(stored, &cluster.spec);
         }
+        account.note_stores(stored, &cluster.spec, &observed.names);
         account.note_unknowns(stored.is_none(), observed);
         account
     }
@@ -83,6 +86,43 @@ impl Account {
             let replacement = change(Deed::ReplaceCa, "certificates", message);
             self.forecast.changes.push(Change { risk: Verdict::Irreversible, is_held: spec.paused, ..replacement });
             self.assume("Apache Kafka nodes restart whenever their certificates change. Those restarts are not listed");
+        }
+    }
+
+    /// The backup's pod is kept beside the nodes' steps, and only pods can ask a store.
+    fn note_stores(&mut self, stored: Option<&KafkaClusterSpec>, spec: &KafkaClusterSpec, names: &Names) {
+        let pod = names.backup_pod();
+        let noted = match (stored.and_then(|stored| stored.backup.as_ref()), &spec.backup) {
+            (None, Some(new)) => {
+                Some(change(Deed::AddPod, &pod, format!("Adding {pod}, to back up to {}", new.store.url)))
+            }
+            (Some(old), None) => {
+                Some(change(Deed::RemovePod, &pod, format!("Removing {pod}. What is in {} stays", old.store.url)))
+            }
+            (Some(old), Some(new)) if old.store.is_same_place(&new.store) && new.reach() < old.reach() => {
+                let message =
+                    format!("Deleting the restore points in {} that the new retention leaves out", new.store.url);
+                Some(Change { risk: Verdict::Destructive, ..change(Deed::DeleteRecords, &pod, message) })
+            }
+            (Some(old), Some(new)) if old != new => {
+                Some(change(Deed::RestartPod, &pod, format!("Restarting {pod}, to back up to {}", new.store.url)))
+            }
+            _ => None,
+        };
+        self.forecast.changes.extend(noted.map(|noted| Change { is_held: spec.paused, ..noted }));
+        let restore = spec.restore.as_ref().filter(|_| self.is_founding);
+        if let Some(restore) = restore {
+            let message = format!(
+                "Restoring {} as of {}",
+                restore.store.url,
+                restore.time.as_deref().unwrap_or("its latest point")
+            );
+            self.add(change(Deed::Other, "restore", message));
+        }
+        let is_new_store = stored.map_or((&None, &None), |it| (&it.tiered_storage, &it.backup))
+            != (&spec.tiered_storage, &spec.backup);
+        if restore.is_some() || is_new_store && (spec.tiered_storage.is_some() || spec.backup.is_some()) {
+            self.assume("No object store was asked. Each is taken to accept its keys, and to hold what the spec says");
         }
     }
 
@@ -110,6 +150,10 @@ impl Account {
         if !self.forecast.assumptions.iter().any(|known| known == assumption) {
             self.forecast.assumptions.push(assumption.to_owned());
         }
+    }
+
+    fn is_edited(&self, setting: &str) -> bool {
+        self.forecast.edited.iter().any(|path| path.ends_with(setting))
     }
 
     pub fn had_pod(&self, node: NodeId) -> bool {
@@ -177,6 +221,8 @@ impl Account {
         let Some(old) = old else { return };
         let new = layout.properties(node);
         let is_users = |key: &&str| !is_owned(key) && !changes_at_run_time(key) && !key.starts_with("listener.name.");
+        let is_users =
+            |key: &&str| is_users(key) && (!follows_from_store(key) && !is_for_plugin(key) || self.is_edited(key));
         let keys = BTreeSet::from_iter(old.iter().chain(new.iter()).map(|(key, _)| key).filter(is_users));
         for key in keys.into_iter().filter(|key| old.get(key) != new.get(key)) {
             let message = format!("{}, as the pods restart", setting(key, old.get(key), new.get(key)));
@@ -228,6 +274,8 @@ impl Account {
                     self.note_moves(Deed::MoveBetweenBrokers, &layout.names.cluster, "to other brokers", copies);
                 }
             }
+            Request::ConfigureTopic(topic, _) => self.add(told(Deed::SetLive, topic)),
+            Request::Resize(_) => self.add(told(Deed::Other, TIERING_TOPIC)),
             Request::Shuffle(moves) => {
                 let disk = kafka.metadata.disks.get(&step.node);
                 let bytes = moves.iter().filter_map(|(name, _)| disk?.size(name)).fold(0, u64::saturating_add);
@@ -249,9 +297,9 @@ impl Account {
 
     /// The throttles of a move come and go with it.
     fn note_settings(&mut self, edits: &Edits, set: Option<&Config>, place: &str, layout: &Layout) {
-        let is_edited = |key: &str| self.forecast.edited.iter().any(|path| path.ends_with(key));
         let is_throttle = |key: &str| {
-            THROTTLED_RATES.contains(&key) || key == SHUFFLE_RATE && !layout.config.contains_key(key) && !is_edited(key)
+            THROTTLED_RATES.contains(&key)
+                || key == SHUFFLE_RATE && !layout.config.contains_key(key) && !self.is_edited(key)
         };
         for (key, value) in Vec::from_iter(edits.iter().filter(|(key, _)| !is_throttle(key))) {
             let old = set.and_then(|set| set.get(key)).map(String::as_str);
@@ -273,6 +321,13 @@ impl Account {
         let change = &mut self.forecast.changes[*at];
         change.bytes = change.bytes.saturating_add(bytes);
         change.message = format!("Moving {total} {} {place}", if *total == 1 { "replica" } else { "replicas" });
+    }
+
+    /// Takes note of what a plan on the way tells in Events alone.
+    pub fn note_mishaps(&mut self, plan: &Plan) {
+        for mishap in &plan.mishaps {
+            self.add(Change { risk: Verdict::Irreversible, ..change(Deed::Other, mishap.reason, &mishap.message) });
+        }
     }
 
     /// Takes note of the plan at which the cluster comes to rest.

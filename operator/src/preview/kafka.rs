@@ -41,6 +41,7 @@ fn blank() -> Metadata {
         partitions: Vec::new(),
         moves_known: true,
         throttled: BTreeMap::new(),
+        tiered: BTreeSet::new(),
         resizes: BTreeMap::new(),
         disks: BTreeMap::new(),
         spaces: BTreeMap::new(),
@@ -149,6 +150,13 @@ impl Kafka {
         match request {
             Request::Configure(edits) => edit(&mut self.metadata.defaults, edits),
             Request::ConfigureBroker(edits) => edit(self.metadata.overrides.entry(node).or_default(), edits),
+            Request::ConfigureTopic(topic, edits) => {
+                let min_isr = edits.get(MIN_ISR).and_then(|value| value.as_ref()?.parse().ok());
+                for partition in self.metadata.partitions.iter_mut().filter(|it| *it.name.topic == **topic) {
+                    partition.min_isr = min_isr.unwrap_or(partition.min_isr);
+                }
+            }
+            Request::Resize(moves) => moves.iter().for_each(|(name, replicas)| self.reassign(name, Some(replicas))),
             Request::Upgrade(METADATA_VERSION, level) => self.metadata.version = *level,
             Request::Move { throttles, moves } => {
                 throttles.iter().for_each(|(topic, edits)| self.throttle(topic, edits));

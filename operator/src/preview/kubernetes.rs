@@ -114,6 +114,7 @@ impl Kubernetes {
                     .pods
                     .insert(node, Pod { phase: Phase::Starting, ..digest_pod(&object, Timestamp::UNIX_EPOCH) });
                 observed.soundings.remove(&node);
+                observed.stores.tiering.remove(&node);
             }
             _ => {}
         }
@@ -226,7 +227,8 @@ impl Kubernetes {
             _ if pod.finding.is_some() => return pod.phase = Phase::Running,
             _ => return,
         };
-        let mut further = Further::default();
+        let point = matches!(order, Order::Restore { .. }).then(|| UNKNOWN.to_owned());
+        let mut further = Further { point, ..Further::default() };
         for (name, volume) in observed.volumes_of(node) {
             let mount = layout.names.mount(node, name);
             let directory = mount.directory();
@@ -252,6 +254,7 @@ impl Kubernetes {
         let record = volume.record.as_ref()?;
         let formats = match order {
             Order::Format { .. } => true,
+            Order::Restore { founding } => founding.restore.as_ref().is_some_and(|restore| restore.cut.is_some()),
             Order::FormatSome { directories, .. } => directories.iter().any(|it| it == directory),
             Order::Inspect | Order::Serve { .. } => false,
         };
@@ -267,6 +270,7 @@ impl Kubernetes {
 fn create_claim(step: &Step, state: &State, class: Option<Class>, layout: &Layout, observed: &mut Observed) {
     let node = step.node;
     let volume = Volume {
+        uid: layout.names.mount(node, &step.volume).claim,
         record: Some(Record { state: state.clone(), founding: layout.founding.clone() }),
         ledger: (step.volume == DATA).then(|| layout.ledger.clone()),
         is_new: true,

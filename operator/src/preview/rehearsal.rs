@@ -156,6 +156,7 @@ impl Rehearsal<'_> {
         let mut plan = self.plan();
         let classes = self.admit(&mut plan);
         self.cluster.status = Some(status(&self.cluster, &self.observed, &plan, Timestamp::UNIX_EPOCH));
+        self.account.note_mishaps(&plan);
         self.kafka.take_from(&mut self.observed);
         let layout = plan.layout.as_ref();
         for (step, class) in plan.steps.iter().zip(classes) {

@@ -45,6 +45,11 @@ pub fn of_changes(before: Option<&KafkaClusterStatus>, after: &KafkaClusterStatu
             ("Rebalancing", false) if condition.reason == TRAFFIC_UNEVEN => (EventType::Warning, &condition.reason),
             ("Stalled", true) => (EventType::Warning, &condition.reason),
             ("Available" | "QuorumHealthy", false) if was_true && !planned => (EventType::Warning, &condition.reason),
+            // Every new backup is that for a moment.
+            ("BackupCurrent", false) if !was_true && ["NotRunning", "Behind"].contains(&&*condition.reason) => continue,
+            ("TieringHealthy" | "BackupCurrent", false) if condition.status == "False" && !planned => {
+                (EventType::Warning, &condition.reason)
+            }
             (kind, true) if (kind.ends_with("Partitions") || kind == "DiskPressure") && !planned => {
                 (EventType::Warning, &condition.type_)
             }

@@ -199,7 +199,7 @@ impl Cluster {
 
     /// Whether the KafkaCluster has found its volumes, and not made them: it may make none, or one is older than it.
     pub async fn is_restored(&self, context: &Context) -> kube::Result<bool> {
-        if self.resource.spec.bootstrap == Bootstrap::Never {
+        if self.resource.spec.bootstrap == Bootstrap::Never || self.resource.spec.restore.is_some() {
             return Ok(true);
         }
         let names = self.names();

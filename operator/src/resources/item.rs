@@ -84,6 +84,8 @@ pub struct Item<Spec, Status> {
     pub status: Status,
     /// The first one met. A lasting one replaces one that will pass.
     pub obstacle: Option<Obstacle>,
+    /// What it says in place of `Ready`, if part of its spec is put off on purpose.
+    pub reservation: Option<Note>,
     /// False if the spec cannot be read, and `spec` is only a blank.
     pub is_readable: bool,
     /// Whether it is being deleted, and nothing is left to do in Kafka.
@@ -107,6 +109,7 @@ impl<Spec: DeserializeOwned + Default, Status: DeserializeOwned + Serialize + De
             spec: spec.unwrap_or_default(),
             status: serde_json::from_value(object.data["status"].clone()).unwrap_or_default(),
             obstacle,
+            reservation: None,
             is_released: false,
             annotations: patch::Annotations::new(),
             changes: Vec::new(),
@@ -172,6 +175,7 @@ impl<Spec: DeserializeOwned + Default, Status: DeserializeOwned + Serialize + De
         let old = &self.object.data["status"];
         let (ready, reason, message) = match &self.obstacle {
             Some(it) => ("False", it.reason, &it.message[..it.message.floor_char_boundary(MESSAGE_BYTES)]),
+            None if let Some(it) = &self.reservation => ("True", it.reason, &*it.message),
             None => ("True", "Ready", "Kafka matches the spec."),
         };
         let before = serde_json::from_value::<Condition>(old["conditions"][0].clone()).ok();

@@ -14,7 +14,7 @@ const POLICY: &str = "cleanup.policy";
 pub const SIZE_SETTINGS: [&str; 3] = [RETENTION, SEGMENT, POLICY];
 
 /// A setting that Kafka adds later is not a tenant's until it is listed.
-const ALLOWED: [&str; 11] = [
+const ALLOWED: [&str; 13] = [
     POLICY,
     RETENTION,
     SEGMENT,
@@ -23,11 +23,13 @@ const ALLOWED: [&str; 11] = [
     "min.cleanable.dirty.ratio",
     "min.compaction.lag.ms",
     "min.insync.replicas",
+    "remote.log.delete.on.disable",
+    "remote.storage.enable",
     "retention.ms",
     "segment.jitter.ms",
     "unclean.leader.election.enable",
 ];
-const ALLOWED_FAMILIES: [&str; 2] = ["compression.", "message.timestamp."];
+const ALLOWED_FAMILIES: [&str; 3] = ["compression.", "local.retention.", "message.timestamp."];
 /// These begin a new segment by time, and each segment takes files.
 const ROLLING: [&str; 2] = ["segment.ms", "max.compaction.lag.ms"];
 const LEAST_ROLL_MS: i64 = 60_000;
@@ -138,7 +140,8 @@ impl<'a> Budget<'a> {
         }
     }
 
-    /// The most that all replicas of a topic hold after a check of their retention.
+    /// The most that all replicas of a topic hold after a check of their retention. Of a tiered topic they may hold
+    /// all, so its local retention does not count.
     fn bound(&self, shape: &Shape) -> Option<u128> {
         let policy = shape.settings.get(POLICY).or(self.defaults.get("log.cleanup.policy"));
         let deletes = policy.is_none_or(|policy| policy.split(',').any(|it| it.trim() == "delete"));
@@ -248,6 +251,17 @@ mod tests {
     }
 
     #[test]
+    fn a_tiered_topic_counts_with_its_whole_retention_however_little_stays_local() {
+        let tiered = |retention: Value| {
+            let config = json!({"remote.storage.enable": true, "local.retention.bytes": MIB, RETENTION: retention});
+            ("a", json!({"partitions": 1, "config": config}))
+        };
+        let specs = [tiered(json!(-1)), tiered(json!(1000 * MIB)), tiered(json!(8 * MIB))];
+        let found = verdicts(json!({"maxBytes": "100Mi"}), &[(RETENTION, MIB), (SEGMENT, MIB)], &specs);
+        assert_eq!(found, ["OverLimit", "OverLimit", "ok"]);
+    }
+
+    #[test]
     fn a_lower_retention_frees_nothing_until_kafka_has_it() {
         let lower = |partitions| json!({"partitions": partitions, "config": {RETENTION: MIB}});
         let specs = [("old", lower(5)), ("old", lower(4)), ("a", lower(1))];
@@ -261,7 +275,7 @@ mod tests {
             "follower.replication.throttled.replicas",
             "leader.replication.throttled.replicas",
             "errors.deadletterqueue.group.enable",
-            "remote.storage.enable",
+            "remote.log.copy.disable",
             "preallocate",
             "flush.messages",
             "segment.ms",

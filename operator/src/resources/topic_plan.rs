@@ -123,6 +123,13 @@ pub fn config_edits(
     differing.map(|(key, value)| (key, Some(value))).chain(dropped.map(|key| (key.clone(), None))).collect()
 }
 
+/// Whether an edit could delete restored records, while the cluster still holds their retention back. A topic that has
+/// been released by itself has its limits again.
+pub fn would_undo_hold(key: &str, actual: &BTreeMap<String, String>) -> bool {
+    let is_lifted = |key: &str| actual.get(key).is_some_and(|value| value == "-1");
+    key == "cleanup.policy" || ["retention.ms", "retention.bytes"].contains(&key) && is_lifted(key)
+}
+
 #[cfg(test)]
 mod tests {
     use kraftd_protocol::metadata_response::MetadataResponsePartition;
@@ -160,6 +167,13 @@ mod tests {
         assert!(is_lost(Some("restored"), Some("restored"), Some("other")));
         assert!(is_lost(None, Some("restored"), Some("other")));
         assert!(!is_lost(Some("gone"), None, Some("old")));
+    }
+
+    #[test]
+    fn a_hold_covers_the_limits_that_the_restore_lifted_and_the_policy() {
+        let actual = [("retention.ms", "-1"), ("retention.bytes", "5")].map(|(k, v)| (k.into(), v.into())).into();
+        let keys = ["retention.ms", "cleanup.policy", "retention.bytes", "segment.ms"];
+        assert_eq!(keys.map(|key| would_undo_hold(key, &actual)), [true, true, false, false]);
     }
 
     #[test]

@@ -17,14 +17,15 @@ use super::item::{self, Obstacle, Summary};
 use super::limits::{Budget, SIZE_SETTINGS, Shape};
 use super::sharing::qualified;
 use super::tenancy::{Place, Tenancy};
-use super::topic_plan::{Recorded, Reshape, config_edits, loss, reshape};
+use super::topic_plan::{Recorded, Reshape, config_edits, loss, reshape, would_undo_hold};
 use super::usage::Usage;
 use crate::context::Context;
 use crate::memory::Resizes;
 use crate::names::{Names, annotation, first_few};
+use crate::note::Note;
 use crate::observe::kafka::describe;
 use crate::plan::throttles::covers;
-use crate::settings::{THROTTLED_RATES, THROTTLED_REPLICAS};
+use crate::settings::{HELD_RETENTION_TOPIC, THROTTLED_RATES, THROTTLED_REPLICAS};
 
 type Item = item::Item<KafkaTopicSpec, KafkaTopicStatus>;
 
@@ -218,7 +219,7 @@ async fn synchronise(
         }
     }
     for batch in present.chunks_mut(TOPICS_IN_A_REQUEST) {
-        configure(kafka, batch).await?;
+        configure(kafka, batch, actual.by_name.contains_key(HELD_RETENTION_TOPIC)).await?;
     }
     let is_small =
         |item: &Item| item.spec.partitions.unwrap_or(1) <= PARTITIONS_IN_A_REQUEST / TOPICS_IN_A_REQUEST as i32;
@@ -381,34 +382,49 @@ async fn reassign(kafka: &mut Connection, topic: &str, moves: Vec<(i32, Vec<Node
     Ok(verdicts.and_then(|verdicts| verdicts.into_iter().try_for_each(|(_, verdict)| verdict)))
 }
 
-async fn configure(kafka: &mut Connection, items: &mut [&mut Item]) -> Result<(), Obstacle> {
+/// `is_held` says that the cluster is restored, and nobody has released its retention yet.
+async fn configure(kafka: &mut Connection, items: &mut [&mut Item], is_held: bool) -> Result<(), Obstacle> {
     let keys = |item: &Item| item.spec.config.keys().chain(&item.status.managed_config).cloned().collect::<Vec<_>>();
     let mut wanted = Vec::from_iter(items.iter().map(|item| (topic_name(item), keys(item))));
     wanted.retain(|(_, keys)| !keys.is_empty());
     for (name, described) in kafka.topic_overrides(wanted).await? {
         let Some(item) = items.iter_mut().find(|item| topic_name(item) == name) else { continue };
         let verdict = match described {
-            Ok(actual) => edit(kafka, item, &actual).await?,
+            Ok(actual) => edit(kafka, item, &actual, is_held).await?,
             Err(refusal) => Err(refusal),
         };
-        match verdict {
-            Ok(()) => item.status.managed_config = item.spec.config.keys().cloned().collect(),
-            Err(refusal) => item.note(Err(refusal.into())),
-        }
+        item.note(verdict.map_err(Into::into));
     }
     Ok(())
 }
 
 /// Brings the topic's own settings from `actual` to what the spec says.
-async fn edit(kafka: &mut Connection, item: &mut Item, actual: &BTreeMap<String, String>) -> Result<Verdict, Obstacle> {
-    let edits = config_edits(&item.spec, &item.status.managed_config, actual);
-    if edits.is_empty() {
-        return Ok(Ok(()));
+async fn edit(
+    kafka: &mut Connection,
+    item: &mut Item,
+    actual: &BTreeMap<String, String>,
+    is_held: bool,
+) -> Result<Verdict, Obstacle> {
+    let mut edits = config_edits(&item.spec, &item.status.managed_config, actual);
+    let held =
+        BTreeSet::from_iter(edits.extract_if(.., |key, _| is_held && would_undo_hold(key, actual)).map(|it| it.0));
+    if !held.is_empty() {
+        let message = format!(
+            "The cluster was restored, so {} waits until its owner has seen the records, and has run `kubectl kraftd \
+             backup release-retention`.",
+            first_few(&held)
+        );
+        item.reservation = Some(Note::new("RetentionHeld", message));
     }
-    let verdict = verdict_of(kafka.edit_configs(&Resource::Topic(topic_name(item)), &Edit::towards(&edits)).await)?;
-    if verdict.is_ok() {
+    if !edits.is_empty() {
+        let verdict = verdict_of(kafka.edit_configs(&Resource::Topic(topic_name(item)), &Edit::towards(&edits)).await)?;
+        if verdict.is_err() {
+            return Ok(verdict);
+        }
         let words = edits.iter().map(|(key, value)| format!("{key} to {}", value.as_deref().unwrap_or("its default")));
         item.tell("TopicChanged", format!("Setting {}", first_few(words)));
     }
-    Ok(verdict)
+    item.status.managed_config =
+        BTreeSet::from_iter(item.spec.config.keys().cloned().chain(held)).into_iter().collect();
+    Ok(Ok(()))
 }

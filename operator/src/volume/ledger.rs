@@ -10,7 +10,7 @@ use kraftd_api::Rebalance;
 use kraftd_wire::NodeId;
 use serde::{Deserialize, Serialize};
 
-use super::{Balancing, Founding, Home, Roster};
+use super::{Balancing, Founding, Home, Owner, Roster, Tiering};
 
 /// What the operator has decided or learnt since the founding.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -59,6 +59,12 @@ pub struct Ledger {
     /// The serial at which the quorum was last founded anew. A volume that comes back with an older one has the log of
     /// another quorum.
     pub founded_at: u64,
+    /// From when the cluster first uses a store.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<Owner>,
+    /// It follows `spec.tieredStorage`, as far as no tiered records are lost by that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tiering: Option<Tiering>,
 }
 
 /// A voter.

@@ -9,6 +9,7 @@
 mod balancing;
 mod ledger;
 mod roster;
+mod stores;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use balancing::{Balancing, Outcome, Round};
 pub use ledger::{Ledger, Recovery, Seat};
 pub use roster::{CONTROLLER_POOL, DATA, FIRST_CONTROLLER_ID, Member, Mount, Role, Roster};
+pub use stores::{Cut, Owner, Permit, Restoration, Tenure, Tiering};
 
 /// Where a cluster runs. Its metadata holds host names that are made of these, so volumes that turn up elsewhere are a
 /// copy, whose nodes would dial the original's.
@@ -53,6 +55,8 @@ pub struct Founding {
     /// Where it was founded. The ledger says where it has run since.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub home: Option<Home>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restore: Option<Restoration>,
 }
 
 /// What the operator knows of a volume.
@@ -116,6 +120,9 @@ pub enum Order {
     /// The same for those of a node's several volumes that have these log directories. An image that knows of only one
     /// volume does not know this order either, and so formats nothing.
     FormatSome { founding: Founding, directories: Vec<String> },
+    /// Fill all its volumes from the founding's backup, report, and wait. While the founding has no cut, only report the
+    /// restore point that it would use. An image that cannot restore does not know this order, and so formats nothing.
+    Restore { founding: Founding },
     /// Run the node, if the volume bears this stamp. Its rack and addresses are known only once it is scheduled.
     Serve {
         stamp: Stamp,
@@ -126,6 +133,9 @@ pub enum Order {
         /// Its other volumes, by name.
         #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
         further: BTreeMap<String, Companion>,
+        /// That of a broker which tiers.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        permit: Option<Permit>,
     },
 }
 
@@ -141,7 +151,7 @@ pub struct Companion {
 /// How long the list of replicas in a report may be.
 pub const MOST_LISTED_BYTES: usize = 768 << 10;
 
-/// What a pod with several volumes reports beside its [`Finding`], in the same message.
+/// What a pod reports beside its [`Finding`], in the same message.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Further {
@@ -154,6 +164,9 @@ pub struct Further {
     /// The folders of the replicas on those volumes, by log directory. They are told only if the first volume is empty.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub replicas: BTreeMap<String, BTreeSet<String>>,
+    /// The time of the restore point that it was asked to look for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub point: Option<String>,
 }
 
 /// What a pod found on a further volume.

@@ -1,7 +1,8 @@
 # Values for fields whose type alone says too little, good and bad ones alike. A key is the end of a field's path.
 # A field that is missing here gets values by its type. Each sample of a map is some of its entries.
 #
-# No value asks for records to be deleted, or for more pods than a small machine can run.
+# No value asks for records to be deleted, or for more pods than a small machine can run. No store gets a valid url,
+# since pods would then call a cloud.
 
 KafkaCluster.replicas: [3, 4, 4, 4, 2, 0]
 KafkaCluster.config:

@@ -25,6 +25,25 @@ fn an_invalid_manifest_is_refused_with_what_to_change() {
     refused("a", with("config", json!({"node.id": 1})), "remove node.id");
     refused("a", with("clusterId", json!("mine")), "random-uuid");
     refused("a", with("images", json!({"kraftd": ""})), "give an image");
+    // With a Secret that is missing, no pod would call a cloud even if a rule failed.
+    let store = json!({"url": "s3://b", "secretName": "absent"});
+    for url in ["file:///var/lib", "s3://", "s3://bucket/../other", "s3://key:secret@bucket"] {
+        refused(
+            "a",
+            with("tieredStorage", json!({"url": url, "secretName": "absent"})),
+            "give a url such as s3://bucket/path",
+        );
+    }
+    refused(
+        "a",
+        with("backup", json!({"url": "s3://b", "endpoint": "s3.invalid", "secretName": "absent"})),
+        "give an endpoint",
+    );
+    refused("a", with("backup", json!({"url": "gs://b", "region": "north", "secretName": "absent"})), "remove region");
+    refused("a", with("backup", json!({"url": "s3://b", "retention": "14", "secretName": "absent"})), "such as 14d");
+    refused("a", with("restore", json!({"url": "s3://b", "time": "yesterday", "secretName": "absent"})), "date-time");
+    refused("a", json!({"replicas": 3, "backup": store, "tieredStorage": store}), "a url each");
+    refused("a", json!({"replicas": 3, "restore": store, "bootstrap": "Never"}), "Remove one of them");
     let listener = |more: Value| {
         let mut second = json!({"name": "second", "port": 9093});
         second.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());

@@ -10,7 +10,7 @@ fn policy(name: &str, spec: &Value) -> Value {
     json!({"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": {"name": name}, "spec": spec})
 }
 
-fn deny_all() -> Value {
+pub fn deny_all() -> Value {
     policy("deny-all", &json!({"podSelector": {}, "policyTypes": ["Ingress", "Egress"]}))
 }
 

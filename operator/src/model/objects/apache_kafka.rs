@@ -24,7 +24,13 @@ pub fn adapt(spec: &mut PodSpec, layout: &Layout, node: NodeId) {
     let id = format!("--node-id={node}");
     let host = format!("--host={}", layout.names.endpoint(node, 0).host);
     let probes_command = [OPERATOR, "apache-kafka", "probes", &id, &host];
-    let probes = beside(main, container::MAIN, &probes_command, probes_resources(layout, &own));
+    let mut probes = beside(main, container::MAIN, &probes_command, probes_resources(layout, &own));
+    // It also finds out whether the store's path is this cluster's, and needs the node's login for that.
+    if layout.tiering_of(node).is_some() {
+        probes.env.clone_from(&main.env);
+        probes.env_from.clone_from(&main.env_from);
+        probes.volume_mounts.get_or_insert_default().extend(layout.template(node).volume_mounts.iter().cloned());
+    }
     let lending = beside(main, container::LENDING, &[OPERATOR, "apache-kafka", "lend"], own);
     run_kafka(main, layout, node);
 

@@ -1,9 +1,11 @@
 //! The containers of a kraftd node's pod.
 
 use k8s_openapi::api::core::v1::{
-    Capabilities, Container, ContainerPort, EnvVar, HTTPGetAction, Probe, SecurityContext, VolumeMount,
+    Capabilities, Container, ContainerPort, EnvFromSource, EnvVar, HTTPGetAction, Probe, SecretEnvSource,
+    SecurityContext, VolumeMount,
 };
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use kraftd_api::ObjectStore;
 use kraftd_wire::NodeId;
 
 use super::scheduling::resources;
@@ -29,8 +31,18 @@ pub fn mount(volume: &str, path: &str) -> VolumeMount {
     VolumeMount { name: volume.to_owned(), mount_path: path.to_owned(), ..Default::default() }
 }
 
+pub fn read_only(volume: &str, path: &str) -> VolumeMount {
+    VolumeMount { read_only: Some(true), ..mount(volume, path) }
+}
+
 pub fn variable(name: &str, value: &str) -> EnvVar {
     EnvVar { name: name.to_owned(), value: Some(value.to_owned()), value_from: None }
+}
+
+/// The variables by which a container logs in to a store.
+pub fn keys(store: &ObjectStore) -> Option<Vec<EnvFromSource>> {
+    let secret = SecretEnvSource { name: store.secret_name.clone()?, optional: None };
+    Some(vec![EnvFromSource { secret_ref: Some(secret), ..Default::default() }])
 }
 
 pub fn command(words: &[&str]) -> Vec<String> {
@@ -45,13 +57,20 @@ pub fn claims(layout: &Layout, node: NodeId) -> Vec<(String, Mount)> {
     mounted.map(|(volume, mount)| (name(volume), mount.clone())).collect()
 }
 
-/// The init container, which formats or inspects the volume.
+/// The init container, which formats, restores or inspects the volume.
 pub fn preparing(layout: &Layout, node: NodeId) -> Container {
-    of_agent(layout, node, container::VOLUME, "prepare")
+    let mut container = of_agent(layout, node, container::VOLUME, "prepare");
+    // The template may have part of the way to a store: a proxy, a CA, or a file with a key.
+    if let Some(restore) = layout.restoring() {
+        let template = layout.template(node);
+        container.env = Some(template.env.clone());
+        container.env_from = keys(&restore.store);
+        container.volume_mounts.get_or_insert_default().extend(template.volume_mounts.iter().cloned());
+    }
+    container
 }
 
 fn of_agent(layout: &Layout, node: NodeId, name: &str, step: &str) -> Container {
-    let read_only = |volume, path| VolumeMount { read_only: Some(true), ..mount(volume, path) };
     let claims = claims(layout, node).into_iter().map(|(name, volume)| mount(&name, &volume.path));
     Container {
         name: name.to_owned(),
@@ -74,6 +93,7 @@ pub fn serving(layout: &Layout, node: NodeId) -> Container {
     };
     Container {
         env: Some(variables(&layout.template(node).env)),
+        env_from: layout.tiering_of(node).and_then(keys),
         ports: Some(layout.ports(node).into_iter().chain([("http", HTTP_PORT)]).map(port).collect()),
         // A pod may wait for its order without end, and a restart would not shorten the wait.
         startup_probe: Some(probe("/livez", 1, i32::MAX)),
@@ -83,7 +103,7 @@ pub fn serving(layout: &Layout, node: NodeId) -> Container {
     }
 }
 
-fn probe(path: &str, period_seconds: i32, failures: i32) -> Probe {
+pub fn probe(path: &str, period_seconds: i32, failures: i32) -> Probe {
     let port = IntOrString::String("http".to_owned());
     Probe {
         http_get: Some(HTTPGetAction { path: Some(path.to_owned()), port, ..Default::default() }),

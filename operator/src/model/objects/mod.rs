@@ -2,6 +2,7 @@
 
 mod additions;
 mod apache_kafka;
+pub mod backup;
 mod containers;
 pub mod logins;
 pub mod maintained;

@@ -12,14 +12,14 @@ use super::scheduling::spread;
 use super::{additions, annotation_text, apache_kafka, containers};
 use crate::model::layout::Layout;
 use crate::names::{Labels, annotation, container, label};
-use crate::paths::{NAMESPACE_FILE, ORDER_FILE, PROPERTIES_FILE};
+use crate::paths::{NAMESPACE_FILE, ORDER_FILE, PROPERTIES_FILE, UID_FILE};
 use crate::revision::Revision;
 use crate::volume::Order;
 
 /// The annotation that names the container for `kubectl logs` and `kubectl exec`.
 const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 /// Without it, the cluster autoscaler removes no machine that has a pod of a controller which it does not know.
-const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
+pub(super) const SAFE_TO_EVICT: &str = "cluster-autoscaler.kubernetes.io/safe-to-evict";
 
 /// The pod passes the `restricted` Pod Security level.
 pub fn pod(layout: &Layout, node: NodeId, order: &Order, owner: &OwnerReference) -> Pod {
@@ -48,18 +48,23 @@ pub fn pod(layout: &Layout, node: NodeId, order: &Order, owner: &OwnerReference)
     Pod { metadata: metadata(layout, node, order, owner), spec: Some(spec), status: None }
 }
 
-fn volumes(layout: &Layout, node: NodeId) -> Vec<Volume> {
-    let named = |name: &str| Volume { name: name.to_owned(), ..Default::default() };
-    let file = |path: &str, field_path: String| DownwardAPIVolumeFile {
+/// A file that the kubelet keeps equal to a field of the pod.
+pub(super) fn file(path: &str, field_path: String) -> DownwardAPIVolumeFile {
+    DownwardAPIVolumeFile {
         path: path.to_owned(),
         field_ref: Some(ObjectFieldSelector { field_path, api_version: None }),
         ..Default::default()
-    };
-    let files = vec![
+    }
+}
+
+fn volumes(layout: &Layout, node: NodeId) -> Vec<Volume> {
+    let named = |name: &str| Volume { name: name.to_owned(), ..Default::default() };
+    let mut files = vec![
         file(PROPERTIES_FILE, format!("metadata.annotations['{}']", annotation::PROPERTIES)),
         file(ORDER_FILE, format!("metadata.annotations['{}']", annotation::ORDER)),
         file(NAMESPACE_FILE, "metadata.namespace".to_owned()),
     ];
+    files.extend(layout.tiering_of(node).map(|_| file(UID_FILE, "metadata.uid".to_owned())));
     let claims = containers::claims(layout, node).into_iter().map(|(name, mount)| Volume {
         persistent_volume_claim: Some(PersistentVolumeClaimVolumeSource { claim_name: mount.claim, read_only: None }),
         ..named(&name)
@@ -71,7 +76,7 @@ fn volumes(layout: &Layout, node: NodeId) -> Vec<Volume> {
     claims.chain(others).collect()
 }
 
-fn default_security(layout: &Layout) -> PodSecurityContext {
+pub(super) fn default_security(layout: &Layout) -> PodSecurityContext {
     let id = (!layout.site.platform.assigned_user_ids).then_some(1000);
     PodSecurityContext {
         run_as_non_root: Some(true),

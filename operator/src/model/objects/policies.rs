@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use hyper::Uri;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::networking::v1::{
     IPBlock, NetworkPolicy, NetworkPolicyEgressRule, NetworkPolicyIngressRule, NetworkPolicyPeer, NetworkPolicyPort,
@@ -9,7 +10,7 @@ use k8s_openapi::api::networking::v1::{
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement, OwnerReference};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use kraftd_api::{Listener, ListenerType, Tenants};
+use kraftd_api::{Cloud, Listener, ListenerType, ObjectStore, Tenants};
 use kraftd_wire::NodeId;
 use kube::ResourceExt;
 use kube::core::SelectorExt;
@@ -25,6 +26,10 @@ use crate::revision::digest;
 const TUNNEL_PORT: u16 = 15008;
 /// There the kubelet's probes come from these addresses, and not from the machine, which no policy keeps out.
 const AMBIENT_PROBES: [&str; 2] = ["169.254.7.127/32", "fd16:9254:7127:1337:ffff:ffff:ffff:ffff/128"];
+
+const HTTPS_PORT: u16 = 443;
+const EKS_IDENTITY_AGENT: [&str; 2] = ["169.254.170.23/32", "fd00:ec2::23/128"];
+const GKE_IDENTITY_AGENT: [&str; 2] = ["169.254.169.254/32", "169.254.169.252/32"];
 
 /// Whom a rule is about. `None` is everyone.
 type Peers = Option<Vec<NetworkPolicyPeer>>;
@@ -48,6 +53,7 @@ pub fn policies(
     };
     let mut policies = vec![policy(layout.names.cluster.clone(), ingress(layout, pods, in_force))];
     policies.extend(egress(layout, pods).map(|spec| policy(layout.names.egress_policy(), spec)));
+    policies.extend(backup_egress(layout).map(|spec| policy(layout.names.backup_egress_policy(), spec)));
     policies
 }
 
@@ -158,17 +164,64 @@ fn egress(layout: &Layout, pods: &BTreeMap<NodeId, Pod>) -> Option<NetworkPolicy
         operator: "In".to_owned(),
         values: Some(ids.into_iter().collect()),
     };
+    let selector = LabelSelector { match_expressions: Some(vec![confined]), ..nodes(layout) };
+    let stores = layout.tiering().into_iter().chain(layout.restoring().map(|restore| &restore.store));
+    Some(way_out(layout, selector, &[CONTROLLER_PORT, REPLICATION_PORT], stores))
+}
+
+/// The same for the backup's pod.
+fn backup_egress(layout: &Layout) -> Option<NetworkPolicySpec> {
+    let backup = layout.spec.backup.as_ref()?;
+    let labels = super::backup::labels(layout);
+    layout.site.confined.iter().any(|selector| selector.matches(&labels.0)).then(|| {
+        let selector = matching(layout.names.selector().with(label::ROLE, label::BACKUP));
+        way_out(layout, selector, &[REPLICATION_PORT], [&backup.store])
+    })
+}
+
+/// Lets these pods reach the nodes' ports, DNS, and their stores.
+fn way_out<'a>(
+    layout: &Layout,
+    pods: LabelSelector,
+    node_ports: &[u16],
+    stores: impl IntoIterator<Item = &'a ObjectStore>,
+) -> NetworkPolicySpec {
     let mut rules = vec![NetworkPolicyEgressRule {
-        ports: Some(ports(&[CONTROLLER_PORT, REPLICATION_PORT], layout.site.platform.istio_ambient)),
+        ports: Some(ports(node_ports, layout.site.platform.istio_ambient)),
         to: Some(vec![neighbours(nodes(layout))]),
     }];
     rules.extend(dns());
-    Some(NetworkPolicySpec {
-        pod_selector: Some(LabelSelector { match_expressions: Some(vec![confined]), ..nodes(layout) }),
+    rules.extend(stores.into_iter().flat_map(to_store));
+    NetworkPolicySpec {
+        pod_selector: Some(pods),
         policy_types: Some(vec!["Egress".to_owned()]),
         ingress: None,
         egress: Some(rules),
-    })
+    }
+}
+
+/// A policy knows no host names, so it opens a store's port to every address, unless that is a Service's.
+fn to_store(store: &ObjectStore) -> Vec<NetworkPolicyEgressRule> {
+    let rule = |numbers: &[u16], to: Peers| NetworkPolicyEgressRule { ports: Some(ports(numbers, false)), to };
+    let endpoint = store.endpoint.as_ref().and_then(|endpoint| endpoint.parse::<Uri>().ok()).unwrap_or_default();
+    let number = endpoint.port_u16().unwrap_or(if endpoint.scheme_str() == Some("http") { 80 } else { HTTPS_PORT });
+    let mut rules = vec![match Vec::from_iter(endpoint.host().unwrap_or_default().split('.'))[..] {
+        // A policy sees the port behind a Service, which may be any.
+        [_, namespace, "svc", ..] => NetworkPolicyEgressRule { ports: None, to: Some(vec![pods_in(namespace, None)]) },
+        _ => rule(&[number], None),
+    }];
+    // A ServiceAccount's token is exchanged at the cloud, or at its agent on the machine.
+    if store.secret_name.is_none() || store.cloud() == Cloud::Azure {
+        rules.push(rule(&[HTTPS_PORT], None));
+    }
+    match store.cloud() {
+        _ if store.secret_name.is_some() => {}
+        Cloud::Amazon => rules.push(rule(&[80], Some(EKS_IDENTITY_AGENT.map(network).into()))),
+        Cloud::Google => rules.push(rule(&[80, 988], Some(GKE_IDENTITY_AGENT.map(network).into()))),
+        Cloud::Azure => {}
+    }
+    rules.dedup();
+    rules
 }
 
 /// The resolver may be a pod, a cache on the machine or the cloud's. A policy sees the port behind a Service, which for

@@ -27,6 +27,7 @@ pub struct Kafka {
     pub recovering: BTreeSet<NodeId>,
     pub defaults: BTreeMap<String, String>,
     pub throttled: BTreeMap<String, [String; 2]>,
+    pub tiered: BTreeSet<String>,
     pub resizes: crate::memory::Resizes,
     /// No move gets any further.
     pub moves_stall: bool,
@@ -147,6 +148,7 @@ impl World {
             partitions: self.partitions.clone(),
             moves_known: true,
             throttled: kafka.throttled.clone(),
+            tiered: kafka.tiered.clone(),
             resizes: kafka.resizes.clone(),
             traffic: self.clients.meter.traffic(),
         })
@@ -167,6 +169,11 @@ impl World {
                 overrides.retain(|key, _| !edits.contains_key(key));
                 overrides.extend(edits.clone().into_iter().filter_map(|(key, value)| Some((key, value?))));
             }
+            Request::ConfigureTopic(topic, edits) => {
+                let min_isr = edits["min.insync.replicas"].as_ref().unwrap().parse().unwrap();
+                self.partitions.iter_mut().filter(|it| *it.name.topic == **topic).for_each(|it| it.min_isr = min_isr);
+            }
+            Request::Resize(moves) => moves.iter().for_each(|(name, replicas)| self.resize(name, replicas)),
             Request::Shuffle(moves) => self.shuffle(node, moves),
             Request::Upgrade(KRAFT_VERSION, _) => {
                 self.kafka.voters = self.kafka.voters.keys().map(|&voter| (voter, self.directory(voter))).collect();
@@ -257,6 +264,15 @@ impl World {
                 "{name} is not throttled"
             );
         }
+    }
+
+    fn resize(&mut self, name: &TopicPartition, wanted: &[NodeId]) {
+        let partition = self.partitions.iter_mut().find(|it| it.name == *name).unwrap();
+        assert!(!partition.is_moving() && wanted.iter().all(|id| !self.kafka.cordoned.contains(id)), "{wanted:?}");
+        assert!(partition.min_isr == 1 || partition.min_isr < wanted.len(), "{name} would have no replica to spare");
+        partition.adding = wanted.iter().copied().filter(|id| !partition.replicas.contains(id)).collect();
+        partition.removing = partition.replicas.iter().copied().filter(|id| !wanted.contains(id)).collect();
+        partition.replicas = [wanted, &partition.removing].concat();
     }
 
     /// Moves get further, a third of the partitions at a time.

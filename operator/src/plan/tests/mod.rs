@@ -1,5 +1,6 @@
 //! The planner and the status, against a model of Kubernetes and Kafka.
 
+mod backups;
 mod chaos;
 mod clients;
 mod directories;
@@ -24,6 +25,8 @@ mod scaling;
 mod settings;
 mod sidecars;
 mod slips;
+mod stores;
+mod tiering;
 mod traffic;
 mod volumes;
 pub mod world;

@@ -109,6 +109,7 @@ fn objects_of(world: &World) -> Value {
     let owner = &OwnerReference { name: "demo".to_owned(), uid: "1".to_owned(), ..OwnerReference::default() };
     let no_pods = &BTreeMap::new();
     let serve = Order::Serve {
+        permit: None,
         stamp: Stamp { cluster_id: "A".to_owned(), node_id: 0, directory_id: "D".to_owned() },
         rack: None,
         advertised: None,

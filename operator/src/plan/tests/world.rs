@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::clients::Clients;
 use super::directories::Directories;
 use super::kafka::Kafka;
+use super::stores::Buckets;
 use crate::model::layout::Layout;
 use crate::names::Names;
 use crate::observe::removals::serves_clients;
@@ -67,6 +68,7 @@ pub struct World {
     pub ledgers_on_disks: BTreeMap<NodeId, Box<Ledger>>,
     pub kafka: Kafka,
     pub clients: Clients,
+    pub buckets: Buckets,
     pub ticks: i64,
 }
 
@@ -102,6 +104,7 @@ impl World {
             ledgers_on_disks: BTreeMap::new(),
             kafka: Kafka::default(),
             clients: Clients::default(),
+            buckets: Buckets::default(),
             ticks: 0,
         }
     }
@@ -284,10 +287,15 @@ impl World {
         let defaults = Defaults { image: self.operator_image, cluster_id: &cluster_id };
         let mut observed = self.observe();
         let first = plan(&self.cluster, &observed, &defaults);
-        let refused =
-            first.pods_to_try(&observed).into_iter().find(|&it| is_refused(it, first.layout.as_ref().unwrap()));
-        let Some(node) = refused else { return (observed, first) };
-        observed.refusal = Some(Refusal { node, message: "no such PriorityClass".to_owned(), is_final: true });
+        let refusal = |node| {
+            let layout = first.layout.as_ref().unwrap();
+            let refusal = Refusal { node, message: "no such PriorityClass".to_owned(), is_final: true };
+            layout.tiering_refusal(node).or(is_refused(node, layout).then_some(refusal))
+        };
+        observed.refusal = first.pods_to_try(&observed).into_iter().find_map(refusal);
+        if observed.refusal.is_none() {
+            return (observed, first);
+        }
         let second = plan(&self.cluster, &observed, &defaults);
         (observed, second)
     }
@@ -302,7 +310,7 @@ impl World {
         });
         let notes = plan.stalls.iter().chain(&plan.waits).map(|note| &note.message);
         for command in notes.chain(&plan.warnings).flat_map(|message| message.split("kubectl ").skip(1)) {
-            assert!(command.starts_with("-n "), "kubectl {command} names no namespace");
+            assert!(command.trim_start_matches("kraftd ").starts_with("-n "), "kubectl {command} names no namespace");
         }
         if let Some(layout) = &plan.layout {
             self.budgets = plan.budgets.clone();
@@ -316,6 +324,7 @@ impl World {
             self.history.extend((!is_minor).then(|| step.clone()));
         }
         if steps > plan.steps.len() {
+            self.keep_backup(&plan);
             self.cluster.status = Some(status(&self.cluster, &observed, &plan, self.now));
             self.clients.measure(plan.metering, &observed, self.kafka.replica_bytes);
         }
@@ -347,6 +356,7 @@ impl World {
                 ..self.routes.clone()
             },
             site: self.site.clone(),
+            stores: self.observe_stores(),
             pods: self.pods.clone(),
             names,
             quorum,
@@ -366,6 +376,7 @@ impl World {
                 let ledger = (name == DATA).then(|| layout.ledger.clone());
                 let class_missing = class.as_deref() == Some(BAD_CLASS);
                 let volume = Volume {
+                    uid: format!("claim-{}", self.taken),
                     record: record(state),
                     ledger,
                     class,
@@ -393,6 +404,9 @@ impl World {
             }
             Action::MarkVolume => self.claim(node.0, name).unmarked = false,
             Action::OwnVolume(owned) => self.claim(node.0, name).owned = *owned,
+            Action::DeleteVolume if self.kafka.brokers.is_empty() && self.kafka.controllers.is_empty() => {
+                self.claim(node.0, name).terminating = true;
+            }
             Action::DeleteVolume | Action::DiscardVolume if name != DATA => {
                 self.assert_volume_is_spare(node, name);
                 self.claim(node.0, name).terminating = true;
@@ -439,7 +453,9 @@ impl World {
         let failure = Some("no such image".to_owned());
         let member = layout.names.node(node);
         let mounted = member.volumes().filter(|(name, _)| layout.is_mounted(node, name));
+        self.buckets.configure(node, layout);
         let pod = Pod {
+            uid: format!("pod-{}", self.taken),
             further: Further::default(),
             log_dirs: layout.log_dirs(node),
             claims: mounted.map(|(_, mount)| mount.claim.clone()).collect(),
@@ -521,6 +537,7 @@ impl World {
             };
             self.pod(node.0).phase = phase;
         }
+        self.use_stores();
         self.kafka.uncommitted = false;
         self.copy();
         self.copy_between_volumes();
@@ -536,13 +553,18 @@ impl World {
 
     fn run_agent(&mut self, node: NodeId) -> Phase {
         let order = self.pods[&node].order.clone().unwrap();
+        let order = match self.restore(node, order) {
+            Ok(order) => order,
+            Err(phase) => return phase,
+        };
         let has_further_volumes = self.tend_further_volumes(node, &order);
+        self.pod(node.0).further.point = self.buckets.located.get(&node).cloned();
         let formats = match &order {
             Order::Format { founding } => Some(founding),
             Order::FormatSome { founding, directories } => {
                 directories.contains(&self.pods[&node].log_dirs[0]).then_some(founding)
             }
-            Order::Inspect | Order::Serve { .. } => None,
+            Order::Inspect | Order::Restore { .. } | Order::Serve { .. } => None,
         };
         if let (Some(founding), false) = (formats, self.disks.contains_key(&node)) {
             assert_eq!(self.volume(node.0).state(), Some(&State::Granted), "node {node} formats without a grant");
@@ -557,6 +579,7 @@ impl World {
         }
         let disk = self.disks.get(&node).cloned();
         let phase = match (&order, &disk) {
+            (Order::Serve { permit: Some(permit), .. }, _) if permit.pod_uid != self.pods[&node].uid => Phase::Running,
             (Order::Serve { stamp, ledger, .. }, Some((found, _))) if found == stamp && has_further_volumes => {
                 let ledger = ledger.clone().unwrap();
                 let followed = self.ledgers_on_disks.get(&node).map_or(0, |it| it.serial);

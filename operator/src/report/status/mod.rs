@@ -1,9 +1,11 @@
 //! Turns one look at a cluster, and the plan made from it, into its status. Pure.
 //!
-//! Nothing here holds a time or an offset that moves by itself, so an idle cluster's status is never rewritten.
+//! Nothing here but a backup's times moves by itself, so the status of an idle cluster without one is never rewritten.
 
+mod backup;
 mod health;
 mod pressure;
+mod tiering;
 
 use std::collections::BTreeSet;
 
@@ -11,7 +13,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use k8s_openapi::jiff::Timestamp;
 use kraftd_api::{
     Effective, KafkaCluster, KafkaClusterStatus, ListenerStatus, NodeState, NodeStatus, PartitionCounts, PoolStatus,
-    QuorumStatus, RouteCounts, TOP_LEVEL_POOL, VolumeState, VolumeStatus,
+    QuorumStatus, RestoreStatus, RouteCounts, TOP_LEVEL_POOL, VolumeState, VolumeStatus,
 };
 use kraftd_wire::NodeId;
 
@@ -63,6 +65,8 @@ pub fn status(cluster: &KafkaCluster, observed: &Observed, plan: &Plan, now: Tim
         nodes: layout.map(|layout| nodes(layout, observed, plan, &before)).unwrap_or_default(),
         effective: layout.map(|layout| effective(layout, observed, &before)).or(before.effective.clone()),
         certificate_authorities: before.certificate_authorities.clone(),
+        backup: backup::times(cluster, layout, observed, &before),
+        restore: layout.map_or(before.restore.clone(), restore),
         warnings: plan.warnings.clone(),
         conditions: Vec::new(),
     };
@@ -72,8 +76,15 @@ pub fn status(cluster: &KafkaCluster, observed: &Observed, plan: &Plan, now: Tim
     verdicts.extend([("Available", available), ("QuorumHealthy", health::quorum(observed))]);
     verdicts.extend(health::partitions(observed, &status.nodes, &before, now));
     verdicts.push((pressure::DISK_PRESSURE, pressure::verdict(layout, observed, &before)));
+    verdicts.extend(tiering::verdict(cluster, layout, observed).map(|it| (tiering::TIERING_HEALTHY, it)));
+    verdicts.extend(backup::verdict(cluster, layout, observed).map(|it| (backup::BACKUP_CURRENT, it)));
     status.conditions = verdicts.into_iter().map(|(kind, it)| condition(kind, it, cluster, &before, now)).collect();
     status
+}
+
+fn restore(layout: &Layout) -> Option<RestoreStatus> {
+    let restore = layout.founding.restore.as_ref()?;
+    Some(RestoreStatus { url: restore.store.url.clone(), time: restore.cut.as_ref()?.time.clone() })
 }
 
 fn count(items: impl Iterator) -> i32 {

@@ -19,6 +19,7 @@ mod several_volumes;
 mod sidecars;
 mod slips;
 mod snapshots;
+mod stores;
 mod strays;
 mod tenants;
 mod tokens;
