@@ -36,6 +36,7 @@ fn unusual(setting: &Setting) -> String {
         "max.connections.per.ip.overrides" => Some("a:7"),
         "group.streams.assignors" => Some("org.apache.kafka.coordinator.group.streams.assignor.StickyTaskAssignor"),
         "cordoned.log.dirs" => Some("*"),
+        "rsm.config.custom.metadata.fields.include" => Some("REMOTE_SIZE"),
         _ => None,
     };
     let mut values = special.into_iter().chain(next.as_deref()).chain(others.split(' '));

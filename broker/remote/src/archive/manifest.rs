@@ -77,10 +77,3 @@ pub fn describe(segment: &RemoteSegment) -> Value {
         "txnIdxEmpty": segment.aborts_nothing,
     })
 }
-
-/// The name of the topic that a manifest says it belongs to.
-pub fn topic_of(manifest: &[u8]) -> Option<String> {
-    let manifest: Value = serde_json::from_slice(manifest).ok()?;
-    let topic = manifest.pointer("/remoteLogSegmentMetadata/remoteLogSegmentId/topicIdPartition/topicPartition/topic");
-    Some(topic?.as_str()?.to_owned())
-}

@@ -114,18 +114,6 @@ impl Archive {
         Ok(sweep::delete_copy(self.store(), self.prefix(), id, start).await?)
     }
 
-    /// The topics that have objects.
-    ///
-    /// Clusters of Apache Kafka may share a prefix, and leave no record of that. So an id that this cluster has never had
-    /// is no proof of an orphan.
-    pub async fn topics(&self) -> Result<Vec<(String, Uuid)>, ArchiveError> {
-        Ok(sweep::topics(self.store(), self.prefix()).await?)
-    }
-
-    pub async fn delete_topic(&self, name: &str, id: Uuid) -> Result<(), ArchiveError> {
-        Ok(sweep::delete_topic(self.store(), self.prefix(), name, id).await?)
-    }
-
     /// The start offset and the id of each copy that has any object, in order.
     pub async fn copies(
         &self,

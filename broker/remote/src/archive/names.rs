@@ -24,10 +24,6 @@ pub fn copy(id: &SegmentId, start: Offset) -> String {
     format!("{}/{}/{:020}-{}", topic_folder(&id.topic, id.topic_id), id.partition, start.0, id.id)
 }
 
-pub fn parse_topic_folder(folder: &str) -> Option<(String, Uuid)> {
-    split_id(folder).map(|(name, id)| (name.to_owned(), id))
-}
-
 /// The start offset and the id of the copy that an object belongs to, by the last part of its key.
 pub fn parse_object(key: &str) -> Option<(Offset, Uuid)> {
     let name = key.rsplit('/').next()?;

@@ -275,23 +275,17 @@ fn after_a_change_of_prefix_a_copy_is_read_where_it_was_written_and_not_deleted_
 }
 
 #[test]
-fn a_sweep_finds_half_a_copy_and_spares_a_longer_prefix() {
+fn half_a_copy_is_found_and_deleted_and_nothing_under_a_longer_prefix() {
     let store = MemoryStore::new("bucket");
     let [ours, theirs] =
         ["p/a", "p/a2"].map(|it| archive(&store, Format { prefix: it.to_owned(), ..Format::default() }));
-    let SegmentId { topic_id, id, .. } = segment(100).id;
+    let id = segment(100).id;
     upload(&theirs, &segment(100), &log(100)).unwrap();
     let of_theirs = store.objects();
     now(store.put(&format!("p/a{STEM}.log"), log(10))).unwrap();
-    assert_eq!(now(ours.copies("t", topic_id, 0)), Ok(vec![(Offset(0), id)]));
-
-    for (name, id) in now(ours.topics()).unwrap() {
-        now(ours.delete_topic(&name, id)).unwrap();
-    }
+    assert_eq!(now(ours.copies("t", id.topic_id, 0)), Ok(vec![(Offset(0), id.id)]));
+    now(ours.delete_copy(&id, Offset(0))).unwrap();
     assert_eq!(store.objects(), of_theirs);
-    now(store.put("p/a2kraftd-owner/folder/record.json", Bytes::new())).unwrap();
-    assert_eq!(now(ours.topics()), Ok(Vec::new()));
-    assert_eq!(now(theirs.topics()), Ok(vec![("t".to_owned(), topic_id)]));
 }
 
 #[test]

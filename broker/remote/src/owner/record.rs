@@ -59,11 +59,6 @@ impl Path<'_> {
         self.key("record")
     }
 
-    /// Whether an object is part of an owner's record, of this path or of one that it was copied from.
-    pub fn is_for_owners(&self, key: &str) -> bool {
-        key.strip_prefix(self.prefix).and_then(|key| key.split_once('/')).is_some_and(|(it, _)| it == names::OWNER)
-    }
-
     /// The folder is named after the URL. So a record that was copied along with the objects is never even read, and the
     /// copy gets its own by the same atomic creation as any path.
     fn key(&self, name: &str) -> String {

@@ -99,7 +99,6 @@ fn deleting_the_record_that_the_refusal_names_gives_the_path_to_the_next_claiman
 fn a_record_that_was_copied_with_the_objects_does_not_count() {
     let copied = MemoryStore::new("another");
     for (key, bytes) in founded().objects() {
-        assert!(path(&copied).is_for_owners(&key));
         copied.put(&key, bytes).now_or_never().unwrap().unwrap();
     }
     assert!(accepts(&copied, &broker(1, "copy of a", 11, &[])));
