@@ -75,7 +75,7 @@ impl Parts {
         self.copying.set_width(count(key::REMOTE_LOG_MANAGER_COPIER_THREAD_POOL_SIZE));
         self.expiring.set_width(count(key::REMOTE_LOG_MANAGER_EXPIRATION_THREAD_POOL_SIZE));
         self.reading.set_width(count(key::REMOTE_LOG_READER_THREADS));
-        self.copy_rate.set_rate(config.get(key::REMOTE_LOG_MANAGER_COPY_MAX_BYTES_PER_SECOND));
+        self.copy_rate.set_rate(config.copy_bytes_per_second());
         self.read_rate.set_rate(config.get(key::REMOTE_LOG_MANAGER_FETCH_MAX_BYTES_PER_SECOND));
         let index_bytes = usize::try_from(config.get(key::REMOTE_LOG_INDEX_FILE_CACHE_TOTAL_SIZE_BYTES)).unwrap_or(0);
         self.remote.store.reader.limit_cache(index_bytes.min(MOST_INDEX_BYTES));
