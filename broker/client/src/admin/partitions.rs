@@ -21,6 +21,8 @@ use crate::{Connection, Error};
 const DEBUGGER: NodeId = NodeId(-2);
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
+const EARLIEST_LOCAL: i64 = -4;
+const LATEST_TIERED: i64 = -5;
 
 /// Whether a reassignment may give a partition another number of replicas.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -45,6 +47,10 @@ pub enum Mark {
     HighWatermark,
     LastStable,
     LogEnd,
+    /// The first that is on the broker's own disk.
+    LocalStart,
+    /// The last that has a copy in tiered storage, or [`Offset::NONE`].
+    LastTiered,
     /// The first at or after this time, or [`Offset::NONE`].
     Time(i64),
 }
@@ -165,6 +171,8 @@ impl Connection {
         let timestamp = match mark {
             Mark::Start => EARLIEST,
             Mark::HighWatermark | Mark::LastStable | Mark::LogEnd => LATEST,
+            Mark::LocalStart => EARLIEST_LOCAL,
+            Mark::LastTiered => LATEST_TIERED,
             Mark::Time(ms) => ms.max(0),
         };
         let wanted = |partition_index| ListOffsetsPartition { partition_index, timestamp, ..Default::default() };

@@ -20,7 +20,10 @@ pub enum Kind {
     DiskOffline,
     PartitionsOffline,
     UnderMinIsr,
+    TieringMetadataUnavailable,
+    TieredRecordsUnreadable,
     BrokerDown,
+    TieringStalled,
     DiskNearlyFull,
     VoterLagging,
     FollowerStuck,
@@ -36,7 +39,7 @@ pub enum Kind {
 impl Kind {
     /// Whether clients fail now.
     fn severity(self) -> &'static str {
-        if self <= Self::UnderMinIsr { "critical" } else { "warning" }
+        if self <= Self::TieredRecordsUnreadable { "critical" } else { "warning" }
     }
 }
 

@@ -10,6 +10,7 @@ mod followers;
 mod leaders;
 mod quorum;
 mod streams;
+mod tiering;
 mod traffic;
 
 use std::process::ExitCode;
@@ -33,7 +34,7 @@ const LOOK_INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(Args)]
 pub struct Flags {
-    /// How long followers and groups that are behind are watched, to tell slow from stuck. Set it above the longest
+    /// How long followers, groups and tiering that are behind are watched, to tell slow from stuck. Set it above the longest
     /// time between a group's commits
     #[arg(long, value_name = "SECONDS", default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..))]
     watch: u32,
@@ -99,13 +100,13 @@ impl Flags {
         let (reachable, mut findings) = addresses::advertised(cluster, view).await;
         let it = &Examination { cluster, view, reachable, watch: Duration::from_secs(self.watch.into()) };
         let disks = disks::check(it, self.disk_threshold);
-        let (disks, mut followers, consumers, streams, traffic) =
-            join5(disks, followers::check(it), consumers::check(it), streams::check(it), traffic::check(it)).await;
+        let others = join5(disks, followers::check(it), consumers::check(it), streams::check(it), traffic::check(it));
+        let ((disks, mut followers, consumers, streams, traffic), tiering) = join(others, tiering::check(it)).await;
         let short_of_room = followers.iter_mut().filter(|it| disks.iter().any(|disk| it.is_explained_by(disk)));
         short_of_room.for_each(Finding::first_make_room);
         findings.extend(streams);
         findings.extend(traffic);
-        findings.extend([disks, followers, consumers, leaders::check(view)].into_iter().flatten());
+        findings.extend([disks, followers, consumers, tiering, leaders::check(view)].into_iter().flatten());
         findings
     }
 }
