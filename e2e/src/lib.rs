@@ -21,6 +21,7 @@ mod scratch;
 pub mod seaweedfs;
 pub mod share;
 pub mod streams;
+pub mod tiering;
 mod usage;
 mod wait;
 

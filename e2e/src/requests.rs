@@ -1,12 +1,17 @@
 //! Plain requests about one partition, valid at every version, for a test to send or to alter.
 
+use std::ops::Range;
+
 use bytes::Bytes;
+use kraftd_protocol::alter_partition_reassignments_request::{ReassignablePartition, ReassignableTopic};
 use kraftd_protocol::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kraftd_protocol::delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic};
 use kraftd_protocol::fetch_request::{FetchPartition, FetchTopic};
 use kraftd_protocol::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kraftd_protocol::produce_request::{PartitionProduceData, TopicProduceData};
-use kraftd_protocol::{DeleteRecordsRequest, FetchRequest, ListOffsetsRequest, ProduceRequest};
+use kraftd_protocol::{
+    AlterPartitionReassignmentsRequest, DeleteRecordsRequest, FetchRequest, ListOffsetsRequest, ProduceRequest,
+};
 use kraftd_wire::{NodeId, Offset};
 
 use crate::Topic;
@@ -47,6 +52,21 @@ pub fn delete_records(topic: &Topic, partition: i32, offset: Offset) -> DeleteRe
     let partition = DeleteRecordsPartition { partition_index: partition, offset, ..Default::default() };
     let topic = DeleteRecordsTopic { name: topic.name.clone(), partitions: vec![partition], ..Default::default() };
     DeleteRecordsRequest { topics: vec![topic], timeout_ms: TIMEOUT_MS, ..Default::default() }
+}
+
+/// Moves each of `partitions` to `replicas`.
+pub fn reassign(topic: &Topic, partitions: Range<i32>, replicas: &[NodeId]) -> AlterPartitionReassignmentsRequest {
+    let moved = |partition_index| ReassignablePartition {
+        partition_index,
+        replicas: Some(replicas.to_vec()),
+        ..Default::default()
+    };
+    let topic = ReassignableTopic {
+        name: topic.name.clone(),
+        partitions: partitions.map(moved).collect(),
+        ..Default::default()
+    };
+    AlterPartitionReassignmentsRequest { topics: vec![topic], timeout_ms: TIMEOUT_MS, ..Default::default() }
 }
 
 /// One topic of a CreateTopics request.

@@ -1,5 +1,6 @@
 //! A cluster's topics: creating them, watching their partitions, and a small driver that writes and reads them.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use kraftd_protocol::create_topics_request::{CreatableReplicaAssignment, CreatableTopic};
@@ -122,6 +123,15 @@ impl Cluster {
             let isr = self.partition(topic, partition).isr_nodes;
             if isr.len() == expected.len() && expected.iter().all(|id| isr.contains(id)) { Ok(()) } else { Err(isr) }
         });
+    }
+
+    /// Moves each of `partitions` to `replicas`, and waits until exactly those are in sync.
+    #[track_caller]
+    pub fn reassign(&self, topic: &Topic, partitions: Range<i32>, replicas: &[NodeId]) {
+        let answer = self.client().call(&requests::reassign(topic, partitions.clone(), replicas));
+        let mut moves = answer.responses.iter().flat_map(|topic| &topic.partitions);
+        assert!(answer.error_code.is_ok() && moves.all(|it| it.error_code.is_ok()), "cannot reassign: {answer:?}");
+        partitions.for_each(|partition| self.wait_for_isr(topic, partition, replicas));
     }
 
     /// What the partition's leader answers to ListOffsets for `time`.

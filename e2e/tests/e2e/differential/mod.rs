@@ -18,7 +18,7 @@ mod settings;
 mod share;
 mod too_few_replicas;
 mod topics;
-mod transactions;
+pub mod transactions;
 
 use kraftd_e2e::Topic;
 use kraftd_wire::Uuid;

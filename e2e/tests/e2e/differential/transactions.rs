@@ -79,7 +79,11 @@ impl Owner {
     }
 
     pub fn write(&self, topic: &Topic, sequence: i32) -> ProduceRequest {
-        let batch = Batch::of(["a"]).producer(self.id, self.epoch, sequence).transactional().encode();
+        self.write_value(topic, sequence, "a")
+    }
+
+    pub fn write_value(&self, topic: &Topic, sequence: i32, value: &str) -> ProduceRequest {
+        let batch = Batch::of([value]).producer(self.id, self.epoch, sequence).transactional().encode();
         ProduceRequest { transactional_id: Some(self.name.clone()), ..requests::produce(topic, 0, -1, batch) }
     }
 

@@ -2,8 +2,9 @@
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
-use kraftd_e2e::eventually;
-use kraftd_e2e::seaweedfs::{SECRET_KEY, SeaweedFs, block_on};
+use kraftd_e2e::provider::Provider;
+use kraftd_e2e::seaweedfs::{ACCESS_KEY, SECRET_KEY, SeaweedFs, block_on};
+use kraftd_e2e::{Scratch, eventually};
 use kraftd_remote::store::{Location, StoreError};
 
 #[test]
@@ -12,6 +13,19 @@ fn s3_keeps_the_promises_of_a_store() {
     objects_come_back_as_they_were_written(&server);
     an_abandoned_upload_leaves_no_parts(&server);
     a_wrong_bucket_or_key_is_no_missing_object(&server);
+    keys_in_a_file_count_as_soon_as_it_is_rewritten(&server);
+}
+
+/// Any HTTPS server will do, and this one answers every GET.
+#[test]
+fn a_store_behind_tls_must_have_a_certificate_that_is_trusted() {
+    let server = Provider::start("127.0.0.1:0", &[]);
+    let scratch = Scratch::create();
+    let location = Location::new("s3://bucket").with("endpoint", &server.issuer);
+    let location = location.with("access_key_id", ACCESS_KEY).with("secret_access_key", SECRET_KEY);
+    let get = |location: &Location| block_on(kraftd_store::open(location).unwrap().get("key", 1000));
+    assert!(matches!(get(&location), Err(StoreError::Failed(cause)) if cause.contains("UnknownIssuer")));
+    get(&location.with("ca_bundle", scratch.write("ca.pem", &server.authority))).unwrap();
 }
 
 fn megabytes(count: u8) -> impl Iterator<Item = Result<Bytes, StoreError>> {
@@ -77,4 +91,18 @@ fn a_wrong_bucket_or_key_is_no_missing_object(server: &SeaweedFs) {
         let is_clear = |message: &str| message.contains(cause) && !message.contains(SECRET_KEY);
         assert!(matches!(&answer, Err(StoreError::Failed(message)) if is_clear(message)), "{answer:?}");
     }
+}
+
+fn keys_in_a_file_count_as_soon_as_it_is_rewritten(server: &SeaweedFs) {
+    let scratch = Scratch::create();
+    let write = |secret: &str| {
+        scratch.write(
+            "keys",
+            &format!("aws.access.key.id={ACCESS_KEY}\nrsm.config.storage.aws.secret.access.key={secret}"),
+        )
+    };
+    let store = kraftd_store::open(&server.location("").with("credentials_file", write("expired"))).unwrap();
+    assert!(block_on(store.put("key", Bytes::new())).is_err());
+    write(SECRET_KEY);
+    block_on(store.put("key", Bytes::new())).unwrap();
 }

@@ -34,12 +34,12 @@ fn diagnose_by(doctor: impl Fn() -> Command, kinds: &[&str]) -> Vec<Value> {
 }
 
 #[track_caller]
-pub(super) fn diagnose(cluster: &Cluster, kinds: &[&str]) -> Vec<Value> {
+pub fn diagnose(cluster: &Cluster, kinds: &[&str]) -> Vec<Value> {
     diagnose_by(|| at(&running(cluster), DOCTOR), kinds)
 }
 
 #[track_caller]
-pub(super) fn says(finding: &Value, field: &str, words: &str) {
+pub fn says(finding: &Value, field: &str, words: &str) {
     assert!(finding[field].as_str().unwrap().contains(words), "{words:?} is not in the {field} of {finding:#}");
 }
 

@@ -2,7 +2,7 @@
 
 mod administration;
 mod contact;
-mod doctor;
+pub mod doctor;
 mod everyday;
 mod files;
 mod in_a_group;
