@@ -21,7 +21,7 @@ STAGES := install format check-imports lint-shell lint-go lint-java lint-js lint
 QUICK_STAGES := install-quick format check-imports lint-shell clippy build check-crds quick-unit quick-process quick-seeds
 
 .PHONY: check test $(STAGES) $(QUICK_STAGES) check-macos
-.PHONY: e2e conformance seeds chaos planted-bugs fuzz bench bench-quick bench-growth bench-backup bench-planning bench-operator bench-tenants build-load build-logins
+.PHONY: e2e conformance seeds chaos planted-bugs fuzz bench bench-quick bench-growth bench-backup bench-tiering bench-planning bench-operator bench-tenants build-load build-logins
 
 build:
 	cargo build --workspace --locked --all-targets
@@ -191,6 +191,9 @@ bench-growth:
 
 bench-backup:
 	$(MAKE) bench SUBJECT=backup
+
+bench-tiering:
+	$(MAKE) bench SUBJECT=tiering
 
 bench-planning: build
 	$(TARGET)/debug/bench planning $(BENCH)

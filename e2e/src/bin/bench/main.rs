@@ -13,6 +13,7 @@ mod relay;
 mod rows;
 mod table;
 mod tenants;
+mod tiering;
 mod tls;
 
 use std::fs;
@@ -51,6 +52,15 @@ enum Bench {
         /// Seconds of steady load, under which the lag is watched.
         #[arg(long, default_value_t = 35, value_parser = clap::value_parser!(u64).range(1..=3600))]
         seconds: u64,
+    },
+    /// Tiered storage on a directory: Apache Kafka with Aiven's plug-in, and then kraftd.
+    Tiering {
+        /// The lesser history, in MiB. The disk must hold twelve times as much.
+        #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u16).range(128..=2000))]
+        history: u16,
+        /// Leaves Apache Kafka out.
+        #[arg(long)]
+        kraftd_only: bool,
     },
     /// The CPU time that a plan for balancing by traffic takes.
     Planning {
@@ -103,6 +113,14 @@ fn main() {
             let [small, large] =
                 [size, 10 * size].map(|mib| backup::measure(mib, repeats, Duration::from_secs(seconds)));
             table::compare([(&format!("{size} MiB"), &small), (&format!("{} MiB", 10 * size), &large)])
+        }
+        Bench::Tiering { history, kraftd_only: true } => {
+            table::list(&tiering::measure(Engine::Kraftd, history, repeats))
+        }
+        Bench::Tiering { history, kraftd_only: false } => {
+            let [kafka, kraftd] =
+                [Engine::ApacheKafka, Engine::Kraftd].map(|it| tiering::measure(it, history, repeats));
+            table::compare([("Apache Kafka", &kafka), ("kraftd", &kraftd)])
         }
         Bench::Planning { brokers, partitions } => table::list(&planning::measure(brokers, partitions, repeats)),
         Bench::Tenants { namespaces } => table::list(&tenants::measure(namespaces)),

@@ -66,6 +66,15 @@ measures! {
     RestoreMemory: "... its most resident memory (MiB)",
     BackupLag: "The oldest that the latest restore point gets, at 10 MiB/s (s)",
 
+    TieredRate: "Reading from the store (MiB/s)",
+    TieredCpu: "... broker CPU for a GiB (s)",
+    TieredOwnRate: "... the same reader's rate from local segments (MiB/s)",
+    QuietP99: "p99 time to an acknowledgement, at 1,000 writes a second (ms)",
+    TieredP99: "... while another client reads from the store as fast as it can (ms)",
+    LocalP99: "... while it reads local segments instead (ms)",
+    AddBroker: "From the start of an empty broker until it is in sync (s)",
+    AddBrokerTenfold: "... with ten times the history (s)",
+
     PlanLeaders: "Planning by traffic, where changing leaders is enough (s)",
     PlanCopies: "... where replicas must move (s)",
     PlanNoRoom: "... where the disks have too little room for that (s)",
