@@ -33,6 +33,7 @@ impl Alignment {
         let steps = |ending: &Ending, marked: usize| {
             let fits = |it: &&Decision| it.producer.epoch == ending.epoch && it.commits == ending.commits;
             let may_stay = match marked.checked_sub(1) {
+                None if decisions.first().is_some_and(|first| first.has_own_epoch && fits(first)) => false,
                 // The decisions before the window had all their markers at the first look.
                 None => ending.offset < first_end || ending.written.is_none(),
                 Some(last) => ending.written.is_none() && fits(&decisions[last]),
@@ -84,6 +85,7 @@ mod tests {
     const SHARD: PartitionId = PartitionId { topic: Uuid(101), index: 0 };
 
     /// Marker `n` is at offset `n`, and decision `n` takes the offsets `2n` and `2n + 1`. A look is before, end and after.
+    /// A producer whose epoch is not 0 follows KIP-890.
     fn check(marker_epochs: &[i16], decision_epochs: &[i16], looks: &[[i64; 3]], expected: &str) {
         let endings = Vec::from_iter((0..).map(Offset).zip(marker_epochs).map(|(offset, &epoch)| {
             let written = Some(Written { first: offset, end: offset, consumed: Vec::new() });
@@ -91,6 +93,7 @@ mod tests {
         }));
         let decisions = Vec::from_iter((0..).zip(decision_epochs).map(|(index, &epoch)| Decision {
             producer: Producer { id: ProducerId(1), epoch },
+            has_own_epoch: epoch > 0,
             commits: true,
             partitions: Vec::new(),
             shard: SHARD,

@@ -24,8 +24,8 @@ const PARTITIONS_IN_A_FETCH: usize = 1000;
 const PAUSE: Duration = Duration::from_millis(50);
 /// Clients choose the ids in their batches. None that a controller has handed out is above this.
 const HIGHEST_PRODUCER_ID: i64 = 1 << 61;
-/// The time that a first pass over a compacted partition is given, however soon its tombstones go. Or none might end.
-const FIRST_PASS_MS: i64 = 24 * 60 * 60 * 1000;
+/// After so many, a pass over a compacted partition is kept however soon its tombstones go. Or none might ever end.
+const MOST_SLOW_PASSES: u32 = 3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Side {
@@ -162,7 +162,7 @@ impl<'a, S: Source> Copier<'a, S> {
                 let Some(last) = batches.last() else { return Ok(Taken::Nothing) };
                 if is_compacted(&batches, part.copy.end) {
                     if part.may_have_missed_tombstones(now_ms) {
-                        part.start_over(part.copy.start, "compaction may have removed tombstones unseen", now_ms);
+                        part.pass_again(now_ms);
                         return Ok(Taken::Disturbed);
                     }
                     part.copy.whole_from = part.copy.whole_from.max(high_watermark);
@@ -177,13 +177,19 @@ impl<'a, S: Source> Copier<'a, S> {
                 self.writer.push(chunk, bytes.slice(..size));
                 return Ok(Taken::Batches);
             }
-            Fetched::Diverged { epoch, end } => Part::of(self.state, partition, side).truncate(epoch, end, now_ms),
+            Fetched::Diverged { epoch, end } => {
+                let mut part = Part::of(self.state, partition, side);
+                part.cut_back(end.min(part.copy.end_of_epoch(epoch)), now_ms);
+                part.history.is_audit_due = true;
+            }
             Fetched::OutOfRange => {
                 let start = scan(self.source, [partition], Edge::Start).await.whole()?[&partition.id];
                 let mut part = Part::of(self.state, partition, side);
-                match start > part.copy.end {
-                    true => part.advance_start(start, now_ms),
-                    false => part.start_over(start, "the leader's log does not reach as far as the copy", now_ms),
+                if start > part.copy.end {
+                    part.advance_start(start, now_ms);
+                } else {
+                    part.start_over(start, "the leader's log does not reach as far as the copy", now_ms);
+                    part.history.is_audit_due = true;
                 }
             }
         }
@@ -235,7 +241,7 @@ impl<'a> Part<'a> {
         let mut size = 0;
         for batch in batches {
             size += batch.size();
-            self.copy.note_epoch(batch.leader_epoch(), batch.base_offset());
+            self.copy.note_epoch(batch);
             self.copy.end = batch.next_offset();
             self.history.leader_epoch = self.history.leader_epoch.max(batch.leader_epoch());
             if batch.producer().id.0 < HIGHEST_PRODUCER_ID {
@@ -254,8 +260,7 @@ impl<'a> Part<'a> {
         self.copy.advance_start(start);
     }
 
-    fn truncate(&mut self, epoch: LeaderEpoch, leaders_end: Offset, now_ms: i64) {
-        let end = leaders_end.min(self.copy.end_of_epoch(epoch));
+    pub fn cut_back(&mut self, end: Offset, now_ms: i64) {
         if end <= self.copy.start || end >= self.copy.end {
             return self.start_over(end.min(self.copy.start).max(Offset(0)), "the leader has another log", now_ms);
         }
@@ -271,11 +276,24 @@ impl<'a> Part<'a> {
     /// Then a key that was deleted would come back, or a transaction would lack its marker. A tombstone that the copy
     /// needs was written after the copy last had all, and stays for `delete.retention.ms`.
     fn may_have_missed_tombstones(&self, now_ms: i64) -> bool {
-        let kept_ms = self.cleanup.delete_retention_ms;
-        let safe_until_ms = match self.history.latest {
-            Some(latest) if self.copy.first_bytes.is_some() => latest.time_ms.saturating_add(kept_ms),
-            _ => self.copy.began_ms.saturating_add(kept_ms.max(FIRST_PASS_MS)),
+        let whole_at_ms = match self.history.latest {
+            Some(latest) if self.copy.first_bytes.is_some() => latest.time_ms,
+            _ if self.copy.slow_passes >= MOST_SLOW_PASSES => return false,
+            _ => self.copy.began_ms,
         };
-        self.copy.start < self.copy.end && now_ms >= safe_until_ms
+        self.copy.start < self.copy.end && now_ms >= whole_at_ms.saturating_add(self.cleanup.delete_retention_ms)
+    }
+
+    fn pass_again(&mut self, now_ms: i64) {
+        let slow_passes = if self.copy.first_bytes.is_some() { 0 } else { self.copy.slow_passes + 1 };
+        self.start_over(self.copy.start, "compaction may have removed tombstones unseen", now_ms);
+        self.copy.slow_passes = slow_passes;
+        if slow_passes == MOST_SLOW_PASSES {
+            tracing::warn!(
+                partition = %self.partition.name,
+                "Reading this partition takes longer than its delete.retention.ms. As for any consumer, a key that is \
+                 deleted meanwhile may stay in the copy. Raise that setting."
+            );
+        }
     }
 }

@@ -16,6 +16,7 @@ use crate::source::{Edge, Fetched, Offsets, Partition, Source, SourceError, Want
 
 const PREPARE_COMMIT: i8 = 2;
 const PREPARE_ABORT: i8 = 3;
+const VERSION_WITH_EPOCH_BUMPS: i16 = 2;
 const FETCH_BYTES: usize = 1 << 20;
 const PAUSE: Duration = Duration::from_millis(10);
 
@@ -25,6 +26,8 @@ const PAUSE: Duration = Duration::from_millis(10);
 pub struct Decision {
     /// As in the markers.
     pub producer: Producer,
+    /// Whether no earlier transaction's markers have that epoch (KIP-890).
+    pub has_own_epoch: bool,
     pub commits: bool,
     pub partitions: Vec<TopicPartition>,
     pub shard: PartitionId,
@@ -198,6 +201,7 @@ fn apply(
     let partitions = topics.flat_map(|it| it.partition_ids.iter().map(|index| TopicPartition::new(&*it.topic, *index)));
     taken.push(Decision {
         producer: Producer { id: value.producer_id, epoch: value.producer_epoch },
+        has_own_epoch: value.client_transaction_version >= VERSION_WITH_EPOCH_BUMPS,
         commits: value.transaction_status == PREPARE_COMMIT,
         partitions: partitions.collect(),
         shard: id,

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use kraftd_wire::Offset;
 
+use super::audit::audit;
 use super::copier::{Compared, Copied, Copier, Part, Side};
 use super::decisions::Decisions;
 use super::owner::Claim;
@@ -141,6 +142,13 @@ impl Run {
     ) -> Result<Round, Fault> {
         if self.catch_up(source, in_ms(options.interval).max(LEAST_COPY_MS)).await? != Copied::All {
             return Ok(Round::Behind);
+        }
+        if self.state.history.is_audit_due {
+            let has_cut = audit(source, &self.layout, &mut self.state).await?;
+            self.state.history.is_audit_due = false;
+            if has_cut {
+                return Ok(Round::Behind);
+            }
         }
         let (mut copier, decisions) = self.copier(source);
         let Some(cuts) = cut::find(&mut copier, decisions).await? else { return Ok(Round::Behind) };

@@ -1,6 +1,7 @@
 //! Follows a cluster into a store, round after round. A round copies what is new, finds a cut, and stores a state.
 
 mod align;
+mod audit;
 mod closure;
 mod copier;
 mod cut;

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use kraftd_wire::batch::Header;
 use kraftd_wire::{LeaderEpoch, Offset};
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +34,8 @@ pub struct Copy {
     #[serde(with = "AsOffset")]
     pub whole_from: Offset,
     pub began_ms: i64,
+    /// How many copies before this one were given up, one after another, for being slower than the tombstones.
+    pub slow_passes: u32,
     pub bytes: u64,
     /// `bytes` when the copy first caught up.
     pub first_bytes: Option<u64>,
@@ -52,6 +55,8 @@ pub struct EpochStart {
     pub epoch: LeaderEpoch,
     #[serde(with = "AsOffset")]
     pub from: Offset,
+    /// That of the batch there.
+    pub checksum: u32,
 }
 
 /// Where a restore point ends a partition.
@@ -94,6 +99,7 @@ impl Copy {
             epochs: Vec::new(),
             whole_from: start,
             began_ms: now_ms,
+            slow_passes: 0,
             bytes: 0,
             first_bytes: None,
         }
@@ -116,9 +122,10 @@ impl Copy {
         self.epochs.last().filter(|_| self.start < self.end).map_or(LeaderEpoch::NONE, |last| last.epoch)
     }
 
-    pub(crate) fn note_epoch(&mut self, epoch: LeaderEpoch, from: Offset) {
+    pub(crate) fn note_epoch(&mut self, batch: &Header) {
+        let epoch = batch.leader_epoch();
         if epoch.known().is_some() && self.epochs.last().is_none_or(|last| last.epoch < epoch) {
-            self.epochs.push(EpochStart { epoch, from });
+            self.epochs.push(EpochStart { epoch, from: batch.base_offset(), checksum: batch.crc() });
         }
     }
 

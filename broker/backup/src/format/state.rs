@@ -37,6 +37,8 @@ pub struct History {
     pub leader_epoch: LeaderEpoch,
     /// The highest in any batch.
     pub producer_id: i64,
+    /// A log has lost its end, and the others have not been compared with their copies since.
+    pub is_audit_due: bool,
     pub earliest: Option<Stamp>,
     /// This very state, if it is a restore point.
     pub latest: Option<Stamp>,

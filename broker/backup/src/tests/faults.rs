@@ -117,9 +117,10 @@ impl Source for Model {
         self.answer(ids, |_, log, _| if edge == Edge::Start { log.start } else { log.end }).await
     }
 
-    async fn fetch(&self, _: NodeId, wanted: &[Wanted], _: usize) -> Answers<Fetched> {
+    async fn fetch(&self, _: NodeId, wanted: &[Wanted], max_bytes: usize) -> Answers<Fetched> {
         let ids = wanted.iter().map(|it| it.id).collect();
-        self.answer(ids, |index, log, rng| log.fetch(&wanted[index], rng.usize(..100))).await
+        self.answer(ids, |index, log, rng| log.fetch(&wanted[index], if max_bytes == 1 { 1 } else { rng.usize(..100) }))
+            .await
     }
 }
 

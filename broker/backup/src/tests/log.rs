@@ -6,7 +6,7 @@ use kraftd_wire::{LeaderEpoch, Offset};
 
 use crate::source::{Fetched, Wanted};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Log {
     pub entries: Vec<Entry>,
     pub start: Offset,
@@ -17,6 +17,7 @@ pub struct Log {
 }
 
 /// A batch of one record.
+#[derive(Clone)]
 pub struct Entry {
     pub offset: Offset,
     pub time_ms: i64,

@@ -209,6 +209,31 @@ fn a_run_goes_on_from_before_a_damaged_state() {
 }
 
 #[test]
+fn a_cluster_that_goes_back_to_a_snapshot_and_counts_its_epochs_again_is_followed() {
+    let mut rig = Rig::new(7, 0, 0, Duration::from_secs(3600));
+    let world = rig.model.world.clone();
+    let write = |counts: [usize; 2], value: &str| {
+        for (log, count) in world.borrow_mut().topics.get_mut("plain").unwrap().1.iter_mut().zip(counts) {
+            log.elect(log.end);
+            (0..count).for_each(|_| log.append(0, None, Some(value.as_bytes()), None));
+        }
+    };
+    write([1, 1], "a");
+    let snapshot = world.borrow().topics["plain"].clone();
+    write([2, 2], "b");
+    let before = rig.next_point();
+    world.borrow_mut().topics.insert("plain", snapshot);
+    // The second partition has outgrown its copy, so its leader sees no divergence.
+    write([1, 3], "c");
+    let after = rig.next_point();
+    for (stamp, expected) in [(before, ["abb", "abb"]), (after, ["ac", "accc"])] {
+        let disk = MemoryDisk::new(0);
+        restore(&rig.archive, Some(stamp.time_ms), &disk).unwrap();
+        assert_eq!([0, 1].map(|partition| restored::values(&disk, "plain", partition).concat()), expected);
+    }
+}
+
+#[test]
 fn the_backup_of_a_compacted_topic_does_not_grow_with_its_history() {
     let mut rig = Rig::new(5, 0, 0, Duration::from_secs(2));
     let mut sizes = Vec::new();
@@ -222,7 +247,8 @@ fn the_backup_of_a_compacted_topic_does_not_grow_with_its_history() {
         rig.next_point();
         sizes.push(rig.bytes_under(PACKS));
     }
-    assert!(sizes[50..].iter().max() <= sizes[..25].iter().max(), "{sizes:?}");
+    let early = sizes[..20].iter().max().unwrap();
+    assert!(sizes.iter().all(|size| *size < early * 5 / 4), "{sizes:?}");
 }
 
 #[test]

@@ -86,6 +86,10 @@ fn text(record: &Stored) -> String {
     String::from_utf8(record.value.clone().unwrap()).unwrap()
 }
 
+pub fn values(disk: &MemoryDisk, topic: &str, partition: usize) -> Vec<String> {
+    committed(disk, topic, partition).iter().map(text).collect()
+}
+
 /// The values that a group's offset says it has consumed.
 fn consumed(disk: &MemoryDisk, topic: &'static str, partition: usize) -> Vec<String> {
     let (_, bytes) = files(disk, OFFSETS_TOPIC, partition);
@@ -102,10 +106,10 @@ fn consumed(disk: &MemoryDisk, topic: &'static str, partition: usize) -> Vec<Str
 pub fn check(world: &World, plan: &Plan, disk: &MemoryDisk) {
     check_transactions(world, plan.stamp, disk);
     for (partition, (from, to)) in (0..PARTITIONS).flat_map(|partition| COPIES.map(|copy| (partition, copy))) {
-        let copied = Vec::from_iter(committed(disk, to, partition).iter().map(text));
+        let copied = values(disk, to, partition);
         assert_eq!(copied, consumed(disk, from, partition), "{to}-{partition} has lost or repeated records");
     }
-    let echoed = Vec::from_iter(committed(disk, "echo", 0).iter().map(text));
+    let echoed = values(disk, "echo", 0);
     assert!(echoed.starts_with(&consumed(disk, "plain", 0)), "an at-least-once copier has lost records");
     check_table(world, disk);
     check_lossy(world, plan, disk);

@@ -199,6 +199,7 @@ impl World {
             producer_id: transactor.producer.id,
             producer_epoch: transactor.producer.epoch,
             transaction_status,
+            client_transaction_version: if transactor.bumps_epochs { 2 } else { 0 },
             transaction_partitions: Some(places.iter().map(listed).collect()),
             ..Default::default()
         };

@@ -24,6 +24,12 @@ fn backup_of(builder: kraftd_e2e::Builder, backup: &Backup) -> Cluster {
     source
 }
 
+/// The restored topics have three partitions, and those must count.
+fn one_node_with_other_shards(engine: kraftd_e2e::Engine) -> Cluster {
+    let node = strict(Cluster::of(1, engine, Combined));
+    node.set("offsets.topic.num.partitions", 7).set("share.coordinator.state.topic.num.partitions", 7).prepare()
+}
+
 #[track_caller]
 fn assert_replicas_are_equal(cluster: &Cluster, topic: &str, partition: i32) {
     let replicas = cluster.partition(&cluster.topic(topic), partition).replica_nodes;
@@ -36,7 +42,7 @@ fn three_brokers_come_back_as_one() {
     let backup = Backup::in_a_directory();
     let source = backup_of(Cluster::of(3, Kraftd, Combined), &backup);
     copy(&backup.scratch.path().join("backup"), &target_dir().join("e2e/stored-backup"));
-    let restored = backup.restore(strict(Cluster::of(1, Kraftd, Combined)).prepare(), "");
+    let restored = backup.restore(one_node_with_other_shards(Kraftd), "");
     let kept = source.topic("kept");
     assert_eq!(restored.topic("kept"), kept);
     assert_eq!(restored.node(NODE).stored_batches("kept", 0), source.node(NODE).stored_batches("kept", 0));
@@ -70,7 +76,7 @@ fn every_stored_sample_restores_to_racks_with_a_dedicated_controller_and_several
 fn apache_kafka_starts_on_what_was_backed_up_from_apache_kafka() {
     let backup = Backup::in_a_directory();
     drop(backup_of(Cluster::of(1, ApacheKafka, Combined), &backup));
-    check(&backup.restore(strict(Cluster::of(1, ApacheKafka, Combined)).prepare(), ""));
+    check(&backup.restore(one_node_with_other_shards(ApacheKafka), ""));
 }
 
 #[test]
