@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::TryStreamExt;
-use kraftd_remote::store::Store;
+use kraftd_remote::store::{Store, StoreError};
 
 use crate::format::pack::{self, Entry};
 use crate::format::{History, PACKS, PackId, STATES, Stamp, State, Stored, state_key, state_number};
@@ -127,7 +127,26 @@ impl Archive {
     }
 
     pub(crate) async fn stored(&self, number: u64) -> Result<Stored, Error> {
-        retry(async || Stored::decode(number, &self.store.get(&state_key(number), MAX_STATE_BYTES).await?)).await
+        let key = state_key(number);
+        retry(async || {
+            let object = self.store.get(&key, MAX_STATE_BYTES).await?;
+            let stored = Stored::decode(number, &object);
+            if stored.is_err() {
+                self.check_ends_at(&key, object.len() as u64).await?;
+            }
+            stored
+        })
+        .await
+    }
+
+    /// An answer that is cut short must not pass for a damaged object, which a run would give up.
+    async fn check_ends_at(&self, key: &str, end: u64) -> Result<(), StoreError> {
+        match self.store.size(key).await? {
+            size if size > end => {
+                Err(StoreError::Failed(format!("{key} has {size} bytes, and the store's answer ends at {end}")))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Oldest first.
@@ -186,7 +205,14 @@ impl Archive {
         if range.start >= pack.size {
             return Err(Error::damaged(&pack.id.key(), "it is cut short"));
         }
-        Ok(self.store.get_range(&pack.id.key(), range.start..range.end.min(pack.size)).await?)
+        let key = pack.id.key();
+        let range = range.start..range.end.min(pack.size);
+        let part = self.store.get_range(&key, range.clone()).await?;
+        let end = range.start + part.len() as u64;
+        if end < range.end {
+            self.check_ends_at(&key, end).await?;
+        }
+        Ok(part)
     }
 }
 

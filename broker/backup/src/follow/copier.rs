@@ -184,9 +184,13 @@ impl<'a, S: Source> Copier<'a, S> {
             }
             Fetched::OutOfRange => {
                 let start = scan(self.source, [partition], Edge::Start).await.whole()?[&partition.id];
+                let end = scan(self.source, [partition], Edge::HighWatermark).await.whole()?[&partition.id];
                 let mut part = Part::of(self.state, partition, side);
                 if start > part.copy.end {
                     part.advance_start(start, now_ms);
+                } else if part.copy.end <= end && part.copy.last_epoch() <= partition.leader_epoch {
+                    // As when a tiered segment is lost. A new copy would stop at the same place, again and again.
+                    return Err(about(partition, format!("its leader cannot give offset {}", part.copy.end)));
                 } else {
                     part.start_over(start, "the leader's log does not reach as far as the copy", now_ms);
                     part.history.is_audit_due = true;

@@ -220,6 +220,10 @@ async fn last_state(archive: &Archive, cluster_id: &str) -> Result<State, Fault>
     let mut number = newest;
     let mut state = loop {
         match archive.state(number).await {
+            // The store contradicts its own listing, and may do better next time.
+            Err(Error::Store(StoreError::NotFound(key))) if numbers.iter().any(|it| key.ends_with(&state_key(*it))) => {
+                return Err(StoreError::NotFound(key).into());
+            }
             Err(error) if error.is_loss() && numbers.binary_search(&number.saturating_sub(1)).is_ok() => {
                 tracing::warn!("Going on from an earlier state, since {error}");
                 number -= 1;
