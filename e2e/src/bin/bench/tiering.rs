@@ -12,7 +12,6 @@ use crate::load::{self, FLOOD, GIB, MIB, Outcome, PARTITIONS, Run, SLOW, TRICKLE
 use crate::table::{Figures, Measure};
 
 const FIRST: NodeId = NodeId(1);
-const ADDED: NodeId = NodeId(2);
 const WRITING: Duration = Duration::from_secs(5);
 /// For Apache Kafka's compiler threads to go quiet.
 const WARM_UP_READS: usize = 3;
@@ -28,7 +27,7 @@ pub fn measure(engine: Engine, history_mib: u16, repeats: u64) -> Figures {
     let directory = Directory::create();
     // The chunks and the cache that Aiven advises. Without a cache, its plug-in reads a whole chunk for each fetch.
     let mut cluster = directory
-        .serve(Cluster::of(1, engine, Roles::Combined).nodes(1, engine, Roles::Broker).production())
+        .serve(Cluster::of(1, engine, Roles::Combined).nodes(2 * repeats as usize, engine, Roles::Broker).production())
         .set("log.segment.bytes", 8 << 20)
         .set("log.segment.delete.delay.ms", 1000)
         .set("remote.log.manager.task.interval.ms", 1000)
@@ -56,9 +55,10 @@ pub fn measure(engine: Engine, history_mib: u16, repeats: u64) -> Figures {
         figures.add(Measure::TieredP99, p99_beside(&cluster, || _ = read(&cluster, &long)));
         figures.add(Measure::LocalP99, p99_beside(&cluster, || _ = read(&cluster, &local)));
     }
-    for _ in 0..repeats {
-        figures.add(Measure::AddBroker, add_broker(&mut cluster, &short.topic));
-        figures.add(Measure::AddBrokerTenfold, add_broker(&mut cluster, &long.topic));
+    // Each has an id of its own, since one that is used again may first have to wait for its old session to end.
+    for pair in cluster.brokers()[1..].chunks(2) {
+        figures.add(Measure::AddBroker, add_broker(&mut cluster, pair[0], &short.topic));
+        figures.add(Measure::AddBrokerTenfold, add_broker(&mut cluster, pair[1], &long.topic));
     }
     figures
 }
@@ -100,19 +100,19 @@ fn p99_beside(cluster: &Cluster, other: impl Fn()) -> f64 {
         other();
     }
     let p99 = writing.finish().p99_wait * 1e3;
-    load::delete(cluster, &topic);
+    cluster.delete_topic(&topic);
     p99
 }
 
 /// In seconds. The broker is taken away again afterwards.
-fn add_broker(cluster: &mut Cluster, topic: &Topic) -> f64 {
-    cluster.node(ADDED).format();
+fn add_broker(cluster: &mut Cluster, added: NodeId, topic: &Topic) -> f64 {
+    cluster.node(added).format();
     let began = Instant::now();
-    cluster.start(ADDED);
-    cluster.reassign(topic, 0..PARTITIONS, &[FIRST, ADDED]);
+    cluster.start(added);
+    cluster.reassign(topic, 0..PARTITIONS, &[FIRST, added]);
     let seconds = began.elapsed().as_secs_f64();
     cluster.reassign(topic, 0..PARTITIONS, &[FIRST]);
-    cluster.stop(ADDED);
-    fs::remove_dir_all(cluster.node(ADDED).data_dir()).expect("the node's directory can be removed");
+    cluster.stop(added);
+    fs::remove_dir_all(cluster.node(added).data_dir()).expect("the node's directory can be removed");
     seconds
 }
