@@ -137,6 +137,22 @@ fn every_point_that_has_not_expired_is_consistent_whatever_fails_or_is_killed() 
     }
 }
 
+/// Or the test above would prove little.
+#[test]
+fn the_model_has_transactions_caught_between_their_markers_and_they_need_the_cut_to_be_whole() {
+    let mut rig = Rig::new(8, 3, 0, Duration::from_secs(3600));
+    let stamps = [(); 12].map(|()| rig.next_point());
+    let is_partial_without_commits = |stamp: &Stamp| {
+        let mut point = run(rig.archive.point(Some(stamp.time_ms))).unwrap();
+        point.partitions.values_mut().filter_map(|saved| saved.cut.as_mut()).for_each(|cut| cut.commits.clear());
+        let disk = MemoryDisk::new(0);
+        restored::restore_point(&rig.archive, point, &disk).unwrap();
+        restored::values(&disk, "input", 0).len() != restored::values(&disk, "input", 1).len()
+    };
+    assert!(stamps.iter().any(is_partial_without_commits));
+    stamps.into_iter().for_each(|stamp| rig.check_point(stamp));
+}
+
 #[test]
 fn a_restore_that_is_cut_off_leaves_no_node_that_starts_with_a_part_and_can_be_run_again() {
     let mut rig = Rig::calm(1);

@@ -13,7 +13,7 @@ use kraftd_wire::{NodeId, Offset, ProducerId, TopicPartition};
 
 use super::faults::run;
 use super::world::{COPIES, PARTITIONS, World, group_of};
-use crate::format::{OFFSETS_TOPIC, Stamp};
+use crate::format::{OFFSETS_TOPIC, Stamp, State};
 use crate::groups::decode_commit;
 use crate::restore::{Broker, Plan, restore_node};
 use crate::{Archive, Error};
@@ -27,7 +27,11 @@ pub fn config() -> NodeConfig {
 }
 
 pub fn restore(archive: &Archive, time_ms: Option<i64>, disk: &MemoryDisk) -> Result<Plan, Error> {
-    let plan = Plan::new(run(archive.point(time_ms))?, vec![Broker { id: NodeId(1), rack: None }])?;
+    restore_point(archive, run(archive.point(time_ms))?, disk)
+}
+
+pub fn restore_point(archive: &Archive, point: State, disk: &MemoryDisk) -> Result<Plan, Error> {
+    let plan = Plan::new(point, vec![Broker { id: NodeId(1), rack: None }])?;
     let disk: Arc<dyn Disk> = Arc::new(disk.clone());
     let format = Format { ignore_formatted: true, ..Format::new("restored") };
     run(restore_node(
