@@ -15,3 +15,4 @@ mod recovery;
 mod replication;
 mod restores;
 mod retention;
+mod tiering;

@@ -1,5 +1,6 @@
 //! A leader's retention in the store: it moves the log's start, and then deletes the copies that nobody needs.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -92,7 +93,7 @@ async fn trim_to_first_copy(parts: &Parts, partition: &Arc<Partition>) -> Result
     if first_readable()?.is_none() {
         return Ok(());
     }
-    let unrecorded = unrecorded_copies(parts, partition).await?;
+    let unrecorded = unrecorded(parts, partition, stored_copies(parts, partition).await?)?;
     let Some(first) = first_readable()? else { return Ok(()) };
     let deleted_to = parts.view(partition, |_, copies| copies.deleted_to())?;
     if unrecorded.iter().any(|(start, _)| (deleted_to..first).contains(start)) {
@@ -105,30 +106,43 @@ async fn trim_to_first_copy(parts: &Parts, partition: &Arc<Partition>) -> Result
     advance_start(partition, first)
 }
 
-/// Deletes what an upload has left that ended after its copy was given up.
-pub(super) async fn sweep_orphans(parts: &Parts, partition: &Arc<Partition>) -> Result<(), Halt> {
+/// Deletes what an upload has left that ended after its copy was given up. Gives the first tiered offset whose copy the
+/// store does not list.
+pub(super) async fn sweep(parts: &Parts, partition: &Arc<Partition>) -> Result<Option<Offset>, Halt> {
     let _turn = parts.expiring.enter().await;
-    let unrecorded = unrecorded_copies(parts, partition).await?;
+    let stored = stored_copies(parts, partition).await?;
+    let missing = parts.view(partition, |log, copies| {
+        let mut own = copies.all_from(log.start_offset(), lineage(log));
+        own.find(|it| !stored.contains(&(it.segment.start, it.segment.id.id))).map(|stretch| stretch.offsets.start)
+    })?;
+    let unrecorded = unrecorded(parts, partition, stored)?;
     let needs_none =
         |log: &Log, copies: &Copies| copies.copied_to(log.start_offset(), lineage(log)) >= log.local_start_offset();
     if !parts.view(partition, needs_none)? {
-        return Ok(());
+        return Ok(missing);
     }
     let name = &partition.name;
     let any =
         SegmentId { topic: name.topic.clone(), topic_id: partition.topic_id, partition: name.partition, id: Uuid(0) };
-    delete_unrecorded(parts, any, unrecorded).await
+    delete_unrecorded(parts, any, unrecorded).await.map(|()| missing)
 }
 
-/// A copy is recorded before its upload begins, so the store is listed first.
-async fn unrecorded_copies(parts: &Parts, partition: &Partition) -> Result<Vec<(Offset, Uuid)>, Halt> {
+/// The copies that have any object. A copy is recorded before its upload begins, so the metadata is read afterwards.
+async fn stored_copies(parts: &Parts, partition: &Partition) -> Result<BTreeSet<(Offset, Uuid)>, Halt> {
     let topic = partition.name.topic.clone();
     let (topic_id, index) = partition.key();
-    let listing = parts.remote.store.write(|archive| async move { archive.copies(&topic, topic_id, index).await });
-    let mut stored = listing.await?;
+    let stored =
+        parts.remote.store.write(|archive| async move { archive.copies(&topic, topic_id, index).await }).await?;
     parts.remote.journal.catch_up(partition.key()).await?;
-    parts.view(partition, |_, copies| stored.retain(|&(_, id)| copies.get(id).is_none()))?;
-    Ok(stored)
+    Ok(stored.into_iter().collect())
+}
+
+fn unrecorded(
+    parts: &Parts,
+    partition: &Partition,
+    stored: BTreeSet<(Offset, Uuid)>,
+) -> Result<Vec<(Offset, Uuid)>, Halt> {
+    parts.view(partition, |_, copies| stored.into_iter().filter(|&(_, id)| copies.get(id).is_none()).collect())
 }
 
 /// Deletes `copies` of the partition that `sibling` belongs to.

@@ -51,6 +51,19 @@ pub(super) async fn read(parts: &Parts, partition: &Arc<Partition>, wanted: Want
     read
 }
 
+/// Reads one batch only for what that shows of the store. `None` if `offset` is not tiered.
+pub(super) fn probe(
+    parts: &Arc<Parts>,
+    partition: &Arc<Partition>,
+    offset: Offset,
+) -> Option<impl Future<Output = ()> + use<>> {
+    let is_tiered = partition.inspect(|log| (log.start_offset()..log.local_start_offset()).contains(&offset))?;
+    let parts = parts.clone();
+    let partition = partition.clone();
+    let wanted = Wanted { offset, place: None, max_bytes: 0, reads_committed: true };
+    is_tiered.then_some(async move { drop(read(&parts, &partition, wanted).await) })
+}
+
 pub(super) fn note<T>(parts: &Parts, partition: &Partition, offset: Offset, outcome: &Result<T, Halt>) {
     let doing = format_args!("read offset {offset} of {}", partition.name);
     parts.remote.health.note(Activity::Reading(partition.key(), offset), &doing, outcome);

@@ -10,9 +10,9 @@ use kraftd_wire::{Instant, LeaderEpoch, Offset};
 use parking_lot::Mutex;
 
 use super::copy::{copy_next, note_copies};
-use super::expire::{SWEEP_ROUNDS, expire, sweep_orphans};
+use super::expire::{SWEEP_ROUNDS, expire, sweep};
 use super::parts::Parts;
-use super::read::{self, Wanted};
+use super::read::probe;
 use crate::auto_create::TopicCreator;
 use crate::host::Lane;
 use crate::internal_topics::TIERING_TOPIC;
@@ -95,7 +95,7 @@ impl Rounds {
         let copying = format!("copy {}", partition.name);
         let mut next_expiry = Instant::ZERO;
         loop {
-            let mut term = match self.term(key, epoch).await {
+            let mut term = match self.term(&partition, epoch).await {
                 Ok(term) => term,
                 failed => return health.note(Activity::Copying(key), &copying, &failed),
             };
@@ -104,7 +104,8 @@ impl Rounds {
                 next_expiry = parts.shared.after(parts.interval);
                 let mut expired = expire(parts, &partition, epoch).await;
                 if expired.is_ok() && term.next_sweep <= parts.shared.now().instant {
-                    expired = sweep_orphans(parts, &partition).await;
+                    let missing = sweep(parts, &partition).await;
+                    expired = missing.map(|missing| _ = missing.map(|offset| self.probe(&partition, offset)));
                     term.next_sweep =
                         parts.shared.after(parts.interval * if expired.is_ok() { SWEEP_ROUNDS } else { 0 });
                     self.terms.lock().insert(key, term);
@@ -119,12 +120,15 @@ impl Rounds {
         }
     }
 
-    async fn term(&self, key: PartitionKey, epoch: LeaderEpoch) -> Result<Term, Halt> {
+    async fn term(self: &Arc<Self>, partition: &Arc<Partition>, epoch: LeaderEpoch) -> Result<Term, Halt> {
+        let key = partition.key();
         let Parts { shared, remote, interval, .. } = &*self.parts;
         if let Some(term) = self.terms.lock().get(&key).filter(|term| term.epoch == epoch) {
             return Ok(*term);
         }
         remote.journal.catch_up(key).await?;
+        // A changed bucket or prefix must show before a consumer runs into it.
+        self.probe(partition, partition.inspect(|log| log.start_offset()).ok_or(Halt::Quietly)?);
         // Spread out, since a broker comes to lead many partitions at once.
         let next_sweep = shared.after(*interval * shared.rng().u32(1..=SWEEP_ROUNDS));
         let term = Term { epoch, next_sweep };
@@ -142,7 +146,7 @@ impl Rounds {
                     replicas.by_key(key).is_some_and(|it| it.leader_epoch().is_some() && self.is_concerned(&it))
                 }
                 Activity::Starting(key) => replicas.by_key(key).is_some_and(|it| it.is_out_of_sync()),
-                Activity::Reading(key, offset) => replicas.by_key(key).is_some_and(|it| self.read_again(it, offset)),
+                Activity::Reading(key, offset) => replicas.by_key(key).is_some_and(|it| self.probe(&it, offset)),
             };
             if !goes_on {
                 remote.health.forget(activity);
@@ -150,15 +154,10 @@ impl Rounds {
         }
     }
 
-    fn read_again(self: &Arc<Self>, partition: Arc<Partition>, offset: Offset) -> bool {
-        let is_tiered = partition.inspect(|log| (log.start_offset()..log.local_start_offset()).contains(&offset));
-        if is_tiered != Some(true) {
-            return false;
-        }
-        let parts = self.parts.clone();
-        let wanted = Wanted { offset, place: None, max_bytes: 0, reads_committed: true };
-        let activity = Activity::Reading(partition.key(), offset);
-        self.start(activity, async move { drop(read::read(&parts, &partition, wanted).await) });
+    /// Returns whether the offset is tiered.
+    fn probe(self: &Arc<Self>, partition: &Arc<Partition>, offset: Offset) -> bool {
+        let Some(read) = probe(&self.parts, partition, offset) else { return false };
+        self.start(Activity::Reading(partition.key(), offset), read);
         true
     }
 }

@@ -17,6 +17,7 @@ mod replicas;
 mod requests;
 mod shares;
 mod stage;
+mod tiering;
 
 use std::time::Duration;
 
