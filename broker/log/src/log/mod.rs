@@ -200,7 +200,7 @@ impl Log {
     /// The records below this are committed, and so is the outcome of their transactions.
     pub fn last_stable_offset(&self) -> Offset {
         let unstable = self.producers.first_unstable_offset();
-        unstable.map_or(self.high_watermark, |offset| offset.clamp(self.start, self.high_watermark))
+        unstable.map_or(self.high_watermark, |offset| offset.clamp(self.earliest, self.high_watermark))
     }
 
     /// The records below this are durable.

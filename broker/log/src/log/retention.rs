@@ -45,15 +45,16 @@ impl Log {
         self.folder.check_sound()?;
         let limits = self.limits();
         let mut expired = self.count_expired(limits, now_ms)?;
+        let closed = self.segments.len() - 1;
         if expired == self.segments.len() || self.is_overdue_for_compaction(now_ms) {
             match self.roll(self.end, now_ms) {
                 // Deleting the others is what makes room.
-                Err(error) if error.is_disk_full() => expired = expired.min(self.segments.len() - 1),
+                Err(error) if error.is_disk_full() => expired = expired.min(closed),
                 other => other?,
             }
         }
         if limits.waits_for_copies {
-            expired = expired.min(self.segment_at(self.copied_to()));
+            expired = expired.min(closed);
         }
         if expired > 0 {
             let first = self.segments[expired].base;

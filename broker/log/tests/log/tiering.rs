@@ -124,6 +124,7 @@ fn no_crash_lets_a_follower_go_on_after_tiered_records_without_their_open_transa
         if log.end_offset() == base {
             went_on += 1;
             assert_eq!(log.epoch_starts(), leader.epoch_starts());
+            assert_eq!(log.last_stable_offset(), Offset(1));
             log.append_as_follower(&marker, leader.epoch, NOW).unwrap();
             assert_eq!(aborted_from(&log, base), [Offset(1)], "seed {seed}, after {operations} operations");
         }
@@ -154,4 +155,18 @@ fn a_history_of_epochs_that_was_lost_is_learned_again_from_the_copies() {
     assert_eq!((log.start_offset(), log.epoch_at(Offset(0))), (Offset(0), None));
     log.learn_earlier_epochs(&history);
     assert_eq!(log.epoch_starts(), history);
+}
+
+#[test]
+fn the_active_segment_stays_until_the_snapshot_after_it_is_stored_even_if_it_is_copied() {
+    let (mut log, base) = leader();
+    let end = log.end_offset();
+    log.set_copied_to(end);
+    for expected in [base, base, end] {
+        if expected == end {
+            log.flush(NOW).unwrap();
+        }
+        log.enforce_retention(NOW).unwrap();
+        assert_eq!(log.local_start_offset(), expected);
+    }
 }

@@ -41,6 +41,9 @@ pub fn log_settings(shared: &Shared, image: &Image, name: &str) -> LogSettings {
     };
     // Replicas remove a segment on the word of these records, so no power loss may take one back.
     let syncs_each = name == TIERING_TOPIC || syncs_for_another(image, name);
+    let tiering = tiering(&config).filter(|_| !is_internal(name) && name != TIERING_TOPIC);
+    // A tiered topic can come to inherit `compact` from the brokers, and must not lose its tiered records by that.
+    let compacted = has_policy("compact") && tiering.is_none();
     let stamps = config.get(topic::MESSAGE_TIMESTAMP_TYPE) == "LogAppendTime";
     LogSettings {
         segment_bytes: config.get(topic::SEGMENT_BYTES).unsigned_abs(),
@@ -53,7 +56,7 @@ pub fn log_settings(shared: &Shared, image: &Image, name: &str) -> LogSettings {
         delete: has_policy("delete"),
         retention_ms: Some(config.get(topic::RETENTION_MS)).filter(|&limit| limit >= 0),
         retention_bytes: config.get(topic::RETENTION_BYTES).try_into().ok(),
-        tiering: tiering(&config).filter(|_| !is_internal(name) && name != TIERING_TOPIC && !has_policy("compact")),
+        tiering,
         delete_retention_ms: config.get(topic::DELETE_RETENTION_MS),
         min_compaction_lag_ms: config.get(topic::MIN_COMPACTION_LAG_MS),
         max_compaction_lag_ms: config.get(topic::MAX_COMPACTION_LAG_MS),
@@ -62,7 +65,7 @@ pub fn log_settings(shared: &Shared, image: &Image, name: &str) -> LogSettings {
         rules: Rules {
             max_batch_bytes: config.get(topic::MAX_MESSAGE_BYTES).unsigned_abs() as usize,
             max_record_bytes: config.get(topic::MAX_DECOMPRESSED_MESSAGE_BYTES).unsigned_abs() as usize,
-            compacted: has_policy("compact"),
+            compacted,
             timestamp_type: if stamps { TimestampType::LogAppendTime } else { TimestampType::CreateTime },
             timestamp_before_max_ms: config.get(topic::MESSAGE_TIMESTAMP_BEFORE_MAX_MS),
             timestamp_after_max_ms: config.get(topic::MESSAGE_TIMESTAMP_AFTER_MAX_MS),

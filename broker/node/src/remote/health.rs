@@ -67,6 +67,8 @@ impl From<ArchiveError> for Halt {
 pub(crate) enum Activity {
     Claiming,
     ClearingDeletedTopics,
+    /// Looking for the copies of local segments.
+    Confirming(PartitionKey),
     Copying(PartitionKey),
     Expiring(PartitionKey),
     /// As a follower, going on after the tiered records.

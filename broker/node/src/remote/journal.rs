@@ -7,8 +7,9 @@ use bytes::Bytes;
 use kraftd_protocol::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kraftd_protocol::produce_request::{PartitionProduceData, TopicProduceData};
 use kraftd_protocol::{ListOffsetsRequest, ProduceRequest};
-use kraftd_remote::RemoteSegment;
+use kraftd_remote::archive::ArchiveError;
 use kraftd_remote::metadata::{Catalog, Copies, Event, State, TOPIC, shard_of};
+use kraftd_remote::{RemoteSegment, SegmentId};
 use kraftd_replication::PartitionKey;
 use kraftd_wire::batch::BatchBuilder;
 use kraftd_wire::{ErrorCode, Instant, LeaderEpoch, NodeId, Offset, Records, Uuid};
@@ -75,6 +76,13 @@ impl Journal {
         let Read { catalog, shards, .. } = &mut *self.read.lock();
         let position = |index: i32| shards.get(index as usize).filter(|it| it.is_loaded).map(|it| it.position);
         look(catalog, &position)
+    }
+
+    /// Notes what a use of a copy has shown of it.
+    pub fn judge<T>(&self, copy: &SegmentId, outcome: &Result<T, ArchiveError>) {
+        if !matches!(outcome, Err(ArchiveError::Store(_))) {
+            self.read.lock().catalog.set_doubted(copy, outcome.is_err());
+        }
     }
 
     /// Ends once all is known that has been recorded of the partition by now.

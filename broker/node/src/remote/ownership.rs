@@ -65,11 +65,6 @@ impl Ownership {
         self.known.lock().1 = Instant::ZERO;
     }
 
-    /// Whether it was, when the store last answered.
-    pub fn is_ours(&self) -> bool {
-        self.known.lock().0 == Standing::Ours
-    }
-
     /// Whether a try has ended, well or badly. Until then, that nothing has failed says nothing.
     pub fn has_tried(&self) -> bool {
         self.has_tried.load(Ordering::Acquire)

@@ -169,7 +169,7 @@ impl Reading for Query {
             let reads_committed = self.bound() == Bound::LastStable;
             found.fill(region.map(Records::File).unwrap_or_default(), &aborted, reads_committed);
             found.unfinished = self.wanted.offset < open.log.bound(self.bound());
-            found.in_store = steps.is_tiered.then_some(InStore {
+            found.in_store = (steps.is_tiered && found.unfinished).then_some(InStore {
                 epoch: open.replica.epoch(),
                 offset: self.wanted.offset,
                 reads_committed,

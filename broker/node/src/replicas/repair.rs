@@ -259,7 +259,7 @@ impl Driver {
         loop {
             let retry = match self.read_copy(source, reading.reader(), offset).await {
                 Ok(copy) if !copy.records.is_empty() => return Ok(copy),
-                Ok(copy) => reading.on_nothing(copy.high_watermark, shared.now().instant),
+                Ok(copy) => reading.on_nothing(copy.high_watermark, self.partition.is_tiered(), shared.now().instant),
                 Err(error) => reading.on_error(error, self.has_its_disk(source.id)),
             };
             match retry {

@@ -10,6 +10,7 @@ use kraftd_protocol::OffsetForLeaderEpochRequest;
 use kraftd_protocol::offset_for_leader_epoch_request::{OffsetForLeaderPartition, OffsetForLeaderTopic};
 use kraftd_remote::RemoteSegment;
 use kraftd_remote::archive::{ArchiveError, IndexKind};
+use kraftd_remote::metadata::Listed;
 use kraftd_replication::follower::Position;
 use kraftd_wire::{ErrorCode, NodeId, Offset};
 
@@ -69,6 +70,7 @@ impl Start {
         let segment = self.segment_holding(first_wanted - 1).await?;
         let log_start = self.leaders_offset(EARLIEST).await?;
         let end = segment.last + 1;
+        let copy = segment.id.clone();
         let past = self.starts.remote.store.write(|archive| async move {
             let snapshot = archive.index(&segment, IndexKind::Producers).await?.unwrap_or_default();
             let checkpoint = archive.index(&segment, IndexKind::Epochs).await?.unwrap_or_default();
@@ -77,7 +79,9 @@ impl Start {
                 ArchiveError::Damaged(format!("the producer snapshot of the copy {} is damaged", segment.id.id))
             })
         });
-        self.install(end, past.await?).await
+        let past = past.await;
+        self.starts.remote.journal.judge(&copy, &past);
+        self.install(end, past?).await
     }
 
     /// The first offset that it will fetch, at the least.
@@ -95,7 +99,9 @@ impl Start {
     async fn segment_holding(&self, offset: Offset) -> Result<Arc<RemoteSegment>, Halt> {
         let journal = &self.starts.remote.journal;
         let candidates = journal.look(self.partition.key(), |copies| Vec::from_iter(copies.spanning(offset).cloned()));
-        for segment in candidates.unwrap_or_default() {
+        let mut candidates = candidates.unwrap_or_default();
+        candidates.sort_by_key(|listed| listed.is_doubted);
+        for Listed { segment, .. } in candidates {
             if self.is_leaders(&segment).await? {
                 return Ok(segment);
             }

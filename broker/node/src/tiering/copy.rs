@@ -1,4 +1,4 @@
-//! Copying a leader's closed segments to the store, and letting every replica know how far that has come.
+//! Copying a leader's closed segments to the store.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,6 +15,7 @@ use kraftd_remote::{RemoteSegment, SegmentId};
 use kraftd_wire::{LeaderEpoch, Offset, Uuid};
 use parking_lot::Mutex;
 
+use super::confirm::confirm_copies;
 use super::expire::remove;
 use super::parts::Parts;
 use crate::remote::{Halt, TieringReason, lineage};
@@ -22,23 +23,6 @@ use crate::replicas::Partition;
 
 /// With so many failed copies of a segment that cannot even be deleted, no further one is begun.
 const MOST_FAILED_COPIES: usize = 8;
-
-/// Tells a replica's log which of its segments retention may remove.
-pub(super) fn note_copies(parts: &Parts, partition: &Arc<Partition>) {
-    // Another cluster may delete those copies at any time, and a store that does not answer may have lost them.
-    if !parts.remote.ownership.is_ours() {
-        return;
-    }
-    partition.with_log(|log| {
-        parts.remote.journal.look(partition.key(), |copies| {
-            let earlier = copies.earlier_epochs(log.start_offset(), lineage(log));
-            if !earlier.is_empty() {
-                log.learn_earlier_epochs(&earlier);
-            }
-            log.set_copied_to(copies.copied_to(log.local_start_offset(), lineage(log)));
-        })
-    });
-}
 
 /// Copies the first segment that is due, and returns whether there was one.
 pub(super) async fn copy_next(
@@ -136,7 +120,7 @@ async fn finish(parts: &Parts, partition: &Arc<Partition>, segment: Arc<RemoteSe
     }
     parts.copied_bytes.fetch_add(segment.size, Relaxed);
     tracing::debug!(partition = %partition.name, from = %segment.start, to = %segment.last, "copied a segment");
-    note_copies(parts, partition);
+    confirm_copies(parts, partition).await;
     let is_counted = first_uncopied(parts, partition)?.is_none_or(|from| from > segment.last);
     if is_counted { Ok(()) } else { Err(Halt::Quietly) }
 }

@@ -3,6 +3,7 @@
 //! Every decision is made anew from the log and from `__remote_log_metadata`, so a crash or an election at any step
 //! needs no code of its own. Nothing that serves a local read or write waits for any of this.
 
+mod confirm;
 mod copy;
 mod deleted_topics;
 mod expire;

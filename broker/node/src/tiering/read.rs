@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
-use kraftd_log::AbortedTransaction;
+use kraftd_log::{AbortedTransaction, Bound};
+use kraftd_remote::archive::ArchiveError;
 use kraftd_remote::metadata::{State, Stretch, TOPIC};
 use kraftd_remote::reader::{Place, Run};
 use kraftd_wire::Offset;
@@ -24,7 +25,7 @@ pub(super) struct Wanted {
     pub reads_committed: bool,
 }
 
-/// Whole batches, all below the last stable offset.
+/// Whole batches, all below the reader's bound.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Read {
     pub records: Bytes,
@@ -71,25 +72,30 @@ pub(super) fn note<T>(parts: &Parts, partition: &Partition, offset: Offset, outc
 
 async fn read_batches(parts: &Parts, partition: &Arc<Partition>, wanted: Wanted) -> Result<Read, Halt> {
     let mut offset = wanted.offset;
+    let bound = if wanted.reads_committed { Bound::LastStable } else { Bound::HighWatermark };
+    let limit = partition.inspect(|log| log.bound(bound)).ok_or(Halt::Quietly)?;
     // Compaction may once have left nothing of a segment's end.
-    while let Some(stretch) = stretch_at(parts, partition, offset).await? {
+    while let Some(mut stretch) = stretch_at(parts, partition, offset).await? {
+        stretch.offsets.end = stretch.offsets.end.min(limit);
+        if stretch.offsets.is_empty() {
+            return Err(Halt::Quietly);
+        }
         let owned = stretch.clone();
         let run =
             parts.remote.store.read(|reader| async move { reader.read(&owned, wanted.place, wanted.max_bytes).await });
-        let Run { records, end, next } = unless_expired(parts, &stretch, run.await.map_err(Halt::from)).await?;
+        let Run { records, end, next } = unless_expired(parts, &stretch, run.await).await?;
         if !records.is_empty() {
             return Ok(Read { records, aborted: Vec::new(), end, next: Some(next) });
         }
         offset = end;
     }
     let records = partition.read_bytes(offset, wanted.max_bytes).await.or(Err(Halt::Quietly))?;
-    let stable = partition.inspect(|log| log.last_stable_offset()).ok_or(Halt::Quietly)?;
-    let batches = Vec::from_iter(batches(&records).flatten().take_while(|batch| batch.next_offset() <= stable));
+    let batches = Vec::from_iter(batches(&records).flatten().take_while(|batch| batch.next_offset() <= limit));
     let end = batches.last().ok_or(Halt::Quietly)?.next_offset();
     Ok(Read { records: records.slice(..batches.iter().map(|it| it.size()).sum::<usize>()), end, ..Read::default() })
 }
 
-/// The copy that has the log's stable records from `offset` on. `None` if those are local.
+/// The copy that has the log's committed records from `offset` on. `None` if those are local.
 pub(super) async fn stretch_at(parts: &Parts, partition: &Partition, offset: Offset) -> Result<Option<Stretch>, Halt> {
     let find = || {
         parts.view(partition, |log, copies| {
@@ -100,7 +106,7 @@ pub(super) async fn stretch_at(parts: &Parts, partition: &Partition, offset: Off
                 let first = copies.first_from(log.start_offset(), lineage(log));
                 return Err(first.is_some_and(|first| first.offsets.start < offset));
             };
-            stretch.offsets.end = stretch.offsets.end.min(log.last_stable_offset());
+            stretch.offsets.end = stretch.offsets.end.min(log.high_watermark());
             Ok(Some(stretch))
         })
     };
@@ -119,16 +125,20 @@ pub(super) async fn stretch_at(parts: &Parts, partition: &Partition, offset: Off
 }
 
 /// A copy that retention has just deleted is not missing.
-pub(super) async fn unless_expired<T>(parts: &Parts, stretch: &Stretch, outcome: Result<T, Halt>) -> Result<T, Halt> {
-    let Err(Halt::Problem(problem)) = &outcome else { return outcome };
-    if problem.reason != TieringReason::SegmentUnreadable {
-        return outcome;
-    }
+pub(super) async fn unless_expired<T>(
+    parts: &Parts,
+    stretch: &Stretch,
+    outcome: Result<T, ArchiveError>,
+) -> Result<T, Halt> {
     let id = &stretch.segment.id;
+    parts.remote.journal.judge(id, &outcome);
+    if matches!(outcome, Ok(_) | Err(ArchiveError::Store(_))) {
+        return Ok(outcome?);
+    }
     let key = (id.topic_id, id.partition);
     parts.remote.journal.catch_up(key).await?;
     let state = parts.remote.journal.look(key, |copies| Some(copies.get(id.id)?.state)).flatten();
-    if state == Some(State::Copied) { outcome } else { Err(Halt::Quietly) }
+    if state == Some(State::Copied) { Ok(outcome?) } else { Err(Halt::Quietly) }
 }
 
 /// Their markers may lie in any later segment, tiered or local.
@@ -151,7 +161,7 @@ async fn aborted_among(
         }
         let owned = stretch.clone();
         let aborted = parts.remote.store.read(|reader| async move { reader.aborted(&owned).await }).await;
-        for aborted in unless_expired(parts, &stretch, aborted.map_err(Halt::from)).await? {
+        for aborted in unless_expired(parts, &stretch, aborted).await? {
             found.extend((aborted.first_offset < before).then_some(aborted));
             if aborted.last_stable_offset >= before {
                 return Ok(found);

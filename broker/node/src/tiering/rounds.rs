@@ -9,7 +9,8 @@ use kraftd_replication::PartitionKey;
 use kraftd_wire::{Instant, LeaderEpoch, Offset};
 use parking_lot::Mutex;
 
-use super::copy::{copy_next, note_copies};
+use super::confirm::{confirm_copies, review_copies};
+use super::copy::copy_next;
 use super::expire::{SWEEP_ROUNDS, expire, sweep};
 use super::parts::Parts;
 use super::read::probe;
@@ -73,7 +74,14 @@ impl Rounds {
         let mut led = BTreeSet::new();
         let mut uncopied_bytes = 0;
         for partition in partitions.iter().filter(|partition| self.is_concerned(partition)) {
-            note_copies(&self.parts, partition);
+            if review_copies(&self.parts, partition) {
+                let parts = self.parts.clone();
+                let partition = partition.clone();
+                self.start(
+                    Activity::Confirming(partition.key()),
+                    async move { confirm_copies(&parts, &partition).await },
+                );
+            }
             let Some(epoch) = partition.leader_epoch() else { continue };
             led.insert(partition.key());
             uncopied_bytes += partition.inspect(|log| log.uncopied_bytes()).unwrap_or(0);
@@ -141,7 +149,7 @@ impl Rounds {
         let Parts { replicas, remote, .. } = &*self.parts;
         for activity in remote.health.failing() {
             let goes_on = match activity {
-                Activity::Claiming | Activity::ClearingDeletedTopics => true,
+                Activity::Claiming | Activity::ClearingDeletedTopics | Activity::Confirming(_) => true,
                 Activity::Copying(key) | Activity::Expiring(key) => {
                     replicas.by_key(key).is_some_and(|it| it.leader_epoch().is_some() && self.is_concerned(&it))
                 }

@@ -92,7 +92,7 @@ impl Search<'_> {
         }
         let owned = stretch.clone();
         let found = self.parts.remote.store.read(|reader| async move { reader.search(&owned, timestamp).await }).await;
-        self.noted(stretch.offsets.start, unless_expired(self.parts, stretch, found.map_err(Halt::from)).await)
+        self.noted(stretch.offsets.start, unless_expired(self.parts, stretch, found).await)
     }
 
     fn noted<T>(&self, offset: Offset, outcome: Result<T, Halt>) -> Result<T, Halt> {

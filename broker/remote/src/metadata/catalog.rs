@@ -8,6 +8,7 @@ use kraftd_wire::{Offset, Uuid};
 
 use super::copies::{Copies, Listed};
 use super::record::{Event, State};
+use crate::segment::SegmentId;
 
 #[derive(Debug, Default)]
 pub struct Catalog {
@@ -21,7 +22,13 @@ impl Catalog {
         let key = (event.id().topic_id, event.id().partition);
         match event {
             Event::Added(segment) => {
-                let listed = Listed { segment: Arc::new(segment), state: State::Copying, shard, recorded_at: offset };
+                let listed = Listed {
+                    segment: Arc::new(segment),
+                    state: State::Copying,
+                    shard,
+                    recorded_at: offset,
+                    is_doubted: false,
+                };
                 self.partitions.entry(key).or_default().add(listed);
             }
             Event::Updated { id, state, custom, .. } => {
@@ -29,6 +36,13 @@ impl Catalog {
                     copies.update(id.id, state, custom);
                 }
             }
+        }
+    }
+
+    /// Notes what the store has shown of a copy. No record says so, and each broker finds out for itself.
+    pub fn set_doubted(&mut self, id: &SegmentId, is_doubted: bool) {
+        if let Some(copies) = self.partitions.get_mut(&(id.topic_id, id.partition)) {
+            copies.set_doubted(id.id, is_doubted);
         }
     }
 

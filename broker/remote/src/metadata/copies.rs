@@ -20,6 +20,8 @@ pub struct Listed {
     /// The partition of the metadata's topic that has its first record, and the offset of that.
     pub shard: i32,
     pub recorded_at: Offset,
+    /// Whether this broker has last found it missing or damaged in the store.
+    pub is_doubted: bool,
 }
 
 /// Some of a log's offsets, and a finished copy that has them.
@@ -87,6 +89,12 @@ impl Copies {
         self.starts.retain(|&id, &mut start| self.by_start.contains_key(&(start, id)));
     }
 
+    pub(super) fn set_doubted(&mut self, id: Uuid, is_doubted: bool) {
+        if let Some(listed) = self.starts.get(&id).and_then(|&start| self.by_start.get_mut(&(start, id))) {
+            listed.is_doubted = is_doubted;
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.by_start.is_empty()
     }
@@ -106,20 +114,20 @@ impl Copies {
     }
 
     /// The finished copies that span `offset`, whichever log they are of. Those that begin later come first.
-    pub fn spanning(&self, offset: Offset) -> impl Iterator<Item = &Arc<RemoteSegment>> {
+    pub fn spanning(&self, offset: Offset) -> impl Iterator<Item = &Listed> {
         let near = self.by_start.range((offset - self.longest, Uuid(0))..=(offset, Uuid(u128::MAX))).rev();
-        let finished = near.filter(|(_, listed)| listed.state == State::Copied).map(|(_, listed)| &listed.segment);
-        finished.filter(move |segment| segment.last >= offset)
+        near.map(|(_, listed)| listed).filter(move |it| it.state == State::Copied && it.segment.last >= offset)
     }
 
-    /// The copy that has the most of the log from `offset` on.
+    /// The copy that has the most of the log from `offset` on. One that is doubted is the last resort.
     pub fn stretch_at(&self, offset: Offset, lineage: Lineage<'_>) -> Option<Stretch> {
-        let stretch = |segment: &Arc<RemoteSegment>| Stretch {
-            offsets: offset..lineage.shares_to(segment, offset),
-            segment: segment.clone(),
+        let ranked = |listed: &Listed| {
+            let offsets = offset..lineage.shares_to(&listed.segment, offset);
+            let stretch = Stretch { offsets, segment: listed.segment.clone() };
+            ((!listed.is_doubted, stretch.offsets.end, stretch.is_whole(), listed.recorded_at), stretch)
         };
-        let own = self.spanning(offset).map(stretch).filter(|stretch| !stretch.offsets.is_empty());
-        own.max_by_key(|stretch| (stretch.offsets.end, stretch.is_whole()))
+        let own = self.spanning(offset).map(ranked).filter(|(_, stretch)| !stretch.offsets.is_empty());
+        own.max_by_key(|(rank, _)| *rank).map(|(_, stretch)| stretch)
     }
 
     /// The log's copies from `offset` on, for as long as they join.
@@ -145,9 +153,10 @@ impl Copies {
         self.run_from(offset, lineage).last().map_or(offset, |stretch| stretch.offsets.end)
     }
 
-    /// The same by copies that a new replica can go on from.
+    /// The same by copies that are not doubted, up to one that a new replica can go on from.
     pub fn wholly_copied_to(&self, offset: Offset, lineage: Lineage<'_>) -> Offset {
-        let whole = self.run_from(offset, lineage).filter(Stretch::is_whole);
+        let is_trusted = |stretch: &Stretch| self.get(stretch.segment.id.id).is_some_and(|it| !it.is_doubted);
+        let whole = self.run_from(offset, lineage).take_while(is_trusted).filter(Stretch::is_whole);
         whole.last().map_or(offset, |stretch| stretch.offsets.end)
     }
 

@@ -32,8 +32,8 @@ pub fn expired_to(copies: &Copies, start: Offset, lineage: Lineage<'_>, retentio
 
 /// The copies to delete, for a log that begins at `start`.
 ///
-/// One that is unfinished may be a newer leader's, which is about to rely on it. So it goes only once others have its
-/// offsets.
+/// One that is unfinished may be a newer leader's, which is about to rely on it. So it goes only once others have the
+/// same records.
 pub fn unwanted<'a>(copies: &'a Copies, start: Offset, lineage: Lineage<'a>) -> impl Iterator<Item = &'a Listed> {
     copies.all().filter(move |Listed { segment, state, .. }| match state {
         State::Deleting | State::Deleted => true,
@@ -41,7 +41,8 @@ pub fn unwanted<'a>(copies: &'a Copies, start: Offset, lineage: Lineage<'a>) -> 
         State::Copying => {
             let from = segment.start.max(start);
             let is_past = |stretch: Stretch| stretch.is_whole() && stretch.offsets.end > segment.last;
-            from > segment.last || copies.run_from(from, lineage).any(is_past)
+            let is_own = || lineage.shares_to(segment, from) > segment.last;
+            from > segment.last || (is_own() && copies.run_from(from, lineage).any(is_past))
         }
     })
 }

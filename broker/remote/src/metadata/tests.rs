@@ -144,3 +144,19 @@ fn the_records_before_the_first_of_a_living_copy_are_not_needed() {
     catalog.apply(update(&segment(0, 0..10, &[(0, 0)]), State::Deleted), 0, Offset(101));
     assert_eq!(catalog.needed_from(), [(0, Offset(1))].into());
 }
+
+#[test]
+fn a_deposed_leader_spares_its_successors_unfinished_copy_of_other_records() {
+    let mut catalog = catalog(&[(0..20, State::Copied)]);
+    catalog.apply(Event::Added(segment(1, 0..15, &[(0, 0), (1, 10)])), 0, Offset(101));
+    assert_eq!(unwanted(catalog.of(KEY), Offset(0), ONE_EPOCH).count(), 0);
+}
+
+#[test]
+fn a_doubted_copy_is_made_again_and_read_only_for_want_of_another() {
+    let mut catalog = catalog(&[(0..20, State::Copied), (5..10, State::Copied)]);
+    catalog.set_doubted(&segment(0, 0..20, &[]).id, true);
+    let copies = catalog.of(KEY);
+    assert_eq!([0, 5].map(|from| copies.wholly_copied_to(Offset(from), ONE_EPOCH).0), [0, 10]);
+    assert_eq!([0, 5].map(|at| copies.stretch_at(Offset(at), ONE_EPOCH).unwrap().segment.id.id.0), [0, 1]);
+}

@@ -11,6 +11,9 @@ use crate::metadata::Stretch;
 /// Read beyond what was asked for, since an index leads to a place about this far before the batch.
 const SLACK_BYTES: usize = 8 << 10;
 
+/// A batch that claims more is read only once the next one has been found where it says.
+const PLAUSIBLE_BYTES: usize = 4 << 20;
+
 /// Where a batch of a copy begins, and the offset after the batch before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Place {
@@ -50,6 +53,18 @@ pub(super) struct Scan<'a> {
     expected: Option<Offset>,
     /// Until then, an offset that the index says the batch there does not begin after.
     indexed: Offset,
+    large: Option<Large>,
+}
+
+/// A batch at the scan's position that is larger than is plausible.
+#[derive(Clone, Copy)]
+enum Large {
+    /// The next step is given the header after it, which must not begin below `next`.
+    Claimed {
+        len: usize,
+        next: Offset,
+    },
+    Believed,
 }
 
 /// What lies at some place in the bytes that were read.
@@ -62,18 +77,32 @@ enum Next<'a> {
 
 impl<'a> Scan<'a> {
     pub fn from_place(stretch: &'a Stretch, place: Place, max_bytes: usize) -> Self {
-        Self { stretch, max_bytes, position: place.position, expected: Some(place.offset), indexed: place.offset }
+        Self {
+            stretch,
+            max_bytes,
+            position: place.position,
+            expected: Some(place.offset),
+            indexed: place.offset,
+            large: None,
+        }
     }
 
     /// From an entry of the offset index, or else from the segment's start.
     pub fn from_index(stretch: &'a Stretch, entry: Option<(u64, Offset)>, max_bytes: usize) -> Self {
         let start = stretch.segment.start;
         let (position, indexed) = entry.unwrap_or((0, start));
-        Self { stretch, max_bytes, position, expected: (position == 0).then_some(start), indexed }
+        Self { stretch, max_bytes, position, expected: (position == 0).then_some(start), indexed, large: None }
     }
 
     /// The first step is given no bytes. An error says what is wrong with the copy.
     pub fn step(&mut self, bytes: Bytes) -> Result<Step, String> {
+        if let Some(Large::Claimed { len, next }) = self.large {
+            let is_followed = Header::parse(&bytes)
+                .is_ok_and(|after| (next..=self.stretch.segment.last).contains(&after.base_offset()));
+            self.large = Some(Large::Believed);
+            let flaw = || format!("at byte {}, a batch has a wrong length", self.position);
+            return if is_followed { Ok(self.read(0, len)) } else { Err(flaw()) };
+        }
         let wanted = &self.stretch.offsets;
         let mut run = 0..0;
         let end = loop {
@@ -82,8 +111,7 @@ impl<'a> Scan<'a> {
                 Next::Batch(_) | Next::End if run.is_empty() => break wanted.end,
                 Next::Needs(len) if run.is_empty() => {
                     self.position += run.end as u64;
-                    let len = len.max(self.max_bytes) + if self.is_at_first() { HEADER_LEN } else { SLACK_BYTES };
-                    return Ok(Step::Read(self.position..self.stretch.segment.size.min(self.position + len as u64)));
+                    return Ok(self.ask_for(len, &bytes[run.end..]));
                 }
                 _ => break self.expected.unwrap_or(wanted.end),
             };
@@ -93,6 +121,7 @@ impl<'a> Scan<'a> {
             // Those that are passed over too, since a wrong last offset would hide the wanted one.
             batch.verify().map_err(|error| error.to_string())?;
             self.expected = Some(batch.next_offset());
+            self.large = None;
             run.end += batch.size();
             if batch.next_offset() <= wanted.start {
                 run.start = run.end;
@@ -102,8 +131,21 @@ impl<'a> Scan<'a> {
         Ok(Step::Done(Run { records: bytes.slice(run), end, next }))
     }
 
-    fn is_at_first(&self) -> bool {
-        self.expected == Some(self.stretch.offsets.start)
+    /// For `len` bytes from its position on, of which `known` are the first.
+    fn ask_for(&mut self, len: usize, known: &[u8]) -> Step {
+        let left = self.stretch.segment.size - self.position;
+        let is_suspect = |it: &Header<'_>| it.size() > PLAUSIBLE_BYTES && (it.size() as u64) < left;
+        if let Some(header) = Header::parse(known).ok().filter(|it| self.large.is_none() && is_suspect(it)) {
+            self.large = Some(Large::Claimed { len, next: header.next_offset() });
+            return self.read(header.size(), HEADER_LEN);
+        }
+        let is_at_first = self.expected == Some(self.stretch.offsets.start);
+        self.read(0, len.max(self.max_bytes) + if is_at_first { HEADER_LEN } else { SLACK_BYTES })
+    }
+
+    fn read(&self, skipped: usize, len: usize) -> Step {
+        let from = self.position + skipped as u64;
+        Step::Read(from..self.stretch.segment.size.min(from + len as u64))
     }
 
     /// The checksum leaves out a batch's offset and epoch, so those are held to its neighbours and to the metadata.
@@ -208,6 +250,17 @@ mod tests {
             assert_eq!(read(&file(&[2, 5, 6]), 0..10, max_bytes), Ok(vec![2, 5, 6]));
             assert_eq!(read(&[], 0..10, max_bytes), Ok(vec![]));
         }
+    }
+
+    #[test]
+    fn a_huge_batch_is_read_and_a_length_that_only_claims_to_be_is_not() {
+        let mut huge = BatchBuilder::new(Offset(1), LeaderEpoch(0));
+        huge.push(0, None, Some(&vec![7; 2 * PLAUSIBLE_BYTES]));
+        let mut whole = [file(&[0]), huge.finish().to_vec(), file(&[2])].concat();
+        assert_eq!(read(&whole, 0..10, 400), Ok(vec![0, 1, 2]));
+        // The first batch's length, by four megabytes.
+        whole[9] ^= 0x40;
+        assert_eq!(read(&whole, 0..10, 400), Err("at byte 0, a batch has a wrong length".to_owned()));
     }
 
     #[test]

@@ -60,9 +60,11 @@ impl Reading {
     }
 
     /// The source has answered with neither records nor an error.
-    pub fn on_nothing(&self, high_watermark: Offset, now: Instant) -> Retry {
+    pub fn on_nothing(&self, high_watermark: Offset, is_tiered: bool, now: Instant) -> Retry {
         match self.reader {
             _ if self.offset >= high_watermark => Retry::Never(Refusal::Parts),
+            // Its store may only be slow.
+            Reader::Inspector if is_tiered => Retry::Never(Refusal::Unreachable),
             Reader::Inspector => Retry::Never(Refusal::Lacks),
             Reader::Follower if now >= self.deadline => Retry::Never(Refusal::Unreachable),
             Reader::Follower => Retry::Again,
@@ -100,7 +102,7 @@ mod tests {
 
     #[test]
     fn only_a_throttled_reader_waits_for_committed_records() {
-        let retry = |need, committed, seconds| reading(need).on_nothing(Offset(committed), at(seconds));
+        let retry = |need, committed, seconds| reading(need).on_nothing(Offset(committed), false, at(seconds));
         assert_eq!(retry(Need::Refresh, 11, 599), Retry::Again);
         assert_eq!(retry(Need::Refresh, 11, 600), Retry::Never(Refusal::Unreachable));
         assert_eq!(retry(Need::Refresh, 10, 0), Retry::Never(Refusal::Parts));

@@ -2,10 +2,12 @@
 
 use kraftd_log::Log;
 use kraftd_node::TieringReason;
+use kraftd_protocol::IncrementalAlterConfigsRequest;
 use kraftd_protocol::create_topics_request::CreatableReplicaAssignment;
 use kraftd_protocol::delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic};
 use kraftd_protocol::fetch_request::{FetchPartition, FetchTopic};
 use kraftd_protocol::fetch_response::PartitionData;
+use kraftd_protocol::incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig};
 use kraftd_protocol::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kraftd_protocol::{DeleteRecordsRequest, DeleteTopicsRequest, FetchRequest, ListOffsetsRequest};
 use kraftd_remote::metadata::TOPIC as METADATA;
@@ -21,6 +23,8 @@ use crate::workload::{admin, producer};
 
 /// A tiered topic that the audit does not read.
 const COLD: &str = "cold";
+/// The kind of resource whose empty name stands for the defaults of all.
+const BROKERS: i8 = 4;
 
 fn tiered(seed: u64) -> Plan {
     let mut plan = plan(seed, &[("log.dirs", "/data/0,/data/1")]).with_tiering();
@@ -38,8 +42,14 @@ impl Stage {
         self.until_leading(COLD, replicas[0]).await;
     }
 
-    /// Writes a record for each of these times, in seconds from the run's start, and waits until all are only tiered.
+    /// As [`Stage::produce_cold`], and waits until all are only tiered.
     async fn write_cold(&self, seconds: &[i64]) {
+        self.produce_cold(seconds).await;
+        self.until_all_is_tiered(self.state(COLD).leader, COLD).await;
+    }
+
+    /// Writes a record for each of these times, in seconds from the run's start.
+    async fn produce_cold(&self, seconds: &[i64]) {
         let leader = self.state(COLD).leader;
         for second in seconds {
             let mut batch = BatchBuilder::new(Offset(0), LeaderEpoch::NONE);
@@ -48,7 +58,6 @@ impl Stage {
             let answer = producer::answer(&self.client(), self.call(leader, &request, 12).await.unwrap());
             assert_eq!(answer.unwrap().error_code, ErrorCode::NONE);
         }
-        self.until_all_is_tiered(leader, COLD).await;
     }
 
     async fn until_all_is_tiered(&self, broker: NodeId, topic: &str) {
@@ -148,6 +157,46 @@ fn a_missing_object_is_found_unasked_and_makes_no_consumer_skip() {
         objects.put(&key, bytes).await.unwrap();
         stage.until("the problem has ended", || stage.problem(A).is_none()).await;
         assert_eq!(stage.read_cold(A).await, Ok(Some(Offset(0))));
+    }
+    play(tiered, script);
+}
+
+#[test]
+fn a_local_segment_whose_copy_is_not_in_the_store_is_copied_again() {
+    async fn script(stage: Stage) {
+        stage.create_cold(&[A, B, C]).await;
+        admin::configure(&mut stage.client(), COLD, "local.retention.ms", "600000").await;
+        stage.produce_cold(&[0, 2]).await;
+        stage.until("the first is copied", || stage.log(A, COLD, Log::copied_to) == Offset(1)).await;
+        [A, B, C].into_iter().for_each(|broker| stage.kill(broker));
+        for key in stage.cold_objects() {
+            stage.cluster.bucket.objects.delete(&key).await.unwrap();
+        }
+        stage.clear();
+        admin::configure(&mut stage.client(), COLD, "local.retention.ms", "1000").await;
+        for broker in [A, B, C] {
+            stage.until_in_sync(broker).await;
+            stage.until_all_is_tiered(broker, COLD).await;
+            assert_eq!(stage.read_cold(broker).await, Ok(Some(Offset(0))));
+        }
+    }
+    play(tiered, script);
+}
+
+#[test]
+fn a_tiered_topic_that_inherits_compaction_keeps_its_tiered_records() {
+    async fn script(stage: Stage) {
+        stage.create_cold(&[A, B, C]).await;
+        stage.write_cold(&[0]).await;
+        for policy in ["compact,delete", "delete"] {
+            let value = Some(policy.to_owned());
+            let configs = vec![AlterableConfig { name: "log.cleanup.policy".to_owned(), value, ..Default::default() }];
+            let resources = vec![AlterConfigsResource { resource_type: BROKERS, configs, ..Default::default() }];
+            let response = stage.call(A, &IncrementalAlterConfigsRequest { resources, ..Default::default() }, 1).await;
+            assert_eq!(response.unwrap().responses[0].error_code, ErrorCode::NONE);
+            stage.sleep(5 * SECOND).await;
+            assert_eq!(stage.read_cold(A).await, Ok(Some(Offset(0))));
+        }
     }
     play(tiered, script);
 }
