@@ -128,11 +128,10 @@ impl Clearer {
             remote.journal.update(readable, State::Deleting).await?;
         }
         let topic = sibling.topic.clone();
-        let mut stored =
-            remote.store.write(|archive| async move { archive.copies(&topic, key.0, key.1).await }).await?;
+        let stored = remote.store.write(|archive| async move { archive.copies(&topic, key.0, key.1).await }).await?;
         let recorded = BTreeSet::from_iter(listed.iter().map(|it| it.segment.id.id));
-        stored.retain(|(_, id)| !recorded.contains(id));
-        delete_unrecorded(parts, sibling, stored).await?;
+        delete_unrecorded(parts, sibling, stored.into_keys().filter(|(_, id)| !recorded.contains(id)).collect())
+            .await?;
         let may_still_upload = self.rounds_since_missed(key.0) < GRACE_ROUNDS;
         let doomed = segments(&|it| it.state != State::Copying || !may_still_upload);
         for some in doomed.chunks(REMOVED_AT_ONCE) {

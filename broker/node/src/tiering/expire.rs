@@ -1,6 +1,5 @@
 //! A leader's retention in the store: it moves the log's start, and then deletes the copies that nobody needs.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,6 +7,7 @@ use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use kraftd_config::topic::REMOTE_LOG_DELETE_ON_DISABLE;
 use kraftd_log::Log;
 use kraftd_metadata::ConfigResource;
+use kraftd_remote::archive::StoredCopies;
 use kraftd_remote::metadata::{Copies, Listed, Retention, State, TOPIC, expired_to, unwanted};
 use kraftd_remote::{RemoteSegment, SegmentId};
 use kraftd_wire::{LeaderEpoch, Offset, Uuid};
@@ -107,13 +107,14 @@ async fn trim_to_first_copy(parts: &Parts, partition: &Arc<Partition>) -> Result
 }
 
 /// Deletes what an upload has left that ended after its copy was given up. Gives the first tiered offset whose copy the
-/// store does not list.
+/// store does not list whole.
 pub(super) async fn sweep(parts: &Parts, partition: &Arc<Partition>) -> Result<Option<Offset>, Halt> {
     let _turn = parts.expiring.enter().await;
     let stored = stored_copies(parts, partition).await?;
     let missing = parts.view(partition, |log, copies| {
         let mut own = copies.all_from(log.start_offset(), lineage(log));
-        own.find(|it| !stored.contains(&(it.segment.start, it.segment.id.id))).map(|stretch| stretch.offsets.start)
+        own.find(|it| stored.get(&(it.segment.start, it.segment.id.id)) != Some(&true))
+            .map(|stretch| stretch.offsets.start)
     })?;
     let unrecorded = unrecorded(parts, partition, stored)?;
     let needs_none =
@@ -128,21 +129,17 @@ pub(super) async fn sweep(parts: &Parts, partition: &Arc<Partition>) -> Result<O
 }
 
 /// The copies that have any object. A copy is recorded before its upload begins, so the metadata is read afterwards.
-async fn stored_copies(parts: &Parts, partition: &Partition) -> Result<BTreeSet<(Offset, Uuid)>, Halt> {
+async fn stored_copies(parts: &Parts, partition: &Partition) -> Result<StoredCopies, Halt> {
     let topic = partition.name.topic.clone();
     let (topic_id, index) = partition.key();
     let stored =
         parts.remote.store.write(|archive| async move { archive.copies(&topic, topic_id, index).await }).await?;
     parts.remote.journal.catch_up(partition.key()).await?;
-    Ok(stored.into_iter().collect())
+    Ok(stored)
 }
 
-fn unrecorded(
-    parts: &Parts,
-    partition: &Partition,
-    stored: BTreeSet<(Offset, Uuid)>,
-) -> Result<Vec<(Offset, Uuid)>, Halt> {
-    parts.view(partition, |_, copies| stored.into_iter().filter(|&(_, id)| copies.get(id).is_none()).collect())
+fn unrecorded(parts: &Parts, partition: &Partition, stored: StoredCopies) -> Result<Vec<(Offset, Uuid)>, Halt> {
+    parts.view(partition, |_, copies| stored.into_keys().filter(|&(_, id)| copies.get(id).is_none()).collect())
 }
 
 /// Deletes `copies` of the partition that `sibling` belongs to.

@@ -37,6 +37,7 @@ pub use format::{Compression, Format};
 pub use indexes::{IndexKind, Indexes};
 pub use keyring::Keyring;
 use read::OpenCopy;
+pub use sweep::StoredCopies;
 
 const MANIFEST_CACHE_BYTES: usize = 32 << 20;
 
@@ -114,13 +115,7 @@ impl Archive {
         Ok(sweep::delete_copy(self.store(), self.prefix(), id, start).await?)
     }
 
-    /// The start offset and the id of each copy that has any object, in order.
-    pub async fn copies(
-        &self,
-        name: &str,
-        topic_id: Uuid,
-        partition: i32,
-    ) -> Result<Vec<(Offset, Uuid)>, ArchiveError> {
+    pub async fn copies(&self, name: &str, topic_id: Uuid, partition: i32) -> Result<StoredCopies, ArchiveError> {
         Ok(sweep::copies(self.store(), self.prefix(), name, topic_id, partition).await?)
     }
 

@@ -283,7 +283,8 @@ fn half_a_copy_is_found_and_deleted_and_nothing_under_a_longer_prefix() {
     upload(&theirs, &segment(100), &log(100)).unwrap();
     let of_theirs = store.objects();
     now(store.put(&format!("p/a{STEM}.log"), log(10))).unwrap();
-    assert_eq!(now(ours.copies("t", id.topic_id, 0)), Ok(vec![(Offset(0), id.id)]));
+    assert_eq!(now(ours.copies("t", id.topic_id, 0)), Ok([((Offset(0), id.id), false)].into()));
+    assert_eq!(now(theirs.copies("t", id.topic_id, 0)), Ok([((Offset(0), id.id), true)].into()));
     now(ours.delete_copy(&id, Offset(0))).unwrap();
     assert_eq!(store.objects(), of_theirs);
 }
