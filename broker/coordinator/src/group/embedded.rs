@@ -10,6 +10,7 @@ use kraftd_protocol::{ConsumerProtocolAssignment, Message};
 use kraftd_wire::{DecodeError, Field, Reader};
 
 use super::assignor::{Partitions, by_topic};
+use super::tally::Tally;
 
 /// The protocol type of consumers, as opposed to that of Connect workers and others.
 pub(super) const CONSUMER: &str = "consumer";
@@ -31,16 +32,36 @@ impl Protocol {
     }
 }
 
-/// The names that every one of `offers` has, or `None` if there are no offers.
-pub(super) fn shared_protocols<'a>(offers: impl Iterator<Item = &'a [Protocol]>) -> Option<BTreeSet<&'a str>> {
-    let names = offers.map(|offer| offer.iter().map(|protocol| protocol.name.as_str()).collect::<BTreeSet<_>>());
-    names.reduce(|shared, names| &shared & &names)
+/// The protocols that a group's classic members offer.
+#[derive(Debug, Default)]
+pub(super) struct Offers {
+    members: usize,
+    names: Tally,
 }
 
-/// Whether `offer` has a protocol that all of `others` have too.
-pub(super) fn agrees<'a>(offer: &[Protocol], others: impl Iterator<Item = &'a [Protocol]>) -> bool {
-    let shared = shared_protocols(others);
-    offer.iter().any(|protocol| shared.as_ref().is_none_or(|shared| shared.contains(protocol.name.as_str())))
+fn names(offer: &[Protocol]) -> BTreeSet<&str> {
+    offer.iter().map(|protocol| protocol.name.as_str()).collect()
+}
+
+impl Offers {
+    pub fn add(&mut self, offer: &[Protocol]) {
+        self.members += 1;
+        names(offer).into_iter().for_each(|name| self.names.add(name));
+    }
+
+    pub fn remove(&mut self, offer: &[Protocol]) {
+        self.members -= 1;
+        names(offer).into_iter().for_each(|name| self.names.remove(name));
+    }
+
+    pub fn members(&self) -> usize {
+        self.members
+    }
+
+    /// The first protocol of `offer` that all the members have too.
+    pub fn shared_with<'a>(&self, offer: &'a [Protocol]) -> Option<&'a str> {
+        offer.iter().map(|protocol| protocol.name.as_str()).find(|name| self.names.count(name) == self.members)
+    }
 }
 
 /// Reads a subscription or an assignment as `newest` at most: later versions only add fields at the end.

@@ -15,6 +15,7 @@ mod requests;
 mod share;
 mod step;
 mod streams;
+mod tally;
 #[cfg(test)]
 mod tests;
 

@@ -25,7 +25,7 @@ pub(super) fn by_topic<'a>(
 /// A member, as an assignor sees it.
 pub(super) struct Subscriber<'a> {
     pub instance_id: Option<&'a str>,
-    pub topics: BTreeSet<Uuid>,
+    pub topics: &'a BTreeSet<Uuid>,
     /// What the last assignment gave it.
     pub previous: &'a Partitions,
 }
@@ -76,7 +76,7 @@ mod tests {
         let none = Partitions::new();
         let subscribers = topics.iter().enumerate().map(|(index, topics)| Subscriber {
             instance_id: None,
-            topics: topics.clone(),
+            topics,
             previous: previous.get(index).unwrap_or(&none),
         });
         assignor.assign(&subscribers.collect::<Vec<_>>(), sizes)
@@ -137,7 +137,8 @@ mod tests {
     fn range_gives_the_same_indexes_of_each_topic_and_orders_static_members_by_instance() {
         let sizes = BTreeMap::from([(Uuid(1), 3), (Uuid(2), 3)]);
         let previous = &Partitions::new();
-        let subscriber = |id| Subscriber { instance_id: Some(id), topics: sizes.keys().copied().collect(), previous };
+        let topics = &sizes.keys().copied().collect();
+        let subscriber = |id| Subscriber { instance_id: Some(id), topics, previous };
         let assigned = Assignor::Range.assign(&[subscriber("b"), subscriber("a")], &sizes);
         assert_eq!(by_topic(&assigned[0]).collect::<Vec<_>>(), [(Uuid(1), vec![2]), (Uuid(2), vec![2])]);
         assert_eq!(by_topic(&assigned[1]).collect::<Vec<_>>(), [(Uuid(1), vec![0, 1]), (Uuid(2), vec![0, 1])]);

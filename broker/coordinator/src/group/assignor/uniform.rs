@@ -18,7 +18,7 @@ pub(super) fn assign(subscribers: &[Subscriber], sizes: &BTreeMap<Uuid, i32>) ->
 
     // Partitions with the fewest takers go first, while there is still room to even out with the others.
     let mut takers = BTreeMap::<Uuid, usize>::new();
-    subscribers.iter().flat_map(|member| &member.topics).for_each(|topic| *takers.entry(*topic).or_default() += 1);
+    subscribers.iter().flat_map(|member| member.topics).for_each(|topic| *takers.entry(*topic).or_default() += 1);
     let mut free: Vec<_> = free.into_iter().collect();
     free.sort_by_key(|(topic, _)| takers.get(topic));
     free.into_iter().for_each(|partition| spread.place(partition));

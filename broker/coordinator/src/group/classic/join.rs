@@ -10,7 +10,7 @@ use kraftd_protocol::join_group_response::JoinGroupResponseMember;
 use kraftd_protocol::{JoinGroupRequest, JoinGroupResponse};
 use kraftd_wire::{ErrorCode, millis};
 
-use crate::group::embedded::{self, Protocol};
+use crate::group::embedded::Protocol;
 use crate::group::step::{Caller, Step, Waiter, size_limit};
 
 use super::{ClassicGroup, Member, Seat, State, Timeout};
@@ -94,17 +94,13 @@ impl ClassicGroup {
         let holder = request.group_instance_id.as_ref().and_then(|id| self.instances.get(id));
         self.len() < limit
             || self.members.get(holder.unwrap_or(&request.member_id)).filter(counts).is_some()
-            || self.members.values().filter(counts).count() < limit
+            || (self.is_rebalancing() && self.joined < limit)
     }
 
     fn accepts(&self, protocol_type: &str, offer: &[Protocol]) -> bool {
         let is_same_type =
             if self.is_empty() { !protocol_type.is_empty() } else { protocol_type == self.protocol_type };
-        is_same_type && embedded::agrees(offer, self.offers())
-    }
-
-    pub(super) fn offers(&self) -> impl Iterator<Item = &[Protocol]> {
-        self.seats().map(|(_, seat)| seat.protocols.as_slice())
+        is_same_type && self.offers.shared_with(offer).is_some()
     }
 
     fn invite(&mut self, member_id: String, seat: &Seat, waiter: Waiter<JoinGroupResponse>, step: &Step) {
@@ -126,7 +122,8 @@ impl ClassicGroup {
             *has_grown = true;
         }
         self.timers.set(Timeout::Session(member_id.clone()), step.after(FIRST_JOIN_TIMEOUT));
-        self.insert(member_id, Member { is_new: true, joining: Some(waiter), ..seat.into() });
+        self.insert(member_id.clone(), Member { is_new: true, ..seat.into() });
+        self.hold_join(&member_id, waiter);
         self.rebalance(step, "a member joined");
     }
 
@@ -140,8 +137,9 @@ impl ClassicGroup {
         }
         member.seat.session_timeout_ms = offered.session_timeout_ms;
         member.seat.rebalance_timeout_ms = offered.rebalance_timeout_ms;
-        member.seat.protocols = offered.protocols;
-        if let Some(superseded) = member.joining.replace(waiter) {
+        self.offers.add(&offered.protocols);
+        self.offers.remove(&std::mem::replace(&mut member.seat.protocols, offered.protocols));
+        if let Some(superseded) = self.hold_join(member_id, waiter) {
             superseded.answer(refused_join(member_id, ErrorCode::REBALANCE_IN_PROGRESS));
         }
         self.rebalance(step, "a member joined again");
@@ -170,10 +168,7 @@ impl ClassicGroup {
     }
 
     pub(super) fn end_join_if_all_joined(&mut self, step: &mut Step) {
-        if self.state == State::Joining
-            && self.invited.is_empty()
-            && self.members.values().all(|member| member.joining.is_some())
-        {
+        if self.state == State::Joining && self.invited.is_empty() && self.joined == self.members.len() {
             self.end_join(step);
         }
     }
@@ -218,7 +213,7 @@ impl ClassicGroup {
             self.renew_session(&member_id, step);
             let Some(member) = self.members.get_mut(&member_id) else { continue };
             member.is_new = false;
-            if let Some(waiter) = member.joining.take() {
+            if let Some(waiter) = self.take_joining(&member_id) {
                 waiter.answer(self.join_response(&member_id));
             }
         }
@@ -226,10 +221,9 @@ impl ClassicGroup {
 
     /// The protocol that most members like best, of those that all have.
     pub(super) fn vote(&self) -> Option<String> {
-        let shared = embedded::shared_protocols(self.offers())?;
         let mut votes = BTreeMap::<&str, usize>::new();
-        for favourite in self.offers().filter_map(|offer| offer.iter().find(|it| shared.contains(it.name.as_str()))) {
-            *votes.entry(&favourite.name).or_default() += 1;
+        for favourite in self.seats().filter_map(|(_, seat)| self.offers.shared_with(&seat.protocols)) {
+            *votes.entry(favourite).or_default() += 1;
         }
         votes.into_iter().max_by_key(|&(name, count)| (count, Reverse(name))).map(|(name, _)| name.to_owned())
     }

@@ -17,7 +17,7 @@ use kraftd_wire::{ErrorCode, Instant, millis};
 
 use crate::runtime::{Record, Round, Timers};
 
-use super::embedded::{self, CONSUMER, Protocol};
+use super::embedded::{self, CONSUMER, Offers, Protocol};
 use super::membership::Subscribed;
 use super::offsets::{Committer, Retention};
 use super::step::{Step, Waiter, size_limit};
@@ -101,6 +101,9 @@ pub(super) struct ClassicGroup {
     protocol: Option<String>,
     leader: Option<String>,
     members: BTreeMap<String, Member>,
+    offers: Offers,
+    /// How many members have a join that is held.
+    joined: usize,
     /// Member ids by instance id (KIP-345).
     instances: BTreeMap<String, String>,
     /// Ids that were handed out and have not yet come back in a join (KIP-394).
@@ -316,7 +319,22 @@ impl ClassicGroup {
             self.instances.insert(instance_id.clone(), member_id.clone());
         }
         self.leader.get_or_insert_with(|| member_id.clone());
-        self.members.insert(member_id, member);
+        self.offers.add(&member.seat.protocols);
+        // Only a damaged record names a member twice.
+        if let Some(twin) = self.members.insert(member_id, member) {
+            self.offers.remove(&twin.seat.protocols);
+        }
+    }
+
+    /// Holds a member's join, and gives the one that it replaces.
+    fn hold_join(&mut self, member_id: &str, waiter: Waiter<JoinGroupResponse>) -> Option<Waiter<JoinGroupResponse>> {
+        let superseded = self.members.get_mut(member_id)?.joining.replace(waiter);
+        self.joined += usize::from(superseded.is_none());
+        superseded
+    }
+
+    fn take_joining(&mut self, member_id: &str) -> Option<Waiter<JoinGroupResponse>> {
+        self.members.get_mut(member_id)?.joining.take().inspect(|_| self.joined -= 1)
     }
 
     /// Removes a member or an invitation. The member's held requests get `code`.
@@ -327,14 +345,16 @@ impl ClassicGroup {
         if self.returns.remove(member_id).is_some() {
             self.timers.set(Timeout::Return(member_id.to_owned()), None);
         }
+        let joining = self.take_joining(member_id);
         let mut member = self.members.remove(member_id)?;
+        self.offers.remove(&member.seat.protocols);
         if let Some(instance_id) = &member.seat.instance_id {
             self.instances.remove(instance_id);
         }
         if self.leader.as_deref() == Some(member_id) {
             self.leader = self.members.keys().next().cloned();
         }
-        if let Some(waiter) = member.joining.take() {
+        if let Some(waiter) = joining {
             let shown_id = if code == ErrorCode::UNKNOWN_MEMBER_ID { "" } else { member_id };
             waiter.answer(refused_join(shown_id, code));
         }

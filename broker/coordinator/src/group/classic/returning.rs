@@ -3,7 +3,6 @@
 use kraftd_protocol::JoinGroupResponse;
 use kraftd_wire::ErrorCode;
 
-use crate::group::embedded;
 use crate::group::step::{Step, Waiter};
 use crate::runtime::Round;
 
@@ -39,11 +38,11 @@ impl ClassicGroup {
         let can_stay = self.state == State::Stable && self.vote() == self.protocol;
         let record = can_stay.then(|| self.record(step.group_id)).filter(|record| step.cluster.fits(record.size()));
         let Some(record) = record else {
-            self.members.entry(new_id).and_modify(|member| member.joining = Some(waiter));
+            self.hold_join(&new_id, waiter);
             return self.rebalance(step, "a static member returned");
         };
         waiter.mark_timed();
-        self.members.entry(new_id.clone()).and_modify(|member| member.joining = Some(waiter));
+        self.hold_join(&new_id, waiter);
         let round = self.store(record, Timeout::Return(new_id.clone()), step);
         let generation = self.generation;
         let old_id = old_id.to_owned();
@@ -92,15 +91,11 @@ impl ClassicGroup {
             });
         }
         // Since then the group may have come to rely on a protocol that only the new instance has.
-        if (generation != self.generation || !embedded::agrees(&old_seat.protocols, self.offers()))
+        if (generation != self.generation || self.offers.shared_with(&old_seat.protocols).is_none())
             && let Some(member) = self.members.get(new_id)
         {
             old_seat.protocols = member.seat.protocols.clone();
         }
         self.reseat(new_id, &old_id, old_seat, step);
-    }
-
-    fn take_joining(&mut self, member_id: &str) -> Option<Waiter<JoinGroupResponse>> {
-        self.members.get_mut(member_id)?.joining.take()
     }
 }

@@ -16,6 +16,7 @@ use crate::group::classic::{MEMBER_ID_REQUIRED_VERSION, Seat, refused_join};
 use crate::group::embedded::{self, CONSUMER, Protocol};
 use crate::group::membership::MigrationPolicy;
 use crate::group::step::{Caller, Step};
+use crate::group::tally::Topics;
 
 use super::member::{ClassicProfile, Member, MemberState, Profile, Progress};
 use super::{ConsumerGroup, Duty};
@@ -33,7 +34,7 @@ fn profile(seat: Seat, subscription: &ConsumerProtocolSubscription) -> Profile {
         rack_id: subscription.rack_id.clone().filter(|rack| !rack.is_empty()),
         client_id: seat.client_id,
         client_host: seat.client_host,
-        topics: subscription.topics.iter().cloned().collect(),
+        topics: Topics::new(subscription.topics.iter().cloned().collect()),
         rebalance_timeout_ms: seat.rebalance_timeout_ms,
         classic: Some(ClassicProfile { session_timeout_ms: seat.session_timeout_ms, protocols: seat.protocols }),
         ..Profile::default()
@@ -81,7 +82,7 @@ impl ConsumerGroup {
     }
 
     pub fn has_only_classic_members(&self) -> bool {
-        !self.is_empty() && self.members.values().all(Member::is_classic)
+        !self.is_empty() && self.census.offers.members() == self.len()
     }
 
     /// The classic members, each with its target as its assignment.
@@ -141,9 +142,8 @@ impl ConsumerGroup {
 
     fn check_offer(&self, protocol_type: &str, offer: &[Protocol], step: &Step) -> Result<(), ErrorCode> {
         let policy = MigrationPolicy::of(step);
-        let others =
-            self.members.values().filter_map(|member| Some(member.profile.classic.as_ref()?.protocols.as_slice()));
-        if !(policy.upgrade || policy.downgrade) || protocol_type != CONSUMER || !embedded::agrees(offer, others) {
+        let agrees = self.census.offers.shared_with(offer).is_some();
+        if !(policy.upgrade || policy.downgrade) || protocol_type != CONSUMER || !agrees {
             return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
         }
         let bytes = offer.iter().map(|protocol| protocol.name.len() + protocol.metadata.len()).sum();

@@ -8,6 +8,7 @@ use kraftd_wire::{ApiError, ErrorCode, Uuid};
 
 use crate::group::assignor::{Partitions, by_topic};
 use crate::group::step::{Caller, Step, size_limit};
+use crate::group::tally::Topics;
 
 use super::ConsumerGroup;
 use super::member::{Holdings, Profile, Progress};
@@ -177,7 +178,10 @@ fn updated(old: Profile, request: &Request, caller: &Caller) -> Profile {
         rack_id: request.rack_id.clone().or(old.rack_id),
         client_id: caller.client_id.clone(),
         client_host: caller.client_host.clone(),
-        topics: request.subscribed_topic_names.as_ref().map_or(old.topics, |names| names.iter().cloned().collect()),
+        topics: request
+            .subscribed_topic_names
+            .as_ref()
+            .map_or(old.topics, |names| Topics::new(names.iter().cloned().collect())),
         regex: request.subscribed_topic_regex.clone().unwrap_or(old.regex),
         rebalance_timeout_ms: timeout_ms.unwrap_or(old.rebalance_timeout_ms),
         assignor: request.server_assignor.clone().or(old.assignor),

@@ -9,6 +9,7 @@ use kraftd_wire::{ErrorCode, Uuid};
 
 use crate::group::assignor::{PartitionId, Partitions};
 use crate::group::embedded::Protocol;
+use crate::group::tally::Topics;
 
 /// What a member has said of itself.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -17,7 +18,7 @@ pub(super) struct Profile {
     pub rack_id: Option<String>,
     pub client_id: String,
     pub client_host: String,
-    pub topics: BTreeSet<String>,
+    pub topics: Topics,
     /// Empty for none.
     pub regex: String,
     pub rebalance_timeout_ms: i32,

@@ -3,6 +3,7 @@
 //! A change of members, subscriptions or topics raises the group's epoch. The coordinator then computes a target
 //! assignment for that epoch, and each member moves towards its target in its own heartbeats.
 
+mod census;
 mod classic_members;
 mod describe;
 mod heartbeat;
@@ -23,6 +24,7 @@ use super::step::{Caller, Step};
 pub use heartbeat::{check_consumer_protocol, validate_heartbeat};
 pub(super) use target::{hash, size};
 
+use census::Census;
 use member::{Member, MemberState, Profile, Progress};
 
 /// The first version of OffsetCommit that can carry a member epoch.
@@ -49,6 +51,7 @@ pub(super) struct ConsumerGroup {
     /// When that was, or 0.
     assignment_time_ms: i64,
     members: BTreeMap<String, Member>,
+    census: Census,
     /// Member ids by instance id.
     instances: BTreeMap<String, String>,
     /// The topics that each subscribed regex matches.
@@ -70,6 +73,7 @@ impl Default for ConsumerGroup {
             assignment_epoch: 1,
             assignment_time_ms: 0,
             members: BTreeMap::new(),
+            census: Census::default(),
             instances: BTreeMap::new(),
             regexes: BTreeMap::new(),
             regexes_matched: (0, Instant::ZERO),
@@ -100,6 +104,7 @@ impl ConsumerGroup {
 
     /// Builds the indexes over the members, and starts their timers.
     pub fn activate(&mut self, step: &Step) {
+        self.census = Census::default();
         for (member_id, member) in std::mem::take(&mut self.members) {
             if member.progress.state == MemberState::Revoking {
                 self.timers
@@ -175,7 +180,8 @@ impl ConsumerGroup {
         self.timers.set((member_id.to_owned(), Duty::Heartbeat), step.after(millis(timeout_ms)));
     }
 
-    fn insert(&mut self, member_id: String, member: Member) {
+    fn insert(&mut self, member_id: String, mut member: Member) {
+        self.census.add(&mut member.profile);
         if let Some(instance_id) = &member.profile.instance_id {
             self.instances.insert(instance_id.clone(), member_id.clone());
         }
@@ -189,6 +195,7 @@ impl ConsumerGroup {
             self.timers.set((member_id.to_owned(), duty), None);
         }
         let member = self.members.remove(member_id)?;
+        self.census.remove(&member.profile);
         if let Some(instance_id) = &member.profile.instance_id {
             self.instances.remove(instance_id);
         }
@@ -217,7 +224,7 @@ impl ConsumerGroup {
             return false;
         }
         step.write(records::profile(step.group_id, member_id, &profile));
-        let old = std::mem::replace(&mut member.profile, profile);
+        let old = self.census.replace(&mut member.profile, profile);
         if let Some(instance_id) = &old.instance_id {
             self.instances.remove(instance_id);
         }

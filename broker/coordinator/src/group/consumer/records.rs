@@ -23,6 +23,7 @@ use kraftd_wire::Now;
 use crate::group::assignor::{Partitions, by_topic};
 use crate::group::embedded::Protocol;
 use crate::group::step::Step;
+use crate::group::tally::Topics;
 use crate::runtime::{Record, key};
 
 use super::ConsumerGroup;
@@ -152,18 +153,17 @@ impl ConsumerGroup {
 
     pub fn load_profile(&mut self, member_id: String, value: Option<ProfileValue>) {
         let Some(value) = value else {
-            self.members.remove(&member_id);
-            return;
+            return self.members.remove(&member_id).iter().for_each(|member| self.census.remove(&member.profile));
         };
         // An absent tag reads as a structure with no protocols, which no classic member can be.
         let classic = value.classic_member_metadata.filter(|classic| !classic.supported_protocols.is_empty());
         let protocol = |it: ClassicProtocol| Protocol { name: it.name, metadata: it.metadata };
-        self.members.entry(member_id).or_default().profile = Profile {
+        let profile = Profile {
             instance_id: value.instance_id,
             rack_id: value.rack_id,
             client_id: value.client_id,
             client_host: value.client_host,
-            topics: value.subscribed_topic_names.into_iter().collect(),
+            topics: Topics::new(value.subscribed_topic_names.into_iter().collect()),
             regex: value.subscribed_topic_regex.unwrap_or_default(),
             rebalance_timeout_ms: value.rebalance_timeout_ms,
             assignor: value.server_assignor,
@@ -172,6 +172,7 @@ impl ConsumerGroup {
                 protocols: classic.supported_protocols.into_iter().map(protocol).collect(),
             }),
         };
+        self.census.replace(&mut self.members.entry(member_id).or_default().profile, profile);
     }
 
     pub fn load_target(&mut self, member_id: String, value: Option<TargetValue>) {

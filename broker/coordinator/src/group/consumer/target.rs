@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use kraftd_config::{BrokerConfig, broker, group};
@@ -39,13 +40,13 @@ pub(in crate::group) fn size(topic: &Topic) -> i32 {
     topic.partition_count().try_into().unwrap_or(i32::MAX)
 }
 
-fn subscribed_regexes(members: &BTreeMap<String, Member>) -> BTreeSet<&String> {
-    members.values().map(|member| &member.profile.regex).filter(|regex| !regex.is_empty()).collect()
+fn subscription_of(profile: &Profile) -> (*const BTreeSet<String>, &str) {
+    (Arc::as_ptr(&profile.topics), &profile.regex)
 }
 
 impl ConsumerGroup {
     pub fn subscribed_topics(&self) -> BTreeSet<&String> {
-        self.members.values().flat_map(|member| &member.profile.topics).chain(self.regexes.values().flatten()).collect()
+        self.census.subscriptions.topics().chain(self.regexes.values().flatten()).collect()
     }
 
     fn existing_topics<'a>(&self, image: &'a Image) -> impl Iterator<Item = &'a Topic> {
@@ -60,9 +61,7 @@ impl ConsumerGroup {
     /// The assignor that most members name.
     pub(super) fn assignor(&self, cluster: &Cluster) -> Assignor {
         let enabled = enabled_assignors(&cluster.config);
-        let votes = |assignor: Assignor| {
-            self.members.values().filter(|member| member.profile.assignor.as_deref() == Some(assignor.name())).count()
-        };
+        let votes = |assignor: Assignor| self.census.assignors.count(assignor.name());
         enabled.into_iter().min_by_key(|assignor| Reverse(votes(*assignor))).unwrap_or(Assignor::Uniform)
     }
 
@@ -91,8 +90,7 @@ impl ConsumerGroup {
     }
 
     fn drop_unused_regexes(&mut self, step: &mut Step) {
-        let wanted = subscribed_regexes(&self.members);
-        for (regex, _) in self.regexes.extract_if(.., |regex, _| !wanted.contains(regex)) {
+        for (regex, _) in self.regexes.extract_if(.., |regex, _| self.census.regexes.count(regex) == 0) {
             step.write(records::regex_tombstone(step.group_id, &regex));
         }
     }
@@ -138,9 +136,14 @@ impl ConsumerGroup {
         }
         let image = &step.cluster.image;
         let sizes: BTreeMap<_, _> = self.existing_topics(image).map(|topic| (topic.id, size(topic))).collect();
+        // Members with equal subscriptions share their memory, so each is looked up once.
+        let mut ids = BTreeMap::new();
+        for Member { profile, .. } in self.members.values() {
+            ids.entry(subscription_of(profile)).or_insert_with(|| self.topic_ids(profile, image));
+        }
         let subscribers = self.members.values().map(|member| Subscriber {
             instance_id: member.profile.instance_id.as_deref(),
-            topics: self.topic_ids(&member.profile, image),
+            topics: &ids[&subscription_of(&member.profile)],
             previous: &member.target,
         });
         let targets = self.assignor(step.cluster).assign(&subscribers.collect::<Vec<_>>(), &sizes);

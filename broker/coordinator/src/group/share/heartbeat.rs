@@ -10,6 +10,7 @@ use super::{Initialization, Profile, Progress, ShareGroup, assignor, records};
 use crate::group::assignor::{Partitions, by_topic};
 use crate::group::consumer::hash;
 use crate::group::step::{Caller, Step, size_limit};
+use crate::group::tally::Topics;
 
 pub(super) const JOIN_EPOCH: i32 = 0;
 const LEAVE_EPOCH: i32 = -1;
@@ -87,15 +88,17 @@ impl ShareGroup {
     fn set_profile(&mut self, request: &Request, caller: &Caller, step: &mut Step) -> bool {
         let old = &mut self.members.entry(request.member_id.clone()).or_default().profile;
         let names = request.subscribed_topic_names.as_ref();
-        let profile = Profile {
+        let mut profile = Profile {
             rack_id: request.rack_id.clone().or_else(|| old.rack_id.clone()),
             client_id: caller.client_id.clone(),
             client_host: caller.client_host.clone(),
-            topics: names.map_or_else(|| old.topics.clone(), |names| names.iter().cloned().collect()),
+            topics: names.map_or_else(|| old.topics.clone(), |names| Topics::new(names.iter().cloned().collect())),
         };
         let has_resubscribed = profile.topics != old.topics;
         if profile != *old {
             step.write(records::profile(step.group_id, &request.member_id, &profile));
+            self.subscriptions.add(&mut profile.topics);
+            self.subscriptions.remove(&old.topics);
             *old = profile;
         }
         has_resubscribed
@@ -108,10 +111,7 @@ impl ShareGroup {
             return None;
         }
         let topics = self.subscribed(&cluster.image);
-        let targeted = Partitions::from_iter(self.members.values().flat_map(|member| &member.target).copied());
-        let lacks_target =
-            |topic: &&Topic| self.ledger.ready(topic).any(|index| !targeted.contains(&(topic.id, index)));
-        let has_unassigned = self.assignment_epoch >= self.epoch && topics.iter().any(lacks_target);
+        let has_unassigned = self.assignment_epoch >= self.epoch && self.leaves_out_any_of(&topics);
         if has_unassigned || hash(topics.iter().copied()) != self.metadata_hash {
             self.raise_epoch(step);
         }
@@ -119,6 +119,12 @@ impl ShareGroup {
         let are_all_ready = topics.iter().all(|topic| self.ledger.ready(topic).count() == topic.partition_count());
         self.settled_at = (are_all_ready && self.assignment_epoch >= self.epoch).then_some(cluster.topics_version);
         self.ledger.initialize_missing(&topics, self.epoch, step)
+    }
+
+    /// Whether a partition that has its state is in no member's target.
+    fn leaves_out_any_of(&self, topics: &[&Topic]) -> bool {
+        let targeted = Partitions::from_iter(self.members.values().flat_map(|member| &member.target).copied());
+        topics.iter().any(|topic| self.ledger.ready(topic).any(|index| !targeted.contains(&(topic.id, index))))
     }
 
     /// Computes the targets for the group's epoch, at most once in `share.assignment.interval.ms` (KIP-1263).

@@ -9,7 +9,7 @@ mod ledger;
 mod records;
 mod shard;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use kraftd_config::group;
 use kraftd_metadata::{Image, Topic};
@@ -19,6 +19,7 @@ use kraftd_wire::{Instant, millis};
 use super::assignor::{Partitions, by_topic};
 use super::consumer::hash;
 use super::step::Step;
+use super::tally::{Subscriptions, Topics};
 use crate::runtime::Timers;
 
 pub use heartbeat::validate_share_heartbeat;
@@ -35,7 +36,7 @@ struct Profile {
     rack_id: Option<String>,
     client_id: String,
     client_host: String,
-    topics: BTreeSet<String>,
+    topics: Topics,
 }
 
 /// What a member has been told.
@@ -63,6 +64,8 @@ pub(super) struct ShareGroup {
     /// When that was, or 0.
     assignment_time_ms: i64,
     members: BTreeMap<String, Member>,
+    /// Counted once the group is active.
+    subscriptions: Subscriptions,
     ledger: Ledger,
     /// The [`topics_version`](super::step::Cluster::topics_version) at which every subscribed partition was found to
     /// be assigned. While that holds, a heartbeat looks only at its own member.
@@ -79,6 +82,7 @@ impl Default for ShareGroup {
             assignment_epoch: 1,
             assignment_time_ms: 0,
             members: BTreeMap::new(),
+            subscriptions: Subscriptions::default(),
             ledger: Ledger::default(),
             settled_at: None,
             sessions: Timers::default(),
@@ -96,6 +100,8 @@ impl ShareGroup {
     }
 
     pub fn activate(&mut self, step: &Step) {
+        self.subscriptions = Subscriptions::default();
+        self.members.values_mut().for_each(|member| self.subscriptions.add(&mut member.profile.topics));
         for member_id in Vec::from_iter(self.members.keys().cloned()) {
             self.renew_session(member_id, step);
         }
@@ -117,15 +123,14 @@ impl ShareGroup {
     }
 
     fn remove(&mut self, member_id: &str, step: &mut Step) {
-        self.members.remove(member_id);
+        self.members.remove(member_id).iter().for_each(|member| self.subscriptions.remove(&member.profile.topics));
         self.sessions.set(member_id.to_owned(), None);
         records::erase_member(member_id, step);
         self.raise_epoch(step);
     }
 
     fn subscribed<'a>(&self, image: &'a Image) -> Vec<&'a Topic> {
-        let names = BTreeSet::from_iter(self.members.values().flat_map(|member| &member.profile.topics));
-        names.into_iter().filter_map(|name| image.topic(name)).collect()
+        self.subscriptions.topics().filter_map(|name| image.topic(name)).collect()
     }
 
     fn raise_epoch(&mut self, step: &mut Step) {

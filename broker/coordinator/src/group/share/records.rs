@@ -15,6 +15,7 @@ use kraftd_wire::{DecodeError, Uuid};
 use super::{Ledger, Member, Profile, Progress, ShareGroup};
 use crate::group::assignor::{PartitionId, Partitions, by_topic};
 use crate::group::step::Step;
+use crate::group::tally::Topics;
 use crate::runtime::{Record, key};
 
 pub(super) fn profile(group_id: &str, member_id: &str, profile: &Profile) -> Record {
@@ -113,7 +114,8 @@ impl Member {
             ProfileKey::TYPE => {
                 let ProfileValue { rack_id, client_id, client_host, subscribed_topic_names: names, .. } =
                     record.decode_value()?.unwrap_or_default();
-                self.profile = Profile { rack_id, client_id, client_host, topics: names.into_iter().collect() };
+                self.profile =
+                    Profile { rack_id, client_id, client_host, topics: Topics::new(names.into_iter().collect()) };
             }
             TargetKey::TYPE => {
                 let value: TargetValue = record.decode_value()?.unwrap_or_default();
