@@ -106,6 +106,18 @@ impl<H> Slots<H> {
         due
     }
 
+    /// Only those among `changed`. They are due for the next whole look too.
+    pub fn also_due(&mut self, mut changed: Vec<SlotKey>) -> Vec<SlotKey> {
+        changed.retain(|key| self.slots.contains_key(key));
+        self.due.extend(changed.iter().cloned());
+        changed
+    }
+
+    /// How many partitions a whole look would visit, even if none had changed.
+    pub fn backlog(&self) -> usize {
+        self.due.len()
+    }
+
     /// The fetch waits on. If the reader knows all that was seen, the partition is left alone until it changes.
     pub fn on_waiting(&mut self, key: &SlotKey, seen: Seen) {
         if !seen.is_unfinished && self.told(key) == Some(seen.offsets) {

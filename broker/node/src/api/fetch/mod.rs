@@ -1,26 +1,25 @@
-//! The Fetch request: look at the partitions that changed, and wait until there is enough to send.
+//! The Fetch request: its session, its quota and its answer.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+mod gather;
+
 use std::time::Duration;
 
-use kraftd_auth::acl::{Operation, Resource};
+use gather::{Patience, Reader};
+use kraftd_auth::acl::Operation;
 use kraftd_auth::quota::Kind;
 use kraftd_log::Bound;
 use kraftd_metadata::Image;
 use kraftd_protocol::fetch_response::{FetchableTopicResponse, NodeEndpoint, PartitionData};
 use kraftd_protocol::{FetchRequest, FetchResponse};
-use kraftd_replication::session::{Audience, Claim, Lease, Slot, SlotKey, TopicKey};
+use kraftd_replication::session::{Audience, Claim, Lease, SlotKey, TopicKey};
 use kraftd_wire::{Endpoint, ErrorCode, millis};
 
 use super::redirect::Redirect;
 use crate::broker_signals::BrokerSignals;
 use crate::call::{Call, Reply, Response};
-use crate::replicas::{
-    self, Fetcher, Found, InStore, Interest, Query, Replicas, Ticket, WHOLE_LOG_READER, Watch, Watched, resolve,
-};
-use crate::security::{Access, Policies};
-use crate::tiering::{TieredRecords, Tiering};
+use crate::replicas::{self, Fetcher, Found, Interest, Replicas, WHOLE_LOG_READER, resolve};
+use crate::security::Policies;
+use crate::tiering::Tiering;
 
 /// A large request counts against the memory for all requests while it waits, so it may not wait for long.
 const LARGE_REQUEST_BYTES: usize = 64 << 10;
@@ -63,28 +62,10 @@ pub(super) async fn fetch(
     let max_bytes = usize::try_from(request.max_bytes).unwrap_or(0).min(settings.fetch_max_bytes);
     let min_bytes = usize::try_from(request.min_bytes).unwrap_or(0).min(max_bytes);
     let max_wait_ms = if interest.slots.is_empty() { 0 } else { request.max_wait_ms.min(longest_wait_ms(call)) };
-    let mut waited_until = now;
-    let mut found = loop {
-        let found = look(replicas, tiering, &call.access, interest, &fetcher, max_bytes).await;
-        let bytes: usize = found.iter().map(|(_, it)| it.bytes()).sum();
-        // Local records never wait for the store. What it gives too late is kept for the next fetch.
-        let awaits_store = bytes == 0 && found.iter().any(|(_, it)| it.in_store.is_some());
-        let deadline =
-            now + millis(max_wait_ms).max(if awaits_store { settings.remote_fetch_wait } else { Duration::ZERO });
-        let is_news = |(key, found): &(SlotKey, Found)| {
-            // More cold records will not join these, which end with their segment.
-            found.needs_action()
-                || found.cold
-                || interest.slots.told(key).is_some_and(|told| audience.must_hear(told, found.seen().offsets))
-        };
-        if deadline <= waited_until || (bytes >= min_bytes && !awaits_store) || found.iter().any(is_news) {
-            break found;
-        }
-        found.iter().for_each(|(key, found)| interest.slots.on_waiting(key, found.seen()));
-        if shared.until(deadline, interest.watch.woken()).await.is_none() {
-            waited_until = deadline;
-        }
-    };
+    let deadline = now + millis(max_wait_ms);
+    let patience = Patience { min_bytes, deadline, store_deadline: deadline.max(now + settings.remote_fetch_wait) };
+    let reader = Reader { replicas, tiering, access: &call.access, fetcher, audience, max_bytes };
+    let mut found = reader.gather(interest, patience, now).await;
     replicas::check_all(&mut found).await;
     let cold = found.iter().any(|(_, found)| found.cold);
     let bytes: usize = found.iter().map(|(_, found)| found.bytes()).sum();
@@ -116,109 +97,6 @@ fn identify(request: &FetchRequest, version: i16, reads_from_nearest: bool) -> F
         leader_only: version < FOLLOWER_READS_VERSION && request.replica_id.0 == -1,
         rack: (reads_from_nearest && !request.rack_id.is_empty()).then(|| request.rack_id.as_str().into()),
     }
-}
-
-/// Reads the partitions that are due, in their turn, until `max_bytes` are used up.
-async fn look(
-    replicas: &Replicas,
-    tiering: &Tiering,
-    access: &Access,
-    interest: &mut Interest,
-    fetcher: &Fetcher,
-    max_bytes: usize,
-) -> Vec<(SlotKey, Found)> {
-    let due = interest.slots.due(interest.watch.take_changed());
-    let throttling = replicas.leader_throttle.blocked_until(replicas.shared.now().instant).is_some();
-    let mut all = Vec::with_capacity(due.len());
-    let mut bytes = 0;
-    // One check for each topic, since each refusal is a line in the log.
-    let mut verdicts = BTreeMap::new();
-    for key in due {
-        let Some(slot) = interest.slots.get_mut(&key) else { continue };
-        let query = Query {
-            fetcher: fetcher.clone(),
-            index: key.1,
-            wanted: slot.wanted,
-            max_bytes: max_bytes.saturating_sub(bytes),
-            at_least_one: bytes == 0,
-            throttling,
-            ticket: None,
-        };
-        let check = || check_access(replicas, access, fetcher, &key.0);
-        let verdict = if access.is_unlimited() { Ok(()) } else { *verdicts.entry(key.0.clone()).or_insert_with(check) };
-        let mut found = match verdict {
-            Ok(()) => look_at(replicas, &interest.watch, &key, slot, query).await,
-            Err(error) => Found::unreached(key.1, error),
-        };
-        if let Some((wish, watched)) = found.in_store.zip(slot.held.as_ref()) {
-            add_tiered(&mut found, tiering.poll(&watched.partition, wish, &watched.ticket), wish);
-        }
-        bytes += found.bytes();
-        all.push((key, found));
-    }
-    all
-}
-
-fn add_tiered(found: &mut Found, read: Result<Option<TieredRecords>, ErrorCode>, wish: InStore) {
-    match read {
-        Ok(Some(TieredRecords { records, aborted })) => {
-            found.cold = !records.is_empty();
-            found.in_store = None;
-            found.fill(records.into(), &aborted, wish.reads_committed);
-        }
-        Ok(None) => {}
-        Err(error) => *found = Found::error(found.data.partition_index, error),
-    }
-}
-
-fn check_access(replicas: &Replicas, access: &Access, fetcher: &Fetcher, topic: &TopicKey) -> Result<(), ErrorCode> {
-    match (fetcher, topic) {
-        (Fetcher::Follower { .. }, _) => {
-            access.check_cluster(Operation::ClusterAction).or(Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED))
-        }
-        // A replica that is being repaired, and could read as much from a leader.
-        (Fetcher::Consumer { bound: Bound::LogEnd, .. }, _) if access.allows_on_cluster(Operation::ClusterAction) => {
-            Ok(())
-        }
-        (_, TopicKey::Name(name)) => access.check(Operation::Read, Resource::Topic, name),
-        (_, TopicKey::Id(_)) => {
-            let metadata = replicas.shared.metadata.peek();
-            let topic = resolve(topic, &metadata.image).ok_or(ErrorCode::UNKNOWN_TOPIC_ID)?;
-            access.check(Operation::Read, Resource::Topic, &topic.name)
-        }
-    }
-}
-
-async fn look_at(
-    replicas: &Replicas,
-    watch: &Arc<Watch>,
-    key: &SlotKey,
-    slot: &mut Slot<Watched>,
-    mut query: Query,
-) -> Found {
-    let (topic_key, index) = key;
-    let watched = match slot.held.take() {
-        Some(watched) => watched,
-        None => {
-            let metadata = replicas.shared.metadata.peek();
-            let topic = resolve(topic_key, &metadata.image);
-            match replicas.find(topic, *index) {
-                Ok(partition) => {
-                    Watched { partition, ticket: query.ticket.insert(Ticket::new(watch, key.clone())).clone() }
-                }
-                Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => {
-                    let by_id = topic.is_none() && matches!(topic_key, TopicKey::Id(_));
-                    let error = if by_id { ErrorCode::UNKNOWN_TOPIC_ID } else { ErrorCode::UNKNOWN_TOPIC_OR_PARTITION };
-                    return Found::unreached(*index, error);
-                }
-                Err(error) => return Found::error(*index, error),
-            }
-        }
-    };
-    watched.ticket.rearm();
-    // After an error the partition is looked up anew: it may have been closed, and another opened in its place.
-    let found = watched.partition.read(query).await.inspect(|_| slot.held = Some(watched));
-    found.unwrap_or_else(|error| Found::error(*index, error))
 }
 
 /// Builds the response, and notes in the session what the reader now knows.
