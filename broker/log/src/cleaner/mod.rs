@@ -33,6 +33,7 @@ pub struct CleanJob {
     unmapped: Range<usize>,
     /// The first segment that is still to be rewritten.
     next: usize,
+    merges: bool,
     is_finished: bool,
     sieve: Sieve,
 }
@@ -43,6 +44,8 @@ pub(crate) struct Plan {
     /// The segments that have records from there on and may be compacted.
     pub dirty: Range<usize>,
     pub now_ms: i64,
+    /// Whether small segments are joined, which rewrites them even if nothing of them is dropped.
+    pub merges: bool,
 }
 
 impl CleanJob {
@@ -62,6 +65,7 @@ impl CleanJob {
             segments,
             unmapped: plan.dirty,
             next: 0,
+            merges: plan.merges,
             is_finished: false,
             sieve: Sieve::new((latest, plan.first_dirty), producers, plan.now_ms, settings.delete_retention_ms),
             ready: None,
@@ -143,9 +147,14 @@ impl CleanJob {
     }
 
     fn rewrite(&mut self) -> Result<u64> {
-        let (group, settings) = (self.next_group(), self.settings);
+        let group = self.next_group();
+        let settings = self.settings;
         let base = self.segments[group.start].base;
         let read: u64 = self.segments[group.clone()].iter().map(|segment| segment.size).sum();
+        if group.len() == 1 && self.keeps_all_of(group.start)? {
+            self.next = group.end;
+            return Ok(read);
+        }
         let mut output = Output::create(&self.rewriting.folder, base, self.segments[group.end - 1].modified_ms)?;
         for at in group.clone() {
             let file = self.segments[at].data.clone();
@@ -173,11 +182,25 @@ impl CleanJob {
         Ok(read + written)
     }
 
+    /// Reads up to the first batch that would change. If there is one, the sieve is as it was before.
+    fn keeps_all_of(&mut self, at: usize) -> Result<bool> {
+        let file = self.segments[at].data.clone();
+        let in_transaction = self.sieve.in_transaction.clone();
+        let keeps_all = self.walk(at, self.segments[at].base, |sieve, batch, position| {
+            Ok(matches!(sieve.judge(batch).map_err(|error| file.corrupt(position, error))?, Verdict::Keep))
+        })?;
+        if !keeps_all {
+            self.sieve.in_transaction = in_transaction;
+        }
+        Ok(keeps_all)
+    }
+
     /// The next segment, and those after it that fit into one with it even if nothing is dropped.
     fn next_group(&self) -> Range<usize> {
         let first = &self.segments[self.next];
         let (mut end, mut size) = (self.next + 1, first.size);
-        while self.needs_rewrite(end)
+        while self.merges
+            && self.needs_rewrite(end)
             && size + self.segments[end].size <= self.settings.segment_bytes.into()
             && self.segments[end + 1].base - first.base <= MAX_SPAN
         {

@@ -27,7 +27,7 @@ pub(super) struct Sieve {
     pub next_horizon_ms: Option<i64>,
     producers: BTreeMap<ProducerId, ActiveProducer>,
     /// The producers of which a batch has been seen since their last marker.
-    in_transaction: BTreeSet<ProducerId>,
+    pub in_transaction: BTreeSet<ProducerId>,
     now_ms: i64,
     new_horizon_ms: i64,
     scratch: Scratch,

@@ -12,16 +12,26 @@ impl Log {
     /// If the log is due for compaction, the share of it that is not compacted yet.
     pub fn compaction_urgency(&self, now_ms: i64) -> Result<Option<f64>> {
         let Some(plan) = self.plan_compaction(now_ms)? else { return Ok(None) };
+        let is_due = self.is_dirty_enough(&plan)? || self.has_passed_horizon(now_ms);
+        Ok(is_due.then(|| self.dirty_ratio(&plan)))
+    }
+
+    fn dirty_ratio(&self, plan: &Plan) -> f64 {
         let bytes = |range: Range<usize>| self.segments[range].iter().map(|segment| segment.size).sum::<u64>() as f64;
-        let ratio = bytes(plan.dirty.clone()) / bytes(0..plan.dirty.end).max(1.0);
-        let oldest_dirty = match self.segments[plan.dirty].first() {
+        bytes(plan.dirty.clone()) / bytes(0..plan.dirty.end).max(1.0)
+    }
+
+    fn is_dirty_enough(&self, plan: &Plan) -> Result<bool> {
+        let oldest_dirty = match self.segments[plan.dirty.clone()].first() {
             Some(segment) if self.settings.max_compaction_lag_ms < i64::MAX => segment.first_timestamp()?,
             _ => None,
         };
-        let is_due = ratio > self.settings.min_cleanable_dirty_ratio
-            || oldest_dirty.is_some_and(|time| now_ms.saturating_sub(time) > self.settings.max_compaction_lag_ms)
-            || self.next_horizon_ms.is_some_and(|horizon| horizon <= now_ms);
-        Ok(is_due.then_some(ratio))
+        let is_overdue = |time: i64| plan.now_ms.saturating_sub(time) > self.settings.max_compaction_lag_ms;
+        Ok(self.dirty_ratio(plan) > self.settings.min_cleanable_dirty_ratio || oldest_dirty.is_some_and(is_overdue))
+    }
+
+    fn has_passed_horizon(&self, now_ms: i64) -> bool {
+        self.next_horizon_ms.is_some_and(|horizon| horizon <= now_ms)
     }
 
     /// What a damaged or stale log says of its keys and transactions may be wrong.
@@ -45,13 +55,18 @@ impl Log {
         }
         // A round that ran out of memory left off inside a segment, which the next one has to rewrite too.
         let rewrites = dirty.end + usize::from(first_dirty > self.segments[dirty.end].base);
-        Ok((1..=limit).contains(&rewrites).then_some(Plan { first_dirty, dirty, now_ms }))
+        Ok((1..=limit).contains(&rewrites).then_some(Plan { first_dirty, dirty, now_ms, merges: true }))
     }
 
     /// Starts a round of compaction whose table of keys takes at most `memory_bytes`, if any segment allows it.
     pub fn begin_clean(&self, now_ms: i64, memory_bytes: usize) -> Result<Option<CleanJob>> {
         self.folder.check_sound()?;
-        let Some(plan) = self.plan_compaction(now_ms)? else { return Ok(None) };
+        let Some(mut plan) = self.plan_compaction(now_ms)? else { return Ok(None) };
+        // Newer tombstones would get a horizon too, and so each round would call for the next, however little is dirty.
+        if self.has_passed_horizon(now_ms) && !self.is_dirty_enough(&plan)? {
+            plan.dirty.end = plan.dirty.start;
+            plan.merges = false;
+        }
         Ok(Rewriting::begin(&self.folder).map(|rewriting| {
             let contents = (self.segments.clone(), self.epochs.clone());
             CleanJob::new((rewriting, self.settings), contents, self.producers.active(), plan, memory_bytes)

@@ -85,6 +85,23 @@ fn a_tombstone_stays_for_the_delete_retention_after_it_is_first_compacted() {
 }
 
 #[test]
+fn a_round_for_expired_tombstones_rewrites_only_their_segments_and_calls_for_no_other() {
+    let mut log = Fixture::new(compacted());
+    (0..100).for_each(|key| log.write(&[&format!("{key}=1")]));
+    log.write(&["gone"]);
+    seal(&mut log);
+    log.compact(NOW, PLENTY).unwrap();
+    log.write(&["later"]);
+    seal(&mut log);
+
+    let first = log.read(Offset(0), Bound::LogEnd, 1, true).unwrap().region.unwrap();
+    log.compact(NOW + 100, PLENTY).unwrap();
+    assert_eq!(unpadded(&log, Bound::LogEnd)[100..], ["later"]);
+    assert_eq!(log.read(Offset(0), Bound::LogEnd, 1, true).unwrap().region, Some(first), "it has another file");
+    assert_eq!(log.compaction_urgency(NOW + 10_000).unwrap(), None);
+}
+
+#[test]
 fn a_table_too_small_for_the_keys_takes_several_rounds() {
     let mut log = Fixture::new(compacted());
     for value in 0..3 {
