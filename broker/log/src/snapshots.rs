@@ -1,5 +1,5 @@
-//! The producer snapshots of a log. One is taken at the base of every segment, and written only once everything below
-//! it is durable, so a snapshot on disk also marks a point from which recovery can start.
+//! The producer snapshots of a log. One is taken at the base of a segment, and written only once everything below it is
+//! durable, so a snapshot on disk also marks a point from which recovery can start.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,6 +20,10 @@ pub(crate) struct Snapshots {
 impl Snapshots {
     pub fn has(&self, offset: Offset) -> bool {
         self.stored.contains(&offset) || self.pending.contains_key(&offset)
+    }
+
+    pub fn last(&self) -> Option<Offset> {
+        self.stored.last().max(self.pending.keys().next_back()).copied()
     }
 
     pub fn take(&mut self, offset: Offset, producers: &Producers) {

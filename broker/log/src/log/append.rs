@@ -11,6 +11,10 @@ use crate::segment::{MAX_SPAN, Segment};
 use crate::walk::is_thinned;
 
 const RECENT_BATCHES: usize = 256;
+/// About a thousand producers.
+const NEGLIGIBLE_SNAPSHOT_BYTES: u64 = 256 << 10;
+/// A larger snapshot waits until so many times its size have been written since the last.
+const LOG_TO_SNAPSHOT: u64 = 4;
 
 /// Where a leader put a batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -164,7 +168,21 @@ impl Log {
         }
         // Segments join without gaps wherever they can, which lets recovery notice a lost tail.
         let base = if header.last_offset() - self.end <= MAX_SPAN { self.end } else { header.base_offset() };
-        self.roll(base, now_ms)
+        let next = Segment::create(&self.folder, base, "", now_ms)?;
+        self.active_mut().index_peak();
+        let takes_snapshot = self.is_snapshot_due();
+        self.start_segment(next, takes_snapshot, now_ms);
+        Ok(())
+    }
+
+    /// Whether the next segment gets a producer snapshot. With very many producers and small segments, the snapshots would
+    /// outweigh the records. Compaction waits for one, and Apache Kafka cannot tier a segment without.
+    pub(super) fn is_snapshot_due(&self) -> bool {
+        let snapshot_bytes = self.producers.most_snapshot_bytes();
+        let is_needed = self.settings.rules.compacted || self.settings.tiering.is_some();
+        is_needed
+            || snapshot_bytes <= NEGLIGIBLE_SNAPSHOT_BYTES
+            || self.snapshots.last().is_none_or(|last| self.bytes_from(last) >= snapshot_bytes * LOG_TO_SNAPSHOT)
     }
 
     fn is_due_to_roll(&self, timestamp: i64, now_ms: i64) -> bool {
@@ -186,14 +204,16 @@ impl Log {
     pub(super) fn roll(&mut self, base: Offset, now_ms: i64) -> Result<()> {
         let next = Segment::create(&self.folder, base, "", now_ms)?;
         self.active_mut().index_peak();
-        self.start_segment(next, now_ms);
+        self.start_segment(next, true, now_ms);
         Ok(())
     }
 
-    pub(super) fn start_segment(&mut self, segment: Segment, now_ms: i64) {
+    pub(super) fn start_segment(&mut self, segment: Segment, takes_snapshot: bool, now_ms: i64) {
         self.end = segment.base;
         self.tail = Tail::new(segment.base, now_ms);
-        self.snapshots.take(segment.base, &self.producers);
+        if takes_snapshot {
+            self.snapshots.take(segment.base, &self.producers);
+        }
         self.segments.push(segment);
         self.unflushed.wanted = true;
     }

@@ -221,7 +221,8 @@ impl Log {
         let mut is_whole = true;
         while let Some(segment) = later.next_if(|next| is_whole && (next.base == self.end || next.base <= gaps_below)) {
             let (base, next_base) = (segment.base, later.peek().map(|next| next.base));
-            if base > Offset(0) || !self.unflushed.truncations.is_empty() {
+            let wants_snapshot = base > Offset(0) && (base == from || next_base.is_none() || self.is_snapshot_due());
+            if wants_snapshot || !self.unflushed.truncations.is_empty() {
                 self.snapshots.take(base, &self.producers);
                 self.unflushed.wanted = true;
             }

@@ -177,7 +177,7 @@ impl Log {
 
     fn restart_with(&mut self, next: Segment, now_ms: i64) {
         let end = next.base;
-        self.start_segment(next, now_ms);
+        self.start_segment(next, true, now_ms);
         let marks = [&mut self.start, &mut self.high_watermark, &mut self.recovery_point, &mut self.cleaned_to];
         for offset in marks.into_iter().chain([&mut self.sparse_to, &mut self.earliest, &mut self.copied_to]) {
             *offset = end.min(*offset);

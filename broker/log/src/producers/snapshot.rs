@@ -16,6 +16,7 @@ use super::{Producers, REMEMBERED_BATCHES, Remembered, State};
 const VERSION: i16 = 1;
 /// The version and the checksum.
 const PREFIX_LEN: usize = 6;
+const ENTRY_LEN: usize = 46;
 
 impl State {
     fn entries(&self, producer_id: ProducerId) -> Vec<ProducerEntry> {
@@ -45,6 +46,11 @@ impl State {
 }
 
 impl Producers {
+    /// The most that [`Producers::encode`] gives.
+    pub fn most_snapshot_bytes(&self) -> u64 {
+        (self.states.len() * REMEMBERED_BATCHES * ENTRY_LEN) as u64
+    }
+
     pub fn encode(&self) -> Bytes {
         let producer_entries = self.states.iter().flat_map(|(id, state)| state.entries(*id)).collect();
         let snapshot = ProducerSnapshot { producer_entries, ..Default::default() };

@@ -1,6 +1,6 @@
 //! Idempotence and transactions.
 
-use kraftd_log::{Bound, Checkpointed, LogSettings, TransactionCheck};
+use kraftd_log::{Bound, Checkpointed, Disk, LogSettings, TransactionCheck};
 use kraftd_wire::batch::ValidBatch;
 use kraftd_wire::{ErrorCode, LeaderEpoch, Offset, ProducerId};
 
@@ -183,4 +183,24 @@ fn a_crowded_partition_refuses_new_producers_until_it_has_forgotten_the_silent_o
     assert_eq!((log.active_producers().count(), send_as(&mut log, 7, 2)), (100_000, Ok(100_001)));
     log.expire_producers(minute(15));
     assert_eq!((send_as(&mut log, 7, 2), send_as(&mut log, 100_000, 0)), (Ok(100_001), Ok(100_002)));
+}
+
+#[test]
+fn the_snapshots_of_very_many_producers_stay_smaller_than_the_log_and_a_recovery_knows_them_all() {
+    const PRODUCERS: i64 = 3000;
+    let mut log = Fixture::new(LogSettings { segment_bytes: 50_000, ..small() });
+    for id in 0..PRODUCERS {
+        log.append(batch_of(builder().producer(producer(ProducerId(id), 0), 0), NOW, &["k=v"])).unwrap();
+    }
+    let filler = format!("k={}", "v".repeat(40_000));
+    (0..100).for_each(|_| log.write(&[&filler]));
+    log.flush(NOW).unwrap();
+    for _ in 0..2 {
+        let files = log.disk.list(log.dir()).unwrap();
+        let snapshots: u64 = files.iter().filter(|it| it.name.ends_with(".snapshot")).map(|it| it.size).sum();
+        assert!(snapshots < log.size() / 4, "{snapshots} bytes of snapshots");
+        log.disk.crash();
+        log.reopen(Checkpointed::default());
+        assert_eq!(log.active_producers().count() as i64, PRODUCERS);
+    }
 }
