@@ -9,7 +9,7 @@ use kraftd_network::{Entrance, Network, Service};
 use kraftd_node::{Lane, Node};
 use tokio::runtime::{Builder, Handle, Runtime};
 
-use crate::host::{Limits, RealHost, Threads, spare};
+use crate::host::{Limits, RealHost, Threads, memory, spare};
 use crate::http::Status;
 use crate::network::{Listening, Port, Tokio, cold_readers};
 use crate::tls::{Credentials, Tls};
@@ -48,6 +48,7 @@ impl Server {
 
     /// Runs the node, with this thread as its control thread, until it fails or has stopped after `stop` ended.
     pub fn run(self, limits: Limits, status: &Status, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
+        memory::keep_returning().context("cannot start the node's threads")?;
         let control = runtime(&mut Builder::new_current_thread(), "lookups")?;
         let data = runtime(Builder::new_multi_thread().worker_threads(limits.cpus), "data")?;
         let result = control.block_on(self.serve(data.handle(), limits, status, stop));

@@ -77,6 +77,11 @@ pub trait Host: Send + Sync + 'static {
     /// How many files the logs may hold open.
     fn max_open_files(&self) -> usize;
 
+    /// The bytes that the node may use, if a container limits them.
+    fn memory_limit(&self) -> Option<usize> {
+        None
+    }
+
     /// Queues `job` and returns at once.
     fn run_blocking(&self, pool: Pool, job: Box<dyn FnOnce() + Send>);
 

@@ -138,6 +138,11 @@ impl Shared {
         storage
     }
 
+    /// The bytes for one cache or table: those that are `wanted`, but no more than an eighth of the container's memory.
+    pub(crate) fn affordable(&self, wanted: impl TryInto<usize>) -> usize {
+        wanted.try_into().unwrap_or(0).min(self.host.memory_limit().map_or(usize::MAX, |limit| limit / 8))
+    }
+
     pub fn now(&self) -> Now {
         self.host.now()
     }

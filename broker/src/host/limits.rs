@@ -1,5 +1,6 @@
 //! What the machine, or the container, allows this process.
 
+use std::fs::read_to_string;
 use std::num::NonZero;
 use std::path::Path;
 
@@ -15,7 +16,7 @@ const MACOS_OPEN_MAX: u64 = 10_240;
 pub struct Limits {
     pub cpus: usize,
     descriptors: usize,
-    memory_bytes: Option<usize>,
+    pub memory_bytes: Option<usize>,
 }
 
 impl Limits {
@@ -32,7 +33,10 @@ impl Limits {
             // This goes by the cgroup's quota too.
             cpus: std::thread::available_parallelism().map_or(1, NonZero::get),
             descriptors: raised.and_then(|count| count.try_into().ok()).unwrap_or(usize::MAX),
-            memory_bytes: cgroup_memory(Path::new("/sys/fs/cgroup")),
+            memory_bytes: cgroup_memory(
+                Path::new("/sys/fs/cgroup"),
+                &read_to_string("/proc/self/cgroup").unwrap_or_default(),
+            ),
         }
     }
 
@@ -71,8 +75,41 @@ impl Limits {
     }
 }
 
-/// In a container, the root of the hierarchy is the container's own cgroup.
-fn cgroup_memory(root: &Path) -> Option<usize> {
-    let read = |file| std::fs::read_to_string(root.join(file)).ok()?.trim().parse().ok();
-    read("memory.max").or_else(|| read("memory/memory.limit_in_bytes"))
+/// The lowest limit of the process's cgroup and of those above it. `membership` has lines such as `0::/system.slice/a` and,
+/// under the first version of cgroups, `4:memory:/docker/a`. A container may see only its own, as the root.
+fn cgroup_memory(root: &Path, membership: &str) -> Option<usize> {
+    let lowest = |controller: &str, file: &str| {
+        let own = membership.lines().find_map(|line| {
+            let (controllers, path) = line.split_once(':')?.1.split_once(":/")?;
+            controllers.split(',').any(|name| name == controller).then_some(path)
+        });
+        let read =
+            |group: &Path| read_to_string(root.join(controller).join(group).join(file)).ok()?.trim().parse().ok();
+        Path::new(own.unwrap_or_default()).ancestors().filter_map(read).min()
+    };
+    lowest("", "memory.max").or_else(|| lowest("memory", "memory.limit_in_bytes"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn limit(files: &[(&str, &str)], membership: &str) -> Option<usize> {
+        let root = tempfile::tempdir().unwrap();
+        for (path, contents) in files {
+            let path = root.path().join(path);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(path, contents).unwrap();
+        }
+        cgroup_memory(root.path(), membership)
+    }
+
+    #[test]
+    fn the_lowest_limit_on_the_way_to_the_root_counts() {
+        let nested = [("a/memory.max", "300\n"), ("a/b/memory.max", "max\n"), ("a/b/c/memory.max", "500\n")];
+        assert_eq!(limit(&nested, "0::/a/b/c\n"), Some(300));
+        assert_eq!(limit(&nested, "0::/other\n"), None);
+        assert_eq!(limit(&[("memory.max", "200\n")], "0::/\n"), Some(200));
+        assert_eq!(limit(&[("memory/memory.limit_in_bytes", "100\n")], "4:memory:/docker/a\n0::/\n"), Some(100));
+    }
 }

@@ -4,6 +4,7 @@ mod disk;
 mod documents;
 mod limits;
 mod link;
+pub mod memory;
 pub mod spare;
 mod store_threads;
 mod threads;
@@ -136,6 +137,10 @@ impl Host for RealHost {
 
     fn max_open_files(&self) -> usize {
         self.limits.open_files()
+    }
+
+    fn memory_limit(&self) -> Option<usize> {
+        self.limits.memory_bytes
     }
 
     fn run_blocking(&self, pool: Pool, job: Box<dyn FnOnce() + Send>) {

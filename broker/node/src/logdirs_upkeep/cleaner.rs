@@ -62,7 +62,7 @@ async fn compact(shared: &Shared, log_dirs: &LogDirs, partition: &Arc<Partition>
         return Ok(false);
     }
     let config = shared.settings(&shared.metadata.get().image);
-    let memory_bytes = usize::try_from(config.get(key::LOG_CLEANER_DEDUPE_BUFFER_SIZE)).unwrap_or(0);
+    let memory_bytes = shared.affordable(config.get(key::LOG_CLEANER_DEDUPE_BUFFER_SIZE));
     let bytes_per_second = config.get(key::LOG_CLEANER_IO_MAX_BYTES_PER_SECOND);
     let owned = partition.clone();
     let now_ms = shared.now().unix_ms;

@@ -196,7 +196,7 @@ impl Driver {
 
     async fn survey(&mut self) -> Event {
         let config = self.repairs.shared.settings(&self.repairs.signals.applied.peek().image);
-        let memory_bytes = usize::try_from(config.get(key::LOG_CLEANER_DEDUPE_BUFFER_SIZE)).unwrap_or(0);
+        let memory_bytes = self.repairs.shared.affordable(config.get(key::LOG_CLEANER_DEDUPE_BUFFER_SIZE));
         let partition = self.partition.clone();
         let preferred = self.preferred;
         let begin = move || {

@@ -77,7 +77,7 @@ impl Parts {
         self.reading.set_width(count(key::REMOTE_LOG_READER_THREADS));
         self.copy_rate.set_rate(config.copy_bytes_per_second());
         self.read_rate.set_rate(config.get(key::REMOTE_LOG_MANAGER_FETCH_MAX_BYTES_PER_SECOND));
-        let index_bytes = usize::try_from(config.get(key::REMOTE_LOG_INDEX_FILE_CACHE_TOTAL_SIZE_BYTES)).unwrap_or(0);
+        let index_bytes = self.shared.affordable(config.get(key::REMOTE_LOG_INDEX_FILE_CACHE_TOTAL_SIZE_BYTES));
         self.remote.store.reader.limit_cache(index_bytes.min(MOST_INDEX_BYTES));
         self.limits.set(Limits {
             reads: count(key::REMOTE_LOG_READER_THREADS) + count(key::REMOTE_LOG_READER_MAX_PENDING_TASKS),

@@ -14,7 +14,7 @@ use kraftd_wire::{ErrorCode, Instant, LeaderEpoch, Offset};
 use super::read::Read;
 use crate::replicas::{InStore, Ticket};
 
-const BUDGET_BYTES: usize = 64 << 20;
+pub(super) const BUDGET_BYTES: usize = 64 << 20;
 /// What one read asks for. A reader that goes on gets the most, while there is room, to spare the store requests.
 const LEAST_BYTES: usize = 1 << 20;
 const MOST_BYTES: usize = 4 << 20;
@@ -78,8 +78,8 @@ impl Entry {
     }
 }
 
-#[derive(Default)]
 pub(super) struct Reads {
+    budget: usize,
     entries: BTreeMap<Key, Entry>,
     bytes: usize,
     running: usize,
@@ -96,6 +96,10 @@ pub(super) struct Circumstances {
 type Polled = Result<Option<TieredRecords>, ErrorCode>;
 
 impl Reads {
+    pub fn new(budget: usize) -> Self {
+        Self { budget: budget.max(2 * MOST_BYTES), entries: BTreeMap::new(), bytes: 0, running: 0 }
+    }
+
     /// What there is for `wish`, and a read to start: the one that it lacks, or the one that it will want next.
     pub fn poll(
         &mut self,
@@ -128,7 +132,7 @@ impl Reads {
             _ => self.remove(key),
         }
         let job = Job { key, place: None, max_bytes: wish.max_bytes.clamp(LEAST_BYTES, MOST_BYTES) };
-        (Ok(None), self.begin(job, vec![ticket], BUDGET_BYTES, at))
+        (Ok(None), self.begin(job, vec![ticket], self.budget, at))
     }
 
     fn read_ahead(&mut self, mut job: Job, passed: Offset, at: Circumstances) -> Option<Job> {
@@ -139,10 +143,10 @@ impl Reads {
         if self.entries.contains_key(&job.key) {
             return None;
         }
-        if self.bytes < BUDGET_BYTES / 4 {
+        if self.bytes < self.budget / 4 {
             job.max_bytes = MOST_BYTES;
         }
-        self.begin(job, Vec::new(), BUDGET_BYTES / 2, at)
+        self.begin(job, Vec::new(), self.budget / 2, at)
     }
 
     fn begin(&mut self, job: Job, waiting: Vec<Weak<Ticket>>, budget: usize, at: Circumstances) -> Option<Job> {
@@ -236,7 +240,7 @@ mod tests {
 
     #[test]
     fn a_read_that_outlasts_its_fetch_serves_the_next_and_the_one_after_it_is_begun_unasked() {
-        let mut reads = Reads::default();
+        let mut reads = Reads::new(BUDGET_BYTES);
         let job = poll(&mut reads, 0, 0, AT).1.unwrap();
         assert_eq!(poll(&mut reads, 0, 0, AT).1, None);
         reads.finish(job.key, Ok(read(0)), AT.now);
@@ -249,7 +253,7 @@ mod tests {
 
     #[test]
     fn any_number_of_readers_stay_within_the_budget_and_those_that_leave_make_room() {
-        let mut reads = Reads::default();
+        let mut reads = Reads::new(BUDGET_BYTES);
         let jobs = Vec::from_iter((0..500).filter_map(|partition| poll(&mut reads, partition, 0, AT).1));
         jobs.iter().for_each(|job| drop(reads.finish(job.key, Ok(read(0)), AT.now)));
         assert!((BUDGET_BYTES / 2..=BUDGET_BYTES).contains(&reads.bytes), "{}", reads.bytes);
@@ -261,7 +265,7 @@ mod tests {
 
     #[test]
     fn a_failure_is_told_for_a_moment_and_then_tried_again() {
-        let mut reads = Reads::default();
+        let mut reads = Reads::new(BUDGET_BYTES);
         let job = poll(&mut reads, 0, 0, AT).1.unwrap();
         reads.finish(job.key, Err(Some(ErrorCode::KAFKA_STORAGE_ERROR)), AT.now);
         assert!(matches!(poll(&mut reads, 0, 0, AT), (Err(ErrorCode::KAFKA_STORAGE_ERROR), None)));

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::parts::Parts;
 use super::read::{Wanted, read};
-use super::reads::{Circumstances, Job, Reads, Stream, TieredRecords};
+use super::reads::{BUDGET_BYTES, Circumstances, Job, Reads, Stream, TieredRecords};
 use crate::host::Lane;
 use crate::remote::{Halt, TieringReason};
 use crate::replicas::{InStore, Partition, Ticket};
@@ -27,7 +27,8 @@ pub(super) struct Served {
 
 impl Served {
     pub fn new(parts: Arc<Parts>) -> Arc<Self> {
-        Arc::new(Self { parts, reads: Mutex::default(), is_tidied: false.into() })
+        let reads = Mutex::new(Reads::new(parts.shared.affordable(BUDGET_BYTES)));
+        Arc::new(Self { parts, reads, is_tidied: false.into() })
     }
 
     pub fn poll(
