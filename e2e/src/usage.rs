@@ -22,6 +22,11 @@ impl Usage {
         after_name.split_whitespace().skip(11).take(2).map(number).sum::<f64>() / 100.0
     }
 
+    /// To files and sockets.
+    pub fn written_bytes(self) -> f64 {
+        number(self.read("io").lines().find_map(|line| line.strip_prefix("wchar: ")).unwrap_or_default())
+    }
+
     /// `field` is `VmRSS`, `VmHWM` or the like.
     pub fn memory_mib(self, field: &str) -> f64 {
         Self::memory_mib_in(&self.read("status"), field)

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use kraftd_e2e::{Cluster, Engine, groups, idle_connection};
 
+use crate::crowds::{of_burst, of_members, of_producers, of_tombstones, of_waiting_fetches};
 use crate::load::{self, FLOOD, Run, SLOW, SMALL_WRITES, Until};
 use crate::partitions;
 use crate::table::{Figures, Measure};
@@ -15,7 +16,17 @@ pub fn measure(size: u16, repeats: u64) -> Figures {
     eprintln!("N = {size}");
     let mut figures = Figures::default();
     for _ in 0..repeats {
-        for subject in [of_partitions, of_connections, of_groups, of_log] {
+        for subject in [
+            of_partitions,
+            of_connections,
+            of_groups,
+            of_log,
+            of_members,
+            of_waiting_fetches,
+            of_tombstones,
+            of_producers,
+            of_burst,
+        ] {
             subject(&mut load::three_nodes(Engine::Kraftd).start(), size, &mut figures);
         }
     }

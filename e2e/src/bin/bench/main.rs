@@ -3,6 +3,7 @@
 mod backup;
 mod chart;
 mod cold;
+mod crowds;
 mod faults;
 mod growth;
 mod load;

@@ -56,6 +56,11 @@ measures! {
     WrittenEach: "N/2 MiB of log: CPU to write a MiB (ms)",
     ReadEach: "... CPU to read a MiB (ms)",
     Recovery: "... restart after `kill -9` until in sync, for each MiB (ms)",
+    MemberEach: "N members of one group, on 100 topics: CPU for one to join (µs)",
+    WriteBesideFetches: "N/5 partitions on which five fetches wait for a MiB: CPU for a small write (µs)",
+    WrittenForTombstones: "N/50 MiB of compacted log: written for three seconds of a few tombstones (MiB)",
+    SnapshotShare: "8N producers on 50 segments of a MiB: their snapshots, as a share of the log",
+    MemoryReturn: "N/10 requests of 900 kB at once: until the memory has returned (s)",
 
     PlainCopy: "A plain copy of the segments, synced (MiB/s)",
     BackupRate: "A first backup (MiB/s)",
