@@ -237,7 +237,7 @@ spec:
                 nullable: true
                 type: string
               unknownUsers:
-                description: The readers and writers that are no KafkaUsers of this cluster, as NAMESPACE/NAME.
+                description: The readers and writers in this namespace that are no KafkaUsers of this cluster, as NAMESPACE/NAME.
                 items:
                   type: string
                 nullable: true

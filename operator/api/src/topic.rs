@@ -132,7 +132,7 @@ pub struct KafkaTopicStatus {
     pub tenancy: Option<String>,
     /// On a tenant's first KafkaTopic by name: the topics under its prefix that have no KafkaTopic. At most 100.
     pub kept_topics: Option<Vec<String>>,
-    /// The readers and writers that are no KafkaUsers of this cluster, as NAMESPACE/NAME.
+    /// The readers and writers in this namespace that are no KafkaUsers of this cluster, as NAMESPACE/NAME.
     pub unknown_users: Option<Vec<String>>,
     /// For a tenant: the size of all replicas together, to two digits.
     pub size_bytes: Option<u64>,

@@ -28,10 +28,10 @@ pub fn qualified(user: &UserReference, own: &str) -> String {
     format!("{}/{}", user.namespace.as_deref().unwrap_or(own), user.user)
 }
 
-/// By the namespace that shares with them, the users for whom `exists` is false.
+/// By namespace, its own users that it shares with and for whom `exists` is false. Others' names are not its to learn.
 pub fn unknown_users(offers: &[(String, Offer)], exists: impl Fn(&str) -> bool) -> BTreeMap<String, BTreeSet<String>> {
     let mut all = BTreeMap::<_, BTreeSet<_>>::new();
-    for (owner, offer) in offers {
+    for (owner, offer) in offers.iter().filter(|(owner, offer)| offer.guest().is_none_or(|guest| guest == owner)) {
         let user = qualified(&offer.to, owner);
         if !exists(&user) {
             all.entry(owner.clone()).or_default().insert(user);
@@ -95,7 +95,8 @@ mod tests {
         let [read, write] = [&given["billing"]["api"][0], &given["shop"]["web"][0]];
         assert_eq!(read.resource.name.as_deref(), Some("shop.bank.accounts"));
         assert_eq!([read.operations[0], write.operations[0]], [AclOperation::Read, AclOperation::Write]);
-        assert_eq!(Vec::from_iter(&unknown_users(&offers, |user| user == "billing/api")["shop"]), ["shop/web"]);
+        assert_eq!(Vec::from_iter(&unknown_users(&offers, |_| false)["shop"]), ["shop/web"]);
+        assert!(unknown_users(&offers, |user| user == "shop/web").is_empty());
         assert!(shares(offers, |_| None).is_empty());
         let status = json!({"observedGeneration": 1, "conditions": [{"reason": "OverLimit"}]});
         let refused = json!({"metadata": {"name": "t", "generation": 1}, "spec": spec, "status": status});
