@@ -86,19 +86,22 @@ fn a_tombstone_stays_for_the_delete_retention_after_it_is_first_compacted() {
 
 #[test]
 fn a_round_for_expired_tombstones_rewrites_only_their_segments_and_calls_for_no_other() {
-    let mut log = Fixture::new(compacted());
-    (0..100).for_each(|key| log.write(&[&format!("{key}=1")]));
-    log.write(&["gone"]);
-    seal(&mut log);
-    log.compact(NOW, PLENTY).unwrap();
-    log.write(&["later"]);
-    seal(&mut log);
+    let costs = [40, 400].map(|keys| {
+        let mut log = Fixture::new(compacted());
+        (0..keys).for_each(|key| log.write(&[&format!("{key}=1")]));
+        log.write(&["gone"]);
+        seal(&mut log);
+        log.compact(NOW, PLENTY).unwrap();
+        log.write(&["later"]);
+        seal(&mut log);
 
-    let first = log.read(Offset(0), Bound::LogEnd, 1, true).unwrap().region.unwrap();
-    log.compact(NOW + 100, PLENTY).unwrap();
-    assert_eq!(unpadded(&log, Bound::LogEnd)[100..], ["later"]);
-    assert_eq!(log.read(Offset(0), Bound::LogEnd, 1, true).unwrap().region, Some(first), "it has another file");
-    assert_eq!(log.compaction_urgency(NOW + 10_000).unwrap(), None);
+        let before = log.disk.operations();
+        log.compact(NOW + 100, PLENTY).unwrap();
+        assert_eq!(unpadded(&log, Bound::LogEnd)[keys..], ["later"]);
+        assert_eq!(log.compaction_urgency(NOW + 10_000).unwrap(), None);
+        log.disk.operations() - before
+    });
+    assert!(costs[1] < 2 * costs[0], "{costs:?}");
 }
 
 #[test]

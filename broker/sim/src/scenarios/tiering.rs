@@ -156,6 +156,8 @@ fn a_missing_object_is_found_unasked_and_makes_no_consumer_skip() {
 
         objects.put(&key, bytes).await.unwrap();
         stage.until("the problem has ended", || stage.problem(A).is_none()).await;
+        // A failed read is answered from memory for a second.
+        stage.sleep(2 * SECOND).await;
         assert_eq!(stage.read_cold(A).await, Ok(Some(Offset(0))));
     }
     play(tiered, script);
