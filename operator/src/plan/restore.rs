@@ -20,9 +20,13 @@ pub const RESTORING: &str = "Restoring";
 pub fn is_superseded(founding: &Founding, fresh: &Founding, observed: &Observed) -> bool {
     let mut asked = founding.clone();
     asked.restore.iter_mut().for_each(|restore| restore.cut = None);
+    let is_unused = |volume: &Volume| {
+        let is_own = volume.record.as_ref().is_some_and(|it| it.founding.cluster_id == founding.cluster_id);
+        is_own && volume.state() == Some(&State::Granted)
+    };
     (founding.restore.is_some() || fresh.restore.is_some())
         && asked != *fresh
-        && observed.volumes.values().all(|volume| volume.state() == Some(&State::Granted))
+        && observed.volumes.values().chain(observed.further.values().flat_map(|it| it.values())).all(is_unused)
 }
 
 /// Deletes the pods and the claims of a founding from which no node has served.

@@ -11,7 +11,7 @@ use crate::observe::Phase;
 use crate::observe::stores::Keys;
 use crate::plan::Action;
 use crate::settings::HELD_RETENTION_TOPIC;
-use crate::volume::Order;
+use crate::volume::{Order, State};
 
 const LOGIN: &str = "demo-backup-tls";
 
@@ -236,6 +236,16 @@ fn a_cluster_that_has_served_is_never_restored_over() {
         world.assert("Available", "True Available", "");
         assert!(world.nodes_with(&Action::DeleteVolume).is_empty() && world.nodes_with(&Action::DeletePod).is_empty());
     }
+}
+
+#[test]
+fn further_volumes_that_have_served_are_not_discarded_with_a_restore() {
+    let mut world = world(json!({"replicas": 1, "storage": {"volumes": [{"name": "more"}]}}));
+    world.settle();
+    world.volumes.values_mut().flat_map(|it| &mut it.record).for_each(|record| record.state = State::Granted);
+    world.cluster.status = None;
+    world.edit(json!({"restore": store("other")}));
+    assert!(!world.plan().steps.iter().any(|step| step.action == Action::DeleteVolume));
 }
 
 #[test]
