@@ -30,6 +30,8 @@ pub struct Spec {
     #[serde(default)]
     pub stopped: bool,
     pub backup: Option<ObjectStore>,
+    #[serde(default)]
+    pub tenants: Vec<serde::de::IgnoredAny>,
 }
 
 #[derive(Deserialize)]

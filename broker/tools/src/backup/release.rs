@@ -1,6 +1,6 @@
 //! `kraftd backup release-retention`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
@@ -23,6 +23,16 @@ pub struct Flags {
     /// Release only this topic; may be repeated [default: all]
     #[arg(long)]
     topic: Vec<String>,
+    /// Leave this setting without a limit, since something else is about to set it; may be repeated
+    #[arg(long, value_name = "TOPIC:SETTING", value_parser = parse_left)]
+    leave: Vec<(String, String)>,
+}
+
+fn parse_left(text: &str) -> Result<(String, String), String> {
+    let parts = text.split_once(':').filter(|(_, key)| held::KEYS.contains(key));
+    parts
+        .map(|(topic, key)| (topic.into(), key.into()))
+        .ok_or_else(|| format!("it is TOPIC:{}", held::KEYS.join(" or TOPIC:")))
 }
 
 impl Flags {
@@ -38,11 +48,13 @@ impl Flags {
         let chosen = all.extract_if(.., |name, _| self.topic.is_empty() || self.topic.contains(name));
         let chosen = BTreeMap::from_iter(chosen);
 
+        let left = BTreeSet::from_iter(self.leave.iter().map(|(topic, key)| (topic.as_str(), key.as_str())));
         let mut present = BTreeMap::<String, Settings>::new();
         let resources = Vec::from_iter(chosen.keys().cloned().map(Resource::Topic));
         describe(cluster, &resources, |name, settings| _ = present.insert(name, own(settings, Source::Topic))).await?;
         for ((name, held), resource) in chosen.iter().zip(&resources) {
-            let values = present.get(name).map(|present| held.release(present)).unwrap_or_default();
+            let mut values = present.get(name).map(|present| held.release(present)).unwrap_or_default();
+            values.retain(|(key, _)| !left.contains(&(name, key)));
             let edits =
                 Vec::from_iter(values.iter().map(|&(key, it)| it.map_or(Edit::Delete(key), |it| Edit::Set(key, it))));
             let edited = cluster.ask(async |it| it.edit_configs(resource, &edits).await).await?;
@@ -56,7 +68,7 @@ impl Flags {
             let deleted = cluster.ask(async |it| it.delete_topic_by_id(id).await).await?;
             deleted.with_context(|| format!("all topics are released, but {} cannot be deleted", held::TOPIC))?;
         }
-        Ok(table.print(output, "No retention was held.")?)
+        Ok(table.print(output, if is_holding { "No setting had to change." } else { "No retention was held." })?)
     }
 }
 

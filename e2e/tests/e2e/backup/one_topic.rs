@@ -44,7 +44,7 @@ fn a_deleted_topic_comes_back_under_a_new_name_with_its_groups() {
 #[test]
 fn a_release_keeps_what_a_person_has_set_and_survives_a_second_restore() {
     let source = Cluster::of(1, Kraftd, Combined).start();
-    let names = ["released", "changed", "held"];
+    let names = ["released", "changed", "held", "left"];
     names.into_iter().for_each(|name| _ = source.create_topic(name, 1, 1, &[("retention.ms", "3600000")]));
     let backups = [Backup::in_a_directory(), Backup::in_a_directory()];
     backups[0].once(&source);
@@ -56,9 +56,9 @@ fn a_release_keeps_what_a_person_has_set_and_survives_a_second_restore() {
     backups[1].once(&first);
 
     for cluster in [first, backups[1].restore_one_node("")] {
-        tool(&cluster, "backup release-retention");
+        tool(&cluster, "backup release-retention --leave left:retention.ms --leave held:retention.bytes");
         let retention = |name| configs(&mut cluster.client(), (2, name), "retention.ms").unwrap();
-        assert_eq!(names.map(retention), ["-1", "5", "3600000"]);
+        assert_eq!(names.map(retention), ["-1", "5", "3600000", "-1"]);
     }
 }
 
