@@ -26,6 +26,9 @@ pub trait Source {
     /// It fails if the coordinators' topics are there and hidden from this client.
     fn layout(&self) -> impl Future<Output = Result<Layout, SourceError>>;
 
+    /// The partitions as one broker knows them.
+    fn layout_at(&self, broker: NodeId) -> impl Future<Output = Result<Layout, SourceError>>;
+
     /// With those of the topics in `layout` that are still there.
     fn catalog(&self, layout: &Layout) -> impl Future<Output = Result<Catalog, SourceError>>;
 

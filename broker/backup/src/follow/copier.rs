@@ -257,6 +257,12 @@ impl<'a> Part<'a> {
         size
     }
 
+    /// Records that were copied, but removed before any restore point had them, cannot be restored either.
+    pub fn note_unpointed(&mut self, removed: std::ops::Range<Offset>, now_ms: i64) {
+        let copied = removed.start.max(self.copy.start)..removed.end.min(self.copy.end);
+        history::add_gap(self.history, &self.partition.name, self.cleanup, copied, now_ms);
+    }
+
     pub fn advance_start(&mut self, start: Offset, now_ms: i64) {
         if self.side == Side::Copy {
             history::add_gap(self.history, &self.partition.name, self.cleanup, self.copy.end..start, now_ms);

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use kraftd_wire::TopicPartition;
+use futures::future::join_all;
+use kraftd_wire::{Offset, TopicPartition};
 
 use super::Fault;
 use super::closure::{Closed, Unsettled, close};
@@ -18,6 +19,7 @@ use crate::source::{Edge, Layout, Offsets, Partition, Source};
 const WINDOW_MS: i64 = 10_000;
 const ATTEMPTS: u32 = 40;
 const LOOKS_IN_AN_ATTEMPT: usize = 3;
+const WITNESSES: usize = 3;
 const PAUSE_STEP: Duration = Duration::from_millis(2);
 
 struct Search<'a, 'b, S> {
@@ -48,7 +50,9 @@ pub async fn find<S: Source>(
         deadline_ms: source.now_ms() + WINDOW_MS,
     };
     let Some(Closed { cuts, strangers }) = search.run().await? else { return Ok(None) };
-    check_unchanged(layout, &source.layout().await?, &strangers)?;
+    for after in witnessed(source, layout).await? {
+        check_unchanged(source, layout, &after, &strangers).await?;
+    }
     let is_whole = |(id, cut): (&PartitionId, &Cut)| {
         let copy = &copier.state.partitions[id].copy;
         copy.whole_from.max(copy.start) <= cut.plain_end
@@ -120,15 +124,30 @@ impl<S: Source> Search<'_, '_, S> {
     }
 }
 
-/// A deposed leader may have given an old high watermark, and a new partition may hold a part of a transaction.
-fn check_unchanged(before: &Layout, after: &Layout, strangers: &BTreeSet<TopicPartition>) -> Result<(), Fault> {
+/// A broker that is cut off from the controller goes on telling what it knew, so several are asked.
+async fn witnessed(source: &impl Source, layout: &Layout) -> Result<Vec<Layout>, Fault> {
+    let answers = join_all(layout.addresses.keys().take(WITNESSES).map(|broker| source.layout_at(*broker))).await;
+    let given = Vec::from_iter(answers.into_iter().flatten());
+    Ok(if given.is_empty() { vec![source.layout().await?] } else { given })
+}
+
+/// A deposed leader may have given an old high watermark. A new partition may hold a part of a transaction, or what an
+/// application wrote before it committed an offset that is in the cut.
+async fn check_unchanged(
+    source: &impl Source,
+    before: &Layout,
+    after: &Layout,
+    strangers: &BTreeSet<TopicPartition>,
+) -> Result<(), Fault> {
     let has_changed =
-        |it: &&Partition| after.partitions.get(&it.id).is_none_or(|now| now.leader_epoch != it.leader_epoch);
+        |it: &&Partition| after.partitions.get(&it.id).is_none_or(|now| now.leader_epoch > it.leader_epoch);
+    let new = Vec::from_iter(after.partitions.values().filter(|it| !before.partitions.contains_key(&it.id)));
+    let ends = scan(source, new.iter().copied(), Edge::HighWatermark).await.offsets;
     let is_missed = |it: &&Partition| {
         let is_coordinators = [TRANSACTIONS_TOPIC, OFFSETS_TOPIC].contains(&&*it.name.topic);
-        !before.partitions.contains_key(&it.id) && (is_coordinators || strangers.contains(&it.name))
+        is_coordinators || strangers.contains(&it.name) || ends.get(&it.id) != Some(&Offset(0))
     };
-    match before.partitions.values().find(has_changed).or_else(|| after.partitions.values().find(is_missed)) {
+    match before.partitions.values().find(has_changed).or_else(|| new.into_iter().find(is_missed)) {
         Some(partition) => Err(Fault::NoCut(format!("{} changed meanwhile", partition.name))),
         None => Ok(()),
     }

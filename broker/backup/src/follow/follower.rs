@@ -36,6 +36,10 @@ struct Run {
     compared: Compared,
     decisions: Decisions,
     pending_records: u64,
+    /// Where the latest restore point of this run ends each partition.
+    pointed: Offsets,
+    /// The time by which restore points expire.
+    expiry_ms: i64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -104,6 +108,8 @@ impl Run {
         let (writer, state) = Writer::open(archive, &layout.cluster_id, options.pack_bytes).await?;
         let layout = Layout::default();
         Ok(Self {
+            expiry_ms: state.history.latest.map_or(i64::MAX, |latest| latest.time_ms),
+            pointed: Offsets::new(),
             state,
             writer,
             layout,
@@ -155,7 +161,9 @@ impl Run {
         // Points stay in the order of their times, even if the clock is set back.
         let time_ms = self.state.history.latest.map_or(began_ms, |latest| began_ms.max(latest.closed_ms + 1));
         let stamp = Stamp { number: self.state.history.number + 1, time_ms, closed_ms: source.now_ms().max(time_ms) };
-        self.expire(archive, time_ms, in_ms(options.retention)).await?;
+        // Points cannot be made again, so neither a clock that leaps nor a long stop takes them all at once.
+        self.expiry_ms = time_ms.min(self.expiry_ms.saturating_add(super::status::lag_limit_ms(options.interval)));
+        self.expire(archive, self.expiry_ms, in_ms(options.retention)).await?;
         self.writer.flush().await?;
 
         history::add_point(&mut self.state.history, stamp, super::status::lag_limit_ms(options.interval));
@@ -164,6 +172,9 @@ impl Run {
             saved.cut = (cut != Cut::at(saved.copy.end)).then_some(cut);
         }
         let stored = self.writer.save(&mut self.state).await;
+        if stored.is_ok() {
+            self.pointed = self.state.partitions.iter().map(|(id, saved)| (*id, saved.cut().end)).collect();
+        }
         self.state.partitions.values_mut().for_each(|saved| saved.cut = None);
         stored.map(|()| Round::Point(stamp))
     }
@@ -175,8 +186,12 @@ impl Run {
         let ends = scan(source, saved, Edge::HighWatermark).await;
         let now_ms = source.now_ms();
         for (id, start) in &starts.offsets {
+            let partition = &self.layout.partitions[id];
+            if let Some(pointed) = self.pointed.get(id) {
+                Part::of(&mut self.state, partition, Side::Copy).note_unpointed(*pointed..*start, now_ms);
+            }
             for side in [Side::Copy, Side::Renewal] {
-                Part::of(&mut self.state, &self.layout.partitions[id], side).advance_start(*start, now_ms);
+                Part::of(&mut self.state, partition, side).advance_start(*start, now_ms);
             }
         }
         let copied = self.copier(source).0.copy(Side::Copy, &ends.offsets, now_ms + within_ms, None).await;

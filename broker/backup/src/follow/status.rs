@@ -86,6 +86,9 @@ impl Status {
         let pending = self.pending_records;
         let behind = match self.history.latest {
             None => Some("There is no restore point yet".to_owned()),
+            Some(latest) if latest.time_ms - now_ms > lag_limit_ms(self.interval) => {
+                Some(format!("The clock is behind the latest restore point, which is from {}", Time(latest.time_ms)))
+            }
             Some(_) if self.lag_ms(now_ms) <= lag_limit_ms(self.interval) => None,
             Some(latest) => Some(format!("The latest restore point is from {}", Time(latest.time_ms))),
         };

@@ -96,6 +96,10 @@ impl Source for Model {
         Ok(layout)
     }
 
+    async fn layout_at(&self, _: NodeId) -> Result<Layout, SourceError> {
+        self.layout().await
+    }
+
     async fn catalog(&self, layout: &Layout) -> Result<Catalog, SourceError> {
         let topics = layout.partitions.values().map(|Partition { id, name, .. }| {
             let compacts = &*name.topic == "table";

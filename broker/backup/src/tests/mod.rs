@@ -250,6 +250,48 @@ fn a_cluster_that_goes_back_to_a_snapshot_and_counts_its_epochs_again_is_followe
 }
 
 #[test]
+fn a_topic_that_is_made_and_written_during_a_round_is_in_its_point_with_what_followed() {
+    let mut points = 0;
+    for waits in 0..60 {
+        let mut rig = Rig::new(8, 0, 0, Duration::from_secs(3600));
+        rig.next_point();
+        let world = rig.model.world.clone();
+        let outcome = {
+            let mut round = std::pin::pin!(rig.follower.round());
+            if run_for(waits, &mut round).is_some() {
+                break;
+            }
+            let mut new = log::Log::default();
+            new.append(0, None, Some(b"cause"), None);
+            world.borrow_mut().topics.insert("new", (Uuid(1000), vec![new]));
+            world.borrow_mut().topics.get_mut("plain").unwrap().1[0].append(0, None, Some(b"effect"), None);
+            run(round)
+        };
+        let Ok(Round::Point(stamp)) = outcome else { continue };
+        let disk = MemoryDisk::new(0);
+        let plan = restore(&rig.archive, Some(stamp.time_ms), &disk).unwrap();
+        let has_effect = !restored::values(&disk, "plain", 0).is_empty();
+        assert!(!has_effect || plan.point.catalog.topics.contains_key("new"), "after {waits} waits");
+        points += 1;
+    }
+    assert!(points > 0);
+}
+
+#[test]
+fn a_clock_that_leaps_ahead_expires_no_point_and_is_reported_once_it_is_back() {
+    let mut rig = Rig::calm(9);
+    let first = [(); 3].map(|()| rig.next_point())[0];
+    let true_ms = rig.model.now_ms();
+    rig.model.world.borrow_mut().now_ms += 365 * 86_400_000;
+    rig.next_point();
+    rig.next_point();
+    let mut status = crate::follow::Status::new(rig.options.interval, true_ms);
+    status.history = rig.follower.history().unwrap().clone();
+    assert_eq!(status.history.earliest, Some(first));
+    assert!(status.problems(true_ms)[&crate::follow::Reason::Behind].starts_with("The clock is behind"));
+}
+
+#[test]
 fn the_backup_of_a_compacted_topic_does_not_grow_with_its_history() {
     let mut rig = Rig::new(5, 0, 0, Duration::from_secs(2));
     let mut sizes = Vec::new();

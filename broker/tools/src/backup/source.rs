@@ -8,9 +8,9 @@ use kraftd_backup::format::{Catalog, OFFSETS_TOPIC, PartitionId, SHARE_STATE_TOP
 use kraftd_backup::source::{Answers, Edge, Fetched, Layout, Partition, Source, SourceError, Wanted};
 use kraftd_client::Connection;
 use kraftd_client::admin::{Mark, accept, endpoint};
-use kraftd_protocol::FetchRequest;
 use kraftd_protocol::fetch_request::{FetchPartition, FetchTopic};
 use kraftd_protocol::fetch_response::PartitionData;
+use kraftd_protocol::{FetchRequest, MetadataResponse};
 use kraftd_wire::{ErrorCode, NodeId, Offset, TopicPartition};
 
 use super::catalog;
@@ -40,6 +40,11 @@ impl Source for Followed<'_> {
 
     async fn layout(&self) -> Result<Layout, SourceError> {
         layout(self.0).await.map_err(for_people)
+    }
+
+    async fn layout_at(&self, broker: NodeId) -> Result<Layout, SourceError> {
+        let answer = self.0.ask_broker(broker, async |it| it.metadata().await).await;
+        read_layout(answer.map_err(for_people)?.map_err(for_people)?).map_err(for_people)
     }
 
     async fn catalog(&self, layout: &Layout) -> Result<Catalog, SourceError> {
@@ -73,17 +78,14 @@ impl Source for Followed<'_> {
     }
 }
 
-async fn layout(cluster: &Cluster) -> Result<Layout> {
-    let answer = cluster.metadata().await?;
+fn read_layout(answer: MetadataResponse) -> Result<Layout> {
     let addresses = answer.brokers.into_iter().map(|it| (it.node_id, endpoint(it.host, it.port).to_string())).collect();
     let mut layout = Layout { cluster_id: answer.cluster_id.unwrap_or_default(), addresses, ..Layout::default() };
-    let mut unseen = vec![OFFSETS_TOPIC, TRANSACTIONS_TOPIC, SHARE_STATE_TOPIC];
     for topic in answer.topics {
         let name: std::sync::Arc<str> = topic.name.unwrap_or_default().into();
         // To leave it out would count as its deletion.
         accept(topic.error_code, None).with_context(|| format!("the topic {name:?} cannot be described"))?;
         ensure!(topic.topic_id.known().is_some(), "The topic {name:?} has no id. A backup needs Kafka 3.1 or later.");
-        unseen.retain(|other| **other != *name);
         layout.partitions.extend(topic.partitions.into_iter().map(|it| {
             let id = PartitionId { topic: topic.topic_id, index: it.partition_index };
             let name = TopicPartition::new(name.clone(), id.index);
@@ -91,6 +93,13 @@ async fn layout(cluster: &Cluster) -> Result<Layout> {
             (id, Partition { id, name, leader: it.leader_id.known(), leader_epoch: it.leader_epoch, replicas })
         }));
     }
+    Ok(layout)
+}
+
+async fn layout(cluster: &Cluster) -> Result<Layout> {
+    let layout = read_layout(cluster.metadata().await?)?;
+    let mut unseen = vec![OFFSETS_TOPIC, TRANSACTIONS_TOPIC, SHARE_STATE_TOPIC];
+    unseen.retain(|name| !layout.partitions.values().any(|it| *it.name.topic == **name));
     if !unseen.is_empty() {
         let mut asked = cluster.ask(async |it| it.metadata_of(&unseen, false).await).await??.topics.into_iter();
         if let Some(topic) = asked.find(|it| it.error_code == ErrorCode::TOPIC_AUTHORIZATION_FAILED) {
