@@ -12,7 +12,7 @@ use futures::channel::mpsc;
 use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use k8s_openapi::jiff::Timestamp;
-use kraftd_api::{KafkaCluster, KafkaClusterSpec, KafkaClusterStatus};
+use kraftd_api::{Engine, KafkaCluster, KafkaClusterSpec, KafkaClusterStatus};
 use kraftd_wire::{NodeId, Uuid};
 use kube::api::{ApiResource, DynamicObject, PartialObjectMeta, PostParams};
 use kube::runtime::controller::{self, Action, Controller};
@@ -34,7 +34,9 @@ use crate::note::Note;
 use crate::observe::kafka::{self, Caller};
 use crate::observe::kubernetes::Objects;
 use crate::observe::lookout::Lookout;
-use crate::observe::{Metadata, Observed, Phase, Refusal, disks, prerequisites, removals, routes, site, stores, trial};
+use crate::observe::{
+    Metadata, Observed, Phase, Refusal, copies, disks, prerequisites, removals, routes, site, stores, trial,
+};
 use crate::plan::{self, Defaults, Plan};
 use crate::report::{events, status};
 use crate::site::Site;
@@ -299,7 +301,13 @@ pub async fn observe(
         look_closer(caller, &cluster.spec, &ledgers, &serving, metadata).await;
     }
     let removals = removals::pending(client, &objects.names, &pods).await;
-    let stores = stores::survey(client, cluster, objects, &pods, &volumes, now).await;
+    let mut stores = stores::survey(client, cluster, objects, &pods, &volumes, now).await;
+    if let (Ok(caller), Ok(metadata)) = (caller, &metadata) {
+        let apache_kafka =
+            pods.iter().filter(|(_, pod)| pod.engine == Engine::ApacheKafka && pod.phase == Phase::Ready);
+        stores.backlogs =
+            copies::backlogs(caller, &Vec::from_iter(apache_kafka.map(|(&node, _)| node)), metadata).await;
+    }
     Observed {
         stores,
         roster: objects.roster.clone(),

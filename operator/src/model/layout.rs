@@ -117,11 +117,13 @@ impl Founding {
     }
 }
 
-/// A digest of what decides where restored partitions go, and whether they fit. Releases may place them differently.
+/// A digest of what decides where restored partitions go, whether they fit, and whether the id may be used. Releases may
+/// place them differently.
 fn shape(spec: &KafkaClusterSpec) -> String {
     let pools = Vec::from_iter(spec.pools.iter().map(|pool| (&pool.name, pool.replicas, &pool.storage)));
     let retired = Vec::from_iter(spec.nodes.iter().filter(|node| node.retire).map(|node| node.id));
-    digest(&(spec.replicas, &spec.storage, pools, &spec.controllers.storage, &spec.rack, retired, &spec.images.kraftd))
+    let volumes = (spec.replicas, &spec.storage, pools, &spec.controllers.storage);
+    digest(&(volumes, &spec.rack, retired, &spec.images.kraftd, &spec.cluster_id))
 }
 
 pub fn as_text(config: &BTreeMap<String, Setting>) -> Config {

@@ -1,6 +1,7 @@
 //! What is there: Kubernetes' objects and the cluster's own view, cut down to the facts that a plan needs.
 
 pub mod backup;
+pub mod copies;
 pub mod disks;
 pub mod filling;
 pub mod issuers;

@@ -6,7 +6,7 @@ use hyper::StatusCode;
 use k8s_openapi::api::core::v1::{self as core, Secret};
 use k8s_openapi::jiff::Timestamp;
 use kraftd_api::{Engine, KafkaCluster};
-use kraftd_wire::NodeId;
+use kraftd_wire::{NodeId, TopicPartition};
 use kube::api::LogParams;
 use kube::{Api, Client, ResourceExt};
 use ring::digest::{SHA256, digest};
@@ -35,6 +35,8 @@ pub struct Stores {
     pub secrets: BTreeMap<String, Keys>,
     /// The problems of each broker that tiers and has answered.
     pub tiering: BTreeMap<NodeId, Vec<Note>>,
+    /// The partitions whose leader, an Apache Kafka broker, is far behind with its copies.
+    pub backlogs: BTreeSet<TopicPartition>,
     pub backup: Option<Backup>,
     /// The last words of each pod that is filling its volumes from a backup.
     pub restoring: BTreeMap<NodeId, String>,
@@ -78,7 +80,13 @@ pub async fn survey(
         Some(pod) => Some(backup::look(pod, now).await),
         None => None,
     };
-    Stores { secrets, tiering: tiering(objects, pods).await, backup, restoring: restoring(client, objects, pods).await }
+    Stores {
+        secrets,
+        backlogs: BTreeSet::new(),
+        tiering: tiering(objects, pods).await,
+        backup,
+        restoring: restoring(client, objects, pods).await,
+    }
 }
 
 async fn restoring(client: &Client, objects: &Objects, pods: &BTreeMap<NodeId, Pod>) -> BTreeMap<NodeId, String> {

@@ -83,24 +83,19 @@ fn next_step(
     if pod.permit.is_none() {
         return Some((BackupAction::Release(permit?), format!("Letting {name} write to {}", backup.store.url)));
     }
-    if let Some(failure) = trouble(pod, backup, &name) {
+    if let Some(failure) = trouble(pod, &name) {
         plan.fail(failure);
     }
     None
 }
 
 /// What needs a person. A store that fails is told of by `BackupCurrent` alone.
-fn trouble(pod: &backup::Backup, backup: &Backup, name: &str) -> Option<Failure> {
+fn trouble(pod: &backup::Backup, name: &str) -> Option<Failure> {
     let mut problems = pod.report.iter().flat_map(|report| &report.problems);
     let note = match problems.find(|problem| problem.reason == NOT_OWNER) {
         Some(problem) => Note::new(
             NOT_OWNER,
-            format!(
-                "{} is another cluster's, so nothing is written or deleted there. Set backup.url to a path of this \
-                 cluster's own. {}",
-                backup.store.url,
-                problem.message.trim_end_matches('.')
-            ),
+            format!("backup.url must be a path of this cluster's own. {}", problem.message.trim_end_matches('.')),
         ),
         None => ailment(pod, name).filter(|_| pod.is_late || matches!(pod.phase, Phase::Failing(_)))?,
     };

@@ -154,9 +154,9 @@ fn report(layout: &Layout, observed: &Observed, plan: &mut Plan) {
         let waits = observed.pods.get(&node).is_some_and(|pod| pod.phase != Phase::Ready && pod.is_late);
         if let Some(problem) = problems.iter().find(|problem| problem.reason == NOT_OWNER) {
             let message = format!(
-                "{} is another cluster's, so nothing is written or deleted there. Set tieredStorage.url to a path of \
-                 this cluster's own; if it is a copy, first copy the objects there. {}",
-                store.url, problem.message
+                "tieredStorage.url must be a path of this cluster's own. {}: {}",
+                layout.names.pod(node),
+                problem.message
             );
             return plan.stall(NOT_OWNER, message);
         }

@@ -12,6 +12,7 @@ use super::rehearsal::{Scene, rehearse};
 use crate::model::layout::Layout;
 use crate::note::{Failure, Note};
 use crate::observe::{Observed, Refusal};
+use crate::plan::tests::tiering::{store, with_keys};
 use crate::plan::tests::world::{BAD_CLASS, BAD_IMAGE, World};
 use crate::plan::{Action, Defaults, Request, Step};
 
@@ -334,5 +335,33 @@ fn random_edits_do_what_their_forecasts_say() {
             let edit = random_edit(rng, world);
             check(world, edit);
         }
+    }
+}
+
+#[test]
+fn tiering_is_forecast_as_one_roll_and_an_edit_that_would_lose_its_records_as_a_refusal() {
+    let mut world = with_keys(json!({"replicas": 3}));
+    world.settle();
+    let forecast = check(&mut world, json!({"tieredStorage": store("demo")}));
+    assert_eq!([Deed::RestartPod, Deed::SetByRestart].map(|deed| forecast.objects(deed).count()), [6, 0]);
+    assert!(forecast.objects(Deed::SetLive).any(|key| key == "log.local.retention.ms"));
+
+    world.kafka.tiered.insert("orders".to_owned());
+    for edit in [Value::Null, store("other")] {
+        assert_eq!(check(&mut world, json!({"tieredStorage": edit})).refusals[0].reason, "TieringInUse");
+    }
+}
+
+#[test]
+fn a_restore_is_forecast_to_its_end_and_a_shorter_retention_of_the_backup_as_a_loss() {
+    let mut world = with_keys(json!({"replicas": 3}));
+    let forecast = check(&mut world, json!({"restore": store("old")}));
+    assert!(forecast.changes.iter().any(|it| it.message == "Restoring s3://kafka/old as of its latest point"));
+
+    let mut backup = store("new");
+    assert!(preview(&mut world, json!({"backup": backup})).objects(Deed::AddPod).eq(["demo-backup"]));
+    for (retention, risk) in [("337h", Verdict::Safe), ("14d", Verdict::Destructive)] {
+        backup["retention"] = json!(retention);
+        assert_eq!(preview(&mut world, json!({"backup": backup})).changes[0].risk, risk);
     }
 }

@@ -109,7 +109,7 @@ fn a_copy_of_the_volumes_does_not_write_to_the_originals_backup_even_with_its_po
     pod.uid += "-copy";
     pod.report = None;
     world.settle();
-    world.assert("Stalled", "True NotOwner", "Set backup.url");
+    world.assert("Stalled", "True NotOwner", "backup.url must be");
     assert!(world.buckets.owners == owners && times(&world).is_null());
 
     world.edit(json!({"backup": store("copy")}));

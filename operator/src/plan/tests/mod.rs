@@ -26,7 +26,7 @@ mod settings;
 mod sidecars;
 mod slips;
 mod stores;
-mod tiering;
+pub mod tiering;
 mod traffic;
 mod volumes;
 pub mod world;

@@ -81,6 +81,7 @@ impl World {
         Stores {
             secrets: self.buckets.secrets.clone(),
             tiering: self.tiering_brokers().filter_map(verdict).collect(),
+            backlogs: [].into(),
             backup: self.buckets.backup.clone(),
             restoring: slow.map(|(&node, _)| (node, "1 of 9 GiB".to_owned())).collect(),
         }

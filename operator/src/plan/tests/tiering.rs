@@ -272,7 +272,7 @@ fn a_copy_stalls_until_it_has_a_path_of_its_own_wherever_it_is_restored() {
             volume.ledger = None;
         }
         world.settle();
-        world.assert("Stalled", "True NotOwner", "s3://kafka/demo is another cluster's");
+        world.assert("Stalled", "True NotOwner", "tieredStorage.url must be a path of this cluster's own");
         world.assert("TieringHealthy", "False NotOwner", "");
 
         world.edit(json!({"tieredStorage": store("copy")}));

@@ -54,7 +54,9 @@ pub fn verdict(cluster: &KafkaCluster, layout: Option<&Layout>, observed: &Obser
 fn gravest(report: &Report) -> Option<Note> {
     let known = |reason: &'static str| Some((reason, report.problems.iter().find(|problem| problem.reason == reason)?));
     let (reason, problem) = PROBLEMS.into_iter().find_map(known).or(Some("Failing").zip(report.problems.first()))?;
-    Some(Note::new(reason, problem.message.trim_end_matches('.')))
+    // What follows counts records, and each change of a status brings on the next reconcile.
+    let steady = problem.message.split_once(". ").filter(|_| reason == "Behind").map(|(first, _)| first);
+    Some(Note::new(reason, steady.unwrap_or(&problem.message).trim_end_matches('.')))
 }
 
 /// They stay while the pod or the store is away, since that is when they are needed.

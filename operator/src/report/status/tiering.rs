@@ -25,7 +25,7 @@ pub fn verdict(cluster: &KafkaCluster, layout: Option<&Layout>, observed: &Obser
     if cluster.spec.stopped {
         return Some(unknown("Stopped", "The cluster is stopped"));
     }
-    if let Some(problem) = gravest(observed).or_else(|| metadata_problem(observed)) {
+    if let Some(problem) = gravest(observed).or_else(|| metadata_problem(observed)).or_else(|| backlog(observed)) {
         return Some((Some(false), problem));
     }
     let has_answered = |broker| {
@@ -61,5 +61,13 @@ fn metadata_problem(observed: &Observed) -> Option<Note> {
     let stuck = first_few(own.filter(|it| it.is_offline() || it.is_under_min_isr()).map(|it| &it.name));
     (!stuck.is_empty()).then(|| {
         Note::new(METADATA_UNAVAILABLE, format!("No copy can be recorded in {stuck}, for lack of replicas in sync"))
+    })
+}
+
+fn backlog(observed: &Observed) -> Option<Note> {
+    let partitions = first_few(&observed.stores.backlogs);
+    (!partitions.is_empty()).then(|| {
+        let message = format!("Apache Kafka has several segments of {partitions} yet to copy. Its log may say why");
+        Note::new("CopiesBehind", message)
     })
 }

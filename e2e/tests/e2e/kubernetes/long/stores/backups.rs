@@ -25,7 +25,7 @@ fn secured(mut spec: Value) -> Value {
 }
 
 /// Waits for a restore point that has all that is written by now, and gives its time.
-fn next_point(cluster: &KafkaCluster) -> String {
+pub fn next_point(cluster: &KafkaCluster) -> String {
     let now = jiff::Timestamp::try_from(SystemTime::now()).unwrap();
     in_time("there is a newer restore point", || {
         let latest = text(&cluster.status(), "/backup/latest").to_owned();
@@ -91,7 +91,7 @@ fn a_namespace_that_is_deleted_under_transactional_load_comes_back_from_the_buck
     let objects = bucket.objects("backup");
     let restored = KafkaCluster::create_in(namespace, &spec);
     restored.wait_for("Stalled", "True", "NotOwner");
-    restored.wait_for("Available", "True", "Serving");
+    restored.wait_for("Available", "True", "Available");
     restored.edit(&json!({"backup": bucket.store("second")}));
     restored.wait_for("BackupCurrent", "True", "Current");
     restored.wait_until_ready();

@@ -4,6 +4,7 @@ use kraftd_e2e::kubernetes::{Backup, Bucket, Clients, KafkaCluster, PutBack, apa
 use kraftd_e2e::numbered::Report;
 use serde_json::{Value, json};
 
+use super::backups::next_point;
 use super::{confined, follow};
 use crate::kubernetes::tools::shown;
 use crate::kubernetes::{TOPIC, resources};
@@ -55,6 +56,7 @@ fn tiered_records_outlast_scaling_wrong_keys_and_careless_edits() {
     let written = write_history(&clients);
     assert!(bucket.objects("demo").iter().any(|key| key.ends_with(".rsm-manifest")));
     assert!(shown(&cluster, "status").contains("Tiering     The brokers tier to s3://bucket/demo"));
+    shown(&cluster, "doctor");
 
     let first = cluster.processes();
     cluster.edit(&json!({"replicas": 3}));
@@ -106,7 +108,7 @@ fn a_copy_of_the_volumes_leaves_the_originals_objects_alone_until_it_has_its_own
     volumes.to(&namespace).secrets(&volumes.secrets()).volumes(&volumes.nodes(), PutBack::Claim);
     let copy = KafkaCluster::create_in(namespace, &spec);
     copy.wait_for("Stalled", "True", "NotOwner");
-    copy.wait_for("Available", "True", "Serving");
+    copy.wait_for("Available", "True", "Available");
     bucket.copy("demo", "copy");
     copy.edit(&json!({"tieredStorage": bucket.store("copy")}));
     copy.wait_for("TieringHealthy", "True", "Healthy");
@@ -141,6 +143,20 @@ fn apache_kafka_tiers_with_the_operators_settings_and_starts_only_as_the_owner()
     let clients = Clients::start(&cluster);
     create_tiered_topic(&cluster);
     let written = write_history(&clients);
+    cluster.edit(&json!({"backup": bucket.store("backup")}));
+    next_point(&cluster);
+    assert!(shown(&cluster, "backup list").lines().any(|line| line.starts_with(TOPIC) && line.ends_with("2000")));
+    cluster.edit(&json!({"backup": null}));
+    cluster.kubectl("wait pod/demo-backup secret/demo-backup-tls --for delete --timeout 1m");
+
+    // The plug-in cannot make a topic's folder where a file has its name.
+    let config = json!({"remote.storage.enable": true, "segment.bytes": 1 << 20});
+    let status = resources::apply(&cluster, "KafkaTopic", "blocked", json!({"config": config}), "Ready");
+    cluster.on_volume(0, &format!(": >demo/blocked-{}", text(&status, "/topicId")));
+    clients.tool("ProducerPerformance", "--topic blocked --num-records 8 --record-size 900000 --throughput -1");
+    assert!(cluster.wait_for("TieringHealthy", "False", "CopiesBehind").contains("blocked-0"));
+    cluster.on_volume(0, "rm demo/blocked-*");
+    cluster.wait_for("TieringHealthy", "True", "Healthy");
 
     bucket.set_reachable(false);
     cluster.kubectl("delete pod demo-broker-0");
