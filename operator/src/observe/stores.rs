@@ -26,6 +26,8 @@ pub const METADATA_UNAVAILABLE: &str = "MetadataUnavailable";
 /// What `/tiering` can tell of, the gravest first.
 pub const PROBLEMS: [&str; 4] = [NOT_OWNER, STORE_FAILING, "SegmentUnreadable", METADATA_UNAVAILABLE];
 
+/// How `kraftd storage restore` begins a line about its progress.
+const PROGRESS: &str = "Restoring: ";
 /// A status has room for no more of a problem's words.
 const MOST_SENTENCE_BYTES: usize = 1000;
 
@@ -38,7 +40,7 @@ pub struct Stores {
     /// The partitions whose leader, an Apache Kafka broker, is far behind with its copies.
     pub backlogs: BTreeSet<TopicPartition>,
     pub backup: Option<Backup>,
-    /// The last words of each pod that is filling its volumes from a backup.
+    /// How far each pod has come that is filling its volumes from a backup. Empty if it has not said.
     pub restoring: BTreeMap<NodeId, String>,
 }
 
@@ -101,7 +103,7 @@ async fn restoring(client: &Client, objects: &Objects, pods: &BTreeMap<NodeId, P
     let busy = objects.pods.iter().filter(|(node, pod)| restores(*node) && is_preparing(pod));
     let answers = busy.map(async |(&node, pod)| {
         let line = api.logs(&pod.name_any(), last_line).await.unwrap_or_default();
-        (node, line.trim().trim_end_matches('.').to_owned())
+        (node, line.trim().strip_prefix(PROGRESS).unwrap_or_default().to_owned())
     });
     futures::future::join_all(answers).await.into_iter().collect()
 }

@@ -343,8 +343,8 @@ fn tiering_is_forecast_as_one_roll_and_an_edit_that_would_lose_its_records_as_a_
     let mut world = with_keys(json!({"replicas": 3}));
     world.settle();
     let forecast = check(&mut world, json!({"tieredStorage": store("demo")}));
-    assert_eq!([Deed::RestartPod, Deed::SetByRestart].map(|deed| forecast.objects(deed).count()), [6, 0]);
-    assert!(forecast.objects(Deed::SetLive).any(|key| key == "log.local.retention.ms"));
+    assert_eq!([Deed::RestartPod, Deed::SetByRestart].map(|deed| forecast.objects(deed).len()), [6, 0]);
+    assert!(forecast.objects(Deed::SetLive).contains(&"log.local.retention.ms"));
 
     world.kafka.tiered.insert("orders".to_owned());
     for edit in [Value::Null, store("other")] {
@@ -359,7 +359,7 @@ fn a_restore_is_forecast_to_its_end_and_a_shorter_retention_of_the_backup_as_a_l
     assert!(forecast.changes.iter().any(|it| it.message == "Restoring s3://kafka/old as of its latest point"));
 
     let mut backup = store("new");
-    assert!(preview(&mut world, json!({"backup": backup})).objects(Deed::AddPod).eq(["demo-backup"]));
+    assert_eq!(preview(&mut world, json!({"backup": backup})).objects(Deed::AddPod), ["demo-backup"]);
     for (retention, risk) in [("337h", Verdict::Safe), ("14d", Verdict::Destructive)] {
         backup["retention"] = json!(retention);
         assert_eq!(preview(&mut world, json!({"backup": backup})).changes[0].risk, risk);
