@@ -231,7 +231,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The disks of {{ $labels.namespace }}/{{ $labels.kafka_cluster }} may fill, and old records be unreadable. The condition TieringHealthy says why"
-          runbook_url: docs/troubleshooting.md#tiering-fails
+          runbook_url: docs/troubleshooting.md#tiered-storage-does-not-work
 
       - alert: KafkaBackupBehind
         expr: |
