@@ -218,6 +218,8 @@ impl<'a> Further<'a> {
             (Some(Holding::Empty), None | Some(State::Formed { .. })) => {
                 Some(self.record(State::Empty { lost_at: None }, "VolumeEmpty", "was found empty", plan))
             }
+            // It counts as formed only after the first volumes, so that an edit can still start the restore over.
+            (Some(Holding::Formatted(..)), _) if self.layout.is_restoring => None,
             (Some(Holding::Formatted(stamp, _)), _)
                 if self.recorded_id().is_none() && (self.pod_waits() || self.is_in_service()) =>
             {
