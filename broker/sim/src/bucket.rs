@@ -10,7 +10,6 @@ use futures::{FutureExt, StreamExt, TryStreamExt};
 use kraftd_remote::store::{MemoryStore, Object, Reply, Store, StoreError};
 use parking_lot::Mutex;
 
-use crate::checks::{Event, Findings};
 use crate::executor::Executor;
 
 /// How long a call that gets no answer takes.
@@ -48,15 +47,15 @@ enum Fate {
 pub struct Bucket {
     pub objects: MemoryStore,
     executor: Executor,
-    findings: Arc<Findings>,
+    on_fault: Arc<dyn Fn() + Send + Sync>,
     /// With the time until which it is down whatever the mood.
     mood: Arc<Mutex<(Mood, Duration)>>,
 }
 
 impl Bucket {
-    pub fn new(executor: &Executor, findings: &Arc<Findings>) -> Self {
+    pub fn new(executor: &Executor, on_fault: impl Fn() + Send + Sync + 'static) -> Self {
         let objects = MemoryStore::new("bucket");
-        Self { objects, executor: executor.clone(), findings: findings.clone(), mood: Arc::default() }
+        Self { objects, executor: executor.clone(), on_fault: Arc::new(on_fault), mood: Arc::default() }
     }
 
     pub fn set_mood(&self, mood: Mood) {
@@ -90,7 +89,7 @@ impl Bucket {
     {
         let fate = self.draw();
         if fate != Fate::Served {
-            self.findings.reach(Event::StoreFault);
+            (self.on_fault)();
         }
         let latency = || self.executor.sleep(Duration::from_micros(self.executor.rng().u64(200..10_000)));
         latency().await;

@@ -14,7 +14,7 @@ use kraftd_wire::{NodeId, Uuid};
 use parking_lot::Mutex;
 
 use crate::bucket::Bucket;
-use crate::checks::{self, Findings, History, Invariant, Logs, Quorum};
+use crate::checks::{self, Event, Findings, History, Invariant, Logs, Quorum};
 use crate::disk::{ReadTap, WatchedDisk};
 use crate::executor::{Executor, Freeze, Seat, Thread};
 use crate::host::{EPOCH_MS, SimulatedHost};
@@ -116,7 +116,10 @@ impl Cluster {
         Arc::new(Self {
             machines: machines.collect(),
             network: Network::new(&executor),
-            bucket: Bucket::new(&executor, &findings),
+            bucket: Bucket::new(&executor, {
+                let findings = findings.clone();
+                move || findings.reach(Event::StoreFault)
+            }),
             findings,
             quorum: Mutex::default(),
             logs: Mutex::default(),
