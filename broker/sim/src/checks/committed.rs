@@ -62,7 +62,9 @@ impl Committed {
 
     /// Whether the history that followers truncate by has each epoch's first batch, below `end`, in that epoch.
     pub fn check_epochs(&self, log: &Log, end: Offset) -> Result<(), String> {
-        let held = |start: &Offset| !self.is_compacted && (log.start_offset()..end).contains(start);
+        // A crash can take a tiered log's start back to records that retention had removed, with their epochs.
+        let known_from = log.epoch_starts().first().map_or(end, |(_, start)| *start).min(log.local_start_offset());
+        let held = |start: &Offset| !self.is_compacted && (log.start_offset().max(known_from)..end).contains(start);
         let wrong =
             self.epoch_starts.iter().find(|(epoch, start)| held(start) && log.epoch_at(**start) != Some(**epoch));
         wrong.map_or(Ok(()), |(epoch, start)| Err(format!(" does not know that epoch {epoch} starts at {start}")))
