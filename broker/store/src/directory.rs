@@ -6,7 +6,7 @@
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -35,6 +35,8 @@ pub struct Directory(Arc<Files>);
 /// The calls that block.
 struct Files {
     root: PathBuf,
+    /// The root's, by which an empty mount point is told from its volume. A device's number can change with each mount.
+    inode: u64,
     swept_at: Mutex<Option<Instant>>,
 }
 
@@ -51,10 +53,11 @@ impl Directory {
             return Err(OpenError(format!("file://{shown} is not an absolute path. Write file:///DIRECTORY.")));
         }
         // Two spellings of a path must give one URL, since the record of its owner goes by that.
-        let root = path.canonicalize().and_then(|root| fs::read_dir(&root).map(|_| root)).map_err(|error| {
+        let look = |root: PathBuf| fs::read_dir(&root).and(root.metadata()).map(|it| (root, it.ino()));
+        let (root, inode) = path.canonicalize().and_then(look).map_err(|error| {
             OpenError(format!("The directory {shown} cannot be opened: {error}. Make it, or mount its volume."))
         })?;
-        Ok(Self(Arc::new(Files { root, swept_at: Mutex::default() })))
+        Ok(Self(Arc::new(Files { root, inode, swept_at: Mutex::default() })))
     }
 
     /// Runs `work` with the path of `key`, on a thread that may block.
@@ -72,7 +75,8 @@ impl Directory {
                 return Err(StoreError::Failed(format!("{subject} is not the name of an object")));
             }
             let call = runtime::start_blocking(subject.clone(), move || {
-                work(&files, &files.root.join(&key)).map_err(|error| match error.kind() {
+                let outcome = files.check_root().and_then(|()| work(&files, &files.root.join(&key)));
+                files.check_root().and(outcome).map_err(|error| match error.kind() {
                     ErrorKind::NotFound if files.root.is_dir() => StoreError::NotFound(key),
                     ErrorKind::AlreadyExists => StoreError::Exists(key),
                     _ => StoreError::Failed(format!("{subject}: {error}")),
@@ -210,6 +214,15 @@ struct Entries {
 }
 
 impl Files {
+    fn check_root(&self) -> io::Result<()> {
+        if self.root.metadata()?.ino() == self.inode {
+            return Ok(());
+        }
+        Err(io::Error::other(
+            "the store's directory is another than at the start. Mount its volume again, or restart if that is meant",
+        ))
+    }
+
     fn begin(&self) -> io::Result<NamedTempFile> {
         self.sweep_if_due();
         // The umask decides, as for any file. Another broker may run as another user.

@@ -102,6 +102,21 @@ fn a_directory_that_has_gone_fails_and_is_not_made_again() {
 }
 
 #[test]
+fn an_empty_directory_in_the_place_of_the_store_takes_nothing_until_that_is_back() {
+    let parent = tempfile::tempdir().unwrap();
+    let [root, away] = ["root", "away"].map(|name| parent.path().join(name));
+    fs::create_dir(&root).unwrap();
+    let store = crate::Directory::open(&root).unwrap();
+    fs::rename(&root, &away).unwrap();
+    fs::create_dir(&root).unwrap();
+    assert!(wait(store.put("a", Bytes::new())).unwrap_err().to_string().contains("Mount its volume again"));
+    assert!(matches!(wait(store.size("a")), Err(StoreError::Failed(_))));
+    fs::remove_dir(&root).unwrap();
+    fs::rename(&away, &root).unwrap();
+    wait(store.put("a", Bytes::new())).unwrap();
+}
+
+#[test]
 fn no_key_leads_out_of_a_directory() {
     let (root, _) = directory();
     fs::create_dir(root.path().join("inner")).unwrap();

@@ -174,6 +174,7 @@ impl Writer {
         if self.has_successor().await? {
             return Err(Fault::Superseded);
         }
+        self.check_store().await?;
         let key = state_key(history.number);
         let size = object.len() as u64;
         match self.archive.store.create(&key, object.clone()).await {
@@ -189,6 +190,17 @@ impl Writer {
         self.confirmed = history.clone();
         self.unconfirmed = None;
         Ok(())
+    }
+
+    /// In a store that was emptied, each new restore point would lack the earlier records.
+    async fn check_store(&self) -> Result<(), StoreError> {
+        match self.archive.store.size(&run_key(self.next_pack.run)).await {
+            Err(StoreError::NotFound(key)) => Err(StoreError::Failed(format!(
+                "{key}, which this run wrote, has gone from {}. Put the objects back, or start again on an empty path.",
+                self.archive.url()
+            ))),
+            outcome => outcome.map(drop),
+        }
     }
 
     async fn has_successor(&self) -> Result<bool, StoreError> {

@@ -39,8 +39,16 @@ pub async fn restore_node(
 ) -> Result<Option<Restored>, Error> {
     check(plan, config, format).map_err(|problem| Error::Refused(format!("{problem} Nothing was changed.")))?;
     let records = metadata::records(plan, format.level_of(ELR_VERSION) > 0);
-    let Some(restoring) = Restoring::begin(&**disk, config, format, &records, rng, plan.stamp.time_ms)? else {
-        return Ok(None);
+    let restoring = match Restoring::begin(&**disk, config, format, &records, rng, plan.stamp.time_ms) {
+        Ok(Some(restoring)) => restoring,
+        Ok(None) => return Ok(None),
+        Err(kraftd_directories::StorageError::FormattedForOtherCluster { path, found, given }) => {
+            return Err(Error::Refused(format!(
+                "{} belongs to cluster {found}, and this restore founds {given}. Use an empty directory. Nothing was changed.",
+                path.display()
+            )));
+        }
+        Err(error) => return Err(error.into()),
     };
     let restored = match config.roles.is_broker() {
         true => write_logs(archive, plan, disk, config, progress).await?,

@@ -278,6 +278,16 @@ fn a_topic_that_is_made_and_written_during_a_round_is_in_its_point_with_what_fol
 }
 
 #[test]
+fn a_store_that_was_emptied_gets_no_restore_point() {
+    let mut rig = Rig::calm(10);
+    rig.next_point();
+    rig.store.objects.objects().keys().for_each(|key| run(rig.store.objects.delete(key)).unwrap());
+    let fault = (0..20).find_map(|_| run(rig.follower.round()).err().filter(|it| matches!(it, Fault::Store(_))));
+    assert!(fault.unwrap().to_string().contains("has gone from"));
+    assert_eq!(rig.bytes_under(STATES), 0);
+}
+
+#[test]
 fn a_clock_that_leaps_ahead_expires_no_point_and_is_reported_once_it_is_back() {
     let mut rig = Rig::calm(9);
     let first = [(); 3].map(|()| rig.next_point())[0];
