@@ -170,6 +170,7 @@ impl Store for Bucket {
     }
 
     fn delete<'a>(&'a self, key: &'a str) -> Reply<'a, ()> {
+        tracing::debug!(key, "Deleting an object");
         let delete =
             move |fate| async move { if fate == Fate::Ignored { Ok(()) } else { self.objects.delete(key).await } };
         self.call(delete).boxed()

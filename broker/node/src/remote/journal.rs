@@ -98,6 +98,16 @@ impl Journal {
         self.persist(deadline, attempt).await
     }
 
+    /// As [`Self::catch_up`], with proof that the answer was not a deposed leader's, which lacks the latest records.
+    pub async fn catch_up_surely(&self, key: PartitionKey, metadata_is_current: impl Future<Output = bool>) -> bool {
+        let leader = || {
+            let shard = self.read.lock().shard_of(key);
+            self.leader_of(shard).ok()
+        };
+        let asked = leader();
+        self.catch_up(key).await.is_ok() && metadata_is_current.await && asked.is_some() && leader() == asked
+    }
+
     /// Records that a copy has begun, and reads that back.
     pub async fn add(&self, segment: &RemoteSegment) -> Result<(), Halt> {
         let shard = self.read.lock().shard_of((segment.id.topic_id, segment.id.partition));

@@ -8,7 +8,8 @@ use kraftd_remote::archive::{ArchiveError, IndexKind};
 use kraftd_remote::metadata::{Copies, Stretch};
 
 use super::parts::Parts;
-use crate::remote::lineage;
+use super::read::note;
+use crate::remote::{TieringReason, lineage};
 use crate::replicas::Partition;
 
 /// Whether the metadata lists copies of local segments that have yet to be confirmed. It does no I/O.
@@ -31,6 +32,9 @@ pub(super) async fn confirm_copies(parts: &Parts, partition: &Arc<Partition>) {
     while parts.remote.ownership.confirm().await.is_ok() {
         let next = parts.view(partition, unconfirmed).unwrap_or_default();
         let Some(end) = next.last().map(|stretch| stretch.offsets.end) else { return };
+        if !has_earlier_copy(parts, partition).await {
+            return;
+        }
         for stretch in &next {
             let found = look_for(parts, stretch).await;
             parts.remote.journal.judge(&stretch.segment.id, &found);
@@ -45,6 +49,27 @@ pub(super) async fn confirm_copies(parts: &Parts, partition: &Arc<Partition>) {
         };
         if partition.with_log(confirm) != Some(true) {
             return;
+        }
+    }
+}
+
+/// A store that lacks the last copy before the new ones may be an empty stand-in, like the mount point of a volume.
+async fn has_earlier_copy(parts: &Parts, partition: &Arc<Partition>) -> bool {
+    let earlier = |log: &Log, copies: &Copies| {
+        let offset = Some(log.copied_to() - 1).filter(|offset| *offset >= log.start_offset())?;
+        Some((offset, copies.stretch_at(offset, lineage(log))?))
+    };
+    let Ok(earlier) = parts.view(partition, earlier) else { return false };
+    let Some((offset, stretch)) = earlier else { return true };
+    let found = look_for(parts, &stretch).await;
+    parts.remote.journal.judge(&stretch.segment.id, &found);
+    match found {
+        Ok(()) | Err(ArchiveError::Damaged(_)) => true,
+        Err(ArchiveError::Store(_)) => false,
+        Err(error @ ArchiveError::Missing(_)) => {
+            let text = format!("{error}. No later segment leaves the disk meanwhile");
+            note::<()>(parts, partition, offset, &Err(TieringReason::SegmentUnreadable.with(text).into()));
+            false
         }
     }
 }

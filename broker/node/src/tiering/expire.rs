@@ -13,6 +13,7 @@ use kraftd_remote::{RemoteSegment, SegmentId};
 use kraftd_wire::{LeaderEpoch, Offset, Uuid};
 
 use super::parts::Parts;
+use crate::forwarder::Forwarder;
 use crate::remote::{Halt, TieringReason, lineage};
 use crate::replicas::Partition;
 
@@ -108,7 +109,12 @@ async fn trim_to_first_copy(parts: &Parts, partition: &Arc<Partition>) -> Result
 
 /// Deletes what an upload has left that ended after its copy was given up. Gives the first tiered offset whose copy the
 /// store does not list whole.
-pub(super) async fn sweep(parts: &Parts, partition: &Arc<Partition>) -> Result<Option<Offset>, Halt> {
+pub(super) async fn sweep(
+    parts: &Parts,
+    forwarder: &Forwarder,
+    partition: &Arc<Partition>,
+    epoch: LeaderEpoch,
+) -> Result<Option<Offset>, Halt> {
     let _turn = parts.expiring.enter().await;
     let stored = stored_copies(parts, partition).await?;
     let missing = parts.view(partition, |log, copies| {
@@ -116,6 +122,16 @@ pub(super) async fn sweep(parts: &Parts, partition: &Arc<Partition>) -> Result<O
         own.find(|it| stored.get(&(it.segment.start, it.segment.id.id)) != Some(&true))
             .map(|stretch| stretch.offsets.start)
     })?;
+    if unrecorded(parts, partition, stored.clone())?.is_empty() {
+        return Ok(missing);
+    }
+    // To a broker that was cut off, its successor's copies look just the same.
+    if !parts.replicas.still_leads(partition, epoch, parts.shared.after(PATIENCE)).await
+        || !parts.remote.journal.catch_up_surely(partition.key(), forwarder.catch_up()).await
+    {
+        tracing::debug!(partition = %partition.name, "leaving unrecorded copies, since the metadata may be out of date");
+        return Err(Halt::Quietly);
+    }
     let unrecorded = unrecorded(parts, partition, stored)?;
     let needs_none =
         |log: &Log, copies: &Copies| copies.copied_to(log.start_offset(), lineage(log)) >= log.local_start_offset();

@@ -58,7 +58,7 @@ impl Tiering {
     pub fn start(&self, forwarder: &Arc<Forwarder>, topic_creator: &Arc<TopicCreator>) {
         if let Ok(parts) = self.parts() {
             parts.remote.start();
-            parts.shared.spawn(Lane::Data, rounds::repeat(parts.clone(), topic_creator.clone()));
+            parts.shared.spawn(Lane::Data, rounds::repeat(parts.clone(), forwarder.clone(), topic_creator.clone()));
             parts.shared.spawn(Lane::Data, deleted_topics::keep_clearing(parts.clone(), forwarder.clone()));
         }
     }

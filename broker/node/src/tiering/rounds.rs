@@ -15,6 +15,7 @@ use super::expire::{SWEEP_ROUNDS, expire, sweep};
 use super::parts::Parts;
 use super::read::probe;
 use crate::auto_create::TopicCreator;
+use crate::forwarder::Forwarder;
 use crate::host::Lane;
 use crate::internal_topics::TIERING_TOPIC;
 use crate::remote::{Activity, Halt};
@@ -32,14 +33,15 @@ struct Term {
 
 struct Rounds {
     parts: Arc<Parts>,
+    forwarder: Arc<Forwarder>,
     terms: Mutex<BTreeMap<PartitionKey, Term>>,
     /// What has a task just now.
     busy: Mutex<BTreeSet<Activity>>,
 }
 
-pub(super) async fn repeat(parts: Arc<Parts>, topic_creator: Arc<TopicCreator>) {
+pub(super) async fn repeat(parts: Arc<Parts>, forwarder: Arc<Forwarder>, topic_creator: Arc<TopicCreator>) {
     let shared = parts.shared.clone();
-    let rounds = Arc::new(Rounds { parts: parts.clone(), terms: Mutex::default(), busy: Mutex::default() });
+    let rounds = Arc::new(Rounds { parts: parts.clone(), forwarder, terms: Mutex::default(), busy: Mutex::default() });
     loop {
         let next = shared.after(parts.interval);
         parts.configure(&shared.current_settings());
@@ -112,7 +114,7 @@ impl Rounds {
                 next_expiry = parts.shared.after(parts.interval);
                 let mut expired = expire(parts, &partition, epoch).await;
                 if expired.is_ok() && term.next_sweep <= parts.shared.now().instant {
-                    let missing = sweep(parts, &partition).await;
+                    let missing = sweep(parts, &self.forwarder, &partition, epoch).await;
                     expired = missing.map(|missing| _ = missing.map(|offset| self.probe(&partition, offset)));
                     term.next_sweep =
                         parts.shared.after(parts.interval * if expired.is_ok() { SWEEP_ROUNDS } else { 0 });

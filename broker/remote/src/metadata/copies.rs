@@ -166,6 +166,10 @@ impl Copies {
             return Vec::new();
         };
         let earlier = self.all_from(offset, lineage).take_while(|stretch| stretch.offsets.start < known_from);
-        earlier.flat_map(|stretch| stretch.segment.epochs.clone()).collect()
+        let earlier = Vec::from_iter(earlier);
+        // Any epoch may have begun in a hole, so what lies before one tells nothing.
+        let joined = earlier.chunk_by(|a, b| a.offsets.end >= b.offsets.start).next_back();
+        let joined = joined.filter(|run| run.last().is_some_and(|last| last.offsets.end >= known_from));
+        joined.into_iter().flatten().flat_map(|stretch| stretch.segment.epochs.clone()).collect()
     }
 }

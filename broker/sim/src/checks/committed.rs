@@ -67,6 +67,11 @@ impl Committed {
         let held = |start: &Offset| !self.is_compacted && (log.start_offset().max(known_from)..end).contains(start);
         let wrong =
             self.epoch_starts.iter().find(|(epoch, start)| held(start) && log.epoch_at(**start) != Some(**epoch));
-        wrong.map_or(Ok(()), |(epoch, start)| Err(format!(" does not know that epoch {epoch} starts at {start}")))
+        wrong.map_or(Ok(()), |(epoch, start)| {
+            let (known, first, local) = (log.epoch_starts(), log.start_offset(), log.local_start_offset());
+            Err(format!(
+                " does not know that epoch {epoch} starts at {start}: {known:?} from {first}, local from {local}"
+            ))
+        })
     }
 }

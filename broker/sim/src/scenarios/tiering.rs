@@ -15,7 +15,7 @@ use kraftd_remote::store::Store;
 use kraftd_wire::batch::{BatchBuilder, batches};
 use kraftd_wire::{ErrorCode, LeaderEpoch, NodeId, Offset, TopicPartition};
 
-use super::{A, B, C, SECOND, Stage, TOPIC, plan, play};
+use super::{A, B, C, CONTROLLER, SECOND, Stage, TOPIC, plan, play};
 use crate::bucket::Mood;
 use crate::host::EPOCH_MS;
 use crate::plan::Plan;
@@ -159,6 +159,66 @@ fn a_missing_object_is_found_unasked_and_makes_no_consumer_skip() {
         // A failed read is answered from memory for a second.
         stage.sleep(2 * SECOND).await;
         assert_eq!(stage.read_cold(A).await, Ok(Some(Offset(0))));
+    }
+    play(tiered, script);
+}
+
+#[test]
+fn no_segment_leaves_the_disk_for_an_empty_stand_in_of_the_store() {
+    async fn script(stage: Stage) {
+        stage.create_cold(&[A, B, C]).await;
+        stage.write_cold(&[0]).await;
+        stage.until_all_is_tiered(B, COLD).await;
+        stage.until_all_is_tiered(C, COLD).await;
+        let objects = &stage.cluster.bucket.objects;
+        let mut hidden = Vec::new();
+        for key in stage.cold_objects() {
+            hidden.push((objects.get(&key, u64::MAX).await.unwrap(), key.clone()));
+            objects.delete(&key).await.unwrap();
+        }
+        stage.produce_cold(&[2]).await;
+        stage.sleep(30 * SECOND).await;
+        assert_eq!(stage.problem(A), Some(TieringReason::SegmentUnreadable));
+        assert_eq!([A, B, C].map(|id| stage.log(id, COLD, Log::local_start_offset)), [Offset(1); 3]);
+
+        for key in stage.cold_objects() {
+            objects.delete(&key).await.unwrap();
+        }
+        for (bytes, key) in hidden {
+            objects.put(&key, bytes).await.unwrap();
+        }
+        stage.until_all_is_tiered(A, COLD).await;
+        assert_eq!(first_offset(&stage.fetch_from(A, &[(COLD, 1)]).await[0]), Some(Offset(1)));
+    }
+    play(tiered, script);
+}
+
+#[test]
+fn a_leader_that_is_cut_off_leaves_its_successors_copies() {
+    async fn script(stage: Stage) {
+        stage.create_cold(&[A, B, C]).await;
+        stage.write_cold(&[0]).await;
+        // The path accepts the other brokers only once they have run beside the first.
+        stage.sleep(30 * SECOND).await;
+        // It then answers its own question for the metadata's end.
+        let deposed = stage.state(METADATA).leader;
+        for broker in [A, B].into_iter().take_while(|broker| *broker != deposed) {
+            stage.kill(broker);
+            stage.until("it is replaced", || ![broker, NodeId::NONE].contains(&stage.state(COLD).leader)).await;
+        }
+        stage.clear();
+        stage.until("all are in sync", || [COLD, METADATA].iter().all(|it| stage.state(it).isr.len() == 3)).await;
+        assert_eq!([COLD, METADATA].map(|topic| stage.state(topic).leader), [deposed; 2]);
+        stage.sleep(5 * SECOND).await;
+
+        stage.cut(deposed, &Vec::from_iter([A, B, C, CONTROLLER].into_iter().filter(|it| *it != deposed)));
+        stage.until("it is replaced", || ![deposed, NodeId::NONE].contains(&stage.state(COLD).leader)).await;
+        stage.until_leading(COLD, stage.state(COLD).leader).await;
+        stage.write_cold(&[2]).await;
+        let objects = stage.cold_objects();
+        stage.sleep(70 * SECOND).await;
+        assert_eq!(stage.cold_objects(), objects);
+        stage.clear();
     }
     play(tiered, script);
 }
