@@ -68,7 +68,9 @@ impl Committed {
         let wrong =
             self.epoch_starts.iter().find(|(epoch, start)| held(start) && log.epoch_at(**start) != Some(**epoch));
         wrong.map_or(Ok(()), |(epoch, start)| {
-            let (known, first, local) = (log.epoch_starts(), log.start_offset(), log.local_start_offset());
+            let known = log.epoch_starts();
+            let first = log.start_offset();
+            let local = log.local_start_offset();
             Err(format!(
                 " does not know that epoch {epoch} starts at {start}: {known:?} from {first}, local from {local}"
             ))
